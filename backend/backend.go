@@ -1,0 +1,88 @@
+// Package backend states what Levee needs from a database. Its sub-packages
+// talk to the real servers.
+package backend
+
+import (
+	"context"
+
+	"levee/config"
+)
+
+// A Database holds the tables that rules read.
+type Database interface {
+	// Bind checks rule against the schema. A *RuleError means that the rule
+	// is wrong; any other error may pass, and Bind can be called again.
+	Bind(ctx context.Context, budget Budget, rule config.Rule) (Source, error)
+}
+
+// A Source is the rows behind one rule. It is safe for concurrent use, and
+// each call uses one connection at a time.
+type Source interface {
+	// Shape describes the IDs. It does not change.
+	Shape() Shape
+
+	// Load returns one Row per ID, for up to Shape.MaxLoad distinct IDs. A row
+	// is absent only when the database said so: a timeout is an error, because
+	// absence gets cached. Load never waits for a row lock.
+	Load(ctx context.Context, budget Budget, ids []ID) ([]Row, error)
+
+	// Exists reports which of up to MaxExists IDs have a committed row.
+	Exists(ctx context.Context, budget Budget, ids []ID) ([]bool, error)
+
+	// Range returns the span of the first key column, which must be Integer.
+	Range(ctx context.Context, budget Budget) (Range, error)
+
+	// Estimate guesses the number of IDs, without counting them.
+	Estimate(ctx context.Context, budget Budget) (int, error)
+
+	// Scan visits one page of the IDs that follow after, or the first page if
+	// after is nil. It includes rows whose insert or delete is uncommitted,
+	// and may visit an ID twice. The parts are valid only during the visit.
+	// Scan returns where the next page starts, or nil after the last.
+	Scan(ctx context.Context, budget Budget, after ID, visit func(parts [][]byte)) (ID, error)
+}
+
+// MaxExists is the most IDs that one call of Source.Exists takes.
+const MaxExists = 512
+
+// A Budget admits statements.
+type Budget interface {
+	// Spend waits until one more statement may be sent. It is called before
+	// each one, those that set up a new connection included.
+	Spend(ctx context.Context) error
+}
+
+// Shape describes a Source's IDs.
+type Shape struct {
+	// Keys has one column per placeholder, in the order of the key pattern.
+	Keys []KeyColumn
+	// MaxLoad is the most IDs that one Load takes.
+	MaxLoad int
+	// Ranged is set when Range is cheap: the first key column is an Integer
+	// that leads an index. Scan then accepts an ID of that column alone.
+	Ranged bool
+}
+
+// A Row is the result of loading one ID.
+type Row struct {
+	// Value is the string to cache, without the rule's envelope.
+	Value []byte
+	// Found is false for an absent row.
+	Found bool
+	// Locked is set when a transaction may be changing the row. The result is
+	// then the last committed state, which can be served but not cached.
+	Locked bool
+	// Err is a failure of this row alone, such as a value past the size limit.
+	Err error
+}
+
+// A RuleError says that a rule does not fit the schema, and how to fix it.
+type RuleError struct {
+	Rule    string
+	Setting string
+	Problem string
+}
+
+func (e *RuleError) Error() string {
+	return "rule " + e.Rule + ": " + e.Setting + ": " + e.Problem
+}

@@ -1,0 +1,134 @@
+// Package config reads Levee's configuration file. A Config that it returns
+// has every default applied and passed every check that needs no server.
+package config
+
+import (
+	"regexp"
+	"time"
+)
+
+// Config is the whole file.
+type Config struct {
+	Listen string
+	Admin  string
+	Redis  Redis
+	MySQL  MySQL
+	Rules  []Rule
+}
+
+// Redis names the server that Levee relays to.
+type Redis struct {
+	// URL's credentials serve Levee's own work, never a client's commands.
+	URL Secret
+}
+
+// MySQL names the database and one instance's budgets on it.
+type MySQL struct {
+	DSN      Secret
+	MaxConns int
+	MaxQPS   int
+	// Timeout bounds a whole miss, queueing included.
+	Timeout time.Duration
+}
+
+// A Rule ties the keys of one pattern to the rows of one table.
+type Rule struct {
+	Name string
+	Key  Pattern
+	DB   int
+	// IDs holds the optional checks, by placeholder.
+	IDs map[string]IDCheck
+
+	Table string
+	// Columns is ["*"] for all of them, and empty when Query is set.
+	Columns []string
+	Query   string
+	Many    bool
+	Value   Value
+
+	TTL time.Duration
+	// Jitter is the largest share of TTL, from 0 to 1, that a fill adds to it.
+	Jitter  float64
+	Absent  Absent
+	OnError OnError
+	Index   Index
+}
+
+// An IDCheck names the values of a placeholder that can have a row.
+type IDCheck struct {
+	// Min and Max are canonical decimal integers, or empty for no bound.
+	Min, Max string
+	// Pattern is anchored at both ends, or nil.
+	Pattern *regexp.Regexp
+}
+
+// Value says how a row becomes the cached string.
+type Value struct {
+	Column string
+	Names  Names
+	Nulls  Nulls
+	Time   TimeFormat
+	// Zone is the zone of DATETIME columns, or nil for the server's.
+	Zone     *time.Location
+	Envelope Envelope
+}
+
+// An Envelope names the fields of an object that wraps the row. There is none
+// when Data is empty, and Expires is optional.
+type Envelope struct {
+	Data    string
+	Expires string
+}
+
+// Absent says how a missing row is answered, and how long that is cached.
+type Absent struct {
+	// Reply is nil for a null reply.
+	Reply *string
+	// TTL is zero when absence is not cached.
+	TTL time.Duration
+}
+
+// Index configures a rule's Bloom index of valid IDs.
+type Index struct {
+	Enabled   bool
+	ErrorRate float64
+	Rebuild   time.Duration
+}
+
+// Names is the spelling of JSON field names.
+type Names string
+
+// The values of value.names.
+const (
+	NamesColumn Names = "column"
+	NamesCamel  Names = "camel"
+)
+
+// Nulls says whether NULL columns appear in JSON.
+type Nulls string
+
+// The values of value.nulls.
+const (
+	NullsKeep Nulls = "keep"
+	NullsOmit Nulls = "omit"
+)
+
+// TimeFormat is the JSON form of points in time.
+type TimeFormat string
+
+// The values of value.time.
+const (
+	TimeRFC3339 TimeFormat = "rfc3339"
+	TimeSQL     TimeFormat = "sql"
+	TimeEpochMS TimeFormat = "epoch_ms"
+	TimeEpochS  TimeFormat = "epoch_s"
+)
+
+// OnError is what a client gets when a load fails.
+type OnError string
+
+// The values of on_error.
+const (
+	OnErrorError OnError = "error"
+	OnErrorMiss  OnError = "miss"
+)
