@@ -1,0 +1,36 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+CACHE   := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/levee
+SERVERS := $(CACHE)/servers
+
+LINT_VERSION := v2.15.0
+LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/golangci-lint
+
+# Debian keeps its servers in /usr/sbin, which only root has on PATH.
+export PATH := $(PATH):/usr/sbin
+
+.PHONY: build test test-latest lint bench
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags "-X main.version=$(VERSION)" -o levee .
+
+test:
+	@scripts/install-missing redis-server mariadbd
+	go test -race ./...
+
+# The tests that talk to servers, again on Oracle MySQL and the newest Redis.
+test-latest: $(SERVERS)/bin/mysqld
+	PATH="$(SERVERS)/bin:$$PATH" go test -race -count=1 ./e2e/... ./backend/...
+
+lint: $(LINT)
+	$(LINT) run
+
+# For example: make bench ARGS="-suites relay -rounds 9"
+bench:
+	@scripts/install-missing redis-server mariadbd redis-benchmark nutcracker haproxy
+	@go run ./bench $(ARGS)
+
+$(SERVERS)/bin/mysqld:
+	micromamba create -y -p $(SERVERS) -c conda-forge 'mysql-server>=8.4' 'redis-server>=8'
+
+$(LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
