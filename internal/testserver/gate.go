@@ -1,0 +1,145 @@
+package testserver
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"sync"
+	"testing"
+	"time"
+)
+
+// A Gate is a path to a server that can hold its replies back, so that a test
+// decides the order of a race:
+//
+//	hold := gate.Hold("old name")
+//	// start a read
+//	hold.Wait(t) // the server has answered, and the reader does not know yet
+//	// change the row
+//	hold.Release()
+type Gate struct {
+	// Addr is where clients connect in place of the server.
+	Addr string
+
+	stop   context.CancelFunc
+	relays sync.WaitGroup
+
+	mu    sync.Mutex // protects holds
+	holds []*Hold
+}
+
+// A Hold stops some replies at a [Gate], and all that follows them on their connections.
+type Hold struct {
+	text     []byte
+	caught   chan struct{}
+	released chan struct{}
+	catch    func()
+	release  func()
+}
+
+// StartGate starts an open gate before the server at upstream.
+func StartGate(upstream string) (*Gate, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	g := &Gate{Addr: listener.Addr().String(), stop: stop}
+	g.relays.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			g.relays.Go(func() { g.relay(ctx, client, upstream) })
+		}
+	})
+	return g, nil
+}
+
+// NewGate starts a gate that lasts as long as the test.
+func NewGate(t testing.TB, upstream string) *Gate {
+	t.Helper()
+	g, err := StartGate(upstream)
+	return forTest(t, g, err)
+}
+
+// Close closes the gate and its connections.
+func (g *Gate) Close() {
+	g.stop()
+	g.relays.Wait()
+}
+
+// Hold holds back the replies that contain text; "" matches all. The text is
+// sought in each read from the server, so it should be part of a short reply.
+func (g *Gate) Hold(text string) *Hold {
+	h := &Hold{text: []byte(text), caught: make(chan struct{}), released: make(chan struct{})}
+	h.catch = sync.OnceFunc(func() { close(h.caught) })
+	h.release = sync.OnceFunc(func() { close(h.released) })
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.holds = append(g.holds, h)
+	return h
+}
+
+// Caught is closed once a reply is being held.
+func (h *Hold) Caught() <-chan struct{} { return h.caught }
+
+// Wait waits until a reply is being held.
+func (h *Hold) Wait(t testing.TB) {
+	t.Helper()
+	select {
+	case <-h.caught:
+	case <-time.After(30 * time.Second):
+		t.Fatalf("the server sent no reply that contains %q", h.text)
+	}
+}
+
+// Release lets the held replies, and all later ones, through.
+func (h *Hold) Release() { h.release() }
+
+func (g *Gate) relay(ctx context.Context, client net.Conn, upstream string) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	context.AfterFunc(ctx, func() { _ = client.Close() })
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", upstream)
+	if err != nil {
+		return
+	}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	g.relays.Go(func() {
+		_, _ = io.Copy(server, client)
+		hangUp()
+	})
+	buf := make([]byte, 64<<10)
+	for {
+		n, err := server.Read(buf)
+		if err != nil || !g.admit(ctx, buf[:n]) {
+			return
+		}
+		if _, err := client.Write(buf[:n]); err != nil {
+			return
+		}
+	}
+}
+
+// admit waits until no hold applies to reply. It is false if ctx ends first.
+func (g *Gate) admit(ctx context.Context, reply []byte) bool {
+	g.mu.Lock()
+	holds := g.holds
+	g.mu.Unlock()
+	for _, h := range holds {
+		if !bytes.Contains(reply, h.text) {
+			continue
+		}
+		h.catch()
+		select {
+		case <-h.released:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}

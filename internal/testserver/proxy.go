@@ -1,0 +1,59 @@
+package testserver
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/Shopify/toxiproxy/v2"
+	"github.com/rs/zerolog"
+)
+
+// A Proxy is a network path to a server that can be cut or slowed.
+type Proxy struct {
+	// Addr is where clients connect in place of the server.
+	Addr string
+
+	toxi *toxiproxy.Proxy
+}
+
+// StartProxy starts a healthy path to the server at upstream.
+func StartProxy(upstream string) (*Proxy, error) {
+	addr, err := FreeAddr()
+	if err != nil {
+		return nil, err
+	}
+	api := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
+	p := &Proxy{Addr: addr, toxi: toxiproxy.NewProxy(api, upstream, addr, upstream)}
+	if _, err := p.toxi.Toxics.AddToxicJson(strings.NewReader(`{"name": "latency", "type": "latency"}`)); err != nil {
+		return nil, err
+	}
+	if err := p.Restore(); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// NewProxy starts a proxy that lasts as long as the test.
+func NewProxy(t testing.TB, upstream string) *Proxy {
+	t.Helper()
+	p, err := StartProxy(upstream)
+	return forTest(t, p, err)
+}
+
+// Cut closes every connection and refuses new ones.
+func (p *Proxy) Cut() { p.toxi.Stop() }
+
+// Restore accepts connections again after a Cut.
+func (p *Proxy) Restore() error { return p.toxi.Start() }
+
+// SetLatency delays the server's replies by d, on open connections too.
+func (p *Proxy) SetLatency(d time.Duration) error {
+	update := fmt.Sprintf(`{"attributes": {"latency": %d}}`, d.Milliseconds())
+	_, err := p.toxi.Toxics.UpdateToxicJson("latency", strings.NewReader(update))
+	return err
+}
+
+// Close stops the proxy.
+func (p *Proxy) Close() { p.Cut() }

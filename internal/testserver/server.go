@@ -1,0 +1,71 @@
+package testserver
+
+import (
+	"os/exec"
+	"testing"
+)
+
+// A server is a process with an address and a directory that outlast restarts.
+type server struct {
+	*Process
+
+	// Addr is the host and port on which the server listens.
+	Addr string
+	// Dir holds the server's files.
+	Dir string
+
+	program   string
+	args      []string
+	ready     string // what the server prints once it listens
+	removeDir func()
+}
+
+func newServer(ready string, programs ...string) (*server, error) {
+	s := &server{ready: ready}
+	var err error
+	if s.program, err = findProgram(searchPath(), programs...); err != nil {
+		return nil, err
+	}
+	if s.Addr, err = FreeAddr(); err != nil {
+		return nil, err
+	}
+	if s.Dir, s.removeDir, err = TempDir(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Restart kills the server if it is running, starts it with the same address
+// and files, and waits until it listens.
+func (s *server) Restart() error {
+	if s.Process != nil {
+		s.Kill()
+	}
+	cmd := exec.Command(s.program, s.args...)
+	cmd.Dir = s.Dir
+	process, err := StartProcess(cmd)
+	if err != nil {
+		return err
+	}
+	s.Process = process
+	_, err = s.WaitForLog(s.ready)
+	return err
+}
+
+// Close kills the server and deletes its files.
+func (s *server) Close() {
+	if s.Process != nil {
+		s.Kill()
+	}
+	s.removeDir()
+}
+
+// forTest fails the test on err, and otherwise closes c when the test ends.
+func forTest[C interface{ Close() }](t testing.TB, c C, err error) C {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(c.Close)
+	return c
+}
