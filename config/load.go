@@ -1,0 +1,93 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Load reads the configuration file at path.
+func Load(path string) (*Config, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the configuration: %w", err)
+	}
+	return Parse(path, data)
+}
+
+// Parse reads a configuration from YAML, taking ${VARIABLES} from the
+// environment. Its error has a line for each mistake, in the form
+// "name:line: setting: what to do", and never holds a password.
+func Parse(name string, data []byte) (*Config, error) {
+	root, problems := readDocument(data)
+	if len(problems) > 0 {
+		return nil, report(name, problems)
+	}
+	c := readConfig(setting{node: root, line: root.line, problems: &problems}.section())
+	if len(problems) > 0 {
+		return nil, report(name, problems)
+	}
+	return c, nil
+}
+
+func report(name string, problems []problem) error {
+	slices.SortStableFunc(problems, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
+	errs := make([]error, len(problems))
+	for i, p := range problems {
+		if p.path != "" {
+			p.text = p.path + ": " + p.text
+		}
+		errs[i] = fmt.Errorf("%s:%d: %s", name, p.line, p.text)
+	}
+	return errors.Join(errs...)
+}
+
+func readConfig(s *section) *Config {
+	defer s.close()
+	c := &Config{
+		Listen: read(s.get("listen"), "127.0.0.1:6380", parseListen),
+		Admin:  read(s.get("admin"), "127.0.0.1:9380", parseListen),
+		Redis:  readRedis(s.get("redis").section()),
+		Rules:  readRules(s.get("rules")),
+	}
+	c.MySQL = readMySQL(s.get("mysql").section(), len(c.Rules) > 0)
+	if c.Admin == c.Listen && !strings.HasSuffix(c.Listen, ":0") {
+		s.get("admin").failf("is the same address as listen; give each its own port")
+	}
+	return c
+}
+
+func readRedis(s *section) Redis {
+	defer s.close()
+	return Redis{URL: readRedisURL(s.get("url"))}
+}
+
+func readRedisURL(s setting) Secret {
+	text, ok := s.expanded(escapeUserinfo)
+	if !ok {
+		return "redis://127.0.0.1:6379"
+	}
+	text = strings.TrimSpace(text)
+	if err := checkRedisURL(text); err != nil {
+		s.failf("%v", err)
+	}
+	return Secret(text)
+}
+
+func readMySQL(s *section, needed bool) MySQL {
+	defer s.close()
+	m := MySQL{
+		DSN:      read(s.get("dsn"), "", parseDSN),
+		MaxConns: s.get("max_conns").int(16, 2),
+		MaxQPS:   s.get("max_qps").int(5000, 10),
+		Timeout:  s.get("timeout").duration(time.Second),
+	}
+	if needed && m.DSN == "" {
+		s.get("dsn").failf("missing, and rules need a database; set it to user:password@tcp(host:3306)/database")
+	}
+	return m
+}

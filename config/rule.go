@@ -1,0 +1,200 @@
+package config
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// reservedPrefix starts the keys that Levee keeps for itself.
+const reservedPrefix = "levee:"
+
+func readRules(s setting) []Rule {
+	var rules []Rule
+	for _, item := range s.list(`"- name: shop" with the rule's other settings below it`) {
+		section := item.section()
+		if item.kind == scalar || item.kind == list {
+			continue
+		}
+		rule := readRule(section)
+		for _, earlier := range rules {
+			checkDistinct(section, rule, earlier)
+		}
+		rules = append(rules, rule)
+	}
+	return rules
+}
+
+// checkDistinct takes every placeholder for an integer. Column types, once they
+// are known, can only make patterns match more keys.
+func checkDistinct(s *section, rule, earlier Rule) {
+	if rule.Name == earlier.Name {
+		s.get("name").failf("another rule is named %s; rename one", rule.Name)
+	}
+	if rule.DB != earlier.DB || rule.Key.names == nil || earlier.Key.names == nil {
+		return
+	}
+	integers := slices.Repeat([]bool{true}, MaxPlaceholders)
+	if example, ok := rule.Key.Overlap(earlier.Key, integers, integers); ok {
+		s.get("key").failf("overlaps rule %s, as both match %q; give one a different prefix or db", earlier.Name, example)
+	}
+}
+
+func readRule(s *section) Rule {
+	defer s.close()
+	r := Rule{
+		Name:    readName(s.get("name")),
+		Key:     readKey(s.get("key")),
+		DB:      s.get("db").int(0, 0),
+		Table:   s.get("table").required("name the table that has a row for each key"),
+		Columns: readColumns(s.get("columns")),
+		Query:   strings.TrimSpace(s.get("query").string()),
+		Many:    s.get("many").bool(false),
+		Value:   readValue(s.get("value").section()),
+		TTL:     s.get("ttl").duration(30 * time.Minute),
+		Jitter:  read(s.get("jitter"), 0.1, parseJitter),
+		Absent:  readAbsent(s.get("absent").section()),
+		OnError: oneOf(s.get("on_error"), OnErrorError, OnErrorMiss),
+		Index:   readIndex(s.get("index").section()),
+	}
+	r.IDs = readIDs(s.get("ids").section(), r.Key)
+	if r.Columns == nil && r.Query == "" && r.Value.Column != "" {
+		r.Columns = []string{r.Value.Column}
+	}
+	checkSelection(s, r)
+	return r
+}
+
+// checkSelection checks the settings that together say what is cached.
+func checkSelection(s *section, r Rule) {
+	switch {
+	case r.Columns != nil && r.Query != "":
+		s.get("query").failf("cannot stand beside columns; keep one")
+	case r.Columns == nil && r.Query == "" && s.get("query").empty():
+		s.get("columns").failf(`missing; list the columns to cache, such as [id, name], or write "*" for all, or give a query`)
+	case r.Value.Column == "":
+	case r.Many:
+		s.get("many").failf("cannot stand beside value.column, which caches one value of one row; keep one")
+	case r.Columns != nil && r.Columns[0] != "*" && !containsFold(r.Columns, r.Value.Column):
+		s.get("columns").failf("does not list value.column; add it, or leave columns out")
+	}
+}
+
+func readName(s setting) string {
+	name := s.required("name the rule, for logs and metrics")
+	if !isName(name) {
+		s.failf("must have only letters, digits, _, - and .")
+	}
+	return name
+}
+
+func readKey(s setting) Pattern {
+	key, err := ParsePattern(s.required(`give the pattern of the rule's keys, such as "cache:shop:{id}"`))
+	if err != nil {
+		s.failf("%v", err)
+	} else if strings.HasPrefix(key.Prefix(), reservedPrefix) {
+		s.failf("keys that start with %s are Levee's own; choose another prefix", reservedPrefix)
+	}
+	return key
+}
+
+func readColumns(s setting) []string {
+	if s.kind == scalar && s.string() == "*" {
+		return []string{"*"}
+	}
+	var columns []string
+	for _, item := range s.list(`[id, name], or "*" for all`) {
+		column := item.required("name a column, in quotes if it is called null")
+		switch {
+		case column == "*" && len(s.items) > 1:
+			item.failf(`"*" already means every column; let it stand alone`)
+		case containsFold(columns, column):
+			item.failf("%s is listed twice; keep one", column)
+		}
+		columns = append(columns, column)
+	}
+	return columns
+}
+
+// containsFold ignores case, as MySQL does in column names.
+func containsFold(columns []string, name string) bool {
+	return slices.ContainsFunc(columns, func(column string) bool { return strings.EqualFold(column, name) })
+}
+
+func readIDs(s *section, key Pattern) map[string]IDCheck {
+	if key.names == nil || len(s.fields) == 0 {
+		return nil
+	}
+	defer s.closeAs("not a placeholder of the key")
+	checks := map[string]IDCheck{}
+	for _, name := range key.names {
+		if check := readIDCheck(s.get(name).section()); check != (IDCheck{}) {
+			checks[name] = check
+		}
+	}
+	return checks
+}
+
+func readIDCheck(s *section) IDCheck {
+	defer s.close()
+	c := IDCheck{
+		Min:     read(s.get("min"), "", parseBound),
+		Max:     read(s.get("max"), "", parseBound),
+		Pattern: read(s.get("pattern"), nil, parseAnchored),
+	}
+	low, hasLow := bigInteger(c.Min)
+	high, hasHigh := bigInteger(c.Max)
+	if hasLow && hasHigh && low.Cmp(high) > 0 {
+		s.get("max").failf("is below min, so no ID could pass; raise it")
+	}
+	return c
+}
+
+func readValue(s *section) Value {
+	defer s.close()
+	v := Value{
+		Column:   s.get("column").string(),
+		Names:    oneOf(s.get("names"), NamesColumn, NamesCamel),
+		Nulls:    oneOf(s.get("nulls"), NullsKeep, NullsOmit),
+		Time:     oneOf(s.get("time"), TimeRFC3339, TimeSQL, TimeEpochMS, TimeEpochS),
+		Zone:     read(s.get("zone"), nil, parseZone),
+		Envelope: readEnvelope(s.get("envelope").section()),
+	}
+	switch {
+	case v.Column == "*":
+		s.get("column").failf(`must name one column; for all of them as JSON, remove it and write columns: "*"`)
+	case v.Column != "" && v.Envelope != Envelope{}:
+		s.get("envelope").failf("cannot stand beside value.column, which is not JSON; keep one")
+	}
+	return v
+}
+
+func readEnvelope(s *section) Envelope {
+	defer s.close()
+	e := Envelope{Data: s.get("data").string(), Expires: s.get("expires").string()}
+	switch {
+	case e.Expires == "":
+	case e.Data == "":
+		s.get("data").failf("missing; name the field that holds the row, as in data: data")
+	case e.Data == e.Expires:
+		s.get("expires").failf("names the same field as data; rename one")
+	}
+	return e
+}
+
+func readAbsent(s *section) Absent {
+	defer s.close()
+	return Absent{
+		Reply: s.get("reply").optional(),
+		TTL:   s.get("ttl").durationOrZero(time.Minute),
+	}
+}
+
+func readIndex(s *section) Index {
+	defer s.close()
+	return Index{
+		Enabled:   s.get("enabled").bool(true),
+		ErrorRate: read(s.get("error_rate"), 0.001, parseErrorRate),
+		Rebuild:   s.get("rebuild").duration(time.Hour),
+	}
+}
