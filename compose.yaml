@@ -2,6 +2,7 @@
 #
 #   docker compose up --build
 #   redis-cli -p 6380 -a redis-secret GET cache:shop:1
+#   docker compose exec mysql mysql -proot-secret shop
 #
 # To choose other passwords, set REDIS_PASSWORD, MYSQL_PASSWORD and
 # MYSQL_ROOT_PASSWORD before the first start. The first goes into a URL, so
@@ -45,8 +46,6 @@ services:
       MYSQL_ROOT_PASSWORD: ${MYSQL_ROOT_PASSWORD:-root-secret}
     volumes:
       - ./deploy/seed.sql:/docker-entrypoint-initdb.d/seed.sql:ro
-    ports:
-      - 127.0.0.1:3306:3306
     healthcheck:
       # By TCP, because the server that runs seed.sql answers on the socket only.
       test: mysqladmin ping --host 127.0.0.1 --silent
