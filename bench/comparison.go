@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"slices"
+	"strings"
+)
+
+// A comparison puts every workload on every subject.
+type comparison struct {
+	title     string
+	workloads []workload
+	subjects  []subject
+	// baselines names the subjects that each get a column of ratios.
+	baselines []string
+}
+
+// A subject is one way to serve a workload. Its run is usually redis-benchmark,
+// but may be any load that yields a sample.
+type subject struct {
+	name string
+	run  func(context.Context, workload) (sample, error)
+}
+
+// A sample is the result of one run.
+type sample struct {
+	perSecond float64
+	p99Millis float64
+}
+
+type cell struct {
+	workload workload
+	subject  string
+}
+
+type results map[cell][]sample
+
+// measure interleaves the subjects, and starts each round with the next one,
+// so that neither drift in the machine's speed nor a place in the order
+// favours any of them. A short first round warms them up and is not kept.
+func (c comparison) measure(ctx context.Context, rounds int) (results, error) {
+	measured := results{}
+	for round := range rounds + 1 {
+		warmUp := round == 0
+		if !warmUp {
+			log.Printf("%s: round %d of %d", c.title, round, rounds)
+		}
+		for _, w := range c.workloads {
+			if warmUp {
+				w.requests = max(w.requests/10, w.clients*w.pipeline)
+			}
+			for i := range c.subjects {
+				s := c.subjects[(i+round)%len(c.subjects)]
+				got, err := s.run(ctx, w)
+				if err != nil {
+					return nil, fmt.Errorf("%s, %s: %w", s.name, w, err)
+				}
+				if !warmUp {
+					at := cell{w, s.name}
+					measured[at] = append(measured[at], got)
+				}
+			}
+		}
+	}
+	return measured, nil
+}
+
+func (c comparison) markdown(measured results) string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "### %s\n\n| Workload | Served by | Requests/s | Range | p99 (ms) |", c.title)
+	for _, baseline := range c.baselines {
+		fmt.Fprintf(&b, " × %s |", baseline)
+	}
+	fmt.Fprintf(&b, "\n|---|---|%s\n", strings.Repeat("--:|", 3+len(c.baselines)))
+
+	for _, w := range c.workloads {
+		for _, s := range c.subjects {
+			rates, p99s := sorted(measured[cell{w, s.name}])
+			fmt.Fprintf(&b, "| %s | %s | %.0f | %.0f–%.0f | %.2f |",
+				w, s.name, median(rates), rates[0], rates[len(rates)-1], median(p99s))
+			for _, baseline := range c.baselines {
+				baseRates, _ := sorted(measured[cell{w, baseline}])
+				fmt.Fprintf(&b, " %.2f |", median(rates)/median(baseRates))
+			}
+			b.WriteByte('\n')
+		}
+	}
+	return b.String()
+}
+
+func sorted(samples []sample) (rates, p99s []float64) {
+	for _, s := range samples {
+		rates, p99s = append(rates, s.perSecond), append(p99s, s.p99Millis)
+	}
+	slices.Sort(rates)
+	slices.Sort(p99s)
+	return rates, p99s
+}
+
+func median(sorted []float64) float64 {
+	n := len(sorted)
+	return (sorted[(n-1)/2] + sorted[n/2]) / 2
+}

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/csv"
+	"fmt"
+	"net"
+	"net/textproto"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	valueSize = 256
+	keyCount  = 1000
+	// randomID becomes one of the keyCount IDs from firstID up. redis-benchmark
+	// pads its number to 12 digits, and the 1 makes that a canonical integer.
+	randomID       = "1__rand_int__"
+	firstID  int64 = 1_000_000_000_000
+
+	runTimeout = 5 * time.Minute
+)
+
+// A workload is the shape of one run.
+type workload struct {
+	clients  int
+	pipeline int
+	requests int
+}
+
+func (w workload) String() string {
+	text := fmt.Sprintf("%d clients", w.clients)
+	if w.clients == 1 {
+		text = "1 client"
+	}
+	if w.pipeline > 1 {
+		text += fmt.Sprintf(", pipeline %d", w.pipeline)
+	}
+	return text
+}
+
+// sending returns a subject that has redis-benchmark send one command to addr.
+// An error reply fails the run.
+func sending(name, addr string, command ...string) subject {
+	return subject{name, func(ctx context.Context, w workload) (sample, error) {
+		host, port, err := net.SplitHostPort(addr)
+		if err != nil {
+			return sample{}, err
+		}
+		ctx, cancel := context.WithTimeout(ctx, runTimeout)
+		defer cancel()
+		report, err := output(ctx, "redis-benchmark", append([]string{
+			"--csv", "-h", host, "-p", port, "-r", strconv.Itoa(keyCount),
+			"-c", strconv.Itoa(w.clients), "-P", strconv.Itoa(w.pipeline), "-n", strconv.Itoa(w.requests),
+		}, command...)...)
+		if err != nil {
+			return sample{}, err
+		}
+		return parseReport(report)
+	}}
+}
+
+func parseReport(report string) (sample, error) {
+	rows, err := csv.NewReader(strings.NewReader(report)).ReadAll()
+	if err == nil && len(rows) == 2 {
+		field := func(name string) (float64, bool) {
+			i := slices.Index(rows[0], name)
+			if i < 0 {
+				return 0, false
+			}
+			number, err := strconv.ParseFloat(rows[1][i], 64)
+			return number, err == nil
+		}
+		perSecond, hasRate := field("rps")
+		p99, hasP99 := field("p99_latency_ms")
+		if hasRate && hasP99 {
+			return sample{perSecond, p99}, nil
+		}
+	}
+	return sample{}, fmt.Errorf("no rate and p99 in %q; use redis-benchmark 6.2 or later", report)
+}
+
+func value() string { return strings.Repeat("v", valueSize) }
+
+// keys returns every key that prefix+randomID can become.
+func keys(prefix string) []string {
+	all := make([]string, keyCount)
+	for i := range all {
+		all[i] = prefix + strconv.FormatInt(firstID+int64(i), 10)
+	}
+	return all
+}
+
+// setKeys stores the value under every key of a prefix.
+func setKeys(ctx context.Context, addr, prefix string) error {
+	client := redis.NewClient(&redis.Options{Addr: addr})
+	defer client.Close()
+	var pairs []string
+	for _, key := range keys(prefix) {
+		pairs = append(pairs, key, value())
+	}
+	return client.MSet(ctx, pairs).Err()
+}
+
+// readKeys checks that every key of a prefix reads as the value, because
+// redis-benchmark would count a nil reply as a success, and a fast one. It
+// speaks RESP itself: twemproxy hangs up on a driver's HELLO.
+func readKeys(ctx context.Context, addr, prefix string) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if err := conn.SetDeadline(time.Now().Add(startTimeout)); err != nil {
+		return err
+	}
+	replies := textproto.NewReader(bufio.NewReader(conn))
+	for _, key := range keys(prefix) {
+		if _, err := fmt.Fprintf(conn, "*2\r\n$3\r\nGET\r\n$%d\r\n%s\r\n", len(key), key); err != nil {
+			return fmt.Errorf("GET %s: %w", key, err)
+		}
+		for _, want := range []string{"$" + strconv.Itoa(valueSize), value()} {
+			got, err := replies.ReadLine()
+			if err != nil {
+				return fmt.Errorf("GET %s: %w", key, err)
+			}
+			if got != want {
+				return fmt.Errorf("GET %s: got %q, want %q", key, got, want)
+			}
+		}
+	}
+	return nil
+}
