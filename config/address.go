@@ -52,6 +52,11 @@ func parseDSN(text string) (Secret, error) {
 	if slices.ContainsFunc([]string{"mysql://", "mariadb://", "jdbc:"}, func(scheme string) bool { return strings.HasPrefix(text, scheme) }) {
 		return "", errors.New("is a URL; write it as " + form)
 	}
+	// The driver panics on this one option.
+	_, options, _ := strings.Cut(text[strings.LastIndex(text, "/")+1:], "?")
+	if strings.Contains("&"+options, "&strict=") {
+		return "", errors.New("has the option strict, which the driver no longer supports; remove it")
+	}
 	dsn, err := mysql.ParseDSN(text)
 	if err != nil || !slices.Contains([]string{"tcp", "tcp4", "tcp6", "unix"}, dsn.Net) {
 		return "", errors.New("must look like " + form + ", with only valid driver options after a ?")

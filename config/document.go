@@ -181,8 +181,8 @@ func indexOf(fields []field, name string) int {
 
 func itemPath(path string, i int) string { return fmt.Sprintf("%s[%d]", path, i) }
 
-// fieldPath leaves out a name that no setting could have. With a space missing,
-// as in {dsn:app:secret@/shop}, YAML takes the password for part of the name.
+// fieldPath leaves out a name that no setting could have. With a colon or a
+// quote out of place, YAML can take a password for part of a name.
 func fieldPath(path, name string) string {
 	switch {
 	case !isName(name):
