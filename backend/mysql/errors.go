@@ -1,0 +1,110 @@
+package mysql
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	mysqldriver "github.com/go-sql-driver/mysql"
+
+	"levee/backend"
+	"levee/config"
+)
+
+// The server's error numbers.
+const (
+	erDatabaseDenied         = 1044
+	erAccessDenied           = 1045
+	erUnknownDatabase        = 1049
+	erUnknownColumn          = 1054
+	erTableDenied            = 1142
+	erColumnDenied           = 1143
+	erUnknownTable           = 1146
+	erUnknownIndex           = 1176
+	erLockWaitTimeout        = 1205
+	erDeadlock               = 1213
+	erAccessDeniedNoPassword = 1698
+	erLockNowait             = 3572
+)
+
+// errorNumber returns 0 for an error that the server did not send.
+func errorNumber(err error) uint16 {
+	if e, ok := errors.AsType[*mysqldriver.MySQLError](err); ok {
+		return e.Number
+	}
+	return 0
+}
+
+func isLocked(err error) bool {
+	n := errorNumber(err)
+	return n == erLockNowait || n == erLockWaitTimeout || n == erDeadlock
+}
+
+// isRefusal reports whether the server rejected a statement for what it says,
+// so that sending it again would not help.
+func isRefusal(err error) bool {
+	e, ok := errors.AsType[*mysqldriver.MySQLError](err)
+	if !ok {
+		return false
+	}
+	switch e.Number {
+	case 1203, 1226, 1461: // limits on connections, statements and prepared statements
+		return false
+	case 1111, 1191, 1221, 1267, 1270, 1271, 1273, 1353, 1356, 1449, 3065: // mistakes that have no SQLSTATE class
+		return true
+	}
+	class := string(e.SQLState[:2])
+	return class == "42" || class == "21" || class == "22" || class == "23" || class == "3D"
+}
+
+func ruleError(rule *config.Rule, setting, format string, args ...any) error {
+	return &backend.RuleError{Rule: rule.Name, Setting: setting, Problem: fmt.Sprintf(format, args...)}
+}
+
+// blame turns the server's refusal of a rule's SQL into a RuleError.
+func blame(rule *config.Rule, setting string, err error) error {
+	switch n := errorNumber(err); {
+	case n == erTableDenied || n == erColumnDenied || n == erDatabaseDenied:
+		return ruleError(rule, setting, "check the name, and GRANT SELECT on it to the user in mysql.dsn: %v", err)
+	case isRefusal(err):
+		return ruleError(rule, setting, "MySQL refuses it: %v", err)
+	default:
+		return err
+	}
+}
+
+// suggest names the candidate nearest to a misspelt name, and lists them all.
+func suggest(name, plural string, candidates []string) string {
+	if len(candidates) == 0 {
+		return "the user in mysql.dsn sees no " + plural
+	}
+	hint, best := "", len(name)/3+2
+	for _, candidate := range candidates {
+		if d := editDistance(strings.ToLower(name), strings.ToLower(candidate)); d < best {
+			hint, best = "did you mean "+candidate+"? ", d
+		}
+	}
+	const maxListed = 60
+	if len(candidates) > maxListed {
+		candidates = append(candidates[:maxListed:maxListed], "...")
+	}
+	return hint + "the " + plural + " are " + strings.Join(candidates, ", ")
+}
+
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

@@ -1,0 +1,142 @@
+// Package mysql reads the rows behind rules from MySQL and MariaDB. It never
+// waits for a row lock, reports absence only when the server said so, and asks
+// the caller's budget before every statement.
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	mysqldriver "github.com/go-sql-driver/mysql"
+
+	"levee/backend"
+	"levee/config"
+)
+
+// A DB is a pool of connections to one server.
+type DB struct {
+	pool *sql.DB
+	log  *slog.Logger
+	// setup is the one statement that readies a new connection.
+	setup string
+	// systemZone is the server's own zone, once a rule has needed it.
+	systemZone atomic.Pointer[time.Location]
+}
+
+var _ backend.Database = (*DB)(nil)
+
+// Open prepares a pool. It does not connect.
+func Open(cfg config.MySQL, log *slog.Logger) (*DB, error) {
+	dsn, err := parseDSN(cfg.DSN)
+	if err != nil {
+		return nil, err
+	}
+	db := &DB{log: log, setup: setupStatement(dsn.Params, cfg.Timeout)}
+	dsn.Params = nil
+	dsn.Logger = driverLog{log}
+	dialer, err := mysqldriver.NewConnector(dsn)
+	if err != nil {
+		return nil, errBadDSN
+	}
+	db.pool = sql.OpenDB(connector{dialer})
+	db.pool.SetMaxOpenConns(cfg.MaxConns)
+	db.pool.SetMaxIdleConns(cfg.MaxConns)
+	return db, nil
+}
+
+// Close closes the connections.
+func (db *DB) Close() error { return db.pool.Close() }
+
+// errBadDSN stands in for the driver's errors, which quote parts of the DSN.
+var errBadDSN = errors.New("mysql.dsn: cannot be read; write user:password@tcp(host:3306)/database, and check the parameters after any ?")
+
+// parseDSN keeps what says how to reach the server, and drops what would change
+// results or make the driver send statements of its own.
+func parseDSN(secret config.Secret) (*mysqldriver.Config, error) {
+	text := string(secret)
+	slash := strings.LastIndexByte(text, '/') + 1
+	if name, query, ok := strings.Cut(text[slash:], "?"); ok {
+		params := slices.DeleteFunc(strings.Split(query, "&"), func(param string) bool {
+			switch key, _, _ := strings.Cut(param, "="); key {
+			case "charset", "collation", "parseTime", "loc", "interpolateParams", "multiStatements", "columnsWithAlias",
+				"tinyInt1IsBool", "maxAllowedPacket", "checkConnLiveness", "readTimeout", "allowAllFiles", "strict":
+				return true
+			}
+			return false
+		})
+		text = text[:slash] + name + "?" + strings.Join(params, "&")
+	}
+	dsn, err := mysqldriver.ParseDSN(text)
+	// With its "@tcp" missing, a DSN's password is taken for the network's name.
+	if err != nil || !slices.Contains([]string{"tcp", "tcp4", "tcp6", "unix"}, dsn.Net) {
+		return nil, errBadDSN
+	}
+	return dsn, nil
+}
+
+// setupStatement applies the DSN's session variables and then Levee's, which
+// win. It leaves time_zone alone, so that queries see NOW() as the application
+// does. Only MariaDB runs /*M! */ and only MySQL runs /*!80000 */.
+func setupStatement(variables map[string]string, timeout time.Duration) string {
+	var theirs strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		if name != "tx_isolation" && name != "transaction_isolation" {
+			fmt.Fprintf(&theirs, "%s = %s, ", name, variables[name])
+		}
+	}
+	ms := max(timeout.Milliseconds(), 1)
+	return fmt.Sprintf("SET %sNAMES utf8mb4, autocommit = 1, lock_wait_timeout = 1, sql_select_limit = %s"+
+		" /*M! , tx_isolation = 'READ-COMMITTED', innodb_lock_wait_timeout = 0, max_statement_time = %.3f */"+
+		" /*!80000 , transaction_isolation = 'READ-COMMITTED', innodb_lock_wait_timeout = 1, max_execution_time = %d,"+
+		" information_schema_stats_expiry = 0 */",
+		theirs.String(), noLimit, float64(ms)/1000, ms)
+}
+
+// noLimit is how MySQL spells a LIMIT that admits every row.
+const noLimit = "18446744073709551615"
+
+// patientSelect opens a SELECT that has a minute in place of mysql.timeout.
+const patientSelect = "/*M! SET STATEMENT max_statement_time = 60 FOR */ SELECT /*+ MAX_EXECUTION_TIME(60000) */ "
+
+// withSession runs work on one connection, whose statements budget pays for.
+func (db *DB) withSession(ctx context.Context, budget backend.Budget, work func(*session) error) error {
+	conn, err := db.pool.Conn(ctx)
+	if err != nil {
+		return explainConnect(err)
+	}
+	defer conn.Close()
+	return conn.Raw(func(raw any) error {
+		s := raw.(*session)
+		s.budget = budget
+		if !s.ready {
+			if err := s.exec(ctx, db.setup); err != nil {
+				return fmt.Errorf("set up a MySQL connection: %w", err)
+			}
+			s.ready = true
+		}
+		return work(s)
+	})
+}
+
+func explainConnect(err error) error {
+	switch errorNumber(err) {
+	case erAccessDenied, erAccessDeniedNoPassword:
+		return fmt.Errorf("MySQL refused the login; check the user and password in mysql.dsn: %w", err)
+	case erUnknownDatabase, erDatabaseDenied:
+		return fmt.Errorf("MySQL refused the database; check its name in mysql.dsn, and the user's grants: %w", err)
+	default:
+		return fmt.Errorf("connect to MySQL: %w", err)
+	}
+}
+
+type driverLog struct{ log *slog.Logger }
+
+func (d driverLog) Print(v ...any) { d.log.Warn("MySQL driver", "message", fmt.Sprint(v...)) }

@@ -1,0 +1,219 @@
+package mysql
+
+import (
+	"context"
+	"database/sql/driver"
+	"slices"
+	"strings"
+
+	"levee/backend"
+	"levee/backend/mysql/rowjson"
+	"levee/config"
+)
+
+// maxLoad is the most IDs in one statement of a table rule.
+const maxLoad = 128
+
+// A plan is a rule fitted to the schema of one moment. It does not change.
+//
+// A load's result has the rule's columns, then UNIX_TIMESTAMP of each of
+// instants, then for a table rule the key columns.
+type plan struct {
+	rule   *config.Rule
+	server server
+	table  *table
+	format rowjson.Format
+
+	keys keys
+	// unique is set when an index admits only one row for an ID.
+	unique bool
+	// index serves the key, or is nil.
+	index *index
+	// scanOrder has the numbers of the keys, in the order of the index.
+	scanOrder []int
+	// from is the FROM clause for reads by key.
+	from string
+
+	// query is nil for a table rule, which has selected and orderBy.
+	query             *query
+	selected, orderBy string
+	// instants names the result's TIMESTAMP columns. The server sends those as
+	// wall-clock times, which are ambiguous for an hour when summer time ends.
+	instants []string
+	// echoes is set when a query's result has every key that is not an integer.
+	echoes bool
+}
+
+func (db *DB) newPlan(ctx context.Context, s *session, rule *config.Rule) (*plan, error) {
+	srv, err := db.describeServer(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	t, err := db.describeTable(ctx, s, &srv, rule)
+	if err != nil {
+		return nil, err
+	}
+	p := &plan{rule: rule, server: srv, table: t, format: rowjson.New(rule.Value, srv.zone)}
+	if err := p.chooseKeys(); err != nil {
+		return nil, err
+	}
+	if rule.Query == "" {
+		err = p.chooseColumns()
+	} else if p.query, err = parseQuery(rule.Query, rule.Key.Names(), p.keys, &srv); err != nil {
+		err = ruleError(rule, "query", "%v", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := p.rehearse(ctx, s); err != nil {
+		return nil, err
+	}
+	if p.index == nil && !t.view {
+		db.log.Warn("no index serves the key, so loads and index builds may read the whole table",
+			"rule", rule.Name, "fix", "ALTER TABLE "+t.sql()+" ADD INDEX ("+p.keys.columns()+")")
+	}
+	return p, nil
+}
+
+func (p *plan) chooseKeys() error {
+	var names []string
+	for _, name := range p.rule.Key.Names() {
+		c, err := p.table.require(p.rule, "key", name)
+		if err != nil {
+			return err
+		}
+		k, ok := newKey(c)
+		check := p.rule.IDs[name]
+		switch {
+		case !ok:
+			return ruleError(p.rule, "key", "%s is %s; use a column of an integer type, CHAR, VARCHAR, ENUM, UUID, DATE, BINARY or VARBINARY", name, c.sqlType)
+		case slices.Contains(names, c.name):
+			return ruleError(p.rule, "key", "column %s appears twice; keep one", c.name)
+		case k.Kind != backend.Integer && check.Min+check.Max != "":
+			return ruleError(p.rule, "ids."+name, "min and max need an integer column, and %s is %s; use pattern", name, c.sqlType)
+		case k.baseType == "char" && p.server.hasMode("PAD_CHAR_TO_FULL_LENGTH"):
+			return ruleError(p.rule, "key", "sql_mode PAD_CHAR_TO_FULL_LENGTH pads %s, so no key would match; add ?sql_mode='' to mysql.dsn", name)
+		}
+		p.keys, names = append(p.keys, k), append(names, c.name)
+	}
+
+	p.unique, p.index, p.from = p.table.isUnique(names), p.table.servingIndex(names), " FROM "+p.table.sql()
+	if p.index != nil {
+		// A table scan would trip over the lock of any row that it passes.
+		p.from += " FORCE INDEX (" + quote(p.index.name) + ")"
+		for _, name := range p.index.columns[:p.index.leadingIn(names)] {
+			p.scanOrder = append(p.scanOrder, slices.Index(names, name))
+		}
+	}
+	for n := range names {
+		if !slices.Contains(p.scanOrder, n) {
+			p.scanOrder = append(p.scanOrder, n)
+		}
+	}
+	return nil
+}
+
+func (p *plan) chooseColumns() error {
+	if !p.rule.Many && !p.unique && !p.table.view {
+		return ruleError(p.rule, "key", "no unique index lies within (%s), so several rows can share a key; add one, or set many: true", p.keys.columns())
+	}
+	setting, names := "columns", p.rule.Columns
+	if p.rule.Value.Column != "" {
+		setting, names = "value.column", []string{p.rule.Value.Column}
+	}
+	var selected []string
+	for _, name := range names {
+		if name == "*" {
+			selected = append(selected, p.table.sql()+".*")
+			continue
+		}
+		if _, err := p.table.require(p.rule, setting, name); err != nil {
+			return err
+		}
+		selected = append(selected, quote(name)+" AS "+quote(name))
+	}
+	p.selected = strings.Join(selected, ", ")
+
+	if order := slices.Clone(p.table.rowOrder()); p.rule.Many && order != nil {
+		for i, name := range order {
+			order[i] = p.table.sql() + "." + quote(name)
+		}
+		p.orderBy = " ORDER BY " + strings.Join(order, ", ")
+	}
+	return nil
+}
+
+// rehearse runs the rule's statements on an ID of NULLs, to learn the result's
+// columns and to hear the server's objections now.
+func (p *plan) rehearse(ctx context.Context, s *session) error {
+	setting, statement := "columns", func(lock string) string { return p.tableSQL("FALSE", lock) }
+	var nulls []driver.Value
+	if p.query != nil {
+		setting, statement, nulls = "query", p.querySQL, make([]driver.Value, len(p.query.params))
+	}
+	var columns []rowjson.Column
+	err := s.query(ctx, statement(""), nulls, func(r result) error {
+		columns = r.columns[:len(r.columns)-p.trailing()]
+		return nil
+	})
+	if err != nil {
+		return blame(p.rule, setting, err)
+	}
+	for _, c := range columns {
+		if c.Type == rowjson.Timestamp {
+			p.instants = append(p.instants, c.Name)
+		}
+	}
+	if _, err := p.newLayout(columns); err != nil {
+		return err
+	}
+	p.echoes = !slices.ContainsFunc(p.keys, func(k key) bool { return k.Kind != backend.Integer && k.echoIn(columns) < 0 })
+
+	if _, err := s.records(ctx, statement(p.noWait()), nulls...); err != nil && !isLocked(err) {
+		return blame(p.rule, setting, err)
+	}
+	if p.query == nil {
+		return nil
+	}
+	_, err = s.records(ctx, "SELECT "+p.keys.columns()+p.from+" WHERE FALSE")
+	return blame(p.rule, "table", err)
+}
+
+func (p *plan) noWait() string { return p.server.shareLock() + " NOWAIT" }
+
+// trailing counts the columns that follow the rule's own in a result.
+func (p *plan) trailing() int {
+	if p.query != nil {
+		return len(p.instants)
+	}
+	return len(p.instants) + len(p.keys)
+}
+
+func (p *plan) instantsSQL() []string {
+	sql := make([]string, len(p.instants))
+	for i, name := range p.instants {
+		sql[i] = "UNIX_TIMESTAMP(" + quote(name) + ")"
+	}
+	return sql
+}
+
+func (p *plan) tableSQL(where, lock string) string {
+	list := slices.Concat([]string{p.selected}, p.instantsSQL(), []string{p.keys.columns()})
+	return "SELECT " + strings.Join(list, ", ") + p.from + " WHERE " + where + p.orderBy + lock
+}
+
+func (p *plan) querySQL(lock string) string { return p.query.sql(lock, p.instantsSQL()) }
+
+func (p *plan) shape() backend.Shape {
+	shape := backend.Shape{
+		MaxLoad: maxLoad,
+		Ranged:  p.index != nil && p.scanOrder[0] == 0 && p.keys[0].Kind == backend.Integer,
+	}
+	if p.query != nil {
+		shape.MaxLoad = 1
+	}
+	for _, k := range p.keys {
+		shape.Keys = append(shape.Keys, k.KeyColumn)
+	}
+	return shape
+}

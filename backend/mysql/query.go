@@ -1,0 +1,193 @@
+package mysql
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A token is a word, a quoted string or name, a :placeholder or one symbol.
+type token struct {
+	// space is the white space and comments before the token.
+	space, text string
+	// word is the upper-case text of a symbol or of what may be a keyword.
+	word string
+}
+
+func isWordByte(c byte) bool {
+	return c >= 0x80 || c == '_' || c == '$' || c >= '0' && c <= '9' || c|0x20 >= 'a' && c|0x20 <= 'z'
+}
+
+// tokenize splits SQL as the server would, and drops any trailing comment.
+func tokenize(sql string, srv *server) ([]token, error) {
+	var tokens []token
+	for spaceStart, i := 0, 0; i < len(sql); {
+		rest, size := sql[i:], 1
+		switch c := rest[0]; {
+		case c <= ' ':
+			i++
+			continue
+		case c == '#', strings.HasPrefix(rest, "--") && (len(rest) == 2 || rest[2] <= ' '):
+			line, _, _ := strings.Cut(rest, "\n")
+			i += len(line)
+			continue
+		case strings.HasPrefix(rest, "/*!"), strings.HasPrefix(rest, "/*M!"):
+			return nil, errors.New("a /*! comment hides SQL; write its contents out")
+		case strings.HasPrefix(rest, "/*"):
+			comment, _, closed := strings.Cut(rest[2:], "*/")
+			if !closed {
+				return nil, errors.New("a comment is never closed; add */")
+			}
+			i += len(comment) + len("/**/")
+			continue
+		case c == '\'', c == '"', c == '`':
+			isString := c == '\'' || c == '"' && !srv.hasMode("ANSI_QUOTES")
+			// A doubled quote reads as two tokens, which comes to the same.
+			for ; size < len(rest) && rest[size] != c; size++ {
+				if rest[size] == '\\' && isString && !srv.hasMode("NO_BACKSLASH_ESCAPES") {
+					size++
+				}
+			}
+			if size++; size > len(rest) {
+				return nil, fmt.Errorf("a %c is never closed", c)
+			}
+		case c == ':', c == '@', isWordByte(c):
+			for size < len(rest) && isWordByte(rest[size]) {
+				size++
+			}
+		}
+		t := token{space: sql[spaceStart:i], text: rest[:size]}
+		if qualified := i > 0 && sql[i-1] == '.' && isWordByte(rest[0]); !qualified {
+			t.word = strings.ToUpper(t.text)
+		}
+		tokens = append(tokens, t)
+		i += size
+		spaceStart = i
+	}
+	return tokens, nil
+}
+
+// A query is a rule's own SELECT, ready to prepare.
+type query struct {
+	// pieces are cut where each SELECT block ends. A locking clause covers its
+	// own block alone, so one goes into every cut.
+	pieces []string
+	// params has the number of the placeholder behind each bound value.
+	params []int
+	// limitAt is where the outermost ORDER BY ends if it has no LIMIT, or -1.
+	limitAt int
+}
+
+// parseQuery checks that sql is one SELECT that uses every placeholder.
+func parseQuery(sql string, names []string, ks keys, srv *server) (*query, error) {
+	tokens, err := tokenize(sql, srv)
+	if err != nil {
+		return nil, err
+	}
+	if n := len(tokens); n > 0 && tokens[n-1].word == ";" {
+		tokens = tokens[:n-1]
+	}
+	if len(tokens) == 0 || !slices.Contains([]string{"SELECT", "WITH", "("}, tokens[0].word) {
+		return nil, errNotOneSelect
+	}
+
+	// A level is the text inside one pair of parentheses, or outside all.
+	type level struct{ selects, combines, ordered, limited bool }
+	levels := []level{{}}
+	q := &query{limitAt: -1}
+	var piece strings.Builder
+	cut := func() {
+		q.pieces = append(q.pieces, piece.String())
+		piece.Reset()
+	}
+	for i, t := range tokens {
+		next := ""
+		if i+1 < len(tokens) {
+			next = tokens[i+1].word
+		}
+		if err := checkWord(t.word, next); err != nil {
+			return nil, err
+		}
+		switch top := &levels[len(levels)-1]; t.word {
+		case "(":
+			levels = append(levels, level{})
+		case ")":
+			if len(levels) == 1 {
+				return nil, errUnbalanced
+			}
+			if top.selects {
+				cut()
+			}
+			levels = levels[:len(levels)-1]
+		case "SELECT":
+			top.selects = true
+		case "UNION", "INTERSECT", "EXCEPT":
+			top.combines = true
+		case "ORDER":
+			top.ordered = top.ordered || next == "BY"
+		case "LIMIT", "FETCH":
+			top.limited = true
+		}
+		if top := levels[len(levels)-1]; top.selects && top.combines {
+			return nil, errors.New("each side of a UNION, INTERSECT or EXCEPT must be locked by itself; put every SELECT in parentheses")
+		}
+		if name, ok := strings.CutPrefix(t.text, ":"); ok && name != "" {
+			n := slices.Index(names, name)
+			if n < 0 {
+				return nil, fmt.Errorf(":%s is not in the key; %s", name, suggest(name, "placeholders", names))
+			}
+			q.params, t.text = append(q.params, n), " "+ks[n].param
+		}
+		piece.WriteString(t.space + t.text)
+	}
+	if len(levels) > 1 {
+		return nil, errUnbalanced
+	}
+	if levels[0].ordered && !levels[0].limited {
+		q.limitAt = len(q.pieces)
+	}
+	if levels[0].selects {
+		cut()
+	}
+	cut()
+	for n, name := range names {
+		if !slices.Contains(q.params, n) {
+			return nil, fmt.Errorf("{%[1]s} of the key is not used; add a condition such as WHERE %[1]s = :%[1]s", name)
+		}
+	}
+	return q, nil
+}
+
+var (
+	errNotOneSelect = errors.New("it must be a single SELECT that changes nothing")
+	errUnbalanced   = errors.New("its parentheses do not pair up")
+)
+
+// checkWord refuses what writes or locks, and what Levee could not lock.
+func checkWord(word, next string) error {
+	switch {
+	case word == "FOR" && (next == "UPDATE" || next == "SHARE"), word == "LOCK" && next == "IN":
+		return errors.New("it has a locking clause; take that out, because Levee adds its own")
+	case word == ";", word == "INTO", word == "UPDATE", word == "DELETE", word == ":" && next == "=":
+		return errNotOneSelect
+	case word == "?":
+		return errors.New("a ? has no name; write the key's placeholder, as in :id")
+	case word == "TABLE":
+		return errors.New("TABLE cannot be locked; write SELECT * FROM in its place")
+	}
+	return nil
+}
+
+// sql returns the statement with lock at the end of every block. If there are
+// extra columns, it selects them and the query's own from a derived table.
+func (q *query) sql(lock string, extra []string) string {
+	if len(extra) == 0 {
+		return strings.Join(q.pieces, lock)
+	}
+	pieces := slices.Clone(q.pieces)
+	if q.limitAt >= 0 {
+		pieces[q.limitAt] += " LIMIT " + noLimit // without one, a derived table loses its order
+	}
+	return "SELECT q.*, " + strings.Join(extra, ", ") + " FROM (" + strings.Join(pieces, lock) + ") q" + lock
+}

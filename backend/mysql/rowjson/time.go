@@ -1,0 +1,66 @@
+package rowjson
+
+import (
+	"database/sql/driver"
+	"strconv"
+	"strings"
+	"time"
+
+	"levee/config"
+)
+
+// appendTime appends a DateTime or a Timestamp, and reports whether it wrote a
+// number. A value that is no point in time keeps MySQL's spelling.
+func (f *Format) appendTime(dst []byte, t Type, v driver.Value) (out []byte, isNumber bool) {
+	var at time.Time
+	var fraction string // with its point, and as many digits as the column has
+	if t == Timestamp {
+		text := string(AppendNumber(nil, v))
+		whole, _, _ := strings.Cut(text, ".")
+		fraction = text[len(whole):]
+		seconds, _ := strconv.ParseInt(whole, 10, 64)
+		part, _ := time.ParseDuration("0" + fraction + "s")
+		if seconds == 0 && part == 0 {
+			return append(dst, "0000-00-00 00:00:00"+fraction...), false
+		}
+		at = time.Unix(seconds, int64(part)).In(f.zone)
+	} else {
+		text, _ := v.([]byte)
+		wall, err := time.Parse(time.DateTime, string(text))
+		if err != nil || f.value.Time == config.TimeSQL {
+			return append(dst, text...), false
+		}
+		at, fraction = inZone(wall, f.zone), string(text[len(time.DateTime):])
+	}
+
+	switch f.value.Time {
+	case config.TimeEpochMS:
+		return strconv.AppendInt(dst, at.UnixMilli(), 10), true
+	case config.TimeEpochS:
+		return strconv.AppendInt(dst, at.Unix(), 10), true
+	case config.TimeSQL:
+		return append(at.AppendFormat(dst, time.DateTime), fraction...), false
+	default:
+		if _, offset := at.Zone(); offset%60 != 0 {
+			at = at.UTC() // RFC 3339 cannot spell the offset of a local mean time
+		}
+		dst = append(at.AppendFormat(dst, "2006-01-02T15:04:05"), fraction...)
+		return at.AppendFormat(dst, "Z07:00"), false
+	}
+}
+
+// inZone returns the moment at which clocks in zone show wall. A time that a
+// change of offset repeats or skips takes the offset before the change, where
+// time.Date would promise neither.
+func inZone(wall time.Time, zone *time.Location) time.Time {
+	offsetAt := func(shift int) int {
+		_, offset := time.Unix(wall.Unix()+int64(shift), 0).In(zone).Zone()
+		return offset
+	}
+	const day = 24 * 60 * 60
+	offset, after := offsetAt(-day), offsetAt(day)
+	if offsetAt(-offset) != offset && offsetAt(-after) == after {
+		offset = after
+	}
+	return wall.Add(-time.Duration(offset) * time.Second).In(time.FixedZone("", offset))
+}

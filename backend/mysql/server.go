@@ -1,0 +1,107 @@
+package mysql
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	_ "time/tzdata" // the server may name a zone that this host lacks
+)
+
+// A server is what a rule's SQL and values depend on, besides its table.
+type server struct {
+	mariaDB bool
+	// database is the DSN's, and may be empty.
+	database string
+	sqlMode  []string
+	zone     *time.Location
+}
+
+func (db *DB) describeServer(ctx context.Context, s *session) (server, error) {
+	rec, err := s.record(ctx, "SELECT VERSION() AS version, DATABASE() AS db, @@sql_mode AS mode, @@time_zone AS zone")
+	if err != nil {
+		return server{}, err
+	}
+	zone, err := db.zoneNamed(ctx, s, rec["zone"])
+	return server{
+		mariaDB:  strings.Contains(rec["version"], "MariaDB"),
+		database: rec["db"],
+		sqlMode:  strings.Split(rec["mode"], ","),
+		zone:     zone,
+	}, err
+}
+
+func (s *server) hasMode(mode string) bool { return slices.Contains(s.sqlMode, mode) }
+
+// shareLock is the clause that makes a SELECT take shared row locks.
+func (s *server) shareLock() string {
+	if s.mariaDB {
+		return " LOCK IN SHARE MODE"
+	}
+	return " FOR SHARE"
+}
+
+// zoneNamed resolves a value of time_zone.
+func (db *DB) zoneNamed(ctx context.Context, s *session, name string) (*time.Location, error) {
+	if at, err := time.Parse("-07:00", name); err == nil {
+		_, offset := at.Zone()
+		return time.FixedZone(name, offset), nil
+	}
+	if zone, err := time.LoadLocation(name); err == nil {
+		return zone, nil
+	}
+	if zone := db.systemZone.Load(); zone != nil {
+		return zone, nil
+	}
+	zone, err := measureZone(ctx, s)
+	if err != nil {
+		return nil, fmt.Errorf("read MySQL's time zone: %w", err)
+	}
+	db.systemZone.Store(zone)
+	return zone, nil
+}
+
+// measureZone learns a zone from the server's own conversions, because SYSTEM
+// has only an abbreviation, and CST is both Chicago and Shanghai. The statement
+// cuts 1970 to 2038 into spans of six days, and goes on halving those whose
+// ends differ in offset until it has the second of each change.
+func measureZone(ctx context.Context, s *session) (*time.Location, error) {
+	offset := func(at string) string {
+		return fmt.Sprintf("(TIMESTAMPDIFF(SECOND, '1970-01-01', FROM_UNIXTIME(LEAST(%[1]s, 2147483647))) - LEAST(%[1]s, 2147483647))", at)
+	}
+	changes := offset("since") + " <> " + offset("since + width")
+	records, err := s.records(ctx, patientSelect+`* FROM (
+		WITH RECURSIVE span (since, width) AS (
+			SELECT 2147483648 - 2147483647, 2147483648 + 0
+			UNION ALL
+			SELECT since + half * (width DIV 2), width DIV 2
+			FROM span JOIN (SELECT 0 AS half UNION ALL SELECT 1) halves
+			WHERE width > 1 AND (width > 524288 OR `+changes+`))
+		SELECT since + 1 AS at, `+offset("since + 1")+` AS east
+		FROM span WHERE width = 2147483648 OR (width = 1 AND `+changes+`)) changes ORDER BY at`)
+	if err != nil {
+		return nil, err
+	}
+
+	// The only way to give a time.Location transitions is a TZif file (RFC 8536).
+	var times, kinds, offsets []byte
+	var seen []int64
+	for _, rec := range records {
+		at, _ := strconv.ParseInt(rec["at"], 10, 32)
+		east, _ := strconv.ParseInt(rec["east"], 10, 32)
+		if !slices.Contains(seen, east) {
+			seen = append(seen, east)
+			offsets = append(binary.BigEndian.AppendUint32(offsets, uint32(east)), 0, 0)
+		}
+		times = binary.BigEndian.AppendUint32(times, uint32(at))
+		kinds = append(kinds, byte(slices.Index(seen, east)))
+	}
+	header := append([]byte("TZif"), make([]byte, 28)...)
+	for _, count := range []int{len(kinds), len(seen), 1} {
+		header = binary.BigEndian.AppendUint32(header, uint32(count))
+	}
+	return time.LoadLocationFromTZData("SYSTEM", slices.Concat(header, times, kinds, offsets, []byte{0}))
+}

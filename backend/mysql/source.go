@@ -1,0 +1,134 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"levee/backend"
+	"levee/config"
+)
+
+// replanPause keeps a rule that no longer fits its table from spending the
+// budget on reading the schema.
+const replanPause = time.Second
+
+// A source is the rows behind one rule.
+type source struct {
+	db    *DB
+	shape backend.Shape
+	plan  atomic.Pointer[plan]
+	// replanFailed is when a new plan last could not be made, or nil.
+	replanFailed atomic.Pointer[time.Time]
+}
+
+// Bind checks rule against the schema.
+func (db *DB) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
+	src := &source{db: db}
+	err := db.withSession(ctx, budget, func(s *session) error {
+		p, err := db.newPlan(ctx, s, &rule)
+		if err == nil {
+			src.plan.Store(p)
+			src.shape = p.shape()
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return src, nil
+}
+
+func (src *source) Shape() backend.Shape { return src.shape }
+
+// withPlan runs work, and once more with a new plan if ALTER TABLE has broken the old.
+func (src *source) withPlan(ctx context.Context, budget backend.Budget, operation string, work func(*session, *plan) error) error {
+	err := src.db.withSession(ctx, budget, func(s *session) error {
+		old := src.plan.Load()
+		err := work(s, old)
+		if n := errorNumber(err); n != erUnknownColumn && n != erUnknownIndex && !errors.Is(err, errSchemaChanged) {
+			return err
+		}
+		if failed := src.replanFailed.Load(); !s.ready || failed != nil && time.Since(*failed) < replanPause {
+			return err
+		}
+		if src.plan.Load() == old {
+			if err := src.replan(ctx, s, old); err != nil {
+				src.replanFailed.Store(new(time.Now()))
+				return err
+			}
+		}
+		return work(s, src.plan.Load())
+	})
+	if err != nil {
+		return fmt.Errorf("%s %s: %w", operation, src.plan.Load().rule.Table, err)
+	}
+	return nil
+}
+
+func (src *source) replan(ctx context.Context, s *session, old *plan) error {
+	p, err := src.db.newPlan(ctx, s, old.rule)
+	if err != nil {
+		return err
+	}
+	if !slices.EqualFunc(p.keys, old.keys, func(a, b key) bool { return a.Kind == b.Kind }) {
+		return errors.New("a key column has changed its type; restart Levee")
+	}
+	p.scanOrder = old.scanOrder // a scan in progress must not change direction
+	src.plan.Store(p)
+	return nil
+}
+
+func (src *source) Load(ctx context.Context, budget backend.Budget, ids []backend.ID) ([]backend.Row, error) {
+	rows := make([]backend.Row, len(ids))
+	err := src.withPlan(ctx, budget, "load from", func(s *session, p *plan) error {
+		b := batch{plan: p, session: s, ids: ids, drafts: make([]draft, len(ids))}
+		err := b.load(ctx, p.admitted(ids))
+		for i, d := range b.drafts {
+			rows[i] = d.Row
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return rows, nil
+}
+
+func (src *source) Exists(ctx context.Context, budget backend.Budget, ids []backend.ID) (found []bool, err error) {
+	err = src.withPlan(ctx, budget, "look up IDs in", func(s *session, p *plan) (err error) {
+		found, err = p.exists(ctx, s, ids, "")
+		return err
+	})
+	return found, err
+}
+
+func (src *source) Range(ctx context.Context, budget backend.Budget) (span backend.Range, err error) {
+	err = src.withPlan(ctx, budget, "read the range of", func(s *session, p *plan) error {
+		rec, err := s.record(ctx, fmt.Sprintf("SELECT MIN(%[1]s) AS low, MAX(%[1]s) AS high FROM %[2]s", quote(p.keys[0].Name), p.table.sql()))
+		span = backend.Range{Min: rec["low"], Max: rec["high"]}
+		return err
+	})
+	return span, err
+}
+
+func (src *source) Estimate(ctx context.Context, budget backend.Budget) (n int, err error) {
+	err = src.withPlan(ctx, budget, "estimate the size of", func(s *session, p *plan) error {
+		rec, err := s.record(ctx, "SELECT TABLE_ROWS AS n FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?", p.table.schema, p.table.name)
+		n, _ = strconv.Atoi(rec["n"]) // a view has no statistics
+		return err
+	})
+	return n, err
+}
+
+func (src *source) Scan(ctx context.Context, budget backend.Budget, after backend.ID, visit func(parts [][]byte)) (next backend.ID, err error) {
+	err = src.withPlan(ctx, budget, "scan", func(s *session, p *plan) (err error) {
+		next, err = newPage(p, s, visit).scan(ctx, after)
+		return err
+	})
+	return next, err
+}
