@@ -22,6 +22,7 @@ func TestFloodBeyondTheTableHardlyReachesMySQLOrRedis(t *testing.T) {
 	if statements > 1000 || keys > 1000 {
 		t.Error("want at most 1,000 of each")
 	}
+	c.want(getShop(1000), shop(1000))
 }
 
 func TestRejectionCachesNothing(t *testing.T) {

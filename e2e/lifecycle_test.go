@@ -18,12 +18,12 @@ func TestBadConfigStopsStartUpAndNamesThePlace(t *testing.T) {
 		"unknown column":     {[]string{`name: first, key: "s:{id}", table: shop, columns: [title]`}, []string{"first", "title"}},
 		"unknown key column": {[]string{`name: first, key: "s:{uid}", table: shop, columns: [id]`}, []string{"first", "uid"}},
 		"misspelt setting":   {[]string{shopRule + ", jiter: 5%"}, []string{"jiter"}},
-		"bad duration":       {[]string{shopRule + ", ttl: soon"}, []string{"ttl", "soon"}},
+		"bad duration":       {[]string{shopRule + ", ttl: soon"}, []string{"rules[0].ttl"}},
 		"unset variable":     {[]string{shopRule + `, ttl: "${LEVEE_UNSET}"`}, []string{"LEVEE_UNSET"}},
 		"overlapping rules": {[]string{
 			`name: first, key: "s:{id}", table: shop, columns: [id]`,
 			`name: second, key: "s:{name}", table: shop, columns: [id]`,
-		}, []string{"first", "second"}},
+		}, []string{"rules[1].key", "first"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
