@@ -10,7 +10,9 @@ import (
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
 )
 
 // A node is a YAML value with its aliases and merge keys resolved. A scalar
@@ -59,14 +61,22 @@ func readDocument(data []byte) (*node, []problem) {
 		return nil, []problem{{line: 1, text: "the file is UTF-16 or binary; save it as UTF-8"}}
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff"))
-	for i, line := range strings.Split(text, "\n") {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
 		if !utf8.ValidString(line) {
 			return nil, []problem{{line: i + 1, text: "the text is not UTF-8; save the file as UTF-8"}}
 		}
+		if strings.Trim(line, " \t") == "" {
+			lines[i] = "" // The parser refuses a tab on a blank line.
+		}
 	}
-	file, err := parser.ParseBytes([]byte(text), 0, parser.AllowDuplicateMapKey())
+	tokens := tokenize(strings.Join(lines, "\n"))
+	if line, found := misreadTab(tokens); found {
+		return nil, []problem{{line: line, text: "a value holds a tab; use a space, or put the value in single quotes"}}
+	}
+	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
-		return nil, []problem{syntaxProblem(err)}
+		return nil, []problem{syntaxProblem(err, lines)}
 	}
 	d := document{anchors: map[string]*node{}}
 	root := &node{line: 1}
@@ -84,17 +94,45 @@ func readDocument(data []byte) (*node, []problem) {
 	return root, d.problems
 }
 
+// tokenize leaves out empty documents, after which the parser would silently
+// drop the rest of the file.
+func tokenize(text string) token.Tokens {
+	tokens := slices.DeleteFunc(lexer.Tokenize(text), func(t *token.Token) bool { return t.Type == token.CommentType })
+	return slices.CompactFunc(tokens, func(a, b *token.Token) bool {
+		return a.Type == token.DocumentHeaderType && b.Type == token.DocumentHeaderType
+	})
+}
+
+// misreadTab finds a tab that the lexer gets wrong. It drops one from an
+// unquoted value, joining two words, and loses its place after one in double
+// quotes.
+func misreadTab(tokens token.Tokens) (line int, found bool) {
+	for i, t := range tokens {
+		inBlock := i > 0 && (tokens[i-1].Type == token.LiteralType || tokens[i-1].Type == token.FoldedType)
+		if !inBlock && t.Type != token.SingleQuoteType && strings.Contains(strings.TrimSpace(t.Origin), "\t") {
+			return t.Position.Line, true
+		}
+	}
+	return 0, false
+}
+
 // syntaxProblem avoids err.Error, which quotes the lines around the mistake.
-func syntaxProblem(err error) problem {
+func syntaxProblem(err error, lines []string) problem {
 	var syntax yaml.Error
 	if !errors.As(err, &syntax) || syntax.GetToken() == nil {
 		return problem{line: 1, text: "not valid YAML; " + quoteAdvice}
 	}
-	cause := syntax.GetMessage()
+	line, cause := syntax.GetToken().Position.Line, syntax.GetMessage()
 	if strings.Contains(cause, "escape") {
 		cause = "a backslash between double quotes starts an escape, so use single quotes"
 	}
-	return problem{line: syntax.GetToken().Position.Line, text: fmt.Sprintf("not valid YAML (%s); %s", cause, quoteAdvice)}
+	// A name that lacks its colon and space may be noticed only on the next line.
+	for i := max(line-2, 0); i < min(line, len(lines)); i++ {
+		if code, _, _ := strings.Cut(lines[i], "#"); strings.ContainsAny(code, "\u00a0\u3000\uff1a") {
+			cause = fmt.Sprintf("line %d has a no-break or full-width space or colon", i+1)
+		}
+	}
+	return problem{line: line, text: fmt.Sprintf("not valid YAML (%s); %s", cause, quoteAdvice)}
 }
 
 func (d *document) fail(line int, path, text string) {

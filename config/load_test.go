@@ -111,21 +111,24 @@ rules:
 
 func TestSpellingsOfOneFileAgree(t *testing.T) {
 	for name, text := range map[string]string{
-		"CRLF":             strings.ReplaceAll(minimal, "\n", "\r\n"),
-		"CR":               strings.ReplaceAll(minimal, "\n", "\r"),
-		"BOM":              "\ufeff" + minimal,
-		"no final newline": strings.TrimSpace(minimal),
-		"markers":          "%YAML 1.2\n---\n" + minimal + "...\n",
-		"trailing marker":  "# shops\n---\n" + minimal + "---\n",
-		"unquoted":         strings.Replace(minimal, `"cache:shop:{id}"`, "cache:shop:{id}", 1),
-		"tab after colon":  strings.ReplaceAll(minimal, ": ", ":\t"),
-		"trailing blanks":  strings.ReplaceAll(minimal, "\n", " \t\n"),
-		"quoted":           minimal + "    db: \"0\"\n    many: 'false'\n    \"jitter\": '0.1'\n    ttl: !!str 30m\n",
-		"other booleans":   minimal + "    many: No\n    index: {enabled: on}\n",
-		"null sections":    minimal + "    value:\n    ids: ~\n    absent: {reply: null}\nredis:\n",
-		"empty sections":   minimal + "    value: {zone: '', column: '', envelope: {data: '', expires: ''}}\n    ids: {}\n    query: ''\nredis: {}\n",
-		"block list":       head + "    columns:\n    - id # the key\n    - name\n",
-		"JSON":             `{"mysql":{"dsn":"app:hunter2@tcp(db:3306)/shop"},"rules":[{"name":"shop","key":"cache:shop:{id}","table":"shop","columns":["id","name"]}]}`,
+		"CRLF":                 strings.ReplaceAll(minimal, "\n", "\r\n"),
+		"CR":                   strings.ReplaceAll(minimal, "\n", "\r"),
+		"BOM":                  "\ufeff" + minimal,
+		"no final newline":     strings.TrimSpace(minimal),
+		"markers":              "%YAML 1.2\n---\n" + minimal + "...\n",
+		"trailing marker":      "# shops\n---\n" + minimal + "---\n",
+		"empty document":       "---\n# shops\n---\n" + minimal,
+		"tab on a blank line":  strings.ReplaceAll(minimal, "\n", "\n\t\n"),
+		"tab before a comment": strings.ReplaceAll(minimal, "\n", "\t# note\n"),
+		"unquoted":             strings.Replace(minimal, `"cache:shop:{id}"`, "cache:shop:{id}", 1),
+		"tab after colon":      strings.ReplaceAll(minimal, ": ", ":\t"),
+		"trailing blanks":      strings.ReplaceAll(minimal, "\n", " \t\n"),
+		"quoted":               minimal + "    db: \"0\"\n    many: 'false'\n    \"jitter\": '0.1'\n    ttl: !!str 30m\n",
+		"other booleans":       minimal + "    many: No\n    index: {enabled: on}\n",
+		"null sections":        minimal + "    value:\n    ids: ~\n    absent: {reply: null}\nredis:\n",
+		"empty sections":       minimal + "    value: {zone: '', column: '', envelope: {data: '', expires: ''}}\n    ids: {}\n    query: ''\nredis: {}\n",
+		"block list":           head + "    columns:\n    - id # the key\n    - name\n",
+		"JSON":                 `{"mysql":{"dsn":"app:hunter2@tcp(db:3306)/shop"},"rules":[{"name":"shop","key":"cache:shop:{id}","table":"shop","columns":["id","name"]}]}`,
 	} {
 		t.Run(name, func(t *testing.T) { equal(t, parse(t, text), parse(t, minimal)) })
 	}
@@ -161,6 +164,12 @@ func TestWaysToChooseColumns(t *testing.T) {
 		"query: SELECT 1\n    value: {column: name}": nil,
 	} {
 		equal(t, parse(t, head+"    "+text).Rules[0].Columns, want)
+	}
+}
+
+func TestTabsSurviveInQuotesAndBlocks(t *testing.T) {
+	for _, query := range []string{"'SELECT\t1'", `"SELECT\t1"`, "|\n      SELECT\t1", ">\n      SELECT\t1"} {
+		equal(t, parse(t, head+"    query: "+query+"\n    ttl: 1m\n").Rules[0].Query, "SELECT\t1")
 	}
 }
 
