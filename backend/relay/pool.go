@@ -1,0 +1,176 @@
+package relay
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// idleTime is how long a spare Link, or a Group without clients, is kept.
+	idleTime = 2 * time.Second
+	// coresPerLane sets the number of shared Links. Fewer Links merge more
+	// commands into each write, but one reader serves all of a Link's clients.
+	coresPerLane = 2
+)
+
+// A Pool holds the Links to one Redis server.
+type Pool struct {
+	dial  Dialer
+	ctx   context.Context // ends every Link
+	stop  context.CancelFunc
+	links sync.WaitGroup
+	door  *Group
+
+	mu     sync.Mutex // guards groups, and each one's clients and idleSince
+	groups map[Login]*Group
+}
+
+// NewPool returns a Pool that connects when it is first used.
+func NewPool(dial Dialer) *Pool {
+	p := &Pool{dial: dial, groups: map[Login]*Group{}}
+	p.ctx, p.stop = context.WithCancel(context.Background())
+	p.door = &Group{pool: p, lanes: make([]*Link, 1)}
+	p.links.Go(func() {
+		ticker := time.NewTicker(idleTime / 2)
+		defer ticker.Stop()
+		for {
+			select {
+			case now := <-ticker.C:
+				p.sweep(now.Add(-idleTime))
+			case <-p.ctx.Done():
+				return
+			}
+		}
+	})
+	return p
+}
+
+// Close drops every Link, and waits for their goroutines.
+func (p *Pool) Close() {
+	p.stop()
+	p.links.Wait()
+}
+
+// Open returns a new Link that the caller must close.
+func (p *Pool) Open(login Login) *Link { return open(p.ctx, &p.links, p.dial, login) }
+
+// Door returns the shared Link on which Redis judges logins and other changes
+// of state. Each Exchange on it must start and end with RESET.
+func (p *Pool) Door() *Link { return p.door.Shared(0) }
+
+// Join returns the Group for login. The caller must Leave it.
+func (p *Pool) Join(login Login) *Group {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	g := p.groups[login]
+	if g == nil {
+		g = &Group{pool: p, login: login, lanes: make([]*Link, max(1, runtime.GOMAXPROCS(0)/coresPerLane))}
+		p.groups[login] = g
+	}
+	g.clients++
+	return g
+}
+
+// sweep closes what has been idle since before cutoff.
+func (p *Pool) sweep(cutoff time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for login, g := range p.groups {
+		g.mu.Lock()
+		g.spares = slices.DeleteFunc(g.spares, func(s spare) bool {
+			if s.since.Before(cutoff) {
+				s.link.Close()
+			}
+			return s.since.Before(cutoff)
+		})
+		if g.clients == 0 && g.idleSince.Before(cutoff) {
+			for _, link := range g.lanes {
+				if link != nil {
+					link.retire()
+				}
+			}
+			delete(p.groups, login)
+		}
+		g.mu.Unlock()
+	}
+}
+
+// A Group is the Links of the clients that have one Login.
+type Group struct {
+	pool      *Pool
+	login     Login
+	clients   int
+	idleSince time.Time
+
+	mu     sync.Mutex // guards lanes and spares
+	lanes  []*Link
+	spares []spare
+}
+
+// A spare is a Link that a client has given back.
+type spare struct {
+	link   *Link
+	labels Labels
+	since  time.Time
+}
+
+// Labels are what a client has told Redis about itself.
+type Labels struct {
+	Name, Library, Version string
+}
+
+// Leave undoes a Join.
+func (g *Group) Leave() {
+	g.pool.mu.Lock()
+	defer g.pool.mu.Unlock()
+	g.clients--
+	g.idleSince = time.Now()
+}
+
+// Shared returns a Link for commands that neither block nor change the
+// connection's state. Clients spread over the Links by their number.
+func (g *Group) Shared(client int) *Link {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	lane := &g.lanes[client%len(g.lanes)]
+	if link := *lane; link != nil {
+		if !link.congested.Load() && !link.failed() {
+			return link
+		}
+		link.retire()
+	}
+	*lane = g.pool.Open(g.login)
+	return *lane
+}
+
+// Connect waits until the client's shared Link has tried to log in. The
+// client then keeps its access if the password changes, as it would in Redis.
+func (g *Group) Connect(client int) { <-g.Shared(client).ready }
+
+// Borrow returns a Link for owner alone, and the labels that it carries.
+func (g *Group) Borrow(owner Owner) (*Link, Labels) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for len(g.spares) > 0 {
+		last := g.spares[len(g.spares)-1]
+		g.spares = slices.Delete(g.spares, len(g.spares)-1, len(g.spares))
+		if last.link.Own(owner) {
+			return last.link, last.labels
+		}
+	}
+	link := g.pool.Open(g.login)
+	link.Own(owner)
+	return link, Labels{}
+}
+
+// Return takes back a borrowed Link that has no state but its labels.
+func (g *Group) Return(link *Link, labels Labels) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if link.Own(nil) {
+		g.spares = append(g.spares, spare{link, labels, time.Now()})
+	}
+}

@@ -1,0 +1,57 @@
+// Package slot computes Redis Cluster's hash slots, and names keys that share
+// one with a given key.
+package slot
+
+import (
+	"strconv"
+	"sync"
+)
+
+// Count is the number of slots in a cluster.
+const Count = 16384
+
+// Of returns the slot of key: that of its hash tag, if it has one.
+func Of[T string | []byte](key T) int {
+	key = hashed(key)
+	// CRC-16/XMODEM, a byte at a time without a table.
+	var crc uint16
+	for i := range len(key) {
+		x := crc>>8 ^ uint16(key[i])
+		x ^= x >> 4
+		crc = crc<<8 ^ x<<12 ^ x<<5 ^ x
+	}
+	return int(crc % Count)
+}
+
+// hashed returns the text in key's first pair of braces, or all of key if
+// there is none.
+func hashed[T string | []byte](key T) T {
+	start := 0
+	for i := range len(key) {
+		switch {
+		case key[i] == '{' && start == 0:
+			start = i + 1
+		case key[i] == '}' && start == i && start > 0:
+			return key
+		case key[i] == '}' && start > 0:
+			return key[start:i]
+		}
+	}
+	return key
+}
+
+// Tag returns a short hash tag, without braces, that maps to slot.
+func Tag(slot int) string { return tags()[slot] }
+
+// tags holds, for each slot, the smallest base-36 number that hashes to it.
+var tags = sync.OnceValue(func() *[Count]string {
+	var found [Count]string
+	for n, missing := int64(0), Count; missing > 0; n++ {
+		tag := strconv.FormatInt(n, 36)
+		if slot := Of(tag); found[slot] == "" {
+			found[slot] = tag
+			missing--
+		}
+	}
+	return &found
+})

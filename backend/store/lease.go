@@ -1,0 +1,157 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"levee/backend/slot"
+)
+
+// Settling is how long after a delete a fill is only provisional, in case the
+// application has yet to change the row.
+const Settling = 2 * time.Second
+
+// sideKey names the key that holds Levee's state for key. It is in key's
+// cluster slot, so that one script can change both.
+func sideKey(key string) string { return "levee:{" + slot.Tag(slot.Of(key)) + "}" + key }
+
+// Purpose is why a caller wants to load a key.
+type Purpose string
+
+// The purposes of a load.
+const (
+	// ToFill takes the lease on a missing key.
+	ToFill Purpose = "fill"
+	// ToServe takes no lease, and ignores any value: the load will not be cached.
+	ToServe Purpose = "serve"
+)
+
+// A Claim asks to load a key.
+type Claim struct {
+	Key     string
+	Purpose Purpose
+}
+
+// Verdict is Redis's answer to a Claim. The numbers are those of lease.lua.
+type Verdict int
+
+// The verdicts.
+const (
+	// Leased means that the caller holds the lease, and must pass it to Fill.
+	Leased Verdict = iota
+	// Unleased means that the caller may load the row, but not cache it.
+	Unleased
+	// Held means that another load has the lease.
+	Held
+	// Absent means that the row's absence is cached.
+	Absent
+	// NotString means that a client has put another type under the key.
+	NotString
+	// Present means that the key has a value.
+	Present
+)
+
+// A Ruling is a Verdict, with the value if that is Present.
+type Ruling struct {
+	Verdict Verdict
+	Value   []byte
+}
+
+// Lease rules on each claim. A lease that it gives carries token, and ends
+// after ttl.
+func (s *Store) Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []Claim) ([]Ruling, error) {
+	results, err := s.runEach(ctx, db, s.scripts.lease, []any{token, ttl.Milliseconds()}, len(claims), func(c *call, i int) {
+		c.keys = append(c.keys, claims[i].Key, sideKey(claims[i].Key))
+		c.args = append(c.args, string(claims[i].Purpose))
+	})
+	if err != nil {
+		return nil, fmt.Errorf("take leases: %w", err)
+	}
+	rulings := make([]Ruling, len(results))
+	for i, result := range results {
+		switch result := result.(type) {
+		case int64:
+			rulings[i].Verdict = Verdict(result)
+		case string:
+			rulings[i] = Ruling{Present, []byte(result)}
+		}
+	}
+	return rulings, nil
+}
+
+// A Fill ends a lease, and caches the result of its load.
+type Fill struct {
+	Key   string
+	Token string
+	// Found is false to cache the row's absence.
+	Found bool
+	Value []byte
+	// TTL is zero to cache nothing.
+	TTL time.Duration
+}
+
+// Receipt is what became of a Fill. The numbers are those of fill.lua.
+type Receipt int
+
+// The receipts.
+const (
+	// Refused means that the key was written during the load.
+	Refused Receipt = iota
+	// Accepted means that it was not, so the load's result is current.
+	Accepted
+	// Provisional is Accepted, but cached only until Settling ends.
+	Provisional
+)
+
+// Fill caches each result unless its key was written since the lease was taken:
+//
+//	A: misses, reads the old row
+//	B: commits the new row, deletes the key
+//	A: stores the old row, which then lasts its whole TTL
+func (s *Store) Fill(ctx context.Context, db int, fills []Fill) ([]Receipt, error) {
+	results, err := s.runEach(ctx, db, s.scripts.fill, nil, len(fills), func(c *call, i int) {
+		f := &fills[i]
+		c.keys = append(c.keys, f.Key, sideKey(f.Key))
+		c.args = append(c.args, f.Token, f.Found, f.Value, f.TTL.Milliseconds())
+	})
+	if err != nil {
+		return nil, fmt.Errorf("fill: %w", err)
+	}
+	receipts := make([]Receipt, len(results))
+	for i, result := range results {
+		code, _ := result.(int64)
+		receipts[i] = Receipt(code)
+	}
+	return receipts, nil
+}
+
+// A Write is a key that a client is about to change.
+type Write struct {
+	Key string
+	// Deletes is set if the key may be missing afterwards.
+	Deletes bool
+}
+
+// Void ends the lease and the cached absence of each key.
+func (s *Store) Void(ctx context.Context, db int, writes []Write) error {
+	_, err := s.runEach(ctx, db, s.scripts.void, []any{Settling.Milliseconds()}, len(writes), func(c *call, i int) {
+		c.keys = append(c.keys, sideKey(writes[i].Key))
+		c.args = append(c.args, writes[i].Deletes)
+	})
+	if err != nil {
+		return fmt.Errorf("void leases: %w", err)
+	}
+	return nil
+}
+
+// Signal makes Redis invalidate missing keys in the clients that track them.
+func (s *Store) Signal(ctx context.Context, db int, keys []string) error {
+	_, err := s.runEach(ctx, db, s.scripts.signal, nil, len(keys), func(c *call, i int) {
+		c.keys = append(c.keys, keys[i])
+	})
+	if err != nil {
+		return fmt.Errorf("signal tracking clients: %w", err)
+	}
+	return nil
+}

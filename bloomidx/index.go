@@ -1,0 +1,135 @@
+// Package bloomidx keeps the Bloom index of a rule's valid IDs. An ID that was
+// added is never reported missing, through growth and rebuilds alike.
+package bloomidx
+
+import (
+	"sync"
+
+	"github.com/bits-and-blooms/bloom/v3"
+)
+
+const (
+	// minCapacity is the fewest IDs that a filter has room for.
+	minCapacity = 4096
+	// A new filter has room for a quarter more IDs than expected.
+	headroomShare = 4
+)
+
+// An Index is a set of IDs that can err only by including too many. It is
+// safe for concurrent use.
+type Index struct {
+	errorRate float64
+
+	mu   sync.RWMutex // guards both filters
+	live *filter      // nil before the first build has finished
+	next *filter      // nil unless a build is under way
+}
+
+// New returns an Index that admits every ID until it is built.
+func New(errorRate float64) *Index { return &Index{errorRate: errorRate} }
+
+// MayContain reports false only for an ID that was never added.
+func (x *Index) MayContain(id []byte) bool {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.live == nil || x.live.has(id)
+}
+
+// Add includes id, also in the build that is under way.
+func (x *Index) Add(id []byte) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.live != nil {
+		x.live.add(id)
+	}
+	if x.next != nil {
+		x.next.add(id)
+	}
+}
+
+// Build replaces the index with the IDs that scan adds, and those that Add
+// gets meanwhile. If scan fails, the index stays as it was. Only one Build may
+// run at a time.
+func (x *Index) Build(expected int, scan func(add func(id []byte)) error) error {
+	next := &filter{}
+	next.grow(max(expected+expected/headroomShare, minCapacity), x.errorRate/2)
+	x.mu.Lock()
+	x.next = next
+	x.mu.Unlock()
+
+	err := scan(func(id []byte) {
+		x.mu.Lock()
+		next.add(id)
+		x.mu.Unlock()
+	})
+
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.next = nil; err == nil {
+		x.live = next
+	}
+	return err
+}
+
+// Stats describes the filter in use.
+type Stats struct {
+	IDs, Capacity, Bytes int
+}
+
+// Stats returns the zero value before the first build.
+func (x *Index) Stats() Stats {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	var stats Stats
+	if x.live != nil {
+		for _, l := range x.live.layers {
+			stats.IDs += l.count
+			stats.Capacity += l.capacity
+			stats.Bytes += int(l.bits.Cap() / 8)
+		}
+	}
+	return stats
+}
+
+// A filter grows by layers. Each has half the error rate of the one before, so
+// that together they stay under twice that of the first.
+type filter struct {
+	layers []*layer
+}
+
+type layer struct {
+	bits            *bloom.BloomFilter
+	errorRate       float64
+	count, capacity int
+}
+
+func (f *filter) grow(capacity int, errorRate float64) {
+	f.layers = append(f.layers, &layer{
+		bits: bloom.NewWithEstimates(uint(capacity), errorRate), errorRate: errorRate, capacity: capacity,
+	})
+}
+
+func (f *filter) has(id []byte) bool { return anyHas(f.layers, id) }
+
+func (f *filter) add(id []byte) {
+	full, last := f.layers[:len(f.layers)-1], f.layers[len(f.layers)-1]
+	if anyHas(full, id) || last.bits.TestAndAdd(id) {
+		return
+	}
+	if last.count++; last.count == last.capacity {
+		total := 0
+		for _, l := range f.layers {
+			total += l.capacity
+		}
+		f.grow(total, last.errorRate/2)
+	}
+}
+
+func anyHas(layers []*layer, id []byte) bool {
+	for _, l := range layers {
+		if l.bits.Test(id) {
+			return true
+		}
+	}
+	return false
+}

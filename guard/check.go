@@ -1,0 +1,168 @@
+package guard
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"golang.org/x/time/rate"
+
+	"levee/backend"
+)
+
+const (
+	checksPerSecond = 200
+	checkBurst      = 4
+	// handful is the most IDs that are looked up without trying a cheaper check.
+	handful = 8
+	// lookupsPerSecond bounds the IDs that checks look up in the table.
+	lookupsPerSecond = 10_000
+	// maxUnconfirmed bounds the rejections that wait for a check.
+	maxUnconfirmed = 500_000
+)
+
+// ErrFlood is the answer to IDs that the index rejects faster than they can
+// be confirmed.
+var ErrFlood = errors.New("too many unknown IDs to check; try again")
+
+// confirm answers the waiters that the filter rejected. The row may have been
+// inserted a moment ago, so each needs a check that starts after this call.
+func (x *index) confirm(rejected []*waiter) {
+	answerAll(x.toCheck.push(rejected...), Answer{Err: ErrFlood})
+}
+
+// runChecks shares each check among all the rejections that wait for one.
+func (x *index) runChecks(ctx context.Context, workers *sync.WaitGroup, b *binding) {
+	for x.toCheck.wait(ctx) {
+		t, err := x.admitCheck(ctx)
+		if err != nil {
+			return
+		}
+		waiters := slices.DeleteFunc(x.toCheck.take(maxUnconfirmed), (*waiter).expired)
+		workers.Go(func() {
+			defer t.release()
+			ctx, cancel := context.WithTimeout(ctx, x.guard.timeout)
+			defer cancel()
+			if len(waiters) <= handful {
+				x.lookUp(ctx, b, t, waiters)
+			} else {
+				x.checkRange(ctx, b, t, waiters)
+			}
+		})
+	}
+}
+
+func (x *index) admitCheck(ctx context.Context) (*ticket, error) {
+	if err := x.pace.Wait(ctx); err != nil {
+		return nil, err
+	}
+	return x.admit(ctx, forCheck)
+}
+
+// checkRange rejects, with one statement, all the IDs that are outside the
+// table's range. The others have to be looked up.
+func (x *index) checkRange(ctx context.Context, b *binding, t *ticket, waiters []*waiter) {
+	inside, outside := waiters, []*waiter(nil)
+	if b.Shape.Ranged {
+		inside, outside = splitByRange(waiters, *x.span.Load())
+	}
+	x.queueLookups(inside)
+	if len(outside) == 0 {
+		return
+	}
+	span, err := b.Range(ctx, t)
+	if err != nil {
+		x.failCheck(outside, err)
+		return
+	}
+	if span.Max != "" {
+		x.noteID(span.Max)
+	}
+	inside, outside = splitByRange(outside, span)
+	x.queueLookups(inside)
+	answerAll(outside, Answer{Outcome: Rejected})
+}
+
+func splitByRange(waiters []*waiter, span backend.Range) (inside, outside []*waiter) {
+	for _, w := range waiters {
+		if span.Contains(w.id[0]) {
+			inside = append(inside, w)
+		} else {
+			outside = append(outside, w)
+		}
+	}
+	return inside, outside
+}
+
+func (x *index) queueLookups(waiters []*waiter) {
+	answerAll(x.toLookUp.push(waiters...), Answer{Err: ErrFlood})
+}
+
+// runLookups works through the IDs that no cheaper check could settle.
+func (x *index) runLookups(ctx context.Context, workers *sync.WaitGroup, b *binding) {
+	ids := rate.NewLimiter(lookupsPerSecond, backend.MaxExists)
+	for x.toLookUp.wait(ctx) {
+		n := min(x.toLookUp.len(), backend.MaxExists)
+		if ids.WaitN(ctx, n) != nil {
+			return
+		}
+		t, err := x.admitCheck(ctx)
+		if err != nil {
+			return
+		}
+		waiters := slices.DeleteFunc(x.toLookUp.take(n), (*waiter).expired)
+		workers.Go(func() {
+			defer t.release()
+			ctx, cancel := context.WithTimeout(ctx, x.guard.timeout)
+			defer cancel()
+			x.lookUp(ctx, b, t, waiters)
+		})
+	}
+}
+
+// lookUp asks the table for the IDs themselves, and loads those that it has.
+func (x *index) lookUp(ctx context.Context, b *binding, t *ticket, waiters []*waiter) {
+	if len(waiters) == 0 {
+		return
+	}
+	ids, places := distinctIDs(waiters, func(w *waiter) (string, backend.ID) { return w.Key, w.id })
+	exists, err := b.Exists(ctx, t, ids)
+	if err != nil {
+		x.failCheck(waiters, err)
+		return
+	}
+	var found []*waiter
+	for i, w := range waiters {
+		if !exists[places[i]] {
+			w.answer(Answer{Outcome: Rejected})
+			continue
+		}
+		x.filter.Add([]byte(w.Key))
+		if found = append(found, w); b.Shape.Ranged {
+			x.noteID(w.id[0])
+		}
+	}
+	x.loader.join(found)
+}
+
+func (x *index) failCheck(waiters []*waiter, err error) {
+	x.report("cannot check IDs", err)
+	answerAll(waiters, Answer{Err: forClient(err)})
+}
+
+// distinctIDs returns the items' IDs without repeats, and each item's place
+// among them.
+func distinctIDs[T any](items []T, identify func(T) (key string, id backend.ID)) (ids []backend.ID, places []int) {
+	seen := make(map[string]int, len(items))
+	for _, item := range items {
+		key, id := identify(item)
+		place, ok := seen[key]
+		if !ok {
+			place, ids = len(ids), append(ids, id)
+			seen[key] = place
+		}
+		places = append(places, place)
+	}
+	return ids, places
+}

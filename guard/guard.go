@@ -1,0 +1,164 @@
+// Package guard decides what happens when a guarded key is missed or written.
+// It loads a row once however many callers want it, never caches a row that a
+// write has overtaken, and keeps within the database's budgets. It knows
+// neither RESP nor SQL.
+//
+// A miss takes this path, and each arrow is a queue in which misses merge:
+//
+//	ID checks → index ── "maybe" ─────────→ lease → load → fill
+//	              └ "no" → check ── found ──┘
+package guard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"levee/backend"
+	"levee/backend/store"
+	"levee/config"
+)
+
+// A Guard serves the rules of one instance.
+type Guard struct {
+	store   *store.Store
+	db      backend.Database
+	budget  *budget
+	timeout time.Duration
+	metrics *metrics
+	log     *slog.Logger
+	rules   []*Rule
+
+	ctx     context.Context // ends the workers
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+	ready   chan struct{}
+}
+
+// Start checks the rules against the schema and starts their workers. If the
+// database does not answer, the rules are checked once it does.
+func Start(cfg *config.Config, db backend.Database, s *store.Store, registry prometheus.Registerer, log *slog.Logger) (*Guard, error) {
+	g := &Guard{
+		store: s, db: db, log: log,
+		budget:  newBudget(cfg.MySQL.MaxConns, cfg.MySQL.MaxQPS),
+		timeout: cfg.MySQL.Timeout,
+		metrics: newMetrics(registry),
+		ready:   make(chan struct{}),
+	}
+	g.ctx, g.stop = context.WithCancel(context.Background())
+	for _, rule := range cfg.Rules {
+		g.rules = append(g.rules, newRule(g, rule))
+	}
+	for _, r := range g.rules {
+		err := r.bind()
+		if _, wrong := errors.AsType[*backend.RuleError](err); wrong {
+			g.stop()
+			return nil, err
+		}
+		if err != nil {
+			log.Warn("cannot read the schema; misses fail until MySQL answers", "error", err)
+			break
+		}
+	}
+	for _, r := range g.rules {
+		r.start()
+	}
+	g.workers.Go(func() {
+		for _, r := range g.rules {
+			<-r.ready
+		}
+		close(g.ready)
+	})
+	return g, nil
+}
+
+// Ready is closed once every rule's first index build has ended, well or badly.
+func (g *Guard) Ready() <-chan struct{} { return g.ready }
+
+// Close stops the workers and waits for them.
+func (g *Guard) Close() {
+	g.stop()
+	g.workers.Wait()
+}
+
+// Rules returns the rules. The caller must not change the slice.
+func (g *Guard) Rules() []*Rule { return g.rules }
+
+// Match returns the rule that guards key in database db, or nil.
+func (g *Guard) Match(db int, key []byte) *Rule {
+	for _, r := range g.rules {
+		if r.config.DB == db && r.Matches(key) {
+			return r
+		}
+	}
+	return nil
+}
+
+// A Write is a guarded key that a client is about to change.
+type Write struct {
+	Rule *Rule
+	Key  string
+	// Deletes is set if the key may be missing afterwards.
+	Deletes bool
+}
+
+// Void makes sure that no load under way can fill the keys, and forgets their
+// cached absence. The writes must not be sent before it returns, or if it fails.
+func (g *Guard) Void(ctx context.Context, writes []Write) error {
+	byDB := map[int][]store.Write{}
+	for _, w := range writes {
+		byDB[w.Rule.config.DB] = append(byDB[w.Rule.config.DB], store.Write{Key: w.Key, Deletes: w.Deletes})
+	}
+	for db, writes := range byDB {
+		if err := g.store.Void(ctx, db, writes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Untrack tells the clients that track the missed keys not to keep their
+// answers. Redis would not: a DEL of a key that was never cached changes nothing.
+func (g *Guard) Untrack(misses []Miss) error {
+	ctx, cancel := context.WithTimeout(g.ctx, g.timeout)
+	defer cancel()
+	byDB := map[int][]string{}
+	for _, m := range misses {
+		byDB[m.Rule.config.DB] = append(byDB[m.Rule.config.DB], m.Key)
+	}
+	for db, keys := range byDB {
+		if err := g.store.Signal(ctx, db, keys); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkOverlap fails if a key could belong both to r, with the given shape,
+// and to another rule whose shape is known.
+func (g *Guard) checkOverlap(r *Rule, shape backend.Shape) error {
+	for _, other := range g.rules {
+		b := other.bound.Load()
+		if other == r || b == nil || other.config.DB != r.config.DB {
+			continue
+		}
+		if key, ok := r.config.Key.Overlap(other.config.Key, integers(shape), integers(b.Shape)); ok {
+			return &backend.RuleError{Rule: r.Name(), Setting: "key", Problem: fmt.Sprintf(
+				"overlaps rule %s: %q would belong to both; give one of them another prefix", other.Name(), key)}
+		}
+	}
+	return nil
+}
+
+func integers(shape backend.Shape) []bool {
+	is := make([]bool, len(shape.Keys))
+	for i, column := range shape.Keys {
+		is[i] = column.Kind == backend.Integer
+	}
+	return is
+}

@@ -1,0 +1,193 @@
+package guard
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"levee/backend"
+	"levee/bloomidx"
+)
+
+const (
+	// pageTimeout bounds one step of a scan, its wait for the budget included.
+	pageTimeout = time.Minute
+	// progressInterval is the time between log lines during a build.
+	progressInterval = 5 * time.Second
+	// tailInterval is the least time between two scans of the table's tail.
+	tailInterval = 250 * time.Millisecond
+	// maxRetryDelay caps the growing pause between failed builds.
+	maxRetryDelay = 30 * time.Second
+)
+
+// An index keeps a rule's Bloom filter close to its table. It can lag, so a
+// "no" stands only once a check has confirmed it.
+type index struct {
+	*Rule
+	filter *bloomidx.Index
+	// span is the range of IDs when last seen. It only chooses the kind of check.
+	span atomic.Pointer[backend.Range]
+	// grown asks for a scan of the IDs above scanned, which run owns.
+	grown   chan struct{}
+	scanned string
+
+	toCheck  *queue[*waiter]
+	toLookUp *queue[*waiter]
+	pace     *rate.Limiter
+}
+
+func newIndex(r *Rule) *index {
+	x := &index{
+		Rule:     r,
+		filter:   bloomidx.New(r.config.Index.ErrorRate),
+		grown:    make(chan struct{}, 1),
+		toCheck:  newQueue[*waiter](maxUnconfirmed),
+		toLookUp: newQueue[*waiter](max(backend.MaxExists, int(lookupsPerSecond*r.guard.timeout.Seconds()/2))),
+		pace:     rate.NewLimiter(checksPerSecond, checkBurst),
+	}
+	x.span.Store(&backend.Range{})
+	return x
+}
+
+func (x *index) admits(key string) bool { return x.filter.MayContain([]byte(key)) }
+
+// run builds the index and keeps it up, until ctx ends.
+func (x *index) run(ctx context.Context, workers *sync.WaitGroup) {
+	b := x.bound.Load()
+	workers.Go(func() { x.runChecks(ctx, workers, b) })
+	workers.Go(func() { x.runLookups(ctx, workers, b) })
+
+	rebuild := time.NewTimer(0)
+	defer rebuild.Stop()
+	for delay := retryDelay; ; x.publishStats() {
+		select {
+		case <-rebuild.C:
+			if err := x.build(ctx, b); err != nil {
+				x.report("cannot build the index", err)
+				rebuild.Reset(delay)
+				delay = min(2*delay, maxRetryDelay)
+			} else if delay = retryDelay; x.config.Index.Rebuild > 0 {
+				rebuild.Reset(x.config.Index.Rebuild)
+			}
+			x.publishStats()
+			x.markReady()
+		case <-x.grown:
+			if err := x.scanTail(ctx, b); err != nil {
+				x.report("cannot add new IDs to the index", err)
+			}
+			sleep(ctx, tailInterval)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (x *index) build(ctx context.Context, b *binding) error {
+	started := time.Now()
+	var expected int
+	var span backend.Range
+	err := x.scanStep(ctx, func(ctx context.Context, t *ticket) (err error) {
+		if expected, err = b.Estimate(ctx, t); err == nil && b.Shape.Ranged {
+			span, err = b.Range(ctx, t)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	expected = max(expected, x.filter.Stats().IDs)
+	seen, logged := 0, started
+	err = x.filter.Build(expected, func(add func([]byte)) error {
+		return x.scan(ctx, b, nil, func(key []byte) {
+			add(key)
+			if seen++; seen%1024 == 0 && time.Since(logged) > progressInterval {
+				x.log.Info("building the index", "ids", seen, "expected", expected)
+				logged = time.Now()
+			}
+		})
+	})
+	if err != nil {
+		return err
+	}
+	x.span.Store(&span)
+	x.scanned = span.Max
+	stats := x.filter.Stats()
+	x.log.Info("index built", "ids", stats.IDs, "bytes", stats.Bytes, "took", time.Since(started).Round(time.Millisecond))
+	return nil
+}
+
+// scanTail adds the IDs above the last scan's maximum, so that new rows need
+// no check. Those that commit out of order are left to the checks.
+func (x *index) scanTail(ctx context.Context, b *binding) error {
+	var span backend.Range
+	err := x.scanStep(ctx, func(ctx context.Context, t *ticket) (err error) {
+		span, err = b.Range(ctx, t)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var after backend.ID
+	if x.scanned != "" {
+		after = backend.ID{x.scanned}
+	}
+	if err := x.scan(ctx, b, after, x.filter.Add); err != nil {
+		return err
+	}
+	x.span.Store(&span)
+	x.scanned = span.Max
+	return nil
+}
+
+// scan passes the key of every ID that follows after to add.
+func (x *index) scan(ctx context.Context, b *binding, after backend.ID, add func(key []byte)) error {
+	var key []byte
+	visit := func(parts [][]byte) {
+		key = x.config.Key.AppendKey(key[:0], parts)
+		add(key)
+	}
+	for {
+		err := x.scanStep(ctx, func(ctx context.Context, t *ticket) (err error) {
+			after, err = b.Scan(ctx, t, after, visit)
+			return err
+		})
+		if err != nil || after == nil {
+			return err
+		}
+	}
+}
+
+func (x *index) scanStep(ctx context.Context, step func(context.Context, *ticket) error) error {
+	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
+	defer cancel()
+	t, err := x.admit(ctx, forScan)
+	if err == nil {
+		defer t.release()
+		err = step(ctx, t)
+	}
+	if err != nil {
+		return fmt.Errorf("scan %s: %w", x.config.Table, err)
+	}
+	return nil
+}
+
+// noteID asks for the table's tail if id is a new maximum.
+func (x *index) noteID(id string) {
+	if top := x.span.Load().Max; top == "" || backend.CompareIntegers(id, top) > 0 {
+		select {
+		case x.grown <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (x *index) publishStats() {
+	stats := x.filter.Stats()
+	x.metrics.indexIDs.Set(float64(stats.IDs))
+	x.metrics.indexCapacity.Set(float64(stats.Capacity))
+	x.metrics.indexBytes.Set(float64(stats.Bytes))
+}

@@ -1,0 +1,189 @@
+package guard
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"sync"
+	"time"
+
+	"levee/backend"
+	"levee/backend/store"
+)
+
+const (
+	// maxClaims is the most leases asked for in one round trip.
+	maxClaims = 1024
+	// A flight whose lease is held elsewhere asks again after these delays.
+	firstPoll, lastPoll = 2 * time.Millisecond, 32 * time.Millisecond
+)
+
+// A loader takes one rule's flights through lease, load and fill. A flight is
+// in one queue or one step at a time, so neither queue can overflow.
+type loader struct {
+	*Rule
+	flights flights
+	toLease *queue[*flight]
+	toLoad  *queue[*flight]
+}
+
+func newLoader(r *Rule) *loader {
+	return &loader{
+		Rule:    r,
+		flights: flights{byClaim: map[store.Claim]*flight{}},
+		toLease: newQueue[*flight](maxFlights),
+		toLoad:  newQueue[*flight](maxFlights),
+	}
+}
+
+func (l *loader) join(waiters []*waiter) { l.toLease.push(l.flights.join(waiters)...) }
+
+func (l *loader) start(ctx context.Context, workers *sync.WaitGroup) {
+	workers.Go(func() {
+		for l.toLease.wait(ctx) {
+			l.lease(ctx, l.toLease.take(maxClaims))
+		}
+	})
+	workers.Go(func() {
+		b := l.bound.Load()
+		for l.toLoad.wait(ctx) {
+			t, err := l.admit(ctx, forLoad)
+			if err != nil {
+				return
+			}
+			var wanted, deserted []*flight
+			for len(wanted) == 0 && l.toLoad.len() > 0 {
+				live, gone := l.flights.cover(l.toLoad.take(b.Shape.MaxLoad))
+				wanted, deserted = live, append(deserted, gone...)
+			}
+			workers.Go(func() {
+				rows := l.load(ctx, b, t, wanted)
+				t.release()
+				for range deserted {
+					rows = append(rows, backend.Row{Err: ErrTimeout})
+				}
+				l.fill(ctx, append(wanted, deserted...), rows)
+			})
+		}
+	})
+}
+
+// redisTimeout bounds a call to Redis, and leaves the miss time for its load.
+func (l *loader) redisTimeout() time.Duration { return l.guard.timeout / 2 }
+
+// lease asks Redis what each flight is to do.
+func (l *loader) lease(ctx context.Context, all []*flight) {
+	wanted, deserted := l.flights.cover(all)
+	for _, f := range deserted {
+		l.land(f, Answer{})
+	}
+	claims := make([]store.Claim, len(wanted))
+	for i, f := range wanted {
+		claims[i] = f.claim
+	}
+	ctx, cancel := context.WithTimeout(ctx, l.redisTimeout())
+	defer cancel()
+	token := rand.Text()
+	rulings, err := l.guard.store.Lease(ctx, l.config.DB, token, l.guard.timeout, claims)
+	if err != nil {
+		l.report("no lease from Redis; loading without caching", err)
+		l.toLoad.push(wanted...)
+		return
+	}
+	var loads, held []*flight
+	for i, f := range wanted {
+		switch ruling := rulings[i]; ruling.Verdict {
+		case store.Leased:
+			f.token, loads = token, append(loads, f)
+		case store.Unleased:
+			loads = append(loads, f)
+		case store.Held:
+			held = append(held, f)
+		case store.Absent:
+			l.land(f, Answer{Outcome: Absent})
+		case store.NotString:
+			l.land(f, Answer{Outcome: Hit, Stored: true})
+		case store.Present:
+			l.land(f, Answer{Outcome: Hit, Value: ruling.Value, Found: true, Stored: true})
+		}
+	}
+	l.toLoad.push(loads...)
+	for _, f := range held {
+		f.delay = min(max(2*f.delay, firstPoll), lastPoll)
+		time.AfterFunc(f.delay, func() { l.toLease.push(f) })
+	}
+}
+
+// load reads the flights' rows. A failure is in each row's Err.
+func (l *loader) load(ctx context.Context, b *binding, t *ticket, all []*flight) []backend.Row {
+	if len(all) == 0 {
+		return nil
+	}
+	// Flights of one key with different purposes share an ID.
+	ids, places := distinctIDs(all, func(f *flight) (string, backend.ID) { return f.claim.Key, f.id })
+	ctx, cancel := context.WithTimeout(ctx, l.guard.timeout)
+	defer cancel()
+	loaded, err := b.Load(ctx, t, ids)
+	if err != nil {
+		l.report("load failed", err)
+		err = forClient(err)
+	}
+	rows := make([]backend.Row, len(all))
+	for i, place := range places {
+		if rows[i].Err = err; err == nil {
+			rows[i] = loaded[place]
+		}
+	}
+	return rows
+}
+
+// forClient returns what a client may know of a database's error.
+func forClient(err error) error {
+	switch {
+	case errors.Is(err, ErrOverloaded):
+		return ErrOverloaded
+	case errors.Is(err, context.DeadlineExceeded):
+		return ErrTimeout
+	}
+	return ErrDatabase
+}
+
+// fill caches the rows that may be cached, ends every lease, and answers.
+func (l *loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
+	var (
+		leased  []*flight
+		fills   []store.Fill
+		answers []Answer
+		current []bool
+	)
+	for i, f := range all {
+		answer, fill := l.result(rows[i])
+		if f.token == "" {
+			l.land(f, answer)
+			continue
+		}
+		fill.Key, fill.Token = f.claim.Key, f.token
+		leased, fills, answers = append(leased, f), append(fills, fill), append(answers, answer)
+		current = append(current, rows[i].Err == nil && !rows[i].Locked)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.redisTimeout())
+	defer cancel()
+	joined := l.flights.joined(leased)
+	receipts, err := l.guard.store.Fill(ctx, l.config.DB, fills)
+	if err != nil {
+		l.report("cannot cache loaded rows", err)
+	}
+	for i, f := range leased {
+		if err == nil && current[i] && receipts[i] != store.Refused {
+			f.covered = joined[i]
+			answers[i].Stored, answers[i].Provisional = fills[i].Found, receipts[i] == store.Provisional
+		}
+		l.land(f, answers[i])
+	}
+}
+
+func (l *loader) land(f *flight, a Answer) {
+	if l.flights.land(f, a) {
+		l.toLease.push(f)
+	}
+}

@@ -1,0 +1,164 @@
+package guard
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"levee/backend"
+	"levee/config"
+)
+
+const (
+	// bindTimeout bounds one attempt to read a rule's schema.
+	bindTimeout = 5 * time.Second
+	// retryDelay is the pause before background work is tried again.
+	retryDelay = 500 * time.Millisecond
+	// logInterval is the least time between two lines about a rule's failures.
+	logInterval = 10 * time.Second
+)
+
+// A Rule guards the keys of one pattern.
+type Rule struct {
+	guard    *Guard
+	config   config.Rule
+	metrics  ruleMetrics
+	log      *slog.Logger
+	failures rate.Sometimes
+
+	// bound is nil until the database has described the table.
+	bound  atomic.Pointer[binding]
+	loader *loader
+	index  *index // nil if the index is off
+
+	ready     chan struct{}
+	markReady func()
+}
+
+type binding struct {
+	backend.Source
+	Shape backend.Shape
+}
+
+func newRule(g *Guard, cfg config.Rule) *Rule {
+	r := &Rule{
+		guard: g, config: cfg,
+		metrics:  g.metrics.forRule(cfg.Name),
+		log:      g.log.With("rule", cfg.Name),
+		failures: rate.Sometimes{Interval: logInterval},
+		ready:    make(chan struct{}),
+	}
+	r.markReady = sync.OnceFunc(func() { close(r.ready) })
+	r.loader = newLoader(r)
+	if cfg.Index.Enabled {
+		r.index = newIndex(r)
+	}
+	return r
+}
+
+// Name returns the rule's name.
+func (r *Rule) Name() string { return r.config.Name }
+
+// DB returns the Redis database of the rule's keys.
+func (r *Rule) DB() int { return r.config.DB }
+
+// Hit records that Redis had a value for one of the rule's keys.
+func (r *Rule) Hit() { r.metrics.reads[Hit].Inc() }
+
+// bind reads the rule's schema.
+func (r *Rule) bind() error {
+	ctx, cancel := context.WithTimeout(r.guard.ctx, bindTimeout)
+	defer cancel()
+	t, err := r.admit(ctx, forSchema)
+	if err != nil {
+		return err
+	}
+	defer t.release()
+	source, err := r.guard.db.Bind(ctx, t, r.config)
+	if err != nil {
+		return err
+	}
+	if err := r.guard.checkOverlap(r, source.Shape()); err != nil {
+		return err
+	}
+	r.bound.Store(&binding{source, source.Shape()})
+	return nil
+}
+
+// start runs the rule's workers, once it is bound.
+func (r *Rule) start() {
+	ctx, workers := r.guard.ctx, &r.guard.workers
+	workers.Go(func() {
+		defer r.markReady()
+		for r.bound.Load() == nil {
+			r.markReady()
+			if !sleep(ctx, retryDelay) {
+				return
+			}
+			if err := r.bind(); err != nil {
+				r.report("cannot read the schema", err)
+			}
+		}
+		r.loader.start(ctx, workers)
+		if r.index != nil {
+			r.index.run(ctx, workers)
+		}
+	})
+}
+
+// Matches reports whether key belongs to the rule. While the column types are
+// unknown, every key of the pattern does.
+func (r *Rule) Matches(key []byte) bool {
+	var buf [config.MaxPlaceholders][]byte
+	parts, ok := r.config.Key.Split(key, buf[:0])
+	if b := r.bound.Load(); ok && b != nil {
+		for i, part := range parts {
+			if !b.Shape.Keys[i].Canonical(part) {
+				return false
+			}
+		}
+	}
+	return ok
+}
+
+// parse returns the ID in a key of the rule, or nil if no row can have it.
+func (r *Rule) parse(b *binding, key string) backend.ID {
+	parts, _ := r.config.Key.Split([]byte(key), nil)
+	id := make(backend.ID, len(parts))
+	for i, part := range parts {
+		column := &b.Shape.Keys[i]
+		id[i] = string(part)
+		if !column.Canonical(part) || !column.Holds(id[i]) || !passes(r.config.IDs[r.config.Key.Names()[i]], id[i]) {
+			return nil
+		}
+	}
+	return id
+}
+
+func passes(check config.IDCheck, value string) bool {
+	return (check.Min == "" || backend.CompareIntegers(value, check.Min) >= 0) &&
+		(check.Max == "" || backend.CompareIntegers(value, check.Max) <= 0) &&
+		(check.Pattern == nil || check.Pattern.MatchString(value))
+}
+
+// report logs a failure, unless another was logged just now.
+func (r *Rule) report(what string, err error) {
+	if !errors.Is(r.guard.ctx.Err(), context.Canceled) {
+		r.failures.Do(func() { r.log.Warn(what, "error", err) })
+	}
+}
+
+// sleep waits for d, and reports false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

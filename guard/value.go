@@ -1,0 +1,47 @@
+package guard
+
+import (
+	"encoding/json"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"levee/backend"
+	"levee/backend/store"
+	"levee/config"
+)
+
+// result returns what to answer for a loaded row, and what to cache.
+func (r *Rule) result(row backend.Row) (Answer, store.Fill) {
+	if row.Err != nil {
+		return Answer{Err: row.Err}, store.Fill{}
+	}
+	answer, fill := Answer{Outcome: Absent}, store.Fill{TTL: r.config.Absent.TTL}
+	if row.Found {
+		// Jitter keeps keys that were loaded together from expiring together.
+		ttl := r.config.TTL + time.Duration(rand.Float64()*r.config.Jitter*float64(r.config.TTL))
+		value := wrap(r.config.Value.Envelope, row.Value, time.Now().Add(ttl))
+		answer, fill = Answer{Outcome: Loaded, Value: value, Found: true}, store.Fill{Found: true, Value: value, TTL: ttl}
+	}
+	if row.Locked {
+		return answer, store.Fill{}
+	}
+	return answer, fill
+}
+
+// wrap puts a row in its envelope, if the rule has one.
+func wrap(e config.Envelope, row []byte, expires time.Time) []byte {
+	if e.Data == "" {
+		return row
+	}
+	out := append(appendName([]byte{'{'}, e.Data), row...)
+	if e.Expires != "" {
+		out = strconv.AppendInt(appendName(append(out, ','), e.Expires), expires.UnixMilli(), 10)
+	}
+	return append(out, '}')
+}
+
+func appendName(dst []byte, name string) []byte {
+	quoted, _ := json.Marshal(name)
+	return append(append(dst, quoted...), ':')
+}

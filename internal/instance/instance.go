@@ -1,0 +1,113 @@
+// Package instance wires the parts into one running Levee.
+package instance
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"levee/backend"
+	"levee/backend/relay"
+	"levee/backend/store"
+	"levee/config"
+	"levee/guard"
+	"levee/internal/admin"
+	"levee/resp"
+)
+
+// An Instance is a Levee that is serving.
+type Instance struct {
+	listener, adminListener net.Listener
+	guard                   *guard.Guard
+	// closers undo the start, in reverse order.
+	closers []func()
+	done    chan struct{}
+	err     error
+}
+
+// Start serves until ctx ends. db may be nil if there are no rules.
+func Start(ctx context.Context, cfg *config.Config, db backend.Database, log *slog.Logger) (*Instance, error) {
+	in := &Instance{done: make(chan struct{})}
+	server, err := in.assemble(ctx, cfg, db, log)
+	if err != nil {
+		in.close()
+		return nil, err
+	}
+	log.Info("listening", "listen", in.Addr(), "admin", in.AdminAddr())
+	go func() {
+		defer close(in.done)
+		in.err = server.Serve(ctx, in.listener)
+		in.close()
+		log.Info("stopped")
+	}()
+	return in, nil
+}
+
+func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend.Database, log *slog.Logger) (*resp.Server, error) {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	own, err := store.Open(cfg.Redis)
+	if err != nil {
+		return nil, err
+	}
+	pool := relay.NewPool(own.Dial)
+	in.closers = append(in.closers, own.Close, pool.Close)
+
+	if in.guard, err = guard.Start(cfg, db, own, registry, log); err != nil {
+		return nil, err
+	}
+	in.closers = append(in.closers, in.guard.Close)
+
+	server, err := resp.NewServer(resp.Options{
+		Pool: pool, Own: own.Credentials(), Guard: in.guard, Protected: true, Registry: registry, Log: log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if in.listener, err = in.listen(ctx, "listen", cfg.Listen); err != nil {
+		return nil, err
+	}
+	if in.adminListener, err = in.listen(ctx, "admin", cfg.Admin); err != nil {
+		return nil, err
+	}
+	web := admin.NewServer(registry, in.guard.Ready())
+	go func() { _ = web.Serve(in.adminListener) }()
+	in.closers = append(in.closers, func() { _ = web.Close() })
+	return server, nil
+}
+
+func (in *Instance) listen(ctx context.Context, setting, addr string) (net.Listener, error) {
+	ln, err := new(net.ListenConfig).Listen(ctx, "tcp", addr)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", setting, err)
+	}
+	in.closers = append(in.closers, func() { _ = ln.Close() })
+	return ln, nil
+}
+
+func (in *Instance) close() {
+	for _, closer := range slices.Backward(in.closers) {
+		closer()
+	}
+}
+
+// Addr returns the address for Redis clients.
+func (in *Instance) Addr() string { return in.listener.Addr().String() }
+
+// AdminAddr returns the address of the HTTP port.
+func (in *Instance) AdminAddr() string { return in.adminListener.Addr().String() }
+
+// Ready is closed when /readyz turns 200.
+func (in *Instance) Ready() <-chan struct{} { return in.guard.Ready() }
+
+// Wait returns once the instance has stopped.
+func (in *Instance) Wait() error {
+	<-in.done
+	return in.err
+}

@@ -1,0 +1,84 @@
+// Levee is a Redis-compatible front server that reads through to MySQL.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"github.com/redis/go-redis/v9/logging"
+
+	"levee/backend"
+	"levee/backend/mysql"
+	"levee/config"
+	"levee/internal/demo"
+	"levee/internal/instance"
+)
+
+// version is set when a release is built.
+var version = "dev"
+
+type commandLine struct {
+	Serve   serveCommand     `cmd:"" help:"Relay clients to Redis, and read guarded keys through to MySQL."`
+	Demo    demoCommand      `cmd:"" help:"Show Levee at work on an embedded Redis and database."`
+	Version kong.VersionFlag `help:"Print the version."`
+}
+
+type serveCommand struct {
+	Config string `required:"" placeholder:"FILE" help:"The configuration file."`
+}
+
+func (c *serveCommand) Run(ctx context.Context) error {
+	cfg, err := config.Load(c.Config)
+	if err != nil {
+		return err
+	}
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	var db backend.Database
+	if cfg.MySQL.DSN != "" {
+		opened, err := mysql.Open(cfg.MySQL, log)
+		if err != nil {
+			return err
+		}
+		defer opened.Close()
+		db = opened
+	}
+	running, err := instance.Start(ctx, cfg, db, log)
+	if err != nil {
+		return err
+	}
+	return running.Wait()
+}
+
+type demoCommand struct {
+	Listen string `default:"127.0.0.1:6380" placeholder:"ADDR" help:"Where Redis clients connect (${default})."`
+	Admin  string `default:"127.0.0.1:9380" placeholder:"ADDR" help:"Where the admin port listens (${default})."`
+}
+
+func (c *demoCommand) Run(ctx context.Context) error {
+	return demo.Run(ctx, c.Listen, c.Admin, os.Stdout)
+}
+
+func main() {
+	// Levee logs each of go-redis's failures itself, once.
+	logging.Disable()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process without draining.
+	context.AfterFunc(ctx, stop)
+
+	err := kong.Parse(&commandLine{},
+		kong.Name("levee"),
+		kong.Description("A Redis-compatible front server that reads through to MySQL."),
+		kong.Vars{"version": "levee " + version},
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.UsageOnError(),
+	).Run()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "levee:", err)
+		os.Exit(1)
+	}
+}

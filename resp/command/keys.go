@@ -1,0 +1,194 @@
+package command
+
+import (
+	"bytes"
+	"iter"
+	"slices"
+	"time"
+
+	"levee/resp/wire"
+)
+
+// A keySpec locates a run of keys among a command's arguments.
+type keySpec struct {
+	// first is the index of the run. With a keyword, the run follows that
+	// word, and first is where the search begins; if negative, it goes backwards.
+	first   int
+	keyword string
+
+	// last is counted from the run's start or, if negative, from the end of the
+	// arguments. With a share, only that fraction of the rest are keys.
+	last, share int
+	step        int
+	// A counted run has its length at countAt, and starts at keysAt.
+	counted         bool
+	countAt, keysAt int
+
+	changed bool
+}
+
+func parseKeySpecs(spec *Spec, fields []wire.Frame) []keySpec {
+	if script, _ := isScript(spec.Name); script {
+		return []keySpec{{first: 2, counted: true, keysAt: 1, step: 1, changed: spec.Writes}}
+	}
+	if spec.Name == "sort" {
+		return []keySpec{{first: 1, step: 1}, {first: -2, keyword: "STORE", step: 1, changed: true}}
+	}
+	if len(fields) <= fieldKeySpecs {
+		first, last, step := fields[fieldFirstKey].Int(), fields[fieldLastKey].Int(), fields[fieldKeyStep].Int()
+		if first <= 0 {
+			return nil
+		}
+		if last > 0 {
+			last -= first
+		}
+		return []keySpec{{first: first, last: last, step: max(step, 1), changed: spec.Writes}}
+	}
+	var specs []keySpec
+	for _, entry := range fields[fieldKeySpecs].All() {
+		begin, find := entry.Field("begin_search").Field("spec"), entry.Field("find_keys").Field("spec")
+		k := keySpec{
+			first:   begin.Field("index").Int() + begin.Field("startfrom").Int(),
+			keyword: string(begin.Field("keyword").Text()),
+			last:    find.Field("lastkey").Int(),
+			share:   find.Field("limit").Int(),
+			step:    max(find.Field("keystep").Int(), 1),
+			counted: find.Field("keynumidx") != nil,
+			countAt: find.Field("keynumidx").Int(),
+			keysAt:  find.Field("firstkey").Int(),
+			changed: spec.Writes && !slices.Contains(words(entry.Field("flags")), "RO"),
+		}
+		if k.first != 0 {
+			specs = append(specs, k)
+		}
+	}
+	return specs
+}
+
+// span returns the indexes of the run's first and last keys.
+func (k *keySpec) span(args [][]byte) (first, last int) {
+	first = k.start(args)
+	switch {
+	case k.counted:
+		if first+k.countAt >= len(args) {
+			return 0, -1
+		}
+		count, _ := wire.ParseInt(args[first+k.countAt])
+		first += k.keysAt
+		last = first + (int(max(0, min(count, int64(len(args)))))-1)*k.step
+	case k.last >= 0:
+		last = first + k.last
+	case k.share > 1:
+		last = first + (len(args)-first)/k.share + k.last
+	default:
+		last = len(args) + k.last
+	}
+	return first, min(last, len(args)-1)
+}
+
+func (k *keySpec) start(args [][]byte) int {
+	if k.keyword == "" {
+		return k.first
+	}
+	i, step := k.first, 1
+	if i < 0 {
+		i, step = len(args)+i, -1
+	}
+	for ; 0 < i && i < len(args); i += step {
+		if Is(args[i], k.keyword) {
+			return i + 1
+		}
+	}
+	return len(args)
+}
+
+// Keys yields the index of each argument that is a key.
+func (s *Spec) Keys(args [][]byte) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for n := range s.keys {
+			k := &s.keys[n]
+			for i, last := k.span(args); i <= last; i += k.step {
+				if !yield(i) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// A Change is a key that a command may write.
+type Change struct {
+	DB  int
+	Key []byte
+	// Stores is set if the command cannot delete the key.
+	Stores bool
+}
+
+// Changes calls visit for each key whose value a request may change, when it
+// runs in database db. FLUSHALL, FLUSHDB and SWAPDB name none.
+func (s *Spec) Changes(args [][]byte, db int, visit func(Change)) {
+	if !s.Writes || keepsValue(s.Name, args) {
+		return
+	}
+	switch {
+	case s.Name == "move" && len(args) == 3:
+		visit(Change{DB: parseDB(args[2], db), Key: args[1], Stores: true})
+	case s.Name == "copy":
+		for i := 3; i+1 < len(args); i++ {
+			if Is(args[i], "DB") {
+				db = parseDB(args[i+1], db)
+			}
+		}
+	}
+	stores := s.Name == "setex" || s.Name == "psetex" || s.Name == "mset" || s.Name == "set"
+	for n := range s.keys {
+		k := &s.keys[n]
+		for i, last := k.span(args); k.changed && i <= last; i += k.step {
+			visit(Change{DB: db, Key: args[i], Stores: stores})
+		}
+	}
+}
+
+func parseDB(text []byte, otherwise int) int {
+	if db, ok := wire.ParseInt(text); ok {
+		return int(db)
+	}
+	return otherwise
+}
+
+// keepsValue reports whether a command only moves a key's expiry, to a time
+// that is still to come. An expiry in the past is a delete.
+func keepsValue(name string, args [][]byte) bool {
+	switch name {
+	case "persist":
+		return true
+	case "expire", "pexpire":
+		return len(args) > 2 && isAfter(args[2], 0)
+	case "expireat":
+		return len(args) > 2 && isAfter(args[2], soon().Unix())
+	case "pexpireat":
+		return len(args) > 2 && isAfter(args[2], soon().UnixMilli())
+	case "getex":
+		switch {
+		case len(args) == 4 && Is(args[2], "EXAT"):
+			return isAfter(args[3], soon().Unix())
+		case len(args) == 4 && Is(args[2], "PXAT"):
+			return isAfter(args[3], soon().UnixMilli())
+		}
+		return true
+	}
+	return false
+}
+
+// soon allows for Redis's clock being ahead of this one.
+func soon() time.Time { return time.Now().Add(2 * time.Second) }
+
+func isAfter(text []byte, limit int64) bool {
+	n, ok := wire.ParseInt(text)
+	return ok && n > limit
+}
+
+// Is reports whether arg is word, in any case.
+func Is(arg []byte, word string) bool {
+	return len(arg) == len(word) && bytes.EqualFold(arg, []byte(word))
+}

@@ -1,0 +1,227 @@
+package resp
+
+import (
+	"github.com/tidwall/redcon"
+
+	"levee/backend/relay"
+	"levee/guard"
+	"levee/resp/command"
+	"levee/resp/wire"
+)
+
+func (s *session) handleAll(first redcon.Command, rest []redcon.Command) {
+	defer s.survive()
+	s.handle(first)
+	for _, cmd := range rest {
+		s.handle(cmd)
+	}
+}
+
+// handle adds a command to the batch, and sends the batch if it has to end
+// before or after that command.
+func (s *session) handle(cmd redcon.Command) {
+	table := s.server.commands.Load()
+	if table == nil {
+		s.reject(relay.ErrUnreachable)
+		return
+	}
+	spec := table.Lookup(cmd.Args)
+	alone := standsAlone(spec, cmd)
+	if !s.busy && s.batch != nil && (alone || s.batch.size >= maxBatch || s.batch.sees(spec, cmd.Args)) {
+		s.flush()
+	}
+	if s.await(); s.closing.Load() {
+		return
+	}
+	if s.pushes.opaque.Load() {
+		s.stream(spec, cmd)
+		return
+	}
+	b := s.batch
+	if b == nil {
+		b = s.begin(spec)
+	}
+	b.calls = append(b.calls, call{Command: cmd, spec: spec, queued: b.queuing, muted: s.muted || s.skipNext})
+	c := &b.calls[len(b.calls)-1]
+	s.skipNext = false
+	b.size += len(cmd.Raw)
+	b.place = max(b.place, spec.Place)
+	b.blocks = b.blocks || spec.Blocks || spec.Place == command.Pinned
+	b.intricate = b.intricate || c.muted || c.queued || spec.Role > command.Read || spec.Place == command.Pinned
+
+	if spec.Writes {
+		s.noteWrites(b, c)
+	}
+	if spec.Role == command.Read {
+		s.noteRead(b, c)
+	} else if spec.Role != command.Plain {
+		alone = s.prepare(b, c) || alone
+	}
+	if alone {
+		s.flush()
+	}
+}
+
+// standsAlone reports whether a command is a batch of its own: because it may
+// block, is large, or changes how the commands after it are understood.
+func standsAlone(spec *command.Spec, cmd redcon.Command) bool {
+	return spec.Blocks || spec.Role >= command.Setting || len(cmd.Raw) > maxBatch
+}
+
+// begin starts a batch whose first command has the given spec.
+func (s *session) begin(first *command.Spec) *batch {
+	b := batches.Get().(*batch)
+	b.exchange.Done, b.queuing, b.tied = s.onArrival, s.tx != nil, s.link != nil
+	s.batch = b
+	if !s.admitted && first.Role != command.Setting && first.Role < command.Quit {
+		s.admitted, b.err = s.server.isOpen()
+		b.locked = !s.admitted
+	}
+	return b
+}
+
+// isAdmitted reports whether Redis lets the client run commands, once those
+// so far have run.
+func (s *session) isAdmitted() bool {
+	s.flush()
+	if s.await(); s.admitted {
+		return true
+	}
+	open, err := s.server.isOpen()
+	if err != nil {
+		s.reject(err)
+	}
+	s.admitted = open
+	return open
+}
+
+func (s *session) noteRead(b *batch, c *call) {
+	if len(c.Args) < 2 {
+		return
+	}
+	for _, key := range c.keys() {
+		if c.rule = s.server.Guard.Match(s.login.DB, key); c.rule != nil {
+			b.reads, b.queuedReads = b.reads || !c.queued, b.queuedReads || c.queued
+			return
+		}
+	}
+}
+
+func (s *session) noteWrites(b *batch, c *call) {
+	if b.locked {
+		return
+	}
+	s.strayWrites = s.strayWrites || !s.pinned
+	before := len(b.writes)
+	b.writes = s.appendWrites(b.writes, c.spec, c.Args)
+	c.voids = len(b.writes) > before
+}
+
+// appendWrites appends the guarded keys that a command may change.
+func (s *session) appendWrites(writes []guard.Write, spec *command.Spec, args [][]byte) []guard.Write {
+	g := s.server.Guard
+	if len(g.Rules()) == 0 {
+		return writes
+	}
+	// Whether a SELECT in a transaction works shows only once it has run.
+	anyDB := s.pushes.opaque.Load() || (s.tx != nil && s.tx.selects)
+	spec.Changes(args, s.login.DB, func(change command.Change) {
+		for _, r := range g.Rules() {
+			if (anyDB || r.DB() == change.DB) && r.Matches(change.Key) {
+				writes = append(writes, guard.Write{Rule: r, Key: string(change.Key), Deletes: !change.Stores})
+			}
+		}
+	})
+	return writes
+}
+
+// prepare deals with a call that concerns the connection. It reports whether
+// the batch ends with it.
+func (s *session) prepare(b *batch, c *call) (last bool) {
+	switch role := c.spec.Role; {
+	case role == command.Multi:
+		b.queuing = b.queuing || len(c.Args) == 1
+	case role == command.Discard:
+		b.queuing = b.queuing && len(c.Args) > 1
+	case role == command.Exec:
+		if b.queuing = false; s.tx != nil {
+			b.writes, c.voids = append(b.writes, s.tx.writes...), len(s.tx.writes) > 0
+		}
+		return s.tx != nil || b.queuedReads
+	case role == command.Quit:
+		b.answer(c, wire.Frame("+OK\r\n"))
+	case role == command.HTTP:
+		s.server.Log.Warn("closing a client that sent an HTTP request", "client", s.conn.RemoteAddr())
+		b.answer(c, wire.Frame{})
+	case c.queued && (role == command.Subscription || role == command.Monitor || role == command.Opaque ||
+		c.spec.Name == "client|reply"):
+		// EXEC's reply would have more or fewer elements than it announces.
+		b.refuse(c, errNotInMulti)
+	case role == command.Setting:
+		s.prepareSetting(b, c)
+	case role == command.Subscription:
+		b.exchange.Effect = relay.Effect{Kind: relay.Subscription, Verb: c.spec.Name, Channels: len(c.Args) - 1}
+	case role == command.Monitor && s.monitoring && len(c.Args) == 1:
+		// Redis ignores a second MONITOR.
+		b.answer(c, wire.Frame{})
+	case role == command.Monitor:
+		b.exchange.Effect.Kind = relay.Monitor
+	case role == command.Wait && s.strayWrites && !c.queued && !b.locked:
+		if err := s.coverStrayWrites(); err != nil {
+			b.refuse(c, err)
+		}
+	case role == command.Opaque && !b.locked:
+		s.batch = nil
+		s.pushes.opaque.Store(true)
+		s.stream(c.spec, c.Command)
+	}
+	return false
+}
+
+// stream relays a command of a client whose replies Levee no longer follows,
+// such as a replica. Its writes still void leases.
+func (s *session) stream(spec *command.Spec, cmd redcon.Command) {
+	if err := s.server.Guard.Void(s.server.ctx, s.appendWrites(nil, spec, cmd.Args)); err != nil {
+		s.reject(err)
+		return
+	}
+	if s.link == nil {
+		s.link, _ = s.joinGroup().Borrow(s)
+	}
+	s.link.Stream(cmd.Raw)
+}
+
+// flush sends the batch, if there is one.
+func (s *session) flush() {
+	if s.busy || s.batch == nil || s.closing.Load() {
+		return
+	}
+	b := s.batch
+	if len(b.writes) > 0 {
+		s.void(b)
+	}
+	b.seal()
+	if b.exchange.Count == 0 || b.err != nil {
+		s.finish(b.err)
+		return
+	}
+	link := s.linkFor(b)
+	if b.exchange.RESP3 = s.login.RESP3; b.blocks && link == s.link {
+		s.blocked = link
+	}
+	s.busy = true
+	link.Send(&b.exchange)
+}
+
+// void ends the leases on the keys that b writes. If that fails, so do the writes.
+func (s *session) void(b *batch) {
+	err := s.server.Guard.Void(s.server.ctx, b.writes)
+	if err == nil {
+		return
+	}
+	for i := range b.calls {
+		if c := &b.calls[i]; c.voids {
+			b.refuse(c, err)
+		}
+	}
+}

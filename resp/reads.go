@@ -1,0 +1,149 @@
+package resp
+
+import (
+	"github.com/tidwall/redcon"
+
+	"levee/backend/relay"
+	"levee/guard"
+	"levee/resp/wire"
+)
+
+// allHit reports whether Redis had every guarded key that b reads, and if so
+// counts the hits.
+func (s *session) allHit(b *batch) bool {
+	if !b.reads {
+		return true
+	}
+	for i := range b.calls {
+		if b.calls[i].rule != nil && hasNull(b.exchange.Reply(i)) {
+			return false
+		}
+	}
+	for i := range b.calls {
+		switch c := &b.calls[i]; {
+		case c.rule == nil || b.exchange.Reply(i).IsError():
+		case len(c.keys()) == 1:
+			c.rule.Hit()
+		default:
+			for _, key := range c.keys() {
+				if rule := s.server.Guard.Match(s.login.DB, key); rule != nil {
+					rule.Hit()
+				}
+			}
+		}
+	}
+	return true
+}
+
+func hasNull(reply wire.Frame) bool {
+	for _, element := range reply.All() {
+		if element.IsNull() {
+			return true
+		}
+	}
+	return reply.IsNull()
+}
+
+// A reading collects a batch's misses, so that they are resolved together.
+type reading struct {
+	misses []guard.Miss
+	gaps   []gap
+	// afterwards puts the patched replies into those of their transactions.
+	afterwards []func()
+}
+
+// A gap is a call with misses, and the places of those among its values.
+type gap struct {
+	call   *call
+	values []wire.Frame
+	places []int
+}
+
+// noteMisses finds the guarded keys for which c's reply is null. That reply
+// also shows that Redis lets this client read them.
+func (s *session) noteMisses(reads *reading, c *call, mayFill func(key string) bool) {
+	if c.rule == nil && !c.queued {
+		return
+	}
+	g := gap{call: c, values: []wire.Frame{c.reply}}
+	if c.spec.Name == "mget" {
+		g.values = c.reply.Elements()
+	}
+	for i, key := range c.keys()[:min(len(c.keys()), len(g.values))] {
+		switch rule := s.server.Guard.Match(s.login.DB, key); {
+		case rule == nil:
+		case g.values[i].IsNull():
+			name := string(key)
+			reads.misses = append(reads.misses, guard.Miss{Rule: rule, Key: name, Fill: mayFill(name)})
+			g.places = append(g.places, i)
+		default:
+			rule.Hit()
+		}
+	}
+	if len(g.places) > 0 {
+		reads.gaps = append(reads.gaps, g)
+	}
+}
+
+// resolve patches the replies that have misses.
+func (s *session) resolve(reads *reading) {
+	if len(reads.misses) > 0 {
+		answers := s.server.Guard.Resolve(reads.misses)
+		if s.tracking {
+			s.untrack(reads.misses, answers)
+		}
+		first := 0
+		for _, g := range reads.gaps {
+			g.patch(answers[first:])
+			if a := answers[first]; g.call.spec.Name == "getex" && len(g.call.Args) > 2 && a.Stored && !a.Provisional {
+				s.repeat(g.call, reads.misses[first].Rule.DB())
+			}
+			first += len(g.places)
+		}
+	}
+	for _, patch := range reads.afterwards {
+		patch()
+	}
+}
+
+// patch puts the answers in place of the nulls. One failure fails the whole
+// call, because clients take an element of MGET's reply for a value.
+func (g *gap) patch(answers []guard.Answer) {
+	for i, place := range g.places {
+		switch a := answers[i]; {
+		case a.Err != nil:
+			g.call.reply = errorReply(a.Err)
+			return
+		case a.Found:
+			g.values[place] = redcon.AppendBulk(nil, a.Value)
+		}
+	}
+	if g.call.spec.Name == "mget" {
+		g.call.reply = g.call.reply.WithElements(g.values)
+	} else {
+		g.call.reply = g.values[0]
+	}
+}
+
+// repeat sends a GETEX again, to give the key that was just filled its expiry.
+func (s *session) repeat(c *call, db int) {
+	group := s.server.Pool.Join(relay.Login{Credentials: s.login.Credentials, DB: db, RESP3: s.login.RESP3})
+	defer group.Leave()
+	if err := group.Shared(s.id).Do(s.server.ctx, &relay.Exchange{Request: c.Raw, Count: 1}); err != nil {
+		c.reply = errorReply(err)
+	}
+}
+
+// untrack keeps the client from caching answers that Redis will never
+// invalidate. If that fails it is closed, which empties its cache too.
+func (s *session) untrack(misses []guard.Miss, answers []guard.Answer) {
+	var unstored []guard.Miss
+	for i, m := range misses {
+		if !answers[i].Stored && answers[i].Err == nil {
+			unstored = append(unstored, m)
+		}
+	}
+	if s.server.Guard.Untrack(unstored) != nil {
+		s.stop()
+	}
+}

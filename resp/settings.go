@@ -1,0 +1,156 @@
+package resp
+
+import (
+	"bytes"
+
+	"github.com/tidwall/redcon"
+
+	"levee/backend/relay"
+	"levee/resp/command"
+	"levee/resp/wire"
+)
+
+const (
+	reset = "*1\r\n$5\r\nRESET\r\n"
+	// A connection that has not logged in is closed for a larger request.
+	maxDoorArgs, maxDoorSize = 10, 16 << 10
+)
+
+// tryAtDoor runs commands as a new connection would, and returns their replies.
+func (s *Server) tryAtDoor(commands ...[]byte) ([]wire.Frame, error) {
+	x := &relay.Exchange{}
+	x.Add([]byte(reset))
+	for _, c := range commands {
+		x.Add(c)
+	}
+	x.Add([]byte(reset))
+	if err := s.Pool.Door().Do(s.ctx, x); err != nil {
+		return nil, err
+	}
+	replies := make([]wire.Frame, len(commands))
+	for i := range replies {
+		replies[i] = x.Reply(1 + i)
+	}
+	return replies, nil
+}
+
+// isOpen reports whether a new connection to Redis needs no password. The
+// shared connections cannot tell: they stay logged in when one is set.
+func (s *Server) isOpen() (bool, error) {
+	replies, err := s.tryAtDoor(wire.AppendCommand(nil, "HELLO", "2"))
+	return err == nil && !replies[0].HasPrefix("-NOAUTH"), err
+}
+
+// prepareSetting has Redis judge a change of the client's state. For a client
+// without a connection of its own that happens at the door, so that it keeps
+// its place on the shared path.
+func (s *session) prepareSetting(b *batch, c *call) {
+	switch c.spec.Name {
+	case "reset":
+		b.exchange.Effect.Kind, s.in.scanner.Trusted = relay.Reset, false
+	case "client|reply":
+		// Levee drops the replies itself, so Redis is asked only for permission.
+		if len(c.Args) == 3 && (command.Is(c.Args[2], "OFF") || command.Is(c.Args[2], "SKIP")) {
+			c.Raw = wire.AppendCommand(nil, "CLIENT", "REPLY", "ON")
+		}
+	}
+	if s.link != nil || len(c.Args) > maxDoorArgs || len(c.Raw) > maxDoorSize {
+		b.locked = !s.admitted
+		return
+	}
+
+	var steps [][]byte
+	_, logsIn := credentialsIn(c)
+	replaysAuth := s.login.Given() && !logsIn && c.spec.Name != "reset"
+	if replaysAuth {
+		steps = append(steps, s.login.Auth())
+	}
+	if s.login.RESP3 && !logsIn {
+		steps = append(steps, wire.AppendCommand(nil, "HELLO", "3"))
+	}
+	replies, err := s.server.tryAtDoor(append(steps, c.Raw)...)
+	switch {
+	case err != nil:
+		b.err = err
+	case replaysAuth && replies[0].IsError():
+		b.err = relay.ErrRefused
+	case c.spec.Name == "client|getname" && s.labels.Name != "" && !replies[len(steps)].IsError():
+		b.answer(c, redcon.AppendBulkString(nil, s.labels.Name))
+	default:
+		b.answer(c, replies[len(steps)])
+	}
+}
+
+// credentialsIn returns what an AUTH, or a HELLO with that option, logs in with.
+func credentialsIn(c *call) (relay.Credentials, bool) {
+	var given [][]byte
+	switch {
+	case c.spec.Name == "auth" && len(c.Args) == 2:
+		given = [][]byte{[]byte("default"), c.Args[1]}
+	case c.spec.Name == "auth" && len(c.Args) == 3:
+		given = c.Args[1:]
+	case c.spec.Name == "hello":
+		given, _ = helloOptions(c.Args)
+	}
+	if given == nil {
+		return relay.Credentials{}, false
+	}
+	return relay.Credentials{User: string(given[0]), Password: string(given[1])}, true
+}
+
+// helloOptions returns the arguments of HELLO's AUTH and SETNAME options.
+func helloOptions(args [][]byte) (auth, name [][]byte) {
+	for i := 2; i < len(args); i++ {
+		switch {
+		case command.Is(args[i], "AUTH") && i+2 < len(args):
+			auth, i = args[i+1:i+3], i+2
+		case command.Is(args[i], "SETNAME") && i+1 < len(args):
+			name, i = args[i+1:i+2], i+1
+		}
+	}
+	return auth, name
+}
+
+// applySetting follows a change of state that Redis has accepted.
+func (s *session) applySetting(c *call) {
+	login, last := s.login, c.Args[len(c.Args)-1]
+	credentials, logsIn := credentialsIn(c)
+	if logsIn {
+		login.Credentials = credentials
+	}
+	switch s.admitted = true; c.spec.Name {
+	case "hello":
+		if len(c.Args) > 1 {
+			login.RESP3 = bytes.Equal(c.Args[1], []byte("3"))
+		}
+		if _, name := helloOptions(c.Args); name != nil {
+			s.labels.Name = string(name[0])
+		}
+	case "select":
+		db, _ := wire.ParseInt(last)
+		login.DB = int(db)
+	case "client|setname":
+		s.labels.Name = string(last)
+	case "client|setinfo":
+		if command.Is(c.Args[2], "LIB-NAME") {
+			s.labels.Library = string(last)
+		} else {
+			s.labels.Version = string(last)
+		}
+	case "client|reply":
+		s.muted = command.Is(last, "OFF") || (s.muted && command.Is(last, "SKIP"))
+		s.skipNext = !s.muted && command.Is(last, "SKIP")
+		c.muted = s.muted || s.skipNext
+	case "reset":
+		c.muted = c.muted && !s.muted
+		login, s.labels.Name, s.monitoring = relay.Login{}, "", false
+		s.state = state{login: s.login, labels: s.labels}
+	}
+	if login != s.login {
+		s.login = login
+		s.leaveGroup()
+	}
+	if logsIn && s.link == nil {
+		s.joinGroup().Connect(s.id)
+	}
+}

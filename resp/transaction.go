@@ -1,0 +1,68 @@
+package resp
+
+import (
+	"levee/guard"
+	"levee/resp/command"
+)
+
+// A transaction is what Redis has queued since MULTI, as far as it matters at EXEC.
+type transaction struct {
+	length int
+	// steps are the calls whose replies Levee has to follow.
+	steps  []step
+	writes []guard.Write
+	// selects is set if the transaction may change the database, and sweeps if
+	// it may write keys that it does not name.
+	selects, sweeps bool
+}
+
+// A step is a call and its place in EXEC's reply.
+type step struct {
+	call
+	place int
+}
+
+func (s *session) enqueue(c *call) {
+	tx := s.tx
+	if c.spec.Role > command.Read || c.rule != nil || (c.spec.Role == command.Read && tx.selects) {
+		tx.steps = append(tx.steps, step{*c, tx.length})
+	}
+	if c.voids {
+		tx.writes = s.appendWrites(tx.writes, c.spec, c.Args)
+	}
+	tx.selects = tx.selects || c.spec.Name == "select"
+	tx.sweeps = tx.sweeps || (c.spec.Writes && c.spec.Global)
+	tx.length++
+}
+
+// followExec follows the replies inside exec's, and notes their misses. A key
+// that the transaction writes is not filled: the fill would come after the write.
+func (s *session) followExec(tx *transaction, exec *call, reads *reading) {
+	if len(tx.steps) == 0 {
+		return
+	}
+	replies := exec.reply.Elements()
+	if len(replies) != tx.length {
+		return
+	}
+	written := map[string]bool{}
+	for _, w := range tx.writes {
+		written[w.Key] = true
+	}
+	for i := range tx.steps {
+		c := &tx.steps[i].call
+		switch c.reply = replies[tx.steps[i].place]; {
+		case c.reply.IsError():
+		case c.spec.Role == command.Read:
+			s.noteMisses(reads, c, func(key string) bool { return !tx.sweeps && !written[key] })
+		default:
+			s.apply(c)
+		}
+	}
+	reads.afterwards = append(reads.afterwards, func() {
+		for _, step := range tx.steps {
+			replies[step.place] = step.reply
+		}
+		exec.reply = exec.reply.WithElements(replies)
+	})
+}
