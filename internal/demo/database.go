@@ -1,0 +1,167 @@
+package demo
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	_ "modernc.org/sqlite" // The demo needs no database server.
+
+	"levee/backend"
+	"levee/config"
+)
+
+const (
+	shopCount = 10_000
+	// latency stands in for a network and a disk. With none, the first client of
+	// a stampede would fill the cache before most others had missed.
+	latency  = 10 * time.Millisecond
+	scanPage = 5000
+)
+
+const schema = `
+CREATE TABLE shop (id INTEGER PRIMARY KEY, name TEXT NOT NULL, address TEXT NOT NULL);
+WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < ?)
+INSERT INTO shop SELECT id,
+	('["Corner","Harbour","Lantern","Maple","Old Town"]' ->> (id % 5)) || ' ' ||
+	('["Bakery","Books","Cycles","Florist","Noodles","Records","Tea House"]' ->> (id % 7)),
+	(1 + id % 199) || ' ' || ('["Canal Street","Mill Lane","River Road"]' ->> (id % 3))
+FROM n`
+
+// A database is a table of made-up shops in SQLite. It counts every statement
+// that it runs, whoever sent it. The table never changes, so no row is locked.
+type database struct {
+	db         *sql.DB
+	statements atomic.Int64
+}
+
+type shop struct {
+	ID      int64  `json:"id"`
+	Name    string `json:"name"`
+	Address string `json:"address"`
+}
+
+func openDatabase() (*database, error) {
+	db, err := sql.Open("sqlite", ":memory:")
+	if err != nil {
+		return nil, err
+	}
+	// Each connection to :memory: would have a database of its own.
+	db.SetMaxOpenConns(1)
+	if _, err := db.Exec(schema, shopCount); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return &database{db: db}, nil
+}
+
+// query runs one statement and calls scan for each row. Latencies overlap, as
+// on a server with a thread for every client.
+func (d *database) query(ctx context.Context, budget backend.Budget, scan func(*sql.Rows) error, statement string, args ...any) error {
+	if err := budget.Spend(ctx); err != nil {
+		return err
+	}
+	d.statements.Add(1)
+	select {
+	case <-time.After(latency):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	// An interrupted connection may be discarded, and the table with it.
+	rows, err := d.db.QueryContext(context.WithoutCancel(ctx), statement, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := scan(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// Bind serves the demo's only rule.
+func (d *database) Bind(context.Context, backend.Budget, config.Rule) (backend.Source, error) {
+	return d, nil
+}
+
+func (d *database) Shape() backend.Shape {
+	span := backend.Range{Min: strconv.FormatInt(math.MinInt64, 10), Max: strconv.FormatInt(math.MaxInt64, 10)}
+	return backend.Shape{
+		Keys:    []backend.KeyColumn{{Name: "id", Kind: backend.Integer, Range: span}},
+		MaxLoad: backend.MaxExists,
+		Ranged:  true,
+	}
+}
+
+func (d *database) Load(ctx context.Context, budget backend.Budget, ids []backend.ID) ([]backend.Row, error) {
+	args := make([]any, len(ids))
+	for i, id := range ids {
+		args[i] = id[0]
+	}
+	found := map[string]backend.Row{}
+	err := d.query(ctx, budget, func(rows *sql.Rows) error {
+		var s shop
+		if err := rows.Scan(&s.ID, &s.Name, &s.Address); err != nil {
+			return err
+		}
+		value, err := json.Marshal(s)
+		found[strconv.FormatInt(s.ID, 10)] = backend.Row{Value: value, Found: true}
+		return err
+	}, "SELECT id, name, address FROM shop WHERE id IN ("+strings.TrimSuffix(strings.Repeat("?,", len(ids)), ",")+")", args...)
+	if err != nil {
+		return nil, fmt.Errorf("load shops: %w", err)
+	}
+	results := make([]backend.Row, len(ids))
+	for i, id := range ids {
+		results[i] = found[id[0]]
+	}
+	return results, nil
+}
+
+func (d *database) Exists(ctx context.Context, budget backend.Budget, ids []backend.ID) ([]bool, error) {
+	rows, err := d.Load(ctx, budget, ids)
+	if err != nil {
+		return nil, err
+	}
+	exists := make([]bool, len(rows))
+	for i, row := range rows {
+		exists[i] = row.Found
+	}
+	return exists, nil
+}
+
+func (d *database) Range(ctx context.Context, budget backend.Budget) (backend.Range, error) {
+	var span backend.Range
+	err := d.query(ctx, budget, func(rows *sql.Rows) error { return rows.Scan(&span.Min, &span.Max) },
+		"SELECT (SELECT min(id) FROM shop), (SELECT max(id) FROM shop)")
+	return span, err
+}
+
+func (d *database) Estimate(context.Context, backend.Budget) (int, error) { return shopCount, nil }
+
+func (d *database) Scan(ctx context.Context, budget backend.Budget, after backend.ID, visit func(parts [][]byte)) (backend.ID, error) {
+	last, visited := "0", 0
+	if after != nil {
+		last = after[0]
+	}
+	err := d.query(ctx, budget, func(rows *sql.Rows) error {
+		if err := rows.Scan(&last); err != nil {
+			return err
+		}
+		visited++
+		visit([][]byte{[]byte(last)})
+		return nil
+	}, "SELECT id FROM shop WHERE id > ? ORDER BY id LIMIT ?", last, scanPage)
+	if err != nil || visited < scanPage {
+		return nil, err
+	}
+	return backend.ID{last}, nil
+}

@@ -1,0 +1,126 @@
+// Package demo runs the real server over an embedded Redis and SQLite, so that
+// trying Levee needs no other program or file. Every figure that it prints is
+// measured in that run.
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+
+	"github.com/alicebob/miniredis/v2"
+
+	"levee/config"
+	"levee/internal/instance"
+)
+
+// Rules need a DSN, but nothing dials this one: the instance is handed SQLite.
+const configuration = `
+listen: %q
+admin: %q
+redis: {url: "redis://%s"}
+mysql: {dsn: "unix(unused)/demo"}
+rules:
+  - name: shop
+    key: "` + keyPrefix + `{id}"
+    table: shop
+    columns: [id, name, address]
+`
+
+// Run shows what a stampede and a flood of bogus IDs cost the database, with
+// and without Levee. It then serves on listen and admin until ctx ends.
+func Run(ctx context.Context, listen, admin string, out io.Writer) error {
+	db, err := openDatabase()
+	if err != nil {
+		return fmt.Errorf("create the shop table: %w", err)
+	}
+	defer db.db.Close()
+
+	cache, err := miniredis.Run()
+	if err != nil {
+		return fmt.Errorf("start the embedded Redis: %w", err)
+	}
+	defer cache.Close()
+	cache.ClockTTL(true)
+
+	cfg, err := config.Parse("demo", fmt.Appendf(nil, configuration, listen, admin, cache.Addr()))
+	if err != nil {
+		return err
+	}
+	serving, stop := context.WithCancel(ctx)
+	defer stop()
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	levee, err := instance.Start(serving, cfg, db, log)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-levee.Ready():
+	case <-ctx.Done():
+		return levee.Wait()
+	}
+
+	switch err := compare(ctx, out, db, cache, dialable(levee.Addr())); {
+	case ctx.Err() != nil: // An interruption is no failure.
+	case err != nil:
+		stop()
+		return errors.Join(err, levee.Wait())
+	default:
+		invite(out, dialable(levee.Addr()), dialable(levee.AdminAddr()))
+	}
+	return levee.Wait()
+}
+
+func compare(ctx context.Context, out io.Writer, db *database, cache *miniredis.Miniredis, levee string) error {
+	fmt.Fprintf(out, `Levee is running over an embedded Redis and a SQLite table of %d made-up shops.
+Each SQL statement is given %v of simulated latency, and counted by the database.
+Without Levee, clients GET, then SELECT and SET on a miss. With it, they only GET.
+
+`, shopCount, latency)
+	const row = "%-50s %13v %11v\n"
+	fmt.Fprintf(out, row, "SQL statements", "without Levee", "with Levee")
+	for _, s := range scenarios() {
+		without, err := s.measure(ctx, db, cache.Addr(), db.cacheAside)
+		if err != nil {
+			return fmt.Errorf("measure without Levee: %w", err)
+		}
+		cache.FlushAll() // Levee too starts with a cold cache.
+		with, err := s.measure(ctx, db, levee, getOnly)
+		if err != nil {
+			return fmt.Errorf("measure with Levee: %w", err)
+		}
+		fmt.Fprintf(out, row, s.title, without, with)
+	}
+	return nil
+}
+
+func invite(out io.Writer, addr, admin string) {
+	host, port, _ := net.SplitHostPort(addr)
+	cli := "redis-cli -p " + port
+	if host != "127.0.0.1" {
+		cli += " -h " + host
+	}
+	fmt.Fprintf(out, `
+Serving on %[1]s. In another terminal, try:
+
+  %[2]s GET cache:shop:7         # a miss: loaded from the table, then cached
+  %[2]s TTL cache:shop:7         # 30 minutes, plus jitter
+  %[2]s GET cache:shop:99999999  # no such shop: nil
+  %[2]s SET greeting hello       # other commands go to Redis as they are
+  curl -s http://%[3]s/metrics | grep ^levee_
+
+Press Ctrl-C to stop.
+`, addr, cli, admin)
+}
+
+// dialable turns an address that means every interface into a loopback one.
+func dialable(addr string) string {
+	if host, port, err := net.SplitHostPort(addr); err == nil && net.ParseIP(host).IsUnspecified() {
+		return net.JoinHostPort("127.0.0.1", port)
+	}
+	return addr
+}

@@ -1,0 +1,85 @@
+package demo
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+func TestDemoMeasuresThenServes(t *testing.T) {
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	output, out := io.Pipe()
+	done := make(chan error, 1)
+	go func() {
+		defer out.Close()
+		done <- Run(ctx, "127.0.0.1:0", "127.0.0.1:0", out)
+	}()
+
+	var text string
+	for lines := bufio.NewScanner(output); !strings.Contains(text, "Ctrl-C"); text += lines.Text() + "\n" {
+		if !lines.Scan() {
+			t.Fatalf("the demo ended with %v after:\n%s", <-done, text)
+		}
+	}
+	t.Log("\n" + text)
+
+	if without, with := counts(t, text, "Stampede"); without < 1 || with != 1 {
+		t.Errorf("the stampede cost %d statements without Levee and %d with it; want some and 1", without, with)
+	}
+	if without, with := counts(t, text, "Flood"); without != floodReads || with > floodReads/5 {
+		t.Errorf("the flood cost %d statements without Levee and %d with it; want %d and far fewer", without, with, floodReads)
+	}
+
+	client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:" + find(t, text, `redis-cli -p (\d+)`)[1]})
+	if got, err := client.Get(ctx, "cache:shop:7").Result(); got != shop7 {
+		t.Errorf("GET gave %q, %v; want %s", got, err, shop7)
+	}
+	if ttl, err := client.TTL(ctx, "cache:shop:7").Result(); ttl < 29*time.Minute || ttl > 33*time.Minute {
+		t.Errorf("TTL gave %v, %v; want 30 minutes plus jitter", ttl, err)
+	}
+	client.Close()
+
+	stop()
+	if err := <-done; err != nil {
+		t.Errorf("stopping the demo: %v", err)
+	}
+}
+
+func TestBusyPortIsNamed(t *testing.T) {
+	busy, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer busy.Close()
+	addr := busy.Addr().String()
+	if err := Run(t.Context(), addr, "127.0.0.1:0", io.Discard); !strings.Contains(fmt.Sprint(err), addr) {
+		t.Errorf("got %v; want an error that names %s", err, addr)
+	}
+}
+
+func counts(t *testing.T, text, title string) (without, with int) {
+	t.Helper()
+	match := find(t, text, title+`:.* (\d+) +(\d+)\n`)
+	without, _ = strconv.Atoi(match[1])
+	with, _ = strconv.Atoi(match[2])
+	return without, with
+}
+
+func find(t *testing.T, text, pattern string) []string {
+	t.Helper()
+	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
+	if match == nil {
+		t.Fatalf("nothing in the output matches %s", pattern)
+	}
+	return match
+}
