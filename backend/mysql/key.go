@@ -59,8 +59,9 @@ func newKey(c column) (key, bool) {
 	}
 	// A character that the column's set lacks fails a plain comparison, and with
 	// it the batch. CONVERT makes it a "?", and that row's key does not match.
+	// Without the inner CONVERT, MySQL converts the parameter itself, and fails.
 	if charset, _, _ := strings.Cut(c.collation, "_"); charset != "utf8mb4" {
-		k.param = "CONVERT(? USING " + quote(charset) + ") COLLATE " + quote(c.collation)
+		k.param = "CONVERT(CONVERT(? USING utf8mb4) USING " + quote(charset) + ") COLLATE " + quote(c.collation)
 	}
 	return k, true
 }
@@ -106,10 +107,10 @@ func (k *key) collated() bool { return k.baseType == "char" || k.baseType == "va
 
 // bytes is SQL for the value as a client spells it, free of any collation.
 func (k *key) bytes() string {
-	switch {
-	case k.Kind == backend.Integer:
+	switch k.Kind {
+	case backend.Integer:
 		return "(" + quote(k.Name) + " + 0)" // drops ZEROFILL
-	case k.Kind == backend.Binary:
+	case backend.Binary:
 		return quote(k.Name)
 	default:
 		return "CAST(CONVERT(" + quote(k.Name) + " USING utf8mb4) AS BINARY)"

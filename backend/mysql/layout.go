@@ -84,11 +84,8 @@ func (l *layout) add(d *draft, row []driver.Value) {
 		return
 	}
 	for n, i := range l.instants {
-		if i >= 0 && row[i] != nil {
-			// The zero TIMESTAMP has no UNIX_TIMESTAMP on MariaDB.
-			if row[i] = row[len(l.fields)+n]; row[i] == nil {
-				row[i] = int64(0)
-			}
+		if i >= 0 && row[i] != nil && !rowjson.IsZeroTime(row[i]) {
+			row[i] = row[len(l.fields)+n]
 		}
 	}
 
@@ -102,8 +99,6 @@ func (l *layout) add(d *draft, row []driver.Value) {
 	switch {
 	case l.only < 0:
 		d.Value = format.AppendObject(slices.Grow(d.Value, 256), l.fields, row)
-	case rule.Many:
-		d.Value = format.AppendJSON(d.Value, l.fields[l.only].Type, row[l.only])
 	case row[l.only] != nil:
 		d.Value = format.AppendPlain([]byte{}, l.fields[l.only].Type, row[l.only])
 	default:

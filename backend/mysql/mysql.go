@@ -87,17 +87,31 @@ func parseDSN(secret config.Secret) (*mysqldriver.Config, error) {
 // does. Only MariaDB runs /*M! */ and only MySQL runs /*!80000 */.
 func setupStatement(variables map[string]string, timeout time.Duration) string {
 	var theirs strings.Builder
+	mode := "@@sql_mode"
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		if name != "tx_isolation" && name != "transaction_isolation" {
-			fmt.Fprintf(&theirs, "%s = %s, ", name, variables[name])
+		switch value := variables[name]; name {
+		case "tx_isolation", "transaction_isolation": // each server knows only one of the two
+		case "sql_mode":
+			if strings.ContainsAny(value, `'"@`) {
+				mode = "UPPER(" + value + ")"
+			} else if !strings.EqualFold(value, "DEFAULT") {
+				mode = "UPPER('" + value + "')" // SET takes one mode without quotes
+			}
+		default:
+			fmt.Fprintf(&theirs, "%s = %s, ", name, value)
 		}
 	}
+	// The zero-date modes make MySQL copy times through their wall-clock form,
+	// which moves a TIMESTAMP in a repeated hour. A padded CHAR matches no key.
+	for _, harmful := range []string{"TRADITIONAL", "NO_ZERO_DATE", "NO_ZERO_IN_DATE", "PAD_CHAR_TO_FULL_LENGTH"} {
+		mode = fmt.Sprintf("REPLACE(%s, '%s', '')", mode, harmful)
+	}
 	ms := max(timeout.Milliseconds(), 1)
-	return fmt.Sprintf("SET %sNAMES utf8mb4, autocommit = 1, lock_wait_timeout = 1, sql_select_limit = %s"+
+	return fmt.Sprintf("SET %sNAMES utf8mb4, sql_mode = %s, autocommit = 1, lock_wait_timeout = 1, sql_select_limit = %s"+
 		" /*M! , tx_isolation = 'READ-COMMITTED', innodb_lock_wait_timeout = 0, max_statement_time = %.3f */"+
 		" /*!80000 , transaction_isolation = 'READ-COMMITTED', innodb_lock_wait_timeout = 1, max_execution_time = %d,"+
 		" information_schema_stats_expiry = 0 */",
-		theirs.String(), noLimit, float64(ms)/1000, ms)
+		theirs.String(), mode, noLimit, float64(ms)/1000, ms)
 }
 
 // noLimit is how MySQL spells a LIMIT that admits every row.

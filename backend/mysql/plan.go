@@ -91,8 +91,6 @@ func (p *plan) chooseKeys() error {
 			return ruleError(p.rule, "key", "column %s appears twice; keep one", c.name)
 		case k.Kind != backend.Integer && check.Min+check.Max != "":
 			return ruleError(p.rule, "ids."+name, "min and max need an integer column, and %s is %s; use pattern", name, c.sqlType)
-		case k.baseType == "char" && p.server.hasMode("PAD_CHAR_TO_FULL_LENGTH"):
-			return ruleError(p.rule, "key", "sql_mode PAD_CHAR_TO_FULL_LENGTH pads %s, so no key would match; add ?sql_mode='' to mysql.dsn", name)
 		}
 		p.keys, names = append(p.keys, k), append(names, c.name)
 	}
@@ -169,7 +167,7 @@ func (p *plan) rehearse(ctx context.Context, s *session) error {
 	}
 	p.echoes = !slices.ContainsFunc(p.keys, func(k key) bool { return k.Kind != backend.Integer && k.echoIn(columns) < 0 })
 
-	if _, err := s.records(ctx, statement(p.noWait()), nulls...); err != nil && !isLocked(err) {
+	if _, err := s.prepare(ctx, statement(p.noWait())); err != nil && !isLocked(err) {
 		return blame(p.rule, setting, err)
 	}
 	if p.query == nil {

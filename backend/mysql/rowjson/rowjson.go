@@ -59,7 +59,7 @@ type Column struct {
 }
 
 // A Format writes rows. Their values are those of the driver's binary protocol,
-// except that a Timestamp is the result of UNIX_TIMESTAMP.
+// except that a Timestamp other than zero is the result of UNIX_TIMESTAMP.
 type Format struct {
 	value config.Value
 	zone  *time.Location
@@ -106,13 +106,12 @@ func (f *Format) AppendObject(dst []byte, fields []Column, row []driver.Value) [
 			dst = append(dst, ',')
 		}
 		dst = append(appendString(dst, []byte(field.Name)), ':')
-		dst = f.AppendJSON(dst, field.Type, row[i])
+		dst = f.appendJSON(dst, field.Type, row[i])
 	}
 	return append(dst, '}')
 }
 
-// AppendJSON appends one value as JSON.
-func (f *Format) AppendJSON(dst []byte, t Type, v driver.Value) []byte {
+func (f *Format) appendJSON(dst []byte, t Type, v driver.Value) []byte {
 	if v == nil {
 		return append(dst, "null"...)
 	}

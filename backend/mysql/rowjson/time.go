@@ -1,6 +1,7 @@
 package rowjson
 
 import (
+	"bytes"
 	"database/sql/driver"
 	"strconv"
 	"strings"
@@ -9,20 +10,23 @@ import (
 	"levee/config"
 )
 
+// IsZeroTime reports whether v is the zero DATETIME or TIMESTAMP.
+func IsZeroTime(v driver.Value) bool {
+	text, _ := v.([]byte)
+	return bytes.HasPrefix(text, []byte("0000-00-00"))
+}
+
 // appendTime appends a DateTime or a Timestamp, and reports whether it wrote a
 // number. A value that is no point in time keeps MySQL's spelling.
 func (f *Format) appendTime(dst []byte, t Type, v driver.Value) (out []byte, isNumber bool) {
 	var at time.Time
 	var fraction string // with its point, and as many digits as the column has
-	if t == Timestamp {
+	if t == Timestamp && !IsZeroTime(v) {
 		text := string(AppendNumber(nil, v))
 		whole, _, _ := strings.Cut(text, ".")
 		fraction = text[len(whole):]
 		seconds, _ := strconv.ParseInt(whole, 10, 64)
 		part, _ := time.ParseDuration("0" + fraction + "s")
-		if seconds == 0 && part == 0 {
-			return append(dst, "0000-00-00 00:00:00"+fraction...), false
-		}
 		at = time.Unix(seconds, int64(part)).In(f.zone)
 	} else {
 		text, _ := v.([]byte)
