@@ -15,11 +15,11 @@ build:
 
 test:
 	@scripts/install-missing redis-server mariadbd
-	go test -race ./...
+	go test -race -parallel 4 ./...
 
 # The tests that talk to servers, again on Oracle MySQL and the newest Redis.
 test-latest: $(SERVERS)/bin/mysqld
-	PATH="$(SERVERS)/bin:$$PATH" go test -race -count=1 ./e2e/... ./backend/...
+	PATH="$(SERVERS)/bin:$$PATH" go test -race -parallel 4 -count=1 ./e2e/... ./backend/...
 
 lint: $(LINT)
 	$(LINT) run

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// reservedPrefix starts the keys that Levee keeps for itself.
-const reservedPrefix = "levee:"
+// ReservedPrefix starts the keys that Levee keeps for itself.
+const ReservedPrefix = "levee:"
 
 func readRules(s setting) []Rule {
 	var rules []Rule
@@ -92,8 +92,8 @@ func readKey(s setting) Pattern {
 	key, err := ParsePattern(s.required(`give the pattern of the rule's keys, such as "cache:shop:{id}"`))
 	if err != nil {
 		s.failf("%v", err)
-	} else if strings.HasPrefix(key.Prefix(), reservedPrefix) {
-		s.failf("keys that start with %s are Levee's own; choose another prefix", reservedPrefix)
+	} else if strings.HasPrefix(key.Prefix(), ReservedPrefix) {
+		s.failf("keys that start with %s are Levee's own; choose another prefix", ReservedPrefix)
 	}
 	return key
 }

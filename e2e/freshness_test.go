@@ -115,3 +115,19 @@ func TestLockedRowIsServedButOnlyItsBatchIsCached(t *testing.T) {
 	check(t, tx.Commit())
 	c.want(getShop(1), shopNamed(1, "new"))
 }
+
+func TestSlidingExpiryDoesNotProlongAProvisionalFill(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 10)
+	c := s.serve(shopRule).dial()
+	c.do(cmd("DEL shop:1"))
+	c.want(cmd("GETEX shop:1 EX 1800"), shop(1))
+	s.exec("UPDATE shop SET name = 'new' WHERE id = 1")
+	eventually(t, "the new row is read", func() bool { return c.do(cmd("GETEX shop:1 EX 1800")) == shopNamed(1, "new") })
+}
+
+func TestReadThatDeletesSeesTheFillBeforeIt(t *testing.T) {
+	t.Parallel()
+	wantEitherWay(t, serveShops,
+		exchange{getShop(1), shop(1)}, exchange{cmd("GETEX shop:1 PXAT 1"), shop(1)}, exchange{cmd("EXISTS shop:1"), integer(0)})
+}

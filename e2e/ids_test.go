@@ -76,3 +76,13 @@ func TestIDChecksAnswerAbsentAtNoCost(t *testing.T) {
 	sql.wantNothing()
 	c.want(cmd("MGET shop:3 shop:5 coupon:ABC"), array(shop(3), shop(5), bulk("passes")))
 }
+
+func TestWideningAKeyColumnHidesNoRow(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, "CREATE TABLE shop (id TINYINT PRIMARY KEY, name VARCHAR(50) NOT NULL)", insertShops(1, 3, 1))
+	c := s.serve(shopRule + ", index: {enabled: false}, absent: {ttl: 0}").dial()
+	c.want(cmd("MGET shop:1 shop:300 shop:5000000000"), array(shop(1), null, null))
+	s.exec("ALTER TABLE shop MODIFY id BIGINT")
+	s.exec(insertShops(300, 300, 1))
+	c.want(getShop(300), shop(300))
+}

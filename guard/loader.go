@@ -19,20 +19,23 @@ const (
 )
 
 // A loader takes one rule's flights through lease, load and fill. A flight is
-// in one queue or one step at a time, so neither queue can overflow.
+// in one queue or one step at a time, so their queues cannot overflow.
 type loader struct {
 	*Rule
 	flights flights
 	toLease *queue[*flight]
 	toLoad  *queue[*flight]
+	// toRetract has the keys whose provisional fill is due to end.
+	toRetract *queue[string]
 }
 
 func newLoader(r *Rule) *loader {
 	return &loader{
-		Rule:    r,
-		flights: flights{byClaim: map[store.Claim]*flight{}},
-		toLease: newQueue[*flight](maxFlights),
-		toLoad:  newQueue[*flight](maxFlights),
+		Rule:      r,
+		flights:   flights{byClaim: map[store.Claim]*flight{}},
+		toLease:   newQueue[*flight](maxFlights),
+		toLoad:    newQueue[*flight](maxFlights),
+		toRetract: newQueue[string](maxFlights),
 	}
 }
 
@@ -42,6 +45,11 @@ func (l *loader) start(ctx context.Context, workers *sync.WaitGroup) {
 	workers.Go(func() {
 		for l.toLease.wait(ctx) {
 			l.lease(ctx, l.toLease.take(maxClaims))
+		}
+	})
+	workers.Go(func() {
+		for l.toRetract.wait(ctx) {
+			l.retract(ctx, l.toRetract.take(maxClaims))
 		}
 	})
 	workers.Go(func() {
@@ -174,11 +182,21 @@ func (l *loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 		l.report("cannot cache loaded rows", err)
 	}
 	for i, f := range leased {
-		if err == nil && current[i] && receipts[i] != store.Refused {
-			f.covered = joined[i]
-			answers[i].Stored, answers[i].Provisional = fills[i].Found, receipts[i] == store.Provisional
+		if err == nil && current[i] && receipts[i].Accepted {
+			f.covered, answers[i].Stored = joined[i], fills[i].Found
+			if left := receipts[i].Provisional; left > 0 && fills[i].Found {
+				time.AfterFunc(left+time.Millisecond, func() { l.toRetract.push(fills[i].Key) })
+			}
 		}
 		l.land(f, answers[i])
+	}
+}
+
+func (l *loader) retract(ctx context.Context, keys []string) {
+	ctx, cancel := context.WithTimeout(ctx, l.guard.timeout)
+	defer cancel()
+	if err := l.guard.store.Retract(ctx, l.config.DB, keys); err != nil {
+		l.report("cannot end provisional fills", err)
 	}
 }
 

@@ -54,9 +54,8 @@ type Answer struct {
 	Value []byte
 	Found bool
 	Err   error
-	// Stored is set if Redis now holds Value, and Provisional if it does so for
-	// a moment only, which must not be extended.
-	Stored, Provisional bool
+	// Stored is set if Redis now holds Value.
+	Stored bool
 }
 
 // Resolve answers each miss within mysql.timeout.

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"log/slog"
@@ -116,14 +117,17 @@ func (r *Rule) start() {
 func (r *Rule) Matches(key []byte) bool {
 	var buf [config.MaxPlaceholders][]byte
 	parts, ok := r.config.Key.Split(key, buf[:0])
-	if b := r.bound.Load(); ok && b != nil {
+	if !ok || bytes.HasPrefix(key, []byte(config.ReservedPrefix)) {
+		return false
+	}
+	if b := r.bound.Load(); b != nil {
 		for i, part := range parts {
 			if !b.Shape.Keys[i].Canonical(part) {
 				return false
 			}
 		}
 	}
-	return ok
+	return true
 }
 
 // parse returns the ID in a key of the rule, or nil if no row can have it.

@@ -73,7 +73,6 @@ func (b *batch) recycle() {
 	}
 	clear(b.calls)
 	b.exchange.Reset()
-	b.exchange.Done = nil
 	*b = batch{exchange: b.exchange, calls: b.calls[:0]}
 	batches.Put(b)
 }
@@ -81,7 +80,7 @@ func (b *batch) recycle() {
 // sees reports whether a command could tell that a miss among the batch's
 // reads has not been filled yet. It then has to wait for the next batch.
 func (b *batch) sees(spec *command.Spec, args [][]byte) bool {
-	if !b.reads || spec.Role == command.Read || (b.queuing && spec.Role != command.Exec) {
+	if !b.reads || (spec.Role == command.Read && !spec.Writes) || (b.queuing && spec.Role != command.Exec) {
 		return false
 	}
 	if spec.Global {

@@ -39,8 +39,24 @@ func (s *session) passOn(b *batch) bool {
 	return true
 }
 
+// spill passes on the first replies of a batch, so that a pipeline of large
+// values is not held in memory whole.
+func (s *session) spill() bool {
+	defer s.survive()
+	b := s.batch
+	if b.intricate || !s.allHit(b) {
+		b.intricate = true
+		return false
+	}
+	s.write(b.exchange.Replies)
+	answered := b.exchange.Answered()
+	clear(b.calls[:answered])
+	b.calls = b.calls[answered:]
+	return true
+}
+
 func (s *session) retire(b *batch) {
-	s.batch, s.bulky = nil, len(b.exchange.Replies) > bulkyReplies
+	s.batch, s.bulky = nil, b.exchange.Received > bulkyReplies
 	s.releaseLink()
 	b.recycle()
 }
@@ -91,6 +107,9 @@ func (s *session) finish(err error) {
 // client is closed unless it is certain that nothing ran and no state is lost.
 func (s *session) salvage(b *batch, err error) []call {
 	s.discardLink()
+	if errors.Is(err, relay.ErrRefused) {
+		s.server.Log.Info("closing a client whose login Redis no longer accepts", "client", s.conn.RemoteAddr(), "user", s.login.User)
+	}
 	if errors.Is(err, relay.ErrTooLarge) {
 		s.dropFor(err)
 		return nil

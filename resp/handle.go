@@ -4,7 +4,6 @@ import (
 	"github.com/tidwall/redcon"
 
 	"levee/backend/relay"
-	"levee/guard"
 	"levee/resp/command"
 	"levee/resp/wire"
 )
@@ -71,7 +70,8 @@ func standsAlone(spec *command.Spec, cmd redcon.Command) bool {
 // begin starts a batch whose first command has the given spec.
 func (s *session) begin(first *command.Spec) *batch {
 	b := batches.Get().(*batch)
-	b.exchange.Done, b.queuing, b.tied = s.onArrival, s.tx != nil, s.link != nil
+	b.exchange.Done, b.exchange.Spill = s.onArrival, s.onSpill
+	b.queuing, b.tied = s.tx != nil, s.link != nil
 	s.batch = b
 	if !s.admitted && first.Role != command.Setting && first.Role < command.Quit {
 		s.admitted, b.err = s.server.isOpen()
@@ -107,34 +107,6 @@ func (s *session) noteRead(b *batch, c *call) {
 	}
 }
 
-func (s *session) noteWrites(b *batch, c *call) {
-	if b.locked {
-		return
-	}
-	s.strayWrites = s.strayWrites || !s.pinned
-	before := len(b.writes)
-	b.writes = s.appendWrites(b.writes, c.spec, c.Args)
-	c.voids = len(b.writes) > before
-}
-
-// appendWrites appends the guarded keys that a command may change.
-func (s *session) appendWrites(writes []guard.Write, spec *command.Spec, args [][]byte) []guard.Write {
-	g := s.server.Guard
-	if len(g.Rules()) == 0 {
-		return writes
-	}
-	// Whether a SELECT in a transaction works shows only once it has run.
-	anyDB := s.pushes.opaque.Load() || (s.tx != nil && s.tx.selects)
-	spec.Changes(args, s.login.DB, func(change command.Change) {
-		for _, r := range g.Rules() {
-			if (anyDB || r.DB() == change.DB) && r.Matches(change.Key) {
-				writes = append(writes, guard.Write{Rule: r, Key: string(change.Key), Deletes: !change.Stores})
-			}
-		}
-	})
-	return writes
-}
-
 // prepare deals with a call that concerns the connection. It reports whether
 // the batch ends with it.
 func (s *session) prepare(b *batch, c *call) (last bool) {
@@ -166,10 +138,13 @@ func (s *session) prepare(b *batch, c *call) (last bool) {
 		b.answer(c, wire.Frame{})
 	case role == command.Monitor:
 		b.exchange.Effect.Kind = relay.Monitor
-	case role == command.Wait && s.strayWrites && !c.queued && !b.locked:
+	case role == command.Wait && s.strayWrites && !c.queued && !b.locked && !s.subscribedOnly():
 		if err := s.coverStrayWrites(); err != nil {
 			b.refuse(c, err)
 		}
+	case role == command.Rescue && s.link == nil && !b.locked:
+		// SELECT fails while a script is busy, and these commands need none.
+		s.openLink(relay.Login{Credentials: s.login.Credentials, RESP3: s.login.RESP3})
 	case role == command.Opaque && !b.locked:
 		s.batch = nil
 		s.pushes.opaque.Store(true)
@@ -207,21 +182,11 @@ func (s *session) flush() {
 	}
 	link := s.linkFor(b)
 	if b.exchange.RESP3 = s.login.RESP3; b.blocks && link == s.link {
-		s.blocked = link
+		s.blocked, s.grace = link, unknownGrace
+		if b.calls[0].spec.Blocks {
+			s.grace = blockingGrace
+		}
 	}
 	s.busy = true
 	link.Send(&b.exchange)
-}
-
-// void ends the leases on the keys that b writes. If that fails, so do the writes.
-func (s *session) void(b *batch) {
-	err := s.server.Guard.Void(s.server.ctx, b.writes)
-	if err == nil {
-		return
-	}
-	for i := range b.calls {
-		if c := &b.calls[i]; c.voids {
-			b.refuse(c, err)
-		}
-	}
 }

@@ -8,18 +8,18 @@ import (
 	"levee/resp/wire"
 )
 
-// allHit reports whether Redis had every guarded key that b reads, and if so
-// counts the hits.
+// allHit reports whether Redis had every guarded key that b's answered calls
+// read, and if so counts the hits.
 func (s *session) allHit(b *batch) bool {
 	if !b.reads {
 		return true
 	}
-	for i := range b.calls {
+	for i := range b.exchange.Answered() {
 		if b.calls[i].rule != nil && hasNull(b.exchange.Reply(i)) {
 			return false
 		}
 	}
-	for i := range b.calls {
+	for i := range b.exchange.Answered() {
 		switch c := &b.calls[i]; {
 		case c.rule == nil || b.exchange.Reply(i).IsError():
 		case len(c.keys()) == 1:
@@ -95,7 +95,7 @@ func (s *session) resolve(reads *reading) {
 		first := 0
 		for _, g := range reads.gaps {
 			g.patch(answers[first:])
-			if a := answers[first]; g.call.spec.Name == "getex" && len(g.call.Args) > 2 && a.Stored && !a.Provisional {
+			if a := answers[first]; g.call.spec.Name == "getex" && len(g.call.Args) > 2 && a.Stored {
 				s.repeat(g.call, reads.misses[first].Rule.DB())
 			}
 			first += len(g.places)

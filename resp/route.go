@@ -35,8 +35,7 @@ func (s *session) linkFor(b *batch) *relay.Link {
 	case s.link != nil:
 	case b.locked:
 		// The other connections without credentials may predate the password.
-		s.link, s.soiled = s.server.Pool.Open(s.login), true
-		s.link.Own(s)
+		s.openLink(s.login)
 	case b.place == command.Shared && b.size <= 2*maxBatch && !s.bulky && !s.server.paused():
 		return s.joinGroup().Shared(s.id)
 	default:
@@ -44,6 +43,15 @@ func (s *session) linkFor(b *batch) *relay.Link {
 	}
 	return s.link
 }
+
+// openLink gives the client a new connection that no other will get.
+func (s *session) openLink(login relay.Login) {
+	s.link, s.soiled = s.server.Pool.Open(login), true
+	s.link.Own(s)
+}
+
+// subscribedOnly reports whether Redis refuses the client all but pub/sub commands.
+func (s *session) subscribedOnly() bool { return s.link != nil && s.link.Listening() && !s.login.RESP3 }
 
 func (s *session) borrowLink() {
 	s.link, s.linkLabels = s.joinGroup().Borrow(s)

@@ -48,6 +48,8 @@ type Options struct {
 // A Server relays the commands of its clients to Redis.
 type Server struct {
 	Options
+	own     *relay.Group
+	permits permits
 	// commands is nil until Redis has answered once.
 	commands atomic.Pointer[command.Table]
 	// pausedUntil is when a CLIENT PAUSE ends, in Unix nanoseconds, or 0.
@@ -68,6 +70,7 @@ type Server struct {
 // Redis is away.
 func NewServer(options Options) (*Server, error) {
 	s := &Server{Options: options, sessions: map[*session]struct{}{}}
+	s.own = s.Pool.Join(relay.Login{Credentials: s.Own})
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	promauto.With(s.Registry).NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "levee_clients", Help: "Connected clients."},

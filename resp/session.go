@@ -18,6 +18,11 @@ const (
 	handshakeTimeout = 10 * time.Second
 	// maxPushBacklog is Redis's own limit for a subscriber that falls behind.
 	maxPushBacklog = 32 << 20
+
+	// A client may close its sending side behind a pipeline. It has left only if
+	// a command is blocked, which is assumed after these times: the first for a
+	// blocking command, the second for one that Levee does not know.
+	blockingGrace, unknownGrace = 25 * time.Millisecond, time.Second
 )
 
 // A session is one client. Its commands travel in batches, one at a time:
@@ -38,11 +43,13 @@ type session struct {
 	closing atomic.Bool
 
 	// These belong to the client's goroutine.
-	busy    bool        // a batch is under way
-	blocked *relay.Link // its link, if it may block
+	busy    bool          // a batch is under way
+	blocked *relay.Link   // its link, if it may block
+	grace   time.Duration // and how long it has before it counts as blocked
 
 	done      chan struct{} // yields once for each batch that was under way
 	onArrival func(error)   // arrived, bound once
+	onSpill   func() bool   // spill, likewise
 	batch     *batch        // nil between batches
 	state
 	route
@@ -79,7 +86,7 @@ func newSession(server *Server, id int, conn net.Conn) *session {
 	if s.conn = s.socket; server.TLS != nil {
 		s.conn = tls.Server(s.socket, server.TLS)
 	}
-	s.in, s.onArrival = &framedConn{Conn: s.conn, session: s}, s.arrived
+	s.in, s.onArrival, s.onSpill = &framedConn{Conn: s.conn, session: s}, s.arrived, s.spill
 	return s
 }
 
@@ -114,11 +121,15 @@ func (s *session) await() {
 	}
 	link := s.blocked
 	s.busy, s.blocked = false, nil
-	if link == nil || len(s.done) > 0 {
+	if link == nil {
 		<-s.done
 		return
 	}
-	s.in.readAhead(s.done, func() { link.HangUp(s) })
+	select {
+	case <-s.done:
+	case <-time.After(s.grace):
+		s.in.readAhead(s.done, func() { link.HangUp(s) })
+	}
 }
 
 // reject answers the commands so far, then err, and closes.

@@ -10,34 +10,13 @@ import (
 	"levee/resp/wire"
 )
 
-const (
-	reset = "*1\r\n$5\r\nRESET\r\n"
-	// A connection that has not logged in is closed for a larger request.
-	maxDoorArgs, maxDoorSize = 10, 16 << 10
-)
-
-// tryAtDoor runs commands as a new connection would, and returns their replies.
-func (s *Server) tryAtDoor(commands ...[]byte) ([]wire.Frame, error) {
-	x := &relay.Exchange{}
-	x.Add([]byte(reset))
-	for _, c := range commands {
-		x.Add(c)
-	}
-	x.Add([]byte(reset))
-	if err := s.Pool.Door().Do(s.ctx, x); err != nil {
-		return nil, err
-	}
-	replies := make([]wire.Frame, len(commands))
-	for i := range replies {
-		replies[i] = x.Reply(1 + i)
-	}
-	return replies, nil
-}
+// Redis closes a connection that has not logged in for a larger request.
+const maxDoorArgs, maxDoorSize = 10, 16 << 10
 
 // isOpen reports whether a new connection to Redis needs no password. The
 // shared connections cannot tell: they stay logged in when one is set.
 func (s *Server) isOpen() (bool, error) {
-	replies, err := s.tryAtDoor(wire.AppendCommand(nil, "HELLO", "2"))
+	replies, err := s.Pool.Try(s.ctx, wire.AppendCommand(nil, "HELLO", "2"))
 	return err == nil && !replies[0].HasPrefix("-NOAUTH"), err
 }
 
@@ -68,7 +47,7 @@ func (s *session) prepareSetting(b *batch, c *call) {
 	if s.login.RESP3 && !logsIn {
 		steps = append(steps, wire.AppendCommand(nil, "HELLO", "3"))
 	}
-	replies, err := s.server.tryAtDoor(append(steps, c.Raw)...)
+	replies, err := s.server.Pool.Try(s.server.ctx, append(steps, c.Raw)...)
 	switch {
 	case err != nil:
 		b.err = err

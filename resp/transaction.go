@@ -11,9 +11,9 @@ type transaction struct {
 	// steps are the calls whose replies Levee has to follow.
 	steps  []step
 	writes []guard.Write
-	// selects is set if the transaction may change the database, and sweeps if
-	// it may write keys that it does not name.
-	selects, sweeps bool
+	// The transaction may change the database, change the user, or write keys
+	// that it does not name.
+	selects, logsIn, sweeps bool
 }
 
 // A step is a call and its place in EXEC's reply.
@@ -30,6 +30,8 @@ func (s *session) enqueue(c *call) {
 	if c.voids {
 		tx.writes = s.appendWrites(tx.writes, c.spec, c.Args)
 	}
+	_, logsIn := credentialsIn(c)
+	tx.logsIn = tx.logsIn || logsIn
 	tx.selects = tx.selects || c.spec.Name == "select"
 	tx.sweeps = tx.sweeps || (c.spec.Writes && c.spec.Global)
 	tx.length++

@@ -4,6 +4,7 @@ import (
 	"database/sql/driver"
 	"encoding/binary"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,7 +24,12 @@ type key struct {
 	param string
 }
 
-// newKey reports false for a type that cannot be part of a key.
+// maxIndexedBytes is the longest value that InnoDB indexes whole.
+const maxIndexedBytes = 3072
+
+// newKey reports false for a type that cannot be part of a key. The limits are
+// those of the widest type of the column's family, so that widening the column
+// under a running Levee hides no row.
 func newKey(c column) (key, bool) {
 	base, size, _ := strings.Cut(c.sqlType, "(")
 	base, _, _ = strings.Cut(base, " ")
@@ -31,18 +37,18 @@ func newKey(c column) (key, bool) {
 	length, _ := strconv.Atoi(size)
 	k := key{KeyColumn: backend.KeyColumn{Name: c.name, Kind: backend.Text}, baseType: base, nullable: c.nullable, param: "?"}
 
-	if bits := map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}[base]; bits > 0 {
+	if slices.Contains([]string{"tinyint", "smallint", "mediumint", "int", "bigint"}, base) {
 		k.Kind = backend.Integer
 		if strings.Contains(c.sqlType, "unsigned") {
-			k.Range = backend.Range{Min: "0", Max: strconv.FormatUint(math.MaxUint64>>(64-bits), 10)}
+			k.Range = backend.Range{Min: "0", Max: strconv.FormatUint(math.MaxUint64, 10)}
 		} else {
-			k.Range = backend.Range{Min: strconv.FormatInt(math.MinInt64>>(64-bits), 10), Max: strconv.FormatInt(math.MaxInt64>>(64-bits), 10)}
+			k.Range = backend.Range{Min: strconv.FormatInt(math.MinInt64, 10), Max: strconv.FormatInt(math.MaxInt64, 10)}
 		}
 		return k, true
 	}
 	switch base {
 	case "char", "varchar":
-		k.MaxBytes = length * utf8.UTFMax
+		k.MaxBytes = max(length*utf8.UTFMax, maxIndexedBytes)
 	case "enum":
 		k.MaxBytes = 255 * utf8.UTFMax
 	case "uuid":
@@ -52,7 +58,7 @@ func newKey(c column) (key, bool) {
 		k.MaxBytes = len(time.DateOnly)
 		return k, true
 	case "binary", "varbinary":
-		k.Kind, k.MaxBytes, k.param = backend.Binary, length, "CAST(? AS BINARY)"
+		k.Kind, k.MaxBytes, k.param = backend.Binary, max(length, maxIndexedBytes), "CAST(? AS BINARY)"
 		return k, true
 	default:
 		return key{}, false

@@ -37,6 +37,11 @@ type Exchange struct {
 	// Done is called once, usually by the Link's reader, and must not block.
 	// After ErrLost, the replies that had arrived are still there.
 	Done func(error)
+	// Spill, if set, is offered the replies so far whenever they are large. If
+	// it takes them, they and their commands leave the Exchange.
+	Spill func() bool
+	// Received counts the bytes of all replies, spilt or not.
+	Received int
 	// Replies holds the bytes that Redis sent, in order, with any pushes that
 	// came between the replies.
 	Replies []byte
@@ -50,7 +55,7 @@ type span struct{ start, end int }
 
 // Reset makes x ready for another request, and keeps its buffers.
 func (x *Exchange) Reset() {
-	*x = Exchange{Request: x.Request[:0], Replies: x.Replies[:0], spans: x.spans[:0], Done: x.Done}
+	*x = Exchange{Request: x.Request[:0], Replies: x.Replies[:0], spans: x.spans[:0]}
 }
 
 // Add appends one command to the request.
@@ -79,6 +84,7 @@ func (x *Exchange) PushesBefore(i int) []byte {
 // collect appends part of a reply, of which owed more bytes are on their way.
 func (x *Exchange) collect(part []byte, owed int) {
 	need := len(part) + owed
+	x.Received += len(part)
 	switch {
 	case x.overflow || len(x.Replies)+need > MaxReplies:
 		x.overflow, x.Replies = true, nil

@@ -73,9 +73,10 @@ func (f *framing) answers(x *Exchange, frame wire.Frame) bool {
 func (f *framing) notice(frame wire.Frame) (verb string, left int) {
 	var count int
 	for i, element := range frame.All() {
-		if i == 0 {
+		switch i {
+		case 0:
 			verb = string(element.Text())
-		} else if i == 2 {
+		case 2:
 			count = element.Int()
 		}
 	}

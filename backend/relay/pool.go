@@ -22,7 +22,7 @@ type Pool struct {
 	ctx   context.Context // ends every Link
 	stop  context.CancelFunc
 	links sync.WaitGroup
-	door  *Group
+	doors doors
 
 	mu     sync.Mutex // guards groups, and each one's clients and idleSince
 	groups map[Login]*Group
@@ -32,7 +32,7 @@ type Pool struct {
 func NewPool(dial Dialer) *Pool {
 	p := &Pool{dial: dial, groups: map[Login]*Group{}}
 	p.ctx, p.stop = context.WithCancel(context.Background())
-	p.door = &Group{pool: p, lanes: make([]*Link, 1)}
+	p.doors.turns = make(chan struct{}, maxDoors)
 	p.links.Go(func() {
 		ticker := time.NewTicker(idleTime / 2)
 		defer ticker.Stop()
@@ -57,10 +57,6 @@ func (p *Pool) Close() {
 // Open returns a new Link that the caller must close.
 func (p *Pool) Open(login Login) *Link { return open(p.ctx, &p.links, p.dial, login) }
 
-// Door returns the shared Link on which Redis judges logins and other changes
-// of state. Each Exchange on it must start and end with RESET.
-func (p *Pool) Door() *Link { return p.door.Shared(0) }
-
 // Join returns the Group for login. The caller must Leave it.
 func (p *Pool) Join(login Login) *Group {
 	p.mu.Lock()
@@ -80,13 +76,15 @@ func (p *Pool) sweep(cutoff time.Time) {
 	defer p.mu.Unlock()
 	for login, g := range p.groups {
 		g.mu.Lock()
-		g.spares = slices.DeleteFunc(g.spares, func(s spare) bool {
-			if s.since.Before(cutoff) {
-				s.link.Close()
-			}
-			return s.since.Before(cutoff)
-		})
-		if g.clients == 0 && g.idleSince.Before(cutoff) {
+		unused, keep := g.clients == 0 && g.idleSince.Before(cutoff), 0
+		if !unused && login.Given() {
+			keep = 1
+		}
+		for len(g.spares) > keep && (unused || g.spares[0].since.Before(cutoff)) {
+			g.spares[0].link.Close()
+			g.spares = g.spares[1:]
+		}
+		if unused {
 			for _, link := range g.lanes {
 				if link != nil {
 					link.retire()
@@ -98,7 +96,8 @@ func (p *Pool) sweep(cutoff time.Time) {
 	}
 }
 
-// A Group is the Links of the clients that have one Login.
+// A Group is the Links of the clients that have one Login. If that has a
+// password, a spare Link is kept logged in too, for when the password changes.
 type Group struct {
 	pool      *Pool
 	login     Login
@@ -140,9 +139,13 @@ func (g *Group) Shared(client int) *Link {
 		if !link.congested.Load() && !link.failed() {
 			return link
 		}
-		link.retire()
+		// Another client may be about to send on it.
+		time.AfterFunc(idleTime, link.retire)
 	}
 	*lane = g.pool.Open(g.login)
+	if g.login.Given() && len(g.spares) == 0 {
+		g.spares = append(g.spares, spare{link: g.pool.Open(g.login), since: time.Now()})
+	}
 	return *lane
 }
 

@@ -12,6 +12,8 @@ const (
 	maxReadBuffer = 256 << 10
 	// congestion is the size of reply past which other clients avoid a Link.
 	congestion = 8 << 20
+	// spillSize is the size past which replies are offered to Exchange.Spill.
+	spillSize = 256 << 10
 )
 
 var errUnasked = errors.New("reply to no command")
@@ -63,7 +65,7 @@ func (r *reader) consume(data []byte) ([]byte, error) {
 			return nil, err
 		}
 		r.target.collect(data[:n], r.scanner.Owed())
-		if data = data[n:]; len(r.target.Replies)+r.scanner.Owed() > congestion {
+		if data = data[n:]; r.target.Received+r.scanner.Owed() > congestion {
 			r.link.congested.Store(true)
 		}
 		if !done {
@@ -117,9 +119,14 @@ func (r *reader) deliver() error {
 		return nil
 	}
 	x.spans = append(x.spans, span{r.start, len(x.Replies)})
-	if r.start = len(x.Replies); len(x.spans) == x.Count {
+	if len(x.spans) == x.Count {
 		r.complete(x)
+		return nil
 	}
+	if len(x.Replies) > spillSize && x.Spill != nil && x.Spill() {
+		x.Count, x.Replies, x.spans = x.Count-len(x.spans), x.Replies[:0], x.spans[:0]
+	}
+	r.start = len(x.Replies)
 	return nil
 }
 

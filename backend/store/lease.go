@@ -91,18 +91,14 @@ type Fill struct {
 	TTL time.Duration
 }
 
-// Receipt is what became of a Fill. The numbers are those of fill.lua.
-type Receipt int
-
-// The receipts.
-const (
-	// Refused means that the key was written during the load.
-	Refused Receipt = iota
-	// Accepted means that it was not, so the load's result is current.
-	Accepted
-	// Provisional is Accepted, but cached only until Settling ends.
-	Provisional
-)
+// A Receipt says what became of a Fill.
+type Receipt struct {
+	// Accepted is false if the key was written during the load.
+	Accepted bool
+	// Provisional is the time left of Settling. The fill lasts no longer, provided
+	// that Retract is called then.
+	Provisional time.Duration
+}
 
 // Fill caches each result unless its key was written since the lease was taken:
 //
@@ -120,10 +116,22 @@ func (s *Store) Fill(ctx context.Context, db int, fills []Fill) ([]Receipt, erro
 	}
 	receipts := make([]Receipt, len(results))
 	for i, result := range results {
-		code, _ := result.(int64)
-		receipts[i] = Receipt(code)
+		if ms, _ := result.(int64); ms >= 0 {
+			receipts[i] = Receipt{Accepted: true, Provisional: time.Duration(ms) * time.Millisecond}
+		}
 	}
 	return receipts, nil
+}
+
+// Retract deletes the provisional fills of keys, even if their expiry was moved.
+func (s *Store) Retract(ctx context.Context, db int, keys []string) error {
+	_, err := s.runEach(ctx, db, s.scripts.retract, nil, len(keys), func(c *call, i int) {
+		c.keys = append(c.keys, keys[i], sideKey(keys[i]))
+	})
+	if err != nil {
+		return fmt.Errorf("retract provisional fills: %w", err)
+	}
+	return nil
 }
 
 // A Write is a key that a client is about to change.

@@ -38,7 +38,7 @@ type Store struct {
 }
 
 type scripts struct {
-	lease, fill, void, signal *redis.Script
+	lease, fill, retract, void, signal *redis.Script
 }
 
 // Open returns a Store that connects when it is first used.
@@ -57,10 +57,11 @@ func Open(cfg config.Redis) (*Store, error) {
 	options.DisableIdentity = true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return &Store{options: *options, clients: map[int]*redis.Client{}, scripts: scripts{
-		lease:  script("state", "lease"),
-		fill:   script("state", "fill"),
-		void:   script("state", "void"),
-		signal: script("signal"),
+		lease:   script("state", "lease"),
+		fill:    script("state", "fill"),
+		retract: script("state", "retract"),
+		void:    script("state", "void"),
+		signal:  script("signal"),
 	}}, nil
 }
 

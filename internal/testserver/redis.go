@@ -30,3 +30,13 @@ func NewRedis(t testing.TB, args ...string) *Redis {
 
 // URL returns the server's redis:// URL, without credentials.
 func (r *Redis) URL() string { return "redis://" + r.Addr }
+
+// FreePort returns a loopback port that nothing listens on.
+func FreePort(t testing.TB) string {
+	t.Helper()
+	addr, err := FreeAddr()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return portOf(addr)
+}

@@ -61,6 +61,8 @@ const (
 	Wait
 	Tracking
 	Pause
+	// Rescue commands end a script that keeps Redis busy.
+	Rescue
 	Quit
 	// HTTP commands are the lines of a web request, sent by mistake or by malice.
 	HTTP
@@ -105,6 +107,8 @@ func knownTraits(name string) (traits, bool) {
 		return traits{Tracking, Pinned}, true
 	case "client|pause", "client|unpause":
 		return traits{Pause, Borrowed}, true
+	case "script|kill", "function|kill", "shutdown":
+		return traits{Rescue, Borrowed}, true
 	case "quit":
 		return traits{Quit, Shared}, true
 	case "post", "host:":
@@ -113,7 +117,7 @@ func knownTraits(name string) (traits, bool) {
 		"script|load", "script|exists", "config|get", "acl|whoami", "cluster|nodes", "cluster|info",
 		"cluster|slots", "cluster|shards":
 		return traits{Plain, Shared}, true
-	case "keys", "flushall", "flushdb", "swapdb", "migrate", "save", "bgsave", "bgrewriteaof", "shutdown", "debug",
+	case "keys", "flushall", "flushdb", "swapdb", "migrate", "save", "bgsave", "bgrewriteaof", "debug",
 		"client|list", "client|kill", "client|unblock", "client|help", "client|trackinginfo", "client|getredir":
 		return traits{Plain, Borrowed}, true
 	}

@@ -5,11 +5,9 @@
 local LEASED, UNLEASED, HELD, ABSENT, NOT_STRING = 0, 1, 2, 3, 4
 
 local function rule(key, side, purpose)
-  if purpose == 'fill' then
-    local value = redis.pcall('GET', key)
-    if type(value) == 'string' then return value end
-    if value then return NOT_STRING end
-  end
+  local value = redis.pcall('GET', key)
+  if type(value) == 'table' then return NOT_STRING end
+  if value and purpose == 'fill' then return value end
   local s = load(side)
   if s.absent > now then return ABSENT end
   if purpose == 'serve' then return UNLEASED end

@@ -3,13 +3,11 @@
 -- Returns an empty array
 
 for i, side in ipairs(KEYS) do
-  local settling = load(side).settling
-  if ARGV[1 + i] == '1' then settling = now + ARGV[1] end
+  local s = blank()
+  s.settling = ARGV[1 + i] == '1' and now + ARGV[1] or load(side).settling
   -- DEL comes first, because Redis lets a script that has written go on when
   -- memory is full, and a client must be able to delete keys then.
   redis.call('DEL', side)
-  if settling > now then
-    save(side, {token = '', leased = 0, absent = 0, settling = settling})
-  end
+  if s.settling > now then save(side, s) end
 end
 return {}

@@ -1,0 +1,130 @@
+package resp
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"levee/backend/relay"
+	"levee/guard"
+	"levee/resp/command"
+)
+
+const (
+	// permitTime is how long a user who was allowed a write of a rule's keys is
+	// taken to be allowed more of them. It decides only whether leases are voided.
+	permitTime = time.Second
+	// maxDryRunArg is the longest argument, other than a key, that a dry run carries.
+	maxDryRunArg = 256
+)
+
+// noteWrites adds the guarded keys that c may change to those that b voids.
+// A write that Redis is going to refuse voids nothing: it would let a user
+// cause loads of keys that are not theirs.
+func (s *session) noteWrites(b *batch, c *call) {
+	if b.locked {
+		return
+	}
+	s.strayWrites = s.strayWrites || !s.pinned
+	before := len(b.writes)
+	writes := s.appendWrites(b.writes, c.spec, c.Args)
+	if len(writes) > before && s.mayWrite(c, writes[before].Rule) {
+		b.writes, c.voids = writes, true
+	}
+}
+
+// appendWrites appends the guarded keys that a command may change.
+func (s *session) appendWrites(writes []guard.Write, spec *command.Spec, args [][]byte) []guard.Write {
+	g := s.server.Guard
+	if len(g.Rules()) == 0 {
+		return writes
+	}
+	// Whether a SELECT in a transaction works shows only once it has run.
+	anyDB := s.pushes.opaque.Load() || (s.tx != nil && s.tx.selects)
+	spec.Changes(args, s.login.DB, func(change command.Change) {
+		for _, r := range g.Rules() {
+			if (anyDB || r.DB() == change.DB) && r.Matches(change.Key) {
+				writes = append(writes, guard.Write{Rule: r, Key: string(change.Key), Deletes: !change.Stores})
+			}
+		}
+	})
+	return writes
+}
+
+// void ends the leases on the keys that b writes. If that fails, so do the writes.
+func (s *session) void(b *batch) {
+	err := s.server.Guard.Void(s.server.ctx, b.writes)
+	if err == nil {
+		return
+	}
+	for i := range b.calls {
+		if c := &b.calls[i]; c.voids {
+			b.refuse(c, err)
+		}
+	}
+}
+
+// mayWrite reports false only if Redis says that it would refuse c.
+func (s *session) mayWrite(c *call, rule *guard.Rule) bool {
+	p := permit{cmp.Or(s.login.User, "default"), c.spec.Name, rule.Name()}
+	if s.server.permits.has(p) || (s.tx != nil && s.tx.logsIn) {
+		return true
+	}
+	if s.server.refuses(s.server.ctx, p.user, c) {
+		return false
+	}
+	s.server.permits.add(p)
+	return true
+}
+
+func (s *Server) refuses(ctx context.Context, user string, c *call) bool {
+	args := make([]string, len(c.Args))
+	for i, arg := range c.Args {
+		if len(arg) <= maxDryRunArg {
+			args[i] = string(arg)
+		}
+	}
+	for i := range c.spec.Keys(c.Args) {
+		args[i] = string(c.Args[i])
+	}
+	link, _ := s.own.Borrow(nobody{})
+	reply, err := ask(ctx, link, append([]string{"ACL", "DRYRUN", user}, args...)...)
+	if err != nil {
+		link.Close()
+		return false
+	}
+	s.own.Return(link, relay.Labels{})
+	return reply.HasPrefix("$")
+}
+
+// nobody owns a connection that gets no pushes.
+type nobody struct{}
+
+func (nobody) Push([]byte) {}
+func (nobody) Lost()       {}
+
+type permit struct{ user, command, rule string }
+
+// permits are all forgotten together, once every permitTime.
+type permits struct {
+	mu    sync.Mutex
+	known map[permit]struct{}
+	since time.Time
+}
+
+func (ps *permits) has(p permit) bool {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if time.Since(ps.since) > permitTime {
+		ps.known, ps.since = map[permit]struct{}{}, time.Now()
+	}
+	_, ok := ps.known[p]
+	return ok
+}
+
+func (ps *permits) add(p permit) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	ps.known[p] = struct{}{}
+}
