@@ -8,14 +8,6 @@ import (
 	"levee/resp/wire"
 )
 
-func (s *session) handleAll(first redcon.Command, rest []redcon.Command) {
-	defer s.survive()
-	s.handle(first)
-	for _, cmd := range rest {
-		s.handle(cmd)
-	}
-}
-
 // handle adds a command to the batch, and sends the batch if it has to end
 // before or after that command.
 func (s *session) handle(cmd redcon.Command) {
@@ -70,7 +62,7 @@ func standsAlone(spec *command.Spec, cmd redcon.Command) bool {
 // begin starts a batch whose first command has the given spec.
 func (s *session) begin(first *command.Spec) *batch {
 	b := batches.Get().(*batch)
-	b.exchange.Done, b.exchange.Spill = s.onArrival, s.onSpill
+	b.exchange.Sender, b.exchange.Done, b.exchange.Spill = s.id, s.onArrival, s.onSpill
 	b.queuing, b.tied = s.tx != nil, s.link != nil
 	s.batch = b
 	if !s.admitted && first.Role != command.Setting && first.Role < command.Quit {

@@ -25,7 +25,8 @@ var errTooMuchInput = errors.New("the client has sent more than can be buffered"
 
 // A framedConn is what redcon reads a client's commands from. redcon's parser
 // can be made to panic, spin or recurse, so it gets nothing but whole commands
-// that have been checked. Inline and large commands go around it.
+// that have been checked. Inline and large commands go around it, and so do
+// pipelines, on which its three allocations a command would show.
 type framedConn struct {
 	net.Conn
 	session     *session
@@ -71,10 +72,12 @@ func (c *framedConn) advance() bool {
 		s.greet()
 	}
 	for !s.closing.Load() {
-		err := c.scan()
+		count, err := c.scan()
 		switch {
-		case c.checked > 0:
+		case count == 1:
 			return true
+		case count > 1:
+			c.handlePipeline(count)
 		case errors.Is(err, wire.ErrArgsBeforeAuth) || errors.Is(err, wire.ErrBulkBeforeAuth):
 			// An AUTH may be among the commands that are still on their way.
 			if c.scanner.Trusted = s.isAdmitted(); !c.scanner.Trusted {
@@ -93,16 +96,30 @@ func (c *framedConn) advance() bool {
 	return false
 }
 
-// scan checks up to a batch of commands.
-func (c *framedConn) scan() (err error) {
+// scan checks up to a batch of commands, and returns their number.
+func (c *framedConn) scan() (count int, err error) {
 	for c.form == wire.Partial && c.checked < maxBatch {
 		c.form, c.size, err = c.scanner.Scan(c.buf[c.start+c.checked:])
 		if c.form != wire.Multibulk || c.size > maxBatch {
 			break
 		}
 		c.form, c.checked = wire.Partial, c.checked+c.size
+		count++
 	}
-	return err
+	return count, err
+}
+
+func (c *framedConn) handlePipeline(count int) {
+	// The calls outlast this read, so they get bytes of their own.
+	rest, args := bytes.Clone(c.buf[c.start:c.start+c.checked]), make([][]byte, 0, 2*count)
+	c.start, c.checked = c.start+c.checked, 0
+	for range count {
+		var size int
+		first := len(args)
+		args, size = wire.AppendArgs(args, rest)
+		c.session.handle(redcon.Command{Raw: rest[:size:size], Args: args[first:len(args):len(args)]})
+		rest = rest[size:]
+	}
 }
 
 func (c *framedConn) handleDirectly() {
@@ -123,8 +140,8 @@ func (c *framedConn) handleDirectly() {
 		} else {
 			c.buf, c.start = bytes.Clone(rest), 0
 		}
-		cmd, _ := redcon.Parse(raw)
-		c.session.handle(cmd)
+		args, _ := wire.AppendArgs(nil, raw)
+		c.session.handle(redcon.Command{Raw: raw, Args: args})
 	}
 }
 

@@ -91,8 +91,10 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 	defer s.stop()
 	defer context.AfterFunc(ctx, func() { _ = ln.Close() })()
 
-	return redcon.Serve(&listener{ln, s}, func(conn redcon.Conn, first redcon.Command) {
-		conn.NetConn().(*framedConn).session.handleAll(first, conn.ReadPipeline())
+	return redcon.Serve(&listener{ln, s}, func(conn redcon.Conn, cmd redcon.Command) {
+		s := conn.NetConn().(*framedConn).session
+		defer s.survive()
+		s.handle(cmd)
 	}, nil, nil)
 }
 

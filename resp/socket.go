@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"levee/internal/direct"
 )
 
 const (
@@ -27,22 +29,19 @@ var errBacklog = errors.New("too many replies are waiting for the client")
 // reader of a shared connection can answer clients itself, and a client can
 // send a pipeline of any length before it reads.
 type socket struct {
-	net.Conn
-	eager   eagerWriter
+	*direct.Conn
 	total   *atomic.Int64 // the backlog of all sockets
 	closing atomic.Bool
 	flusher sync.WaitGroup
 
-	mu      sync.Mutex // guards the rest, and eager
+	mu      sync.Mutex // guards the rest
 	chunks  [][]byte
 	backlog int // bytes in chunks and in the flusher's hands
 	err     error
 }
 
 func newSocket(conn net.Conn, total *atomic.Int64) *socket {
-	s := &socket{Conn: conn, total: total}
-	s.eager.init(conn)
-	return s
+	return &socket{Conn: direct.Wrap(conn), total: total}
 }
 
 // Write sends what the kernel takes at once, and queues a copy of the rest.
@@ -54,7 +53,7 @@ func (s *socket) Write(p []byte) (int, error) {
 	}
 	rest, idle := p, s.backlog == 0
 	if idle {
-		if rest = p[s.eager.write(p):]; len(rest) == 0 {
+		if rest = p[s.TryWrite(p):]; len(rest) == 0 {
 			return len(p), nil
 		}
 	}

@@ -29,6 +29,8 @@ type Exchange struct {
 	Request []byte
 	// Count is the number of commands in Request.
 	Count int
+	// Sender is the client's number, if there is one.
+	Sender int
 	// RESP3 is the protocol that the connection speaks when Request arrives.
 	RESP3 bool
 	// Effect is what a lone command does to the framing of later replies.

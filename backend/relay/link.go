@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"levee/internal/direct"
 )
 
 const (
@@ -44,12 +46,17 @@ type Link struct {
 	// framing belongs to the reader, and between exchanges to the Owner.
 	framing framing
 
-	mu      sync.Mutex // guards the rest
-	queue   []*Exchange
-	head    int      // the first exchange in queue that is unanswered
-	unsent  int      // how many at the end of queue the writer has not taken
-	merged  []byte   // their requests
-	large   [][]byte // requests to write before merged, and not copied
+	mu     sync.Mutex // guards the rest
+	queue  []*Exchange
+	head   int          // the first exchange in queue that is unanswered
+	unsent int          // how many at the end of queue the writer has not taken
+	merged []byte       // their requests
+	large  [][]byte     // requests to write before merged, and not copied
+	idle   *direct.Conn // the socket, if it is plain and the writer is not using it
+	// near is set if Redis is on this machine. A write then costs more than the
+	// wait for the last one's replies, so the next is held back until they come.
+	near    bool
+	sender  int // of the last exchange
 	owner   Owner
 	opaque  bool // all that Redis sends is a push
 	hangUp  bool // close the sending side after the last request
@@ -68,12 +75,21 @@ func open(ctx context.Context, wg *sync.WaitGroup, dial Dialer, login Login) *Li
 			close(l.ready)
 			return
 		}
+		l.mu.Lock()
+		l.idle, _ = conn.(*direct.Conn)
+		l.near = isNear(conn.RemoteAddr())
+		l.mu.Unlock()
 		close(l.ready)
 		context.AfterFunc(ctx, func() { _ = conn.Close() })
 		wg.Go(func() { l.write(ctx, conn) })
 		l.fail(fmt.Errorf("%w: %w", ErrUnreachable, l.read(conn)))
 	})
 	return l
+}
+
+func isNear(addr net.Addr) bool {
+	tcp, ok := addr.(*net.TCPAddr)
+	return ok && tcp.IP.IsLoopback()
 }
 
 // Send queues x. A request larger than maxMerged is written from x's own
@@ -91,15 +107,25 @@ func (l *Link) Send(x *Exchange) {
 		l.queue, l.head = l.queue[:kept], 0
 	}
 	l.queue = append(l.queue, x)
+	alone := l.sender == x.Sender && l.head == len(l.queue)-1
+	if l.sender = x.Sender; alone && l.idle != nil && len(x.Request) <= maxMerged {
+		// One client has the Link to itself, so there is nothing to merge with.
+		l.merged = append(l.merged, x.Request[l.idle.TryWrite(x.Request):]...)
+		if len(l.merged) > 0 {
+			l.wakeWriter()
+		}
+		l.mu.Unlock()
+		return
+	}
 	if len(x.Request) > maxMerged {
 		l.large, l.merged = append(l.large, l.merged, x.Request), nil
 	} else {
 		l.merged = append(l.merged, x.Request...)
 	}
 	l.unsent++
-	first := l.unsent == 1
+	due := l.unsent == 1 && (!l.near || l.head == len(l.queue)-1)
 	l.mu.Unlock()
-	if first {
+	if due {
 		l.wakeWriter()
 	}
 }
@@ -187,8 +213,8 @@ func (l *Link) write(ctx context.Context, conn net.Conn) {
 			l.mu.Unlock()
 			return
 		}
-		large, merged, hangUp := l.large, l.merged, l.hangUp
-		l.large, l.merged, l.unsent = nil, spare[:0], 0
+		large, merged, hangUp, socket := l.large, l.merged, l.hangUp, l.idle
+		l.large, l.merged, l.unsent, l.idle = nil, spare[:0], 0, nil
 		l.mu.Unlock()
 
 		for _, request := range large {
@@ -210,6 +236,9 @@ func (l *Link) write(ctx context.Context, conn net.Conn) {
 			_ = half.CloseWrite()
 			return
 		}
+		l.mu.Lock()
+		l.idle = socket
+		l.mu.Unlock()
 	}
 }
 

@@ -8,7 +8,9 @@ import (
 	"io"
 	"net"
 	"strconv"
+	"syscall"
 
+	"levee/internal/direct"
 	"levee/resp/wire"
 )
 
@@ -50,6 +52,9 @@ func connect(ctx context.Context, dial Dialer, login Login) (net.Conn, error) {
 	}
 	if !stop() {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, ctx.Err())
+	}
+	if _, plain := conn.(syscall.Conn); plain {
+		return direct.Wrap(conn), nil
 	}
 	return conn, nil
 }

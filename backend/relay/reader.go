@@ -137,6 +137,9 @@ func (r *reader) complete(x *Exchange) {
 	if l.head++; l.retired && l.head == len(l.queue) {
 		l.close()
 	}
+	if l.unsent > 0 && l.head == len(l.queue)-l.unsent {
+		l.wakeWriter()
+	}
 	l.mu.Unlock()
 	if r.target = nil; l.congested.Load() {
 		l.congested.Store(false)

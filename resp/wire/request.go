@@ -150,6 +150,25 @@ func (s *RequestScanner) scanInline(buf []byte) (Form, int, error) {
 	return Inline, size, nil
 }
 
+// AppendArgs appends the arguments of the request that starts buf, which Scan
+// has found to be Multibulk, and returns its size. They alias buf.
+func AppendArgs(args [][]byte, buf []byte) (_ [][]byte, size int) {
+	count, at := checkedLength(buf, 0)
+	for range count {
+		length, start := checkedLength(buf, at)
+		args, at = append(args, buf[start:start+length:start+length]), start+length+2
+	}
+	return args, at
+}
+
+// checkedLength returns the number in the header at buf[at], and the header's end.
+func checkedLength(buf []byte, at int) (n, end int) {
+	for end = at + 1; buf[end] != '\r'; end++ {
+		n = 10*n + int(buf[end]-'0')
+	}
+	return n, end + 2
+}
+
 // ParseInt reads a 64-bit integer as Redis does: no plus sign, no spaces and
 // no leading zeros.
 func ParseInt(text []byte) (int64, bool) {

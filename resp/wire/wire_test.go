@@ -150,6 +150,9 @@ func FuzzRequestScanner(f *testing.F) {
 			case Inline:
 				_, _ = SplitInline(raw)
 			case Multibulk:
+				if args, size := AppendArgs(nil, raw); size != len(raw) || !bytes.Equal(AppendCommand(nil, args...), raw) {
+					t.Fatalf("%q has the arguments %q", raw, args)
+				}
 				if cmd, err := redcon.Parse(raw); err != nil || !bytes.Equal(AppendCommand(nil, cmd.Args...), raw) {
 					t.Fatalf("redcon reads %q as %q, %v", raw, cmd.Args, err)
 				}
