@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -37,6 +38,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	spareCoreForRedis(cfg.Redis)
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	var db backend.Database
 	if cfg.MySQL.DSN != "" {
@@ -52,6 +54,14 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return err
 	}
 	return running.Wait()
+}
+
+// spareCoreForRedis leaves one core to a Redis on this machine. Go's idle
+// threads would spin on it, and delay the replies that they wait for.
+func spareCoreForRedis(redis config.Redis) {
+	if cores := runtime.GOMAXPROCS(0); redis.IsLocal() && cores > 1 && cores == runtime.NumCPU() && os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(cores - 1)
+	}
 }
 
 type demoCommand struct {

@@ -81,13 +81,23 @@ func (c comparison) markdown(measured results) string {
 			fmt.Fprintf(&b, "| %s | %s | %.0f | %.0f–%.0f | %.2f |",
 				w, s.name, median(rates), rates[0], rates[len(rates)-1], median(p99s))
 			for _, baseline := range c.baselines {
-				baseRates, _ := sorted(measured[cell{w, baseline}])
-				fmt.Fprintf(&b, " %.2f |", median(rates)/median(baseRates))
+				fmt.Fprintf(&b, " %.2f |", ratio(measured[cell{w, s.name}], measured[cell{w, baseline}]))
 			}
 			b.WriteByte('\n')
 		}
 	}
 	return b.String()
+}
+
+// ratio is the median of each round's ratio. A shared machine changes speed
+// between rounds, and two separate medians can come from different speeds.
+func ratio(samples, baseline []sample) float64 {
+	ratios := make([]float64, len(samples))
+	for round := range samples {
+		ratios[round] = samples[round].perSecond / baseline[round].perSecond
+	}
+	slices.Sort(ratios)
+	return median(ratios)
 }
 
 func sorted(samples []sample) (rates, p99s []float64) {

@@ -47,8 +47,8 @@ func main() {
 		opts.suites, err = chooseSuites(names)
 		return err
 	})
-	flag.IntVar(&opts.rounds, "rounds", 5, "runs of each measurement")
-	flag.IntVar(&opts.requests, "requests", 60_000, "requests in a run of 50 clients; other workloads scale it to take about as long")
+	flag.IntVar(&opts.rounds, "rounds", 11, "runs of each measurement")
+	flag.IntVar(&opts.requests, "requests", 30_000, "requests in a run of 50 clients; other workloads scale it to take about as long")
 	flag.StringVar(&opts.levee, "levee", "", "`path` of the Levee binary (default: build this checkout)")
 	flag.Parse()
 
@@ -82,7 +82,7 @@ func run(ctx context.Context, opts options) error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("%s\nMedians of %d interleaved rounds, with %d-byte values. Clients and servers share the machine.\n",
+	fmt.Printf("%s\nMedians of %d interleaved rounds, each ratio taken within its round, with %d-byte values. Clients and servers share the machine.\n",
 		machine, opts.rounds, valueSize)
 
 	for _, s := range opts.suites {

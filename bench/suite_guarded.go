@@ -51,8 +51,8 @@ func guardedSuite(ctx context.Context, l *lab) (comparison, error) {
 	return comparison{
 		title: "Guarded hits",
 		workloads: []workload{
-			{clients: 50, pipeline: 1, requests: l.requests * 3},
-			{clients: 50, pipeline: 16, requests: l.requests * 18},
+			{clients: 50, pipeline: 1, requests: l.requests},
+			{clients: 50, pipeline: 16, requests: l.requests * 6},
 		},
 		subjects: []subject{
 			sending("relayed GET", instance.addr, "GET", relayed+randomID),

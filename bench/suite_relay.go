@@ -32,7 +32,7 @@ func relaySuite(ctx context.Context, l *lab) (comparison, error) {
 	c := comparison{
 		title: "Relayed GET",
 		workloads: []workload{
-			{clients: 1, pipeline: 1, requests: l.requests / 4},
+			{clients: 1, pipeline: 1, requests: l.requests / 10},
 			{clients: 50, pipeline: 1, requests: l.requests},
 			{clients: 500, pipeline: 1, requests: l.requests},
 			{clients: 50, pipeline: 16, requests: l.requests * 6},

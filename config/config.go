@@ -3,6 +3,8 @@
 package config
 
 import (
+	"net"
+	"net/url"
 	"regexp"
 	"time"
 )
@@ -20,6 +22,12 @@ type Config struct {
 type Redis struct {
 	// URL's credentials serve Levee's own work, never a client's commands.
 	URL Secret
+}
+
+// IsLocal reports whether the URL names this machine's loopback interface.
+func (r Redis) IsLocal() bool {
+	u, err := url.Parse(string(r.URL))
+	return err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
 }
 
 // MySQL names the database and one instance's budgets on it.
