@@ -3,6 +3,8 @@ version: "2"
 run:
   tests: true
   timeout: 10m
+  build-tags:
+    - clients
 
 linters:
   default: standard

@@ -2,13 +2,16 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 CACHE   := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/levee
 SERVERS := $(CACHE)/servers
 
+REDIS_PY_VERSION := 7.4.0
+PYTHON           := $(CACHE)/redis-py-$(REDIS_PY_VERSION)
+
 LINT_VERSION := v2.15.0
 LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 # Debian keeps its servers in /usr/sbin, which only root has on PATH.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: build test test-latest lint bench
+.PHONY: build test test-latest test-clients lint bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags "-X main.version=$(VERSION)" -o levee .
@@ -21,6 +24,11 @@ test:
 test-latest: $(SERVERS)/bin/mysqld
 	PATH="$(SERVERS)/bin:$$PATH" go test -race -parallel 4 -count=1 ./e2e/... ./backend/...
 
+# Real Redis clients in Go, Python and JavaScript, and redis-cli. Needs Node 20 or later.
+test-clients: $(PYTHON)/bin/python3 e2e/clients/node_modules/.package-lock.json
+	@scripts/install-missing redis-server mariadbd
+	PATH="$(PYTHON)/bin:$$PATH" go test -race -parallel 4 -count=1 -v -tags clients -run '^TestRealClient' ./e2e
+
 lint: $(LINT)
 	$(LINT) run
 
@@ -31,6 +39,12 @@ bench:
 
 $(SERVERS)/bin/mysqld:
 	micromamba create -y -p $(SERVERS) -c conda-forge 'mysql-server>=8.4' 'redis-server>=8'
+
+$(PYTHON)/bin/python3:
+	micromamba create -y -p $(PYTHON) -c conda-forge redis-py=$(REDIS_PY_VERSION)
+
+e2e/clients/node_modules/.package-lock.json: e2e/clients/package-lock.json
+	cd e2e/clients && npm ci --ignore-scripts --no-audit --no-fund
 
 $(LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
