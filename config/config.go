@@ -3,6 +3,7 @@
 package config
 
 import (
+	"crypto/tls"
 	"net"
 	"net/url"
 	"regexp"
@@ -13,15 +14,21 @@ import (
 type Config struct {
 	Listen string
 	Admin  string
-	Redis  Redis
-	MySQL  MySQL
-	Rules  []Rule
+	// ProtectedMode keeps remote clients out while Redis needs no password.
+	ProtectedMode bool
+	MaxClients    int
+	// TLS is nil if clients connect in plain text.
+	TLS   *tls.Config
+	Redis Redis
+	MySQL MySQL
+	Rules []Rule
 }
 
 // Redis names the server that Levee relays to.
 type Redis struct {
 	// URL's credentials serve Levee's own work, never a client's commands.
 	URL Secret
+	TLS Trust
 }
 
 // IsLocal reports whether the URL names this machine's loopback interface.
@@ -33,6 +40,7 @@ func (r Redis) IsLocal() bool {
 // MySQL names the database and one instance's budgets on it.
 type MySQL struct {
 	DSN      Secret
+	TLS      Trust
 	MaxConns int
 	MaxQPS   int
 	// Timeout bounds a whole miss, queueing included.

@@ -49,10 +49,13 @@ func report(name string, problems []problem) error {
 func readConfig(s *section) *Config {
 	defer s.close()
 	c := &Config{
-		Listen: read(s.get("listen"), "127.0.0.1:6380", parseListen),
-		Admin:  read(s.get("admin"), "127.0.0.1:9380", parseListen),
-		Redis:  readRedis(s.get("redis").section()),
-		Rules:  readRules(s.get("rules")),
+		Listen:        read(s.get("listen"), "127.0.0.1:6380", parseListen),
+		Admin:         read(s.get("admin"), "127.0.0.1:9380", parseListen),
+		ProtectedMode: s.get("protected_mode").bool(true),
+		MaxClients:    s.get("max_clients").int(10_000, 1),
+		TLS:           readServerTLS(s.get("tls").section()),
+		Redis:         readRedis(s.get("redis").section()),
+		Rules:         readRules(s.get("rules")),
 	}
 	c.MySQL = readMySQL(s.get("mysql").section(), len(c.Rules) > 0)
 	if c.Admin == c.Listen && !strings.HasSuffix(c.Listen, ":0") {
@@ -63,7 +66,11 @@ func readConfig(s *section) *Config {
 
 func readRedis(s *section) Redis {
 	defer s.close()
-	return Redis{URL: readRedisURL(s.get("url"))}
+	r := Redis{URL: readRedisURL(s.get("url")), TLS: readTrust(s.get("tls").section())}
+	if r.TLS.Given() && !strings.HasPrefix(string(r.URL), "rediss:") {
+		s.get("tls").failf("has no effect unless redis.url starts with rediss://")
+	}
+	return r
 }
 
 func readRedisURL(s setting) Secret {
@@ -82,6 +89,7 @@ func readMySQL(s *section, needed bool) MySQL {
 	defer s.close()
 	m := MySQL{
 		DSN:      read(s.get("dsn"), "", parseDSN),
+		TLS:      readTrust(s.get("tls").section()),
 		MaxConns: s.get("max_conns").int(16, 2),
 		MaxQPS:   s.get("max_qps").int(5000, 10),
 		Timeout:  s.get("timeout").duration(time.Second),

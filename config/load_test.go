@@ -37,10 +37,11 @@ func equal[T any](t *testing.T, got, want T) {
 
 func TestDefaults(t *testing.T) {
 	equal(t, parse(t, minimal), &config.Config{
-		Listen: "127.0.0.1:6380",
-		Admin:  "127.0.0.1:9380",
-		Redis:  config.Redis{URL: "redis://127.0.0.1:6379"},
-		MySQL:  config.MySQL{DSN: "app:hunter2@tcp(db:3306)/shop", MaxConns: 16, MaxQPS: 5000, Timeout: time.Second},
+		Listen:        "127.0.0.1:6380",
+		Admin:         "127.0.0.1:9380",
+		ProtectedMode: true, MaxClients: 10_000,
+		Redis: config.Redis{URL: "redis://127.0.0.1:6379"},
+		MySQL: config.MySQL{DSN: "app:hunter2@tcp(db:3306)/shop", MaxConns: 16, MaxQPS: 5000, Timeout: time.Second},
 		Rules: []config.Rule{{
 			Name: "shop", Key: pattern(t, "cache:shop:{id}"), Table: "shop", Columns: []string{"id", "name"},
 			Value:   config.Value{Names: config.NamesColumn, Nulls: config.NullsKeep, Time: config.TimeRFC3339},
@@ -56,6 +57,8 @@ func TestDefaults(t *testing.T) {
 func TestEverySettingIsRead(t *testing.T) {
 	c := parse(t, `
 listen: :7000
+protected_mode: false
+max_clients: 7
 admin: "[::1]:0"
 redis: {url: "rediss://levee:pw@cache:6390"}
 mysql: {dsn: "app@unix(/run/mysqld.sock)/shop", max_conns: 2, max_qps: 20_000, timeout: 250ms}
@@ -88,10 +91,10 @@ rules:
 		equal(t, code.MatchString(id), want)
 	}
 	equal(t, c, &config.Config{
-		Listen: ":7000",
-		Admin:  "[::1]:0",
-		Redis:  config.Redis{URL: "rediss://levee:pw@cache:6390"},
-		MySQL:  config.MySQL{DSN: "app@unix(/run/mysqld.sock)/shop", MaxConns: 2, MaxQPS: 20000, Timeout: 250 * time.Millisecond},
+		Listen: ":7000", MaxClients: 7,
+		Admin: "[::1]:0",
+		Redis: config.Redis{URL: "rediss://levee:pw@cache:6390"},
+		MySQL: config.MySQL{DSN: "app@unix(/run/mysqld.sock)/shop", MaxConns: 2, MaxQPS: 20000, Timeout: 250 * time.Millisecond},
 		Rules: []config.Rule{{
 			Name: "orders", Key: pattern(t, "order:{shop}:{code}"), DB: 3, Table: "orders", Many: true,
 			IDs:   map[string]config.IDCheck{"shop": {Min: "-5", Max: "18446744073709551615"}, "code": {Pattern: code}},

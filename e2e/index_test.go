@@ -17,7 +17,7 @@ func TestFloodBeyondTheTableHardlyReachesMySQLOrRedis(t *testing.T) {
 	if i := slices.IndexFunc(replies, func(r reply) bool { return r != null }); i >= 0 {
 		t.Fatalf("reply %d is %q, want null", i, replies[i])
 	}
-	statements, keys := len(sql.statements()), len(s.redis.keys("*"))
+	statements, keys := len(sql.statements()), len(s.redis.keys())
 	t.Logf("%d IDs cost %d statements and %d keys", len(replies), statements, keys)
 	if statements > 1000 || keys > 1000 {
 		t.Error("want at most 1,000 of each")
@@ -30,7 +30,7 @@ func TestRejectionCachesNothing(t *testing.T) {
 	s := newStack(t, shopTable, insertShops(10, 100, 10))
 	c := s.serve(shopRule).dial()
 	c.want(cmd("MGET shop:15 shop:500"), array(null, null))
-	if keys := s.redis.keys("*"); len(keys) != 0 {
+	if keys := s.redis.keys(); len(keys) != 0 {
 		t.Errorf("Redis holds %q", keys)
 	}
 	s.exec(insertShops(15, 500, 485))

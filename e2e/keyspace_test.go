@@ -38,7 +38,7 @@ func TestLeveesOwnKeysArePrefixedAndExpire(t *testing.T) {
 	l.dial().send(getShop(4))
 	hold.Wait(t)
 
-	own := slices.DeleteFunc(s.redis.keys("*"), func(key string) bool { return key == "shop:1" })
+	own := slices.DeleteFunc(s.redis.keys(), func(key string) bool { return key == "shop:1" })
 	if len(own) < 2 {
 		t.Errorf("Levee's keys are %q, want at least a lease and an absence", own)
 	}

@@ -53,8 +53,8 @@ func TestClientThatRedisRefusesReachesNoRow(t *testing.T) {
 	if got := c.do(getShop(1)); !got.startsWith("-NOPERM") {
 		t.Errorf("as a user of other keys: got %q", got)
 	}
-	if got := c.do(cmd("DEL shop:1")); !got.startsWith("-NOPERM") || len(s.redis.keys("*")) > 0 {
-		t.Errorf("a refused write: got %q, and Redis has %q", got, s.redis.keys("*"))
+	if got := c.do(cmd("DEL shop:1")); !got.startsWith("-NOPERM") || len(s.redis.keys()) > 0 {
+		t.Errorf("a refused write: got %q, and Redis has %q", got, s.redis.keys())
 	}
 	sql.wantNothing()
 

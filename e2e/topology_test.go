@@ -62,11 +62,11 @@ func (r *topology) requirePassword(password string) {
 	r.password = password
 }
 
-// keys returns the keys of database 0 that match a glob.
-func (r *topology) keys(pattern string) []string {
+// keys returns the keys of database 0.
+func (r *topology) keys() []string {
 	r.t.Helper()
 	var keys []string
-	for _, key := range r.do(cmd("KEYS %s", pattern)).elements() {
+	for _, key := range r.do(cmd("KEYS *")).elements() {
 		keys = append(keys, key.body())
 	}
 	return keys

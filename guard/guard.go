@@ -33,6 +33,7 @@ type Guard struct {
 	metrics *metrics
 	log     *slog.Logger
 	rules   []*Rule
+	toVoid  *queue[*voiding]
 
 	ctx     context.Context // ends the workers
 	stop    context.CancelFunc
@@ -49,6 +50,7 @@ func Start(cfg *config.Config, db backend.Database, s *store.Store, registry pro
 		timeout: cfg.MySQL.Timeout,
 		metrics: newMetrics(registry),
 		ready:   make(chan struct{}),
+		toVoid:  newQueue[*voiding](cfg.MaxClients),
 	}
 	g.ctx, g.stop = context.WithCancel(context.Background())
 	for _, rule := range cfg.Rules {
@@ -68,6 +70,7 @@ func Start(cfg *config.Config, db backend.Database, s *store.Store, registry pro
 	for _, r := range g.rules {
 		r.start()
 	}
+	g.workers.Go(g.runVoids)
 	g.workers.Go(func() {
 		for _, r := range g.rules {
 			<-r.ready
@@ -80,9 +83,11 @@ func Start(cfg *config.Config, db backend.Database, s *store.Store, registry pro
 // Ready is closed once every rule's first index build has ended, well or badly.
 func (g *Guard) Ready() <-chan struct{} { return g.ready }
 
-// Close stops the workers and waits for them.
+// Close stops the workers and waits for them. If one is still waiting for
+// Redis after mysql.timeout, closing the store interrupts it.
 func (g *Guard) Close() {
 	g.stop()
+	defer time.AfterFunc(g.timeout, g.store.Close).Stop()
 	g.workers.Wait()
 }
 
@@ -94,29 +99,6 @@ func (g *Guard) Match(db int, key []byte) *Rule {
 	for _, r := range g.rules {
 		if r.config.DB == db && r.Matches(key) {
 			return r
-		}
-	}
-	return nil
-}
-
-// A Write is a guarded key that a client is about to change.
-type Write struct {
-	Rule *Rule
-	Key  string
-	// Deletes is set if the key may be missing afterwards.
-	Deletes bool
-}
-
-// Void makes sure that no load under way can fill the keys, and forgets their
-// cached absence. The writes must not be sent before it returns, or if it fails.
-func (g *Guard) Void(ctx context.Context, writes []Write) error {
-	byDB := map[int][]store.Write{}
-	for _, w := range writes {
-		byDB[w.Rule.config.DB] = append(byDB[w.Rule.config.DB], store.Write{Key: w.Key, Deletes: w.Deletes})
-	}
-	for db, writes := range byDB {
-		if err := g.store.Void(ctx, db, writes); err != nil {
-			return err
 		}
 	}
 	return nil

@@ -23,8 +23,6 @@ import (
 )
 
 const (
-	// maxClients is Redis's own default.
-	maxClients = 10_000
 	// drainTime is how long clients get to finish once the server is stopping.
 	drainTime = 10 * time.Second
 	// acceptPause follows a failed accept, such as one for lack of descriptors.
@@ -40,9 +38,10 @@ type Options struct {
 	// TLS is nil for plain connections.
 	TLS *tls.Config
 	// Protected keeps remote clients out while Redis needs no password.
-	Protected bool
-	Registry  prometheus.Registerer
-	Log       *slog.Logger
+	Protected  bool
+	MaxClients int
+	Registry   prometheus.Registerer
+	Log        *slog.Logger
 }
 
 // A Server relays the commands of its clients to Redis.
@@ -124,7 +123,7 @@ func (s *Server) open(conn net.Conn) *session {
 	defer s.mu.Unlock()
 	s.lastID++
 	c := newSession(s, s.lastID, conn)
-	c.surplus = len(s.sessions) >= maxClients
+	c.surplus = len(s.sessions) >= s.MaxClients
 	s.sessions[c] = struct{}{}
 	s.running.Add(1)
 	return c

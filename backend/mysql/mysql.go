@@ -5,6 +5,7 @@ package mysql
 
 import (
 	"context"
+	"crypto/tls"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -40,6 +41,10 @@ func Open(cfg config.MySQL, log *slog.Logger) (*DB, error) {
 		return nil, err
 	}
 	db := &DB{log: log, setup: setupStatement(dsn.Params, cfg.Timeout)}
+	if cfg.TLS.Given() {
+		dsn.TLS, dsn.AllowFallbackToPlaintext = &tls.Config{}, false
+		cfg.TLS.Apply(dsn.TLS)
+	}
 	dsn.Params = nil
 	dsn.Logger = driverLog{log}
 	dialer, err := mysqldriver.NewConnector(dsn)

@@ -64,12 +64,13 @@ type Link struct {
 	err     error
 }
 
-func open(ctx context.Context, wg *sync.WaitGroup, dial Dialer, login Login) *Link {
-	ctx, cancel := context.WithCancel(ctx)
+// Open returns a new Link that the caller must close.
+func (p *Pool) Open(login Login) *Link {
+	ctx, cancel := context.WithCancel(p.ctx)
 	l := &Link{close: cancel, wake: make(chan struct{}, 1), ready: make(chan struct{})}
-	wg.Go(func() {
+	p.links.Go(func() {
 		defer cancel()
-		conn, err := connect(ctx, dial, login)
+		conn, err := p.connect(ctx, login)
 		if err != nil {
 			l.fail(err)
 			close(l.ready)
@@ -81,7 +82,7 @@ func open(ctx context.Context, wg *sync.WaitGroup, dial Dialer, login Login) *Li
 		l.mu.Unlock()
 		close(l.ready)
 		context.AfterFunc(ctx, func() { _ = conn.Close() })
-		wg.Go(func() { l.write(ctx, conn) })
+		p.links.Go(func() { l.write(ctx, conn) })
 		l.fail(fmt.Errorf("%w: %w", ErrUnreachable, l.read(conn)))
 	})
 	return l

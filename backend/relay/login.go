@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -39,16 +40,26 @@ type Login struct {
 
 // connect opens a connection and checks each step of the login, so that no
 // client's command can run as another user or in another database.
-func connect(ctx context.Context, dial Dialer, login Login) (net.Conn, error) {
+func (p *Pool) connect(ctx context.Context, login Login) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	conn, err := dial(ctx)
+	conn, err := p.dial(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	if err := login.replay(conn); err != nil {
-		return nil, err
+	refusal, err := replay(conn, login.steps())
+	if refusal.HasPrefix("-NOPERM") {
+		// The client chose its database as another user, who was allowed to.
+		refusal, err = replay(conn, [][]byte{p.own.Auth(), login.selection(), login.Auth()})
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	case refusal.HasPrefix("-BUSY"), refusal.HasPrefix("-ERR max number of clients"):
+		return nil, fmt.Errorf("%w: %s", ErrUnreachable, refusal.Text())
+	case refusal != nil:
+		return nil, fmt.Errorf("%w: %s", ErrRefused, refusal.Text())
 	}
 	if !stop() {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, ctx.Err())
@@ -59,37 +70,38 @@ func connect(ctx context.Context, dial Dialer, login Login) (net.Conn, error) {
 	return conn, nil
 }
 
-func (l Login) replay(conn io.ReadWriter) error {
-	var x Exchange
+func (l Login) steps() [][]byte {
+	var steps [][]byte
 	if l.Given() {
-		x.Add(l.Auth())
-	}
-	if l.DB != 0 {
-		x.Add(wire.AppendCommand(nil, "SELECT", strconv.Itoa(l.DB)))
+		steps = append(steps, l.Auth())
 	}
 	if l.RESP3 {
-		x.Add(wire.AppendCommand(nil, "HELLO", "3"))
+		steps = append(steps, wire.AppendCommand(nil, "HELLO", "3"))
 	}
-	if x.Count == 0 {
-		return nil
+	if l.DB != 0 {
+		steps = append(steps, l.selection())
 	}
-	if _, err := conn.Write(x.Request); err != nil {
-		return fmt.Errorf("%w: %w", ErrUnreachable, err)
+	return steps
+}
+
+func (l Login) selection() []byte { return wire.AppendCommand(nil, "SELECT", strconv.Itoa(l.DB)) }
+
+// replay runs the steps, and returns the first error reply.
+func replay(conn io.ReadWriter, steps [][]byte) (wire.Frame, error) {
+	if _, err := conn.Write(slices.Concat(steps...)); err != nil {
+		return nil, err
 	}
 	replies := bufio.NewScanner(conn)
 	replies.Split(splitReplies)
-	for range x.Count {
+	for range steps {
 		if !replies.Scan() {
-			return fmt.Errorf("%w: no answer to the login", ErrUnreachable)
+			return nil, cmp.Or(replies.Err(), io.ErrUnexpectedEOF)
 		}
-		switch reply := wire.Frame(replies.Bytes()); {
-		case reply.HasPrefix("-BUSY"), reply.HasPrefix("-ERR max number of clients"):
-			return fmt.Errorf("%w: %s", ErrUnreachable, reply.Text())
-		case reply.IsError():
-			return fmt.Errorf("%w: %s", ErrRefused, reply.Text())
+		if reply := wire.Frame(replies.Bytes()); reply.IsError() {
+			return reply, nil
 		}
 	}
-	return nil
+	return nil, nil
 }
 
 func splitReplies(data []byte, _ bool) (int, []byte, error) {

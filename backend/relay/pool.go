@@ -19,6 +19,7 @@ const (
 // A Pool holds the Links to one Redis server.
 type Pool struct {
 	dial  Dialer
+	own   Credentials
 	ctx   context.Context // ends every Link
 	stop  context.CancelFunc
 	links sync.WaitGroup
@@ -28,9 +29,10 @@ type Pool struct {
 	groups map[Login]*Group
 }
 
-// NewPool returns a Pool that connects when it is first used.
-func NewPool(dial Dialer) *Pool {
-	p := &Pool{dial: dial, groups: map[Login]*Group{}}
+// NewPool returns a Pool that connects when it is first used. own are Levee's
+// own credentials.
+func NewPool(dial Dialer, own Credentials) *Pool {
+	p := &Pool{dial: dial, own: own, groups: map[Login]*Group{}}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.doors.turns = make(chan struct{}, maxDoors)
 	p.links.Go(func() {
@@ -53,9 +55,6 @@ func (p *Pool) Close() {
 	p.stop()
 	p.links.Wait()
 }
-
-// Open returns a new Link that the caller must close.
-func (p *Pool) Open(login Login) *Link { return open(p.ctx, &p.links, p.dial, login) }
 
 // Join returns the Group for login. The caller must Leave it.
 func (p *Pool) Join(login Login) *Group {

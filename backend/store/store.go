@@ -4,6 +4,7 @@ package store
 
 import (
 	"context"
+	"crypto/tls"
 	"embed"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ import (
 
 const (
 	// poolSize bounds the connections for Levee's own work, per database.
-	poolSize = 8
+	poolSize = 4
 	// keysPerCall bounds the time for which one script keeps Redis busy.
 	keysPerCall = 128
 )
@@ -47,6 +48,9 @@ func Open(cfg config.Redis) (*Store, error) {
 	if err != nil {
 		// The parser's error would quote the password.
 		return nil, errors.New("redis.url: not a Redis URL; write redis://[user:password@]host:port")
+	}
+	if options.TLSConfig != nil {
+		cfg.TLS.Apply(options.TLSConfig)
 	}
 	options.Protocol = 2
 	options.PoolSize = poolSize
@@ -89,7 +93,10 @@ func (s *Store) Close() {
 
 // Dial opens a connection to Redis that has not logged in.
 func (s *Store) Dial(ctx context.Context) (net.Conn, error) {
-	return redis.NewDialer(&s.options)(ctx, s.options.Network, s.options.Addr)
+	if s.options.TLSConfig != nil {
+		return (&tls.Dialer{Config: s.options.TLSConfig}).DialContext(ctx, "tcp", s.options.Addr)
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", s.options.Addr)
 }
 
 // Credentials returns Levee's own.

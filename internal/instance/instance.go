@@ -56,7 +56,7 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend
 	if err != nil {
 		return nil, err
 	}
-	pool := relay.NewPool(own.Dial)
+	pool := relay.NewPool(own.Dial, own.Credentials())
 	in.closers = append(in.closers, own.Close, pool.Close)
 
 	if in.guard, err = guard.Start(cfg, db, own, registry, log); err != nil {
@@ -65,7 +65,8 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend
 	in.closers = append(in.closers, in.guard.Close)
 
 	server, err := resp.NewServer(resp.Options{
-		Pool: pool, Own: own.Credentials(), Guard: in.guard, Protected: true, Registry: registry, Log: log,
+		Pool: pool, Own: own.Credentials(), Guard: in.guard, TLS: cfg.TLS, Protected: cfg.ProtectedMode, MaxClients: cfg.MaxClients,
+		Registry: registry, Log: log,
 	})
 	if err != nil {
 		return nil, err

@@ -16,7 +16,7 @@ import (
 func realTable(t *testing.T) *Table {
 	t.Helper()
 	addr := testserver.NewRedis(t).Addr
-	pool := relay.NewPool(func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", addr) })
+	pool := relay.NewPool(func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", addr) }, relay.Credentials{})
 	defer pool.Close()
 	x := &relay.Exchange{Request: wire.AppendCommand(nil, "COMMAND"), Count: 1}
 	if err := pool.Open(relay.Login{}).Do(t.Context(), x); err != nil {

@@ -1,0 +1,75 @@
+package config
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"os"
+)
+
+// Trust is what Levee brings to a TLS connection that it opens. The zero
+// value verifies the server by the system's authorities.
+type Trust struct {
+	Authorities  *x509.CertPool
+	Certificates []tls.Certificate
+}
+
+// Given reports whether any of the settings was.
+func (t Trust) Given() bool { return t.Authorities != nil || t.Certificates != nil }
+
+// Apply puts t into a client's configuration.
+func (t Trust) Apply(c *tls.Config) { c.RootCAs, c.Certificates = t.Authorities, t.Certificates }
+
+func readTrust(s *section) Trust {
+	defer s.close()
+	return Trust{Authorities: readAuthorities(s.get("ca")), Certificates: readKeyPair(s)}
+}
+
+func readServerTLS(s *section) *tls.Config {
+	defer s.close()
+	c := &tls.Config{Certificates: readKeyPair(s), ClientCAs: readAuthorities(s.get("client_ca"))}
+	if c.ClientCAs != nil {
+		c.ClientAuth = tls.RequireAndVerifyClientCert
+		s.get("cert").required("client_ca needs the server's own cert and key")
+	}
+	if c.Certificates == nil {
+		return nil
+	}
+	return c
+}
+
+func readKeyPair(s *section) []tls.Certificate {
+	if s.get("cert").string()+s.get("key").string() == "" {
+		return nil
+	}
+	cert := readPEM(s.get("cert"), "name the PEM file of the certificate that goes with key")
+	key := readPEM(s.get("key"), "name the PEM file of the private key that goes with cert")
+	if cert == nil || key == nil {
+		return nil
+	}
+	pair, err := tls.X509KeyPair(cert, key)
+	if err != nil {
+		s.get("cert").failf("%v; cert and key must be matching PEM files, without a passphrase", err)
+	}
+	return []tls.Certificate{pair}
+}
+
+func readAuthorities(s setting) *x509.CertPool {
+	if s.string() == "" {
+		return nil
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(readPEM(s, "")) {
+		s.failf("holds no certificate; name a PEM file")
+	}
+	return pool
+}
+
+// readPEM does not quote the name in an error, since it may be a pasted key.
+func readPEM(s setting, fix string) []byte {
+	data, err := os.ReadFile(s.required(fix))
+	if err != nil {
+		s.failf("cannot read the file: %v", errors.Unwrap(err))
+	}
+	return data
+}

@@ -1,0 +1,65 @@
+package guard
+
+import (
+	"context"
+
+	"levee/backend/store"
+)
+
+// maxVoidings is the most callers whose writes are voided in one round trip.
+const maxVoidings = 256
+
+// A Write is a guarded key that a client is about to change.
+type Write struct {
+	Rule *Rule
+	Key  string
+	// Deletes is set if the key may be missing afterwards.
+	Deletes bool
+}
+
+// A voiding is one call of Void.
+type voiding struct {
+	writes []Write
+	done   chan error
+}
+
+// Void makes sure that no load under way can fill the keys, and forgets their
+// cached absence. The writes must not be sent before it returns, or if it fails.
+func (g *Guard) Void(ctx context.Context, writes []Write) error {
+	if len(writes) == 0 {
+		return nil
+	}
+	v := &voiding{writes, make(chan error, 1)}
+	if len(g.toVoid.push(v)) > 0 {
+		return ErrOverloaded
+	}
+	select {
+	case err := <-v.done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// runVoids merges the writes of all clients. It waits for Redis as long as
+// they would.
+func (g *Guard) runVoids() {
+	for g.toVoid.wait(g.ctx) {
+		voidings := g.toVoid.take(maxVoidings)
+		byDB := map[int][]store.Write{}
+		for _, v := range voidings {
+			for _, w := range v.writes {
+				byDB[w.Rule.DB()] = append(byDB[w.Rule.DB()], store.Write{Key: w.Key, Deletes: w.Deletes})
+			}
+		}
+		var err error
+		for db, writes := range byDB {
+			if err == nil {
+				err = g.store.Void(g.ctx, db, writes)
+			}
+		}
+		for _, v := range voidings {
+			v.done <- err
+		}
+	}
+}
