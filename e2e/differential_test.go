@@ -64,12 +64,15 @@ func (s *script) add(template string) {
 	}
 }
 
-// randomScript leaves RESET out if it would log the client out: whether Redis then
-// drops a client with replies waiting is a matter of timing.
+// randomScript logs in early, and leaves RESET out if it would log the client out:
+// whether Redis drops such a client with replies waiting is a matter of timing.
 func randomScript(seed uint64, mayReset bool) *script {
 	s := &script{Rand: rand.New(rand.NewPCG(seed, 0))}
 	streams := s.IntN(3) == 0 && mayReset
-	if s.IntN(4) > 0 {
+	for range s.IntN(4) {
+		s.add(s.pick(dataCommands + "|HELLO 3|SELECT 1|AUTH wrong"))
+	}
+	if !mayReset || s.IntN(2) == 0 {
 		s.add("AUTH default pw")
 	}
 	for range s.IntN(80) {
