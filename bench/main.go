@@ -30,6 +30,7 @@ func allSuites() []suite {
 	return []suite{
 		{"relay", relaySuite},
 		{"guarded", guardedSuite},
+		{"filter", filterSuite},
 	}
 }
 

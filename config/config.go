@@ -109,6 +109,10 @@ type Index struct {
 	Enabled   bool
 	ErrorRate float64
 	Rebuild   time.Duration
+	// Filter is the key of the BF.* filter in which new IDs are announced.
+	Filter string
+	// Confirm is false if every new ID is, so that a rejection needs no SQL.
+	Confirm bool
 }
 
 // Names is the spelling of JSON field names.

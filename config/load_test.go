@@ -49,7 +49,7 @@ func TestDefaults(t *testing.T) {
 			Jitter:  0.1,
 			Absent:  config.Absent{TTL: time.Minute},
 			OnError: config.OnErrorError,
-			Index:   config.Index{Enabled: true, ErrorRate: 0.001, Rebuild: time.Hour},
+			Index:   config.Index{Enabled: true, ErrorRate: 0.001, Rebuild: time.Hour, Confirm: true},
 		}},
 	})
 }
@@ -107,7 +107,7 @@ rules:
 			Jitter:  0.25,
 			Absent:  config.Absent{Reply: new("")},
 			OnError: config.OnErrorMiss,
-			Index:   config.Index{ErrorRate: 0.0001, Rebuild: 12 * time.Hour},
+			Index:   config.Index{ErrorRate: 0.0001, Rebuild: 12 * time.Hour, Confirm: true},
 		}},
 	})
 }

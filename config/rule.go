@@ -192,9 +192,18 @@ func readAbsent(s *section) Absent {
 
 func readIndex(s *section) Index {
 	defer s.close()
-	return Index{
+	x := Index{
 		Enabled:   s.get("enabled").bool(true),
 		ErrorRate: read(s.get("error_rate"), 0.001, parseErrorRate),
 		Rebuild:   s.get("rebuild").duration(time.Hour),
+		Filter:    s.get("filter").string(),
+		Confirm:   s.get("confirm").bool(true),
 	}
+	switch {
+	case x.Filter != "" && !x.Enabled:
+		s.get("filter").failf("has no index to feed; remove it, or remove enabled: false")
+	case x.Filter == "" && !x.Confirm:
+		s.get("confirm").failf("false would hide new rows; set index.filter, and announce each insert there with BF.ADD")
+	}
+	return x
 }

@@ -137,8 +137,27 @@ func TestRealClientGoRedisReadsThrough(t *testing.T) {
 		check(t, err)
 		returns(t, "message", "hello")(message.Payload, nil)
 
+		useFilters(t, c)
 		check(t, c.Set(ctx, "finished", c.Do(ctx, "CLIENT", "INFO").Val(), 0).Err())
 	})
+}
+
+func useFilters(t *testing.T, c *redis.Client) {
+	t.Helper()
+	ctx := t.Context()
+	text := func(answers []bool, err error) (string, error) { return fmt.Sprint(answers), err }
+	returns(t, "RESERVE", "OK")(c.BFReserveExpansion(ctx, "f", 0.01, 1000, 4).Result())
+	returns(t, "ADD", true)(c.BFAdd(ctx, "f", "a").Result())
+	returns(t, "MADD", "[false true]")(text(c.BFMAdd(ctx, "f", "a", "b").Result()))
+	returns(t, "INSERT", "[true]")(text(c.BFInsert(ctx, "f", &redis.BFInsertOptions{NoCreate: true}, "c").Result()))
+	returns(t, "EXISTS", true)(c.BFExists(ctx, "f", "c").Result())
+	returns(t, "CARD", int64(3))(c.BFCard(ctx, "f").Result())
+	returns(t, "INFO", redis.BFInfo{Capacity: 1000, Size: 1540, Filters: 1, ItemsInserted: 3, ExpansionRate: 4})(c.BFInfo(ctx, "f").Result())
+	returns(t, "INFO ITEMS", redis.BFInfo{ItemsInserted: 3})(c.BFInfoItems(ctx, "f").Result())
+	for part := c.BFScanDump(ctx, "f", 0).Val(); part.Iter != 0; part = c.BFScanDump(ctx, "f", part.Iter).Val() {
+		returns(t, "LOADCHUNK", "OK")(c.BFLoadChunk(ctx, "copy", part.Iter, part.Data).Result())
+	}
+	returns(t, "MEXISTS", "[true false]")(text(c.BFMExists(ctx, "copy", "b", "z").Result()))
 }
 
 func (s scene) rueidis(ask int) rueidis.Client {

@@ -29,7 +29,15 @@ var ErrFlood = errors.New("too many unknown IDs to check; try again")
 // confirm answers the waiters that the filter rejected. The row may have been
 // inserted a moment ago, so each needs a check that starts after this call.
 func (x *index) confirm(rejected []*waiter) {
-	answerAll(x.toCheck.push(rejected...), Answer{Err: ErrFlood})
+	if x.config.Index.Confirm {
+		x.queueChecks(rejected)
+	} else {
+		answerAll(x.toWitness.push(rejected...), Answer{Err: ErrFlood})
+	}
+}
+
+func (x *index) queueChecks(waiters []*waiter) {
+	answerAll(x.toCheck.push(waiters...), Answer{Err: ErrFlood})
 }
 
 // runChecks shares each check among all the rejections that wait for one.
@@ -132,9 +140,14 @@ func (x *index) lookUp(ctx context.Context, b *binding, t *ticket, waiters []*wa
 		x.failCheck(waiters, err)
 		return
 	}
+	x.settle(b, waiters, func(i int) bool { return exists[places[i]] })
+}
+
+// settle rejects the waiters whose row does not exist, and loads the others.
+func (x *index) settle(b *binding, waiters []*waiter, exists func(i int) bool) {
 	var found []*waiter
 	for i, w := range waiters {
-		if !exists[places[i]] {
+		if !exists(i) {
 			w.answer(Answer{Outcome: Rejected})
 			continue
 		}

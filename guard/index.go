@@ -35,19 +35,27 @@ type index struct {
 	grown   chan struct{}
 	scanned string
 
-	toCheck  *queue[*waiter]
-	toLookUp *queue[*waiter]
-	pace     *rate.Limiter
+	// seed is the identity of the shared filter when the last scan began, and
+	// doubted asks for a scan because that has changed.
+	seed    atomic.Pointer[string]
+	doubted chan struct{}
+
+	toWitness *queue[*waiter]
+	toCheck   *queue[*waiter]
+	toLookUp  *queue[*waiter]
+	pace      *rate.Limiter
 }
 
 func newIndex(r *Rule) *index {
 	x := &index{
-		Rule:     r,
-		filter:   bloomidx.New(r.config.Index.ErrorRate),
-		grown:    make(chan struct{}, 1),
-		toCheck:  newQueue[*waiter](maxUnconfirmed),
-		toLookUp: newQueue[*waiter](max(backend.MaxExists, int(lookupsPerSecond*r.guard.timeout.Seconds()/2))),
-		pace:     rate.NewLimiter(checksPerSecond, checkBurst),
+		Rule:      r,
+		filter:    bloomidx.New(r.config.Index.ErrorRate),
+		grown:     make(chan struct{}, 1),
+		doubted:   make(chan struct{}, 1),
+		toWitness: newQueue[*waiter](maxUnconfirmed),
+		toCheck:   newQueue[*waiter](maxUnconfirmed),
+		toLookUp:  newQueue[*waiter](max(backend.MaxExists, int(lookupsPerSecond*r.guard.timeout.Seconds()/2))),
+		pace:      rate.NewLimiter(checksPerSecond, checkBurst),
 	}
 	x.span.Store(&backend.Range{})
 	return x
@@ -58,6 +66,7 @@ func (x *index) admits(key string) bool { return x.filter.MayContain([]byte(key)
 // run builds the index and keeps it up, until ctx ends.
 func (x *index) run(ctx context.Context, workers *sync.WaitGroup) {
 	b := x.bound.Load()
+	workers.Go(func() { x.runWitness(ctx, b) })
 	workers.Go(func() { x.runChecks(ctx, workers, b) })
 	workers.Go(func() { x.runLookups(ctx, workers, b) })
 
@@ -70,11 +79,17 @@ func (x *index) run(ctx context.Context, workers *sync.WaitGroup) {
 				x.report("cannot build the index", err)
 				rebuild.Reset(delay)
 				delay = min(2*delay, maxRetryDelay)
-			} else if delay = retryDelay; x.config.Index.Rebuild > 0 {
+			} else {
+				delay = retryDelay
 				rebuild.Reset(x.config.Index.Rebuild)
 			}
 			x.publishStats()
 			x.markReady()
+		case <-x.doubted:
+			// The doubt may be older than the last build.
+			if now, err := x.witness(ctx, nil); err == nil && !x.trusts(now) && sleep(ctx, delay) {
+				rebuild.Reset(0)
+			}
 		case <-x.grown:
 			if err := x.scanTail(ctx, b); err != nil {
 				x.report("cannot add new IDs to the index", err)
@@ -99,6 +114,12 @@ func (x *index) build(ctx context.Context, b *binding) error {
 	if err != nil {
 		return err
 	}
+	var seed *string
+	if !x.config.Index.Confirm {
+		if now, err := x.witness(ctx, nil); err == nil {
+			seed = &now.Identity
+		}
+	}
 	expected = max(expected, x.filter.Stats().IDs)
 	seen, logged := 0, started
 	err = x.filter.Build(expected, func(add func([]byte)) error {
@@ -113,6 +134,7 @@ func (x *index) build(ctx context.Context, b *binding) error {
 	if err != nil {
 		return err
 	}
+	x.seed.Store(seed)
 	x.span.Store(&span)
 	x.scanned = span.Max
 	stats := x.filter.Stats()
@@ -178,10 +200,7 @@ func (x *index) scanStep(ctx context.Context, step func(context.Context, *ticket
 // noteID asks for the table's tail if id is a new maximum.
 func (x *index) noteID(id string) {
 	if top := x.span.Load().Max; top == "" || backend.CompareIntegers(id, top) > 0 {
-		select {
-		case x.grown <- struct{}{}:
-		default:
-		}
+		signal(x.grown)
 	}
 }
 

@@ -76,9 +76,6 @@ func (l *loader) start(ctx context.Context, workers *sync.WaitGroup) {
 	})
 }
 
-// redisTimeout bounds a call to Redis, and leaves the miss time for its load.
-func (l *loader) redisTimeout() time.Duration { return l.guard.timeout / 2 }
-
 // lease asks Redis what each flight is to do.
 func (l *loader) lease(ctx context.Context, all []*flight) {
 	wanted, deserted := l.flights.cover(all)

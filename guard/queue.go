@@ -28,10 +28,7 @@ func (q *queue[T]) push(items ...T) (refused []T) {
 	fit := min(len(items), q.limit-len(q.items))
 	q.items = append(q.items, items[:fit]...)
 	q.mu.Unlock()
-	select {
-	case q.filled <- struct{}{}:
-	default:
-	}
+	signal(q.filled)
 	return items[fit:]
 }
 
@@ -63,4 +60,12 @@ func (q *queue[T]) take(n int) []T {
 		q.items = nil
 	}
 	return taken
+}
+
+// signal sends on a channel of one place, unless a signal is waiting there.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }

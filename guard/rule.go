@@ -150,6 +150,9 @@ func passes(check config.IDCheck, value string) bool {
 		(check.Pattern == nil || check.Pattern.MatchString(value))
 }
 
+// redisTimeout bounds a call to Redis, and leaves the miss time for its load.
+func (r *Rule) redisTimeout() time.Duration { return r.guard.timeout / 2 }
+
 // report logs a failure, unless another was logged just now.
 func (r *Rule) report(what string, err error) {
 	if !errors.Is(r.guard.ctx.Err(), context.Canceled) {

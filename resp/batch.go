@@ -6,6 +6,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"levee/backend/relay"
+	"levee/bloomidx/bf"
 	"levee/guard"
 	"levee/resp/command"
 	"levee/resp/wire"
@@ -23,8 +24,10 @@ type call struct {
 	reply wire.Frame
 	// rule guards the key of a GET or GETEX, or one of the keys of an MGET.
 	rule *guard.Rule
-	// voids is set if the call may change a guarded key.
-	voids bool
+	// filter is set for a BF.* command that runs as a script.
+	filter *bf.Request
+	// writes are the guarded keys that the call may change.
+	writes []guard.Write
 	// queued is set if the call follows a MULTI, even one that may yet fail.
 	queued bool
 	muted  bool
@@ -43,7 +46,8 @@ type batch struct {
 	exchange relay.Exchange
 	calls    []call
 	size     int
-	writes   []guard.Write
+	// voids is set if a call has writes.
+	voids bool
 
 	place command.Place
 	// locked is set if Redis wants a password first, and err if it cannot be asked.
@@ -52,6 +56,8 @@ type batch struct {
 	// intricate is set if the replies need more than a look for misses.
 	intricate bool
 	blocks    bool
+	// filters is set if a call has a filter, and mutates if another may write.
+	filters, mutates bool
 	// tied is set if the client had state on its own connection before.
 	tied bool
 	// queuing is set between MULTI and its end, and queuedReads if a guarded
@@ -80,6 +86,10 @@ func (b *batch) recycle() {
 // sees reports whether a command could tell that a miss among the batch's
 // reads has not been filled yet. It then has to wait for the next batch.
 func (b *batch) sees(spec *command.Spec, args [][]byte) bool {
+	if spec.Native && b.mutates {
+		// The key's type decides how the command is run.
+		return true
+	}
 	if !b.reads || (spec.Role == command.Read && !spec.Writes) || (b.queuing && spec.Role != command.Exec) {
 		return false
 	}
@@ -114,7 +124,7 @@ const (
 // refuse answers c with err, and keeps it from running. Its transaction does
 // not run either.
 func (b *batch) refuse(c *call, err error) {
-	b.intricate, c.rule, c.voids = true, nil, false
+	b.intricate, c.rule, c.filter, c.writes = true, nil, nil, nil
 	switch {
 	case c.spec.Role == command.Exec && c.queued:
 		c.Raw, c.reply = []byte(discard), errorReply(worded("EXECABORT Transaction discarded because of: "+errorText(err)))
@@ -127,12 +137,12 @@ func (b *batch) refuse(c *call, err error) {
 
 // answer gives c a reply without sending it to Redis.
 func (b *batch) answer(c *call, reply wire.Frame) {
-	b.intricate, c.Raw, c.reply = true, nil, reply
+	b.intricate, c.Raw, c.filter, c.reply = true, nil, nil, reply
 }
 
 // seal builds the request.
 func (b *batch) seal() {
-	if first := &b.calls[0]; len(first.Raw) > 2*maxBatch {
+	if first := &b.calls[0]; len(first.Raw) > 2*maxBatch && len(b.calls) == 1 {
 		b.exchange.Request, b.exchange.Count = first.Raw, 1
 		return
 	}

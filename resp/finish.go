@@ -159,6 +159,8 @@ func (s *session) follow(c *call, reads *reading) {
 			s.tx, s.watching = nil, false
 			s.followExec(tx, c, reads)
 		}
+	case c.filter != nil && !c.reply.HasPrefix("+QUEUED"):
+		s.finishFilter(c)
 	case failed:
 	case s.tx != nil && c.reply.HasPrefix("+QUEUED"):
 		s.enqueue(c)
@@ -169,7 +171,7 @@ func (s *session) follow(c *call, reads *reading) {
 	case role == command.Watch || role == command.Unwatch:
 		s.watching = role == command.Watch
 	case role == command.Read:
-		s.noteMisses(reads, c, func(string) bool { return !s.watching && !c.voids })
+		s.noteMisses(reads, c, func(string) bool { return !s.watching && c.writes == nil })
 	default:
 		s.apply(c)
 	}

@@ -41,6 +41,7 @@ func (s *session) handle(cmd redcon.Command) {
 	b.intricate = b.intricate || c.muted || c.queued || spec.Role > command.Read || spec.Place == command.Pinned
 
 	if spec.Writes {
+		b.mutates = b.mutates || spec.Role != command.Filter
 		s.noteWrites(b, c)
 	}
 	if spec.Role == command.Read {
@@ -99,17 +100,19 @@ func (s *session) noteRead(b *batch, c *call) {
 	}
 }
 
-// prepare deals with a call that concerns the connection. It reports whether
+// prepare deals with a call that is more than relayed. It reports whether
 // the batch ends with it.
 func (s *session) prepare(b *batch, c *call) (last bool) {
 	switch role := c.spec.Role; {
+	case role == command.Filter:
+		s.prepareFilter(b, c)
 	case role == command.Multi:
 		b.queuing = b.queuing || len(c.Args) == 1
 	case role == command.Discard:
 		b.queuing = b.queuing && len(c.Args) > 1
 	case role == command.Exec:
 		if b.queuing = false; s.tx != nil {
-			b.writes, c.voids = append(b.writes, s.tx.writes...), len(s.tx.writes) > 0
+			b.voids, c.writes = b.voids || s.tx.writes != nil, s.tx.writes
 		}
 		return s.tx != nil || b.queuedReads
 	case role == command.Quit:
@@ -148,7 +151,7 @@ func (s *session) prepare(b *batch, c *call) (last bool) {
 // stream relays a command of a client whose replies Levee no longer follows,
 // such as a replica. Its writes still void leases.
 func (s *session) stream(spec *command.Spec, cmd redcon.Command) {
-	if err := s.server.Guard.Void(s.server.ctx, s.appendWrites(nil, spec, cmd.Args)); err != nil {
+	if err := s.server.Guard.Void(s.server.ctx, s.guardedWrites(spec, cmd.Args)); err != nil {
 		s.reject(err)
 		return
 	}
@@ -164,8 +167,11 @@ func (s *session) flush() {
 		return
 	}
 	b := s.batch
-	if len(b.writes) > 0 {
+	if b.voids {
 		s.void(b)
+	}
+	if b.filters {
+		s.scriptFilters(b)
 	}
 	b.seal()
 	if b.exchange.Count == 0 || b.err != nil {

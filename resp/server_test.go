@@ -70,7 +70,11 @@ func serve(t *testing.T, options Options, redisArgs ...string) func(remote func(
 	}
 	listener, stopped := disguise{ln, make(chan func() net.Addr, 1)}, make(chan error)
 	go func() { stopped <- server.Serve(t.Context(), listener) }()
-	t.Cleanup(func() { <-stopped })
+	t.Cleanup(func() {
+		if err := <-stopped; err != nil {
+			t.Error(err)
+		}
+	})
 
 	return func(remote func() net.Addr) string {
 		listener.remotes <- remote

@@ -27,9 +27,7 @@ func (s *session) enqueue(c *call) {
 	if c.spec.Role > command.Read || c.rule != nil || (c.spec.Role == command.Read && tx.selects) {
 		tx.steps = append(tx.steps, step{*c, tx.length})
 	}
-	if c.voids {
-		tx.writes = s.appendWrites(tx.writes, c.spec, c.Args)
-	}
+	tx.writes = append(tx.writes, c.writes...)
 	_, logsIn := credentialsIn(c)
 	tx.logsIn = tx.logsIn || logsIn
 	tx.selects = tx.selects || c.spec.Name == "select"
@@ -54,6 +52,8 @@ func (s *session) followExec(tx *transaction, exec *call, reads *reading) {
 	for i := range tx.steps {
 		c := &tx.steps[i].call
 		switch c.reply = replies[tx.steps[i].place]; {
+		case c.filter != nil:
+			s.finishFilter(c)
 		case c.reply.IsError():
 		case c.spec.Role == command.Read:
 			s.noteMisses(reads, c, func(key string) bool { return !tx.sweeps && !written[key] })

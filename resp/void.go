@@ -27,18 +27,16 @@ func (s *session) noteWrites(b *batch, c *call) {
 		return
 	}
 	s.strayWrites = s.strayWrites || !s.pinned
-	before := len(b.writes)
-	writes := s.appendWrites(b.writes, c.spec, c.Args)
-	if len(writes) > before && s.mayWrite(c, writes[before].Rule) {
-		b.writes, c.voids = writes, true
+	if writes := s.guardedWrites(c.spec, c.Args); writes != nil && s.mayWrite(c, writes[0].Rule) {
+		b.voids, c.writes = true, writes
 	}
 }
 
-// appendWrites appends the guarded keys that a command may change.
-func (s *session) appendWrites(writes []guard.Write, spec *command.Spec, args [][]byte) []guard.Write {
+// guardedWrites returns the guarded keys that a command may change.
+func (s *session) guardedWrites(spec *command.Spec, args [][]byte) (writes []guard.Write) {
 	g := s.server.Guard
 	if len(g.Rules()) == 0 {
-		return writes
+		return nil
 	}
 	// Whether a SELECT in a transaction works shows only once it has run.
 	anyDB := s.pushes.opaque.Load() || (s.tx != nil && s.tx.selects)
@@ -54,12 +52,16 @@ func (s *session) appendWrites(writes []guard.Write, spec *command.Spec, args []
 
 // void ends the leases on the keys that b writes. If that fails, so do the writes.
 func (s *session) void(b *batch) {
-	err := s.server.Guard.Void(s.server.ctx, b.writes)
+	var writes []guard.Write
+	for i := range b.calls {
+		writes = append(writes, b.calls[i].writes...)
+	}
+	err := s.server.Guard.Void(s.server.ctx, writes)
 	if err == nil {
 		return
 	}
 	for i := range b.calls {
-		if c := &b.calls[i]; c.voids {
+		if c := &b.calls[i]; c.writes != nil {
 			b.refuse(c, err)
 		}
 	}
@@ -71,22 +73,22 @@ func (s *session) mayWrite(c *call, rule *guard.Rule) bool {
 	if s.server.permits.has(p) || (s.tx != nil && s.tx.logsIn) {
 		return true
 	}
-	if s.server.refuses(s.server.ctx, p.user, c) {
+	if spec, args := s.asRun(c); s.server.refuses(s.server.ctx, p.user, spec, args) {
 		return false
 	}
 	s.server.permits.add(p)
 	return true
 }
 
-func (s *Server) refuses(ctx context.Context, user string, c *call) bool {
-	args := make([]string, len(c.Args))
-	for i, arg := range c.Args {
+func (s *Server) refuses(ctx context.Context, user string, spec *command.Spec, given [][]byte) bool {
+	args := make([]string, len(given))
+	for i, arg := range given {
 		if len(arg) <= maxDryRunArg {
 			args[i] = string(arg)
 		}
 	}
-	for i := range c.spec.Keys(c.Args) {
-		args[i] = string(c.Args[i])
+	for i := range spec.Keys(given) {
+		args[i] = string(given[i])
 	}
 	link, _ := s.own.Borrow(nobody{})
 	reply, err := ask(ctx, link, append([]string{"ACL", "DRYRUN", user}, args...)...)

@@ -78,7 +78,12 @@ func (s *Server) readCommands(link *relay.Link) error {
 	case reply.IsError():
 		return fmt.Errorf("COMMAND: %s", reply.Text())
 	}
-	table, err := command.ParseTable(reply)
+	filters, err := ask(ctx, link, "COMMAND", "INFO", "BF.ADD")
+	if err != nil {
+		return err
+	}
+	entries := filters.Elements()
+	table, err := command.ParseTable(reply, len(entries) == 1 && !entries[0].IsNull())
 	if err == nil {
 		s.commands.Store(table)
 	}

@@ -15,6 +15,8 @@ type Spec struct {
 	Writes bool
 	// Global is set if the command may see or change keys that it does not name.
 	Global bool
+	// Native is set for a Filter command that the server has itself.
+	Native bool
 
 	keys        []keySpec
 	subcommands map[string]*Spec
@@ -44,6 +46,8 @@ const (
 	Read
 	// Report commands describe the server, with addresses that clients follow.
 	Report
+	// Filter commands are the BF.* that Levee offers on any Redis.
+	Filter
 
 	Multi
 	Exec

@@ -28,8 +28,8 @@ type Table struct {
 	unknown *Spec
 }
 
-// ParseTable reads Redis's reply to COMMAND.
-func ParseTable(reply wire.Frame) (*Table, error) {
+// ParseTable reads Redis's reply to COMMAND. native says whether it has BF.* itself.
+func ParseTable(reply wire.Frame, native bool) (*Table, error) {
 	t := &Table{specs: map[string]*Spec{}, unknown: &Spec{
 		Place: Pinned, Writes: true, Global: true,
 		keys: []keySpec{{first: 1, last: -1, step: 1, changed: true}},
@@ -48,11 +48,17 @@ func ParseTable(reply wire.Frame) (*Table, error) {
 		known, _ := knownTraits(name)
 		t.put(&Spec{Name: name, Role: known.role, Place: known.place})
 	}
+	for name, writes := range map[string]bool{
+		"bf.reserve": true, "bf.add": true, "bf.madd": true, "bf.insert": true, "bf.loadchunk": true,
+		"bf.exists": false, "bf.mexists": false, "bf.card": false, "bf.info": false, "bf.scandump": false,
+	} {
+		t.put(&Spec{
+			Name: name, Role: Filter, Writes: writes, Native: native,
+			keys: []keySpec{{first: 1, step: 1, changed: writes}},
+		})
+	}
 	return t, nil
 }
-
-// Has reports whether the server has the command.
-func (t *Table) Has(name string) bool { return t.specs[name] != nil }
 
 // Lookup returns the Spec of a request.
 func (t *Table) Lookup(args [][]byte) *Spec {

@@ -22,7 +22,7 @@ func realTable(t *testing.T) *Table {
 	if err := pool.Open(relay.Login{}).Do(t.Context(), x); err != nil {
 		t.Fatal(err)
 	}
-	table, err := ParseTable(x.Reply(0))
+	table, err := ParseTable(x.Reply(0), false)
 	if err != nil {
 		t.Fatal(err)
 	}
