@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -25,8 +26,8 @@ EVAL return(redis.call('incr',KEYS[1])) 1 K|EVAL_RO return{1,'a',{false}} 0|EVAL
 FLUSHDB|SWAPDB N N|PING|PING N|ECHO N|GET|SET K|NOSUCH K N|CONFIG GET databases|CONFIG NOSUCH|OBJECT ENCODING K|
 DEBUG PROTOCOL attrib|DEBUG PROTOCOL bignum|DEBUG PROTOCOL verbatim|DEBUG PROTOCOL true|WAIT 0 0|ACL WHOAMI`
 	stateCommands = `MULTI|MULTI|MULTI N|EXEC|EXEC|EXEC|DISCARD|WATCH other|UNWATCH|SELECT N|SELECT 99|SELECT|HELLO 2|HELLO 3|
-HELLO|HELLO 4|HELLO 3 AUTH alice pw SETNAME N|HELLO 2 AUTH alice wrong|AUTH alice pw|AUTH default pw|AUTH pw|AUTH wrong|
-AUTH alice wrong|RESET|CLIENT SETNAME N|CLIENT GETNAME|CLIENT SETINFO LIB-NAME N|CLIENT NO-EVICT ON|CLIENT NOSUCH`
+HELLO|HELLO 4|HELLO 3 AUTH alice pw SETNAME N|AUTH alice pw|AUTH default pw|AUTH pw|
+RESET|CLIENT SETNAME N|CLIENT GETNAME|CLIENT SETINFO LIB-NAME N|CLIENT NO-EVICT ON|CLIENT NOSUCH`
 	// Levee refuses these inside a transaction.
 	streamCommands = `SUBSCRIBE cN cN|PSUBSCRIBE c*|SSUBSCRIBE cN|UNSUBSCRIBE|UNSUBSCRIBE cN|PUNSUBSCRIBE|SUNSUBSCRIBE|
 SUBSCRIBE|PUBLISH cN N|SPUBLISH cN N|CLIENT REPLY SKIP|CLIENT REPLY OFF|CLIENT REPLY ON|CLIENT REPLY ON|CLIENT REPLY N`
@@ -36,6 +37,9 @@ SUBSCRIBE|PUBLISH cN N|SPUBLISH cN N|CLIENT REPLY SKIP|CLIENT REPLY OFF|CLIENT R
 type script struct {
 	*rand.Rand
 	input []byte
+	// ending closes the connection. It is sent once the input has been answered,
+	// because Redis 8 can overlook a malformed request within a pipeline.
+	ending string
 }
 
 func (s *script) pick(choices string) string {
@@ -68,19 +72,24 @@ func (s *script) add(template string) {
 // whether Redis drops such a client with replies waiting is a matter of timing.
 func randomScript(seed uint64, mayReset bool) *script {
 	s := &script{Rand: rand.New(rand.NewPCG(seed, 0))}
-	streams := s.IntN(3) == 0 && mayReset
+	streams, queuing := s.IntN(3) == 0 && mayReset, false
+	// Redis 8 answers a wrong password only if no other reply is pending.
+	s.add(s.pick("PING|AUTH wrong|AUTH alice wrong|HELLO 2 AUTH alice wrong"))
 	for range s.IntN(4) {
-		s.add(s.pick(dataCommands + "|HELLO 3|SELECT 1|AUTH wrong"))
+		s.add(s.pick(dataCommands + "|HELLO 3|SELECT 1"))
 	}
 	if !mayReset || s.IntN(2) == 0 {
 		s.add("AUTH default pw")
 	}
-	for range s.IntN(80) {
+	for range s.IntN(1 + s.IntN(120)) {
 		switch roll := s.IntN(20); {
 		case roll < 5:
-			if template := s.pick(stateCommands); (!streams || template != "MULTI") && (mayReset || template != "RESET") {
-				s.add(template)
+			template := s.pick(stateCommands)
+			if (streams && template == "MULTI") || (!mayReset && template == "RESET") || (queuing && strings.Contains(template, "AUTH")) {
+				continue
 			}
+			queuing = template == "MULTI" || (queuing && template != "EXEC")
+			s.add(template)
 		case roll < 9 && streams:
 			s.add(s.pick(streamCommands))
 		case roll == 9 && !streams:
@@ -96,7 +105,7 @@ func randomScript(seed uint64, mayReset bool) *script {
 	// Each ending closes the connection at its last byte, and no sooner.
 	endings := []string{"QUIT\r\n", "*1\r\n$4\r\nquit\r\n", "*x\r\n", "*1\r\n$+4\r\n", "*1\r\n:1\r\n", "*2\r\n$-1\r\n", "GET \"a\r\n",
 		"*1\r\n$9223372036854775807\r\n"}
-	s.input = append(s.input, endings[s.IntN(len(endings))]...)
+	s.input, s.ending = append(s.input, "THEEND\r\n"...), endings[s.IntN(len(endings))]
 	return s
 }
 
@@ -118,9 +127,19 @@ func (s *script) play(t *testing.T, addr string) string {
 		rest = rest[n:]
 	}
 	_ = c.conn.SetReadDeadline(time.Now().Add(patience))
-	output, err := io.ReadAll(c.conn)
+	var output, line []byte
+	var err error
+	for err == nil && !bytes.Contains(line, []byte("THEEND")) {
+		line, err = c.in.ReadBytes('\n')
+		output = append(output, line...)
+	}
+	if err == nil {
+		c.sendRaw(s.ending)
+		line, err = io.ReadAll(c.in)
+		output = append(output, line...)
+	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Fatalf("%s did not close the connection after %q; it sent %q", addr, s.input, output)
+		t.Fatalf("%s did not close the connection after ...%q; it sent ...%q", addr, s.input[max(0, len(s.input)-200):], output[max(0, len(output)-200):])
 	}
 	return channelOrder.ReplaceAllString(connectionID.ReplaceAllString(string(output), "id"), "unsubscribe")
 }
@@ -144,9 +163,18 @@ func TestRandomInputGetsRedissOwnRepliesAndDisconnects(t *testing.T) {
 					for same < min(len(got), len(want)) && got[same] == want[same] {
 						same++
 					}
-					t.Fatalf("seed %d: input %.9000q\nafter %q\n got %.300q\nwant %.300q", seed, script.input, got[max(0, same-200):same], got[same:], want[same:])
+					t.Fatalf("seed %d: input %q\nafter %q\n got %.300q\nwant %.300q", seed, script.input, got[max(0, same-200):same], got[same:], want[same:])
 				}
 			}
 		})
 	}
+}
+
+func TestCommandsBeforeAMalformedOneRun(t *testing.T) {
+	t.Parallel()
+	c := newStack(t).serve().dial()
+	c.sendRaw("*1\r\n$4\r\nPING\r\n*1\r\n$x\r\n")
+	c.wantNext(pong)
+	c.wantNext("-ERR Protocol error: invalid bulk length\r\n")
+	c.wantClosed()
 }

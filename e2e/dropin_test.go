@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"strings"
@@ -262,4 +263,24 @@ func TestCommandInFlightWhenRedisDiesClosesItsClient(t *testing.T) {
 		t.Errorf("MULTI: got %q", got)
 	}
 	c.wantClosed()
+}
+
+func TestInvalidationsRedirectedToASharedConnectionShiftNoReply(t *testing.T) {
+	t.Parallel()
+	s := newStack(t)
+	levee := s.serve()
+	c, tracker := levee.dial(), levee.dial()
+	c.pipeline(cmd("HELLO 3"), cmd("STRLEN k"))
+	var id int
+	for line := range strings.Lines(s.redis.do(cmd("CLIENT LIST")).body()) {
+		if strings.Contains(line, "cmd=strlen") {
+			_, err := fmt.Sscanf(line, "id=%d", &id)
+			check(t, err)
+		}
+	}
+	tracker.want(cmd("CLIENT TRACKING ON REDIRECT %d", id), ok)
+	tracker.want(cmd("GET k"), null)
+	c.send(cmd("SET k 1"), cmd("ECHO mine"))
+	c.wantNext(ok)
+	c.wantNext(bulk("mine"))
 }

@@ -46,6 +46,8 @@ func TestFilterCommandsAnswerAsRedisBloomDoes(t *testing.T) {
 		exchange{cmd("BF.RESERVE x 0.01 1073741824"), failure("ERR levee: the filter would be larger than a Redis string can be")},
 		exchange{cmd("BF.ADD x"), failure("ERR wrong number of arguments for 'bf.add' command")},
 		exchange{cmd("BF.INSERT x CAPACITY 5 ITEMS"), failure("ERR wrong number of arguments for 'bf.insert' command")},
+		exchange{withItems(cmd("BF.INSERT x CAPACITY 1 EXPANSION 1 ITEMS"), "", 1, 2000),
+			failure("ERR levee: too many items for a filter with so many layers; split the call")},
 		exchange{cmd("EXISTS x"), integer(0)},
 
 		exchange{command{"MSET", "empty", "", "text", strings.Repeat("t", 190)}, ok},

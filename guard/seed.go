@@ -2,7 +2,6 @@ package guard
 
 import (
 	"context"
-	"iter"
 
 	"levee/backend/store"
 	"levee/bloomidx/bf"
@@ -16,16 +15,8 @@ const (
 	maxWitnessed = 512
 )
 
-// SeededBy yields the rules whose index.filter is key.
-func (g *Guard) SeededBy(db int, key []byte) iter.Seq[*Rule] {
-	return func(yield func(*Rule) bool) {
-		for _, r := range g.rules {
-			if filter := r.config.Index.Filter; filter != "" && filter == string(key) && r.DB() == db && !yield(r) {
-				return
-			}
-		}
-	}
-}
+// SeededBy reports whether key is the rule's index.filter.
+func (r *Rule) SeededBy(key []byte) bool { return len(key) > 0 && r.config.Index.Filter == string(key) }
 
 // KeyOf returns the key that an item of the rule's filter stands for. An item
 // is a key without the text before the first placeholder and after the last.

@@ -25,8 +25,8 @@ func (s *session) prepareFilter(b *batch, c *call) {
 		return
 	}
 	// Announcing a row also ends its cached absence.
-	for r := range s.server.Guard.SeededBy(s.login.DB, c.Args[1]) {
-		if s.mayWrite(c, r) {
+	for _, r := range s.server.Guard.Rules() {
+		if s.mayBeIn(r.DB(), s.login.DB) && r.SeededBy(c.Args[1]) && s.mayWrite(c, r) {
 			for _, item := range request.Items {
 				b.voids, c.writes = true, append(c.writes, guard.Write{Rule: r, Key: r.KeyOf(item)})
 			}
@@ -105,7 +105,12 @@ func (s *session) finishFilter(c *call) {
 // known returns a test for the IDs that scans have found, or nil if c's key is
 // not the filter of a rule.
 func (s *session) known(c *call) func(item []byte) bool {
-	rules := slices.Collect(s.server.Guard.SeededBy(s.login.DB, c.Args[1]))
+	var rules []*guard.Rule
+	for _, r := range s.server.Guard.Rules() {
+		if r.DB() == s.login.DB && r.SeededBy(c.Args[1]) {
+			rules = append(rules, r)
+		}
+	}
 	if rules == nil {
 		return nil
 	}

@@ -1,6 +1,8 @@
 package resp
 
 import (
+	"errors"
+
 	"github.com/tidwall/redcon"
 
 	"levee/backend/relay"
@@ -120,9 +122,7 @@ func (s *session) prepare(b *batch, c *call) (last bool) {
 	case role == command.HTTP:
 		s.server.Log.Warn("closing a client that sent an HTTP request", "client", s.conn.RemoteAddr())
 		b.answer(c, wire.Frame{})
-	case c.queued && (role == command.Subscription || role == command.Monitor || role == command.Opaque ||
-		c.spec.Name == "client|reply"):
-		// EXEC's reply would have more or fewer elements than it announces.
+	case c.queued && breaksExec(c):
 		b.refuse(c, errNotInMulti)
 	case role == command.Setting:
 		s.prepareSetting(b, c)
@@ -148,10 +148,26 @@ func (s *session) prepare(b *batch, c *call) (last bool) {
 	return false
 }
 
+// breaksExec reports whether c could leave EXEC's reply with more or fewer
+// elements than it announces.
+func breaksExec(c *call) bool {
+	_, logsIn := credentialsIn(c)
+	role := c.spec.Role
+	return logsIn || role == command.Subscription || role == command.Monitor || role == command.Opaque || c.spec.Name == "client|reply"
+}
+
 // stream relays a command of a client whose replies Levee no longer follows,
 // such as a replica. Its writes still void leases.
 func (s *session) stream(spec *command.Spec, cmd redcon.Command) {
-	if err := s.server.Guard.Void(s.server.ctx, s.guardedWrites(spec, cmd.Args)); err != nil {
+	writes := s.guardedWrites(spec, cmd.Args)
+	if writes != nil && !s.mayWrite(&call{Command: cmd, spec: spec}, writes[0].Rule) {
+		writes = nil
+	}
+	if _, logsIn := credentialsIn(&call{Command: cmd, spec: spec}); logsIn || spec.Name == "reset" {
+		s.reject(errors.New("cannot change the user of a connection that has sent SYNC, REPLCONF or SCRIPT DEBUG"))
+		return
+	}
+	if err := s.server.Guard.Void(s.server.ctx, writes); err != nil {
 		s.reject(err)
 		return
 	}

@@ -112,12 +112,9 @@ func (s *session) coverStrayWrites() error {
 		s.borrowLink()
 	}
 	s.pinned = true
-	x := &relay.Exchange{RESP3: s.login.RESP3}
-	x.Add(s.server.Own.Auth())
-	x.Add(wire.AppendCommand(nil, "SET", "levee:wait", "", "PX", "1"))
-	x.Add(s.login.Auth())
-	err := s.link.Do(s.server.ctx, x)
-	if err == nil && x.Reply(2).IsError() {
+	replies, err := s.link.DoAll(s.server.ctx,
+		s.server.Own.Auth(), wire.AppendCommand(nil, "SET", "levee:wait", "", "PX", "1"), s.login.Auth())
+	if err == nil && replies[2].IsError() {
 		err = relay.ErrRefused
 	}
 	if err != nil {
@@ -126,7 +123,7 @@ func (s *session) coverStrayWrites() error {
 		s.stop()
 		return err
 	}
-	if reply := x.Reply(1); reply.IsError() {
+	if reply := replies[1]; reply.IsError() {
 		return fmt.Errorf("cannot wait for earlier writes: %s", reply.Text())
 	}
 	s.strayWrites = false

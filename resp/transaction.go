@@ -11,9 +11,8 @@ type transaction struct {
 	// steps are the calls whose replies Levee has to follow.
 	steps  []step
 	writes []guard.Write
-	// The transaction may change the database, change the user, or write keys
-	// that it does not name.
-	selects, logsIn, sweeps bool
+	// The transaction may change the database, or write keys that it does not name.
+	selects, sweeps bool
 }
 
 // A step is a call and its place in EXEC's reply.
@@ -28,8 +27,6 @@ func (s *session) enqueue(c *call) {
 		tx.steps = append(tx.steps, step{*c, tx.length})
 	}
 	tx.writes = append(tx.writes, c.writes...)
-	_, logsIn := credentialsIn(c)
-	tx.logsIn = tx.logsIn || logsIn
 	tx.selects = tx.selects || c.spec.Name == "select"
 	tx.sweeps = tx.sweeps || (c.spec.Writes && c.spec.Global)
 	tx.length++

@@ -38,16 +38,20 @@ func (s *session) guardedWrites(spec *command.Spec, args [][]byte) (writes []gua
 	if len(g.Rules()) == 0 {
 		return nil
 	}
-	// Whether a SELECT in a transaction works shows only once it has run.
-	anyDB := s.pushes.opaque.Load() || (s.tx != nil && s.tx.selects)
 	spec.Changes(args, s.login.DB, func(change command.Change) {
 		for _, r := range g.Rules() {
-			if (anyDB || r.DB() == change.DB) && r.Matches(change.Key) {
+			if s.mayBeIn(r.DB(), change.DB) && r.Matches(change.Key) {
 				writes = append(writes, guard.Write{Rule: r, Key: string(change.Key), Deletes: !change.Stores})
 			}
 		}
 	})
 	return writes
+}
+
+// mayBeIn reports whether a key that seems to be in database seeming may be in
+// db. Whether a SELECT in a transaction works shows only once it has run.
+func (s *session) mayBeIn(db, seeming int) bool {
+	return db == seeming || s.pushes.opaque.Load() || (s.tx != nil && s.tx.selects)
 }
 
 // void ends the leases on the keys that b writes. If that fails, so do the writes.
@@ -70,7 +74,7 @@ func (s *session) void(b *batch) {
 // mayWrite reports false only if Redis says that it would refuse c.
 func (s *session) mayWrite(c *call, rule *guard.Rule) bool {
 	p := permit{cmp.Or(s.login.User, "default"), c.spec.Name, rule.Name()}
-	if s.server.permits.has(p) || (s.tx != nil && s.tx.logsIn) {
+	if s.server.permits.has(p) {
 		return true
 	}
 	if spec, args := s.asRun(c); s.server.refuses(s.server.ctx, p.user, spec, args) {

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"sync"
@@ -42,25 +43,40 @@ func (p *Pool) Try(ctx context.Context, commands ...[]byte) ([]wire.Frame, error
 }
 
 func (p *Pool) tryOnce(ctx context.Context, commands [][]byte) ([]wire.Frame, error) {
-	x := &Exchange{}
-	x.Add(wire.AppendCommand(nil, "RESET"))
-	for _, c := range commands {
-		x.Add(c)
-	}
 	link := p.takeDoor()
-	if err := link.Do(ctx, x); err != nil {
+	replies, err := link.DoAll(ctx, append([][]byte{wire.AppendCommand(nil, "RESET")}, commands...)...)
+	if err != nil {
 		link.Close()
 		return nil, err
 	}
 	p.doors.mu.Lock()
 	p.doors.idle = append(p.doors.idle, link)
 	p.doors.mu.Unlock()
+	return replies[1:], nil
+}
 
-	replies := make([]wire.Frame, len(commands))
-	for i := range replies {
-		replies[i] = x.Reply(1 + i)
+// DoAll runs commands and returns their replies. One that may log in waits for
+// the replies before it: Redis 7.2 and later leave a wrong password unanswered
+// while other replies are pending.
+func (l *Link) DoAll(ctx context.Context, commands ...[]byte) ([]wire.Frame, error) {
+	var replies []wire.Frame
+	for len(commands) > 0 {
+		x := &Exchange{}
+		for ; len(commands) > 0 && (x.Count == 0 || !mayLogIn(commands[0])); commands = commands[1:] {
+			x.Add(commands[0])
+		}
+		if err := l.Do(ctx, x); err != nil {
+			return nil, err
+		}
+		for i := range x.Count {
+			replies = append(replies, x.Reply(i))
+		}
 	}
 	return replies, nil
+}
+
+func mayLogIn(command []byte) bool {
+	return bytes.Contains(bytes.ToUpper(command), []byte("\r\nAUTH\r\n"))
 }
 
 func (p *Pool) takeDoor() *Link {

@@ -24,6 +24,7 @@ type reader struct {
 	scanner wire.ReplyScanner
 	owner   Owner
 	opaque  bool
+	kind    byte // the first of the current frame
 	// target collects the current frame from start on. It is nil between
 	// frames, and it is unasked if no exchange was waiting when the frame began.
 	target  *Exchange
@@ -59,6 +60,9 @@ func (r *reader) consume(data []byte) ([]byte, error) {
 		if r.opaque {
 			r.push(data)
 			return nil, nil
+		}
+		if r.scanner.Between() {
+			r.kind = data[0]
 		}
 		n, done, err := r.scanner.Scan(data)
 		if err != nil {
@@ -101,12 +105,17 @@ func (r *reader) deliver() error {
 	}
 	frame := wire.Frame(x.Replies[r.start:])
 	if x == &r.unasked {
-		if r.owner == nil {
+		if r.owner == nil && r.kind != '>' {
 			return errUnasked
 		}
 		r.link.framing.notice(frame)
 		r.push(frame)
 		r.unasked, r.target = Exchange{}, nil
+		return nil
+	}
+	if r.owner == nil && r.kind == '>' {
+		// A client has redirected its invalidations to a Link that is not its own.
+		x.Replies = x.Replies[:r.start]
 		return nil
 	}
 	if r.owner != nil && !r.link.framing.answers(x, frame) {

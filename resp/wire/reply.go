@@ -52,6 +52,9 @@ func (s *ReplyScanner) Scan(buf []byte) (n int, done bool, err error) {
 	return n, false, nil
 }
 
+// Between reports whether the next byte starts a reply.
+func (s *ReplyScanner) Between() bool { return s.values == 0 }
+
 // Owed returns how many more bytes the current bulk string has.
 func (s *ReplyScanner) Owed() int { return s.bulk }
 

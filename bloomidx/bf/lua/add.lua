@@ -4,8 +4,13 @@
 local FULL, TOO_LARGE = -1, -2
 
 local f, err = open()
-if not f and not err and ARGV[1] ~= '' then f, err = create(ARGV[1]) end
+local missing = not f and not err and ARGV[1] ~= ''
+if missing then f, err = parse(ARGV[1]) end
 if not f then return {err = err or 'ERR not found'} end
+-- Only layers that do not expand can multiply within one call.
+local refusal = too_much(ARGV[2], #f + (f.expansion == 1 and #ARGV[2] / HASH / f.capacity or 0))
+if refusal then return refusal end
+if missing then allocate(f) end
 
 -- Sets the item's bits with one call, and reports whether any was clear.
 local function set(layer, x, y, z)

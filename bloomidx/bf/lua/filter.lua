@@ -40,6 +40,14 @@ local function open()
   return f, err
 end
 
+-- Returns an error reply if testing the hashed items against so many layers would
+-- keep Redis busy for seconds.
+local function too_much(hashes, layers)
+  if #hashes / HASH * layers > 1500000 then
+    return {err = 'ERR levee: too many items for a filter with so many layers; split the call'}
+  end
+end
+
 local function has(layer, x, y, z)
   local bits = layer.bits
   for _ = 1, layer.hashes do
