@@ -40,6 +40,9 @@ type Source interface {
 	// and may visit an ID twice. The parts are valid only during the visit.
 	// Scan returns where the next page starts, or nil after the last.
 	Scan(ctx context.Context, budget Budget, after ID, visit func(parts [][]byte)) (ID, error)
+
+	// Listed visits up to limit of the IDs that the rule's warm query selects.
+	Listed(ctx context.Context, budget Budget, limit int, visit func(parts [][]byte)) error
 }
 
 // MaxExists is the most IDs that one call of Source.Exists takes.

@@ -17,12 +17,14 @@ rules:
     columns: [body]
     value: {column: body}
     ttl: 24h
+  - {name: stale, key: "stale:shop:{id}", table: shop, value: {column: body}, ttl: 24h, stale: 1h}
+  - {name: local, key: "local:shop:{id}", table: shop, value: {column: body}, ttl: 24h, local: {max_bytes: 64MiB}}
 `
 
 // guardedSuite compares hits on a rule's keys with GETs of keys that belong to
 // no rule, through one instance.
 func guardedSuite(ctx context.Context, l *lab) (comparison, error) {
-	const guarded, relayed = "cache:shop:", "plain:shop:"
+	const guarded, stale, local, relayed = "cache:shop:", "stale:shop:", "local:shop:", "plain:shop:"
 
 	redis, err := l.startRedis()
 	if err != nil {
@@ -42,7 +44,7 @@ func guardedSuite(ctx context.Context, l *lab) (comparison, error) {
 	if err != nil {
 		return comparison{}, err
 	}
-	for _, prefix := range []string{guarded, relayed} {
+	for _, prefix := range []string{guarded, stale, local, relayed} {
 		if err := readKeys(ctx, instance.addr, prefix); err != nil {
 			return comparison{}, err
 		}
@@ -55,10 +57,13 @@ func guardedSuite(ctx context.Context, l *lab) (comparison, error) {
 			{clients: 50, pipeline: 16, requests: l.requests * 6},
 		},
 		subjects: []subject{
+			sending("direct Redis", redis, "GET", relayed+randomID),
 			sending("relayed GET", instance.addr, "GET", relayed+randomID),
 			onlyHits(instance, sending("guarded hit", instance.addr, "GET", guarded+randomID)),
+			onlyHits(instance, sending("guarded hit, stale set", instance.addr, "GET", stale+randomID)),
+			sending("local hit", instance.addr, "GET", local+randomID),
 		},
-		baselines: []string{"relayed GET"},
+		baselines: []string{"relayed GET", "direct Redis"},
 	}, nil
 }
 

@@ -4,6 +4,7 @@ package config
 
 import (
 	"crypto/tls"
+	"math"
 	"net"
 	"net/url"
 	"regexp"
@@ -28,7 +29,9 @@ type Config struct {
 type Redis struct {
 	// URL's credentials serve Levee's own work, never a client's commands.
 	URL Secret
-	TLS Trust
+	// Timeout is how long Redis may be silent before it counts as down.
+	Timeout time.Duration
+	TLS     Trust
 }
 
 // IsLocal reports whether the URL names this machine's loopback interface.
@@ -64,10 +67,26 @@ type Rule struct {
 
 	TTL time.Duration
 	// Jitter is the largest share of TTL, from 0 to 1, that a fill adds to it.
-	Jitter  float64
+	Jitter float64
+	// Stale is how long past TTL a value is still served, or Forever.
+	Stale time.Duration
+	// RefreshAhead is how close to the end of TTL a read starts a refresh.
+	RefreshAhead time.Duration
+	// Warm is a SELECT of the IDs to keep cached, or empty.
+	Warm    string
+	Local   Local
 	Absent  Absent
 	OnError OnError
 	Index   Index
+}
+
+// Forever is the Stale of values that never expire.
+const Forever = time.Duration(math.MaxInt64)
+
+// Local configures a rule's in-process cache.
+type Local struct {
+	// MaxBytes is zero if there is none.
+	MaxBytes int
 }
 
 // An IDCheck names the values of a placeholder that can have a row.

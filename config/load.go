@@ -67,6 +67,7 @@ func readConfig(s *section) *Config {
 func readRedis(s *section) Redis {
 	defer s.close()
 	r := Redis{URL: readRedisURL(s.get("url")), TLS: readTrust(s.get("tls").section())}
+	r.Timeout = s.get("timeout").duration(3 * time.Second)
 	if r.TLS.Given() && !strings.HasPrefix(string(r.URL), "rediss:") {
 		s.get("tls").failf("has no effect unless redis.url starts with rediss://")
 	}

@@ -40,7 +40,7 @@ func TestDefaults(t *testing.T) {
 		Listen:        "127.0.0.1:6380",
 		Admin:         "127.0.0.1:9380",
 		ProtectedMode: true, MaxClients: 10_000,
-		Redis: config.Redis{URL: "redis://127.0.0.1:6379"},
+		Redis: config.Redis{URL: "redis://127.0.0.1:6379", Timeout: 3 * time.Second},
 		MySQL: config.MySQL{DSN: "app:hunter2@tcp(db:3306)/shop", MaxConns: 16, MaxQPS: 5000, Timeout: time.Second},
 		Rules: []config.Rule{{
 			Name: "shop", Key: pattern(t, "cache:shop:{id}"), Table: "shop", Columns: []string{"id", "name"},
@@ -93,7 +93,7 @@ rules:
 	equal(t, c, &config.Config{
 		Listen: ":7000", MaxClients: 7,
 		Admin: "[::1]:0",
-		Redis: config.Redis{URL: "rediss://levee:pw@cache:6390"},
+		Redis: config.Redis{URL: "rediss://levee:pw@cache:6390", Timeout: 3 * time.Second},
 		MySQL: config.MySQL{DSN: "app@unix(/run/mysqld.sock)/shop", MaxConns: 2, MaxQPS: 20000, Timeout: 250 * time.Millisecond},
 		Rules: []config.Rule{{
 			Name: "orders", Key: pattern(t, "order:{shop}:{code}"), DB: 3, Table: "orders", Many: true,

@@ -55,14 +55,31 @@ func readRule(s *section) Rule {
 		Jitter:  read(s.get("jitter"), 0.1, parseJitter),
 		Absent:  readAbsent(s.get("absent").section()),
 		OnError: oneOf(s.get("on_error"), OnErrorError, OnErrorMiss),
+		Local:   readLocal(s.get("local").section()),
 		Index:   readIndex(s.get("index").section()),
 	}
+	readFreshness(s, &r)
 	r.IDs = readIDs(s.get("ids").section(), r.Key)
 	if r.Columns == nil && r.Query == "" && r.Value.Column != "" {
 		r.Columns = []string{r.Value.Column}
 	}
 	checkSelection(s, r)
 	return r
+}
+
+func readFreshness(s *section, r *Rule) {
+	if r.Stale = Forever; s.get("stale").string() != "forever" {
+		r.Stale = s.get("stale").durationOrZero(0)
+	}
+	if r.RefreshAhead = s.get("refresh_ahead").durationOrZero(0); r.RefreshAhead > 0 && r.RefreshAhead >= r.TTL {
+		s.get("refresh_ahead").failf("must be shorter than ttl, or every read would start a refresh")
+	}
+	r.Warm = strings.TrimSpace(s.get("warm").string())
+}
+
+func readLocal(s *section) Local {
+	defer s.close()
+	return Local{MaxBytes: read(s.get("max_bytes"), 0, parseSize)}
 }
 
 // checkSelection checks the settings that together say what is cached.

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 	_ "time/tzdata" // Zone names must work in an image that has no zone files.
+	"unicode"
 )
 
 // expanded returns the setting's text with its variables filled in. It reports
@@ -220,4 +221,17 @@ func parseAnchored(text string) (*regexp.Regexp, error) {
 		return nil, fmt.Errorf("%w; use RE2 syntax, such as '[A-Z]{6}'", err)
 	}
 	return regexp.Compile(`^(?:` + text + `)$`)
+}
+
+// parseSize reads a number of bytes, such as 64MiB or 500kB.
+func parseSize(text string) (int, error) {
+	digits := strings.TrimRightFunc(text, unicode.IsLetter)
+	unit, known := map[string]float64{
+		"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30,
+	}[strings.ToLower(text[len(digits):])]
+	n, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
+	if size := n * unit; known && err == nil && (size == 0 || (size >= 1<<10 && size <= 1<<40)) {
+		return int(size), nil
+	}
+	return 0, errors.New("must be 0, or a size from 1KiB to 1024GiB, such as 64MiB")
 }

@@ -16,11 +16,13 @@ const (
 	forCheck
 	forScan
 	forSchema
+	forRefresh
+	forWarm
 	purposes
 )
 
 func (p purpose) String() string {
-	return [purposes]string{"load", "check", "scan", "schema"}[p]
+	return [purposes]string{"load", "check", "scan", "schema", "refresh", "warm"}[p]
 }
 
 // burstShare is the part of a second's statements that may be sent at once.

@@ -29,7 +29,7 @@ var ErrFlood = errors.New("too many unknown IDs to check; try again")
 // confirm answers the waiters that the filter rejected. The row may have been
 // inserted a moment ago, so each needs a check that starts after this call.
 func (x *index) confirm(rejected []*waiter) {
-	if x.config.Index.Confirm {
+	if x.config.Index.Confirm || rejected[0].Offline {
 		x.queueChecks(rejected)
 	} else {
 		answerAll(x.toWitness.push(rejected...), Answer{Err: ErrFlood})

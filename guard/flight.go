@@ -46,7 +46,9 @@ func (fs *flights) join(waiters []*waiter) []*flight {
 	var started []*flight
 	for _, w := range waiters {
 		claim := store.Claim{Key: w.Key, Purpose: store.ToServe}
-		if w.Fill {
+		if w.Offline {
+			claim.Purpose = store.Offline
+		} else if w.Fill {
 			claim.Purpose = store.ToFill
 		}
 		f := fs.byClaim[claim]

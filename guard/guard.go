@@ -80,14 +80,14 @@ func Start(cfg *config.Config, db backend.Database, s *store.Store, registry pro
 	return g, nil
 }
 
-// Ready is closed once every rule's first index build has ended, well or badly.
+// Ready is closed once every rule's first index build and warm-up have ended, well or badly.
 func (g *Guard) Ready() <-chan struct{} { return g.ready }
 
 // Close stops the workers and waits for them. If one is still waiting for
-// Redis after mysql.timeout, closing the store interrupts it.
+// Redis after mysql.timeout, dropping the connections interrupts it.
 func (g *Guard) Close() {
 	g.stop()
-	defer time.AfterFunc(g.timeout, g.store.Close).Stop()
+	defer time.AfterFunc(g.timeout, g.store.Drop).Stop()
 	g.workers.Wait()
 }
 

@@ -2,7 +2,6 @@ package guard
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,8 +13,6 @@ import (
 )
 
 const (
-	// pageTimeout bounds one step of a scan, its wait for the budget included.
-	pageTimeout = time.Minute
 	// progressInterval is the time between log lines during a build.
 	progressInterval = 5 * time.Second
 	// tailInterval is the least time between two scans of the table's tail.
@@ -63,8 +60,10 @@ func newIndex(r *Rule) *index {
 
 func (x *index) admits(key string) bool { return x.filter.MayContain([]byte(key)) }
 
-// run builds the index and keeps it up, until ctx ends.
-func (x *index) run(ctx context.Context, workers *sync.WaitGroup) {
+// run builds the index and keeps it up, until ctx ends. It calls built after
+// each build, good or bad.
+func (x *index) run(ctx context.Context, workers *sync.WaitGroup, built func()) {
+	defer built()
 	b := x.bound.Load()
 	workers.Go(func() { x.runWitness(ctx, b) })
 	workers.Go(func() { x.runChecks(ctx, workers, b) })
@@ -84,7 +83,7 @@ func (x *index) run(ctx context.Context, workers *sync.WaitGroup) {
 				rebuild.Reset(x.config.Index.Rebuild)
 			}
 			x.publishStats()
-			x.markReady()
+			built()
 		case <-x.doubted:
 			// The doubt may be older than the last build.
 			if now, err := x.witness(ctx, nil); err == nil && !x.trusts(now) && sleep(ctx, delay) {
@@ -105,7 +104,7 @@ func (x *index) build(ctx context.Context, b *binding) error {
 	started := time.Now()
 	var expected int
 	var span backend.Range
-	err := x.scanStep(ctx, func(ctx context.Context, t *ticket) (err error) {
+	err := x.background(ctx, forScan, func(ctx context.Context, t *ticket) (err error) {
 		if expected, err = b.Estimate(ctx, t); err == nil && b.Shape.Ranged {
 			span, err = b.Range(ctx, t)
 		}
@@ -146,7 +145,7 @@ func (x *index) build(ctx context.Context, b *binding) error {
 // no check. Those that commit out of order are left to the checks.
 func (x *index) scanTail(ctx context.Context, b *binding) error {
 	var span backend.Range
-	err := x.scanStep(ctx, func(ctx context.Context, t *ticket) (err error) {
+	err := x.background(ctx, forScan, func(ctx context.Context, t *ticket) (err error) {
 		span, err = b.Range(ctx, t)
 		return err
 	})
@@ -173,7 +172,7 @@ func (x *index) scan(ctx context.Context, b *binding, after backend.ID, add func
 		add(key)
 	}
 	for {
-		err := x.scanStep(ctx, func(ctx context.Context, t *ticket) (err error) {
+		err := x.background(ctx, forScan, func(ctx context.Context, t *ticket) (err error) {
 			after, err = b.Scan(ctx, t, after, visit)
 			return err
 		})
@@ -181,20 +180,6 @@ func (x *index) scan(ctx context.Context, b *binding, after backend.ID, add func
 			return err
 		}
 	}
-}
-
-func (x *index) scanStep(ctx context.Context, step func(context.Context, *ticket) error) error {
-	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
-	defer cancel()
-	t, err := x.admit(ctx, forScan)
-	if err == nil {
-		defer t.release()
-		err = step(ctx, t)
-	}
-	if err != nil {
-		return fmt.Errorf("scan %s: %w", x.config.Table, err)
-	}
-	return nil
 }
 
 // noteID asks for the table's tail if id is a new maximum.

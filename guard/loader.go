@@ -39,7 +39,20 @@ func newLoader(r *Rule) *loader {
 	}
 }
 
-func (l *loader) join(waiters []*waiter) { l.toLease.push(l.flights.join(waiters)...) }
+func (l *loader) join(waiters []*waiter) { l.launch(l.flights.join(waiters)...) }
+
+func (l *loader) launch(all ...*flight) {
+	var online, offline []*flight
+	for _, f := range all {
+		if f.claim.Purpose == store.Offline {
+			offline = append(offline, f)
+		} else {
+			online = append(online, f)
+		}
+	}
+	l.toLease.push(online...)
+	l.toLoad.push(offline...)
+}
 
 func (l *loader) start(ctx context.Context, workers *sync.WaitGroup) {
 	workers.Go(func() {
@@ -159,7 +172,6 @@ func (l *loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 		leased  []*flight
 		fills   []store.Fill
 		answers []Answer
-		current []bool
 	)
 	for i, f := range all {
 		answer, fill := l.result(rows[i])
@@ -169,24 +181,31 @@ func (l *loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 		}
 		fill.Key, fill.Token = f.claim.Key, f.token
 		leased, fills, answers = append(leased, f), append(fills, fill), append(answers, answer)
-		current = append(current, rows[i].Err == nil && !rows[i].Locked)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.redisTimeout())
-	defer cancel()
 	joined := l.flights.joined(leased)
-	receipts, err := l.guard.store.Fill(ctx, l.config.DB, fills)
-	if err != nil {
-		l.report("cannot cache loaded rows", err)
-	}
-	for i, f := range leased {
-		if err == nil && current[i] && receipts[i].Accepted {
-			f.covered, answers[i].Stored = joined[i], fills[i].Found
-			if left := receipts[i].Provisional; left > 0 && fills[i].Found {
-				time.AfterFunc(left+time.Millisecond, func() { l.toRetract.push(fills[i].Key) })
-			}
+	for i, receipt := range l.store(ctx, fills) {
+		if receipt.Accepted {
+			leased[i].covered, answers[i].Stored = joined[i], fills[i].Finding == store.Row
 		}
-		l.land(f, answers[i])
+		l.land(leased[i], answers[i])
 	}
+}
+
+// store sends fills to Redis. If that fails, none counts as accepted.
+func (r *Rule) store(ctx context.Context, fills []store.Fill) []store.Receipt {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.redisTimeout())
+	defer cancel()
+	receipts, err := r.guard.store.Fill(ctx, r.DB(), r.freshness(), fills)
+	if err != nil {
+		r.report("cannot cache loaded rows", err)
+		return make([]store.Receipt, len(fills))
+	}
+	for i, receipt := range receipts {
+		if key := fills[i].Key; receipt.Provisional > 0 && fills[i].Finding == store.Row {
+			time.AfterFunc(receipt.Provisional+time.Millisecond, func() { r.loader.toRetract.push(key) })
+		}
+	}
+	return receipts
 }
 
 func (l *loader) retract(ctx context.Context, keys []string) {
@@ -199,6 +218,6 @@ func (l *loader) retract(ctx context.Context, keys []string) {
 
 func (l *loader) land(f *flight, a Answer) {
 	if l.flights.land(f, a) {
-		l.toLease.push(f)
+		l.launch(f)
 	}
 }

@@ -23,6 +23,8 @@ type Miss struct {
 	Key  string
 	// Fill is false if the key must be left missing.
 	Fill bool
+	// Offline is set if Redis did not miss the key, but could not be asked.
+	Offline bool
 }
 
 // Outcome is how a guarded read ended.
@@ -40,11 +42,13 @@ const (
 	Absent
 	// Rejected is an ID that the checks or the index ruled out.
 	Rejected
+	// Local is a value from this process's memory.
+	Local
 	outcomes
 )
 
 func (o Outcome) String() string {
-	return [outcomes]string{"error", "hit", "loaded", "absent", "rejected"}[o]
+	return [outcomes]string{"error", "hit", "loaded", "absent", "rejected", "local"}[o]
 }
 
 // An Answer is what to tell the client about a Miss.

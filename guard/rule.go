@@ -18,6 +18,9 @@ import (
 const (
 	// bindTimeout bounds one attempt to read a rule's schema.
 	bindTimeout = 5 * time.Second
+	// backgroundTimeout bounds a step such as one page of a scan, its wait for
+	// the budget included.
+	backgroundTimeout = time.Minute
 	// retryDelay is the pause before background work is tried again.
 	retryDelay = 500 * time.Millisecond
 	// logInterval is the least time between two lines about a rule's failures.
@@ -35,15 +38,14 @@ type Rule struct {
 	// bound is nil until the database has described the table.
 	bound  atomic.Pointer[binding]
 	loader *loader
-	index  *index // nil if the index is off
+	// Each of these is nil unless the rule asks for it.
+	index     *index
+	refresher *refresher
+	warmer    *warmer
+	local     *local
 
 	ready     chan struct{}
 	markReady func()
-}
-
-type binding struct {
-	backend.Source
-	Shape backend.Shape
 }
 
 func newRule(g *Guard, cfg config.Rule) *Rule {
@@ -59,6 +61,15 @@ func newRule(g *Guard, cfg config.Rule) *Rule {
 	if cfg.Index.Enabled {
 		r.index = newIndex(r)
 	}
+	if cfg.Stale > 0 || cfg.RefreshAhead > 0 {
+		r.refresher = newRefresher(r)
+	}
+	if cfg.Warm != "" {
+		r.warmer = newWarmer(r)
+	}
+	if cfg.Local.MaxBytes > 0 {
+		r.local = newLocal(r)
+	}
 	return r
 }
 
@@ -68,8 +79,23 @@ func (r *Rule) Name() string { return r.config.Name }
 // DB returns the Redis database of the rule's keys.
 func (r *Rule) DB() int { return r.config.DB }
 
-// Hit records that Redis had a value for one of the rule's keys.
-func (r *Rule) Hit() { r.metrics.reads[Hit].Inc() }
+// Hit records that Redis gave reader a value for one of the rule's keys.
+func (r *Rule) Hit(key, value []byte, reader Reader) {
+	if r.local != nil {
+		r.local.noteHit(key, value, reader)
+	}
+	r.served(key, Hit)
+}
+
+// LocalHit records that a value from Local was served.
+func (r *Rule) LocalHit(key []byte) { r.served(key, Local) }
+
+func (r *Rule) served(key []byte, outcome Outcome) {
+	r.metrics.reads[outcome].Inc()
+	if r.refresher != nil {
+		r.refresher.noteHit(key)
+	}
+}
 
 // bind reads the rule's schema.
 func (r *Rule) bind() error {
@@ -87,7 +113,7 @@ func (r *Rule) bind() error {
 	if err := r.guard.checkOverlap(r, source.Shape()); err != nil {
 		return err
 	}
-	r.bound.Store(&binding{source, source.Shape()})
+	r.bound.Store(r.newBinding(source))
 	return nil
 }
 
@@ -106,10 +132,33 @@ func (r *Rule) start() {
 			}
 		}
 		r.loader.start(ctx, workers)
-		if r.index != nil {
-			r.index.run(ctx, workers)
+		if r.refresher != nil {
+			r.refresher.start(ctx, workers)
 		}
+		built := make(chan struct{})
+		if r.index != nil {
+			workers.Go(func() { r.index.run(ctx, workers, sync.OnceFunc(func() { close(built) })) })
+		} else {
+			close(built)
+		}
+		if r.warmer != nil {
+			r.warmer.warmUp(ctx)
+			workers.Go(func() { r.warmer.run(ctx) })
+		}
+		<-built
 	})
+}
+
+// background runs work on one connection's worth of the background budget.
+func (r *Rule) background(ctx context.Context, p purpose, work func(context.Context, *ticket) error) error {
+	ctx, cancel := context.WithTimeout(ctx, backgroundTimeout)
+	defer cancel()
+	t, err := r.admit(ctx, p)
+	if err != nil {
+		return err
+	}
+	defer t.release()
+	return work(ctx, t)
 }
 
 // Matches reports whether key belongs to the rule. While the column types are

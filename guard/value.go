@@ -16,12 +16,12 @@ func (r *Rule) result(row backend.Row) (Answer, store.Fill) {
 	if row.Err != nil {
 		return Answer{Err: row.Err}, store.Fill{}
 	}
-	answer, fill := Answer{Outcome: Absent}, store.Fill{TTL: r.config.Absent.TTL}
+	answer, fill := Answer{Outcome: Absent}, store.Fill{Finding: store.NoRow, TTL: r.config.Absent.TTL}
 	if row.Found {
 		// Jitter keeps keys that were loaded together from expiring together.
 		ttl := r.config.TTL + time.Duration(rand.Float64()*r.config.Jitter*float64(r.config.TTL))
 		value := wrap(r.config.Value.Envelope, row.Value, time.Now().Add(ttl))
-		answer, fill = Answer{Outcome: Loaded, Value: value, Found: true}, store.Fill{Found: true, Value: value, TTL: ttl}
+		answer, fill = Answer{Outcome: Loaded, Value: value, Found: true}, store.Fill{Finding: store.Row, Value: value, TTL: ttl}
 	}
 	if row.Locked {
 		return answer, store.Fill{}

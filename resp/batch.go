@@ -2,6 +2,7 @@ package resp
 
 import (
 	"sync"
+	"time"
 
 	"github.com/tidwall/redcon"
 
@@ -31,6 +32,8 @@ type call struct {
 	// queued is set if the call follows a MULTI, even one that may yet fail.
 	queued bool
 	muted  bool
+	// offline is set if the call is answered without Redis, which is away.
+	offline bool
 }
 
 // keys returns the keys of a guarded read.
@@ -44,10 +47,14 @@ func (c *call) keys() [][]byte {
 // A batch is the calls that go to Redis together.
 type batch struct {
 	exchange relay.Exchange
-	calls    []call
-	size     int
-	// voids is set if a call has writes.
-	voids bool
+	// early holds the replies from the local cache that come before the first
+	// call, and now is the time by which they were judged.
+	early []byte
+	now   time.Time
+	calls []call
+	size  int
+	// voids is set if a call has writes, and sweeps if one may change any key.
+	voids, sweeps bool
 
 	place command.Place
 	// locked is set if Redis wants a password first, and err if it cannot be asked.
@@ -74,14 +81,16 @@ type batch struct {
 var batches = sync.Pool{New: func() any { return new(batch) }}
 
 func (b *batch) recycle() {
-	if b.size > 2*maxBatch || cap(b.exchange.Replies) > maxPooled {
+	if b.size > 2*maxBatch || cap(b.exchange.Replies)+cap(b.early) > maxPooled {
 		return
 	}
 	clear(b.calls)
 	b.exchange.Reset()
-	*b = batch{exchange: b.exchange, calls: b.calls[:0]}
+	*b = batch{exchange: b.exchange, calls: b.calls[:0], early: b.early[:0]}
 	batches.Put(b)
 }
+
+func (b *batch) isFull() bool { return b.size >= maxBatch || len(b.early) >= maxBatch }
 
 // sees reports whether a command could tell that a miss among the batch's
 // reads has not been filled yet. It then has to wait for the next batch.

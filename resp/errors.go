@@ -25,6 +25,10 @@ const (
 		"or set protected_mode: false if the network keeps strangers out."
 )
 
+func errArity(name string) error {
+	return worded("ERR wrong number of arguments for '" + name + "' command")
+}
+
 // errorReply is the one place where an error becomes a reply.
 func errorReply(err error) wire.Frame { return redcon.AppendError(nil, errorText(err)) }
 
@@ -38,7 +42,7 @@ func errorText(err error) string {
 	if refusal, ok := errors.AsType[store.Refusal](err); ok && refusesEveryone(refusal) {
 		return string(refusal)
 	}
-	if errors.Is(err, relay.ErrUnreachable) || errors.Is(err, relay.ErrLost) {
+	if isSilence(err) {
 		// The cause would show Redis's address.
 		err = relay.ErrUnreachable
 	}

@@ -16,7 +16,7 @@ func (s *session) prepareFilter(b *batch, c *call) {
 	request, ok := bf.Parse(c.spec.Name, c.Args)
 	if !ok {
 		if !c.spec.Native {
-			b.refuse(c, worded(fmt.Sprintf("ERR wrong number of arguments for '%s' command", c.spec.Name)))
+			b.refuse(c, errArity(c.spec.Name))
 		}
 		return
 	}
@@ -68,9 +68,9 @@ func (s *session) leaveNativeFilters(b *batch) {
 	if len(native) == 0 {
 		return
 	}
-	group := s.server.Pool.Join(relay.Login{Credentials: s.server.Own, DB: s.login.DB})
+	group := s.server.pool.Join(relay.Login{Credentials: s.server.Store.Credentials(), DB: s.login.DB})
 	defer group.Leave()
-	err := group.Shared(s.id).Do(s.server.ctx, x)
+	err := group.Shared(s.id).Do(s.server.untilDown(), x)
 	for i, c := range native {
 		switch {
 		case err != nil:
@@ -92,7 +92,7 @@ func (s *session) finishFilter(c *call) {
 			link = s.joinGroup().Shared(s.id)
 		}
 		x := &relay.Exchange{Request: c.filter.Command(true), Count: 1, RESP3: s.login.RESP3}
-		if err := link.Do(s.server.ctx, x); err != nil {
+		if err := link.Do(s.server.untilDown(), x); err != nil {
 			c.reply = errorReply(err)
 			s.stop()
 			return

@@ -1,10 +1,8 @@
 package resp
 
 import (
-	"errors"
 	"time"
 
-	"levee/backend/relay"
 	"levee/resp/command"
 	"levee/resp/wire"
 )
@@ -15,7 +13,7 @@ const maxInlineReplies = 256 << 10
 // arrived takes the batch's replies. It runs on the link's reader, so it
 // passes them on only if that is all there is to do.
 func (s *session) arrived(err error) {
-	if err == nil && s.passOn(s.batch) {
+	if s.forgetWritten(s.batch); err == nil && s.passOn(s.batch) {
 		s.done <- struct{}{}
 		return
 	}
@@ -39,15 +37,16 @@ func (s *session) passOn(b *batch) bool {
 	return true
 }
 
-// spill passes on the first replies of a batch, so that a pipeline of large
+// Spill implements relay.Client. It passes on the first replies of a batch, so that a pipeline of large
 // values is not held in memory whole.
-func (s *session) spill() bool {
+func (s *session) Spill() bool {
 	defer s.survive()
 	b := s.batch
 	if b.intricate || !s.allHit(b) {
 		b.intricate = true
 		return false
 	}
+	s.forgetWritten(b)
 	s.write(b.exchange.Replies)
 	answered := b.exchange.Answered()
 	clear(b.calls[:answered])
@@ -103,46 +102,11 @@ func (s *session) finish(err error) {
 	s.retire(b)
 }
 
-// salvage returns the calls of a failed batch that can still be answered. The
-// client is closed unless it is certain that nothing ran and no state is lost.
-func (s *session) salvage(b *batch, err error) []call {
-	s.discardLink()
-	if errors.Is(err, relay.ErrRefused) {
-		s.server.Log.Info("closing a client whose login Redis no longer accepts", "client", s.conn.RemoteAddr(), "user", s.login.User)
-	}
-	if errors.Is(err, relay.ErrTooLarge) {
-		s.dropFor(err)
-		return nil
-	}
-	if !errors.Is(err, relay.ErrUnreachable) || b.tied {
-		s.stop()
-		answered := b.exchange.Answered()
-		for i := range b.calls {
-			if b.calls[i].Raw == nil {
-				continue
-			}
-			if answered--; answered < 0 {
-				return b.calls[:i]
-			}
-		}
-		return b.calls
-	}
-	for i := range b.calls {
-		c := &b.calls[i]
-		if c.Raw != nil {
-			b.answer(c, errorReply(err))
-		}
-		// What follows a MULTI or a SELECT must not run without it.
-		if c.spec.Role >= command.Multi {
-			s.stop()
-			return b.calls[:i+1]
-		}
-	}
-	return b.calls
-}
-
 // follow updates the client's state by a call's reply, and notes its misses.
 func (s *session) follow(c *call, reads *reading) {
+	if c.offline = c.offline || (isOutage(c.reply) && s.readsOnlyGuardedKeys(c)); c.offline && c.rule != nil {
+		c.reply = s.asMissed(c)
+	}
 	failed := c.reply.IsError()
 	if c.spec.Place == command.Pinned && !failed {
 		s.pinned = true

@@ -20,7 +20,7 @@ func (s *session) handle(cmd redcon.Command) {
 	}
 	spec := table.Lookup(cmd.Args)
 	alone := standsAlone(spec, cmd)
-	if !s.busy && s.batch != nil && (alone || s.batch.size >= maxBatch || s.batch.sees(spec, cmd.Args)) {
+	if !s.busy && s.batch != nil && (alone || s.batch.isFull() || s.batch.sees(spec, cmd.Args)) {
 		s.flush()
 	}
 	if s.await(); s.closing.Load() {
@@ -39,6 +39,7 @@ func (s *session) handle(cmd redcon.Command) {
 	s.skipNext = false
 	b.size += len(cmd.Raw)
 	b.place = max(b.place, spec.Place)
+	b.sweeps = b.sweeps || spec.Sweeps
 	b.blocks = b.blocks || spec.Blocks || spec.Place == command.Pinned
 	b.intricate = b.intricate || c.muted || c.queued || spec.Role > command.Read || spec.Place == command.Pinned
 
@@ -65,11 +66,11 @@ func standsAlone(spec *command.Spec, cmd redcon.Command) bool {
 // begin starts a batch whose first command has the given spec.
 func (s *session) begin(first *command.Spec) *batch {
 	b := batches.Get().(*batch)
-	b.exchange.Sender, b.exchange.Done, b.exchange.Spill = s.id, s.onArrival, s.onSpill
+	b.exchange.Client, b.exchange.Done = s, s.onArrival
 	b.queuing, b.tied = s.tx != nil, s.link != nil
 	s.batch = b
 	if !s.admitted && first.Role != command.Setting && first.Role < command.Quit {
-		s.admitted, b.err = s.server.isOpen()
+		s.admitted, b.err = s.server.isOpen(s.server.patience(s.login.Credentials))
 		b.locked = !s.admitted
 	}
 	return b
@@ -82,7 +83,7 @@ func (s *session) isAdmitted() bool {
 	if s.await(); s.admitted {
 		return true
 	}
-	open, err := s.server.isOpen()
+	open, err := s.server.isOpen(s.server.patience(s.login.Credentials))
 	if err != nil {
 		s.reject(err)
 	}
@@ -96,9 +97,11 @@ func (s *session) noteRead(b *batch, c *call) {
 	}
 	for _, key := range c.keys() {
 		if c.rule = s.server.Guard.Match(s.login.DB, key); c.rule != nil {
-			b.reads, b.queuedReads = b.reads || !c.queued, b.queuedReads || c.queued
-			return
+			break
 		}
+	}
+	if c.rule != nil && !s.answerLocally(b, c) {
+		b.reads, b.queuedReads = b.reads || !c.queued, b.queuedReads || c.queued
 	}
 }
 
@@ -115,6 +118,7 @@ func (s *session) prepare(b *batch, c *call) (last bool) {
 	case role == command.Exec:
 		if b.queuing = false; s.tx != nil {
 			b.voids, c.writes = b.voids || s.tx.writes != nil, s.tx.writes
+			b.sweeps = b.sweeps || s.tx.sweeps
 		}
 		return s.tx != nil || b.queuedReads
 	case role == command.Quit:
@@ -124,6 +128,12 @@ func (s *session) prepare(b *batch, c *call) (last bool) {
 		b.answer(c, wire.Frame{})
 	case c.queued && breaksExec(c):
 		b.refuse(c, errNotInMulti)
+	case role == command.Control:
+		if reply, err := s.control(b, c); err != nil {
+			b.refuse(c, err)
+		} else {
+			b.answer(c, reply)
+		}
 	case role == command.Setting:
 		s.prepareSetting(b, c)
 	case role == command.Subscription:
@@ -149,11 +159,12 @@ func (s *session) prepare(b *batch, c *call) (last bool) {
 }
 
 // breaksExec reports whether c could leave EXEC's reply with more or fewer
-// elements than it announces.
+// elements than it announces, or is not run by Redis at all.
 func breaksExec(c *call) bool {
 	_, logsIn := credentialsIn(c)
 	role := c.spec.Role
-	return logsIn || role == command.Subscription || role == command.Monitor || role == command.Opaque || c.spec.Name == "client|reply"
+	return logsIn || role == command.Subscription || role == command.Monitor || role == command.Opaque ||
+		role == command.Control || c.spec.Name == "client|reply"
 }
 
 // stream relays a command of a client whose replies Levee no longer follows,
@@ -167,7 +178,7 @@ func (s *session) stream(spec *command.Spec, cmd redcon.Command) {
 		s.reject(errors.New("cannot change the user of a connection that has sent SYNC, REPLCONF or SCRIPT DEBUG"))
 		return
 	}
-	if err := s.server.Guard.Void(s.server.ctx, writes); err != nil {
+	if err := s.server.Guard.Void(s.server.untilDown(), writes); err != nil {
 		s.reject(err)
 		return
 	}
@@ -183,10 +194,17 @@ func (s *session) flush() {
 		return
 	}
 	b := s.batch
-	if b.voids {
+	if s.write(b.early); len(b.calls) == 0 {
+		s.retire(b)
+		return
+	}
+	if s.server.untilSlow().Err() != nil && (s.server.untilDown().Err() != nil || s.Dispensable()) {
+		b.err = relay.ErrUnreachable
+	}
+	if b.voids && b.err == nil {
 		s.void(b)
 	}
-	if b.filters {
+	if b.filters && b.err == nil {
 		s.scriptFilters(b)
 	}
 	b.seal()

@@ -15,19 +15,19 @@ func (s *session) allHit(b *batch) bool {
 		return true
 	}
 	for i := range b.exchange.Answered() {
-		if b.calls[i].rule != nil && hasNull(b.exchange.Reply(i)) {
+		if b.calls[i].rule != nil && lacksValue(b.exchange.Reply(i)) {
 			return false
 		}
 	}
 	for i := range b.exchange.Answered() {
 		switch c := &b.calls[i]; {
-		case c.rule == nil || b.exchange.Reply(i).IsError():
-		case len(c.keys()) == 1:
-			c.rule.Hit()
+		case c.rule == nil:
+		case c.spec.Name != "mget":
+			c.rule.Hit(c.Args[1], b.exchange.Reply(i).Text(), s.reader(c.spec))
 		default:
-			for _, key := range c.keys() {
-				if rule := s.server.Guard.Match(s.login.DB, key); rule != nil {
-					rule.Hit()
+			for n, value := range b.exchange.Reply(i).All() {
+				if rule := s.ruleOf(c, c.Args[1+n]); rule != nil {
+					rule.Hit(c.Args[1+n], value.Text(), s.reader(c.spec))
 				}
 			}
 		}
@@ -35,13 +35,21 @@ func (s *session) allHit(b *batch) bool {
 	return true
 }
 
-func hasNull(reply wire.Frame) bool {
+// ruleOf returns the rule of one of the keys that c reads, or nil.
+func (s *session) ruleOf(c *call, key []byte) *guard.Rule {
+	if len(c.Args) == 2 && !c.queued {
+		return c.rule
+	}
+	return s.server.Guard.Match(s.login.DB, key)
+}
+
+func lacksValue(reply wire.Frame) bool {
 	for _, element := range reply.All() {
 		if element.IsNull() {
 			return true
 		}
 	}
-	return reply.IsNull()
+	return reply.IsNull() || reply.IsError()
 }
 
 // A reading collects a batch's misses, so that they are resolved together.
@@ -70,14 +78,14 @@ func (s *session) noteMisses(reads *reading, c *call, mayFill func(key string) b
 		g.values = c.reply.Elements()
 	}
 	for i, key := range c.keys()[:min(len(c.keys()), len(g.values))] {
-		switch rule := s.server.Guard.Match(s.login.DB, key); {
+		switch rule := s.ruleOf(c, key); {
 		case rule == nil:
 		case g.values[i].IsNull():
 			name := string(key)
-			reads.misses = append(reads.misses, guard.Miss{Rule: rule, Key: name, Fill: mayFill(name)})
+			reads.misses = append(reads.misses, guard.Miss{Rule: rule, Key: name, Fill: mayFill(name), Offline: c.offline})
 			g.places = append(g.places, i)
 		default:
-			rule.Hit()
+			rule.Hit(key, g.values[i].Text(), s.reader(c.spec))
 		}
 	}
 	if len(g.places) > 0 {
@@ -127,9 +135,9 @@ func (g *gap) patch(answers []guard.Answer) {
 
 // repeat sends a GETEX again, to give the key that was just filled its expiry.
 func (s *session) repeat(c *call, db int) {
-	group := s.server.Pool.Join(relay.Login{Credentials: s.login.Credentials, DB: db, RESP3: s.login.RESP3})
+	group := s.server.pool.Join(relay.Login{Credentials: s.login.Credentials, DB: db, RESP3: s.login.RESP3})
 	defer group.Leave()
-	if err := group.Shared(s.id).Do(s.server.ctx, &relay.Exchange{Request: c.Raw, Count: 1}); err != nil {
+	if err := group.Shared(s.id).Do(s.server.untilDown(), &relay.Exchange{Request: c.Raw, Count: 1}); err != nil {
 		c.reply = errorReply(err)
 	}
 }

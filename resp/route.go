@@ -46,7 +46,7 @@ func (s *session) linkFor(b *batch) *relay.Link {
 
 // openLink gives the client a new connection that no other will get.
 func (s *session) openLink(login relay.Login) {
-	s.link, s.soiled = s.server.Pool.Open(login), true
+	s.link, s.soiled = s.server.pool.Open(login), true
 	s.link.Own(s)
 }
 
@@ -92,7 +92,8 @@ func (s *session) discardLink() {
 
 func (s *session) joinGroup() *relay.Group {
 	if s.group == nil {
-		s.group = s.server.Pool.Join(s.login)
+		s.group = s.server.pool.Join(s.login)
+		s.server.grants.note(s.login)
 	}
 	return s.group
 }
@@ -112,8 +113,8 @@ func (s *session) coverStrayWrites() error {
 		s.borrowLink()
 	}
 	s.pinned = true
-	replies, err := s.link.DoAll(s.server.ctx,
-		s.server.Own.Auth(), wire.AppendCommand(nil, "SET", "levee:wait", "", "PX", "1"), s.login.Auth())
+	replies, err := s.link.DoAll(s.server.untilDown(),
+		s.server.Store.Credentials().Auth(), wire.AppendCommand(nil, "SET", "levee:wait", "", "PX", "1"), s.login.Auth())
 	if err == nil && replies[2].IsError() {
 		err = relay.ErrRefused
 	}

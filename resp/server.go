@@ -18,8 +18,10 @@ import (
 	"github.com/tidwall/redcon"
 
 	"levee/backend/relay"
+	"levee/backend/store"
 	"levee/guard"
 	"levee/resp/command"
+	"levee/resp/wire"
 )
 
 const (
@@ -31,10 +33,10 @@ const (
 
 // Options are the parts of a Server.
 type Options struct {
-	Pool *relay.Pool
-	// Own are Levee's own credentials.
-	Own   relay.Credentials
-	Guard *guard.Guard
+	Store *store.Store
+	// Timeout is how long Redis may be silent before it counts as down.
+	Timeout time.Duration
+	Guard   *guard.Guard
 	// TLS is nil for plain connections.
 	TLS *tls.Config
 	// Protected keeps remote clients out while Redis needs no password.
@@ -47,8 +49,15 @@ type Options struct {
 // A Server relays the commands of its clients to Redis.
 type Server struct {
 	Options
-	own     *relay.Group
-	permits permits
+	pool   *relay.Pool
+	health health
+	grants grants
+	// greetings holds the replies to HELLO 2 and 3, and wasOpen the last result
+	// of isOpen, for when Redis is away.
+	greetings atomic.Pointer[map[string]wire.Frame]
+	wasOpen   atomic.Bool
+	own       *relay.Group
+	permits   permits
 	// commands is nil until Redis has answered once.
 	commands atomic.Pointer[command.Table]
 	// pausedUntil is when a CLIENT PAUSE ends, in Unix nanoseconds, or 0.
@@ -68,12 +77,18 @@ type Server struct {
 // NewServer reads Redis's command table. It fails if Redis refuses, but not if
 // Redis is away.
 func NewServer(options Options) (*Server, error) {
-	s := &Server{Options: options, sessions: map[*session]struct{}{}}
-	s.own = s.Pool.Join(relay.Login{Credentials: s.Own})
+	s := &Server{Options: options, pool: options.Store.Pool(), sessions: map[*session]struct{}{}}
+	s.own = s.pool.Join(relay.Login{Credentials: s.Store.Credentials()})
 	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.grants.added, s.grants.logins = make(chan struct{}, 1), map[relay.Login]*grant{}
+	s.wasOpen.Store(true)
+	s.heard()
 	promauto.With(s.Registry).NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "levee_clients", Help: "Connected clients."},
 		func() float64 { return float64(len(s.snapshot())) })
+	promauto.With(s.Registry).NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "levee_outage_logins", Help: "Logins that would be served from the database if Redis failed."},
+		func() float64 { return float64(s.grants.count()) })
 	if err := s.firstContact(); err != nil {
 		s.stop()
 		return nil, err
@@ -86,6 +101,8 @@ func NewServer(options Options) (*Server, error) {
 func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 	var watcher sync.WaitGroup
 	watcher.Go(s.watchRedis)
+	watcher.Go(s.watchSilence)
+	watcher.Go(s.renewGrants)
 	defer watcher.Wait()
 	defer s.stop()
 	defer context.AfterFunc(ctx, func() { _ = ln.Close() })()
@@ -156,7 +173,7 @@ func (s *Server) drain() {
 		for _, c := range s.snapshot() {
 			c.drop()
 		}
-		s.Pool.Close()
+		s.pool.Close()
 	})
 	defer force.Stop()
 	s.running.Wait()

@@ -2,7 +2,6 @@ package resp
 
 import (
 	"bufio"
-	"context"
 	"io"
 	"log/slog"
 	"net"
@@ -13,7 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/goleak"
 
-	"levee/backend/relay"
+	"levee/backend/store"
 	"levee/config"
 	"levee/guard"
 	"levee/internal/testserver"
@@ -50,12 +49,13 @@ func faraway() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1)} }
 func serve(t *testing.T, options Options, redisArgs ...string) func(remote func() net.Addr) string {
 	t.Helper()
 	redis := testserver.NewRedis(t, redisArgs...)
-	options.Pool = relay.NewPool(func(ctx context.Context) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", redis.Addr)
-	}, options.Own)
-	t.Cleanup(options.Pool.Close)
-	options.Registry, options.Log = prometheus.NewRegistry(), slog.New(slog.DiscardHandler)
 	var err error
+	// An open Redis takes any password for its default user.
+	if options.Store, err = store.Open(config.Redis{URL: config.Secret("redis://default:pw@" + redis.Addr)}); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(options.Store.Close)
+	options.Registry, options.Log = prometheus.NewRegistry(), slog.New(slog.DiscardHandler)
 	if options.Guard, err = guard.Start(&config.Config{MySQL: config.MySQL{Timeout: time.Minute}}, nil, nil, options.Registry, options.Log); err != nil {
 		t.Fatal(err)
 	}
@@ -103,8 +103,7 @@ func TestProtectedModeRefusesRemoteClientsOfAnOpenRedis(t *testing.T) {
 	wantLine(t, ping(nearby), "+PONG")
 
 	wantLine(t, serve(t, Options{MaxClients: 9})(faraway), "+PONG")
-	own := relay.Credentials{User: "default", Password: "pw"}
-	wantLine(t, serve(t, Options{Protected: true, MaxClients: 9, Own: own}, "--requirepass", "pw")(faraway), "-NOAUTH")
+	wantLine(t, serve(t, Options{Protected: true, MaxClients: 9}, "--requirepass", "pw")(faraway), "-NOAUTH")
 }
 
 func TestClientPastTheLimitIsRefused(t *testing.T) {

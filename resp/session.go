@@ -49,7 +49,6 @@ type session struct {
 
 	done      chan struct{} // yields once for each batch that was under way
 	onArrival func(error)   // arrived, bound once
-	onSpill   func() bool   // spill, likewise
 	batch     *batch        // nil between batches
 	state
 	route
@@ -86,7 +85,7 @@ func newSession(server *Server, id int, conn net.Conn) *session {
 	if s.conn = s.socket; server.TLS != nil {
 		s.conn = tls.Server(s.socket, server.TLS)
 	}
-	s.in, s.onArrival, s.onSpill = &framedConn{Conn: s.conn, session: s}, s.arrived, s.spill
+	s.in, s.onArrival = &framedConn{Conn: s.conn, session: s}, s.arrived
 	return s
 }
 
@@ -106,9 +105,9 @@ func (s *session) greet() {
 		return
 	}
 	if addr, ok := s.conn.RemoteAddr().(*net.TCPAddr); ok && s.server.Protected && !addr.IP.IsLoopback() {
-		if open, err := s.server.isOpen(); err != nil {
+		if _, err := s.server.isOpen(s.server.untilSlow()); s.server.wasOpen.Load() && err != nil {
 			s.reject(err)
-		} else if open {
+		} else if s.server.wasOpen.Load() {
 			s.reject(errProtected)
 		}
 	}

@@ -2,6 +2,8 @@ package resp
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 
 	"github.com/tidwall/redcon"
 
@@ -15,9 +17,23 @@ const maxDoorArgs, maxDoorSize = 10, 16 << 10
 
 // isOpen reports whether a new connection to Redis needs no password. The
 // shared connections cannot tell: they stay logged in when one is set.
-func (s *Server) isOpen() (bool, error) {
-	replies, err := s.Pool.Try(s.ctx, wire.AppendCommand(nil, "HELLO", "2"))
-	return err == nil && !replies[0].HasPrefix("-NOAUTH"), err
+func (s *Server) isOpen(ctx context.Context) (bool, error) {
+	replies, err := s.pool.Try(ctx, wire.AppendCommand(nil, "HELLO", "2"))
+	if err != nil {
+		return false, err
+	}
+	open := !replies[0].HasPrefix("-NOAUTH")
+	s.wasOpen.Store(open)
+	return open, nil
+}
+
+// patience ends when a client with the credentials should stop waiting for
+// Redis: sooner if it can be served without.
+func (s *Server) patience(credentials relay.Credentials) context.Context {
+	if s.grants.know(credentials, -1) {
+		return s.untilSlow()
+	}
+	return s.untilDown()
 }
 
 // prepareSetting has Redis judge a change of the client's state. For a client
@@ -39,7 +55,7 @@ func (s *session) prepareSetting(b *batch, c *call) {
 	}
 
 	var steps [][]byte
-	_, logsIn := credentialsIn(c)
+	credentials, logsIn := credentialsIn(c)
 	replaysAuth := s.login.Given() && !logsIn && c.spec.Name != "reset"
 	if replaysAuth {
 		steps = append(steps, s.login.Auth())
@@ -47,10 +63,15 @@ func (s *session) prepareSetting(b *batch, c *call) {
 	if s.login.RESP3 && !logsIn {
 		steps = append(steps, wire.AppendCommand(nil, "HELLO", "3"))
 	}
-	replies, err := s.server.Pool.Try(s.server.ctx, append(steps, c.Raw)...)
+	replies, err := s.server.pool.Try(s.server.patience(cmp.Or(credentials, s.login.Credentials)), append(steps, c.Raw)...)
 	switch {
 	case err != nil:
-		b.err = err
+		if reply := s.greetOffline(c); reply != nil {
+			c.offline = true
+			b.answer(c, reply)
+		} else {
+			b.err = err
+		}
 	case replaysAuth && replies[0].IsError():
 		b.err = relay.ErrRefused
 	case c.spec.Name == "client|getname" && s.labels.Name != "" && !replies[len(steps)].IsError():
@@ -97,7 +118,7 @@ func (s *session) applySetting(c *call) {
 	if logsIn {
 		login.Credentials = credentials
 	}
-	switch s.admitted = true; c.spec.Name {
+	switch s.admitted = s.admitted || !c.offline || logsIn; c.spec.Name {
 	case "hello":
 		if len(c.Args) > 1 {
 			login.RESP3 = bytes.Equal(c.Args[1], []byte("3"))
@@ -129,7 +150,7 @@ func (s *session) applySetting(c *call) {
 		s.login = login
 		s.leaveGroup()
 	}
-	if logsIn && s.link == nil {
+	if logsIn && s.link == nil && !c.offline {
 		s.joinGroup().Connect(s.id)
 	}
 }

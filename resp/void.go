@@ -60,7 +60,7 @@ func (s *session) void(b *batch) {
 	for i := range b.calls {
 		writes = append(writes, b.calls[i].writes...)
 	}
-	err := s.server.Guard.Void(s.server.ctx, writes)
+	err := s.server.Guard.Void(s.server.untilDown(), writes)
 	if err == nil {
 		return
 	}
@@ -77,7 +77,7 @@ func (s *session) mayWrite(c *call, rule *guard.Rule) bool {
 	if s.server.permits.has(p) {
 		return true
 	}
-	if spec, args := s.asRun(c); s.server.refuses(s.server.ctx, p.user, spec, args) {
+	if spec, args := s.asRun(c); s.server.refuses(s.server.untilDown(), p.user, spec, args) {
 		return false
 	}
 	s.server.permits.add(p)

@@ -20,10 +20,10 @@ const (
 
 // firstContact reads the command table, unless Redis is away.
 func (s *Server) firstContact() error {
-	link := s.Pool.Open(relay.Login{Credentials: s.Own})
+	link := s.pool.Open(relay.Login{Credentials: s.Store.Credentials()})
 	defer link.Close()
 	err := s.readCommands(link)
-	if errors.Is(err, relay.ErrUnreachable) || errors.Is(err, relay.ErrLost) {
+	if isSilence(err) {
 		s.Log.Warn("Redis does not answer; commands fail until it does", "error", err)
 		return nil
 	}
@@ -37,15 +37,19 @@ func (s *Server) firstContact() error {
 // whenever that was lost: Redis may have come back as another version.
 func (s *Server) watchRedis() {
 	for up := s.commands.Load() != nil; ; {
-		link := s.Pool.Open(relay.Login{Credentials: s.Own})
+		link := s.pool.Open(relay.Login{Credentials: s.Store.Credentials()})
 		err := s.readCommands(link)
 		if err == nil && !up {
 			s.Log.Info("Redis answers")
 			up = true
 		}
-		for s.rest() && err == nil {
-			_, err = ask(s.ctx, link, "PING")
+		// A refusal is a sign of life too.
+		for ; !isSilence(err); _, err = ask(s.ctx, link, "PING") {
+			if s.heard(); err != nil || !s.rest() {
+				break
+			}
 		}
+		s.rest()
 		link.Close()
 		if s.ctx.Err() != nil {
 			return
@@ -55,6 +59,10 @@ func (s *Server) watchRedis() {
 			up = false
 		}
 	}
+}
+
+func isSilence(err error) bool {
+	return errors.Is(err, relay.ErrUnreachable) || errors.Is(err, relay.ErrLost)
 }
 
 func (s *Server) rest() bool {
@@ -78,13 +86,16 @@ func (s *Server) readCommands(link *relay.Link) error {
 	case reply.IsError():
 		return fmt.Errorf("COMMAND: %s", reply.Text())
 	}
-	filters, err := ask(ctx, link, "COMMAND", "INFO", "BF.ADD")
+	more, err := link.DoAll(ctx,
+		wire.AppendCommand(nil, "COMMAND", "INFO", "BF.ADD"), wire.AppendCommand(nil, "HELLO", "3"), wire.AppendCommand(nil, "HELLO", "2"))
 	if err != nil {
 		return err
 	}
-	entries := filters.Elements()
-	table, err := command.ParseTable(reply, len(entries) == 1 && !entries[0].IsNull())
+	filters := more[0].Elements()
+	table, err := command.ParseTable(reply, len(filters) == 1 && !filters[0].IsNull())
 	if err == nil {
+		_, _ = s.isOpen(ctx)
+		s.greetings.Store(&map[string]wire.Frame{"3": more[1], "2": more[2]})
 		s.commands.Store(table)
 	}
 	return err

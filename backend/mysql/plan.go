@@ -68,6 +68,11 @@ func (db *DB) newPlan(ctx context.Context, s *session, rule *config.Rule) (*plan
 	if err := p.rehearse(ctx, s); err != nil {
 		return nil, err
 	}
+	if rule.Warm != "" {
+		if err := p.listed(ctx, s, 0, nil); err != nil {
+			return nil, blame(rule, "warm", err)
+		}
+	}
 	if p.index == nil && !t.view {
 		db.log.Warn("no index serves the key, so loads and index builds may read the whole table",
 			"rule", rule.Name, "fix", "ALTER TABLE "+t.sql()+" ADD INDEX ("+p.keys.columns()+")")

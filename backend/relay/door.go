@@ -25,6 +25,9 @@ type doors struct {
 // Try runs commands as a new connection would, and returns their replies. They
 // must change nothing but the connection's state, since they may be sent twice.
 func (p *Pool) Try(ctx context.Context, commands ...[]byte) ([]wire.Frame, error) {
+	if ctx.Err() != nil {
+		return nil, ErrUnreachable
+	}
 	select {
 	case p.doors.turns <- struct{}{}:
 		defer func() { <-p.doors.turns }()

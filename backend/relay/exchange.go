@@ -29,8 +29,8 @@ type Exchange struct {
 	Request []byte
 	// Count is the number of commands in Request.
 	Count int
-	// Sender is the client's number, if there is one.
-	Sender int
+	// Client is nil for Levee's own commands.
+	Client Client
 	// RESP3 is the protocol that the connection speaks when Request arrives.
 	RESP3 bool
 	// Effect is what a lone command does to the framing of later replies.
@@ -39,9 +39,6 @@ type Exchange struct {
 	// Done is called once, usually by the Link's reader, and must not block.
 	// After ErrLost, the replies that had arrived are still there.
 	Done func(error)
-	// Spill, if set, is offered the replies so far whenever they are large. If
-	// it takes them, they and their commands leave the Exchange.
-	Spill func() bool
 	// Received counts the bytes of all replies, spilt or not.
 	Received int
 	// Replies holds the bytes that Redis sent, in order, with any pushes that
@@ -50,6 +47,16 @@ type Exchange struct {
 
 	spans    []span
 	overflow bool
+	started  bool // the reader has begun to collect replies; guarded by Link.mu
+}
+
+// A Client is whoever waits for an Exchange. Its methods must not block.
+type Client interface {
+	// Spill is offered the replies so far whenever they are large. If it takes
+	// them, they and their commands leave the Exchange.
+	Spill() bool
+	// Dispensable reports whether the Client can do without the replies.
+	Dispensable() bool
 }
 
 // A span is the place of one command's reply in Replies.

@@ -56,7 +56,7 @@ type Link struct {
 	// near is set if Redis is on this machine. A write then costs more than the
 	// wait for the last one's replies, so the next is held back until they come.
 	near    bool
-	sender  int // of the last exchange
+	sender  Client // of the last exchange
 	owner   Owner
 	opaque  bool // all that Redis sends is a push
 	hangUp  bool // close the sending side after the last request
@@ -68,7 +68,9 @@ type Link struct {
 func (p *Pool) Open(login Login) *Link {
 	ctx, cancel := context.WithCancel(p.ctx)
 	l := &Link{close: cancel, wake: make(chan struct{}, 1), ready: make(chan struct{})}
+	p.all.Store(l, nil)
 	p.links.Go(func() {
+		defer p.all.Delete(l)
 		defer cancel()
 		conn, err := p.connect(ctx, login)
 		if err != nil {
@@ -108,8 +110,8 @@ func (l *Link) Send(x *Exchange) {
 		l.queue, l.head = l.queue[:kept], 0
 	}
 	l.queue = append(l.queue, x)
-	alone := l.sender == x.Sender && l.head == len(l.queue)-1
-	if l.sender = x.Sender; alone && l.idle != nil && len(x.Request) <= maxMerged {
+	alone := l.sender == x.Client && l.head == len(l.queue)-1
+	if l.sender = x.Client; alone && l.idle != nil && len(x.Request) <= maxMerged {
 		// One client has the Link to itself, so there is nothing to merge with.
 		l.merged = append(l.merged, x.Request[l.idle.TryWrite(x.Request):]...)
 		if len(l.merged) > 0 {
@@ -175,6 +177,22 @@ func (l *Link) HangUp(owner Owner) {
 
 // Close drops the connection, and fails the exchanges that are on it.
 func (l *Link) Close() { l.close() }
+
+// abandon fails the exchanges that their clients can do without. Stand-ins take
+// their places in the queue, in case Redis answers after all.
+func (l *Link) abandon() {
+	var abandoned []*Exchange
+	l.mu.Lock()
+	for i, x := range l.queue {
+		if x != nil && l.owner == nil && !x.started && x.Client != nil && x.Client.Dispensable() {
+			l.queue[i], abandoned = &Exchange{Count: x.Count, Done: func(error) {}}, append(abandoned, x)
+		}
+	}
+	l.mu.Unlock()
+	for _, x := range abandoned {
+		x.Done(ErrLost)
+	}
+}
 
 // retire closes the Link once its queue is empty.
 func (l *Link) retire() {

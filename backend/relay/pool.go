@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"maps"
 	"runtime"
 	"slices"
 	"sync"
@@ -23,6 +24,7 @@ type Pool struct {
 	ctx   context.Context // ends every Link
 	stop  context.CancelFunc
 	links sync.WaitGroup
+	all   sync.Map // has each open *Link as a key
 	doors doors
 
 	mu     sync.Mutex // guards groups, and each one's clients and idleSince
@@ -54,6 +56,27 @@ func NewPool(dial Dialer, own Credentials) *Pool {
 func (p *Pool) Close() {
 	p.stop()
 	p.links.Wait()
+}
+
+// Drop closes every Link that is open now.
+func (p *Pool) Drop() {
+	for link := range p.all.Range {
+		link.(*Link).Close()
+	}
+}
+
+// Abandon ends the waits of the clients that can do without Redis.
+func (p *Pool) Abandon() {
+	for link := range p.all.Range {
+		link.(*Link).abandon()
+	}
+}
+
+// Logins returns those that have clients, or lately had.
+func (p *Pool) Logins() []Login {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Keys(p.groups))
 }
 
 // Join returns the Group for login. The caller must Leave it.

@@ -12,7 +12,7 @@ const (
 	maxReadBuffer = 256 << 10
 	// congestion is the size of reply past which other clients avoid a Link.
 	congestion = 8 << 20
-	// spillSize is the size past which replies are offered to Exchange.Spill.
+	// spillSize is the size past which replies are offered to Client.Spill.
 	spillSize = 256 << 10
 )
 
@@ -89,6 +89,7 @@ func (r *reader) aim() {
 	r.owner, r.opaque, r.target = l.owner, l.opaque, &r.unasked
 	if l.head < len(l.queue)-l.unsent {
 		r.target = l.queue[l.head]
+		r.target.started = true
 	}
 	l.mu.Unlock()
 	r.start = len(r.target.Replies)
@@ -132,7 +133,7 @@ func (r *reader) deliver() error {
 		r.complete(x)
 		return nil
 	}
-	if len(x.Replies) > spillSize && x.Spill != nil && x.Spill() {
+	if len(x.Replies) > spillSize && x.Client != nil && x.Client.Spill() {
 		x.Count, x.Replies, x.spans = x.Count-len(x.spans), x.Replies[:0], x.spans[:0]
 	}
 	r.start = len(x.Replies)

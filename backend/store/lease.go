@@ -25,6 +25,8 @@ const (
 	ToFill Purpose = "fill"
 	// ToServe takes no lease, and ignores any value: the load will not be cached.
 	ToServe Purpose = "serve"
+	// Offline is ToServe while Redis is away. It is never put to Redis.
+	Offline Purpose = "offline"
 )
 
 // A Claim asks to load a key.
@@ -82,18 +84,29 @@ func (s *Store) Lease(ctx context.Context, db int, token string, ttl time.Durati
 
 // A Fill ends a lease, and caches the result of its load.
 type Fill struct {
-	Key   string
-	Token string
-	// Found is false to cache the row's absence.
-	Found bool
-	Value []byte
-	// TTL is zero to cache nothing.
+	Key     string
+	Token   string
+	Finding Finding
+	Value   []byte
+	// TTL is that of the value, or of the absence.
 	TTL time.Duration
 }
 
+// Finding is what a load has to cache. The numbers are those of fill.lua.
+type Finding int
+
+// The findings.
+const (
+	// Nothing leaves the key as it is: the load failed, or the row is locked.
+	Nothing Finding = iota
+	Row
+	NoRow
+)
+
 // A Receipt says what became of a Fill.
 type Receipt struct {
-	// Accepted is false if the key was written during the load.
+	// Accepted is false if the key was written during the load, or the finding
+	// was Nothing.
 	Accepted bool
 	// Provisional is the time left of Settling. The fill lasts no longer, provided
 	// that Retract is called then.
@@ -105,11 +118,11 @@ type Receipt struct {
 //	A: misses, reads the old row
 //	B: commits the new row, deletes the key
 //	A: stores the old row, which then lasts its whole TTL
-func (s *Store) Fill(ctx context.Context, db int, fills []Fill) ([]Receipt, error) {
-	results, err := s.runEach(ctx, db, s.scripts.fill, nil, len(fills), func(c *call, i int) {
+func (s *Store) Fill(ctx context.Context, db int, freshness Freshness, fills []Fill) ([]Receipt, error) {
+	results, err := s.runEach(ctx, db, s.scripts.fill, []any{freshness.staleMS(), freshness.Refreshed}, len(fills), func(c *call, i int) {
 		f := &fills[i]
 		c.keys = append(c.keys, f.Key, sideKey(f.Key))
-		c.args = append(c.args, f.Token, f.Found, f.Value, f.TTL.Milliseconds())
+		c.args = append(c.args, f.Token, int(f.Finding), f.Value, f.TTL.Milliseconds())
 	})
 	if err != nil {
 		return nil, fmt.Errorf("fill: %w", err)

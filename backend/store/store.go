@@ -4,6 +4,7 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"embed"
 	"errors"
@@ -33,13 +34,16 @@ var lua embed.FS
 type Store struct {
 	options redis.Options
 	scripts scripts
+	pool    *relay.Pool
+	// instance tells this process from the others.
+	instance string
 
 	mu      sync.Mutex // guards clients
 	clients map[int]*redis.Client
 }
 
 type scripts struct {
-	lease, fill, retract, void, signal *redis.Script
+	lease, fill, refresh, turn, retract, void, signal *redis.Script
 }
 
 // Open returns a Store that connects when it is first used.
@@ -53,20 +57,24 @@ func Open(cfg config.Redis) (*Store, error) {
 		cfg.TLS.Apply(options.TLSConfig)
 	}
 	options.Protocol = 2
-	options.PoolSize = poolSize
+	options.PoolSize, options.MaxIdleConns = poolSize, poolSize
 	options.MaxRetries = -1
 	options.DialerRetries = 1
 	options.ReadTimeout = -1
 	options.ContextTimeoutEnabled = true
 	options.DisableIdentity = true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	return &Store{options: *options, clients: map[int]*redis.Client{}, scripts: scripts{
+	s := &Store{options: *options, instance: rand.Text(), clients: map[int]*redis.Client{}, scripts: scripts{
 		lease:   script("state", "lease"),
 		fill:    script("state", "fill"),
+		refresh: script("state", "refresh"),
+		turn:    script("turn"),
 		retract: script("state", "retract"),
 		void:    script("state", "void"),
 		signal:  script("signal"),
-	}}, nil
+	}}
+	s.pool = relay.NewPool(s.dial, s.Credentials())
+	return s, nil
 }
 
 // script joins the named Lua files into one script.
@@ -82,17 +90,27 @@ func script(names ...string) *redis.Script {
 	return redis.NewScript(string(source))
 }
 
-// Close drops the connections.
+// Pool returns the connections for clients' commands.
+func (s *Store) Pool() *relay.Pool { return s.pool }
+
+// Close drops every connection for good.
 func (s *Store) Close() {
+	s.pool.Close()
+	s.Drop()
+}
+
+// Drop closes every connection, which ends every wait for Redis.
+func (s *Store) Drop() {
+	s.pool.Drop()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, client := range s.clients {
 		_ = client.Close()
 	}
+	clear(s.clients)
 }
 
-// Dial opens a connection to Redis that has not logged in.
-func (s *Store) Dial(ctx context.Context) (net.Conn, error) {
+func (s *Store) dial(ctx context.Context) (net.Conn, error) {
 	if s.options.TLSConfig != nil {
 		return (&tls.Dialer{Config: s.options.TLSConfig}).DialContext(ctx, "tcp", s.options.Addr)
 	}

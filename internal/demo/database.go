@@ -165,3 +165,7 @@ func (d *database) Scan(ctx context.Context, budget backend.Budget, after backen
 	}
 	return backend.ID{last}, nil
 }
+
+func (d *database) Listed(context.Context, backend.Budget, int, func([][]byte)) error {
+	return errors.ErrUnsupported
+}

@@ -12,7 +12,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"levee/backend"
-	"levee/backend/relay"
 	"levee/backend/store"
 	"levee/config"
 	"levee/guard"
@@ -56,8 +55,7 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend
 	if err != nil {
 		return nil, err
 	}
-	pool := relay.NewPool(own.Dial, own.Credentials())
-	in.closers = append(in.closers, own.Close, pool.Close)
+	in.closers = append(in.closers, own.Close)
 
 	if in.guard, err = guard.Start(cfg, db, own, registry, log); err != nil {
 		return nil, err
@@ -65,7 +63,7 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend
 	in.closers = append(in.closers, in.guard.Close)
 
 	server, err := resp.NewServer(resp.Options{
-		Pool: pool, Own: own.Credentials(), Guard: in.guard, TLS: cfg.TLS, Protected: cfg.ProtectedMode, MaxClients: cfg.MaxClients,
+		Store: own, Timeout: cfg.Redis.Timeout, Guard: in.guard, TLS: cfg.TLS, Protected: cfg.ProtectedMode, MaxClients: cfg.MaxClients,
 		Registry: registry, Log: log,
 	})
 	if err != nil {

@@ -3,6 +3,8 @@
 // that it does not know is assumed to do anything.
 package command
 
+import "slices"
+
 // A Spec describes one command or subcommand.
 type Spec struct {
 	// Name is in lower case, as in "get" and "client|setname".
@@ -15,6 +17,8 @@ type Spec struct {
 	Writes bool
 	// Global is set if the command may see or change keys that it does not name.
 	Global bool
+	// Sweeps is set if the command may change any key, or who may read it.
+	Sweeps bool
 	// Native is set for a Filter command that the server has itself.
 	Native bool
 
@@ -67,6 +71,8 @@ const (
 	Pause
 	// Rescue commands end a script that keeps Redis busy.
 	Rescue
+	// Control commands are Levee's own.
+	Control
 	Quit
 	// HTTP commands are the lines of a web request, sent by mistake or by malice.
 	HTTP
@@ -113,6 +119,8 @@ func knownTraits(name string) (traits, bool) {
 		return traits{Pause, Borrowed}, true
 	case "script|kill", "function|kill", "shutdown":
 		return traits{Rescue, Borrowed}, true
+	case "levee.warm":
+		return traits{Control, Shared}, true
 	case "quit":
 		return traits{Quit, Shared}, true
 	case "post", "host:":
@@ -149,4 +157,8 @@ func isScript(name string) (script, writes bool) {
 		return true, false
 	}
 	return false, false
+}
+
+func sweeps(name string) bool {
+	return slices.Contains([]string{"flushall", "flushdb", "swapdb", "acl|setuser", "acl|deluser", "acl|load"}, name)
 }

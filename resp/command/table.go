@@ -43,7 +43,7 @@ func ParseTable(reply wire.Frame, native bool) (*Table, error) {
 	// These matter to Levee even where the server does not list them.
 	for _, name := range []string{
 		"post", "host:", "quit", "hello", "reset", "client|setname", "client|getname", "client|setinfo",
-		"client|reply", "client|maint_notifications",
+		"client|reply", "client|maint_notifications", "levee.warm",
 	} {
 		known, _ := knownTraits(name)
 		t.put(&Spec{Name: name, Role: known.role, Place: known.place})
@@ -101,6 +101,7 @@ func (t *Table) add(entry wire.Frame) {
 	}
 	script, scriptWrites := isScript(spec.Name)
 	spec.Writes = spec.Writes || scriptWrites
+	spec.Sweeps = sweeps(spec.Name)
 	spec.keys = parseKeySpecs(spec, fields)
 	spec.Global = script || spec.Name == "sort" || spec.Name == "sort_ro"
 

@@ -48,11 +48,23 @@ func (f Frame) All() iter.Seq2[int, Frame] {
 		if !f.isAggregate() {
 			return
 		}
-		rest := f[bytes.IndexByte(f, '\n')+1:]
-		for i := 0; len(rest) > 0; i++ {
+		i := 0
+		for element := range Frames(f[bytes.IndexByte(f, '\n')+1:]) {
+			if !yield(i, element) {
+				return
+			}
+			i++
+		}
+	}
+}
+
+// Frames yields the whole replies that buf holds.
+func Frames(buf []byte) iter.Seq[Frame] {
+	return func(yield func(Frame) bool) {
+		for rest := buf; len(rest) > 0; {
 			var scanner ReplyScanner
 			size, done, _ := scanner.Scan(rest)
-			if !done || !yield(i, rest[:size:size]) {
+			if !done || !yield(rest[:size:size]) {
 				return
 			}
 			rest = rest[size:]

@@ -1,37 +1,55 @@
 -- KEYS: pairs of a key and its side key
--- ARGV: per pair: token, found (1 or 0), value, TTL in ms (0 caches nothing)
+-- ARGV: ms for which a value is served stale, or -1 for ever; whether values
+--       are refreshed (1 or 0); then per pair: token, finding, value, TTL in ms
 -- Returns per pair: -1 if refused, else the ms for which the fill is provisional
 
 local REFUSED = -1
-local TIME_TO_RETRACT = 1000
+local NOTHING, ROW = '0', '1'
+local TIME_TO_RETRACT, LONGEST_RECORD = 1000, 86400000
+local stale, refreshed = tonumber(ARGV[1]), ARGV[2] == '1'
 
-local function fill(key, side, token, found, value, ttl)
+local function store(key, s, value, ttl)
+  if s.settling > now then
+    redis.call('SET', key, value, 'PX', math.min(ttl, s.settling - now))
+    s.digest, s.kept = redis.sha1hex(value), s.settling + TIME_TO_RETRACT
+    return
+  end
+  if refreshed then
+    s.digest, s.fresh = redis.sha1hex(value), now + ttl
+    s.kept = s.fresh + (stale < 0 and LONGEST_RECORD or stale)
+  end
+  if stale < 0 then
+    redis.call('SET', key, value, 'PXAT', signed_expiry(s.digest))
+  else
+    redis.call('SET', key, value, 'PX', ttl + stale)
+  end
+end
+
+local function fill(key, side, token, finding, value, ttl)
   local s = load(side)
   if s.token ~= token then return REFUSED end
   s.token, s.leased = '', 0
-  if redis.call('EXISTS', key) == 1 then
+  local exists = redis.call('EXISTS', key) == 1
+  if finding == NOTHING or (exists and not holds_fill(key, s, stale < 0)) then
     save(side, s)
     return REFUSED
   end
 
-  local provisional = math.max(s.settling - now, 0)
-  if provisional > 0 then ttl = math.min(ttl, provisional) else s.settling = 0 end
-  s.digest, s.kept = '', 0
-  if ttl > 0 and found == '1' then
-    redis.call('SET', key, value, 'PX', ttl)
-    if provisional > 0 then
-      s.digest, s.kept = redis.sha1hex(value), s.settling + TIME_TO_RETRACT
-    end
-  elseif ttl > 0 then
-    s.absent = now + ttl
+  if s.settling <= now then s.settling = 0 end
+  s.digest, s.kept, s.fresh = '', 0, 0
+  if finding == ROW then
+    store(key, s, value, ttl)
+  else
+    if exists then redis.call('DEL', key) end
+    s.absent = math.min(now + ttl, s.settling > 0 and s.settling or math.huge)
   end
   save(side, s)
-  return provisional
+  return math.max(s.settling - now, 0)
 end
 
 local results = {}
 for i = 1, #KEYS / 2 do
-  local a = 4 * (i - 1)
+  local a = 4 * i - 2
   results[i] = fill(KEYS[2 * i - 1], KEYS[2 * i], ARGV[a + 1], ARGV[a + 2], ARGV[a + 3], tonumber(ARGV[a + 4]))
 end
 return results

@@ -6,18 +6,19 @@
 --   absent         until when the row's absence is cached
 --   settling       until when fills are provisional, after a delete
 --   digest, kept   the SHA-1 of Levee's last fill, and until when it is needed
+--   fresh          until when that fill is not stale
 
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 local function blank()
-  return {token = '', leased = 0, absent = 0, settling = 0, digest = '', kept = 0}
+  return {token = '', leased = 0, absent = 0, settling = 0, digest = '', kept = 0, fresh = 0}
 end
 
 local function load(side)
-  local f = redis.call('HMGET', side, 'token', 'leased', 'absent', 'settling', 'digest', 'kept')
+  local f = redis.call('HMGET', side, 'token', 'leased', 'absent', 'settling', 'digest', 'kept', 'fresh')
   if not f[1] then return blank() end
-  return {token = f[1], leased = f[2] + 0, absent = f[3] + 0, settling = f[4] + 0, digest = f[5], kept = f[6] + 0}
+  return {token = f[1], leased = f[2] + 0, absent = f[3] + 0, settling = f[4] + 0, digest = f[5], kept = f[6] + 0, fresh = f[7] + 0}
 end
 
 local function save(side, s)
@@ -27,14 +28,26 @@ local function save(side, s)
     return
   end
   redis.call('HSET', side, 'token', s.token, 'leased', s.leased, 'absent', s.absent, 'settling', s.settling,
-    'digest', s.digest, 'kept', s.kept)
+    'digest', s.digest, 'kept', s.kept, 'fresh', s.fresh)
   redis.call('PEXPIRE', side, last - now)
 end
 
+-- A value that is stale for ever must be refreshed even if its side key is
+-- evicted. So its expiry, about a year ahead, ends in 24 bits of its digest.
+local SIGNATURE, YEAR = 16777216, 31536000000
+
+local function signed_expiry(digest)
+  return now + YEAR - (now + YEAR) % SIGNATURE + tonumber(digest:sub(1, 6), 16)
+end
+
 -- Any value but Levee's last fill is a client's, and is left alone.
-local function holds_fill(key, s)
-  if s.digest == '' then return false end
+local function holds_fill(key, s, forever)
+  if s.digest == '' and not forever then return false end
   local value = redis.pcall('GET', key)
-  return type(value) == 'string' and redis.sha1hex(value) == s.digest
+  if type(value) ~= 'string' then return false end
+  local digest = redis.sha1hex(value)
+  if s.digest ~= '' then return digest == s.digest end
+  local expiry = redis.call('PEXPIRETIME', key)
+  return expiry > 0 and expiry % SIGNATURE == signed_expiry(digest) % SIGNATURE
 end
 

@@ -1,0 +1,138 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+func (s *stack) rename(id int, name string) {
+	s.t.Helper()
+	s.exec("UPDATE shop SET name = ? WHERE id = ?", name, id)
+}
+
+// waitUntilStale waits until a key has no more than its stale time to live.
+func (r *topology) waitUntilStale(key string, stale time.Duration) {
+	r.t.Helper()
+	c := r.dial()
+	eventually(r.t, key+" is stale", func() bool { return c.number(command{"PTTL", key}) < int(stale.Milliseconds()) })
+}
+
+func TestStaleValueIsServedWhileOneRefreshRuns(t *testing.T) {
+	t.Parallel()
+	const rule = shopRule + ", ttl: 1s, stale: 1h"
+	s := newShops(t, 10)
+	gate := s.gate()
+	a, b := s.serve(rule).dial(), s.serve(rule).dial()
+	a.want(getShop(1), shop(1))
+	s.rename(1, "renamed")
+	s.redis.waitUntilStale("shop:1", time.Hour)
+
+	sql, hold := s.meter(), gate.Hold("renamed")
+	a.want(getShop(1), shop(1))
+	hold.Wait(t)
+	for range 100 {
+		a.want(getShop(1), shop(1))
+		b.want(getShop(1), shop(1))
+	}
+	sql.wantLoads(1)
+	hold.Release()
+	eventually(t, "the refresh shows", func() bool { return b.do(getShop(1)) == shopNamed(1, "renamed") })
+}
+
+func TestRefreshRemovesAGoneRowAndLeavesAClientsValue(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 10)
+	c := s.serve(shopRule + ", ttl: 200ms, stale: forever").dial()
+	c.pipeline(getShop(1), getShop(2), getShop(3), getShop(4))
+	c.want(cmd("SET shop:2 mine KEEPTTL"), ok)
+	s.redis.configure(cmd("SET shop:3 direct KEEPTTL"))
+	s.rename(4, "renamed")
+	c.do(cmd("DEL shop:4"))
+	c.want(getShop(4), shopNamed(4, "renamed"))
+
+	s.exec("DELETE FROM shop WHERE id = 1")
+	eventually(t, "the value is gone", func() bool { return c.pipeline(getShop(3), getShop(2), getShop(1))[2] == null })
+	c.want(cmd("MGET shop:2 shop:3"), array(bulk("mine"), bulk("direct")))
+}
+
+func TestValueThatNeverExpiresIsRefreshedWithoutItsSideKey(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 10)
+	c := s.serve(shopRule + ", ttl: 200ms, stale: forever").dial()
+	c.want(getShop(1), shop(1))
+	if days := c.number(cmd("TTL shop:1")) / 86400; days < 360 {
+		t.Errorf("the value lasts %d days", days)
+	}
+	for _, key := range s.redis.keys() {
+		if strings.HasPrefix(key, "levee:") {
+			s.redis.do(command{"DEL", key})
+		}
+	}
+	s.rename(1, "renamed")
+	eventually(t, "the refresh shows", func() bool { return c.do(getShop(1)) == shopNamed(1, "renamed") })
+}
+
+func TestStaleValueIsServedWhileMySQLIsDown(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 10)
+	proxy := s.proxy()
+	levee := s.serve(shopRule + ", ttl: 200ms, stale: 1h")
+	c := levee.dial()
+	c.want(getShop(1), shop(1))
+	proxy.Cut()
+	s.redis.waitUntilStale("shop:1", time.Hour)
+	eventually(t, "the breaker opens", func() bool {
+		c.want(getShop(1), shop(1))
+		c.wantPrefix(getShop(2), "-ERR levee: ")
+		return levee.metric(`levee_breaker_open{rule="shop"}`) == 1
+	})
+	check(t, proxy.Restore())
+	eventually(t, "misses are served", func() bool { return c.do(getShop(2)) == shop(2) })
+}
+
+func TestKeyThatIsReadIsRefreshedBeforeItExpires(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 10)
+	levee := s.serve(shopRule + ", ttl: 10s, jitter: 0%, refresh_ahead: 9500ms")
+	c := levee.dial()
+	c.want(getShop(1), shop(1))
+	s.rename(1, "renamed")
+	eventually(t, "the refresh shows", func() bool { return c.do(getShop(1)) == shopNamed(1, "renamed") })
+	if misses := levee.reads("shop", "loaded"); misses != 1 {
+		t.Errorf("%d reads missed", misses)
+	}
+}
+
+func TestWarmKeysAreAlwaysCachedWithNoReader(t *testing.T) {
+	t.Parallel()
+	const rule = shopRule + `, ttl: 2s, warm: "SELECT id FROM shop WHERE id <= 200"`
+	s := newShops(t, 300)
+	first := s.serve(rule)
+	s.serve(rule)
+	c, exists := s.redis.dial(), append(cmd("EXISTS"), forIDs(1, 300, shopKey)...)
+	for start := time.Now(); time.Since(start) < 7*time.Second && !t.Failed(); time.Sleep(20 * time.Millisecond) {
+		if c.want(exists, integer(200)); time.Since(start) > 3*time.Second && !first.Exited() {
+			first.Kill()
+		}
+	}
+}
+
+func TestWarmOnDemand(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 10)
+	s.redis.configure(cmd("ACL SETUSER stranger on >pw +@all ~shop:1"))
+	c := s.serve(shopRule + `, warm: "SELECT name, id FROM shop ORDER BY id DESC LIMIT 3;"`).dial()
+	s.redis.wantCached("shop:10", shop(10))
+	c.want(cmd("FLUSHALL"), ok)
+	c.want(cmd("LEVEE.WARM shop"), integer(3))
+	s.redis.wantCached("shop:8", shop(8))
+	c.wantPrefix(cmd("LEVEE.WARM other"), "-ERR levee: no such rule")
+	c.want(cmd("AUTH stranger pw"), ok)
+	c.wantPrefix(cmd("LEVEE.WARM shop"), "-NOPERM")
+
+	bad := launch(t, s.config(shopRule+`, warm: "SELECT idd FROM shop"`))
+	if status := bad.Wait(); status != 1 || !strings.Contains(bad.Log(), "rule shop: warm: ") {
+		t.Errorf("a bad query gave status %d and %q", status, bad.Log())
+	}
+}

@@ -1,0 +1,172 @@
+package resp
+
+import (
+	"context"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"levee/backend/relay"
+	"levee/guard"
+	"levee/resp/wire"
+)
+
+const (
+	// renewInterval is the time between two questions to Redis about a login.
+	renewInterval = 5 * time.Second
+	// grantLife is how long Redis's last answer stands while Redis is away. A
+	// login without clients is forgotten after as long.
+	grantLife = time.Hour
+	// maxLogins bounds the logins that are remembered.
+	maxLogins = 1024
+)
+
+// grants remember which logins Redis lets read whole rules, for when Redis
+// cannot be asked.
+type grants struct {
+	added chan struct{}
+
+	mu     sync.Mutex // guards logins and their fields
+	logins map[relay.Login]*grant
+}
+
+type grant struct {
+	used, asked time.Time
+	reads       map[ruleRead]bool
+}
+
+type ruleRead struct{ rule, command string }
+
+func grantKey(login relay.Login) relay.Login {
+	return relay.Login{Credentials: login.Credentials, DB: login.DB}
+}
+
+// note asks for login's grants to be kept up.
+func (gs *grants) note(login relay.Login) {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	if g := gs.logins[grantKey(login)]; g != nil {
+		g.used = time.Now()
+	} else if len(gs.logins) < maxLogins {
+		gs.logins[grantKey(login)] = &grant{used: time.Now()}
+		select {
+		case gs.added <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// allow reports whether Redis lately let login read all of a rule's keys with
+// the named command.
+func (gs *grants) allow(login relay.Login, rule *guard.Rule, command string) bool {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	g := gs.logins[grantKey(login)]
+	return g != nil && time.Since(g.asked) < grantLife && g.reads[ruleRead{rule.Name(), command}]
+}
+
+// know reports whether the credentials may read any rule of database db, or of
+// any database if that is negative.
+func (gs *grants) know(credentials relay.Credentials, db int) bool {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	for login, g := range gs.logins {
+		if login.Credentials == credentials && (db < 0 || db == login.DB) && len(g.reads) > 0 && time.Since(g.asked) < grantLife {
+			return true
+		}
+	}
+	return false
+}
+
+func (gs *grants) count() (n int) {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	for _, g := range gs.logins {
+		if len(g.reads) > 0 {
+			n++
+		}
+	}
+	return n
+}
+
+// due returns the logins to ask about. Each refusal lands in Redis's ACL LOG,
+// so one that may read nothing is asked about only once in grantLife.
+func (gs *grants) due() []relay.Login {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	maps.DeleteFunc(gs.logins, func(_ relay.Login, g *grant) bool { return time.Since(g.used) > grantLife })
+	var due []relay.Login
+	for login, g := range gs.logins {
+		if age := time.Since(g.asked); age > grantLife || (age >= renewInterval && len(g.reads) > 0) {
+			due = append(due, login)
+		}
+	}
+	return due
+}
+
+func (s *Server) renewGrants() {
+	for {
+		for _, login := range s.pool.Logins() {
+			s.grants.note(login)
+		}
+		for _, login := range s.grants.due() {
+			if reads, err := s.readsOf(s.untilSlow(), login); err == nil {
+				s.grants.mu.Lock()
+				s.grants.logins[login].reads, s.grants.logins[login].asked = reads, time.Now()
+				s.grants.mu.Unlock()
+			}
+		}
+		select {
+		case <-s.grants.added:
+		case <-time.After(renewInterval / 5):
+		case <-s.ctx.Done():
+			return
+		}
+	}
+}
+
+// readsOf asks Redis, as a new connection, which rules login may read whole. It
+// tries a key with random text in place of the ID and one with none, which an
+// ACL admits only by a * in that place.
+func (s *Server) readsOf(ctx context.Context, login relay.Login) (map[ruleRead]bool, error) {
+	var steps [][]byte
+	if login.Given() {
+		steps = append(steps, login.Auth())
+	}
+	if login.DB != 0 {
+		steps = append(steps, wire.AppendCommand(nil, "SELECT", strconv.Itoa(login.DB)))
+	}
+	preamble := len(steps)
+	var asked []ruleRead
+	for _, r := range s.Guard.Rules() {
+		for _, name := range []string{"get", "mget", "getex"} {
+			if r.DB() == login.DB {
+				asked = append(asked, ruleRead{r.Name(), name})
+				steps = append(steps, wire.AppendCommand(nil, name, r.KeyOf(nil)), wire.AppendCommand(nil, name, r.KeyOf([]byte(rand.Text()))))
+			}
+		}
+	}
+	reads := map[ruleRead]bool{}
+	if asked == nil {
+		return reads, nil
+	}
+	replies, err := s.pool.Try(ctx, steps...)
+	if err != nil || slices.ContainsFunc(replies[:preamble], isRefusal) {
+		return reads, err
+	}
+	for i, read := range asked {
+		if !slices.ContainsFunc(replies[preamble+2*i:][:2], isRefusal) {
+			reads[read] = true
+		}
+	}
+	return reads, nil
+}
+
+// isRefusal reports whether Redis turned a command down for who sent it. Other
+// errors, such as LOADING, come only after the ACLs have passed it.
+func isRefusal(reply wire.Frame) bool {
+	return slices.ContainsFunc([]string{"-NOAUTH", "-NOPERM", "-WRONGPASS", "-ERR"}, reply.HasPrefix)
+}
