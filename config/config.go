@@ -45,6 +45,7 @@ type MySQL struct {
 	DSN      Secret
 	TLS      Trust
 	MaxConns int
+	Binlog   Binlog
 	MaxQPS   int
 	// Timeout bounds a whole miss, queueing included.
 	Timeout time.Duration
@@ -62,8 +63,10 @@ type Rule struct {
 	// Columns is ["*"] for all of them, and empty when Query is set.
 	Columns []string
 	Query   string
-	Many    bool
-	Value   Value
+	// AlsoReads has the other tables on which the values depend.
+	AlsoReads []Dependency
+	Many      bool
+	Value     Value
 
 	TTL time.Duration
 	// Jitter is the largest share of TTL, from 0 to 1, that a fill adds to it.
@@ -79,6 +82,24 @@ type Rule struct {
 	OnError OnError
 	Index   Index
 }
+
+// A Dependency is a table whose changes invalidate a rule's keys.
+type Dependency struct {
+	Table string
+	// Key has the table's column for each placeholder. If it is nil, any change
+	// invalidates every key.
+	Key []string
+}
+
+// Binlog says whether the database's log is followed.
+type Binlog string
+
+// The values of mysql.binlog.
+const (
+	BinlogAuto     Binlog = "auto"
+	BinlogRequired Binlog = "required"
+	BinlogNever    Binlog = "never"
+)
 
 // Forever is the Stale of values that never expire.
 const Forever = time.Duration(math.MaxInt64)

@@ -91,6 +91,7 @@ func readMySQL(s *section, needed bool) MySQL {
 	m := MySQL{
 		DSN:      read(s.get("dsn"), "", parseDSN),
 		TLS:      readTrust(s.get("tls").section()),
+		Binlog:   oneOf(s.get("binlog"), BinlogAuto, BinlogRequired, BinlogNever),
 		MaxConns: s.get("max_conns").int(16, 2),
 		MaxQPS:   s.get("max_qps").int(5000, 10),
 		Timeout:  s.get("timeout").duration(time.Second),

@@ -41,7 +41,7 @@ func TestDefaults(t *testing.T) {
 		Admin:         "127.0.0.1:9380",
 		ProtectedMode: true, MaxClients: 10_000,
 		Redis: config.Redis{URL: "redis://127.0.0.1:6379", Timeout: 3 * time.Second},
-		MySQL: config.MySQL{DSN: "app:hunter2@tcp(db:3306)/shop", MaxConns: 16, MaxQPS: 5000, Timeout: time.Second},
+		MySQL: config.MySQL{DSN: "app:hunter2@tcp(db:3306)/shop", Binlog: config.BinlogAuto, MaxConns: 16, MaxQPS: 5000, Timeout: time.Second},
 		Rules: []config.Rule{{
 			Name: "shop", Key: pattern(t, "cache:shop:{id}"), Table: "shop", Columns: []string{"id", "name"},
 			Value:   config.Value{Names: config.NamesColumn, Nulls: config.NullsKeep, Time: config.TimeRFC3339},
@@ -94,7 +94,7 @@ rules:
 		Listen: ":7000", MaxClients: 7,
 		Admin: "[::1]:0",
 		Redis: config.Redis{URL: "rediss://levee:pw@cache:6390", Timeout: 3 * time.Second},
-		MySQL: config.MySQL{DSN: "app@unix(/run/mysqld.sock)/shop", MaxConns: 2, MaxQPS: 20000, Timeout: 250 * time.Millisecond},
+		MySQL: config.MySQL{DSN: "app@unix(/run/mysqld.sock)/shop", Binlog: config.BinlogAuto, MaxConns: 2, MaxQPS: 20000, Timeout: 250 * time.Millisecond},
 		Rules: []config.Rule{{
 			Name: "orders", Key: pattern(t, "order:{shop}:{code}"), DB: 3, Table: "orders", Many: true,
 			IDs:   map[string]config.IDCheck{"shop": {Min: "-5", Max: "18446744073709551615"}, "code": {Pattern: code}},
@@ -212,7 +212,7 @@ rules:
 	got, _ := u.User.Password()
 	equal(t, got, password)
 	equal(t, u.Host, "cache:7000")
-	equal(t, c.MySQL, config.MySQL{DSN: "app:" + password + "@tcp(db)/shop", MaxConns: 7, MaxQPS: 5000, Timeout: 7 * time.Second})
+	equal(t, c.MySQL, config.MySQL{DSN: "app:" + password + "@tcp(db)/shop", Binlog: config.BinlogAuto, MaxConns: 7, MaxQPS: 5000, Timeout: 7 * time.Second})
 	equal(t, c.Listen, "127.0.0.1:6380")
 	equal(t, c.Rules[0].Key.Prefix(), "a$")
 	equal(t, *c.Rules[0].Absent.Reply, "$N $$ ${N} 7")

@@ -59,6 +59,9 @@ func readRule(s *section) Rule {
 		Index:   readIndex(s.get("index").section()),
 	}
 	readFreshness(s, &r)
+	for _, item := range s.get("also_reads").list("[shop_type]") {
+		r.AlsoReads = append(r.AlsoReads, readDependency(item, r.Key))
+	}
 	r.IDs = readIDs(s.get("ids").section(), r.Key)
 	if r.Columns == nil && r.Query == "" && r.Value.Column != "" {
 		r.Columns = []string{r.Value.Column}
@@ -75,6 +78,23 @@ func readFreshness(s *section, r *Rule) {
 		s.get("refresh_ahead").failf("must be shorter than ttl, or every read would start a refresh")
 	}
 	r.Warm = strings.TrimSpace(s.get("warm").string())
+}
+
+func readDependency(item setting, key Pattern) Dependency {
+	const fix = "name a table that the query reads"
+	if item.kind != mapping {
+		return Dependency{Table: item.required(fix)}
+	}
+	s := item.section()
+	defer s.close()
+	d := Dependency{Table: s.get("table").required(fix)}
+	if columns := s.get("key").section(); len(columns.fields) > 0 {
+		defer columns.closeAs("not a placeholder of the key")
+		for _, name := range key.names {
+			d.Key = append(d.Key, columns.get(name).required("name the table's column that holds this placeholder"))
+		}
+	}
+	return d
 }
 
 func readLocal(s *section) Local {

@@ -61,12 +61,15 @@ type ticket struct {
 
 // admit waits for a connection, and for the right to send one statement.
 func (r *Rule) admit(ctx context.Context, p purpose) (*ticket, error) {
-	b := r.guard.budget
+	return r.guard.budget.admit(ctx, p, r.metrics.statements[p])
+}
+
+func (b *budget) admit(ctx context.Context, p purpose, statements prometheus.Counter) (*ticket, error) {
 	needed := []*allowance{&b.background, &b.all}
 	if p == forLoad {
 		needed = needed[1:]
 	}
-	t := &ticket{statements: r.metrics.statements[p], prepaid: true}
+	t := &ticket{statements: statements, prepaid: true}
 	for i, a := range needed {
 		select {
 		case a.conns <- struct{}{}:

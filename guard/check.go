@@ -54,7 +54,7 @@ func (x *index) runChecks(ctx context.Context, workers *sync.WaitGroup, b *bindi
 			defer cancel()
 			if len(waiters) <= handful {
 				x.lookUp(ctx, b, t, waiters)
-			} else {
+			} else if !x.checkLog(ctx, t, waiters) {
 				x.checkRange(ctx, b, t, waiters)
 			}
 		})
@@ -66,6 +66,26 @@ func (x *index) admitCheck(ctx context.Context) (*ticket, error) {
 		return nil, err
 	}
 	return x.admit(ctx, forCheck)
+}
+
+// checkLog settles any number of IDs with one statement, by waiting until the
+// binlog has brought the filter up to date. It reports false if it cannot.
+func (x *index) checkLog(ctx context.Context, t *ticket, waiters []*waiter) bool {
+	if !x.caughtUp(ctx, t) {
+		return false
+	}
+	x.settle(waiters, func(i int) bool { return x.admits(waiters[i].Key) })
+	return true
+}
+
+// caughtUp reports whether the binlog has given the filter every ID that was
+// committed before the call.
+func (x *index) caughtUp(ctx context.Context, t *ticket) bool {
+	if !x.followed() {
+		return false
+	}
+	following, lag := x.guard.follower.state()
+	return following && lag == 0 && x.guard.follower.catchUp(ctx, t) && x.followed()
 }
 
 // checkRange rejects, with one statement, all the IDs that are outside the
@@ -140,23 +160,35 @@ func (x *index) lookUp(ctx context.Context, b *binding, t *ticket, waiters []*wa
 		x.failCheck(waiters, err)
 		return
 	}
-	x.settle(b, waiters, func(i int) bool { return exists[places[i]] })
+	found := x.settle(waiters, func(i int) bool { return exists[places[i]] })
+	unknown := func(w *waiter) bool { return !x.admits(w.Key) }
+	if slices.ContainsFunc(found, unknown) && x.caughtUp(ctx, t) && slices.ContainsFunc(found, unknown) {
+		x.log.Warn("found a row that the binlog never reported; confirming by SQL until the index is rebuilt")
+		x.doubt()
+	}
+	x.learn(b, found)
 }
 
-// settle rejects the waiters whose row does not exist, and loads the others.
-func (x *index) settle(b *binding, waiters []*waiter, exists func(i int) bool) {
-	var found []*waiter
+// settle rejects the waiters whose row does not exist. It loads the others, and
+// returns them.
+func (x *index) settle(waiters []*waiter, exists func(i int) bool) (found []*waiter) {
 	for i, w := range waiters {
-		if !exists(i) {
+		if exists(i) {
+			found = append(found, w)
+		} else {
 			w.answer(Answer{Outcome: Rejected})
-			continue
-		}
-		x.filter.Add([]byte(w.Key))
-		if found = append(found, w); b.Shape.Ranged {
-			x.noteID(w.id[0])
 		}
 	}
 	x.loader.join(found)
+	return found
+}
+
+func (x *index) learn(b *binding, found []*waiter) {
+	for _, w := range found {
+		if x.filter.Add([]byte(w.Key)); b.Shape.Ranged {
+			x.noteID(w.id[0])
+		}
+	}
 }
 
 func (x *index) failCheck(waiters []*waiter, err error) {

@@ -26,14 +26,15 @@ import (
 
 // A Guard serves the rules of one instance.
 type Guard struct {
-	store   *store.Store
-	db      backend.Database
-	budget  *budget
-	timeout time.Duration
-	metrics *metrics
-	log     *slog.Logger
-	rules   []*Rule
-	toVoid  *queue[*voiding]
+	store    *store.Store
+	db       backend.Database
+	budget   *budget
+	timeout  time.Duration
+	metrics  *metrics
+	log      *slog.Logger
+	follower *follower // nil if the binlog is not wanted
+	rules    []*Rule
+	toVoid   *queue[*voiding]
 
 	ctx     context.Context // ends the workers
 	stop    context.CancelFunc
@@ -56,15 +57,19 @@ func Start(cfg *config.Config, db backend.Database, s *store.Store, registry pro
 	for _, rule := range cfg.Rules {
 		g.rules = append(g.rules, newRule(g, rule))
 	}
-	for _, r := range g.rules {
-		err := r.bind()
-		if _, wrong := errors.AsType[*backend.RuleError](err); wrong {
-			g.stop()
-			return nil, err
-		}
-		if err != nil {
-			log.Warn("cannot read the schema; misses fail until MySQL answers", "error", err)
-			break
+	if log, ok := db.(backend.Log); ok && cfg.MySQL.Binlog != config.BinlogNever && len(g.rules) > 0 {
+		g.follower = newFollower(g, log)
+		g.follower.watch(registry)
+	}
+	pause, err := g.firstContact(cfg.MySQL.Binlog)
+	if err != nil {
+		g.stop()
+		return nil, err
+	}
+	if f := g.follower; f != nil {
+		g.workers.Go(func() { f.run(pause) })
+		for _, l := range f.leaders {
+			g.workers.Go(func() { l.runSweeps(g.ctx) })
 		}
 	}
 	for _, r := range g.rules {
@@ -78,6 +83,32 @@ func Start(cfg *config.Config, db backend.Database, s *store.Store, registry pro
 		close(g.ready)
 	})
 	return g, nil
+}
+
+// firstContact binds the rules and opens the binlog, before any index is built.
+// It fails only for a mistake, and returns when to try the binlog again.
+func (g *Guard) firstContact(binlog config.Binlog) (time.Duration, error) {
+	for _, r := range g.rules {
+		err := r.bind()
+		if _, wrong := errors.AsType[*backend.RuleError](err); wrong {
+			return 0, err
+		}
+		if err != nil {
+			g.log.Warn("cannot read the schema; misses fail until MySQL answers", "error", err)
+			return retryDelay, nil
+		}
+	}
+	if g.follower == nil {
+		return 0, nil
+	}
+	err := g.follower.open()
+	if err == nil {
+		return 0, nil
+	}
+	if _, refused := errors.AsType[*backend.LogError](err); refused && binlog == config.BinlogRequired {
+		return 0, fmt.Errorf("mysql.binlog is required, but %w", err)
+	}
+	return g.follower.complain(err), nil
 }
 
 // Ready is closed once every rule's first index build and warm-up have ended, well or badly.

@@ -17,6 +17,8 @@ const (
 	progressInterval = 5 * time.Second
 	// tailInterval is the least time between two scans of the table's tail.
 	tailInterval = 250 * time.Millisecond
+	// restShare is how many times as long as a scan took the next one waits.
+	restShare = 3
 	// maxRetryDelay caps the growing pause between failed builds.
 	maxRetryDelay = 30 * time.Second
 )
@@ -32,8 +34,13 @@ type index struct {
 	grown   chan struct{}
 	scanned string
 
-	// seed is the identity of the shared filter when the last scan began, and
-	// doubted asks for a scan because that has changed.
+	// doubts counts the times that the binlog may have missed an insert, from its
+	// start on, and settled is that count when the last scan began. complete is
+	// whether the table's inserts are all logged.
+	doubts, settled atomic.Int64
+	complete        atomic.Bool
+	// seed is the identity of the shared filter when the last scan began.
+	// doubted asks for a scan because that or doubts has changed.
 	seed    atomic.Pointer[string]
 	doubted chan struct{}
 
@@ -71,23 +78,27 @@ func (x *index) run(ctx context.Context, workers *sync.WaitGroup, built func()) 
 
 	rebuild := time.NewTimer(0)
 	defer rebuild.Stop()
-	for delay := retryDelay; ; x.publishStats() {
+	// After a doubt, a scan waits for rest, so that doubts in a row do not keep
+	// the database scanning.
+	delay, rest, hastened := retryDelay, retryDelay, true
+	for ; ; x.publishStats() {
 		select {
 		case <-rebuild.C:
+			started := time.Now()
 			if err := x.build(ctx, b); err != nil {
 				x.report("cannot build the index", err)
 				rebuild.Reset(delay)
 				delay = min(2*delay, maxRetryDelay)
 			} else {
-				delay = retryDelay
+				delay, rest, hastened = retryDelay, max(retryDelay, restShare*time.Since(started)), false
 				rebuild.Reset(x.config.Index.Rebuild)
 			}
 			x.publishStats()
 			built()
 		case <-x.doubted:
-			// The doubt may be older than the last build.
-			if now, err := x.witness(ctx, nil); err == nil && !x.trusts(now) && sleep(ctx, delay) {
-				rebuild.Reset(0)
+			if !hastened && x.inDoubt(ctx) {
+				hastened = true
+				rebuild.Reset(min(rest, x.config.Index.Rebuild))
 			}
 		case <-x.grown:
 			if err := x.scanTail(ctx, b); err != nil {
@@ -100,8 +111,30 @@ func (x *index) run(ctx context.Context, workers *sync.WaitGroup, built func()) 
 	}
 }
 
+// doubt stops the index from relying on the binlog until it has been rebuilt.
+func (x *index) doubt() {
+	x.doubts.Add(1)
+	x.metrics.indexFollowed.Set(0)
+	signal(x.doubted)
+}
+
+// inDoubt reports whether a doubt has come since the last build began.
+func (x *index) inDoubt(ctx context.Context) bool {
+	if x.doubts.Load() != x.settled.Load() || x.config.Index.Confirm {
+		return x.doubts.Load() != x.settled.Load()
+	}
+	now, err := x.witness(ctx, nil)
+	return err == nil && !x.trusts(now)
+}
+
+// followed reports whether the filter has every ID up to the follower's position.
+func (x *index) followed() bool {
+	doubts := x.doubts.Load()
+	return doubts > 0 && doubts == x.settled.Load() && x.complete.Load()
+}
+
 func (x *index) build(ctx context.Context, b *binding) error {
-	started := time.Now()
+	started, doubts := time.Now(), x.doubts.Load()
 	var expected int
 	var span backend.Range
 	err := x.background(ctx, forScan, func(ctx context.Context, t *ticket) (err error) {
@@ -134,6 +167,7 @@ func (x *index) build(ctx context.Context, b *binding) error {
 		return err
 	}
 	x.seed.Store(seed)
+	x.settled.Store(doubts)
 	x.span.Store(&span)
 	x.scanned = span.Max
 	stats := x.filter.Stats()
@@ -184,13 +218,14 @@ func (x *index) scan(ctx context.Context, b *binding, after backend.ID, add func
 
 // noteID asks for the table's tail if id is a new maximum.
 func (x *index) noteID(id string) {
-	if top := x.span.Load().Max; top == "" || backend.CompareIntegers(id, top) > 0 {
+	if top := x.span.Load().Max; !x.followed() && (top == "" || backend.CompareIntegers(id, top) > 0) {
 		signal(x.grown)
 	}
 }
 
 func (x *index) publishStats() {
 	stats := x.filter.Stats()
+	x.metrics.indexFollowed.Set(oneIf(x.followed()))
 	x.metrics.indexIDs.Set(float64(stats.IDs))
 	x.metrics.indexCapacity.Set(float64(stats.Capacity))
 	x.metrics.indexBytes.Set(float64(stats.Bytes))

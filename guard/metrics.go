@@ -6,19 +6,25 @@ import (
 )
 
 type metrics struct {
+	binlogStatements                                 prometheus.Counter
+	invalidations, sweeps                            *prometheus.CounterVec
+	indexFollowed                                    *prometheus.GaugeVec
 	reads, statements                                *prometheus.CounterVec
 	indexIDs, indexCapacity, indexBytes, breakerOpen *prometheus.GaugeVec
 }
 
 func newMetrics(registry prometheus.Registerer) *metrics {
 	with := promauto.With(registry)
-	counter := func(name, help, label string) *prometheus.CounterVec {
-		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"rule", label})
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append(labels, "rule"))
 	}
 	gauge := func(name, help string) *prometheus.GaugeVec {
 		return with.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"rule"})
 	}
-	return &metrics{
+	m := &metrics{
+		invalidations: counter("levee_invalidations_total", "Keys deleted because the binlog reported a change."),
+		sweeps:        counter("levee_sweeps_total", "Times that all of a rule's keys were dropped."),
+		indexFollowed: gauge("levee_index_followed", "1 while the binlog, and not the table, confirms floods of rejections."),
 		reads:         counter("levee_reads_total", "Reads of guarded keys.", "outcome"),
 		statements:    counter("levee_sql_statements_total", "Statements sent to the database.", "purpose"),
 		indexIDs:      gauge("levee_index_ids", "IDs in the Bloom index."),
@@ -26,10 +32,34 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		breakerOpen:   gauge("levee_breaker_open", "1 while misses fail at once, because the database keeps failing."),
 		indexBytes:    gauge("levee_index_bytes", "Memory of the Bloom index."),
 	}
+	m.binlogStatements = m.statements.WithLabelValues("binlog", "")
+	return m
+}
+
+// watch exports the follower's state.
+func (f *follower) watch(registry prometheus.Registerer) {
+	with := promauto.With(registry)
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "levee_binlog_following", Help: "1 while the binlog is followed."}, func() float64 {
+		following, _ := f.state()
+		return oneIf(following)
+	})
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "levee_binlog_lag_seconds", Help: "How far the follower is behind."}, func() float64 {
+		_, lag := f.state()
+		return lag.Seconds()
+	})
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 // ruleMetrics holds one rule's series, so that the hot path looks up no label.
 type ruleMetrics struct {
+	invalidations, sweeps                            prometheus.Counter
+	indexFollowed                                    prometheus.Gauge
 	reads                                            [outcomes]prometheus.Counter
 	statements                                       [purposes]prometheus.Counter
 	indexIDs, indexCapacity, indexBytes, breakerOpen prometheus.Gauge
@@ -37,16 +67,19 @@ type ruleMetrics struct {
 
 func (m *metrics) forRule(name string) ruleMetrics {
 	r := ruleMetrics{
+		invalidations: m.invalidations.WithLabelValues(name),
+		sweeps:        m.sweeps.WithLabelValues(name),
+		indexFollowed: m.indexFollowed.WithLabelValues(name),
 		indexIDs:      m.indexIDs.WithLabelValues(name),
 		indexCapacity: m.indexCapacity.WithLabelValues(name),
 		breakerOpen:   m.breakerOpen.WithLabelValues(name),
 		indexBytes:    m.indexBytes.WithLabelValues(name),
 	}
 	for o := range outcomes {
-		r.reads[o] = m.reads.WithLabelValues(name, o.String())
+		r.reads[o] = m.reads.WithLabelValues(o.String(), name)
 	}
 	for p := range purposes {
-		r.statements[p] = m.statements.WithLabelValues(name, p.String())
+		r.statements[p] = m.statements.WithLabelValues(p.String(), name)
 	}
 	return r
 }

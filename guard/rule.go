@@ -61,7 +61,7 @@ func newRule(g *Guard, cfg config.Rule) *Rule {
 	if cfg.Index.Enabled {
 		r.index = newIndex(r)
 	}
-	if cfg.Stale > 0 || cfg.RefreshAhead > 0 {
+	if r.freshness().Refreshed {
 		r.refresher = newRefresher(r)
 	}
 	if cfg.Warm != "" {

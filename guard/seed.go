@@ -70,7 +70,7 @@ func (x *index) runWitness(ctx context.Context, b *binding) {
 			continue
 		}
 		// A scan may have ended since the index rejected the waiters.
-		x.settle(b, waiters, func(i int) bool { return now.Has[i] || x.admits(waiters[i].Key) })
+		x.learn(b, x.settle(waiters, func(i int) bool { return now.Has[i] || x.admits(waiters[i].Key) }))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -25,8 +26,10 @@ type warmer struct {
 	*Rule
 	period time.Duration
 
-	mu     sync.Mutex // lets one round run at a time, and guards the rest
-	keys   []string
+	// keys is sorted.
+	keys atomic.Pointer[[]string]
+
+	mu     sync.Mutex // lets one round run at a time, and guards listed
 	listed time.Time
 }
 
@@ -93,7 +96,7 @@ func (w *warmer) round(ctx context.Context, relist bool, goOn func() bool) (int,
 		}
 	}
 	ahead, done, logged := max(w.config.RefreshAhead, 3*w.period), 0, time.Now()
-	for keys := range slices.Chunk(w.keys, maxInspected) {
+	for keys := range slices.Chunk(*w.keys.Load(), maxInspected) {
 		waits, err := w.due(ctx, keys, ahead, "")
 		if err == nil {
 			err = w.load(ctx, b, dueKeys(keys, waits), ahead)
@@ -102,7 +105,7 @@ func (w *warmer) round(ctx context.Context, relist bool, goOn func() bool) (int,
 			return 0, err
 		}
 		if done += len(keys); time.Since(logged) > progressInterval {
-			w.log.Info("warming", "keys", done, "of", len(w.keys))
+			w.log.Info("warming", "keys", done, "of", len(*w.keys.Load()))
 			logged = time.Now()
 		}
 	}
@@ -123,8 +126,25 @@ func (w *warmer) list(ctx context.Context, b *binding) error {
 		return fmt.Errorf("warm lists more than %d IDs; give it a LIMIT", maxWarm)
 	}
 	slices.Sort(keys)
-	w.keys, w.listed = slices.Compact(keys), time.Now()
+	w.keys.Store(new(slices.Compact(keys)))
+	w.listed = time.Now()
 	return nil
+}
+
+// reload loads again those of the invalidated keys that are warm. The binlog
+// reports a change while its row is still locked, so it takes a few tries.
+func (w *warmer) reload(invalidated []string) {
+	listed := w.keys.Load()
+	if listed == nil {
+		return
+	}
+	keys := slices.DeleteFunc(slices.Clone(invalidated), func(key string) bool {
+		_, warm := slices.BinarySearch(*listed, key)
+		return !warm
+	})
+	for delay := 5 * time.Millisecond; len(keys) > 0 && delay < time.Second; delay *= 10 {
+		time.AfterFunc(delay, func() { w.refresher.toInspect.push(keys...) })
+	}
 }
 
 // load refreshes keys in batches, as many at once as the budget admits.

@@ -23,6 +23,7 @@ const (
 	erUnknownIndex           = 1176
 	erLockWaitTimeout        = 1205
 	erDeadlock               = 1213
+	erNeedsPrivilege         = 1227
 	erAccessDeniedNoPassword = 1698
 	erLockNowait             = 3572
 )

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -19,13 +20,16 @@ import (
 	mysqldriver "github.com/go-sql-driver/mysql"
 
 	"levee/backend"
+	"levee/backend/binlog"
 	"levee/config"
 )
 
 // A DB is a pool of connections to one server.
 type DB struct {
-	pool *sql.DB
-	log  *slog.Logger
+	pool     *sql.DB
+	log      *slog.Logger
+	maxConns int
+	server   binlog.Server
 	// setup is the one statement that readies a new connection.
 	setup string
 	// systemZone is the server's own zone, once a rule has needed it.
@@ -42,7 +46,8 @@ func Open(cfg config.MySQL, log *slog.Logger) (*DB, error) {
 	}
 	db := &DB{log: log, setup: setupStatement(dsn.Params, cfg.Timeout)}
 	if cfg.TLS.Given() {
-		dsn.TLS, dsn.AllowFallbackToPlaintext = &tls.Config{}, false
+		host, _, _ := net.SplitHostPort(dsn.Addr)
+		dsn.TLS, dsn.AllowFallbackToPlaintext = &tls.Config{ServerName: host}, false
 		cfg.TLS.Apply(dsn.TLS)
 	}
 	dsn.Params = nil
@@ -52,9 +57,15 @@ func Open(cfg config.MySQL, log *slog.Logger) (*DB, error) {
 		return nil, errBadDSN
 	}
 	db.pool = sql.OpenDB(connector{dialer})
-	db.pool.SetMaxOpenConns(cfg.MaxConns)
-	db.pool.SetMaxIdleConns(cfg.MaxConns)
+	db.maxConns = cfg.MaxConns
+	db.server = binlog.Server{Network: dsn.Net, Addr: dsn.Addr, User: dsn.User, Password: dsn.Passwd, TLS: dsn.TLS, TLSOptional: dsn.AllowFallbackToPlaintext}
+	db.limitConns(db.maxConns)
 	return db, nil
+}
+
+func (db *DB) limitConns(n int) {
+	db.pool.SetMaxOpenConns(n)
+	db.pool.SetMaxIdleConns(n)
 }
 
 // Close closes the connections.

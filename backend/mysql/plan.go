@@ -68,6 +68,9 @@ func (db *DB) newPlan(ctx context.Context, s *session, rule *config.Rule) (*plan
 	if err := p.rehearse(ctx, s); err != nil {
 		return nil, err
 	}
+	if err := checkDependencies(ctx, s, &srv, rule); err != nil {
+		return nil, err
+	}
 	if rule.Warm != "" {
 		if err := p.listed(ctx, s, 0, nil); err != nil {
 			return nil, blame(rule, "warm", err)

@@ -32,6 +32,8 @@ type session struct {
 	budget backend.Budget
 	// ready is set while the session has the settings of DB.setup.
 	ready bool
+	// identity is nil until it is needed.
+	identity *identity
 }
 
 // IsValid keeps a session with any other settings out of the pool.

@@ -42,10 +42,8 @@ func (t *table) sql() string { return quote(t.schema) + "." + quote(t.name) }
 
 // describeTable reads the schema of rule's table.
 func (db *DB) describeTable(ctx context.Context, s *session, srv *server, rule *config.Rule) (*table, error) {
-	t := &table{schema: srv.database, name: rule.Table}
-	if schema, name, ok := strings.Cut(rule.Table, "."); ok {
-		t.schema, t.name = schema, name
-	}
+	name := tableNamed(rule.Table, srv.database)
+	t := &table{schema: name.Schema, name: name.Name}
 	if t.schema == "" {
 		return nil, ruleError(rule, "table", "no database is named; end mysql.dsn with /database, or write database.%s", t.name)
 	}

@@ -43,7 +43,7 @@ type Store struct {
 }
 
 type scripts struct {
-	lease, fill, refresh, turn, retract, void, signal *redis.Script
+	lease, fill, refresh, turn, lead, drop, retract, void, signal *redis.Script
 }
 
 // Open returns a Store that connects when it is first used.
@@ -69,6 +69,8 @@ func Open(cfg config.Redis) (*Store, error) {
 		fill:    script("state", "fill"),
 		refresh: script("state", "refresh"),
 		turn:    script("turn"),
+		lead:    script("state", "lead"),
+		drop:    script("state", "drop"),
 		retract: script("state", "retract"),
 		void:    script("state", "void"),
 		signal:  script("signal"),

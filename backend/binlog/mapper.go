@@ -1,0 +1,159 @@
+package binlog
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
+	"github.com/klauspost/compress/zstd"
+
+	"levee/backend"
+)
+
+// A mapper decodes events, and collects what they mean for the watches.
+type mapper struct {
+	watches []Watch
+	// inner reads the events of a compressed transaction, which have no checksums.
+	outer, inner *replication.BinlogParser
+	checksummed  bool
+	changes      []backend.Change
+	// reshaped is set once the watches may no longer describe their tables.
+	reshaped bool
+}
+
+func newMapper(flavor string, watches []Watch) *mapper {
+	m := &mapper{watches: watches, outer: replication.NewBinlogParser(), inner: replication.NewBinlogParser()}
+	for _, parser := range []*replication.BinlogParser{m.outer, m.inner} {
+		parser.SetFlavor(flavor)
+		parser.SetRowsEventDecodeFunc(m.decodeRows)
+	}
+	return m
+}
+
+func (m *mapper) take() []backend.Change {
+	changes := m.changes
+	m.changes = nil
+	return changes
+}
+
+// describe takes the event that starts each file. Its last five bytes are the
+// checksum's algorithm and value.
+func (m *mapper) describe(raw []byte) error {
+	plain := bytes.Clone(raw)
+	algorithm := &plain[len(plain)-replication.BinlogChecksumLength-1]
+	m.checksummed, *algorithm = *algorithm != 0, 0
+	_, outerErr := m.outer.Parse(raw)
+	_, innerErr := m.inner.Parse(plain)
+	return errors.Join(outerErr, innerErr)
+}
+
+// read maps one event. Within a compressed transaction it calls emit after each part.
+func (m *mapper) read(e *replication.BinlogEvent, emit func() error) error {
+	if e.Header.EventType != replication.TRANSACTION_PAYLOAD_EVENT {
+		return m.parse(m.outer, e.RawData)
+	}
+	body := e.RawData[replication.EventHeaderSize:]
+	if m.checksummed {
+		body = body[:len(body)-replication.BinlogChecksumLength]
+	}
+	return m.unpack(body, emit)
+}
+
+// unpack reads a compressed transaction an event at a time. go-mysql would
+// hold all of it, decoded, in memory.
+func (m *mapper) unpack(body []byte, emit func() error) error {
+	// The header is a list of type, length and value, which ends with type 0.
+	for len(body) > 0 && body[0] != 0 {
+		_, _, typeSize := mysql.LengthEncodedInt(body)
+		length, _, lengthSize := mysql.LengthEncodedInt(body[typeSize:])
+		body = body[typeSize+lengthSize+int(length):]
+	}
+	events, err := zstd.NewReader(bytes.NewReader(body[1:]), zstd.WithDecoderConcurrency(1))
+	if err != nil {
+		return err
+	}
+	defer events.Close()
+	for {
+		raw := bytes.Buffer{}
+		if n, err := io.CopyN(&raw, events, replication.EventHeaderSize); n == 0 && errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		const sizeAt = 9
+		size := int64(binary.LittleEndian.Uint32(raw.Bytes()[sizeAt:]))
+		if _, err := io.CopyN(&raw, events, size-replication.EventHeaderSize); err != nil {
+			return err
+		}
+		if err := errors.Join(m.parse(m.inner, raw.Bytes()), emit()); err != nil {
+			return err
+		}
+	}
+}
+
+func (m *mapper) parse(parser *replication.BinlogParser, raw []byte) error {
+	e, err := parser.Parse(raw)
+	if err != nil {
+		return err
+	}
+	switch event := e.Event.(type) {
+	case *replication.QueryEvent:
+		m.mapStatement(parseStatement(string(event.Query), string(event.Schema)))
+	case *replication.ExecuteLoadQueryEvent:
+		m.unmapAll("LOAD DATA, logged as a statement")
+	default:
+		if e.Header.EventType == replication.INCIDENT_EVENT {
+			m.unmapAll("the server reports changes that it could not log")
+		}
+	}
+	return nil
+}
+
+// decodeRows maps a rows event. It leaves the rows of other tables undecoded.
+func (m *mapper) decodeRows(e *replication.RowsEvent, data []byte) error {
+	start, err := e.DecodeHeader(data)
+	if err != nil {
+		return err
+	}
+	table := Table{string(e.Table.Schema), string(e.Table.Table)}
+	if !slices.ContainsFunc(m.watches, func(w Watch) bool { return w.Table.is(table) }) {
+		return nil
+	}
+	err = e.DecodeData(start, data)
+	for i := range m.watches {
+		switch w := &m.watches[i]; {
+		case !w.Table.is(table):
+		case err != nil:
+			m.changes = append(m.changes, w.unmapped("rows that cannot be decoded"))
+		default:
+			if change := w.mapRows(e); change.IDs != nil || change.Unmapped != "" {
+				m.changes = append(m.changes, change)
+			}
+		}
+	}
+	return nil
+}
+
+func (m *mapper) mapStatement(s statement) {
+	for i := range m.watches {
+		w := &m.watches[i]
+		if !s.changes(w.Table) {
+			continue
+		}
+		m.reshaped = m.reshaped || s.defines
+		// Only an update or a delete cascades.
+		if w.Cascade == nil || !s.defines {
+			m.changes = append(m.changes, w.unmapped(s.verb+" on "+w.Table.Name+", logged as a statement"))
+		}
+	}
+}
+
+func (m *mapper) unmapAll(why string) {
+	for i := range m.watches {
+		m.changes = append(m.changes, m.watches[i].unmapped(why))
+	}
+}

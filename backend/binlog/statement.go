@@ -1,0 +1,140 @@
+package binlog
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A statement is what SQL text in the log may have changed.
+type statement struct {
+	verb string
+	// defines is set for DDL.
+	defines bool
+	// tables has every name that may be a changed table's.
+	tables []Table
+	// schema is set if all its tables may have changed, and anything if any may have.
+	schema   string
+	anything bool
+}
+
+func (s statement) changes(t Table) bool {
+	return s.anything || strings.EqualFold(s.schema, t.Schema) || slices.ContainsFunc(s.tables, t.is)
+}
+
+// token matches what is to be skipped, or else a name or a dot in its one group.
+// The text of a comment that starts /*! or /*M! is run by the server.
+var token = regexp.MustCompile(`(?s)/\*M?!\d*|/\*.*?\*/|(?:--\s|#)[^\n]*|'(?:[^'\\]|\\.)*'|` +
+	"(`(?:[^`]|``)*`" + `|"(?:[^"\\]|\\.)*"|[\w$\x{80}-\x{10FFFF}]+|\.)`)
+
+// words are a statement's names, keywords and dots, with their quotes.
+type words []string
+
+func split(sql string, limit int) words {
+	var all words
+	for _, match := range token.FindAllStringSubmatch(sql, limit) {
+		if match[1] != "" {
+			all = append(all, match[1])
+		}
+	}
+	return all
+}
+
+// index returns the place of the first of the keywords, or len(w).
+func (w words) index(keywords ...string) int {
+	for i, word := range w {
+		if slices.Contains(keywords, strings.ToUpper(word)) {
+			return i
+		}
+	}
+	return len(w)
+}
+
+// skip drops the keywords from the start.
+func (w words) skip(keywords ...string) words {
+	for len(w) > 0 && w[:1].index(keywords...) == 0 {
+		w = w[1:]
+	}
+	return w
+}
+
+// names reads every word as a table's name.
+func (w words) names(schema string) []Table {
+	var tables []Table
+	for i := 0; i < len(w); i++ {
+		if i+2 < len(w) && w[i+1] == "." {
+			tables = append(tables, Table{unquote(w[i]), unquote(w[i+2])})
+			i += 2
+		} else {
+			tables = append(tables, Table{schema, unquote(w[i])})
+		}
+	}
+	return tables
+}
+
+// name reads the table's name that w starts with.
+func (w words) name(schema string) []Table {
+	names := w.names(schema)
+	return names[:min(1, len(names))]
+}
+
+func unquote(word string) string {
+	if quote := word[:1]; quote == "`" || quote == `"` {
+		return strings.ReplaceAll(word[1:len(word)-1], quote+quote, quote)
+	}
+	return word
+}
+
+// parseStatement errs towards naming too many tables. It is exact for the
+// statements that mention a table without changing it, such as the CREATE TABLE
+// ... LIKE with which a migration tool starts.
+func parseStatement(sql, schema string) statement {
+	// An INSERT can be megabytes of values, and names its table first.
+	const head = 256
+	w := split(sql, head)
+	if len(w) == 0 || w[:1].index("INSERT", "REPLACE") > 0 {
+		w = split(sql, -1)
+	}
+	if len(w) == 0 {
+		return statement{}
+	}
+	s, rest := statement{verb: strings.ToUpper(w[0])}, w[1:]
+	switch s.verb {
+	case "BEGIN", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE", "XA", "GRANT", "REVOKE", "FLUSH", "ANALYZE", "OPTIMIZE":
+	case "SELECT", "DO", "CALL":
+		// A stored function has changed tables that are not named.
+		s.anything = true
+	case "INSERT", "REPLACE":
+		s.tables = rest.skip("LOW_PRIORITY", "DELAYED", "HIGH_PRIORITY", "IGNORE", "INTO").name(schema)
+	case "UPDATE":
+		s.tables = rest[:rest.index("SET")].names(schema)
+	case "DELETE":
+		s.tables = rest[:rest.index("WHERE")].names(schema)
+	case "CREATE", "ALTER", "DROP":
+		s.defines = true
+		s.parseDefinition(rest, schema)
+	default:
+		s.defines, s.tables = s.verb != "WITH", rest.names(schema)
+	}
+	return s
+}
+
+func (s *statement) parseDefinition(w words, schema string) {
+	at := w.index("TABLE", "TABLES", "VIEW", "DATABASE", "SCHEMA",
+		"INDEX", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT", "USER", "ROLE", "TEMPORARY")
+	if at == len(w) {
+		return
+	}
+	switch kind, rest := strings.ToUpper(w[at]), w[at+1:].skip("IF", "NOT", "EXISTS"); {
+	case len(rest) == 0:
+	case kind == "DATABASE" || kind == "SCHEMA":
+		if s.verb == "DROP" || w.index("REPLACE") < at {
+			s.schema = unquote(rest[0])
+		}
+	case kind != "TABLE" && kind != "TABLES" && kind != "VIEW":
+	case s.verb == "DROP" || (s.verb == "ALTER" && rest.index("RENAME", "EXCHANGE", "CONVERT") < len(rest)):
+		s.tables = rest.names(schema)
+	default:
+		s.tables = rest.name(schema)
+	}
+}

@@ -1,0 +1,205 @@
+// Package binlog turns MySQL's replication stream into changes to rules. What it
+// cannot map to IDs, it reports as a change to all of them.
+package binlog
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"levee/backend"
+)
+
+const (
+	// The server sends a heartbeat when it has nothing else, so silence is a stall.
+	heartbeat, stallTime = time.Second, 3 * time.Second
+	// buffered bounds the events that wait, each of about 8 KiB.
+	buffered = 64
+
+	erAccessDenied, erNeedsPrivilege, erReadingBinlog = 1045, 1227, 1236
+)
+
+// ErrDenied means that the user may not read the log.
+var ErrDenied = errors.New("no right to read the binlog")
+
+// A Server says how to reach MySQL.
+type Server struct {
+	Network, Addr  string
+	User, Password string
+	TLS            *tls.Config
+	// TLSOptional allows a server that has no TLS.
+	TLSOptional bool
+	MariaDB     bool
+}
+
+// A Stream is one connection to the log.
+type Stream struct {
+	syncer *replication.BinlogSyncer
+	mapper *mapper
+	start  backend.Position
+	at     backend.Position
+	events chan backend.Event
+	stop   context.CancelFunc
+	err    error
+}
+
+// Open starts to read at from. It returns once the server has accepted that
+// position.
+func Open(ctx context.Context, server Server, watches []Watch, from backend.Position) (*Stream, error) {
+	s := &Stream{
+		syncer: replication.NewBinlogSyncer(server.config(ctx)),
+		mapper: newMapper(server.flavor(), watches),
+		at:     from,
+		events: make(chan backend.Event, buffered),
+	}
+	source, err := s.syncer.StartSync(mysql.Position{Name: from.File, Pos: from.Offset})
+	for described := false; err == nil && !described; {
+		var e *replication.BinlogEvent
+		if e, err = source.GetEvent(ctx); err == nil && e.Header.EventType == replication.FORMAT_DESCRIPTION_EVENT {
+			described, err = true, s.mapper.describe(e.RawData)
+			if s.at.Created = e.Header.Timestamp; from.Created != 0 && from.Created != s.at.Created {
+				err = backend.ErrGap
+			}
+		}
+	}
+	if err != nil {
+		s.syncer.Close()
+		if server.TLS != nil && server.TLSOptional && strings.Contains(err.Error(), "does not support TLS") {
+			server.TLS = nil
+			return Open(ctx, server, watches, from)
+		}
+		return nil, explain(err)
+	}
+	s.start = s.at
+	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	go func() {
+		defer close(s.events)
+		defer s.syncer.Close()
+		s.err = explain(s.read(ctx, source))
+	}()
+	return s, nil
+}
+
+func (server Server) flavor() string {
+	if server.MariaDB {
+		return mysql.MariaDBFlavor
+	}
+	return mysql.MySQLFlavor
+}
+
+func (server Server) config(ctx context.Context) replication.BinlogSyncerConfig {
+	var dialled atomic.Bool
+	return replication.BinlogSyncerConfig{
+		// Two followers with one ID would evict each other.
+		ServerID: 1<<31 | rand.Uint32(),
+		Flavor:   server.flavor(),
+		Host:     server.Addr, User: server.User, Password: server.Password, TLSConfig: server.TLS,
+		Localhost:       "levee",
+		HeartbeatPeriod: heartbeat, ReadTimeout: stallTime, DisableRetrySync: true,
+		RawModeEnabled: true, EventCacheCount: buffered,
+		Logger: slog.New(slog.DiscardHandler),
+		Dialer: func(context.Context, string, string) (net.Conn, error) {
+			// On closing, the syncer would open a second connection, outside the
+			// budget, to kill the first.
+			if dialled.Swap(true) {
+				return nil, net.ErrClosed
+			}
+			return new(net.Dialer).DialContext(ctx, server.Network, server.Addr)
+		},
+	}
+}
+
+func explain(err error) error {
+	if e, ok := errors.AsType[*mysql.MyError](err); ok {
+		switch e.Code {
+		case erAccessDenied, erNeedsPrivilege:
+			return ErrDenied
+		case erReadingBinlog:
+			return fmt.Errorf("%w: %s", backend.ErrGap, e.Message)
+		}
+	}
+	return err
+}
+
+func (s *Stream) read(ctx context.Context, source *replication.BinlogStreamer) error {
+	for !s.mapper.reshaped {
+		e, err := source.GetEvent(ctx)
+		if err != nil {
+			return err
+		}
+		event := backend.Event{Time: time.Unix(int64(e.Header.Timestamp), 0)}
+		if e.Header.Timestamp == 0 {
+			event.Time = time.Time{}
+		}
+		emit := func() error {
+			event.Changes, event.Reached = s.mapper.take(), s.at
+			select {
+			case s.events <- event:
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		switch e.Header.EventType {
+		case replication.HEARTBEAT_EVENT, replication.HEARTBEAT_LOG_EVENT_V2:
+			event.Time = time.Time{}
+		case replication.ROTATE_EVENT:
+			rotate := e.Event.(*replication.RotateEvent)
+			s.at.File, s.at.Offset, s.at.Created = string(rotate.NextLogName), uint32(rotate.Position), 0
+		case replication.FORMAT_DESCRIPTION_EVENT:
+			s.at.Created, s.at.Offset, event.Resumable = e.Header.Timestamp, max(s.at.Offset, e.Header.LogPos), true
+			err = s.mapper.describe(e.RawData)
+		default:
+			if err = s.mapper.read(e, emit); err != nil && ctx.Err() == nil {
+				// Reading it again would fail again.
+				s.mapper.unmapAll("an event that cannot be decoded")
+				err = nil
+			}
+			s.at.Offset, event.Resumable = max(s.at.Offset, e.Header.LogPos), e.Header.LogPos > 0 && endsStatement(e.Header.EventType)
+		}
+		if err == nil {
+			err = emit()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// endsStatement reports whether no later event depends on an earlier one.
+func endsStatement(kind replication.EventType) bool {
+	switch kind {
+	case replication.XID_EVENT, replication.XA_PREPARE_LOG_EVENT, replication.TRANSACTION_PAYLOAD_EVENT,
+		replication.QUERY_EVENT, replication.MARIADB_QUERY_COMPRESSED_EVENT:
+		return true
+	default:
+		return false
+	}
+}
+
+// Start returns where the stream began.
+func (s *Stream) Start() backend.Position { return s.start }
+
+// Events is closed when the stream ends.
+func (s *Stream) Events() <-chan backend.Event { return s.events }
+
+// Err says why the stream ended. It is nil after DDL on a watched table.
+func (s *Stream) Err() error { return s.err }
+
+// Close ends the stream, and waits until its connection is closed.
+func (s *Stream) Close() {
+	s.stop()
+	for range s.events {
+	}
+}

@@ -1,0 +1,195 @@
+package binlog
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"levee/backend"
+)
+
+// A Table is a table's full name.
+type Table struct{ Schema, Name string }
+
+// is ignores case, as some servers do.
+func (t Table) is(other Table) bool {
+	return strings.EqualFold(t.Name, other.Name) && strings.EqualFold(t.Schema, other.Schema)
+}
+
+// A Watch says what the rows of one table mean for one rule. The log has no
+// column names by default, so columns go by their place.
+type Watch struct {
+	Rule  int
+	Table Table
+	// Own is set for the table that has a row for each of the rule's keys.
+	Own bool
+	// Columns is the table's width.
+	Columns int
+	// Keys has the column for each placeholder. Without it, any change to the
+	// table may change any value.
+	Keys []Key
+	// Cascade is set if the table matters only through foreign keys.
+	Cascade *Cascade
+}
+
+// A Cascade says which changes to a parent table reach its children, whose rows
+// the server then changes without logging them.
+type Cascade struct {
+	OnDelete bool
+	// OnUpdate has the places of the referenced columns; -1 stands for any.
+	OnUpdate []int
+}
+
+// A Key is a column that holds part of an ID.
+type Key struct {
+	Place int
+	// Type is as SHOW COLUMNS has it.
+	Type, Collation string
+}
+
+func (w *Watch) unmapped(why string) backend.Change {
+	return backend.Change{Rule: w.Rule, Unmapped: why, Inserts: w.Own}
+}
+
+// An image is a row before or after a change. A column may be missing from it.
+type image struct {
+	values  []any
+	missing []int
+}
+
+func (i image) has(place int) bool { return !slices.Contains(i.missing, place) }
+
+func (w *Watch) mapRows(e *replication.RowsEvent) backend.Change {
+	kind := e.Type()
+	// A partial JSON update has a type of its own.
+	updates := kind != replication.EnumRowsEventTypeInsert && kind != replication.EnumRowsEventTypeDelete
+	images := make([]image, len(e.Rows))
+	for i := range images {
+		images[i] = image{e.Rows[i], e.SkippedColumns[i]}
+	}
+	change := backend.Change{Rule: w.Rule}
+	switch {
+	case w.Cascade != nil:
+		if kind == replication.EnumRowsEventTypeDelete && w.Cascade.OnDelete || updates && w.Cascade.reaches(images) {
+			return w.unmapped("a foreign key may have cascaded from " + w.Table.Name)
+		}
+		return change
+	case w.Keys == nil:
+		return w.unmapped("a change to " + w.Table.Name)
+	// MariaDB logs hidden columns after the others.
+	case int(e.ColumnCount) < w.Columns:
+		return w.unmapped("rows from before a change to the shape of " + w.Table.Name)
+	}
+	for i, row := range images {
+		after := updates && i%2 == 1
+		earlier := row
+		if after {
+			earlier = images[i-1]
+		}
+		id, ok := w.idOf(row, earlier)
+		if !ok {
+			return w.unmapped("rows of " + w.Table.Name + " whose key the log does not show")
+		}
+		if id == nil {
+			continue
+		}
+		if n := len(change.IDs); n == 0 || !slices.Equal(change.IDs[n-1], id) {
+			change.IDs = append(change.IDs, id)
+			if w.Own && (after || kind == replication.EnumRowsEventTypeInsert) {
+				change.Present = append(change.Present, id)
+			}
+		}
+	}
+	return change
+}
+
+// reaches reports whether any pair of images differs in a referenced column.
+func (c *Cascade) reaches(images []image) bool {
+	for pair := range slices.Chunk(images, 2) {
+		before, after := pair[0], pair[1]
+		for _, place := range c.OnUpdate {
+			if place < 0 || place >= len(after.values) ||
+				after.has(place) && (!before.has(place) || !reflect.DeepEqual(before.values[place], after.values[place])) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// idOf returns the ID of a row, or nil if part of it is NULL. A column that an
+// update did not log is as it was earlier.
+func (w *Watch) idOf(row, earlier image) (backend.ID, bool) {
+	id := make(backend.ID, len(w.Keys))
+	for n, k := range w.Keys {
+		from := row
+		if !from.has(k.Place) {
+			from = earlier
+		}
+		if !from.has(k.Place) {
+			return nil, false
+		}
+		if from.values[k.Place] == nil {
+			return nil, true
+		}
+		var ok bool
+		if id[n], ok = k.canonical(from.values[k.Place]); !ok {
+			return nil, false
+		}
+	}
+	return id, true
+}
+
+// canonical spells a logged value as it is in a key.
+func (k Key) canonical(value any) (string, bool) {
+	base, size, _ := strings.Cut(k.Type, "(")
+	base, _, _ = strings.Cut(base, " ")
+	switch v := reflect.ValueOf(value); {
+	case base == "enum" && v.CanInt():
+		labels := strings.Split(strings.TrimSuffix(strings.TrimPrefix(size, "'"), "')"), "','")
+		// A label with a quote or a backslash is escaped in the type.
+		if n := int(v.Int()); 0 < n && n <= len(labels) && !strings.ContainsAny(strings.Join(labels, ""), `'\`) {
+			return labels[n-1], true
+		}
+	case strings.HasSuffix(base, "int") && v.CanUint():
+		return strconv.FormatUint(v.Uint(), 10), true
+	case strings.HasSuffix(base, "int") && v.CanInt() && strings.Contains(k.Type, "unsigned"):
+		// Without row metadata, the log does not say which integers have a sign.
+		bits := v.Type().Bits()
+		if base == "mediumint" {
+			bits = 24
+		}
+		return strconv.FormatUint(uint64(v.Int())<<(64-bits)>>(64-bits), 10), true
+	case strings.HasSuffix(base, "int") && v.CanInt():
+		return strconv.FormatInt(v.Int(), 10), true
+	case v.Kind() == reflect.String:
+		return k.canonicalText(base, size, v.String())
+	}
+	return "", false
+}
+
+func (k Key) canonicalText(base, size, text string) (string, bool) {
+	// The log drops the zeros that pad a value of fixed width.
+	pad := func(width int) string { return text + strings.Repeat("\x00", max(0, width-len(text))) }
+	switch charset, _, _ := strings.Cut(k.Collation, "_"); base {
+	case "binary":
+		width, _ := strconv.Atoi(strings.TrimSuffix(size, ")"))
+		return pad(width), true
+	case "uuid":
+		u := pad(16)
+		return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:]), true
+	case "varbinary", "date":
+		return text, true
+	case "char", "varchar":
+		// Text is in the column's character set, and most agree with ASCII.
+		isASCII := !strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf })
+		wide := slices.Contains([]string{"ucs2", "utf16", "utf16le", "utf32", "swe7"}, charset)
+		return text, strings.HasPrefix(charset, "utf8") || (isASCII && !wide)
+	}
+	return "", false
+}

@@ -1,0 +1,83 @@
+package backend
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"levee/config"
+)
+
+// A Log is a Database that can report its changes.
+type Log interface {
+	// End returns the position after every change that is visible now.
+	End(ctx context.Context, budget Budget) (Position, error)
+
+	// Follow streams the changes to the rules' rows, on a connection of its own.
+	// It starts at from, or at the end if that is the zero Position. It fails
+	// with a *LogError or ErrGap if trying again will not help.
+	Follow(ctx context.Context, budget Budget, rules []config.Rule, from Position) (Stream, error)
+}
+
+// ErrGap means that the log no longer has a position: it was purged or reset,
+// or this is another server.
+var ErrGap = errors.New("the binlog does not go back to the last known position")
+
+// A LogError says why the log cannot be followed, and what to do about it.
+type LogError struct {
+	Reason, Fix string
+}
+
+func (e *LogError) Error() string { return e.Reason + "; " + e.Fix }
+
+// A Stream is an open log.
+type Stream interface {
+	// Start returns where the stream began.
+	Start() Position
+	// Complete reports whether every insert into the table of a rule, given by
+	// its number, is expected to appear.
+	Complete(rule int) bool
+	// Events is closed when the stream ends. Err then says why, and is nil if the
+	// stream only has to be opened again, because a table has changed its shape.
+	Events() <-chan Event
+	Err() error
+	Close()
+}
+
+// An Event is a step along the log. Its changes may not be visible yet.
+type Event struct {
+	Changes []Change
+	// Reached is the position after the event, and Resumable whether a stream
+	// can start there.
+	Reached   Position
+	Resumable bool
+	// Time is when the event's statement began, or zero if the log is idle.
+	Time time.Time
+}
+
+// A Change is what an event means for one rule.
+type Change struct {
+	Rule int
+	// IDs are those whose value has changed, and Present those of them that now
+	// have a row in the rule's table.
+	IDs, Present []ID
+	// Unmapped says why any value may have changed, or is empty. Inserts is set
+	// if the rule's table may also have new rows.
+	Unmapped string
+	Inserts  bool
+}
+
+// A Position is a place in one server's log.
+type Position struct {
+	Server string `json:"server"`
+	File   string `json:"file"`
+	// Created tells the file from an earlier one of its name. It may be zero.
+	Created uint32 `json:"created"`
+	Offset  uint32 `json:"offset"`
+}
+
+// Before reports whether p comes before q, which must be of the same server.
+func (p Position) Before(q Position) bool {
+	return cmp.Or(cmp.Compare(len(p.File), len(q.File)), cmp.Compare(p.File, q.File), cmp.Compare(p.Offset, q.Offset)) < 0
+}

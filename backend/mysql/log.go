@@ -1,0 +1,127 @@
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"levee/backend"
+	"levee/backend/binlog"
+	"levee/config"
+)
+
+// replicationStatements is how many statements a replication connection sends
+// before it reads.
+const replicationStatements = 5
+
+var _ backend.Log = (*DB)(nil)
+
+// An identity tells a server from any other.
+type identity struct{ name, version, user string }
+
+func (s *session) identify(ctx context.Context) (*identity, error) {
+	if s.identity == nil {
+		rec, err := s.record(ctx, "SELECT CONCAT_WS('/', @@server_id, @@hostname, @@port /*!80000 , @@server_uuid */) AS name,"+
+			" VERSION() AS version, CURRENT_USER() AS user")
+		if err != nil {
+			return nil, err
+		}
+		s.identity = &identity{rec["name"], rec["version"], rec["user"]}
+	}
+	return s.identity, nil
+}
+
+func (id *identity) isMariaDB() bool { return strings.Contains(id.version, "MariaDB") }
+
+func (id *identity) needsGrant() error {
+	at := strings.LastIndexByte(id.user, '@')
+	return &backend.LogError{
+		Reason: "the user in mysql.dsn may not read the binlog",
+		Fix:    fmt.Sprintf("run GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO '%s'@'%s'", id.user[:at], id.user[at+1:]),
+	}
+}
+
+// logStatus returns the log's end, and the row that it is from.
+func (s *session) logStatus(ctx context.Context) (backend.Position, record, error) {
+	id, err := s.identify(ctx)
+	if err != nil {
+		return backend.Position{}, nil, err
+	}
+	statement := "SHOW BINARY LOG STATUS"
+	if id.isMariaDB() || strings.HasPrefix(id.version, "8.0.") {
+		statement = "SHOW MASTER STATUS"
+	}
+	rec, err := s.record(ctx, statement)
+	switch {
+	case errorNumber(err) == erNeedsPrivilege:
+		// A connection keeps the global privileges that it started with.
+		s.ready = false
+		err = id.needsGrant()
+	case err == nil && rec == nil:
+		err = &backend.LogError{Reason: "the server writes no binlog", Fix: "start it with log_bin and binlog_format=ROW"}
+	}
+	offset, _ := strconv.ParseUint(rec["Position"], 10, 32)
+	return backend.Position{Server: id.name, File: rec["File"], Offset: uint32(offset)}, rec, err
+}
+
+// End implements backend.Log.
+func (db *DB) End(ctx context.Context, budget backend.Budget) (end backend.Position, err error) {
+	err = db.withSession(ctx, budget, func(s *session) error {
+		end, _, err = s.logStatus(ctx)
+		return err
+	})
+	return end, err
+}
+
+// A stream is a binlog.Stream that holds one of the pool's connections.
+type stream struct {
+	*binlog.Stream
+	db       *DB
+	complete []bool
+}
+
+func (s *stream) Complete(rule int) bool { return s.complete[rule] }
+
+func (s *stream) Close() {
+	s.Stream.Close()
+	s.db.limitConns(s.db.maxConns)
+}
+
+// Follow implements backend.Log.
+func (db *DB) Follow(ctx context.Context, budget backend.Budget, rules []config.Rule, from backend.Position) (backend.Stream, error) {
+	var (
+		id *identity
+		w  = watcher{complete: slices.Repeat([]bool{true}, len(rules))}
+	)
+	err := db.withSession(ctx, budget, func(s *session) error {
+		end, status, err := s.logStatus(ctx)
+		if err != nil {
+			return err
+		}
+		if id, from = s.identity, cmp.Or(from, end); from.Server != end.Server {
+			return backend.ErrGap
+		}
+		return w.describe(ctx, s, rules, status)
+	})
+	for i := 0; i < replicationStatements && err == nil; i++ {
+		err = budget.Spend(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	db.limitConns(db.maxConns - 1)
+	server := db.server
+	server.MariaDB = id.isMariaDB()
+	opened, err := binlog.Open(ctx, server, w.watches, from)
+	if err != nil {
+		if db.limitConns(db.maxConns); errors.Is(err, binlog.ErrDenied) {
+			err = id.needsGrant()
+		}
+		return nil, err
+	}
+	return &stream{opened, db, w.complete}, nil
+}

@@ -1,0 +1,169 @@
+package mysql
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"levee/backend"
+	"levee/backend/binlog"
+	"levee/config"
+)
+
+// A watcher works out which tables matter to the rules, and how.
+type watcher struct {
+	watches []binlog.Watch
+	// complete is, per rule, whether the log will show every insert.
+	complete []bool
+}
+
+// describe reads the tables. status is the result of SHOW BINARY LOG STATUS.
+func (w *watcher) describe(ctx context.Context, s *session, rules []config.Rule, status record) error {
+	server, err := s.record(ctx, "SELECT DATABASE() AS db, @@GLOBAL.binlog_format AS format")
+	if err != nil {
+		return err
+	}
+	if server["format"] != "ROW" {
+		return &backend.LogError{Reason: "binlog_format is " + server["format"], Fix: "run SET GLOBAL binlog_format = 'ROW', and set it in the server's configuration"}
+	}
+	only, except := status["Binlog_Do_DB"], status["Binlog_Ignore_DB"]
+	for n, rule := range rules {
+		w.complete[n] = only+except == ""
+		own := config.Dependency{Table: rule.Table, Key: rule.Key.Names()}
+		for i, dependency := range append([]config.Dependency{own}, rule.AlsoReads...) {
+			name := tableNamed(dependency.Table, server["db"])
+			if slices.Contains(strings.Split(except, ","), name.Schema) || (only != "" && !slices.Contains(strings.Split(only, ","), name.Schema)) {
+				return &backend.LogError{Reason: "the binlog leaves out database " + name.Schema, Fix: "change binlog_do_db or binlog_ignore_db"}
+			}
+			if err := w.watch(ctx, s, binlog.Watch{Rule: n, Table: name, Own: i == 0}, dependency.Key); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func tableNamed(name, defaultSchema string) binlog.Table {
+	if schema, name, ok := strings.Cut(name, "."); ok {
+		return binlog.Table{Schema: schema, Name: name}
+	}
+	return binlog.Table{Schema: defaultSchema, Name: name}
+}
+
+func (w *watcher) watch(ctx context.Context, s *session, watch binlog.Watch, keyColumns []string) error {
+	d, err := readDefinition(ctx, s, watch.Table)
+	if err != nil {
+		return err
+	}
+	watch.Columns = len(d.columns)
+	for _, name := range keyColumns {
+		place := d.place(name)
+		if place < 0 {
+			watch.Keys = nil
+			break
+		}
+		watch.Keys = append(watch.Keys, binlog.Key{Place: place, Type: d.columns[place]["Type"], Collation: d.columns[place]["Collation"]})
+	}
+	if watch.Own && (watch.Keys == nil || len(d.parents) > 0) {
+		w.complete[watch.Rule] = false
+	}
+	w.watches = append(w.watches, watch)
+	return w.watchParents(ctx, s, watch.Rule, d, map[binlog.Table]bool{})
+}
+
+// watchParents watches every table from which a change can cascade to child.
+func (w *watcher) watchParents(ctx context.Context, s *session, rule int, child definition, seen map[binlog.Table]bool) error {
+	for _, p := range child.parents {
+		d, err := readDefinition(ctx, s, p.table)
+		if err != nil {
+			return err
+		}
+		cascade := &binlog.Cascade{OnDelete: p.onDelete}
+		for _, name := range p.onUpdate {
+			cascade.OnUpdate = append(cascade.OnUpdate, d.place(name))
+		}
+		w.watches = append(w.watches, binlog.Watch{Rule: rule, Table: p.table, Cascade: cascade})
+		if !seen[p.table] {
+			seen[p.table] = true
+			if err := w.watchParents(ctx, s, rule, d, seen); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// A definition is empty for a view, and for a table that is missing or that the
+// user cannot see whole: the places of its columns are then unknown.
+type definition struct {
+	columns []record
+	parents []parent
+}
+
+// A parent is the other end of a foreign key that changes the child's rows.
+type parent struct {
+	table    binlog.Table
+	onDelete bool
+	onUpdate []string
+}
+
+func (d definition) place(column string) int {
+	return slices.IndexFunc(d.columns, func(c record) bool { return strings.EqualFold(c["Field"], column) })
+}
+
+const quotedName = "[`\"]?([^`\"]+?)[`\"]?"
+
+var (
+	foreignKey = regexp.MustCompile(`FOREIGN KEY .* REFERENCES (?:` + quotedName + `\.)?` + quotedName + ` \((.*?)\)(.*)`)
+	onDelete   = regexp.MustCompile(`ON DELETE (CASCADE|SET)`)
+	onUpdate   = regexp.MustCompile(`ON UPDATE (CASCADE|SET)`)
+)
+
+// readDefinition takes foreign keys from SHOW CREATE TABLE, because MariaDB's
+// information_schema hides them from a user who may only SELECT.
+func readDefinition(ctx context.Context, s *session, name binlog.Table) (d definition, err error) {
+	quoted := quote(name.Schema) + "." + quote(name.Name)
+	rec, err := s.record(ctx, "SHOW CREATE TABLE "+quoted)
+	if err == nil && rec["Create Table"] != "" {
+		d.columns, err = s.records(ctx, "SHOW FULL COLUMNS FROM "+quoted)
+	}
+	if isRefusal(err) {
+		return definition{}, nil
+	}
+	for _, match := range foreignKey.FindAllStringSubmatch(rec["Create Table"], -1) {
+		p := parent{table: binlog.Table{Schema: match[1], Name: match[2]}, onDelete: onDelete.MatchString(match[4])}
+		if p.table.Schema == "" {
+			p.table.Schema = name.Schema
+		}
+		for column := range strings.SplitSeq(match[3], ",") {
+			if onUpdate.MatchString(match[4]) {
+				p.onUpdate = append(p.onUpdate, strings.Trim(column, " `\""))
+			}
+		}
+		if p.onDelete || p.onUpdate != nil {
+			d.parents = append(d.parents, p)
+		}
+	}
+	return d, err
+}
+
+// checkDependencies makes sure that the tables in also_reads and their key
+// columns exist.
+func checkDependencies(ctx context.Context, s *session, srv *server, rule *config.Rule) error {
+	for _, dependency := range rule.AlsoReads {
+		d, err := readDefinition(ctx, s, tableNamed(dependency.Table, srv.database))
+		if err != nil {
+			return err
+		}
+		if d.columns == nil {
+			return ruleError(rule, "also_reads", "%s is no base table that the user in mysql.dsn may SELECT from; check its name and the grant", dependency.Table)
+		}
+		for _, column := range dependency.Key {
+			if d.place(column) < 0 {
+				return ruleError(rule, "also_reads", "%s has no column %s", dependency.Table, column)
+			}
+		}
+	}
+	return nil
+}
