@@ -4,6 +4,7 @@ package backend
 
 import (
 	"context"
+	"errors"
 
 	"levee/config"
 )
@@ -44,6 +45,9 @@ type Source interface {
 	// Listed visits up to limit of the IDs that the rule's warm query selects.
 	Listed(ctx context.Context, budget Budget, limit int, visit func(parts [][]byte)) error
 }
+
+// ErrStatement marks the failure of one statement, on a database that is well.
+var ErrStatement = errors.New("statement refused")
 
 // MaxExists is the most IDs that one call of Source.Exists takes.
 const MaxExists = 512

@@ -31,6 +31,7 @@ func allSuites() []suite {
 		{"relay", relaySuite},
 		{"guarded", guardedSuite},
 		{"filter", filterSuite},
+		{"binlog", binlogSuite},
 	}
 }
 

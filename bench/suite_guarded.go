@@ -3,45 +3,19 @@ package main
 import (
 	"context"
 	"fmt"
-
-	"levee/internal/testserver"
 )
-
-// shopSettings caches one column, so that a guarded value has the same bytes
-// as a relayed one.
-const shopSettings = `mysql: {dsn: %q}
-rules:
-  - name: shop
-    key: "cache:shop:{id}"
-    table: shop
-    columns: [body]
-    value: {column: body}
-    ttl: 24h
-  - {name: stale, key: "stale:shop:{id}", table: shop, value: {column: body}, ttl: 24h, stale: 1h}
-  - {name: local, key: "local:shop:{id}", table: shop, value: {column: body}, ttl: 24h, local: {max_bytes: 64MiB}}
-`
 
 // guardedSuite compares hits on a rule's keys with GETs of keys that belong to
 // no rule, through one instance.
 func guardedSuite(ctx context.Context, l *lab) (comparison, error) {
 	const guarded, stale, local, relayed = "cache:shop:", "stale:shop:", "local:shop:", "plain:shop:"
 
-	redis, err := l.startRedis()
+	s, err := l.startShops(ctx)
 	if err != nil {
 		return comparison{}, err
 	}
+	redis, instance := s.redis, s.levee
 	if err := setKeys(ctx, redis, relayed); err != nil {
-		return comparison{}, err
-	}
-	db, err := l.startMySQL()
-	if err != nil {
-		return comparison{}, err
-	}
-	if err := createShops(ctx, db); err != nil {
-		return comparison{}, err
-	}
-	instance, err := l.startLevee(ctx, redis, fmt.Sprintf(shopSettings, db.DSN()))
-	if err != nil {
 		return comparison{}, err
 	}
 	for _, prefix := range []string{guarded, stale, local, relayed} {
@@ -65,19 +39,6 @@ func guardedSuite(ctx context.Context, l *lab) (comparison, error) {
 		},
 		baselines: []string{"relayed GET", "direct Redis"},
 	}, nil
-}
-
-// createShops makes a table with a row for every ID that randomID can become.
-func createShops(ctx context.Context, db *testserver.Database) error {
-	if _, err := db.Admin.ExecContext(ctx, "CREATE TABLE shop (id BIGINT PRIMARY KEY, body TEXT NOT NULL)"); err != nil {
-		return err
-	}
-	for i := range int64(keyCount) {
-		if _, err := db.Admin.ExecContext(ctx, "INSERT INTO shop VALUES (?, ?)", firstID+i, value()); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // onlyHits fails a run unless the instance counted a guarded hit for each

@@ -32,7 +32,6 @@ func TestChangedPasswordAndDeletedUserActAsInRedis(t *testing.T) {
 	levee := s.serve()
 	c := levee.dial()
 	c.want(cmd("AUTH alice old"), ok)
-	s.redis.waitForClients(3, "user=alice") // a door, the shared connection and a spare
 
 	s.redis.configure(cmd("ACL SETUSER alice resetpass >new"))
 	levee.dial().wantPrefix(cmd("AUTH alice old"), "-WRONGPASS")

@@ -86,7 +86,7 @@ func TestOutageServesOnlyThoseWhomRedisAllowed(t *testing.T) {
 	t.Parallel()
 	s := newShops(t, 10)
 	s.redis.configure(cmd("ACL SETUSER app on >pw +@all ~shop:*"))
-	s.redis.configure(cmd("ACL SETUSER narrow on >pw +@all ~shop:1*"))
+	s.redis.configure(cmd("ACL SETUSER narrow on >pw +@all ~shop:1* ~sh*[^0-9]"))
 	s.redis.requirePassword("secret")
 	levee := s.serve(shopRule)
 	narrow, app := levee.dial(), levee.dial()

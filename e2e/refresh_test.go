@@ -136,3 +136,26 @@ func TestWarmOnDemand(t *testing.T) {
 		t.Errorf("a bad query gave status %d and %q", status, bad.Log())
 	}
 }
+
+func TestWriteThatChangesNothingEndsNoRefresh(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 10)
+	c := s.serve(shopRule + ", ttl: 200ms, stale: 1h").dial()
+	c.want(getShop(1), shop(1))
+	c.want(cmd("SET shop:1 mine NX"), null)
+	s.rename(1, "renamed")
+	c.wantEventually(getShop(1), shopNamed(1, "renamed"))
+}
+
+func TestOneBadRowFailsNoOther(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 600)
+	c := s.serve(`name: shop, key: "shop:{id}", table: shop, value: {column: v}, warm: "SELECT id FROM shop", ` +
+		`query: "SELECT (SELECT 'v' FROM shop WHERE id = :id OR (:id = 1 AND id = 2)) AS v"`).dial()
+	s.redis.wantCached("shop:99", bulk("v"))
+	for range 10 {
+		c.wantPrefix(getShop(1), "-ERR levee: ")
+	}
+	c.do(cmd("DEL shop:3"))
+	c.want(getShop(3), bulk("v"))
+}

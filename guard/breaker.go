@@ -27,9 +27,10 @@ type binding struct {
 
 func (r *Rule) newBinding(source backend.Source) *binding {
 	return &binding{source, source.Shape(), gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
-		Timeout:     openTime,
-		ReadyToTrip: func(counts gobreaker.Counts) bool { return counts.ConsecutiveFailures >= failuresToOpen },
-		IsExcluded:  func(err error) bool { return errors.Is(err, ErrOverloaded) || errors.Is(err, context.Canceled) },
+		Timeout:      openTime,
+		ReadyToTrip:  func(counts gobreaker.Counts) bool { return counts.ConsecutiveFailures >= failuresToOpen },
+		IsSuccessful: func(err error) bool { return err == nil || errors.Is(err, backend.ErrStatement) },
+		IsExcluded:   func(err error) bool { return errors.Is(err, ErrOverloaded) || errors.Is(err, context.Canceled) },
 		OnStateChange: func(_ string, from, to gobreaker.State) {
 			switch {
 			case from == gobreaker.StateClosed:

@@ -76,6 +76,9 @@ func newRule(g *Guard, cfg config.Rule) *Rule {
 // Name returns the rule's name.
 func (r *Rule) Name() string { return r.config.Name }
 
+// Config returns the rule's settings. The caller must not change them.
+func (r *Rule) Config() *config.Rule { return &r.config }
+
 // DB returns the Redis database of the rule's keys.
 func (r *Rule) DB() int { return r.config.DB }
 
@@ -86,6 +89,9 @@ func (r *Rule) Hit(key, value []byte, reader Reader) {
 	}
 	r.served(key, Hit)
 }
+
+// WatchedHit records a hit under WATCH. A refresh would abort the transaction.
+func (r *Rule) WatchedHit() { r.metrics.reads[Hit].Inc() }
 
 // LocalHit records that a value from Local was served.
 func (r *Rule) LocalHit(key []byte) { r.served(key, Local) }

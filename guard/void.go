@@ -13,8 +13,9 @@ const maxVoidings = 256
 type Write struct {
 	Rule *Rule
 	Key  string
-	// Deletes is set if the key may be missing afterwards.
-	Deletes bool
+	// Stores is set if the write surely gives the key a new value, and Deletes if
+	// it surely deletes it.
+	Stores, Deletes bool
 }
 
 // A voiding is one call of Void.
@@ -49,7 +50,7 @@ func (g *Guard) runVoids() {
 		byDB := map[int][]store.Write{}
 		for _, v := range voidings {
 			for _, w := range v.writes {
-				byDB[w.Rule.DB()] = append(byDB[w.Rule.DB()], store.Write{Key: w.Key, Deletes: w.Deletes})
+				byDB[w.Rule.DB()] = append(byDB[w.Rule.DB()], store.Write{Key: w.Key, Stores: w.Stores, Deletes: w.Deletes})
 			}
 		}
 		var err error

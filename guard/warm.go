@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,26 +91,26 @@ func (w *warmer) round(ctx context.Context, relist bool, goOn func() bool) (int,
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	b := w.bound.Load()
+	// A failure costs only its own keys: the last list still serves.
+	var failure error
 	if relist || time.Since(w.listed) > min(w.config.TTL, maxWarmPeriod) {
-		if err := w.list(ctx, b); err != nil {
-			return 0, err
+		if failure = w.list(ctx, b); w.keys.Load() == nil {
+			return 0, failure
 		}
 	}
 	ahead, done, logged := max(w.config.RefreshAhead, 3*w.period), 0, time.Now()
 	for keys := range slices.Chunk(*w.keys.Load(), maxInspected) {
 		waits, err := w.due(ctx, keys, ahead, "")
-		if err == nil {
-			err = w.load(ctx, b, dueKeys(keys, waits), ahead)
-		}
 		if err != nil || !goOn() {
 			return 0, err
 		}
+		failure = cmp.Or(failure, w.load(ctx, b, dueKeys(keys, waits), ahead))
 		if done += len(keys); time.Since(logged) > progressInterval {
 			w.log.Info("warming", "keys", done, "of", len(*w.keys.Load()))
 			logged = time.Now()
 		}
 	}
-	return done, nil
+	return done, failure
 }
 
 func (w *warmer) list(ctx context.Context, b *binding) error {

@@ -28,7 +28,7 @@ func (s *session) prepareFilter(b *batch, c *call) {
 	for _, r := range s.server.Guard.Rules() {
 		if s.mayBeIn(r.DB(), s.login.DB) && r.SeededBy(c.Args[1]) && s.mayWrite(c, r) {
 			for _, item := range request.Items {
-				b.voids, c.writes = true, append(c.writes, guard.Write{Rule: r, Key: r.KeyOf(item)})
+				b.voids, c.writes = true, append(c.writes, guard.Write{Rule: r, Key: r.KeyOf(item), Stores: true})
 			}
 		}
 	}

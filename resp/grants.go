@@ -1,15 +1,17 @@
 package resp
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"levee/backend/relay"
+	"levee/config"
 	"levee/guard"
 	"levee/resp/wire"
 )
@@ -20,6 +22,9 @@ const (
 	// grantLife is how long Redis's last answer stands while Redis is away. A
 	// login without clients is forgotten after as long.
 	grantLife = time.Hour
+	// refusalLife is longer than renewInterval, because a password that no
+	// longer works lands in Redis's ACL LOG each time.
+	refusalLife = 30 * time.Second
 	// maxLogins bounds the logins that are remembered.
 	maxLogins = 1024
 )
@@ -92,15 +97,14 @@ func (gs *grants) count() (n int) {
 	return n
 }
 
-// due returns the logins to ask about. Each refusal lands in Redis's ACL LOG,
-// so one that may read nothing is asked about only once in grantLife.
+// due returns the logins to ask about.
 func (gs *grants) due() []relay.Login {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	maps.DeleteFunc(gs.logins, func(_ relay.Login, g *grant) bool { return time.Since(g.used) > grantLife })
 	var due []relay.Login
 	for login, g := range gs.logins {
-		if age := time.Since(g.asked); age > grantLife || (age >= renewInterval && len(g.reads) > 0) {
+		if age := time.Since(g.asked); age > refusalLife || (age >= renewInterval && len(g.reads) > 0) {
 			due = append(due, login)
 		}
 	}
@@ -128,10 +132,15 @@ func (s *Server) renewGrants() {
 	}
 }
 
-// readsOf asks Redis, as a new connection, which rules login may read whole. It
-// tries a key with random text in place of the ID and one with none, which an
-// ACL admits only by a * in that place.
+// readsOf returns the rules that login may read whole. The user's key patterns
+// say which those can be, and Redis then judges a new connection's reads of one
+// key of each.
 func (s *Server) readsOf(ctx context.Context, login relay.Login) (map[ruleRead]bool, error) {
+	user, err := s.pool.Try(ctx, s.Store.Credentials().Auth(), wire.AppendCommand(nil, "ACL", "GETUSER", cmp.Or(login.User, "default")))
+	if err != nil {
+		return nil, err
+	}
+	patterns := strings.Fields(string(user[1].Field("keys").Text()))
 	var steps [][]byte
 	if login.Given() {
 		steps = append(steps, login.Auth())
@@ -143,9 +152,9 @@ func (s *Server) readsOf(ctx context.Context, login relay.Login) (map[ruleRead]b
 	var asked []ruleRead
 	for _, r := range s.Guard.Rules() {
 		for _, name := range []string{"get", "mget", "getex"} {
-			if r.DB() == login.DB {
+			if r.DB() == login.DB && slices.ContainsFunc(patterns, func(p string) bool { return coversRule(p, r) }) {
 				asked = append(asked, ruleRead{r.Name(), name})
-				steps = append(steps, wire.AppendCommand(nil, name, r.KeyOf(nil)), wire.AppendCommand(nil, name, r.KeyOf([]byte(rand.Text()))))
+				steps = append(steps, wire.AppendCommand(nil, name, r.KeyOf([]byte(config.ReservedPrefix))))
 			}
 		}
 	}
@@ -158,11 +167,21 @@ func (s *Server) readsOf(ctx context.Context, login relay.Login) (map[ruleRead]b
 		return reads, err
 	}
 	for i, read := range asked {
-		if !slices.ContainsFunc(replies[preamble+2*i:][:2], isRefusal) {
+		if !isRefusal(replies[preamble+i]) {
 			reads[read] = true
 		}
 	}
 	return reads, nil
+}
+
+// coversRule reports whether an ACL pattern, such as %R~cache:*, lets its user
+// read every key of a rule. It knows only those with plain text around one *.
+func coversRule(pattern string, r *guard.Rule) bool {
+	rights, glob, _ := strings.Cut(pattern, "~")
+	before, after, hasStar := strings.Cut(glob, "*")
+	key := r.Config().Key
+	return rights != "%W" && hasStar && !strings.ContainsAny(before+after, `*?[\`) &&
+		strings.HasPrefix(key.Prefix(), before) && strings.HasSuffix(key.Suffix(), after)
 }
 
 // isRefusal reports whether Redis turned a command down for who sent it. Other

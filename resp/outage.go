@@ -59,8 +59,14 @@ func (s *session) salvage(b *batch, err error) []call {
 
 // readsOnlyGuardedKeys reports whether the database alone could answer c.
 func (s *session) readsOnlyGuardedKeys(c *call) bool {
-	return c.rule != nil && !c.queued && c.writes == nil && (c.spec.Name != "get" || len(c.Args) == 2) &&
+	return c.rule != nil && !c.queued && c.writes == nil && isWellFormed(c) &&
 		!slices.ContainsFunc(c.keys(), func(key []byte) bool { return s.ruleOf(c, key) == nil })
+}
+
+func isWellFormed(read *call) bool {
+	args := read.Args
+	return len(args) == 2 || read.spec.Name == "mget" || (read.spec.Name == "getex" &&
+		((len(args) == 3 && command.Is(args[2], "PERSIST")) || (len(args) == 4 && command.IsExpiry(args[2], args[3]))))
 }
 
 func (s *session) mayReadOffline(c *call) bool {

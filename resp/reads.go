@@ -23,16 +23,24 @@ func (s *session) allHit(b *batch) bool {
 		switch c := &b.calls[i]; {
 		case c.rule == nil:
 		case c.spec.Name != "mget":
-			c.rule.Hit(c.Args[1], b.exchange.Reply(i).Text(), s.reader(c.spec))
+			s.hit(c, c.rule, c.Args[1], b.exchange.Reply(i))
 		default:
 			for n, value := range b.exchange.Reply(i).All() {
 				if rule := s.ruleOf(c, c.Args[1+n]); rule != nil {
-					rule.Hit(c.Args[1+n], value.Text(), s.reader(c.spec))
+					s.hit(c, rule, c.Args[1+n], value)
 				}
 			}
 		}
 	}
 	return true
+}
+
+func (s *session) hit(c *call, rule *guard.Rule, key []byte, value wire.Frame) {
+	if s.watching {
+		rule.WatchedHit()
+	} else {
+		rule.Hit(key, value.Text(), s.reader(c.spec))
+	}
 }
 
 // ruleOf returns the rule of one of the keys that c reads, or nil.
@@ -85,7 +93,7 @@ func (s *session) noteMisses(reads *reading, c *call, mayFill func(key string) b
 			reads.misses = append(reads.misses, guard.Miss{Rule: rule, Key: name, Fill: mayFill(name), Offline: c.offline})
 			g.places = append(g.places, i)
 		default:
-			rule.Hit(key, g.values[i].Text(), s.reader(c.spec))
+			s.hit(c, rule, key, g.values[i])
 		}
 	}
 	if len(g.places) > 0 {

@@ -151,6 +151,6 @@ func (s *session) applySetting(c *call) {
 		s.leaveGroup()
 	}
 	if logsIn && s.link == nil && !c.offline {
-		s.joinGroup().Connect(s.id)
+		_ = s.joinGroup().Connect(s.id)
 	}
 }

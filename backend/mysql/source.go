@@ -64,6 +64,9 @@ func (src *source) withPlan(ctx context.Context, budget backend.Budget, operatio
 		}
 		return work(s, src.plan.Load())
 	})
+	if isRefusal(err) {
+		err = fmt.Errorf("%w: %w", backend.ErrStatement, err)
+	}
 	if err != nil {
 		return fmt.Errorf("%s %s: %w", operation, src.plan.Load().rule.Table, err)
 	}

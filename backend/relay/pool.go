@@ -171,9 +171,21 @@ func (g *Group) Shared(client int) *Link {
 	return *lane
 }
 
-// Connect waits until the client's shared Link has tried to log in. The
-// client then keeps its access if the password changes, as it would in Redis.
-func (g *Group) Connect(client int) { <-g.Shared(client).ready }
+// Connect waits until the client's shared Link and the spares have tried to log
+// in. The client then keeps its access if the password changes, as in Redis.
+func (g *Group) Connect(client int) error {
+	link := g.Shared(client)
+	g.mu.Lock()
+	spares := slices.Clone(g.spares)
+	g.mu.Unlock()
+	for _, s := range spares {
+		<-s.link.ready
+	}
+	<-link.ready
+	link.mu.Lock()
+	defer link.mu.Unlock()
+	return link.err
+}
 
 // Borrow returns a Link for owner alone, and the labels that it carries.
 func (g *Group) Borrow(owner Owner) (*Link, Labels) {

@@ -150,15 +150,16 @@ func (s *Store) Retract(ctx context.Context, db int, keys []string) error {
 // A Write is a key that a client is about to change.
 type Write struct {
 	Key string
-	// Deletes is set if the key may be missing afterwards.
-	Deletes bool
+	// Stores is set if the write surely gives the key a new value, and Deletes if
+	// it surely deletes it.
+	Stores, Deletes bool
 }
 
 // Void ends the lease and the cached absence of each key.
 func (s *Store) Void(ctx context.Context, db int, writes []Write) error {
 	_, err := s.runEach(ctx, db, s.scripts.void, []any{Settling.Milliseconds()}, len(writes), func(c *call, i int) {
 		c.keys = append(c.keys, sideKey(writes[i].Key))
-		c.args = append(c.args, writes[i].Deletes)
+		c.args = append(c.args, writes[i].Stores, writes[i].Deletes)
 	})
 	if err != nil {
 		return fmt.Errorf("void leases: %w", err)

@@ -120,8 +120,9 @@ func (s *Spec) Keys(args [][]byte) iter.Seq[int] {
 type Change struct {
 	DB  int
 	Key []byte
-	// Stores is set if the command cannot delete the key.
-	Stores bool
+	// Stores is set if the command surely gives the key a new value, and Deletes
+	// if it surely deletes it. Any other may do either, or nothing.
+	Stores, Deletes bool
 }
 
 // Changes calls visit for each key whose value a request may change, when it
@@ -132,7 +133,7 @@ func (s *Spec) Changes(args [][]byte, db int, visit func(Change)) {
 	}
 	switch {
 	case s.Name == "move" && len(args) == 3:
-		visit(Change{DB: parseDB(args[2], db), Key: args[1], Stores: true})
+		visit(Change{DB: parseDB(args[2], db), Key: args[1]})
 	case s.Name == "copy":
 		for i := 3; i+1 < len(args); i++ {
 			if Is(args[i], "DB") {
@@ -140,13 +141,24 @@ func (s *Spec) Changes(args [][]byte, db int, visit func(Change)) {
 			}
 		}
 	}
-	stores := s.Name == "setex" || s.Name == "psetex" || s.Name == "mset" || s.Name == "set"
+	stores := s.Name == "setex" || s.Name == "psetex" || s.Name == "mset" || (s.Name == "set" && IsPlainSet(args))
+	deletes := s.Name == "del" || s.Name == "unlink" || s.Name == "getdel"
 	for n := range s.keys {
 		k := &s.keys[n]
 		for i, last := k.span(args); k.changed && i <= last; i += k.step {
-			visit(Change{DB: db, Key: args[i], Stores: stores})
+			visit(Change{DB: db, Key: args[i], Stores: stores, Deletes: deletes})
 		}
 	}
+}
+
+// IsPlainSet reports whether a SET has no option but an expiry.
+func IsPlainSet(args [][]byte) bool {
+	return len(args) == 3 || (len(args) == 4 && Is(args[3], "KEEPTTL")) || (len(args) == 5 && IsExpiry(args[3], args[4]))
+}
+
+// IsExpiry reports whether two arguments are a valid expiry of SET or GETEX.
+func IsExpiry(option, amount []byte) bool {
+	return (Is(option, "EX") || Is(option, "PX") || Is(option, "EXAT") || Is(option, "PXAT")) && isAfter(amount, 0)
 }
 
 func parseDB(text []byte, otherwise int) int {

@@ -13,6 +13,12 @@ local function inspect(key, side)
   if redis.call('EXISTS', key) == 0 then
     if s.absent > now then return s.absent - now end
   else
+    -- The record lasts as long as the value, whose expiry a client may have moved.
+    local expiry = not forever and s.digest ~= '' and now + redis.call('PTTL', key) or 0
+    if expiry > s.kept + 1000 then
+      s.kept = expiry
+      save(side, s)
+    end
     local wait = math.max(s.fresh - ahead, s.settling) - now
     if wait > 0 then return wait end
     if not holds_fill(key, s, forever) then return UNKNOWN end

@@ -1,13 +1,18 @@
 -- KEYS: side keys
--- ARGV: settling time in ms, then per key: whether the write deletes (1 or 0)
+-- ARGV: settling time in ms, then per key: whether the write surely stores a
+--       value, and whether it surely deletes it (1 or 0)
 -- Returns an empty array
 
 for i, side in ipairs(KEYS) do
-  local s = blank()
-  s.settling = ARGV[1 + i] == '1' and now + ARGV[1] or load(side).settling
+  local stores, deletes = ARGV[2 * i] == '1', ARGV[2 * i + 1] == '1'
+  local s = load(side)
+  s.token, s.leased, s.absent = '', 0, 0
+  if not stores then s.settling = now + ARGV[1] end
+  -- After a write that may do nothing, such as SET NX, the digest tells.
+  if stores or deletes then s.digest, s.kept, s.fresh = '', 0, 0 end
   -- DEL comes first, because Redis lets a script that has written go on when
   -- memory is full, and a client must be able to delete keys then.
   redis.call('DEL', side)
-  if s.settling > now then save(side, s) end
+  save(side, s)
 end
 return {}

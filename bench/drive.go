@@ -1,0 +1,41 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// drive runs a workload's requests on its clients, one in each interval if that
+// is not zero. A request returns the time from which its latency counts.
+func drive(ctx context.Context, addr string, w workload, interval time.Duration, request func(*redis.Client, int) (time.Time, error)) (sample, error) {
+	client := redis.NewClient(&redis.Options{Addr: addr, PoolSize: w.clients, MaxRetries: -1})
+	defer client.Close()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	ctx, cancel := context.WithTimeout(ctx, runTimeout)
+	defer cancel()
+
+	latencies, started := make([]time.Duration, w.requests), time.Now()
+	var clients sync.WaitGroup
+	for first := range w.clients {
+		clients.Go(func() {
+			for n := first; n < w.requests && ctx.Err() == nil; n += w.clients {
+				time.Sleep(time.Until(started.Add(time.Duration(n) * interval)))
+				from, err := request(client, n)
+				if latencies[n] = time.Since(from); err != nil {
+					fail(err)
+				}
+			}
+		})
+	}
+	clients.Wait()
+	slices.Sort(latencies)
+	return sample{
+		perSecond: float64(w.requests) / time.Since(started).Seconds(),
+		p99Millis: latencies[len(latencies)*99/100].Seconds() * 1000,
+	}, context.Cause(ctx)
+}
