@@ -80,7 +80,10 @@ type Rule struct {
 	Local   Local
 	Absent  Absent
 	OnError OnError
-	Index   Index
+	Write   Write
+	// MaxBacklog bounds the writes that wait for the database under WriteBehind.
+	MaxBacklog int
+	Index      Index
 }
 
 // A Dependency is a table whose changes invalidate a rule's keys.
@@ -192,3 +195,16 @@ const (
 	OnErrorError OnError = "error"
 	OnErrorMiss  OnError = "miss"
 )
+
+// Write is what a SET of one of a rule's keys does to the row.
+type Write string
+
+// The values of write.
+const (
+	WriteAside   Write = "aside"
+	WriteThrough Write = "through"
+	WriteBehind  Write = "behind"
+)
+
+// ReachesTable reports whether a SET changes the row.
+func (w Write) ReachesTable() bool { return w == WriteThrough || w == WriteBehind }

@@ -48,8 +48,8 @@ func TestDefaults(t *testing.T) {
 			TTL:     30 * time.Minute,
 			Jitter:  0.1,
 			Absent:  config.Absent{TTL: time.Minute},
-			OnError: config.OnErrorError,
-			Index:   config.Index{Enabled: true, ErrorRate: 0.001, Rebuild: time.Hour, Confirm: true},
+			OnError: config.OnErrorError, Write: config.WriteAside, MaxBacklog: 1_000_000,
+			Index: config.Index{Enabled: true, ErrorRate: 0.001, Rebuild: time.Hour, Confirm: true},
 		}},
 	})
 }
@@ -106,8 +106,8 @@ rules:
 			TTL:     36 * time.Hour,
 			Jitter:  0.25,
 			Absent:  config.Absent{Reply: new("")},
-			OnError: config.OnErrorMiss,
-			Index:   config.Index{ErrorRate: 0.0001, Rebuild: 12 * time.Hour, Confirm: true},
+			OnError: config.OnErrorMiss, Write: config.WriteAside, MaxBacklog: 1_000_000,
+			Index: config.Index{ErrorRate: 0.0001, Rebuild: 12 * time.Hour, Confirm: true},
 		}},
 	})
 }

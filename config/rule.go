@@ -43,20 +43,22 @@ func checkDistinct(s *section, rule, earlier Rule) {
 func readRule(s *section) Rule {
 	defer s.close()
 	r := Rule{
-		Name:    readName(s.get("name")),
-		Key:     readKey(s.get("key")),
-		DB:      s.get("db").int(0, 0),
-		Table:   s.get("table").required("name the table that has a row for each key"),
-		Columns: readColumns(s.get("columns")),
-		Query:   strings.TrimSpace(s.get("query").string()),
-		Many:    s.get("many").bool(false),
-		Value:   readValue(s.get("value").section()),
-		TTL:     s.get("ttl").duration(30 * time.Minute),
-		Jitter:  read(s.get("jitter"), 0.1, parseJitter),
-		Absent:  readAbsent(s.get("absent").section()),
-		OnError: oneOf(s.get("on_error"), OnErrorError, OnErrorMiss),
-		Local:   readLocal(s.get("local").section()),
-		Index:   readIndex(s.get("index").section()),
+		Name:       readName(s.get("name")),
+		Key:        readKey(s.get("key")),
+		DB:         s.get("db").int(0, 0),
+		Table:      s.get("table").required("name the table that has a row for each key"),
+		Columns:    readColumns(s.get("columns")),
+		Query:      strings.TrimSpace(s.get("query").string()),
+		Many:       s.get("many").bool(false),
+		Value:      readValue(s.get("value").section()),
+		TTL:        s.get("ttl").duration(30 * time.Minute),
+		Jitter:     read(s.get("jitter"), 0.1, parseJitter),
+		Absent:     readAbsent(s.get("absent").section()),
+		OnError:    oneOf(s.get("on_error"), OnErrorError, OnErrorMiss),
+		Write:      oneOf(s.get("write"), WriteAside, WriteThrough, WriteBehind),
+		MaxBacklog: s.get("max_backlog").int(1_000_000, 1),
+		Local:      readLocal(s.get("local").section()),
+		Index:      readIndex(s.get("index").section()),
 	}
 	readFreshness(s, &r)
 	for _, item := range s.get("also_reads").list("[shop_type]") {
@@ -67,6 +69,13 @@ func readRule(s *section) Rule {
 		r.Columns = []string{r.Value.Column}
 	}
 	checkSelection(s, r)
+	switch {
+	case !r.Write.ReachesTable():
+	case r.Query != "" || r.Many:
+		s.get("write").failf("needs a value that is one row of the table; use aside with query or many")
+	case !r.Index.Confirm:
+		s.get("write").failf("inserts rows that nobody announces; remove index.confirm: false")
+	}
 	return r
 }
 
