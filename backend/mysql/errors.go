@@ -17,6 +17,7 @@ const (
 	erAccessDenied           = 1045
 	erUnknownDatabase        = 1049
 	erUnknownColumn          = 1054
+	erDuplicate              = 1062
 	erTableDenied            = 1142
 	erColumnDenied           = 1143
 	erUnknownTable           = 1146
@@ -24,6 +25,7 @@ const (
 	erLockWaitTimeout        = 1205
 	erDeadlock               = 1213
 	erNeedsPrivilege         = 1227
+	erReadOnly               = 1290
 	erAccessDeniedNoPassword = 1698
 	erLockNowait             = 3572
 )

@@ -68,6 +68,15 @@ func (p *plan) newLayout(columns []rowjson.Column) (*layout, error) {
 	return l, nil
 }
 
+// placeInstants replaces the wall-clock time of each TIMESTAMP with its instant.
+func (l *layout) placeInstants(row []driver.Value) {
+	for n, i := range l.instants {
+		if i >= 0 && row[i] != nil && !rowjson.IsZeroTime(row[i]) {
+			row[i] = row[len(l.fields)+n]
+		}
+	}
+}
+
 // A draft is a value to which rows are still being added.
 type draft struct {
 	backend.Row
@@ -83,11 +92,7 @@ func (l *layout) add(d *draft, row []driver.Value) {
 	if d.Err != nil {
 		return
 	}
-	for n, i := range l.instants {
-		if i >= 0 && row[i] != nil && !rowjson.IsZeroTime(row[i]) {
-			row[i] = row[len(l.fields)+n]
-		}
-	}
+	l.placeInstants(row)
 
 	if rule.Many {
 		if d.rows == 1 {

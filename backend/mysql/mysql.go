@@ -1,6 +1,6 @@
-// Package mysql reads the rows behind rules from MySQL and MariaDB. It never
-// waits for a row lock, reports absence only when the server said so, and asks
-// the caller's budget before every statement.
+// Package mysql reads and writes the rows behind rules in MySQL and MariaDB. A
+// read never waits for a row lock, and reports absence only when the server said
+// so. The caller's budget is asked before every statement.
 package mysql
 
 import (

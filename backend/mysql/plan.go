@@ -42,6 +42,8 @@ type plan struct {
 	instants []string
 	// echoes is set when a query's result has every key that is not an integer.
 	echoes bool
+	// form is set for a table rule.
+	form form
 }
 
 func (db *DB) newPlan(ctx context.Context, s *session, rule *config.Rule) (*plan, error) {
@@ -170,8 +172,12 @@ func (p *plan) rehearse(ctx context.Context, s *session) error {
 			p.instants = append(p.instants, c.Name)
 		}
 	}
-	if _, err := p.newLayout(columns); err != nil {
+	l, err := p.newLayout(columns)
+	if err != nil {
 		return err
+	}
+	if p.query == nil {
+		p.form = p.newForm(l, columns)
 	}
 	p.echoes = !slices.ContainsFunc(p.keys, func(k key) bool { return k.Kind != backend.Integer && k.echoIn(columns) < 0 })
 

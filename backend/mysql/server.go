@@ -15,22 +15,29 @@ import (
 type server struct {
 	mariaDB bool
 	// database is the DSN's, and may be empty.
-	database string
-	sqlMode  []string
-	zone     *time.Location
+	database  string
+	sqlMode   []string
+	zone      *time.Location
+	maxPacket int
+	// wideTimestamps is set if TIMESTAMP reaches 2106, as it does from MariaDB 11.5.
+	wideTimestamps bool
 }
 
 func (db *DB) describeServer(ctx context.Context, s *session) (server, error) {
-	rec, err := s.record(ctx, "SELECT VERSION() AS version, DATABASE() AS db, @@sql_mode AS mode, @@time_zone AS zone")
+	rec, err := s.record(ctx, "SELECT VERSION() AS version, DATABASE() AS db, @@sql_mode AS mode, @@time_zone AS zone,"+
+		" @@max_allowed_packet AS packet, 0 /*M!110500 + 1 */ AS wide")
 	if err != nil {
 		return server{}, err
 	}
 	zone, err := db.zoneNamed(ctx, s, rec["zone"])
+	maxPacket, _ := strconv.Atoi(rec["packet"])
 	return server{
-		mariaDB:  strings.Contains(rec["version"], "MariaDB"),
-		database: rec["db"],
-		sqlMode:  strings.Split(rec["mode"], ","),
-		zone:     zone,
+		mariaDB:        strings.Contains(rec["version"], "MariaDB"),
+		database:       rec["db"],
+		sqlMode:        strings.Split(rec["mode"], ","),
+		zone:           zone,
+		maxPacket:      maxPacket,
+		wideTimestamps: rec["wide"] == "1",
 	}, err
 }
 

@@ -24,6 +24,10 @@ type source struct {
 	plan  atomic.Pointer[plan]
 	// replanFailed is when a new plan last could not be made, or nil.
 	replanFailed atomic.Pointer[time.Time]
+	// doubted is set when a value did not fit, perhaps because the plan is old.
+	doubted atomic.Bool
+	// refreshed is when refresh last read the schema, or nil.
+	refreshed atomic.Pointer[time.Time]
 }
 
 // Bind checks rule against the schema.
@@ -31,6 +35,9 @@ func (db *DB) Bind(ctx context.Context, budget backend.Budget, rule config.Rule)
 	src := &source{db: db}
 	err := db.withSession(ctx, budget, func(s *session) error {
 		p, err := db.newPlan(ctx, s, &rule)
+		if err == nil && rule.Write.ReachesTable() {
+			err = p.checkWritable(ctx, s)
+		}
 		if err == nil {
 			src.plan.Store(p)
 			src.shape = p.shape()
@@ -48,6 +55,9 @@ func (src *source) Shape() backend.Shape { return src.shape }
 // withPlan runs work, and once more with a new plan if ALTER TABLE has broken the old.
 func (src *source) withPlan(ctx context.Context, budget backend.Budget, operation string, work func(*session, *plan) error) error {
 	err := src.db.withSession(ctx, budget, func(s *session) error {
+		if src.doubted.Load() {
+			src.refresh(ctx, s)
+		}
 		old := src.plan.Load()
 		err := work(s, old)
 		if n := errorNumber(err); n != erUnknownColumn && n != erUnknownIndex && !errors.Is(err, errSchemaChanged) {
@@ -71,6 +81,17 @@ func (src *source) withPlan(ctx context.Context, budget backend.Budget, operatio
 		return fmt.Errorf("%s %s: %w", operation, src.plan.Load().rule.Table, err)
 	}
 	return nil
+}
+
+// refresh returns the plan, made anew unless that was tried just now. No
+// statement fails when a column is added or widened, so only this notices.
+func (src *source) refresh(ctx context.Context, s *session) *plan {
+	last := src.refreshed.Load()
+	if (last == nil || time.Since(*last) >= replanPause) && src.refreshed.CompareAndSwap(last, new(time.Now())) {
+		src.doubted.Store(false)
+		_ = src.replan(ctx, s, src.plan.Load()) // the old plan serves until one of its statements fails
+	}
+	return src.plan.Load()
 }
 
 func (src *source) replan(ctx context.Context, s *session, old *plan) error {

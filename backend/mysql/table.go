@@ -25,6 +25,9 @@ type column struct {
 	nullable  bool
 	// jsonAlias marks a text column that MariaDB checks with json_valid.
 	jsonAlias bool
+	generated bool
+	// stamped is set for ON UPDATE CURRENT_TIMESTAMP.
+	stamped bool
 }
 
 type index struct {
@@ -55,7 +58,12 @@ func (db *DB) describeTable(ctx context.Context, s *session, srv *server, rule *
 		return nil, blame(rule, "table", err)
 	}
 	for _, rec := range columns {
-		t.columns = append(t.columns, column{name: rec["Field"], sqlType: rec["Type"], collation: rec["Collation"], nullable: rec["Null"] == "YES"})
+		extra := strings.ToUpper(rec["Extra"])
+		t.columns = append(t.columns, column{
+			name: rec["Field"], sqlType: rec["Type"], collation: rec["Collation"], nullable: rec["Null"] == "YES",
+			generated: strings.Contains(extra, "VIRTUAL GENERATED") || strings.Contains(extra, "STORED GENERATED"),
+			stamped:   strings.Contains(extra, "ON UPDATE"),
+		})
 	}
 
 	rec, err := s.record(ctx, `SELECT TABLE_TYPE AS kind, ENGINE AS engine,

@@ -10,7 +10,8 @@ import (
 	"levee/internal/testserver"
 )
 
-func TestEveryTypeHasOneFormWhateverTheDSN(t *testing.T) {
+// everyType makes a table t whose row 1 has every type, and returns its value.
+func everyType(t *testing.T) (f *fixture, want string) {
 	cases := [][3]string{
 		{"TINYINT(1)", "2", `2`},
 		{"BIGINT", "-9223372036854775808", `-9223372036854775808`},
@@ -49,9 +50,14 @@ func TestEveryTypeHasOneFormWhateverTheDSN(t *testing.T) {
 		columns, values = append(columns, fmt.Sprintf("c%d %s", i, c[0])), append(values, c[1])
 		fields = append(fields, fmt.Sprintf(`"c%d":%s`, i, c[2]))
 	}
-	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, "+strings.Join(columns, ", ")+")",
+	f = newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, "+strings.Join(columns, ", ")+")",
 		"SET sql_mode = ''; INSERT INTO t VALUES (1, "+strings.Join(values, ", ")+")")
-	want := `{"id":1,` + strings.Join(fields, ",") + "}"
+	want = `{"id":1,` + strings.Join(fields, ",") + "}"
+	return f, want
+}
+
+func TestEveryTypeHasOneFormWhateverTheDSN(t *testing.T) {
+	f, want := everyType(t)
 	for _, params := range []string{"", "?parseTime=true&loc=Asia%2FTokyo&charset=latin1&interpolateParams=true&multiStatements=true" +
 		"&autocommit=0&columnsWithAlias=true&tinyInt1IsBool=true&tls=preferred&sql_select_limit=0&sql_mode='ANSI_QUOTES,TRADITIONAL,PAD_CHAR_TO_FULL_LENGTH'"} {
 		f.open(f.DSN()+params, time.Minute)

@@ -1,5 +1,5 @@
-// Package rowjson turns MySQL rows into cached strings. Every column type has
-// one form, which docs/values.md describes.
+// Package rowjson turns MySQL rows into cached strings and back. Every column
+// type has one form, which docs/values.md describes.
 package rowjson
 
 import (

@@ -1,0 +1,164 @@
+package mysql
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"levee/backend"
+	"levee/backend/mysql/rowjson"
+	"levee/config"
+)
+
+// maxWritten bounds the size of a value that is written to a row.
+const maxWritten = 16 << 20
+
+// A form is what a rule's values must look like to become rows.
+type form struct {
+	// fields has the rule's columns, in the order of a load's result.
+	fields []field
+	// keyFields has the key's columns, in the order of its placeholders.
+	keyFields []field
+}
+
+type field struct {
+	column
+	jsonName string
+	domain   rowjson.Domain
+	// key is the column's place in an ID, or -1.
+	key int
+}
+
+// settable reports whether a value decides what the column holds.
+func (f *field) settable() bool { return f.key < 0 && !f.generated }
+
+func (p *plan) newForm(l *layout, columns []rowjson.Column) form {
+	newField := func(name string, as rowjson.Column) field {
+		c, _ := p.table.column(name)
+		d := rowjson.NewDomain(as.Type, c.sqlType, c.collation)
+		d.Nullable, d.InvalidDates, d.LastSecond = c.nullable, p.server.hasMode("ALLOW_INVALID_DATES"), math.MaxInt32
+		if p.server.wideTimestamps {
+			d.LastSecond = math.MaxUint32
+		}
+		return field{c, as.Name, d, slices.IndexFunc(p.keys, func(k key) bool { return k.Name == c.name })}
+	}
+	var f form
+	for i, c := range columns {
+		f.fields = append(f.fields, newField(c.Name, l.fields[i]))
+	}
+	for _, k := range p.keys {
+		as := rowjson.Column{Type: rowjson.Text}
+		switch k.Kind {
+		case backend.Integer:
+			as.Type = rowjson.Number
+		case backend.Binary:
+			as.Type = rowjson.Binary
+		}
+		f.keyFields = append(f.keyFields, newField(k.Name, as))
+	}
+	return f
+}
+
+// A change is a decoded upsert.
+type change struct {
+	// position is the upsert's place in its call of Write.
+	position int
+	id       backend.ID
+	key      []rowjson.Cell
+	// cells has one entry per field, which is nil if the column is left alone.
+	cells []*rowjson.Cell
+}
+
+func valueError(format string, args ...any) error {
+	return &backend.ValueError{Problem: fmt.Sprintf(format, args...)}
+}
+
+// decode returns a *backend.ValueError if u cannot be a row.
+func (p *plan) decode(u backend.Upsert) (change, error) {
+	c := change{id: u.ID, cells: make([]*rowjson.Cell, len(p.form.fields))}
+	for i := range p.keys {
+		f := &p.form.keyFields[i]
+		cell, err := p.format.ParsePlain(&f.domain, u.ID[i])
+		if err != nil {
+			return c, valueError("the key's %s %v", f.name, err)
+		}
+		if !p.keys[i].admits(u.ID[i]) || f.domain.Alters(u.ID[i]) {
+			return c, valueError("the key's %s is not spelt as %s stores it", f.name, f.sqlType)
+		}
+		c.key = append(c.key, cell)
+	}
+
+	var err error
+	switch absent := p.rule.Absent.Reply; {
+	case len(u.Value) > maxWritten:
+		err = valueError("the value is larger than 16 MiB")
+	case absent != nil && *absent == string(u.Value):
+		err = valueError("the value is the rule's absent.reply, which stands for no row")
+	case p.rule.Value.Column != "":
+		err = c.set(p, 0, func(d *rowjson.Domain) (rowjson.Cell, error) { return p.format.ParsePlain(d, string(u.Value)) })
+	case len(u.Value) == 0:
+		err = valueError("the value is an empty string; it must be a JSON object")
+	default:
+		err = c.setObject(p, u.Value)
+	}
+	// The server hangs up on a longer statement, which would look like an outage.
+	if err == nil && sizeOf(c.cells) > p.server.maxPacket-packetMargin {
+		err = valueError("the value is too large for MySQL's max_allowed_packet of %d bytes", p.server.maxPacket)
+	}
+	return c, err
+}
+
+func (c *change) setObject(p *plan, value []byte) error {
+	members, err := p.format.Members(value)
+	if err != nil {
+		return valueError("%v", err)
+	}
+	fields := p.form.fields
+	for _, m := range members {
+		i := slices.IndexFunc(fields, func(f field) bool { return f.jsonName == m.Name })
+		if i < 0 {
+			names := make([]string, len(fields))
+			for i := range fields {
+				names[i] = fields[i].jsonName
+			}
+			return valueError("field %.64q is not a column of the rule; its fields are %s", m.Name, strings.Join(names, ", "))
+		}
+		if err := c.set(p, i, func(d *rowjson.Domain) (rowjson.Cell, error) { return p.format.ParseJSON(d, m.Value) }); err != nil {
+			return err
+		}
+	}
+	for i := range fields {
+		if f := &fields[i]; c.cells[i] == nil && p.rule.Value.Nulls == config.NullsOmit && f.nullable && f.settable() {
+			c.cells[i] = new(rowjson.Absent())
+		}
+	}
+	return nil
+}
+
+// set gives field i the cell that parse returns.
+func (c *change) set(p *plan, i int, parse func(*rowjson.Domain) (rowjson.Cell, error)) error {
+	f := &p.form.fields[i]
+	if f.generated && f.key < 0 {
+		return nil
+	}
+	cell, err := parse(&f.domain)
+	switch {
+	case err != nil:
+		return valueError("%s %v", f.jsonName, err)
+	case f.key < 0:
+		c.cells[i] = &cell
+	case cell.Kind == rowjson.Null || cell.Data != c.key[f.key].Data:
+		return valueError("%s differs from the ID in the key", f.jsonName)
+	}
+	return nil
+}
+
+func sizeOf(cells []*rowjson.Cell) (bytes int) {
+	for _, cell := range cells {
+		if cell != nil {
+			bytes += len(cell.Data)
+		}
+	}
+	return bytes
+}

@@ -1,0 +1,199 @@
+package rowjson
+
+import (
+	"bytes"
+	"database/sql/driver"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"levee/config"
+)
+
+// A Kind says how the server must read a Cell's data.
+type Kind int
+
+// The kinds of cell.
+const (
+	Characters Kind = iota
+	Bytes
+	// Instant data is seconds since 1970.
+	Instant
+	Null
+)
+
+// A Cell is a value that fits its column.
+type Cell struct {
+	Kind Kind
+	Data string
+	// At is set for an Instant.
+	At time.Time
+	// Shown is how the client spelt it, to compare with Format.Show.
+	Shown string
+}
+
+// Show returns a stored value as a read spells it. Where a read has nothing, for
+// a NULL that is omitted or under value.column, it returns what Absent shows.
+func (f *Format) Show(t Type, v driver.Value) string {
+	switch {
+	case v == nil && (f.value.Column != "" || f.value.Nulls == config.NullsOmit):
+		return Absent().Shown
+	case f.value.Column != "":
+		return string(f.AppendPlain([]byte{'='}, t, v))
+	default:
+		return string(f.appendJSON(nil, t, v))
+	}
+}
+
+// Absent is the cell of a field that nulls: omit has left out.
+func Absent() Cell { return Cell{Kind: Null} }
+
+// A Member is one field of a JSON object.
+type Member struct {
+	Name  string
+	Value json.RawMessage
+}
+
+// Members returns the fields of the row in a value, taking off any envelope.
+func (f *Format) Members(value []byte) ([]Member, error) {
+	if !utf8.Valid(value) {
+		return nil, errors.New("the value is not JSON: it is not UTF-8")
+	}
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, value); err != nil {
+		return nil, fmt.Errorf("the value is not JSON: %w", err)
+	}
+	members, err := splitObject("the value", compact.Bytes())
+	envelope := f.value.Envelope
+	if err != nil || envelope.Data == "" {
+		return members, err
+	}
+	var row json.RawMessage
+	for _, m := range members {
+		if m.Name == envelope.Data {
+			row = m.Value
+		} else if m.Name != envelope.Expires || m.Name == "" {
+			return nil, fmt.Errorf("field %.64q is not part of the envelope; put the row in %q", m.Name, envelope.Data)
+		}
+	}
+	return splitObject(fmt.Sprintf("the envelope's field %q", envelope.Data), row)
+}
+
+func splitObject(what string, compact []byte) ([]Member, error) {
+	// No table has more columns, and a longer list would only use up memory.
+	const maxMembers = 4096
+	decoder := json.NewDecoder(bytes.NewReader(compact))
+	if first, _ := decoder.Token(); first != json.Delim('{') {
+		return nil, fmt.Errorf("%s must be a JSON object", what)
+	}
+	var members []Member
+	seen := map[string]bool{}
+	for decoder.More() {
+		token, err := decoder.Token()
+		if err != nil {
+			return nil, err
+		}
+		var m Member
+		if m.Name, _ = token.(string); seen[m.Name] {
+			return nil, fmt.Errorf("field %.64q appears twice", m.Name)
+		}
+		if err := decoder.Decode(&m.Value); err != nil {
+			return nil, err
+		}
+		if members, seen[m.Name] = append(members, m), true; len(members) > maxMembers {
+			return nil, fmt.Errorf("%s has more fields than a table has columns", what)
+		}
+	}
+	return members, nil
+}
+
+// ParseJSON is the inverse of a field of AppendObject. An error's text follows
+// the field's name.
+func (f *Format) ParseJSON(d *Domain, value json.RawMessage) (Cell, error) {
+	omits := f.value.Nulls == config.NullsOmit
+	text := string(value)
+	// In a JSON column, null is the document wherever it cannot stand for NULL.
+	if isDocument := d.Type == JSON && (omits || !d.Nullable); text == "null" && !isDocument {
+		switch {
+		case !d.Nullable:
+			return Cell{}, errors.New("cannot be null")
+		case omits:
+			return Absent(), nil
+		}
+		return Cell{Kind: Null, Shown: text}, nil
+	}
+
+	var err error
+	switch d.Type {
+	case Text:
+		text, err = unquote(value)
+	case Binary:
+		if text, err = unquote(value); err == nil {
+			text, err = unbase64(text)
+		}
+	case DateTime, Timestamp:
+		// An epoch in quotes keeps them, and so is refused.
+		if inner, err := unquote(value); err == nil && (!f.timeIsNumber() || sqlTimeShape.MatchString(inner)) {
+			text = inner
+		}
+	}
+	if err != nil {
+		return Cell{}, err
+	}
+	cell, err := f.parse(d, text)
+	cell.Shown = string(value)
+	return cell, err
+}
+
+// ParsePlain is the inverse of AppendPlain.
+func (f *Format) ParsePlain(d *Domain, text string) (Cell, error) {
+	if d.Type == JSON && !json.Valid([]byte(text)) {
+		return Cell{}, errors.New("is not JSON")
+	}
+	cell, err := f.parse(d, text)
+	cell.Shown = "=" + text // which keeps an empty string apart from NULL
+	return cell, err
+}
+
+func (f *Format) parse(d *Domain, text string) (Cell, error) {
+	switch d.Type {
+	case Number:
+		data, err := d.number(text)
+		return Cell{Data: data}, err
+	case Bits:
+		data, err := d.number(text)
+		return Cell{Kind: Bytes, Data: data}, err
+	case Binary:
+		return Cell{Kind: Bytes, Data: text}, d.checkLength(len(text), len(text))
+	case DateTime, Timestamp:
+		return f.parseTime(d, text)
+	default:
+		return Cell{Data: text}, d.checkText(text)
+	}
+}
+
+func unquote(value json.RawMessage) (string, error) {
+	var text string
+	if json.Unmarshal(value, &text) != nil {
+		return "", errors.New("must be a string")
+	}
+	// encoding/json turns half a surrogate pair into U+FFFD without a word.
+	if n := strings.Count(text, "\uFFFD"); n > 0 {
+		if raw := strings.ToLower(string(value)); n > strings.Count(raw, "\uFFFD")+strings.Count(raw, `\ufffd`) {
+			return "", errors.New("has half a surrogate pair")
+		}
+	}
+	return text, nil
+}
+
+func unbase64(text string) (string, error) {
+	data, err := base64.StdEncoding.DecodeString(text)
+	if err != nil {
+		return "", errors.New("must be standard base64, padded")
+	}
+	return string(data), nil
+}

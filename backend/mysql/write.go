@@ -1,0 +1,259 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	mysqldriver "github.com/go-sql-driver/mysql"
+
+	"levee/backend"
+)
+
+const (
+	// maxAttempts bounds the transactions that one Write loses to deadlocks.
+	maxAttempts = 5
+	// maxSilence is the seconds for which a frozen process keeps its locks.
+	maxSilence = 5
+	// defaultPatience is the wait for a lock when the context has no deadline.
+	defaultPatience = time.Minute
+)
+
+var _ backend.Writer = (*source)(nil)
+
+// checkWritable prepares the kinds of statement that Write sends, which is when
+// the server checks grants.
+func (p *plan) checkWritable(ctx context.Context, s *session) error {
+	if p.table.view {
+		return ruleError(p.rule, "write", "%s is a view; name its base table, or set write: aside", p.table.name)
+	}
+	var inserted, assigned []string
+	for _, f := range p.form.fields {
+		if f.settable() {
+			inserted, assigned = append(inserted, quote(f.name)), append(assigned, quote(f.name)+" = NULL")
+		}
+	}
+	for _, f := range p.form.keyFields {
+		if !f.generated {
+			inserted = append(inserted, quote(f.name))
+		}
+	}
+	statements := []string{p.tableSQL("FALSE", " FOR UPDATE")}
+	if len(inserted) > 0 {
+		statements = append(statements, fmt.Sprintf("INSERT INTO %s (%s) VALUES (NULL%s)", p.table.sql(), strings.Join(inserted, ", "), strings.Repeat(", NULL", len(inserted)-1)))
+	}
+	if len(assigned) > 0 {
+		statements = append(statements, "UPDATE "+p.table.sql()+" SET "+strings.Join(assigned, ", ")+" WHERE FALSE")
+	}
+	for _, statement := range statements {
+		switch _, err := s.prepare(ctx, statement); errorNumber(err) {
+		case erTableDenied, erColumnDenied, erDatabaseDenied:
+			return ruleError(p.rule, "write", "the user in mysql.dsn needs GRANT INSERT, UPDATE ON %s: %v", p.table.sql(), err)
+		case erReadOnly: // reads still work, and a failover may end it
+		default:
+			if err != nil {
+				return err
+			}
+			s.forget(statement)
+		}
+	}
+	return nil
+}
+
+func (src *source) Check(u backend.Upsert) error {
+	_, err := src.plan.Load().decode(u)
+	if err != nil {
+		src.doubted.Store(true)
+	}
+	return err
+}
+
+func (src *source) Write(ctx context.Context, budget backend.Budget, upserts []backend.Upsert, whole bool, beforeCommit func() error) (rejected []error, err error) {
+	err = src.withPlan(ctx, budget, "write to", func(s *session, p *plan) error {
+		changes, misfits := p.decodeAll(upserts)
+		if len(changes) < len(upserts) {
+			if fresh := src.refresh(ctx, s); fresh != p {
+				p = fresh
+				changes, misfits = p.decodeAll(upserts)
+			}
+		}
+		if rejected = misfits; len(changes) == 0 || whole && len(changes) < len(upserts) {
+			return nil
+		}
+		for attempt := 1; ; attempt++ {
+			rejected = slices.Clone(misfits)
+			tx := transaction{plan: p, session: s, whole: whole, rejected: rejected}
+			if err := tx.run(ctx, changes, beforeCommit); errorNumber(err) != erDeadlock || attempt == maxAttempts || !s.ready {
+				return err
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return rejected, nil
+}
+
+func (p *plan) decodeAll(upserts []backend.Upsert) (changes []change, rejected []error) {
+	rejected = make([]error, len(upserts))
+	for i, u := range upserts {
+		var c change
+		if c, rejected[i] = p.decode(u); rejected[i] == nil {
+			c.position = i
+			changes = append(changes, c)
+		}
+	}
+	return changes, rejected
+}
+
+// A transaction is one attempt at a Write.
+type transaction struct {
+	*plan
+	session  *session
+	whole    bool
+	rejected []error
+	// applied is set once there are changes to commit, and saved while the
+	// savepoint is past all of them.
+	applied, saved bool
+}
+
+// errRejected ends a transaction that must be whole.
+var errRejected = errors.New("an upsert was rejected")
+
+// run leaves the session ready only if it is as it was found. Otherwise the pool
+// closes the connection, which rolls back.
+func (tx *transaction) run(ctx context.Context, changes []change, beforeCommit func() error) error {
+	s := tx.session
+	s.ready = false
+	if err := s.exec(ctx, tx.beginSQL(ctx)); err != nil {
+		return err
+	}
+	err := tx.isolate(ctx, changes)
+	if err == nil && tx.applied {
+		err = beforeCommit()
+	}
+	if err == nil {
+		err = s.exec(ctx, endSQL)
+		s.ready = err == nil
+		return err
+	}
+	s.ready = s.exec(ctx, "ROLLBACK") == nil && s.exec(ctx, endSQL) == nil
+	if errors.Is(err, errRejected) {
+		return nil
+	}
+	return err
+}
+
+// beginSQL opens a transaction and swaps the settings for reads with those for
+// writes. The mode is fixed, because the server's could truncate a value, turn
+// "" into NULL or take the ID 0 to mean the next one.
+func (tx *transaction) beginSQL(ctx context.Context) string {
+	patience := defaultPatience
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = max(time.Until(deadline), 0)
+	}
+	mode := "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO"
+	if tx.server.hasMode("ALLOW_INVALID_DATES") {
+		mode += ",ALLOW_INVALID_DATES"
+	}
+	return fmt.Sprintf("SET @levee_mode = @@sql_mode, @levee_zone = @@time_zone, @levee_row = @@innodb_lock_wait_timeout,"+
+		" @levee_idle = @@wait_timeout, @levee_read = @@net_read_timeout, @levee_write = @@net_write_timeout,"+
+		" sql_mode = '%s', innodb_lock_wait_timeout = %[2]d, lock_wait_timeout = %[2]d,"+
+		" wait_timeout = %[3]d, net_read_timeout = %[3]d, net_write_timeout = %[3]d, autocommit = 0"+
+		" /*M! , @levee_time = @@max_statement_time, max_statement_time = %[2]d */"+
+		" /*!80000 , @levee_time = @@max_execution_time, max_execution_time = %[2]d000 */",
+		mode, int(patience/time.Second)+1, maxSilence)
+}
+
+// endSQL undoes beginSQL. Turning autocommit on commits, which saves a statement.
+const endSQL = "SET autocommit = 1, sql_mode = @levee_mode, time_zone = @levee_zone, innodb_lock_wait_timeout = @levee_row," +
+	" lock_wait_timeout = 1, wait_timeout = @levee_idle, net_read_timeout = @levee_read, net_write_timeout = @levee_write" +
+	" /*M! , max_statement_time = @levee_time */ /*!80000 , max_execution_time = @levee_time */"
+
+// isolate applies changes together if it can, and otherwise half by half.
+func (tx *transaction) isolate(ctx context.Context, changes []change) error {
+	cause, err := tx.try(ctx, changes)
+	if len(changes) == 1 && errorNumber(cause) == erDuplicate && err == nil {
+		// Someone may have inserted this ID since it was found missing.
+		cause, err = tx.try(ctx, changes)
+	}
+	if err != nil || cause == nil {
+		return err
+	}
+	if half := len(changes) / 2; half > 0 {
+		if err := tx.isolate(ctx, changes[:half]); err != nil {
+			return err
+		}
+		return tx.isolate(ctx, changes[half:])
+	}
+	if tx.rejected[changes[0].position] = rejection(cause); tx.whole {
+		return errRejected
+	}
+	return nil
+}
+
+// try applies all of changes, or none and returns the cause of their rejection.
+func (tx *transaction) try(ctx context.Context, changes []change) (cause, err error) {
+	undo := "ROLLBACK"
+	if tx.applied {
+		undo = "ROLLBACK TO levee"
+		if !tx.saved {
+			if err := tx.session.exec(ctx, "SAVEPOINT levee"); err != nil {
+				return nil, err
+			}
+			tx.saved = true
+		}
+	}
+	switch err := tx.apply(ctx, changes); {
+	case err == nil:
+		tx.applied, tx.saved = true, false
+		return nil, nil
+	case rejection(err) == nil:
+		return nil, err
+	default:
+		return err, tx.session.exec(ctx, undo)
+	}
+}
+
+// rejection returns a *backend.ValueError if a row's contents caused err, and
+// otherwise nil. It takes only names from the server's message, which can quote
+// other rows.
+func rejection(err error) error {
+	if v, ok := errors.AsType[*backend.ValueError](err); ok {
+		return v
+	}
+	e, ok := errors.AsType[*mysqldriver.MySQLError](err)
+	if !ok {
+		return nil
+	}
+	const marker = " for key "
+	var problem string
+	switch class := string(e.SQLState[:2]); e.Number {
+	case erDuplicate:
+		problem = "another row has the same value in a unique index"
+		if i := strings.LastIndex(e.Message, marker); i >= 0 {
+			problem += ", " + e.Message[i+len(marker):]
+		}
+	case 1048, 1263, 1264, 1265, 1364, 1406, 3819, 4025: // these name a column or a check, and no data
+		problem = e.Message
+	case 1216, 1452:
+		problem = "a foreign key refers to a row that does not exist"
+	case 1217, 1451, 1761, 1762:
+		problem = "a foreign key of another row depends on the old value"
+	case 1643, 1644:
+		problem = "a trigger refused the row"
+	case 1526:
+		problem = "the table has no partition for the row"
+	case 1118, 1300, 1366, 1411, 1416, 1977, 3157, 3643, 3751, 3752, 3753, 3854, 3903, 3904, 3905, 3906, 3907, 3988, 4078, 4079, 6138:
+		problem = "a value does not fit its column"
+	default:
+		if class != "22" && class != "23" {
+			return nil
+		}
+		problem = "a value does not fit its column or a constraint"
+	}
+	return valueError("%s (MySQL error %d)", problem, e.Number)
+}
