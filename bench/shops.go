@@ -28,8 +28,9 @@ type shops struct {
 	levee levee
 }
 
-// startShops gives Levee's MySQL user the grants, beside SELECT.
-func (l *lab) startShops(ctx context.Context, grants ...string) (s shops, err error) {
+// startShops adds rules to those of shopSettings, and gives Levee's MySQL user
+// grants beside SELECT.
+func (l *lab) startShops(ctx context.Context, rules string, grants ...string) (s shops, err error) {
 	if s.redis, err = l.startRedis(); err != nil {
 		return s, err
 	}
@@ -44,7 +45,7 @@ func (l *lab) startShops(ctx context.Context, grants ...string) (s shops, err er
 	if err := createShops(ctx, s.db); err != nil {
 		return s, err
 	}
-	s.levee, err = l.startLevee(ctx, s.redis, fmt.Sprintf(shopSettings, s.db.DSN()))
+	s.levee, err = l.startLevee(ctx, s.redis, fmt.Sprintf(shopSettings, s.db.DSN())+rules)
 	return s, err
 }
 

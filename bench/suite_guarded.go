@@ -10,7 +10,7 @@ import (
 func guardedSuite(ctx context.Context, l *lab) (comparison, error) {
 	const guarded, stale, local, relayed = "cache:shop:", "stale:shop:", "local:shop:", "plain:shop:"
 
-	s, err := l.startShops(ctx)
+	s, err := l.startShops(ctx, "")
 	if err != nil {
 		return comparison{}, err
 	}

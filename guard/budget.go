@@ -18,18 +18,20 @@ const (
 	forSchema
 	forRefresh
 	forWarm
+	forThrough
+	forBehind
 	purposes
 )
 
 func (p purpose) String() string {
-	return [purposes]string{"load", "check", "scan", "schema", "refresh", "warm"}[p]
+	return [purposes]string{"load", "check", "scan", "schema", "refresh", "warm", "through", "behind"}[p]
 }
 
 // burstShare is the part of a second's statements that may be sent at once.
 const burstShare = 20
 
 // A budget bounds an instance's connections and statements. Everything but
-// loads also draws on a second allowance of half the size, so that no flood of
+// loads and writes that a client waits for also draws on a second allowance of half the size, so that no flood of
 // bogus IDs can keep real rows waiting.
 type budget struct {
 	all, background allowance
@@ -66,7 +68,7 @@ func (r *Rule) admit(ctx context.Context, p purpose) (*ticket, error) {
 
 func (b *budget) admit(ctx context.Context, p purpose, statements prometheus.Counter) (*ticket, error) {
 	needed := []*allowance{&b.background, &b.all}
-	if p == forLoad {
+	if p == forLoad || p == forThrough {
 		needed = needed[1:]
 	}
 	t := &ticket{statements: statements, prepaid: true}

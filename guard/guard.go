@@ -89,6 +89,13 @@ func Start(cfg *config.Config, db backend.Database, s *store.Store, registry pro
 // It fails only for a mistake, and returns when to try the binlog again.
 func (g *Guard) firstContact(binlog config.Binlog) (time.Duration, error) {
 	for _, r := range g.rules {
+		if r.drainer != nil {
+			if err := r.drainer.checkPolicy(g.ctx); err != nil {
+				return 0, err
+			}
+		}
+	}
+	for _, r := range g.rules {
 		err := r.bind()
 		if _, wrong := errors.AsType[*backend.RuleError](err); wrong {
 			return 0, err

@@ -8,7 +8,7 @@ import (
 type metrics struct {
 	binlogStatements                                 prometheus.Counter
 	invalidations, sweeps                            *prometheus.CounterVec
-	indexFollowed                                    *prometheus.GaugeVec
+	indexFollowed, backlog, backlogAge, deadLetters  *prometheus.GaugeVec
 	reads, statements                                *prometheus.CounterVec
 	indexIDs, indexCapacity, indexBytes, breakerOpen *prometheus.GaugeVec
 }
@@ -22,6 +22,9 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		return with.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"rule"})
 	}
 	m := &metrics{
+		backlog:       gauge("levee_backlog_writes", "Writes that wait for the database."),
+		backlogAge:    gauge("levee_backlog_age_seconds", "How long the oldest of them has waited."),
+		deadLetters:   gauge("levee_dead_letters", "Queued writes that the database rejected."),
 		invalidations: counter("levee_invalidations_total", "Keys deleted because the binlog reported a change."),
 		sweeps:        counter("levee_sweeps_total", "Times that all of a rule's keys were dropped."),
 		indexFollowed: gauge("levee_index_followed", "1 while the binlog, and not the table, confirms floods of rejections."),
@@ -59,7 +62,7 @@ func oneIf(condition bool) float64 {
 // ruleMetrics holds one rule's series, so that the hot path looks up no label.
 type ruleMetrics struct {
 	invalidations, sweeps                            prometheus.Counter
-	indexFollowed                                    prometheus.Gauge
+	indexFollowed, backlog, backlogAge, deadLetters  prometheus.Gauge
 	reads                                            [outcomes]prometheus.Counter
 	statements                                       [purposes]prometheus.Counter
 	indexIDs, indexCapacity, indexBytes, breakerOpen prometheus.Gauge
@@ -67,6 +70,9 @@ type ruleMetrics struct {
 
 func (m *metrics) forRule(name string) ruleMetrics {
 	r := ruleMetrics{
+		backlog:       m.backlog.WithLabelValues(name),
+		backlogAge:    m.backlogAge.WithLabelValues(name),
+		deadLetters:   m.deadLetters.WithLabelValues(name),
 		invalidations: m.invalidations.WithLabelValues(name),
 		sweeps:        m.sweeps.WithLabelValues(name),
 		indexFollowed: m.indexFollowed.WithLabelValues(name),

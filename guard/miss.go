@@ -89,6 +89,9 @@ func (g *Guard) Resolve(misses []Miss) []Answer {
 }
 
 func (r *Rule) resolve(waiters []*waiter) {
+	if r.drainer != nil {
+		waiters = r.drainer.answerPending(waiters)
+	}
 	b := r.bound.Load()
 	var admitted, rejected []*waiter
 	for _, w := range waiters {

@@ -84,7 +84,11 @@ func (f *refresher) start(ctx context.Context, workers *sync.WaitGroup) {
 
 func (r *Rule) freshness() store.Freshness {
 	c := &r.config
-	return store.Freshness{Stale: c.Stale, Refreshed: c.Stale > 0 || c.RefreshAhead > 0 || c.Warm != ""}
+	f := store.Freshness{Stale: c.Stale, Refreshed: c.Stale > 0 || c.RefreshAhead > 0 || c.Warm != ""}
+	if r.drainer != nil {
+		f.Pending = r.drainer.backlog.PendingKey()
+	}
+	return f
 }
 
 func (r *Rule) due(ctx context.Context, keys []string, ahead time.Duration, token string) ([]time.Duration, error) {

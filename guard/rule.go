@@ -41,6 +41,7 @@ type Rule struct {
 	// Each of these is nil unless the rule asks for it.
 	index     *index
 	refresher *refresher
+	drainer   *drainer
 	warmer    *warmer
 	local     *local
 
@@ -63,6 +64,9 @@ func newRule(g *Guard, cfg config.Rule) *Rule {
 	}
 	if r.freshness().Refreshed {
 		r.refresher = newRefresher(r)
+	}
+	if cfg.Write == config.WriteBehind {
+		r.drainer = &drainer{Rule: r, backlog: g.store.Backlog(cfg.DB, cfg.Name)}
 	}
 	if cfg.Warm != "" {
 		r.warmer = newWarmer(r)
@@ -140,6 +144,9 @@ func (r *Rule) start() {
 		r.loader.start(ctx, workers)
 		if r.refresher != nil {
 			r.refresher.start(ctx, workers)
+		}
+		if r.drainer != nil {
+			workers.Go(func() { r.drainer.run(ctx) })
 		}
 		built := make(chan struct{})
 		if r.index != nil {

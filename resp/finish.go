@@ -83,7 +83,9 @@ func (s *session) finish(err error) {
 		}
 		s.follow(c, &reads)
 	}
-	s.resolve(&reads)
+	if s.resolve(&reads); b.afterwards != nil {
+		b.afterwards()
+	}
 
 	out := make([]byte, 0, min(len(x.Replies), maxInlineReplies))
 	for i := range calls {

@@ -19,7 +19,12 @@ func (s *session) handle(cmd redcon.Command) {
 		return
 	}
 	spec := table.Lookup(cmd.Args)
-	alone := standsAlone(spec, cmd)
+	if s.server.writesRows && spec.Writes {
+		// Which rule a key belongs to depends on the state.
+		s.await()
+	}
+	changesRows := spec.Writes && s.mayChangeRows(spec, cmd.Args)
+	alone := changesRows || standsAlone(spec, cmd)
 	if !s.busy && s.batch != nil && (alone || s.batch.isFull() || s.batch.sees(spec, cmd.Args)) {
 		s.flush()
 	}
@@ -43,6 +48,11 @@ func (s *session) handle(cmd redcon.Command) {
 	b.blocks = b.blocks || spec.Blocks || spec.Place == command.Pinned
 	b.intricate = b.intricate || c.muted || c.queued || spec.Role > command.Read || spec.Place == command.Pinned
 
+	if changesRows {
+		s.writeRows(b, c)
+		s.flush()
+		return
+	}
 	if spec.Writes {
 		b.mutates = b.mutates || spec.Role != command.Filter
 		s.noteWrites(b, c)
@@ -170,6 +180,10 @@ func breaksExec(c *call) bool {
 // stream relays a command of a client whose replies Levee no longer follows,
 // such as a replica. Its writes still void leases.
 func (s *session) stream(spec *command.Spec, cmd redcon.Command) {
+	if spec.Writes && s.mayChangeRows(spec, cmd.Args) {
+		s.reject(errors.New("this connection cannot write to the database"))
+		return
+	}
 	writes := s.guardedWrites(spec, cmd.Args)
 	if writes != nil && !s.mayWrite(&call{Command: cmd, spec: spec}, writes[0].Rule) {
 		writes = nil

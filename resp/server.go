@@ -19,6 +19,7 @@ import (
 
 	"levee/backend/relay"
 	"levee/backend/store"
+	"levee/config"
 	"levee/guard"
 	"levee/resp/command"
 	"levee/resp/wire"
@@ -58,6 +59,8 @@ type Server struct {
 	wasOpen   atomic.Bool
 	own       *relay.Group
 	permits   permits
+	// writesRows is set if any rule writes to its table, and writesBehind if later.
+	writesRows, writesBehind bool
 	// commands is nil until Redis has answered once.
 	commands atomic.Pointer[command.Table]
 	// pausedUntil is when a CLIENT PAUSE ends, in Unix nanoseconds, or 0.
@@ -81,6 +84,10 @@ func NewServer(options Options) (*Server, error) {
 	s.own = s.pool.Join(relay.Login{Credentials: s.Store.Credentials()})
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.grants.added, s.grants.logins = make(chan struct{}, 1), map[relay.Login]*grant{}
+	for _, r := range s.Guard.Rules() {
+		s.writesRows = s.writesRows || r.Config().Write.ReachesTable()
+		s.writesBehind = s.writesBehind || r.Config().Write == config.WriteBehind
+	}
 	s.wasOpen.Store(true)
 	s.heard()
 	promauto.With(s.Registry).NewGaugeFunc(

@@ -2,13 +2,12 @@ package resp
 
 import (
 	"cmp"
-	"context"
 	"sync"
 	"time"
 
-	"levee/backend/relay"
 	"levee/guard"
 	"levee/resp/command"
+	"levee/resp/wire"
 )
 
 const (
@@ -77,14 +76,16 @@ func (s *session) mayWrite(c *call, rule *guard.Rule) bool {
 	if s.server.permits.has(p) {
 		return true
 	}
-	if spec, args := s.asRun(c); s.server.refuses(s.server.untilDown(), p.user, spec, args) {
+	spec, args := s.asRun(c)
+	if verdict, _ := s.server.dryRun(p.user, spec, args); verdict.HasPrefix("$") {
 		return false
 	}
 	s.server.permits.add(p)
 	return true
 }
 
-func (s *Server) refuses(ctx context.Context, user string, spec *command.Spec, given [][]byte) bool {
+// dryRun asks whether user may run a command. Redis says OK, or why not in a bulk string.
+func (s *Server) dryRun(user string, spec *command.Spec, given [][]byte) (wire.Frame, error) {
 	args := make([]string, len(given))
 	for i, arg := range given {
 		if len(arg) <= maxDryRunArg {
@@ -94,21 +95,8 @@ func (s *Server) refuses(ctx context.Context, user string, spec *command.Spec, g
 	for i := range spec.Keys(given) {
 		args[i] = string(given[i])
 	}
-	link, _ := s.own.Borrow(nobody{})
-	reply, err := ask(ctx, link, append([]string{"ACL", "DRYRUN", user}, args...)...)
-	if err != nil {
-		link.Close()
-		return false
-	}
-	s.own.Return(link, relay.Labels{})
-	return reply.HasPrefix("$")
+	return ask(s.untilDown(), s.own.Shared(0), append([]string{"ACL", "DRYRUN", user}, args...)...)
 }
-
-// nobody owns a connection that gets no pushes.
-type nobody struct{}
-
-func (nobody) Push([]byte) {}
-func (nobody) Lost()       {}
 
 type permit struct{ user, command, rule string }
 

@@ -119,7 +119,7 @@ type Receipt struct {
 //	B: commits the new row, deletes the key
 //	A: stores the old row, which then lasts its whole TTL
 func (s *Store) Fill(ctx context.Context, db int, freshness Freshness, fills []Fill) ([]Receipt, error) {
-	results, err := s.runEach(ctx, db, s.scripts.fill, []any{freshness.staleMS(), freshness.Refreshed}, len(fills), func(c *call, i int) {
+	results, err := s.runEach(ctx, db, s.scripts.fill, []any{freshness.staleMS(), freshness.Refreshed, freshness.Pending}, len(fills), func(c *call, i int) {
 		f := &fills[i]
 		c.keys = append(c.keys, f.Key, sideKey(f.Key))
 		c.args = append(c.args, f.Token, int(f.Finding), f.Value, f.TTL.Milliseconds())

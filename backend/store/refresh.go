@@ -14,6 +14,9 @@ type Freshness struct {
 	Stale time.Duration
 	// Refreshed is set if values are replaced before they are gone.
 	Refreshed bool
+	// Pending is the rule's Backlog.PendingKey, if it has one. A key with a
+	// pending write is not filled.
+	Pending string
 }
 
 func (f Freshness) staleMS() int64 {

@@ -44,6 +44,7 @@ type Store struct {
 
 type scripts struct {
 	lease, fill, refresh, turn, lead, drop, retract, void, signal *redis.Script
+	append, pending, take, acknowledge, fence                     *redis.Script
 }
 
 // Open returns a Store that connects when it is first used.
@@ -65,15 +66,20 @@ func Open(cfg config.Redis) (*Store, error) {
 	options.DisableIdentity = true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	s := &Store{options: *options, instance: rand.Text(), clients: map[int]*redis.Client{}, scripts: scripts{
-		lease:   script("state", "lease"),
-		fill:    script("state", "fill"),
-		refresh: script("state", "refresh"),
-		turn:    script("turn"),
-		lead:    script("state", "lead"),
-		drop:    script("state", "drop"),
-		retract: script("state", "retract"),
-		void:    script("state", "void"),
-		signal:  script("signal"),
+		lease:       script("state", "lease"),
+		fill:        script("state", "fill"),
+		refresh:     script("state", "refresh"),
+		turn:        script("turn"),
+		lead:        script("state", "lead"),
+		drop:        script("state", "drop"),
+		append:      script("backlog", "append"),
+		pending:     script("backlog", "pending"),
+		take:        script("state", "backlog", "take"),
+		acknowledge: script("backlog", "acknowledge"),
+		fence:       script("backlog", "fence"),
+		retract:     script("state", "retract"),
+		void:        script("state", "void"),
+		signal:      script("signal"),
 	}}
 	s.pool = relay.NewPool(s.dial, s.Credentials())
 	return s, nil

@@ -151,6 +151,11 @@ func (s *Spec) Changes(args [][]byte, db int, visit func(Change)) {
 	}
 }
 
+// OnlyRemoves reports whether the command can change a key only by deleting it.
+func (s *Spec) OnlyRemoves() bool {
+	return slices.Contains([]string{"del", "unlink", "getdel", "getex", "expire", "pexpire", "expireat", "pexpireat"}, s.Name)
+}
+
 // IsPlainSet reports whether a SET has no option but an expiry.
 func IsPlainSet(args [][]byte) bool {
 	return len(args) == 3 || (len(args) == 4 && Is(args[3], "KEEPTTL")) || (len(args) == 5 && IsExpiry(args[3], args[4]))

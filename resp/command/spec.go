@@ -119,7 +119,7 @@ func knownTraits(name string) (traits, bool) {
 		return traits{Pause, Borrowed}, true
 	case "script|kill", "function|kill", "shutdown":
 		return traits{Rescue, Borrowed}, true
-	case "levee.warm":
+	case "levee.warm", "levee.dead", "levee.retry", "levee.discard":
 		return traits{Control, Shared}, true
 	case "quit":
 		return traits{Quit, Shared}, true

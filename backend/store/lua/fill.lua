@@ -1,6 +1,7 @@
 -- KEYS: pairs of a key and its side key
 -- ARGV: ms for which a value is served stale, or -1 for ever; whether values
---       are refreshed (1 or 0); then per pair: token, finding, value, TTL in ms
+--       are refreshed (1 or 0); the hash of keys with a pending write, or '';
+--       then per pair: token, finding, value, TTL in ms
 -- Returns per pair: -1 if refused, else the ms for which the fill is provisional
 
 local REFUSED = -1
@@ -30,7 +31,8 @@ local function fill(key, side, token, finding, value, ttl)
   if s.token ~= token then return REFUSED end
   s.token, s.leased = '', 0
   local exists = redis.call('EXISTS', key) == 1
-  if finding == NOTHING or (exists and not holds_fill(key, s, stale < 0)) then
+  local outdated = ARGV[3] ~= '' and redis.call('HEXISTS', ARGV[3], key) == 1
+  if finding == NOTHING or outdated or (exists and not holds_fill(key, s, stale < 0)) then
     save(side, s)
     return REFUSED
   end
@@ -49,7 +51,7 @@ end
 
 local results = {}
 for i = 1, #KEYS / 2 do
-  local a = 4 * i - 2
+  local a = 4 * i - 1
   results[i] = fill(KEYS[2 * i - 1], KEYS[2 * i], ARGV[a + 1], ARGV[a + 2], ARGV[a + 3], tonumber(ARGV[a + 4]))
 end
 return results

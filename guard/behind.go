@@ -1,0 +1,227 @@
+package guard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"levee/backend"
+	"levee/backend/store"
+)
+
+const (
+	// drainHold is how long a dead drainer keeps the others waiting.
+	drainHold = 2 * time.Second
+	// drainPause follows a batch that was not full, so that writes merge.
+	drainPause = 50 * time.Millisecond
+	// drainTimeout bounds the writing of one batch.
+	drainTimeout = 30 * time.Second
+	// policyInterval is the time between looks at Redis's eviction policy.
+	policyInterval = 5 * time.Second
+	// fenceTime is how long a flush may take to follow its check.
+	fenceTime = 10 * time.Second
+)
+
+// errEvicts marks a Redis that could drop a backlog.
+var errEvicts = errors.New("write: behind needs a Redis that evicts only keys with a TTL")
+
+// A drainer carries one rule's backlog to the database, while this instance has
+// the turn.
+type drainer struct {
+	*Rule
+	backlog *store.Backlog
+	// unsafe is why no write may be queued, or nil.
+	unsafe atomic.Pointer[error]
+}
+
+func (d *drainer) append(ctx context.Context, letter string, entries []store.Entry) error {
+	if err := d.unsafe.Load(); err != nil {
+		return *err
+	}
+	for deadline := time.Now().Add(d.guard.timeout); ; {
+		err := d.backlog.Append(ctx, d.config.MaxBacklog, d.config.TTL, letter, entries)
+		if !errors.Is(err, store.ErrFlushing) || time.Now().After(deadline) || !sleep(ctx, firstPoll) {
+			return err
+		}
+	}
+}
+
+// checkPolicy fails only if Redis has answered, with a policy that is not safe.
+func (d *drainer) checkPolicy(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, d.guard.timeout)
+	defer cancel()
+	policy, err := d.guard.store.EvictionPolicy(ctx)
+	if _, refused := errors.AsType[store.Refusal](err); err != nil && !refused {
+		return nil
+	}
+	if strings.HasPrefix(policy, "allkeys") {
+		err = fmt.Errorf("rule %s: %w; change maxmemory-policy from %s to noeviction or volatile-lru", d.Name(), errEvicts, policy)
+	}
+	if err != nil {
+		d.unsafe.Store(&err)
+	} else {
+		d.unsafe.Store(nil)
+	}
+	return err
+}
+
+// answerPending answers the misses whose key has a pending write, and returns
+// the others. The database has only an older row for those.
+func (d *drainer) answerPending(waiters []*waiter) []*waiter {
+	keys := make([]string, len(waiters))
+	for i, w := range waiters {
+		keys[i] = w.Key
+	}
+	ctx, cancel := context.WithTimeout(d.guard.ctx, d.redisTimeout())
+	defer cancel()
+	values, err := d.backlog.Pending(ctx, keys)
+	if err != nil {
+		answerAll(waiters, Answer{Err: err})
+		return nil
+	}
+	var others []*waiter
+	for i, w := range waiters {
+		if values[i] != nil {
+			w.answer(Answer{Outcome: Hit, Value: values[i], Found: true})
+		} else {
+			others = append(others, w)
+		}
+	}
+	return others
+}
+
+func (d *drainer) run(ctx context.Context) {
+	var checked time.Time
+	for pause := time.Duration(0); sleep(ctx, pause); {
+		if time.Since(checked) > policyInterval {
+			if err := d.checkPolicy(ctx); err != nil {
+				d.report("refusing writes", err)
+			}
+			checked = time.Now()
+		}
+		switch full, err := d.drain(ctx); {
+		case err != nil:
+			d.report("cannot write the backlog; trying again", err)
+			pause = retryDelay
+		case full:
+			pause = 0
+		default:
+			pause = drainPause
+		}
+	}
+}
+
+// drain writes one batch, and reports whether more is waiting.
+//
+// The claim is checked while the batch's rows are locked. A drainer that was
+// frozen and replaced then either fails the check, or commits before its
+// successor can touch those rows. So an old value never lands on a newer one.
+func (d *drainer) drain(ctx context.Context) (more bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	batch, err := d.backlog.Take(ctx, backend.MaxWrite, drainHold)
+	if err != nil {
+		return false, err
+	}
+	d.metrics.backlog.Set(float64(batch.Length))
+	d.metrics.backlogAge.Set(batch.Age.Seconds())
+	d.metrics.deadLetters.Set(float64(batch.Dead))
+	if len(batch.Entries) == 0 {
+		return false, nil
+	}
+	claim := batch
+	claim.Entries = nil
+	d.guard.workers.Go(func() {
+		for sleep(ctx, drainHold/4) && d.backlog.Keep(ctx, claim) == nil {
+		}
+	})
+	if err := d.write(ctx, batch.Entries, func() error { return d.backlog.Keep(ctx, claim) }); err != nil {
+		return false, err
+	}
+	return batch.Length > len(batch.Entries), d.backlog.Acknowledge(ctx, batch)
+}
+
+// write gives the entries that can never be written their Reason.
+func (d *drainer) write(ctx context.Context, entries []store.Entry, beforeCommit func() error) error {
+	if slices.ContainsFunc(entries, func(e store.Entry) bool { return e.Version != store.EntryVersion }) {
+		return errors.New("the backlog has writes that need a newer Levee")
+	}
+	b := d.bound.Load()
+	var upserts []backend.Upsert
+	var written []*store.Entry
+	for i := range entries {
+		e := &entries[i]
+		if u, err := d.upsert(b, e.Key, []byte(e.Value)); err != nil {
+			e.Reason = err.Error()
+		} else {
+			upserts, written = append(upserts, u), append(written, e)
+		}
+	}
+	if len(upserts) == 0 {
+		return nil
+	}
+	return d.background(ctx, forBehind, func(ctx context.Context, t *ticket) error {
+		rejected, err := b.Source.(backend.Writer).Write(ctx, t, upserts, false, beforeCommit)
+		for i, reason := range rejected {
+			if reason != nil && err == nil {
+				written[i].Reason = reason.Error()
+				d.report("a write was rejected; see LEVEE.DEAD", reason)
+			}
+		}
+		return err
+	})
+}
+
+// Fence holds back new writes to the backlogs of the Redis databases that a flush
+// is about to empty, and fails if any write is pending there. Call lift afterwards.
+func (g *Guard) Fence(ctx context.Context, empties func(db int) bool) (lift func(), err error) {
+	var fenced []*store.Backlog
+	lift = func() {
+		for _, b := range fenced {
+			_, _ = b.Fence(ctx, 0)
+		}
+	}
+	for _, r := range g.rules {
+		if r.drainer == nil || !empties(r.DB()) {
+			continue
+		}
+		pending, err := r.drainer.backlog.Fence(ctx, fenceTime)
+		if err == nil && pending > 0 {
+			err = fmt.Errorf("that would drop %d writes of rule %s that have not reached the database", pending, r.Name())
+		}
+		if err != nil {
+			lift()
+			return nil, err
+		}
+		fenced = append(fenced, r.drainer.backlog)
+	}
+	return lift, nil
+}
+
+// A Letter is a queued write that the database rejected.
+type Letter = store.Entry
+
+var errNotBehind = errors.New("the rule does not write behind")
+
+// DeadLetters returns up to n letters, from the given ID on, or from "-".
+func (r *Rule) DeadLetters(ctx context.Context, from string, n int) ([]Letter, error) {
+	if r.drainer == nil {
+		return nil, errNotBehind
+	}
+	return r.drainer.backlog.Dead(ctx, from, n)
+}
+
+// Retry queues a letter from DeadLetters again, as a new write.
+func (r *Rule) Retry(ctx context.Context, l Letter) error {
+	defer r.Forget(l.Key)
+	return r.drainer.append(ctx, l.ID, []store.Entry{l})
+}
+
+// Discard deletes a letter from DeadLetters.
+func (r *Rule) Discard(ctx context.Context, l Letter) error {
+	return r.drainer.backlog.Discard(ctx, l.ID)
+}
