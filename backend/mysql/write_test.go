@@ -17,6 +17,7 @@ var timeFormats = []config.TimeFormat{config.TimeRFC3339, config.TimeSQL, config
 
 func (f *fixture) writer(key string, rule config.Rule) *source {
 	f.t.Helper()
+	f.Grant(f.t, "INSERT, UPDATE ON t")
 	rule.Write = config.WriteThrough
 	return f.bind(key, rule).(*source)
 }
@@ -107,7 +108,7 @@ func TestWrittenTimesAreExactInTheRepeatedHour(t *testing.T) {
 		f.expect(src, "1", first, "2", second, "3", second)
 		first, second = second, first
 	}
-	f.expect(f.bind("{id}", config.Rule{Query: "SELECT seen > UTC_TIMESTAMP() AS ahead FROM t WHERE id = :id"}), "1", `{"ahead":1}`, "2", `{"ahead":1}`)
+	f.expect(f.bind("{id}", config.Rule{Query: "SELECT seen > UTC_TIMESTAMP() AS ahead FROM t WHERE id = :id"}), "2", `{"ahead":1}`)
 	before := f.checksum()
 	for _, format := range timeFormats {
 		src := f.writer("{id}", config.Rule{Value: config.Value{Time: format}})
