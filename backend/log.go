@@ -27,6 +27,8 @@ var ErrGap = errors.New("the binlog does not go back to the last known position"
 // A LogError says why the log cannot be followed, and what to do about it.
 type LogError struct {
 	Reason, Fix string
+	// Unlogged is set if changes are being made that the log will never have.
+	Unlogged bool
 }
 
 func (e *LogError) Error() string { return e.Reason + "; " + e.Fix }

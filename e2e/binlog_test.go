@@ -304,3 +304,22 @@ func TestMissingGrantIsNamedAndFatalOnlyIfRequired(t *testing.T) {
 		t.Errorf("a required binlog did not stop start-up:\n%s", required.Log())
 	}
 }
+
+func TestTimeWithoutALogSweepsTheRuleAndHidesNoRow(t *testing.T) {
+	t.Parallel()
+	server := testserver.NewMySQL(t)
+	s := newStackOn(t, server, shopTable, insertShops(1, 10, 1))
+	levee := s.follow(shopRule)
+	c := levee.dial()
+	c.want(getShop(1), shop(1))
+
+	check(t, server.RestartWith("--skip-log-bin"))
+	s.db.Admin.SetMaxIdleConns(0)
+	s.rename(1, "new")
+	s.exec(insertShops(50, 70, 1))
+	_, err := levee.WaitForLog("writes no binlog")
+	check(t, err)
+	check(t, server.Restart())
+	c.wantEventually(getShop(1), shopNamed(1, "new"))
+	c.want(append(cmd("MGET"), forIDs(50, 70, shopKey)...), array(forIDs(50, 70, shop)...))
+}

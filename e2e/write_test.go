@@ -18,7 +18,7 @@ const (
 func newWritableShops(t *testing.T) *stack {
 	t.Helper()
 	s := newStack(t, shopTable, insertShops(1, 10, 1), "CREATE UNIQUE INDEX name ON shop (name)")
-	s.db.Grant(t, "INSERT, UPDATE")
+	s.db.Grant(t, "INSERT, UPDATE ON shop")
 	return s
 }
 

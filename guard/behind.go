@@ -96,6 +96,8 @@ func (d *drainer) answerPending(waiters []*waiter) []*waiter {
 
 func (d *drainer) run(ctx context.Context) {
 	var checked time.Time
+	// A batch of many bad rows may not be sorted out in time, so failures shrink it.
+	size := backend.MaxWrite
 	for pause := time.Duration(0); sleep(ctx, pause); {
 		if time.Since(checked) > policyInterval {
 			if err := d.checkPolicy(ctx); err != nil {
@@ -103,12 +105,12 @@ func (d *drainer) run(ctx context.Context) {
 			}
 			checked = time.Now()
 		}
-		switch full, err := d.drain(ctx); {
+		switch full, err := d.drain(ctx, size); {
 		case err != nil:
 			d.report("cannot write the backlog; trying again", err)
-			pause = retryDelay
+			pause, size = retryDelay, max(1, size/2)
 		case full:
-			pause = 0
+			pause, size = 0, min(backend.MaxWrite, 2*size)
 		default:
 			pause = drainPause
 		}
@@ -120,10 +122,10 @@ func (d *drainer) run(ctx context.Context) {
 // The claim is checked while the batch's rows are locked. A drainer that was
 // frozen and replaced then either fails the check, or commits before its
 // successor can touch those rows. So an old value never lands on a newer one.
-func (d *drainer) drain(ctx context.Context) (more bool, err error) {
+func (d *drainer) drain(ctx context.Context, size int) (more bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
-	batch, err := d.backlog.Take(ctx, backend.MaxWrite, drainHold)
+	batch, err := d.backlog.Take(ctx, size, drainHold)
 	if err != nil {
 		return false, err
 	}

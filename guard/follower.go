@@ -36,6 +36,9 @@ type follower struct {
 	log     backend.Log
 	leaders []*leader
 
+	// sweeping lets one rule sweep at a time.
+	sweeping sync.Mutex
+
 	// These belong to run.
 	stream backend.Stream
 	conn   *ticket
@@ -148,9 +151,15 @@ func (f *follower) complain(err error) time.Duration {
 	case refused && f.lastErr != err.Error():
 		f.guard.log.Warn("not following the binlog", "reason", refusal.Reason, "fix", refusal.Fix)
 	case !refused && f.lastErr == "":
-		f.guard.log.Warn("lost the binlog; trying again", "error", err)
+		f.guard.log.Warn("lost the binlog; trying again", "error", err.Error())
 	}
-	if f.lastErr = err.Error(); refused && f.resume == (backend.Position{}) {
+	if refused && refusal.Unlogged {
+		f.resume = backend.Position{}
+		for _, l := range f.leaders {
+			l.blind = true
+		}
+	}
+	if f.lastErr = err.Error(); refused && f.reached == (backend.Position{}) {
 		return refusedDelay
 	}
 	return retryDelay

@@ -37,6 +37,8 @@ type leader struct {
 	// These belong to the follower's goroutine.
 	leads bool
 	keys  []string
+	// blind is set if the server has run without a log since the last claim.
+	blind bool
 	// saved is what Redis last held, and known the last of that which was not empty.
 	saved, known string
 
@@ -117,6 +119,11 @@ func (l *leader) claim(ctx context.Context, at backend.Position) backend.Positio
 	if l.leads, l.saved = leads, saved; saved != "" {
 		l.known = saved
 	}
+	if leads && l.blind {
+		if l.blind = false; l.known != "" {
+			l.unmap("the server has run without a binlog")
+		}
+	}
 	if continues || !leads {
 		return at
 	}
@@ -171,6 +178,7 @@ func (l *leader) runSweeps(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+		l.guard.follower.sweeping.Lock()
 		asked := l.sweepsAsked.Load()
 		err := l.guard.store.Scan(ctx, l.DB(), l.config.Key.Prefix(), func(keys []string, took time.Duration) error {
 			keys = slices.DeleteFunc(keys, func(key string) bool { return !l.Matches([]byte(key)) })
@@ -182,6 +190,7 @@ func (l *leader) runSweeps(ctx context.Context) {
 			}
 			return l.invalidate(ctx, keys)
 		})
+		l.guard.follower.sweeping.Unlock()
 		if err != nil {
 			l.report("cannot drop the rule's cached values; trying again", err)
 			sleep(ctx, retryDelay)
@@ -190,5 +199,6 @@ func (l *leader) runSweeps(ctx context.Context) {
 		}
 		l.sweepsDone.Store(asked)
 		l.metrics.sweeps.Inc()
+		sleep(ctx, retryDelay)
 	}
 }

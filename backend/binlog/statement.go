@@ -78,6 +78,16 @@ func (w words) name(schema string) []Table {
 	return names[:min(1, len(names))]
 }
 
+// namesAnotherTable reports whether an ALTER TABLE may change a second table.
+func (w words) namesAnotherTable() bool {
+	for i := range len(w) - 1 {
+		if w[i:i+1].index("RENAME", "EXCHANGE", "CONVERT") == 0 && w[i+1:i+2].index("COLUMN", "INDEX", "KEY") > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 func unquote(word string) string {
 	if quote := word[:1]; quote == "`" || quote == `"` {
 		return strings.ReplaceAll(word[1:len(word)-1], quote+quote, quote)
@@ -94,6 +104,9 @@ func parseStatement(sql, schema string) statement {
 	w := split(sql, head)
 	if len(w) == 0 || w[:1].index("INSERT", "REPLACE") > 0 {
 		w = split(sql, -1)
+	}
+	if len(w) > 1 && w[:2].index("STATEMENT") == 1 {
+		w = w[min(w.index("FOR")+1, len(w)):]
 	}
 	if len(w) == 0 {
 		return statement{}
@@ -132,7 +145,7 @@ func (s *statement) parseDefinition(w words, schema string) {
 			s.schema = unquote(rest[0])
 		}
 	case kind != "TABLE" && kind != "TABLES" && kind != "VIEW":
-	case s.verb == "DROP" || (s.verb == "ALTER" && rest.index("RENAME", "EXCHANGE", "CONVERT") < len(rest)):
+	case s.verb == "DROP" || (s.verb == "ALTER" && rest.namesAnotherTable()):
 		s.tables = rest.names(schema)
 	default:
 		s.tables = rest.name(schema)

@@ -17,6 +17,7 @@ func TestOnlyStatementsThatMayChangeATableCount(t *testing.T) {
 			"DELETE FROM other WHERE id IN (SELECT id FROM shop)", "CREATE TABLE _shop_gho LIKE shop", "ALTER TABLE other ADD shop INT",
 			"CREATE INDEX shop ON shop (name)", "GRANT SELECT ON shop TO u", "ANALYZE TABLE shop", "DROP TABLE shops -- shop",
 			"CREATE DEFINER=`a`@`b` TRIGGER t AFTER INSERT ON shop FOR EACH ROW SET @a = 1", "DROP DATABASE shop", "DROP TEMPORARY TABLE shop",
+			"SET STATEMENT a=1 FOR INSERT INTO other SELECT * FROM shop", "ALTER TABLE other RENAME COLUMN x TO shop",
 		},
 	} {
 		for _, sql := range statements {

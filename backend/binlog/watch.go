@@ -30,6 +30,8 @@ type Watch struct {
 	Own bool
 	// Columns is the table's width.
 	Columns int
+	// HiddenLast is set if any further columns in the log come after those.
+	HiddenLast bool
 	// Keys has the column for each placeholder. Without it, any change to the
 	// table may change any value.
 	Keys []Key
@@ -81,9 +83,8 @@ func (w *Watch) mapRows(e *replication.RowsEvent) backend.Change {
 		return change
 	case w.Keys == nil:
 		return w.unmapped("a change to " + w.Table.Name)
-	// MariaDB logs hidden columns after the others.
-	case int(e.ColumnCount) < w.Columns:
-		return w.unmapped("rows from before a change to the shape of " + w.Table.Name)
+	case int(e.ColumnCount) < w.Columns || (int(e.ColumnCount) > w.Columns && !w.HiddenLast):
+		return w.unmapped("rows that do not have the columns of " + w.Table.Name)
 	}
 	for i, row := range images {
 		after := updates && i%2 == 1

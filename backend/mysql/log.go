@@ -62,7 +62,7 @@ func (s *session) logStatus(ctx context.Context) (backend.Position, record, erro
 		s.ready = false
 		err = id.needsGrant()
 	case err == nil && rec == nil:
-		err = &backend.LogError{Reason: "the server writes no binlog", Fix: "start it with log_bin and binlog_format=ROW"}
+		err = &backend.LogError{Reason: "the server writes no binlog", Fix: "start it with log_bin and binlog_format=ROW", Unlogged: true}
 	}
 	offset, _ := strconv.ParseUint(rec["Position"], 10, 32)
 	return backend.Position{Server: id.name, File: rec["File"], Offset: uint32(offset)}, rec, err
@@ -95,13 +95,14 @@ func (s *stream) Close() {
 func (db *DB) Follow(ctx context.Context, budget backend.Budget, rules []config.Rule, from backend.Position) (backend.Stream, error) {
 	var (
 		id *identity
-		w  = watcher{complete: slices.Repeat([]bool{true}, len(rules))}
+		w  = watcher{log: db.log, complete: slices.Repeat([]bool{true}, len(rules))}
 	)
 	err := db.withSession(ctx, budget, func(s *session) error {
 		end, status, err := s.logStatus(ctx)
 		if err != nil {
 			return err
 		}
+		w.resumes, w.mariaDB = from != backend.Position{}, s.identity.isMariaDB()
 		if id, from = s.identity, cmp.Or(from, end); from.Server != end.Server {
 			return backend.ErrGap
 		}

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"log/slog"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,6 +14,10 @@ import (
 
 // A watcher works out which tables matter to the rules, and how.
 type watcher struct {
+	log *slog.Logger
+	// resumes is set if the log has been followed up to now.
+	resumes, mariaDB bool
+
 	watches []binlog.Watch
 	// complete is, per rule, whether the log will show every insert.
 	complete []bool
@@ -24,7 +29,8 @@ func (w *watcher) describe(ctx context.Context, s *session, rules []config.Rule,
 	if err != nil {
 		return err
 	}
-	if server["format"] != "ROW" {
+	// Statements still sweep, which is better than to stop following.
+	if server["format"] != "ROW" && !w.resumes {
 		return &backend.LogError{Reason: "binlog_format is " + server["format"], Fix: "run SET GLOBAL binlog_format = 'ROW', and set it in the server's configuration"}
 	}
 	only, except := status["Binlog_Do_DB"], status["Binlog_Ignore_DB"]
@@ -34,11 +40,15 @@ func (w *watcher) describe(ctx context.Context, s *session, rules []config.Rule,
 		for i, dependency := range append([]config.Dependency{own}, rule.AlsoReads...) {
 			name := tableNamed(dependency.Table, server["db"])
 			if slices.Contains(strings.Split(except, ","), name.Schema) || (only != "" && !slices.Contains(strings.Split(only, ","), name.Schema)) {
-				return &backend.LogError{Reason: "the binlog leaves out database " + name.Schema, Fix: "change binlog_do_db or binlog_ignore_db"}
+				return &backend.LogError{Reason: "the binlog leaves out database " + name.Schema, Fix: "change binlog_do_db or binlog_ignore_db", Unlogged: true}
 			}
 			if err := w.watch(ctx, s, binlog.Watch{Rule: n, Table: name, Own: i == 0}, dependency.Key); err != nil {
 				return err
 			}
+		}
+		isView := slices.ContainsFunc(w.watches, func(x binlog.Watch) bool { return x.Rule == n && x.Own && x.Columns == 0 })
+		if !w.resumes && rule.AlsoReads == nil && (isView || readsSeveral.MatchString(rule.Query)) {
+			w.log.Warn("the binlog will not invalidate this rule when its other tables change; list them in also_reads", "rule", rule.Name)
 		}
 	}
 	return nil
@@ -56,10 +66,11 @@ func (w *watcher) watch(ctx context.Context, s *session, watch binlog.Watch, key
 	if err != nil {
 		return err
 	}
-	watch.Columns = len(d.columns)
+	watch.Columns, watch.HiddenLast = len(d.columns), w.mariaDB
 	for _, name := range keyColumns {
 		place := d.place(name)
-		if place < 0 {
+		// A join under a folding collation also takes in rows that spell the ID otherwise.
+		if place < 0 || (!watch.Own && strings.HasSuffix(d.columns[place]["Collation"], "_ci")) {
 			watch.Keys = nil
 			break
 		}
@@ -115,9 +126,10 @@ func (d definition) place(column string) int {
 const quotedName = "[`\"]?([^`\"]+?)[`\"]?"
 
 var (
-	foreignKey = regexp.MustCompile(`FOREIGN KEY .* REFERENCES (?:` + quotedName + `\.)?` + quotedName + ` \((.*?)\)(.*)`)
-	onDelete   = regexp.MustCompile(`ON DELETE (CASCADE|SET)`)
-	onUpdate   = regexp.MustCompile(`ON UPDATE (CASCADE|SET)`)
+	foreignKey   = regexp.MustCompile(`FOREIGN KEY .* REFERENCES (?:` + quotedName + `\.)?` + quotedName + ` \((.*?)\)(.*)`)
+	readsSeveral = regexp.MustCompile(`(?is)\bJOIN\b|\bSELECT\b.*\bSELECT\b|\bFROM\s+[\w.` + "`" + `]+(\s+\w+){0,2}\s*,`)
+	onDelete     = regexp.MustCompile(`ON DELETE (CASCADE|SET)`)
+	onUpdate     = regexp.MustCompile(`ON UPDATE (CASCADE|SET)`)
 )
 
 // readDefinition takes foreign keys from SHOW CREATE TABLE, because MariaDB's

@@ -2,6 +2,7 @@ package testserver
 
 import (
 	"os/exec"
+	"slices"
 	"testing"
 )
 
@@ -37,11 +38,14 @@ func newServer(ready string, programs ...string) (*server, error) {
 
 // Restart kills the server if it is running, starts it with the same address
 // and files, and waits until it listens.
-func (s *server) Restart() error {
+func (s *server) Restart() error { return s.RestartWith() }
+
+// RestartWith is Restart with further arguments, for this run only.
+func (s *server) RestartWith(args ...string) error {
 	if s.Process != nil {
 		s.Kill()
 	}
-	cmd := exec.Command(s.program, s.args...)
+	cmd := exec.Command(s.program, slices.Concat(s.args, args)...)
 	cmd.Dir = s.Dir
 	process, err := StartProcess(cmd)
 	if err != nil {
