@@ -28,16 +28,26 @@ type Config struct {
 // Redis names the server that Levee relays to.
 type Redis struct {
 	// URL's credentials serve Levee's own work, never a client's commands.
-	URL Secret
+	URL      Secret
+	Sentinel Sentinel
 	// Timeout is how long Redis may be silent before it counts as down.
 	Timeout time.Duration
 	TLS     Trust
 }
 
+// Sentinel names the sentinels that know the primary. There are none if Master is empty.
+type Sentinel struct {
+	Master   string
+	Addrs    []string
+	Username string
+	Password Secret
+	TLS      Trust
+}
+
 // IsLocal reports whether the URL names this machine's loopback interface.
 func (r Redis) IsLocal() bool {
 	u, err := url.Parse(string(r.URL))
-	return err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
+	return err == nil && r.Sentinel.Master == "" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
 }
 
 // MySQL names the database and one instance's budgets on it.

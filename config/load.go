@@ -67,11 +67,29 @@ func readConfig(s *section) *Config {
 func readRedis(s *section) Redis {
 	defer s.close()
 	r := Redis{URL: readRedisURL(s.get("url")), TLS: readTrust(s.get("tls").section())}
+	r.Sentinel = readSentinel(s.get("sentinel").section())
 	r.Timeout = s.get("timeout").duration(3 * time.Second)
 	if r.TLS.Given() && !strings.HasPrefix(string(r.URL), "rediss:") {
 		s.get("tls").failf("has no effect unless redis.url starts with rediss://")
 	}
 	return r
+}
+
+func readSentinel(s *section) Sentinel {
+	defer s.close()
+	c := Sentinel{
+		Master: s.get("master").string(), Username: s.get("username").string(), Password: Secret(s.get("password").string()),
+		TLS: readTrust(s.get("tls").section()),
+	}
+	for _, item := range s.get("addrs").list(`["10.0.0.1:26379", "10.0.0.2:26379"]`) {
+		c.Addrs = append(c.Addrs, read(item, "", parseListen))
+	}
+	if c.Master != "" && c.Addrs == nil {
+		s.get("addrs").failf("missing; list the sentinels as host:port")
+	} else if c.Addrs != nil {
+		s.get("master").required("give the name by which the sentinels know the primary")
+	}
+	return c
 }
 
 func readRedisURL(s setting) Secret {

@@ -41,7 +41,7 @@ func push(elements ...reply) reply { return ">" + array(elements...)[1:] }
 func (r *topology) waitForClients(n int, text string) {
 	r.t.Helper()
 	eventually(r.t, "Redis lists the clients with "+text, func() bool {
-		return strings.Count(r.do(cmd("CLIENT LIST")).body(), text) == n
+		return strings.Count(r.fromAll(cmd("CLIENT LIST")), text) == n
 	})
 }
 

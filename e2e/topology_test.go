@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 
 	"levee/internal/testserver"
@@ -11,28 +13,74 @@ import (
 // A topology is the Redis behind one test. Tests reach it only through these
 // methods, so they do not depend on how many servers it has.
 type topology struct {
-	t      *testing.T
-	server *testserver.Redis
+	t *testing.T
+	// server is the only one, or the first of servers in a cluster.
+	server   *testserver.Redis
+	servers  []*testserver.Redis
+	sentinel *testserver.Redis
 	// password is the default user's, if any.
 	password string
+	// proxy is a plain instance by which to reach a cluster.
+	proxy *instance
 }
+
+const sentinelPassword = "watchword"
 
 func newTopology(t *testing.T) *topology {
 	t.Helper()
+	switch {
+	case strings.Contains(t.Name(), "/cluster/"):
+		return clusterTopology(t, 0)
+	case strings.Contains(t.Name(), "/sentinel/"):
+		return sentinelTopology(t, testserver.NewRedis(t))
+	}
 	return &topology{t: t, server: testserver.NewRedis(t)}
+}
+
+func sentinelTopology(t *testing.T, primary *testserver.Redis) *topology {
+	t.Helper()
+	return &topology{t: t, server: primary, sentinel: testserver.NewSentinel(t, primary, sentinelPassword)}
+}
+
+func clusterTopology(t *testing.T, replicas int) *topology {
+	t.Helper()
+	nodes := testserver.NewCluster(t, replicas)
+	r := &topology{t: t, server: nodes[0], servers: nodes}
+	r.proxy = launch(t, `{listen: "127.0.0.1:0", admin: "127.0.0.1:0", redis: `+r.config()+"}").listening()
+	return r
 }
 
 // config returns the value of the redis setting.
 func (r *topology) config() string {
-	if r.password != "" {
+	switch {
+	case r.sentinel != nil:
+		return fmt.Sprintf("{sentinel: {master: %s, addrs: [%q], password: %s}, url: redis://unused}", testserver.SentinelMaster, r.sentinel.Addr, sentinelPassword)
+	case r.password != "":
 		return `{url: "redis://:` + r.password + "@" + r.server.Addr + `"}`
 	}
 	return `{url: "` + r.server.URL() + `"}`
 }
 
-// dial connects past Levee.
+// fromAll joins every server's text for a command.
+func (r *topology) fromAll(command command) (text string) {
+	r.t.Helper()
+	if r.servers == nil {
+		return r.do(command).body()
+	}
+	for _, server := range r.servers {
+		c := dial(r.t, server.Addr)
+		text += c.do(command).body()
+		c.close()
+	}
+	return text
+}
+
+// dial connects past the rules.
 func (r *topology) dial() *client {
 	r.t.Helper()
+	if r.proxy != nil {
+		return r.proxy.dial()
+	}
 	c := dial(r.t, r.server.Addr)
 	if r.password != "" {
 		c.want(cmd("AUTH %s", r.password), ok)
@@ -83,11 +131,11 @@ func (r *topology) wantCached(key string, want reply) {
 // misses returns how many lookups have found no key.
 func (r *topology) misses() int {
 	r.t.Helper()
-	match := regexp.MustCompile(`keyspace_misses:(\d+)`).FindStringSubmatch(r.do(cmd("INFO stats")).body())
-	if match == nil {
-		r.t.Fatal("INFO has no keyspace_misses")
+	total := 0
+	for _, match := range regexp.MustCompile(`keyspace_misses:(\d+)`).FindAllStringSubmatch(r.fromAll(cmd("INFO stats")), -1) {
+		n, err := strconv.Atoi(match[1])
+		check(r.t, err)
+		total += n
 	}
-	n, err := strconv.Atoi(match[1])
-	check(r.t, err)
-	return n
+	return total
 }

@@ -129,6 +129,20 @@ func (g *Guard) Close() {
 	g.workers.Wait()
 }
 
+// FitsCluster fails if a rule cannot keep its promises on a Redis Cluster.
+func (g *Guard) FitsCluster() error {
+	for _, r := range g.rules {
+		switch {
+		case r.DB() != 0:
+			return &backend.RuleError{Rule: r.Name(), Setting: "db", Problem: "a Redis Cluster has only database 0"}
+		case r.drainer != nil:
+			return &backend.RuleError{Rule: r.Name(), Setting: "write",
+				Problem: "behind stores a value and queues it in one step, which a Redis Cluster cannot do across slots; use through"}
+		}
+	}
+	return nil
+}
+
 // Rules returns the rules. The caller must not change the slice.
 func (g *Guard) Rules() []*Rule { return g.rules }
 

@@ -2,7 +2,6 @@ package guard
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"sync"
 	"time"
@@ -101,7 +100,7 @@ func (l *loader) lease(ctx context.Context, all []*flight) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, l.redisTimeout())
 	defer cancel()
-	token := rand.Text()
+	token := l.guard.store.NewToken()
 	rulings, err := l.guard.store.Lease(ctx, l.config.DB, token, l.guard.timeout, claims)
 	if err != nil {
 		l.report("no lease from Redis; loading without caching", err)

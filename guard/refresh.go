@@ -2,7 +2,6 @@ package guard
 
 import (
 	"context"
-	"crypto/rand"
 	"slices"
 	"sync"
 	"time"
@@ -114,7 +113,7 @@ func dueKeys(keys []string, waits []time.Duration) []string {
 func (r *Rule) refresh(ctx context.Context, b *binding, t *ticket, keys []string, ahead time.Duration) error {
 	defer t.release()
 	keys = slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return r.parse(b, key) == nil })
-	token := rand.Text()
+	token := r.guard.store.NewToken()
 	waits, err := r.due(ctx, keys, ahead, token)
 	if keys = dueKeys(keys, waits); len(keys) == 0 {
 		return err

@@ -47,20 +47,24 @@ func (g *Guard) Void(ctx context.Context, writes []Write) error {
 func (g *Guard) runVoids() {
 	for g.toVoid.wait(g.ctx) {
 		voidings := g.toVoid.take(maxVoidings)
-		byDB := map[int][]store.Write{}
+		byDB, owners := map[int][]store.Write{}, map[int][]*voiding{}
 		for _, v := range voidings {
 			for _, w := range v.writes {
-				byDB[w.Rule.DB()] = append(byDB[w.Rule.DB()], store.Write{Key: w.Key, Stores: w.Stores, Deletes: w.Deletes})
+				db := w.Rule.DB()
+				byDB[db], owners[db] = append(byDB[db], store.Write{Key: w.Key, Stores: w.Stores, Deletes: w.Deletes}), append(owners[db], v)
 			}
 		}
-		var err error
+		errs := map[*voiding]error{}
 		for db, writes := range byDB {
-			if err == nil {
-				err = g.store.Void(g.ctx, db, writes)
+			failed, err := g.store.Void(g.ctx, db, writes)
+			for i := range failed {
+				if failed[i] {
+					errs[owners[db][i]] = err
+				}
 			}
 		}
 		for _, v := range voidings {
-			v.done <- err
+			v.done <- errs[v]
 		}
 	}
 }

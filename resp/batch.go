@@ -23,6 +23,8 @@ type call struct {
 	spec *command.Spec
 	// reply, if set, is the client's answer whatever Redis says.
 	reply wire.Frame
+	// err is why Redis gave no reply.
+	err error
 	// rule guards the key of a GET or GETEX, or one of the keys of an MGET.
 	rule *guard.Rule
 	// filter is set for a BF.* command that runs as a script.
@@ -149,7 +151,7 @@ func (b *batch) refuse(c *call, err error) {
 
 // answer gives c a reply without sending it to Redis.
 func (b *batch) answer(c *call, reply wire.Frame) {
-	b.intricate, c.Raw, c.filter, c.reply = true, nil, nil, reply
+	b.intricate, c.Raw, c.filter, c.err, c.reply = true, nil, nil, nil, reply
 }
 
 // seal builds the request.

@@ -46,7 +46,7 @@ func (s *session) onRule(c *call, run func(*guard.Rule, *call) (wire.Frame, erro
 	}
 	login := s.login
 	login.DB = rules[i].DB()
-	reads, err := s.server.readsOf(s.server.untilDown(), login)
+	reads, err := s.server.readsOf(s.server.health.UntilDown(), login)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func (s *session) letters(rule *guard.Rule, c *call) ([]guard.Letter, error) {
 	if len(c.Args) > 2 {
 		from = string(c.Args[2])
 	}
-	return rule.DeadLetters(s.server.untilDown(), from, maxLetters)
+	return rule.DeadLetters(s.server.health.UntilDown(), from, maxLetters)
 }
 
 func (s *session) listLetters(rule *guard.Rule, c *call) (wire.Frame, error) {
@@ -92,7 +92,7 @@ func (s *session) settleLetters(rule *guard.Rule, c *call) (wire.Frame, error) {
 	for i := 0; i < len(letters) && err == nil; i++ {
 		set := [][]byte{[]byte("SET"), []byte(letters[i].Key), nil}
 		if err = s.permitted(s.server.commands.Load().Lookup(set), set); err == nil {
-			err = settle(s.server.untilDown(), letters[i])
+			err = settle(s.server.health.UntilDown(), letters[i])
 		}
 	}
 	return redcon.AppendInt(nil, int64(len(letters))), err

@@ -58,26 +58,24 @@ func (s *session) scriptFilters(b *batch) {
 // type tells: the native BF.EXISTS answers false for a string.
 func (s *session) leaveNativeFilters(b *batch) {
 	var native []*call
-	x := &relay.Exchange{}
+	var keys, questions [][]byte
 	for i := range b.calls {
 		if c := &b.calls[i]; c.filter != nil && c.spec.Native {
 			native = append(native, c)
-			x.Add(wire.AppendCommand(nil, []byte("TYPE"), c.Args[1]))
+			keys, questions = append(keys, c.Args[1]), append(questions, wire.AppendCommand(nil, []byte("TYPE"), c.Args[1]))
 		}
 	}
 	if len(native) == 0 {
 		return
 	}
-	group := s.server.pool.Join(relay.Login{Credentials: s.server.Store.Credentials(), DB: s.login.DB})
-	defer group.Leave()
-	err := group.Shared(s.id).Do(s.server.untilDown(), x)
+	types, err := s.server.Store.Do(s.server.health.UntilDown(), relay.Login{Credentials: s.server.Store.Credentials(), DB: s.login.DB}, keys, questions)
 	for i, c := range native {
 		switch {
 		case err != nil:
 			b.refuse(c, err)
-		case x.Reply(i).IsError():
-			b.refuse(c, fmt.Errorf("cannot tell whose filter this is: %s", x.Reply(i).Text()))
-		case x.Reply(i).HasPrefix("+string"), x.Reply(i).HasPrefix("+none") && s.known(c) != nil:
+		case types[i].IsError():
+			b.refuse(c, fmt.Errorf("cannot tell whose filter this is: %s", types[i].Text()))
+		case types[i].HasPrefix("+string"), types[i].HasPrefix("+none") && s.known(c) != nil:
 		default:
 			c.filter = nil
 		}
@@ -87,17 +85,13 @@ func (s *session) leaveNativeFilters(b *batch) {
 // finishFilter gives a script's reply the form of RedisBloom's.
 func (s *session) finishFilter(c *call) {
 	if c.reply.HasPrefix("-NOSCRIPT") {
-		link := s.link
-		if link == nil || s.tx != nil {
-			link = s.joinGroup().Shared(s.id)
-		}
-		x := &relay.Exchange{Request: c.filter.Command(true), Count: 1, RESP3: s.login.RESP3}
-		if err := link.Do(s.server.untilDown(), x); err != nil {
+		replies, err := s.server.Store.Do(s.server.health.UntilDown(), s.login, c.Args[1:2], [][]byte{c.filter.Command(true)})
+		if err != nil {
 			c.reply = errorReply(err)
 			s.stop()
 			return
 		}
-		c.reply = x.Reply(0)
+		c.reply = replies[0]
 	}
 	c.reply = c.filter.Reply(c.reply, s.login.RESP3, s.known(c))
 }

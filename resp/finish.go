@@ -3,6 +3,7 @@ package resp
 import (
 	"time"
 
+	"levee/backend/cluster"
 	"levee/resp/command"
 	"levee/resp/wire"
 )
@@ -57,6 +58,9 @@ func (s *session) Spill() bool {
 func (s *session) retire(b *batch) {
 	s.batch, s.bulky = nil, b.exchange.Received > bulkyReplies
 	s.releaseLink()
+	if s.spread.loans != nil {
+		s.returnLoans()
+	}
 	b.recycle()
 }
 
@@ -64,10 +68,10 @@ func (s *session) retire(b *batch) {
 func (s *session) finish(err error) {
 	b := s.batch
 	x := &b.exchange
-	calls := b.calls
 	if err != nil {
-		calls = s.salvage(b, err)
+		s.failUnanswered(b, err)
 	}
+	calls := s.salvage(b)
 	var (
 		reads  reading
 		pushes = make([][]byte, len(calls))
@@ -109,8 +113,11 @@ func (s *session) follow(c *call, reads *reading) {
 	if c.offline = c.offline || (isOutage(c.reply) && s.readsOnlyGuardedKeys(c)); c.offline && c.rule != nil {
 		c.reply = s.asMissed(c)
 	}
+	if c.spec.Role == command.Subscription && cluster.IsRedirect(c.reply) {
+		c.reply = errorReply(errCrossSlot)
+	}
 	failed := c.reply.IsError()
-	if c.spec.Place == command.Pinned && !failed {
+	if c.spec.Place == command.Pinned && !failed && s.link != nil {
 		s.pinned = true
 	}
 	if c.spec.Role == command.Setting && s.link != nil {

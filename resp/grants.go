@@ -113,11 +113,13 @@ func (gs *grants) due() []relay.Login {
 
 func (s *Server) renewGrants() {
 	for {
-		for _, login := range s.pool.Logins() {
-			s.grants.note(login)
+		for _, pool := range s.Store.Pools() {
+			for _, login := range pool.Logins() {
+				s.grants.note(login)
+			}
 		}
 		for _, login := range s.grants.due() {
-			if reads, err := s.readsOf(s.untilSlow(), login); err == nil {
+			if reads, err := s.readsOf(s.health.UntilSlow(), login); err == nil {
 				s.grants.mu.Lock()
 				s.grants.logins[login].reads, s.grants.logins[login].asked = reads, time.Now()
 				s.grants.mu.Unlock()
@@ -136,7 +138,7 @@ func (s *Server) renewGrants() {
 // say which those can be, and Redis then judges a new connection's reads of one
 // key of each.
 func (s *Server) readsOf(ctx context.Context, login relay.Login) (map[ruleRead]bool, error) {
-	user, err := s.pool.Try(ctx, s.Store.Credentials().Auth(), wire.AppendCommand(nil, "ACL", "GETUSER", cmp.Or(login.User, "default")))
+	user, err := s.Store.Pool().Try(ctx, s.Store.Credentials().Auth(), wire.AppendCommand(nil, "ACL", "GETUSER", cmp.Or(login.User, "default")))
 	if err != nil {
 		return nil, err
 	}
@@ -162,7 +164,7 @@ func (s *Server) readsOf(ctx context.Context, login relay.Login) (map[ruleRead]b
 	if asked == nil {
 		return reads, nil
 	}
-	replies, err := s.pool.Try(ctx, steps...)
+	replies, err := s.Store.Pool().Try(ctx, steps...)
 	if err != nil || slices.ContainsFunc(replies[:preamble], isRefusal) {
 		return reads, err
 	}

@@ -24,7 +24,8 @@ func (s *session) handle(cmd redcon.Command) {
 		s.await()
 	}
 	changesRows := spec.Writes && s.mayChangeRows(spec, cmd.Args)
-	alone := changesRows || standsAlone(spec, cmd)
+	inCluster := s.server.Store.Cluster() != nil
+	alone := changesRows || standsAlone(spec, cmd) || (inCluster && (isAboutConnection(spec) || fanOuts(spec.Name) != nil))
 	if !s.busy && s.batch != nil && (alone || s.batch.isFull() || s.batch.sees(spec, cmd.Args)) {
 		s.flush()
 	}
@@ -48,6 +49,13 @@ func (s *session) handle(cmd redcon.Command) {
 	b.blocks = b.blocks || spec.Blocks || spec.Place == command.Pinned
 	b.intricate = b.intricate || c.muted || c.queued || spec.Role > command.Read || spec.Place == command.Pinned
 
+	if inCluster && !b.locked {
+		if err := refusedInCluster(c); err != nil {
+			b.refuse(c, err)
+			s.flush()
+			return
+		}
+	}
 	if changesRows {
 		s.writeRows(b, c)
 		s.flush()
@@ -157,7 +165,7 @@ func (s *session) prepare(b *batch, c *call) (last bool) {
 		if err := s.coverStrayWrites(); err != nil {
 			b.refuse(c, err)
 		}
-	case role == command.Rescue && s.link == nil && !b.locked:
+	case role == command.Rescue && s.link == nil && !b.locked && s.server.Store.Cluster() == nil:
 		// SELECT fails while a script is busy, and these commands need none.
 		s.openLink(relay.Login{Credentials: s.login.Credentials, RESP3: s.login.RESP3})
 	case role == command.Opaque && !b.locked:
@@ -192,7 +200,7 @@ func (s *session) stream(spec *command.Spec, cmd redcon.Command) {
 		s.reject(errors.New("cannot change the user of a connection that has sent SYNC, REPLCONF or SCRIPT DEBUG"))
 		return
 	}
-	if err := s.server.Guard.Void(s.server.untilDown(), writes); err != nil {
+	if err := s.server.Guard.Void(s.server.health.UntilDown(), writes); err != nil {
 		s.reject(err)
 		return
 	}
@@ -212,7 +220,7 @@ func (s *session) flush() {
 		s.retire(b)
 		return
 	}
-	if s.server.untilSlow().Err() != nil && (s.server.untilDown().Err() != nil || s.Dispensable()) {
+	if s.server.health.UntilSlow().Err() != nil && (s.server.health.UntilDown().Err() != nil || s.Dispensable()) {
 		b.err = relay.ErrUnreachable
 	}
 	if b.voids && b.err == nil {
@@ -221,6 +229,10 @@ func (s *session) flush() {
 	if b.filters && b.err == nil {
 		s.scriptFilters(b)
 	}
+	if cl := s.server.Store.Cluster(); cl != nil && b.err == nil && !s.staysOnLink(b) {
+		s.sendToCluster(cl, b)
+		return
+	}
 	b.seal()
 	if b.exchange.Count == 0 || b.err != nil {
 		s.finish(b.err)
@@ -228,7 +240,7 @@ func (s *session) flush() {
 	}
 	link := s.linkFor(b)
 	if b.exchange.RESP3 = s.login.RESP3; b.blocks && link == s.link {
-		s.blocked, s.grace = link, unknownGrace
+		s.hangUp, s.grace = func() { link.HangUp(s) }, unknownGrace
 		if b.calls[0].spec.Blocks {
 			s.grace = blockingGrace
 		}

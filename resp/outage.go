@@ -12,47 +12,52 @@ import (
 	"levee/resp/wire"
 )
 
-// salvage returns the calls of a failed batch that can still be answered. The
-// client is closed unless it is certain that no write ran and no state is lost.
-func (s *session) salvage(b *batch, err error) []call {
-	s.discardLink()
-	if errors.Is(err, relay.ErrRefused) {
-		s.server.Log.Info("closing a client whose login Redis no longer accepts", "client", s.conn.RemoteAddr(), "user", s.login.User)
+// failUnanswered gives err to the calls that b's exchange did not answer.
+func (s *session) failUnanswered(b *batch, err error) {
+	if s.discardLink(); b.tied {
+		s.stop()
 	}
+	answered := b.exchange.Answered()
 	if errors.Is(err, relay.ErrTooLarge) {
 		s.dropFor(err)
-		return nil
+		answered = 0
 	}
-	unsent, answered := errors.Is(err, relay.ErrUnreachable), b.exchange.Answered()
+	for i := range b.calls {
+		if c := &b.calls[i]; c.Raw != nil {
+			if answered--; answered < 0 {
+				c.Raw, c.err = nil, err
+			}
+		}
+	}
+}
+
+// salvage answers the failed calls if it is certain that no write ran and no state
+// is lost. At any other it closes the client, and returns the calls before it.
+func (s *session) salvage(b *batch) []call {
 	for i := range b.calls {
 		c := &b.calls[i]
-		if c.Raw == nil {
+		switch unsent := errors.Is(c.err, relay.ErrUnreachable); {
+		case c.err == nil:
 			continue
-		}
-		if answered--; answered >= 0 {
-			continue
-		}
-		switch {
-		case b.tied || errors.Is(err, relay.ErrRefused):
+		case errors.Is(c.err, relay.ErrRefused):
+			s.server.Log.Info("closing a client whose login Redis no longer accepts", "client", s.conn.RemoteAddr(), "user", s.login.User)
+		case s.closing.Load():
 		case s.mayReadOffline(c):
-			c.Raw, c.offline = nil, true
+			c.offline = true
 			continue
 		case s.mayPingOffline(c):
 			b.answer(c, wire.Frame("+PONG\r\n"))
 			continue
-		case unsent && c.spec.Role < command.Multi:
-			b.answer(c, errorReply(err))
+		case unsent && c.spec.Role < command.Multi && !c.queued:
+			b.answer(c, errorReply(c.err))
 			continue
 		case unsent:
 			// What follows a MULTI or a SELECT must not run without it.
-			b.answer(c, errorReply(err))
+			b.answer(c, errorReply(c.err))
 			i++
 		}
 		s.stop()
 		return b.calls[:i]
-	}
-	if b.tied {
-		s.stop()
 	}
 	return b.calls
 }

@@ -143,9 +143,8 @@ func (g *gap) patch(answers []guard.Answer) {
 
 // repeat sends a GETEX again, to give the key that was just filled its expiry.
 func (s *session) repeat(c *call, db int) {
-	group := s.server.pool.Join(relay.Login{Credentials: s.login.Credentials, DB: db, RESP3: s.login.RESP3})
-	defer group.Leave()
-	if err := group.Shared(s.id).Do(s.server.untilDown(), &relay.Exchange{Request: c.Raw, Count: 1}); err != nil {
+	login := relay.Login{Credentials: s.login.Credentials, DB: db, RESP3: s.login.RESP3}
+	if _, err := s.server.Store.Do(s.server.health.UntilDown(), login, c.keys(), [][]byte{wire.AppendCommand(nil, c.Args...)}); err != nil {
 		c.reply = errorReply(err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"levee/resp/command"
 	"levee/resp/wire"
@@ -12,6 +13,7 @@ import (
 var (
 	// addressLines are the lines of INFO by which clients find other servers.
 	addressLines = regexp.MustCompile(`(?m)^(slave\d+|master_host|master_port):.*\n`)
+	clusterLines = strings.NewReplacer("redis_mode:cluster", "redis_mode:standalone", "cluster_enabled:1", "cluster_enabled:0")
 	replicaCount = regexp.MustCompile(`(?m)^connected_slaves:\d+`)
 )
 
@@ -30,5 +32,11 @@ func hideAddresses(spec *command.Spec, reply wire.Frame) wire.Frame {
 		return reply
 	}
 	text := replicaCount.ReplaceAll(addressLines.ReplaceAll(reply.Text(), nil), []byte("connected_slaves:0"))
+	text = []byte(clusterLines.Replace(string(text)))
 	return fmt.Appendf(nil, "%c%d\r\n%s\r\n", reply[0], len(text), text)
+}
+
+// asStandalone keeps a reply to HELLO from showing that Redis is a cluster.
+func asStandalone(hello wire.Frame) wire.Frame {
+	return bytes.Replace(hello, []byte("$4\r\nmode\r\n$7\r\ncluster\r\n"), []byte("$4\r\nmode\r\n$10\r\nstandalone\r\n"), 1)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"levee/backend/relay"
+	"levee/backend/slot"
 	"levee/resp/command"
 	"levee/resp/wire"
 )
@@ -38,6 +39,9 @@ func (s *session) linkFor(b *batch) *relay.Link {
 		s.openLink(s.login)
 	case b.place == command.Shared && b.size <= 2*maxBatch && !s.bulky && !s.server.paused():
 		return s.joinGroup().Shared(s.id)
+	case b.calls[0].spec.Name == "ssubscribe" && len(b.calls[0].Args) > 1 && s.server.Store.Cluster() != nil:
+		s.link, s.soiled = s.server.Store.PoolOf(slot.Of(b.calls[0].Args[1])).Open(s.login), true
+		s.link.Own(s)
 	default:
 		s.borrowLink()
 	}
@@ -46,7 +50,7 @@ func (s *session) linkFor(b *batch) *relay.Link {
 
 // openLink gives the client a new connection that no other will get.
 func (s *session) openLink(login relay.Login) {
-	s.link, s.soiled = s.server.pool.Open(login), true
+	s.link, s.soiled = s.server.Store.Pool().Open(login), true
 	s.link.Own(s)
 }
 
@@ -54,6 +58,10 @@ func (s *session) openLink(login relay.Login) {
 func (s *session) subscribedOnly() bool { return s.link != nil && s.link.Listening() && !s.login.RESP3 }
 
 func (s *session) borrowLink() {
+	if s.server.Store.Cluster() != nil {
+		// The home node may have changed.
+		s.leaveGroup()
+	}
 	s.link, s.linkLabels = s.joinGroup().Borrow(s)
 	x := &relay.Exchange{Done: func(error) {}}
 	if s.linkLabels.Name != s.labels.Name {
@@ -92,7 +100,7 @@ func (s *session) discardLink() {
 
 func (s *session) joinGroup() *relay.Group {
 	if s.group == nil {
-		s.group = s.server.pool.Join(s.login)
+		s.group = s.server.Store.Pool().Join(s.login)
 		s.server.grants.note(s.login)
 	}
 	return s.group
@@ -113,7 +121,7 @@ func (s *session) coverStrayWrites() error {
 		s.borrowLink()
 	}
 	s.pinned = true
-	replies, err := s.link.DoAll(s.server.untilDown(),
+	replies, err := s.link.DoAll(s.server.health.UntilDown(),
 		s.server.Store.Credentials().Auth(), wire.AppendCommand(nil, "SET", "levee:wait", "", "PX", "1"), s.login.Auth())
 	if err == nil && replies[2].IsError() {
 		err = relay.ErrRefused

@@ -75,7 +75,7 @@ func (s *session) setRows(c *call) error {
 		return fmt.Errorf("rule %s writes to the database, which takes SET with no option but a valid expiry, SETEX, PSETEX or MSET, outside MULTI", rule.Name())
 	}
 	s.strayWrites = true
-	return rule.Write(s.server.untilDown(), sets)
+	return rule.Write(s.server.health.UntilDown(), sets)
 }
 
 // permitted fails unless Redis would run a command for this client.
@@ -120,7 +120,7 @@ func (s *session) fenceFlush(b *batch, c *call) (err error) {
 	if err := s.permitted(c.spec, c.Args); err != nil {
 		return err
 	}
-	b.afterwards, err = s.server.Guard.Fence(s.server.untilDown(), empties)
+	b.afterwards, err = s.server.Guard.Fence(s.server.health.UntilDown(), empties)
 	b.intricate = true
 	return err
 }

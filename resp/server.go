@@ -50,14 +50,12 @@ type Options struct {
 // A Server relays the commands of its clients to Redis.
 type Server struct {
 	Options
-	pool   *relay.Pool
-	health health
+	health *relay.Health
 	grants grants
 	// greetings holds the replies to HELLO 2 and 3, and wasOpen the last result
 	// of isOpen, for when Redis is away.
 	greetings atomic.Pointer[map[string]wire.Frame]
 	wasOpen   atomic.Bool
-	own       *relay.Group
 	permits   permits
 	// writesRows is set if any rule writes to its table, and writesBehind if later.
 	writesRows, writesBehind bool
@@ -80,8 +78,7 @@ type Server struct {
 // NewServer reads Redis's command table. It fails if Redis refuses, but not if
 // Redis is away.
 func NewServer(options Options) (*Server, error) {
-	s := &Server{Options: options, pool: options.Store.Pool(), sessions: map[*session]struct{}{}}
-	s.own = s.pool.Join(relay.Login{Credentials: s.Store.Credentials()})
+	s := &Server{Options: options, sessions: map[*session]struct{}{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.grants.added, s.grants.logins = make(chan struct{}, 1), map[relay.Login]*grant{}
 	for _, r := range s.Guard.Rules() {
@@ -89,7 +86,7 @@ func NewServer(options Options) (*Server, error) {
 		s.writesBehind = s.writesBehind || r.Config().Write == config.WriteBehind
 	}
 	s.wasOpen.Store(true)
-	s.heard()
+	s.health = relay.NewHealth(s.ctx, s.Timeout)
 	promauto.With(s.Registry).NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "levee_clients", Help: "Connected clients."},
 		func() float64 { return float64(len(s.snapshot())) })
@@ -180,7 +177,7 @@ func (s *Server) drain() {
 		for _, c := range s.snapshot() {
 			c.drop()
 		}
-		s.pool.Close()
+		s.Store.Drop()
 	})
 	defer force.Stop()
 	s.running.Wait()

@@ -51,7 +51,7 @@ func serve(t *testing.T, options Options, redisArgs ...string) func(remote func(
 	redis := testserver.NewRedis(t, redisArgs...)
 	var err error
 	// An open Redis takes any password for its default user.
-	if options.Store, err = store.Open(config.Redis{URL: config.Secret("redis://default:pw@" + redis.Addr)}); err != nil {
+	if options.Store, err = store.Open(config.Redis{URL: config.Secret("redis://default:pw@" + redis.Addr)}, nil); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(options.Store.Close)

@@ -43,15 +43,16 @@ type session struct {
 	closing atomic.Bool
 
 	// These belong to the client's goroutine.
-	busy    bool          // a batch is under way
-	blocked *relay.Link   // its link, if it may block
-	grace   time.Duration // and how long it has before it counts as blocked
+	busy   bool          // a batch is under way
+	hangUp func()        // ends it, if it may block
+	grace  time.Duration // and how long it has before it counts as blocked
 
 	done      chan struct{} // yields once for each batch that was under way
 	onArrival func(error)   // arrived, bound once
 	batch     *batch        // nil between batches
 	state
 	route
+	spread spread
 
 	pushes pushes
 }
@@ -105,7 +106,7 @@ func (s *session) greet() {
 		return
 	}
 	if addr, ok := s.conn.RemoteAddr().(*net.TCPAddr); ok && s.server.Protected && !addr.IP.IsLoopback() {
-		if _, err := s.server.isOpen(s.server.untilSlow()); s.server.wasOpen.Load() && err != nil {
+		if _, err := s.server.isOpen(s.server.health.UntilSlow()); s.server.wasOpen.Load() && err != nil {
 			s.reject(err)
 		} else if s.server.wasOpen.Load() {
 			s.reject(errProtected)
@@ -118,16 +119,16 @@ func (s *session) await() {
 	if !s.busy {
 		return
 	}
-	link := s.blocked
-	s.busy, s.blocked = false, nil
-	if link == nil {
+	hangUp := s.hangUp
+	s.busy, s.hangUp = false, nil
+	if hangUp == nil {
 		<-s.done
 		return
 	}
 	select {
 	case <-s.done:
 	case <-time.After(s.grace):
-		s.in.readAhead(s.done, func() { link.HangUp(s) })
+		s.in.readAhead(s.done, hangUp)
 	}
 }
 
@@ -155,12 +156,13 @@ func (s *session) drop() {
 
 // end releases what the session holds, after its last command.
 func (s *session) end() {
-	if s.blocked != nil {
-		s.blocked.HangUp(s)
+	if s.hangUp != nil {
+		s.hangUp()
 	}
 	if s.busy {
 		<-s.done
 	}
+	s.closeLoans()
 	s.discardLink()
 	s.leaveGroup()
 	_ = s.conn.Close()

@@ -18,7 +18,7 @@ const maxDoorArgs, maxDoorSize = 10, 16 << 10
 // isOpen reports whether a new connection to Redis needs no password. The
 // shared connections cannot tell: they stay logged in when one is set.
 func (s *Server) isOpen(ctx context.Context) (bool, error) {
-	replies, err := s.pool.Try(ctx, wire.AppendCommand(nil, "HELLO", "2"))
+	replies, err := s.Store.Pool().Try(ctx, wire.AppendCommand(nil, "HELLO", "2"))
 	if err != nil {
 		return false, err
 	}
@@ -31,9 +31,9 @@ func (s *Server) isOpen(ctx context.Context) (bool, error) {
 // Redis: sooner if it can be served without.
 func (s *Server) patience(credentials relay.Credentials) context.Context {
 	if s.grants.know(credentials, -1) {
-		return s.untilSlow()
+		return s.health.UntilSlow()
 	}
-	return s.untilDown()
+	return s.health.UntilDown()
 }
 
 // prepareSetting has Redis judge a change of the client's state. For a client
@@ -63,7 +63,7 @@ func (s *session) prepareSetting(b *batch, c *call) {
 	if s.login.RESP3 && !logsIn {
 		steps = append(steps, wire.AppendCommand(nil, "HELLO", "3"))
 	}
-	replies, err := s.server.pool.Try(s.server.patience(cmp.Or(credentials, s.login.Credentials)), append(steps, c.Raw)...)
+	replies, err := s.server.Store.Pool().Try(s.server.patience(cmp.Or(credentials, s.login.Credentials)), append(steps, c.Raw)...)
 	switch {
 	case err != nil:
 		if reply := s.greetOffline(c); reply != nil {
@@ -120,6 +120,7 @@ func (s *session) applySetting(c *call) {
 	}
 	switch s.admitted = s.admitted || !c.offline || logsIn; c.spec.Name {
 	case "hello":
+		c.reply = asStandalone(c.reply)
 		if len(c.Args) > 1 {
 			login.RESP3 = bytes.Equal(c.Args[1], []byte("3"))
 		}
@@ -144,6 +145,8 @@ func (s *session) applySetting(c *call) {
 	case "reset":
 		c.muted = c.muted && !s.muted
 		login, s.labels.Name, s.monitoring = relay.Login{}, "", false
+		s.closeLoans()
+		s.spread = spread{}
 		s.state = state{login: s.login, labels: s.labels}
 	}
 	if login != s.login {

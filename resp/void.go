@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"levee/backend/relay"
 	"levee/guard"
 	"levee/resp/command"
 	"levee/resp/wire"
@@ -59,7 +60,7 @@ func (s *session) void(b *batch) {
 	for i := range b.calls {
 		writes = append(writes, b.calls[i].writes...)
 	}
-	err := s.server.Guard.Void(s.server.untilDown(), writes)
+	err := s.server.Guard.Void(s.server.health.UntilDown(), writes)
 	if err == nil {
 		return
 	}
@@ -95,7 +96,7 @@ func (s *Server) dryRun(user string, spec *command.Spec, given [][]byte) (wire.F
 	for i := range spec.Keys(given) {
 		args[i] = string(given[i])
 	}
-	return ask(s.untilDown(), s.own.Shared(0), append([]string{"ACL", "DRYRUN", user}, args...)...)
+	return ask(s.health.UntilDown(), s.Store.Pool().Shared(relay.Login{Credentials: s.Store.Credentials()}, 0), append([]string{"ACL", "DRYRUN", user}, args...)...)
 }
 
 type permit struct{ user, command, rule string }

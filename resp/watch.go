@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"levee/backend"
 	"levee/backend/relay"
+	"levee/backend/store"
 	"levee/resp/command"
 	"levee/resp/wire"
 )
@@ -20,9 +22,13 @@ const (
 
 // firstContact reads the command table, unless Redis is away.
 func (s *Server) firstContact() error {
-	link := s.pool.Open(relay.Login{Credentials: s.Store.Credentials()})
-	defer link.Close()
-	err := s.readCommands(link)
+	err := s.readCommands()
+	if _, misfit := errors.AsType[*backend.RuleError](err); misfit {
+		return err
+	}
+	if _, refused := errors.AsType[store.Refusal](err); refused {
+		return err
+	}
 	if isSilence(err) {
 		s.Log.Warn("Redis does not answer; commands fail until it does", "error", err)
 		return nil
@@ -37,15 +43,15 @@ func (s *Server) firstContact() error {
 // whenever that was lost: Redis may have come back as another version.
 func (s *Server) watchRedis() {
 	for up := s.commands.Load() != nil; ; {
-		link := s.pool.Open(relay.Login{Credentials: s.Store.Credentials()})
-		err := s.readCommands(link)
+		err := s.readCommands()
+		link := s.Store.Pool().Open(relay.Login{Credentials: s.Store.Credentials()})
 		if err == nil && !up {
 			s.Log.Info("Redis answers")
 			up = true
 		}
 		// A refusal is a sign of life too.
 		for ; !isSilence(err); _, err = ask(s.ctx, link, "PING") {
-			if s.heard(); err != nil || !s.rest() {
+			if s.health.Heard(); err != nil || !s.rest() {
 				break
 			}
 		}
@@ -57,6 +63,28 @@ func (s *Server) watchRedis() {
 		if up {
 			s.Log.Warn("lost Redis", "error", err)
 			up = false
+		}
+	}
+}
+
+// watchSilence gives up on a Redis that hangs. A plain proxy has nothing better
+// to offer, so it waits as long as its clients would. A cluster's nodes are
+// given up on one by one.
+func (s *Server) watchSilence() {
+	for s.rest() {
+		if s.Store.Cluster() != nil {
+			s.health.Heard()
+		}
+		if s.paused() || len(s.Guard.Rules()) == 0 {
+			continue
+		}
+		slow, wentDown := s.health.Tick(pingInterval)
+		if slow {
+			s.Store.Pool().Abandon()
+		}
+		if wentDown {
+			s.Log.Warn("Redis is down; guarded reads go to the database, and other commands fail")
+			s.Store.Drop()
 		}
 	}
 }
@@ -74,9 +102,19 @@ func (s *Server) rest() bool {
 	}
 }
 
-func (s *Server) readCommands(link *relay.Link) error {
+func (s *Server) readCommands() error {
 	ctx, cancel := context.WithTimeout(s.ctx, contactTimeout)
 	defer cancel()
+	if err := s.Store.Recognise(ctx); err != nil {
+		return err
+	}
+	if s.Store.Cluster() != nil {
+		if err := s.Guard.FitsCluster(); err != nil {
+			return err
+		}
+	}
+	link := s.Store.Pool().Open(relay.Login{Credentials: s.Store.Credentials()})
+	defer link.Close()
 	reply, err := ask(ctx, link, "COMMAND")
 	switch {
 	case err != nil:
@@ -95,7 +133,7 @@ func (s *Server) readCommands(link *relay.Link) error {
 	table, err := command.ParseTable(reply, len(filters) == 1 && !filters[0].IsNull())
 	if err == nil {
 		_, _ = s.isOpen(ctx)
-		s.greetings.Store(&map[string]wire.Frame{"3": more[1], "2": more[2]})
+		s.greetings.Store(&map[string]wire.Frame{"3": asStandalone(more[1]), "2": asStandalone(more[2])})
 		s.commands.Store(table)
 	}
 	return err

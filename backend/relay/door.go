@@ -79,7 +79,7 @@ func (l *Link) DoAll(ctx context.Context, commands ...[]byte) ([]wire.Frame, err
 }
 
 func mayLogIn(command []byte) bool {
-	return bytes.Contains(bytes.ToUpper(command), []byte("\r\nAUTH\r\n"))
+	return len(command) < 64<<10 && bytes.Contains(bytes.ToUpper(command), []byte("\r\nAUTH\r\n"))
 }
 
 func (p *Pool) takeDoor() *Link {

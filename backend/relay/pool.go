@@ -79,6 +79,13 @@ func (p *Pool) Logins() []Login {
 	return slices.Collect(maps.Keys(p.groups))
 }
 
+// Shared returns a shared Link for a caller that keeps no Group.
+func (p *Pool) Shared(login Login, client int) *Link {
+	g := p.Join(login)
+	defer g.Leave()
+	return g.Shared(client)
+}
+
 // Join returns the Group for login. The caller must Leave it.
 func (p *Pool) Join(login Login) *Group {
 	p.mu.Lock()

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"levee/config"
 )
 
@@ -57,7 +55,7 @@ type Entry struct {
 	Reason string
 }
 
-func (b *Backlog) run(ctx context.Context, script *redis.Script, entries []Entry, args ...any) ([]any, error) {
+func (b *Backlog) run(ctx context.Context, script script, entries []Entry, args ...any) ([]any, error) {
 	return b.store.runEach(ctx, b.db, script, args, 1, func(c *call, _ int) {
 		c.keys = append(c.keys, b.keys...)
 		for _, e := range entries {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/redis/go-redis/v9"
-
 	"levee/bloomidx/bf"
 )
 
@@ -19,13 +17,12 @@ type Testimony struct {
 
 // Witness tests items against the filter under key, and creates it if it is missing.
 func (s *Store) Witness(ctx context.Context, db int, key string, o bf.Options, items [][]byte) (Testimony, error) {
-	script, args := bf.Witness(o, items)
-	reply, err := s.client(db).EvalSha(ctx, script.SHA, []string{key}, args[0], args[1]).Slice()
-	if redis.HasErrorPrefix(err, "NOSCRIPT") {
-		reply, err = s.client(db).Eval(ctx, script.Source, []string{key}, args[0], args[1]).Slice()
-	}
+	witness, args := bf.Witness(o, items)
+	reply, err := s.runEach(ctx, db, script{witness.Source, witness.SHA}, []any{args[0], args[1]}, 1, func(c *call, _ int) {
+		c.keys = []string{key}
+	})
 	if err != nil {
-		return Testimony{}, fmt.Errorf("read the filter %s: %w", key, describe(err))
+		return Testimony{}, fmt.Errorf("read the filter %s: %w", key, err)
 	}
 	t := Testimony{Identity: reply[0].(string), Count: int(reply[1].(int64))}
 	for _, has := range reply[2:] {

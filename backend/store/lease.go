@@ -67,7 +67,7 @@ func (s *Store) Lease(ctx context.Context, db int, token string, ttl time.Durati
 		c.keys = append(c.keys, claims[i].Key, sideKey(claims[i].Key))
 		c.args = append(c.args, string(claims[i].Purpose))
 	})
-	if err != nil {
+	if results == nil && err != nil {
 		return nil, fmt.Errorf("take leases: %w", err)
 	}
 	rulings := make([]Ruling, len(results))
@@ -75,6 +75,8 @@ func (s *Store) Lease(ctx context.Context, db int, token string, ttl time.Durati
 		switch result := result.(type) {
 		case int64:
 			rulings[i].Verdict = Verdict(result)
+		case nil:
+			rulings[i].Verdict = Unleased
 		case string:
 			rulings[i] = Ruling{Present, []byte(result)}
 		}
@@ -120,16 +122,19 @@ type Receipt struct {
 //	A: stores the old row, which then lasts its whole TTL
 func (s *Store) Fill(ctx context.Context, db int, freshness Freshness, fills []Fill) ([]Receipt, error) {
 	results, err := s.runEach(ctx, db, s.scripts.fill, []any{freshness.staleMS(), freshness.Refreshed, freshness.Pending}, len(fills), func(c *call, i int) {
-		f := &fills[i]
+		f := fills[i]
+		if !s.isCurrent(f.Token) {
+			f.Finding = Nothing
+		}
 		c.keys = append(c.keys, f.Key, sideKey(f.Key))
 		c.args = append(c.args, f.Token, int(f.Finding), f.Value, f.TTL.Milliseconds())
 	})
-	if err != nil {
+	if results == nil && err != nil {
 		return nil, fmt.Errorf("fill: %w", err)
 	}
 	receipts := make([]Receipt, len(results))
 	for i, result := range results {
-		if ms, _ := result.(int64); ms >= 0 {
+		if ms, ok := result.(int64); ok && ms >= 0 {
 			receipts[i] = Receipt{Accepted: true, Provisional: time.Duration(ms) * time.Millisecond}
 		}
 	}
@@ -155,16 +160,20 @@ type Write struct {
 	Stores, Deletes bool
 }
 
-// Void ends the lease and the cached absence of each key.
-func (s *Store) Void(ctx context.Context, db int, writes []Write) error {
-	_, err := s.runEach(ctx, db, s.scripts.void, []any{Settling.Milliseconds()}, len(writes), func(c *call, i int) {
+// Void ends the lease and the cached absence of each key. With an error, it
+// reports which keys it may have failed for.
+func (s *Store) Void(ctx context.Context, db int, writes []Write) (failed []bool, err error) {
+	results, err := s.runEach(ctx, db, s.scripts.void, []any{Settling.Milliseconds()}, len(writes), func(c *call, i int) {
 		c.keys = append(c.keys, sideKey(writes[i].Key))
 		c.args = append(c.args, writes[i].Stores, writes[i].Deletes)
 	})
-	if err != nil {
-		return fmt.Errorf("void leases: %w", err)
+	if err == nil {
+		return nil, nil
 	}
-	return nil
+	for i := range writes {
+		failed = append(failed, results == nil || results[i] == nil)
+	}
+	return failed, fmt.Errorf("void leases: %w", err)
 }
 
 // Signal makes Redis invalidate missing keys in the clients that track them.

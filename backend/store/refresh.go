@@ -8,6 +8,9 @@ import (
 	"levee/config"
 )
 
+// unaskedWait is the ms after which a key whose node did not answer is worth another look.
+const unaskedWait = 100
+
 // Freshness is how a rule's values age.
 type Freshness struct {
 	// Stale is how long a value is served past its TTL, or config.Forever.
@@ -45,12 +48,15 @@ func (s *Store) Due(ctx context.Context, db int, r Refresh) ([]time.Duration, er
 	results, err := s.runEach(ctx, db, s.scripts.refresh, common, len(r.Keys), func(c *call, i int) {
 		c.keys = append(c.keys, r.Keys[i], sideKey(r.Keys[i]))
 	})
-	if err != nil {
+	if results == nil && err != nil {
 		return nil, fmt.Errorf("read the age of values: %w", err)
 	}
 	waits := make([]time.Duration, len(results))
 	for i, result := range results {
-		ms, _ := result.(int64)
+		ms, ok := result.(int64)
+		if !ok {
+			ms = unaskedWait
+		}
 		waits[i] = time.Duration(ms) * time.Millisecond
 	}
 	return waits, nil

@@ -5,36 +5,34 @@ package store
 import (
 	"context"
 	"crypto/rand"
-	"crypto/tls"
-	"embed"
 	"errors"
-	"fmt"
+	"log/slog"
 	"net"
-	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"levee/backend/cluster"
 	"levee/backend/relay"
 	"levee/config"
 )
 
-const (
-	// poolSize bounds the connections for Levee's own work, per database.
-	poolSize = 4
-	// keysPerCall bounds the time for which one script keeps Redis busy.
-	keysPerCall = 128
-)
-
-//go:embed lua
-var lua embed.FS
+// poolSize bounds the connections for Levee's own work, per database.
+const poolSize = 4
 
 // A Store is Levee's own access to Redis.
 type Store struct {
-	options redis.Options
-	scripts scripts
-	pool    *relay.Pool
+	options   redis.Options
+	scripts   scripts
+	pool      *relay.Pool
+	timeout   time.Duration
+	sentinels *sentinels // nil without Sentinel
+	cluster   atomic.Pointer[cluster.Cluster]
+	// era counts the times that Redis may have lost recent writes.
+	era atomic.Int64
 	// instance tells this process from the others.
 	instance string
 
@@ -43,18 +41,20 @@ type Store struct {
 }
 
 type scripts struct {
-	lease, fill, refresh, turn, lead, drop, retract, void, signal *redis.Script
-	append, pending, take, acknowledge, fence                     *redis.Script
+	lease, fill, refresh, turn, lead, drop, retract, void, signal script
+	append, pending, take, acknowledge, fence                     script
 }
 
 // Open returns a Store that connects when it is first used.
-func Open(cfg config.Redis) (*Store, error) {
+func Open(cfg config.Redis, log *slog.Logger) (*Store, error) {
 	options, err := redis.ParseURL(string(cfg.URL))
 	if err != nil {
 		// The parser's error would quote the password.
 		return nil, errors.New("redis.url: not a Redis URL; write redis://[user:password@]host:port")
 	}
 	if options.TLSConfig != nil {
+		// Each server is verified by the name that it is dialled by.
+		options.TLSConfig.ServerName = ""
 		cfg.TLS.Apply(options.TLSConfig)
 	}
 	options.Protocol = 2
@@ -65,64 +65,54 @@ func Open(cfg config.Redis) (*Store, error) {
 	options.ContextTimeoutEnabled = true
 	options.DisableIdentity = true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	s := &Store{options: *options, instance: rand.Text(), clients: map[int]*redis.Client{}, scripts: scripts{
-		lease:       script("state", "lease"),
-		fill:        script("state", "fill"),
-		refresh:     script("state", "refresh"),
-		turn:        script("turn"),
-		lead:        script("state", "lead"),
-		drop:        script("state", "drop"),
-		append:      script("backlog", "append"),
-		pending:     script("backlog", "pending"),
-		take:        script("state", "backlog", "take"),
-		acknowledge: script("backlog", "acknowledge"),
-		fence:       script("backlog", "fence"),
-		retract:     script("state", "retract"),
-		void:        script("state", "void"),
-		signal:      script("signal"),
+	s := &Store{options: *options, timeout: cfg.Timeout, instance: rand.Text(), clients: map[int]*redis.Client{}, scripts: scripts{
+		lease:       newScript("state", "lease"),
+		fill:        newScript("state", "fill"),
+		refresh:     newScript("state", "refresh"),
+		turn:        newScript("turn"),
+		lead:        newScript("state", "lead"),
+		drop:        newScript("state", "drop"),
+		append:      newScript("backlog", "append"),
+		pending:     newScript("backlog", "pending"),
+		take:        newScript("state", "backlog", "take"),
+		acknowledge: newScript("backlog", "acknowledge"),
+		fence:       newScript("backlog", "fence"),
+		retract:     newScript("state", "retract"),
+		void:        newScript("state", "void"),
+		signal:      newScript("signal"),
 	}}
 	s.pool = relay.NewPool(s.dial, s.Credentials())
+	if cfg.Sentinel.Master != "" {
+		s.sentinels = watchSentinels(cfg.Sentinel, *options, s.Drop, log)
+	}
 	return s, nil
 }
 
-// script joins the named Lua files into one script.
-func script(names ...string) *redis.Script {
-	var source []byte
-	for _, name := range names {
-		text, err := lua.ReadFile("lua/" + name + ".lua")
-		if err != nil {
-			panic(err)
-		}
-		source = append(source, text...)
-	}
-	return redis.NewScript(string(source))
-}
-
-// Pool returns the connections for clients' commands.
-func (s *Store) Pool() *relay.Pool { return s.pool }
-
 // Close drops every connection for good.
 func (s *Store) Close() {
+	if s.sentinels != nil {
+		s.sentinels.close()
+	}
+	if c := s.Cluster(); c != nil {
+		c.Close()
+	}
 	s.pool.Close()
 	s.Drop()
 }
 
-// Drop closes every connection, which ends every wait for Redis.
+// Drop closes every connection, which ends every wait for Redis. The leases that
+// were taken so far can no longer fill.
 func (s *Store) Drop() {
-	s.pool.Drop()
+	s.era.Add(1)
+	for _, pool := range s.Pools() {
+		pool.Drop()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, client := range s.clients {
 		_ = client.Close()
 	}
 	clear(s.clients)
-}
-
-func (s *Store) dial(ctx context.Context) (net.Conn, error) {
-	if s.options.TLSConfig != nil {
-		return (&tls.Dialer{Config: s.options.TLSConfig}).DialContext(ctx, "tcp", s.options.Addr)
-	}
-	return new(net.Dialer).DialContext(ctx, "tcp", s.options.Addr)
 }
 
 // Credentials returns Levee's own.
@@ -140,64 +130,8 @@ func (s *Store) client(db int) *redis.Client {
 	if s.clients[db] == nil {
 		options := s.options
 		options.DB = db
+		options.Dialer = func(ctx context.Context, _, _ string) (net.Conn, error) { return s.dial(ctx) }
 		s.clients[db] = redis.NewClient(&options)
 	}
 	return s.clients[db]
-}
-
-// A call is one run of a script.
-type call struct {
-	keys []string
-	args []any
-}
-
-// runEach runs script over n items in one pipeline, and returns one result
-// per item. A call starts with the common arguments, and add appends an item's.
-func (s *Store) runEach(ctx context.Context, db int, script *redis.Script, common []any, n int, add func(*call, int)) ([]any, error) {
-	var calls []call
-	for i := range n {
-		if i%keysPerCall == 0 {
-			calls = append(calls, call{args: append([]any(nil), common...)})
-		}
-		add(&calls[len(calls)-1], i)
-	}
-	replies := make([]*redis.Cmd, len(calls))
-	// A call that Redis answered with NOSCRIPT did not run, so it is safe to
-	// send again, with the source.
-	for _, eval := range []func(context.Context, redis.Scripter, []string, ...any) *redis.Cmd{script.EvalSha, script.Eval} {
-		pipe := s.client(db).Pipeline()
-		for i, c := range calls {
-			if replies[i] == nil || redis.HasErrorPrefix(replies[i].Err(), "NOSCRIPT") {
-				replies[i] = eval(ctx, pipe, c.keys, c.args...)
-			}
-		}
-		if _, err := pipe.Exec(ctx); !redis.HasErrorPrefix(err, "NOSCRIPT") && err != nil {
-			return nil, describe(err)
-		}
-	}
-	results := make([]any, 0, n)
-	for _, reply := range replies {
-		part, err := reply.Slice()
-		if err != nil {
-			return nil, describe(err)
-		}
-		results = append(results, part...)
-	}
-	return results, nil
-}
-
-// A Refusal is an error reply from Redis, such as "READONLY You can't write
-// against a read only replica."
-type Refusal string
-
-func (r Refusal) Error() string { return string(r) }
-
-// describe turns an error reply into a Refusal, without the place in the
-// script. Any other error means that Redis did not answer.
-func describe(err error) error {
-	if reply, ok := errors.AsType[redis.Error](err); ok {
-		text, _, _ := strings.Cut(reply.Error(), " script: ")
-		return Refusal(text)
-	}
-	return fmt.Errorf("%w: %w", relay.ErrUnreachable, err)
 }

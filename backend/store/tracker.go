@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"levee/backend/relay"
+	"levee/backend/slot"
 	"levee/resp/wire"
 )
 
@@ -21,12 +22,12 @@ type Mirror interface {
 // A Tracker fetches values over a connection on which Redis reports their next
 // change.
 type Tracker struct {
-	pool   *relay.Pool
+	store  *Store
 	login  relay.Login
 	mirror Mirror
 
 	mu      sync.Mutex // guards current
-	current *tracking
+	current map[*relay.Pool]*tracking
 }
 
 // tracking is one connection of a Tracker's.
@@ -38,12 +39,12 @@ type tracking struct {
 
 // Track returns a Tracker for the keys of one database.
 func (s *Store) Track(db int, mirror Mirror) *Tracker {
-	return &Tracker{pool: s.pool, login: relay.Login{Credentials: s.Credentials(), DB: db, RESP3: true}, mirror: mirror}
+	return &Tracker{store: s, current: map[*relay.Pool]*tracking{}, login: relay.Login{Credentials: s.Credentials(), DB: db, RESP3: true}, mirror: mirror}
 }
 
 // Fetch reads key in the background, and gives ticket back with the result.
 func (t *Tracker) Fetch(key string, ticket uint64) {
-	c, sent := t.connection(), time.Now()
+	c, sent := t.connection(t.store.PoolOf(slot.Of(key))), time.Now()
 	x := &relay.Exchange{RESP3: true}
 	x.Add(wire.AppendCommand(nil, "PTTL", key))
 	x.Add(wire.AppendCommand(nil, "GET", key))
@@ -66,18 +67,18 @@ func (t *Tracker) Fetch(key string, ticket uint64) {
 	c.link.Send(x)
 }
 
-func (t *Tracker) connection() *tracking {
+func (t *Tracker) connection(pool *relay.Pool) *tracking {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.current == nil || t.current.lost.Load() {
-		c := &tracking{Tracker: t, link: t.pool.Open(t.login)}
+	if t.current[pool] == nil || t.current[pool].lost.Load() {
+		c := &tracking{Tracker: t, link: pool.Open(t.login)}
 		c.link.Own(c)
 		x := &relay.Exchange{Request: wire.AppendCommand(nil, "CLIENT", "TRACKING", "ON"), Count: 1, RESP3: true}
 		x.Done = func(err error) { c.on.Store(err == nil && !x.Reply(0).IsError()) }
 		c.link.Send(x)
-		t.current = c
+		t.current[pool] = c
 	}
-	return t.current
+	return t.current[pool]
 }
 
 // Push implements relay.Owner.

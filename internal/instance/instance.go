@@ -51,11 +51,16 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
-	own, err := store.Open(cfg.Redis)
+	own, err := store.Open(cfg.Redis, log)
 	if err != nil {
 		return nil, err
 	}
 	in.closers = append(in.closers, own.Close)
+
+	// The rules' workers must know a cluster for one. NewServer reports a failure.
+	recognising, cancel := context.WithTimeout(ctx, cfg.Redis.Timeout)
+	_ = own.Recognise(recognising)
+	cancel()
 
 	if in.guard, err = guard.Start(cfg, db, own, registry, log); err != nil {
 		return nil, err

@@ -102,6 +102,9 @@ func (k *keySpec) start(args [][]byte) int {
 	return len(args)
 }
 
+// HasKeys reports whether the command is known, and can name keys.
+func (s *Spec) HasKeys() bool { return s.Name != "" && len(s.keys) > 0 }
+
 // Keys yields the index of each argument that is a key.
 func (s *Spec) Keys(args [][]byte) iter.Seq[int] {
 	return func(yield func(int) bool) {

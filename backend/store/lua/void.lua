@@ -1,8 +1,9 @@
 -- KEYS: side keys
 -- ARGV: settling time in ms, then per key: whether the write surely stores a
 --       value, and whether it surely deletes it (1 or 0)
--- Returns an empty array
+-- Returns 1 per key
 
+local results = {}
 for i, side in ipairs(KEYS) do
   local stores, deletes = ARGV[2 * i] == '1', ARGV[2 * i + 1] == '1'
   local s = load(side)
@@ -14,5 +15,6 @@ for i, side in ipairs(KEYS) do
   -- memory is full, and a client must be able to delete keys then.
   redis.call('DEL', side)
   save(side, s)
+  results[i] = 1
 end
-return {}
+return results

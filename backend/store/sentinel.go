@@ -1,0 +1,111 @@
+package store
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"levee/config"
+)
+
+// sentinelInterval is the time between questions to the sentinels, and
+// sentinelTimeout bounds the wait for them.
+const sentinelInterval, sentinelTimeout = 200 * time.Millisecond, 500 * time.Millisecond
+
+// sentinels know the primary's address.
+type sentinels struct {
+	master  string
+	clients []*redis.SentinelClient
+	primary atomic.Pointer[string]
+	stop    context.CancelFunc
+	watcher sync.WaitGroup
+}
+
+// watchSentinels calls onFailover whenever the primary has changed.
+func watchSentinels(cfg config.Sentinel, base redis.Options, onFailover func(), log *slog.Logger) *sentinels {
+	s := &sentinels{master: cfg.Master}
+	secure := base.TLSConfig
+	if cfg.TLS.Given() {
+		secure = &tls.Config{}
+		cfg.TLS.Apply(secure)
+	}
+	for _, addr := range cfg.Addrs {
+		options := base
+		options.Addr, options.Username, options.Password = addr, cfg.Username, string(cfg.Password)
+		options.Dialer = func(ctx context.Context, _, _ string) (net.Conn, error) { return dialAddr(ctx, addr, secure) }
+		s.clients = append(s.clients, redis.NewSentinelClient(&options))
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.watcher.Go(func() {
+		for ticker := time.NewTicker(sentinelInterval); ctx.Err() == nil; {
+			if addr, err := s.ask(ctx); err == nil {
+				if old := s.primary.Swap(&addr); old != nil && *old != addr {
+					log.Warn("Redis has a new primary", "address", addr)
+					onFailover()
+				}
+			}
+			select {
+			case <-ticker.C:
+			case <-ctx.Done():
+			}
+		}
+	})
+	return s
+}
+
+func (s *sentinels) close() {
+	s.stop()
+	s.watcher.Wait()
+	for _, client := range s.clients {
+		_ = client.Close()
+	}
+}
+
+func (s *sentinels) address(ctx context.Context) (string, error) {
+	if addr := s.primary.Load(); addr != nil {
+		return *addr, nil
+	}
+	addr, err := s.ask(ctx)
+	if err == nil {
+		s.primary.CompareAndSwap(nil, &addr)
+	}
+	return addr, err
+}
+
+// ask believes the sentinel that has seen the latest failover.
+func (s *sentinels) ask(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, sentinelTimeout)
+	defer cancel()
+	addrs, epochs, errs := make([][]string, len(s.clients)), make([]int, len(s.clients)), make([]error, len(s.clients))
+	var asking sync.WaitGroup
+	for i, client := range s.clients {
+		asking.Go(func() {
+			var master map[string]string
+			if master, errs[i] = client.Master(ctx, s.master).Result(); errs[i] == nil {
+				epochs[i], _ = strconv.Atoi(master["config-epoch"])
+				addrs[i], errs[i] = client.GetMasterAddrByName(ctx, s.master).Result()
+			}
+		})
+	}
+	asking.Wait()
+	best := -1
+	for i, addr := range addrs {
+		if len(addr) == 2 && (best < 0 || epochs[i] > epochs[best]) {
+			best = i
+		}
+	}
+	if best < 0 {
+		return "", fmt.Errorf("redis.sentinel: ask for %s: %w", s.master, describe(errors.Join(errs...)))
+	}
+	return net.JoinHostPort(addrs[best][0], addrs[best][1]), nil
+}

@@ -1,0 +1,163 @@
+package resp
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strconv"
+
+	"github.com/tidwall/redcon"
+
+	"levee/backend/cluster"
+	"levee/backend/slot"
+	"levee/resp/wire"
+)
+
+// A SCAN cursor is a node's own, times maxNodes, plus that node's number.
+const maxNodes = 1024
+
+// A merger makes one reply out of those of a command's parts.
+type merger func([]wire.Frame) wire.Frame
+
+// planFor says which nodes run c.
+func (s *session) planFor(cl *cluster.Cluster, c *call) plan {
+	at, keys, same := slotOf(c.spec, c.Args)
+	p := plan{call: c, merge: first}
+	dispensable := c.rule != nil && s.mayReadOffline(c)
+	add := func(op cluster.Op, command []byte) {
+		op.Commands, op.Dispensable = [][]byte{command}, dispensable
+		p.ops = append(p.ops, &op)
+	}
+	switch name := c.spec.Name; {
+	case name == "scan" && len(c.Args) > 1:
+		return planScan(cl, c)
+	case fanOuts(name) != nil:
+		nodes := cl.Primaries()
+		if reachesReplicas(name) {
+			nodes = slices.Concat(nodes, cl.Replicas())
+		}
+		for _, n := range nodes {
+			add(cluster.Op{Slot: cluster.NoSlot, Node: n}, c.Raw)
+		}
+		p.merge = fanOuts(name)
+	case !same && splits(name) != nil && (name != "mset" || len(c.Args)%2 == 1):
+		step := (len(c.Args) - 1) / keys
+		for part := range slices.Chunk(c.Args[1:], step) {
+			add(cluster.Op{Slot: slot.Of(part[0])}, wire.AppendCommand(nil, append(c.Args[:1:1], part...)...))
+		}
+		p.merge = splits(name)
+	default:
+		// If the keys are in several slots, Redis says CROSSSLOT.
+		add(cluster.Op{Slot: at, Wide: keys > 1}, c.Raw)
+	}
+	return p
+}
+
+// splits returns the merger of a command that can be sent a key at a time.
+func splits(name string) merger {
+	switch name {
+	case "mget":
+		return unlessFailed(concatenate)
+	case "mset":
+		return unlessFailed(first)
+	case "del", "unlink", "exists", "touch":
+		return unlessFailed(sum)
+	}
+	return nil
+}
+
+// fanOuts returns the merger of a command that goes to every primary.
+func fanOuts(name string) merger {
+	switch name {
+	case "keys", "pubsub|shardchannels":
+		return unlessFailed(concatenate)
+	case "dbsize":
+		return unlessFailed(sum)
+	case "randomkey":
+		return unlessFailed(anyKey)
+	case "script|exists":
+		return unlessFailed(allHave)
+	case "script|kill", "function|kill":
+		return anySuccess
+	case "scan", "flushall", "flushdb", "function|load", "function|delete", "function|flush", "function|restore":
+		return unlessFailed(first)
+	}
+	if reachesReplicas(name) {
+		return unlessFailed(first)
+	}
+	return nil
+}
+
+// reachesReplicas reports whether a command changes what is not replicated.
+func reachesReplicas(name string) bool {
+	return slices.Contains([]string{"script|load", "script|flush", "config|set", "config|resetstat", "acl|setuser", "acl|deluser"}, name)
+}
+
+func planScan(cl *cluster.Cluster, c *call) plan {
+	nodes := cl.Primaries()
+	cursor, err := strconv.ParseUint(string(c.Args[1]), 10, 64)
+	number := min(int(cursor%maxNodes), len(nodes)-1)
+	args := slices.Clone(c.Args)
+	if err == nil {
+		args[1] = strconv.AppendUint(nil, cursor/maxNodes, 10)
+	}
+	op := &cluster.Op{Commands: [][]byte{wire.AppendCommand(nil, args...)}, Slot: cluster.NoSlot, Node: nodes[number]}
+	return plan{c, []*cluster.Op{op}, unlessFailed(func(replies []wire.Frame) wire.Frame {
+		page := replies[0].Elements()
+		next, _ := strconv.ParseUint(string(page[0].Text()), 10, 64)
+		if next == 0 {
+			number = (number + 1) % len(nodes)
+		}
+		page[0] = redcon.AppendBulkString(nil, strconv.FormatUint(next*maxNodes+uint64(number), 10))
+		return replies[0].WithElements(page)
+	})}
+}
+
+func unlessFailed(merge merger) merger {
+	return func(replies []wire.Frame) wire.Frame {
+		if i := slices.IndexFunc(replies, wire.Frame.IsError); i >= 0 {
+			return replies[i]
+		}
+		return merge(replies)
+	}
+}
+
+func first(replies []wire.Frame) wire.Frame { return replies[0] }
+
+func anySuccess(replies []wire.Frame) wire.Frame {
+	return replies[max(0, slices.IndexFunc(replies, func(r wire.Frame) bool { return !r.IsError() }))]
+}
+
+func anyKey(replies []wire.Frame) wire.Frame {
+	if keys := slices.DeleteFunc(slices.Clone(replies), wire.Frame.IsNull); len(keys) > 0 {
+		return keys[rand.IntN(len(keys))]
+	}
+	return replies[0]
+}
+
+func sum(replies []wire.Frame) wire.Frame {
+	total := 0
+	for _, reply := range replies {
+		total += reply.Int()
+	}
+	return redcon.AppendInt(nil, int64(total))
+}
+
+func concatenate(replies []wire.Frame) wire.Frame {
+	var all []wire.Frame
+	for _, reply := range replies {
+		all = append(all, reply.Elements()...)
+	}
+	return wire.Frame(redcon.AppendArray(nil, len(all))).WithElements(all)
+}
+
+func allHave(replies []wire.Frame) wire.Frame {
+	has := replies[0].Elements()
+	for _, reply := range replies {
+		for i, element := range reply.All() {
+			if element.Int() == 0 {
+				has[i] = element
+			}
+		}
+	}
+	return replies[0].WithElements(has)
+}
