@@ -66,6 +66,7 @@ type Rule struct {
 	Name string
 	Key  Pattern
 	DB   int
+	Mode Mode
 	// IDs holds the optional checks, by placeholder.
 	IDs map[string]IDCheck
 
@@ -218,3 +219,13 @@ const (
 
 // ReachesTable reports whether a SET changes the row.
 func (w Write) ReachesTable() bool { return w == WriteThrough || w == WriteBehind }
+
+// Mode is how far a rule is in force.
+type Mode string
+
+// The values of mode.
+const (
+	ModeServe  Mode = "serve"
+	ModeShadow Mode = "shadow"
+	ModeBypass Mode = "bypass"
+)

@@ -46,6 +46,7 @@ func readRule(s *section) Rule {
 		Name:       readName(s.get("name")),
 		Key:        readKey(s.get("key")),
 		DB:         s.get("db").int(0, 0),
+		Mode:       oneOf(s.get("mode"), ModeServe, ModeShadow, ModeBypass),
 		Table:      s.get("table").required("name the table that has a row for each key"),
 		Columns:    readColumns(s.get("columns")),
 		Query:      strings.TrimSpace(s.get("query").string()),

@@ -6,6 +6,8 @@ import (
 )
 
 type metrics struct {
+	missDuration                                     *prometheus.HistogramVec
+	audits, shadow                                   *prometheus.CounterVec
 	binlogStatements                                 prometheus.Counter
 	invalidations, sweeps                            *prometheus.CounterVec
 	indexFollowed, backlog, backlogAge, deadLetters  *prometheus.GaugeVec
@@ -22,6 +24,11 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		return with.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"rule"})
 	}
 	m := &metrics{
+		missDuration: with.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "levee_miss_duration_seconds", Help: "The time that misses took to resolve.", Buckets: prometheus.ExponentialBuckets(0.00025, 2, 15),
+		}, []string{"rule"}),
+		audits:        counter("levee_audits_total", "Sampled hits that were compared with the database.", "result"),
+		shadow:        counter("levee_shadow_misses_total", "What a rule in shadow mode would have done about misses.", "outcome"),
 		backlog:       gauge("levee_backlog_writes", "Writes that wait for the database."),
 		backlogAge:    gauge("levee_backlog_age_seconds", "How long the oldest of them has waited."),
 		deadLetters:   gauge("levee_dead_letters", "Queued writes that the database rejected."),
@@ -61,6 +68,8 @@ func oneIf(condition bool) float64 {
 
 // ruleMetrics holds one rule's series, so that the hot path looks up no label.
 type ruleMetrics struct {
+	missDuration                                     prometheus.Observer
+	auditsSame, auditsDiffer                         prometheus.Counter
 	invalidations, sweeps                            prometheus.Counter
 	indexFollowed, backlog, backlogAge, deadLetters  prometheus.Gauge
 	reads                                            [outcomes]prometheus.Counter
@@ -70,6 +79,9 @@ type ruleMetrics struct {
 
 func (m *metrics) forRule(name string) ruleMetrics {
 	r := ruleMetrics{
+		missDuration:  m.missDuration.WithLabelValues(name),
+		auditsSame:    m.audits.WithLabelValues("same", name),
+		auditsDiffer:  m.audits.WithLabelValues("differs", name),
 		backlog:       m.backlog.WithLabelValues(name),
 		backlogAge:    m.backlogAge.WithLabelValues(name),
 		deadLetters:   m.deadLetters.WithLabelValues(name),

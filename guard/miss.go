@@ -82,8 +82,11 @@ func (g *Guard) Resolve(misses []Miss) []Answer {
 		r.resolve(waiters)
 	}
 	answers := call.wait()
+	took := (g.timeout - time.Until(call.deadline)).Seconds()
 	for i, m := range misses {
 		m.Rule.finish(&answers[i])
+		m.Rule.hot.note([]byte(m.Key))
+		m.Rule.metrics.missDuration.Observe(took)
 	}
 	return answers
 }

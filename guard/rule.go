@@ -33,6 +33,7 @@ type Rule struct {
 	config   config.Rule
 	metrics  ruleMetrics
 	log      *slog.Logger
+	hot      hotKeys
 	failures rate.Sometimes
 
 	// bound is nil until the database has described the table.
@@ -55,6 +56,7 @@ func newRule(g *Guard, cfg config.Rule) *Rule {
 		metrics:  g.metrics.forRule(cfg.Name),
 		log:      g.log.With("rule", cfg.Name),
 		failures: rate.Sometimes{Interval: logInterval},
+		hot:      hotKeys{counts: map[string]int{}},
 		ready:    make(chan struct{}),
 	}
 	r.markReady = sync.OnceFunc(func() { close(r.ready) })
@@ -102,6 +104,7 @@ func (r *Rule) LocalHit(key []byte) { r.served(key, Local) }
 
 func (r *Rule) served(key []byte, outcome Outcome) {
 	r.metrics.reads[outcome].Inc()
+	r.hot.note(key)
 	if r.refresher != nil {
 		r.refresher.noteHit(key)
 	}

@@ -9,12 +9,14 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"levee/guard"
 )
 
 const requestTimeout = 10 * time.Second
 
-// NewServer returns the admin server. /readyz fails until ready is closed.
-func NewServer(metrics prometheus.Gatherer, ready <-chan struct{}) *http.Server {
+// NewServer returns the admin server. /readyz fails until the guard is ready.
+func NewServer(metrics prometheus.Gatherer, g *guard.Guard) *http.Server {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
@@ -22,7 +24,7 @@ func NewServer(metrics prometheus.Gatherer, ready <-chan struct{}) *http.Server 
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		select {
-		case <-ready:
+		case <-g.Ready():
 			_, _ = io.WriteString(w, "ready\n")
 		default:
 			http.Error(w, "starting", http.StatusServiceUnavailable)

@@ -80,7 +80,7 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend
 	if in.adminListener, err = in.listen(ctx, "admin", cfg.Admin); err != nil {
 		return nil, err
 	}
-	web := admin.NewServer(registry, in.guard.Ready())
+	web := admin.NewServer(registry, in.guard)
 	go func() { _ = web.Serve(in.adminListener) }()
 	in.closers = append(in.closers, func() { _ = web.Close() })
 	return server, nil

@@ -1,0 +1,91 @@
+// Package compare says where a cached value differs from its row, as far as an
+// application that parses it could tell.
+package compare
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"math/big"
+	"slices"
+
+	"levee/config"
+)
+
+// Whole is the Field of a Difference between values that are not JSON objects.
+const Whole = "(value)"
+
+// A Difference is one field of a cached value. Each side is JSON, or empty if it
+// lacks the field. Both are users' data.
+type Difference struct {
+	Field, Cached, Loaded string
+}
+
+// Fields compares a cached value with a row as a Source loads it, without the
+// envelope. The order of fields, spacing, the spelling of numbers and the
+// envelope's time do not count.
+func Fields(format config.Value, cached, row []byte) []Difference {
+	var envelope, ours, theirs map[string]json.RawMessage
+	if name := format.Envelope.Data; name != "" {
+		if json.Unmarshal(cached, &envelope) != nil || envelope[name] == nil {
+			return []Difference{{name, "", string(row)}}
+		}
+		cached = envelope[name]
+	}
+	if bytes.Equal(cached, row) || (format.Column == "" && same(cached, row)) {
+		return nil
+	}
+	if format.Column != "" || json.Unmarshal(cached, &theirs) != nil || json.Unmarshal(row, &ours) != nil || theirs == nil || ours == nil {
+		return []Difference{{Whole, string(cached), string(row)}}
+	}
+	all := maps.Clone(ours)
+	maps.Copy(all, theirs)
+	var differences []Difference
+	for _, field := range slices.Sorted(maps.Keys(all)) {
+		if !same(theirs[field], ours[field]) {
+			differences = append(differences, Difference{field, string(theirs[field]), string(ours[field])})
+		}
+	}
+	return differences
+}
+
+// Names returns the fields alone, which are safe to log.
+func Names(differences []Difference) []string {
+	names := make([]string, len(differences))
+	for i, d := range differences {
+		names[i] = d.Field
+	}
+	return names
+}
+
+func same(a, b []byte) bool {
+	x, okA := parse(a)
+	y, okB := parse(b)
+	return okA && okB && equal(x, y)
+}
+
+func parse(text []byte) (value any, ok bool) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	ok = json.Valid(text) && decoder.Decode(&value) == nil
+	return value, ok
+}
+
+func equal(a, b any) bool {
+	switch x := a.(type) {
+	case map[string]any:
+		y, ok := b.(map[string]any)
+		return ok && maps.EqualFunc(x, y, equal)
+	case []any:
+		y, ok := b.([]any)
+		return ok && slices.EqualFunc(x, y, equal)
+	case json.Number:
+		y, _ := b.(json.Number)
+		// This precision holds any DECIMAL, and a huge exponent costs no more.
+		const bits = 256
+		m, _, errX := big.ParseFloat(string(x), 10, bits, big.ToNearestEven)
+		n, _, errY := big.ParseFloat(string(y), 10, bits, big.ToNearestEven)
+		return errX == nil && errY == nil && m.Cmp(n) == 0
+	}
+	return a == b
+}
