@@ -24,9 +24,10 @@ test:
 test-latest: $(SERVERS)/bin/mysqld
 	PATH="$(SERVERS)/bin:$$PATH" go test -race -parallel 4 -count=1 ./e2e/... ./backend/...
 
-# Real Redis clients in Go, Python and JavaScript, and redis-cli. Needs Node 20 or later.
+# Real Redis clients in Go, Python and JavaScript, redis-cli, and the status page in Chromium.
+# Needs Node 20 or later.
 test-clients: $(PYTHON)/bin/python3 e2e/clients/node_modules/.package-lock.json
-	@scripts/install-missing redis-server mariadbd
+	@scripts/install-missing redis-server mariadbd chromium
 	PATH="$(PYTHON)/bin:$$PATH" go test -race -parallel 4 -count=1 -v -tags clients -run '^TestRealClient' ./e2e
 
 lint: $(LINT)
