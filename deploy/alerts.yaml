@@ -1,0 +1,71 @@
+# Prometheus alert rules. List this file under rule_files, and scrape each
+# instance's admin port in a job named levee.
+groups:
+  - name: levee
+    rules:
+      - alert: LeveeDown
+        expr: up{job="levee"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer on its admin port."
+
+      - alert: LeveeReadsFailing
+        expr: >-
+          sum by (job, rule) (rate(levee_reads_total{outcome="error"}[5m]))
+          / sum by (job, rule) (rate(levee_reads_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the reads of rule {{ $labels.rule }} fail."
+          description: Levee's log names the cause. Check MySQL, and the budgets mysql.max_conns and mysql.max_qps.
+
+      - alert: LeveeBreakerOpen
+        expr: avg_over_time(levee_breaker_open[2m]) > 0.5
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Misses of rule {{ $labels.rule }} fail at once on {{ $labels.instance }}, because MySQL keeps failing."
+
+      - alert: LeveeMissesSlow
+        expr: histogram_quantile(0.99, sum by (job, rule, le) (rate(levee_miss_duration_seconds_bucket[5m]))) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "One miss in a hundred of rule {{ $labels.rule }} takes {{ $value | humanizeDuration }} or more."
+          description: Misses fail at mysql.timeout. Run levee check to see whether the load uses an index.
+
+      # The lag also grows while the log is lost.
+      - alert: LeveeBinlogBehind
+        expr: levee_binlog_lag_seconds > 30
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is {{ $value | humanizeDuration }} behind the binlog."
+          description: Rows that change without a write to their key stay cached meanwhile.
+
+      - alert: LeveeCacheOutOfDate
+        expr: >-
+          sum by (job, rule) (increase(levee_audits_total{result="differs"}[30m]))
+          / sum by (job, rule) (increase(levee_audits_total[30m])) > 0.05
+          and sum by (job, rule) (increase(levee_audits_total{result="differs"}[30m])) >= 3
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the audited hits of rule {{ $labels.rule }} differ from MySQL."
+          description: Something changes rows without deleting their keys. Follow the binlog, or shorten the rule's ttl.
+
+      - alert: LeveeBacklogOld
+        expr: max by (job, rule) (levee_backlog_age_seconds) > 60
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A write of rule {{ $labels.rule }} has waited {{ $value | humanizeDuration }} for MySQL."
+          description: Until the backlog drains, these writes exist only in Redis.
+
+      - alert: LeveeDeadLetters
+        expr: max by (job, rule) (levee_dead_letters) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "MySQL rejected {{ $value }} queued writes of rule {{ $labels.rule }}."
+          description: Clients were told that they succeeded. Retry or discard them.
