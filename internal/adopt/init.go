@@ -1,0 +1,112 @@
+package adopt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"regexp"
+	"strings"
+
+	"levee/backend"
+	"levee/backend/mysql"
+	"levee/backend/store"
+	"levee/config"
+)
+
+// A Request is the arguments of levee init.
+type Request struct {
+	Redis, DSN, Table, Key string
+	DB                     int
+	Listen, Admin          string
+}
+
+// Init writes a configuration with one rule to out, or nothing if it fails.
+func Init(ctx context.Context, request Request, out io.Writer) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	defer cancel()
+	d := &draft{Request: request, redis: cutURL(request.Redis), mysql: cutDSN(request.DSN)}
+	cfg, err := config.Parse("init", []byte(d.head(login.private)+d.ruleHead()+"    columns: \"*\"\n"))
+	if err != nil {
+		return blameFlags(err)
+	}
+	d.rule = cfg.Rules[0]
+
+	quiet := slog.New(slog.DiscardHandler) // levee check reports what these would log
+	redis, err := store.Open(cfg.Redis, quiet)
+	if err != nil {
+		return err
+	}
+	defer redis.Close()
+	if _, err := greet(ctx, redis, cfg.Redis.Timeout); err != nil {
+		return fmt.Errorf("connect to Redis; check the address and password in --redis: %w", err)
+	}
+	cfg.MySQL.Timeout = patience
+	db, err := mysql.Open(cfg.MySQL, quiet)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+
+	if err := d.study(ctx, redis, db); err != nil {
+		if wrong, ok := errors.AsType[*backend.RuleError](err); ok {
+			err = errors.New(wrong.Setting + ": " + wrong.Problem)
+		}
+		return blameFlags(err)
+	}
+	_, err = io.WriteString(out, d.String())
+	return err
+}
+
+// blameFlags rewords an error about settings for someone who has only given flags.
+func blameFlags(err error) error {
+	text := regexp.MustCompile(`(?m)^(?:init:\d+: )?(?:rules\[0\]\.|redis\.|mysql\.)?(url|dsn|table|key|db|listen|admin): `).ReplaceAllString(err.Error(), "--$1: ")
+	return errors.New(strings.NewReplacer("--url:", "--redis:", "mysql.dsn", "--dsn").Replace(text))
+}
+
+// study fits the draft to the table, and then to the cached values.
+func (d *draft) study(ctx context.Context, redis *store.Store, db *mysql.DB) error {
+	outline, err := db.Outline(ctx, unlimited{}, d.rule)
+	if err != nil {
+		return err
+	}
+	d.columns, d.rule.Many, d.rule.Columns = outline.Columns, outline.Many, nil
+	for _, column := range d.columns {
+		if !looksSecret(column) {
+			d.rule.Columns = append(d.rule.Columns, column)
+		}
+	}
+	if d.rule.Columns == nil {
+		return errors.New("table: every column looks secret, so none was chosen; write the rule's columns yourself")
+	}
+	source, err := db.Bind(ctx, unlimited{}, d.rule)
+	if err != nil {
+		return err
+	}
+	samples, err := takeSamples(ctx, redis, &d.rule, source.Shape())
+	if d.sampled = len(samples); err != nil || d.sampled == 0 {
+		return err
+	}
+	rows, err := loadRows(ctx, source, samples)
+	if err != nil {
+		return err
+	}
+	var present, absent []sample
+	for i, s := range samples {
+		if !rows[i].Found {
+			absent = append(absent, s)
+		} else if !isMarker(s.value) {
+			present = append(present, s)
+		}
+	}
+	d.inferAbsence(absent)
+	if d.compared = len(present); d.compared == 0 {
+		return nil
+	}
+	if err := d.inferFormat(ctx, db, present); err != nil {
+		return err
+	}
+	d.inferTTL(present)
+	return nil
+}

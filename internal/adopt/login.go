@@ -1,0 +1,68 @@
+package adopt
+
+import (
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+// A login is a URL or a DSN, cut around its password.
+type login struct {
+	before, password, after string
+	// variable holds the password in the printed file.
+	variable string
+}
+
+var variableReference = regexp.MustCompile(`^\$\{(\w+)\}$`)
+
+// cutLogin finds the password in text[from:to], which ends with user:password@address.
+// The password may be a ${VARIABLE} already.
+func cutLogin(text string, from, to int, variable string) login {
+	at := strings.LastIndexByte(text[:to], '@')
+	if at < from {
+		return login{before: text}
+	}
+	user, password, _ := strings.Cut(text[from:at], ":")
+	if password == "" {
+		return login{before: text}
+	}
+	l := login{text[:from] + user + ":", password, text[at:], variable}
+	if match := variableReference.FindStringSubmatch(password); match != nil {
+		l.password, l.variable = "", match[1]
+	}
+	return l
+}
+
+func cutDSN(dsn string) login {
+	return cutLogin(dsn, 0, max(strings.LastIndexByte(dsn, '/'), 0), "MYSQL_PASSWORD")
+}
+
+// cutURL takes a password that is percent-encoded or, failing that, as it is.
+func cutURL(address string) login {
+	_, rest, _ := strings.Cut(address, "://")
+	l := cutLogin(address, len(address)-len(rest), len(address), "REDIS_PASSWORD")
+	if decoded, err := url.PathUnescape(l.password); err == nil {
+		l.password = decoded
+	}
+	l.password = strings.ReplaceAll(url.QueryEscape(l.password), "+", "%20")
+	return l
+}
+
+// public is the setting's text without the password.
+func (l login) public() string {
+	if l.variable == "" {
+		return plain(l.before)
+	}
+	return plain(l.before) + "${" + l.variable + "}" + plain(l.after)
+}
+
+// private is the setting's text to connect with.
+func (l login) private() string {
+	if l.password == "" {
+		return l.public()
+	}
+	return plain(l.before + l.password + l.after)
+}
+
+// plain keeps text from being read as a variable.
+func plain(text string) string { return strings.ReplaceAll(text, "${", "$${") }

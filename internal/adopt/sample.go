@@ -1,0 +1,181 @@
+// Package adopt writes a configuration from what an application has cached, and
+// tests one against the servers. It only ever reads from Redis and MySQL, and
+// prints no password and no column's value.
+package adopt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"levee/backend"
+	"levee/backend/relay"
+	"levee/backend/store"
+	"levee/config"
+	"levee/resp/wire"
+)
+
+const (
+	maxSamples = 100
+	// A search for samples looks at up to maxPages pages of keys on each server.
+	maxPages = 1000
+	pageSize = "1000"
+	// patience bounds each step: one connection, or the work on one rule.
+	patience = 30 * time.Second
+)
+
+// unlimited is the budget of a command that sends few statements, one at a time.
+type unlimited struct{}
+
+func (unlimited) Spend(ctx context.Context) error { return ctx.Err() }
+
+// A sample is a value that is cached under one of a rule's keys.
+type sample struct {
+	key   string
+	id    backend.ID
+	value []byte
+	// ttl is the time left, and negative for a key that does not expire.
+	ttl time.Duration
+}
+
+// ask sends one command with Levee's own credentials. An error reply is a store.Refusal.
+func ask(ctx context.Context, redis *store.Store, pool *relay.Pool, db int, args ...string) (wire.Frame, error) {
+	replies, err := pool.Shared(relay.Login{Credentials: redis.Credentials(), DB: db}, 0).DoAll(ctx, wire.AppendCommand(nil, args...))
+	if err != nil {
+		return nil, err
+	}
+	if replies[0].IsError() {
+		return nil, store.Refusal(replies[0].Text())
+	}
+	return replies[0], nil
+}
+
+// greet connects to Redis and returns its reply to HELLO.
+func greet(ctx context.Context, redis *store.Store, timeout time.Duration) (wire.Frame, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if err := redis.Recognise(ctx); err != nil {
+		return nil, err
+	}
+	return ask(ctx, redis, redis.Pool(), 0, "HELLO", "2")
+}
+
+func primaries(redis *store.Store) []*relay.Pool {
+	c := redis.Cluster()
+	if c == nil {
+		return redis.Pools()
+	}
+	var pools []*relay.Pool
+	for _, node := range c.Primaries() {
+		pools = append(pools, node.Pool)
+	}
+	return pools
+}
+
+// findKeys returns up to maxSamples of the rule's keys that hold a string.
+func findKeys(ctx context.Context, redis *store.Store, rule *config.Rule, shape backend.Shape) ([]sample, error) {
+	match := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(rule.Key.Prefix()) + "*"
+	var samples []sample
+	for _, pool := range primaries(redis) {
+		for page, cursor := 0, "0"; page < maxPages && len(samples) < maxSamples; page++ {
+			reply, err := ask(ctx, redis, pool, rule.DB, "SCAN", cursor, "MATCH", match, "COUNT", pageSize, "TYPE", "string")
+			if err != nil {
+				return nil, err
+			}
+			for _, frame := range reply.Elements()[1].All() {
+				key := string(frame.Text())
+				id, ok := parseID(rule, shape, key)
+				if ok && len(samples) < maxSamples && !slices.ContainsFunc(samples, func(s sample) bool { return s.key == key }) {
+					samples = append(samples, sample{key: key, id: id})
+				}
+			}
+			if cursor = string(reply.Elements()[0].Text()); cursor == "0" {
+				break
+			}
+		}
+	}
+	slices.SortFunc(samples, func(a, b sample) int { return strings.Compare(a.key, b.key) })
+	return samples, nil
+}
+
+func parseID(rule *config.Rule, shape backend.Shape, key string) (id backend.ID, ok bool) {
+	parts, ok := rule.Key.Split([]byte(key), nil)
+	if !ok || strings.HasPrefix(key, config.ReservedPrefix) {
+		return nil, false
+	}
+	for i, part := range parts {
+		if column := &shape.Keys[i]; !column.Canonical(part) || !column.Holds(string(part)) {
+			return nil, false
+		}
+		id = append(id, string(part))
+	}
+	return id, true
+}
+
+// takeSamples reads some of the values that are cached under the rule's keys.
+func takeSamples(ctx context.Context, redis *store.Store, rule *config.Rule, shape backend.Shape) ([]sample, error) {
+	found, err := findKeys(ctx, redis, rule, shape)
+	if err != nil {
+		return nil, fmt.Errorf("look for cached values: %w", err)
+	}
+	var samples []sample
+	for _, s := range found {
+		replies, err := redis.Do(ctx, relay.Login{Credentials: redis.Credentials(), DB: rule.DB},
+			[][]byte{[]byte(s.key), []byte(s.key)},
+			[][]byte{wire.AppendCommand(nil, "PTTL", s.key), wire.AppendCommand(nil, "GET", s.key)})
+		if err == nil {
+			if i := slices.IndexFunc(replies, wire.Frame.IsError); i >= 0 {
+				err = store.Refusal(replies[i].Text())
+			}
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read %q: %w", s.key, err)
+		}
+		if !replies[1].IsNull() { // it may have expired since the scan
+			s.ttl, s.value = time.Duration(replies[0].Int())*time.Millisecond, slices.Clone(replies[1].Text())
+			samples = append(samples, s)
+		}
+	}
+	return samples, nil
+}
+
+// loadRows returns the row of each sample.
+func loadRows(ctx context.Context, source backend.Source, samples []sample) ([]backend.Row, error) {
+	var rows []backend.Row
+	for batch := range slices.Chunk(samples, source.Shape().MaxLoad) {
+		ids := make([]backend.ID, len(batch))
+		for i, s := range batch {
+			ids[i] = s.id
+		}
+		loaded, err := source.Load(ctx, unlimited{}, ids)
+		for _, row := range loaded {
+			err = errors.Join(err, row.Err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, loaded...)
+	}
+	return rows, nil
+}
+
+// looksSecret reports whether a column's name suggests that it should not be cached.
+func looksSecret(column string) bool {
+	name := fold(column)
+	return slices.ContainsFunc([]string{"password", "passwd", "passphrase", "pwd", "secret", "token", "salt", "apikey", "privatekey", "credential"},
+		func(word string) bool { return strings.Contains(name, word) })
+}
+
+// fold gives a column and its field the same name, however either is spelt.
+func fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+
+// count writes a number with its noun.
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
