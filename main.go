@@ -26,6 +26,8 @@ var version = "dev"
 type commandLine struct {
 	Serve   serveCommand     `cmd:"" help:"Relay clients to Redis, and read guarded keys through to MySQL."`
 	Demo    demoCommand      `cmd:"" help:"Show Levee at work on an embedded Redis and database."`
+	Init    initCommand      `cmd:"" help:"Print a configuration for a table."`
+	Check   checkCommand     `cmd:"" help:"Test a configuration against Redis and MySQL."`
 	Version kong.VersionFlag `help:"Print the version."`
 }
 
@@ -34,6 +36,8 @@ type serveCommand struct {
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
 	cfg, err := config.Load(c.Config)
 	if err != nil {
 		return err
@@ -53,6 +57,19 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	go func() {
+		for range hangups {
+			cfg, err := config.Load(c.Config)
+			if err == nil {
+				err = running.Reload(cfg)
+			}
+			if err != nil {
+				log.Error("the configuration stays as it was", "error", err.Error())
+			} else {
+				log.Info("reloaded", "rules", len(cfg.Rules))
+			}
+		}
+	}()
 	return running.Wait()
 }
 

@@ -42,6 +42,9 @@ type Source interface {
 	// Scan returns where the next page starts, or nil after the last.
 	Scan(ctx context.Context, budget Budget, after ID, visit func(parts [][]byte)) (ID, error)
 
+	// Statement returns the SQL that loads id, for a person to read.
+	Statement(id ID) string
+
 	// Listed visits up to limit of the IDs that the rule's warm query selects.
 	Listed(ctx context.Context, budget Budget, limit int, visit func(parts [][]byte)) error
 }

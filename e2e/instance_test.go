@@ -22,6 +22,7 @@ type instance struct {
 	t     *testing.T
 	addr  string
 	admin string
+	file  string
 }
 
 // launch runs levee serve on a configuration, with env added to its environment.
@@ -44,7 +45,7 @@ func launch(t *testing.T, yaml string, env ...string) *instance {
 			t.Logf("Levee's log:\n%.20000s", process.Log())
 		}
 	})
-	return &instance{Process: process, t: t}
+	return &instance{Process: process, t: t, file: file}
 }
 
 // listening waits until the instance has bound its ports.

@@ -158,6 +158,7 @@ func TestAcknowledgedWritesOutliveAnOutageAndAKill(t *testing.T) {
 	c.do(append(cmd("DEL"), forIDs(1, 200, shopKey)...))
 	c.want(getShops(1, 200), want)
 	c.wantPrefix(cmd("FLUSHALL"), "-ERR levee: that would drop 2000 writes")
+	c.wantPrefix(cmd("DEL levee:behind:shop"), "-ERR levee: ")
 	eventually(t, "the backlog shows", func() bool { return levee.metric(`levee_backlog_writes{rule="shop"}`) == 2000 })
 	levee.Kill()
 

@@ -7,7 +7,8 @@ import (
 )
 
 const (
-	agendaSlots = 1 << 18
+	// The numbers of slots are powers of two.
+	smallAgenda, largeAgenda = 1 << 14, 1 << 18
 	// A slot holds 24 bits of a key's hash above a time in milliseconds.
 	timeBits = 40
 	timeMask = 1<<timeBits - 1
@@ -21,19 +22,19 @@ type agenda struct {
 	slots []atomic.Uint64
 }
 
-func newAgenda() *agenda {
-	return &agenda{maphash.MakeSeed(), time.Now(), make([]atomic.Uint64, agendaSlots)}
+func newAgenda(slots int) *agenda {
+	return &agenda{maphash.MakeSeed(), time.Now(), make([]atomic.Uint64, slots)}
 }
 
 // pending reports whether key has a time that is still to come.
 func (a *agenda) pending(key []byte) bool {
 	hash := maphash.Bytes(a.seed, key)
-	entry := a.slots[hash%agendaSlots].Load()
+	entry := a.slots[hash&uint64(len(a.slots)-1)].Load()
 	return entry>>timeBits == hash>>timeBits && entry&timeMask > uint64(time.Since(a.start).Milliseconds())
 }
 
 // set gives key the time that is wait from now.
 func (a *agenda) set(key []byte, wait time.Duration) {
 	hash := maphash.Bytes(a.seed, key)
-	a.slots[hash%agendaSlots].Store(hash&^timeMask | uint64((time.Since(a.start) + wait).Milliseconds()))
+	a.slots[hash&uint64(len(a.slots)-1)].Store(hash&^timeMask | uint64((time.Since(a.start) + wait).Milliseconds()))
 }

@@ -22,12 +22,9 @@ const (
 	drainTimeout = 30 * time.Second
 	// policyInterval is the time between looks at Redis's eviction policy.
 	policyInterval = 5 * time.Second
-	// fenceTime is how long a flush may take to follow its check.
-	fenceTime = 10 * time.Second
 )
 
-// errEvicts marks a Redis that could drop a backlog.
-var errEvicts = errors.New("write: behind needs a Redis that evicts only keys with a TTL")
+var errUnchecked = errors.New("the eviction policy of Redis is not known yet")
 
 // A drainer carries one rule's backlog to the database, while this instance has
 // the turn.
@@ -42,10 +39,32 @@ func (d *drainer) append(ctx context.Context, letter string, entries []store.Ent
 	if err := d.unsafe.Load(); err != nil {
 		return *err
 	}
-	for deadline := time.Now().Add(d.guard.timeout); ; {
-		err := d.backlog.Append(ctx, d.config.MaxBacklog, d.config.TTL, letter, entries)
-		if !errors.Is(err, store.ErrFlushing) || time.Now().After(deadline) || !sleep(ctx, firstPoll) {
-			return err
+	return d.backlog.Append(ctx, d.config.MaxBacklog, d.config.TTL, letter, entries)
+}
+
+func newDrainer(r *Rule) *drainer {
+	d := &drainer{Rule: r, backlog: r.guard.store.Backlog(r.DB(), r.Name())}
+	d.unsafe.Store(&errUnchecked)
+	return d
+}
+
+func (d *drainer) checkEmpty() error {
+	ctx, cancel := context.WithTimeout(d.ctx, d.guard.timeout)
+	defer cancel()
+	n, err := d.backlog.Length(ctx)
+	if err == nil && n > 0 {
+		err = fmt.Errorf("rule %s still has %d writes that have not reached the database; let them drain first", d.Name(), n)
+	}
+	return err
+}
+
+func (d *drainer) watchPolicy(ctx context.Context) {
+	for pause := time.Duration(0); sleep(ctx, pause); {
+		if err := d.checkPolicy(ctx); err != nil {
+			d.report("refusing writes", err)
+		}
+		if pause = policyInterval; d.unsafe.Load() != nil {
+			pause = retryDelay
 		}
 	}
 }
@@ -59,7 +78,7 @@ func (d *drainer) checkPolicy(ctx context.Context) error {
 		return nil
 	}
 	if strings.HasPrefix(policy, "allkeys") {
-		err = fmt.Errorf("rule %s: %w; change maxmemory-policy from %s to noeviction or volatile-lru", d.Name(), errEvicts, policy)
+		err = fmt.Errorf("behind needs a Redis that evicts only keys with a TTL; change maxmemory-policy from %s to noeviction or volatile-lru", policy)
 	}
 	if err != nil {
 		d.unsafe.Store(&err)
@@ -76,7 +95,7 @@ func (d *drainer) answerPending(waiters []*waiter) []*waiter {
 	for i, w := range waiters {
 		keys[i] = w.Key
 	}
-	ctx, cancel := context.WithTimeout(d.guard.ctx, d.redisTimeout())
+	ctx, cancel := context.WithTimeout(d.ctx, d.redisTimeout())
 	defer cancel()
 	values, err := d.backlog.Pending(ctx, keys)
 	if err != nil {
@@ -95,24 +114,19 @@ func (d *drainer) answerPending(waiters []*waiter) []*waiter {
 }
 
 func (d *drainer) run(ctx context.Context) {
-	var checked time.Time
-	// A batch of many bad rows may not be sorted out in time, so failures shrink it.
+	// A batch of many bad rows may not be sorted out in time, so timeouts shrink it.
 	size := backend.MaxWrite
 	for pause := time.Duration(0); sleep(ctx, pause); {
-		if time.Since(checked) > policyInterval {
-			if err := d.checkPolicy(ctx); err != nil {
-				d.report("refusing writes", err)
-			}
-			checked = time.Now()
-		}
 		switch full, err := d.drain(ctx, size); {
 		case err != nil:
 			d.report("cannot write the backlog; trying again", err)
-			pause, size = retryDelay, max(1, size/2)
+			if pause = retryDelay; errors.Is(err, context.DeadlineExceeded) || errors.Is(err, ErrOverloaded) {
+				size = max(1, size/2)
+			}
 		case full:
 			pause, size = 0, min(backend.MaxWrite, 2*size)
 		default:
-			pause = drainPause
+			pause, size = drainPause, backend.MaxWrite
 		}
 	}
 }
@@ -178,30 +192,15 @@ func (d *drainer) write(ctx context.Context, entries []store.Entry, beforeCommit
 	})
 }
 
-// Fence holds back new writes to the backlogs of the Redis databases that a flush
-// is about to empty, and fails if any write is pending there. Call lift afterwards.
-func (g *Guard) Fence(ctx context.Context, empties func(db int) bool) (lift func(), err error) {
-	var fenced []*store.Backlog
-	lift = func() {
-		for _, b := range fenced {
-			_, _ = b.Fence(ctx, 0)
+// Flushed returns the backlogs that a flush would drop: all of them, or only those
+// in the Redis database db.
+func (g *Guard) Flushed(all bool, db int) (backlogs []*store.Backlog) {
+	for _, r := range g.Rules() {
+		if r.drainer != nil && (all || r.DB() == db) {
+			backlogs = append(backlogs, r.drainer.backlog)
 		}
 	}
-	for _, r := range g.rules {
-		if r.drainer == nil || !empties(r.DB()) {
-			continue
-		}
-		pending, err := r.drainer.backlog.Fence(ctx, fenceTime)
-		if err == nil && pending > 0 {
-			err = fmt.Errorf("that would drop %d writes of rule %s that have not reached the database", pending, r.Name())
-		}
-		if err != nil {
-			lift()
-			return nil, err
-		}
-		fenced = append(fenced, r.drainer.backlog)
-	}
-	return lift, nil
+	return backlogs
 }
 
 // A Letter is a queued write that the database rejected.

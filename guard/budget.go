@@ -20,11 +20,12 @@ const (
 	forWarm
 	forThrough
 	forBehind
+	forAudit
 	purposes
 )
 
 func (p purpose) String() string {
-	return [purposes]string{"load", "check", "scan", "schema", "refresh", "warm", "through", "behind"}[p]
+	return [purposes]string{"load", "check", "scan", "schema", "refresh", "warm", "through", "behind", "audit"}[p]
 }
 
 // burstShare is the part of a second's statements that may be sent at once.

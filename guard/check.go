@@ -84,8 +84,9 @@ func (x *index) caughtUp(ctx context.Context, t *ticket) bool {
 	if !x.followed() {
 		return false
 	}
-	following, lag := x.guard.follower.state()
-	return following && lag == 0 && x.guard.follower.catchUp(ctx, t) && x.followed()
+	f := x.guard.follower.Load()
+	following, lag := f.state()
+	return following && lag == 0 && f.catchUp(ctx, t) && x.followed()
 }
 
 // checkRange rejects, with one statement, all the IDs that are outside the

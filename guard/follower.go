@@ -35,6 +35,9 @@ type follower struct {
 	guard   *Guard
 	log     backend.Log
 	leaders []*leader
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
 
 	// sweeping lets one rule sweep at a time.
 	sweeping sync.Mutex
@@ -55,12 +58,33 @@ type follower struct {
 	caughtUp time.Time
 }
 
-func newFollower(g *Guard, log backend.Log) *follower {
+func newFollower(g *Guard, log backend.Log, rules []*Rule) *follower {
 	f := &follower{guard: g, log: log}
-	for _, r := range g.rules {
-		f.leaders = append(f.leaders, newLeader(r))
+	f.ctx, f.stop = context.WithCancel(g.ctx)
+	for _, r := range rules {
+		f.leaders = append(f.leaders, newLeader(r, f))
 	}
 	return f
+}
+
+// start runs the follower after a pause.
+func (f *follower) start(pause time.Duration) {
+	f.running.Go(func() { f.run(pause) })
+	for _, l := range f.leaders {
+		f.running.Go(func() { l.runSweeps(f.ctx) })
+	}
+	f.guard.workers.Go(f.running.Wait)
+}
+
+// close hands over the leads, and ends the indexes' reliance on this follower.
+func (f *follower) close() {
+	f.stop()
+	f.running.Wait()
+	for _, l := range f.leaders {
+		if l.index != nil {
+			l.index.complete.Store(false)
+		}
+	}
 }
 
 // open starts a stream at resume. If the log has a gap there, it starts at the
@@ -70,14 +94,14 @@ func (f *follower) open() error {
 	if cap(g.budget.all.conns) < minFollowerConns {
 		return &backend.LogError{Reason: "the binlog needs a connection of its own", Fix: fmt.Sprintf("raise mysql.max_conns to %d", minFollowerConns)}
 	}
-	ctx, cancel := context.WithTimeout(g.ctx, bindTimeout)
+	ctx, cancel := context.WithTimeout(f.ctx, bindTimeout)
 	defer cancel()
 	t, err := g.budget.admit(ctx, forLoad, g.metrics.binlogStatements)
 	if err != nil {
 		return err
 	}
 	var rules []config.Rule
-	for _, r := range g.rules {
+	for _, r := range f.leaders {
 		rules = append(rules, r.config)
 	}
 	unbroken := f.resume != backend.Position{}
@@ -91,11 +115,12 @@ func (f *follower) open() error {
 		return err
 	}
 	f.conn, f.resume = t, f.stream.Start()
-	for i, r := range g.rules {
+	for i, r := range f.leaders {
 		if r.index != nil {
-			if r.index.complete.Store(f.stream.Complete(i)); !unbroken {
+			if !unbroken {
 				r.index.doubt()
 			}
+			r.index.complete.Store(f.stream.Complete(i))
 		}
 	}
 	if !unbroken || f.lastErr != "" {
@@ -115,7 +140,7 @@ func (f *follower) giveUp(why error) {
 }
 
 func (f *follower) run(pause time.Duration) {
-	ctx := f.guard.ctx
+	ctx := f.ctx
 	for sleep(ctx, pause); ctx.Err() == nil; {
 		var err error
 		if f.stream == nil {
@@ -137,6 +162,7 @@ func (f *follower) run(pause time.Duration) {
 	}
 	if f.stream != nil {
 		f.stream.Close()
+		f.conn.release()
 	}
 	for _, l := range f.leaders {
 		l.resign(f.resume)
@@ -269,6 +295,9 @@ func (f *follower) advance(following bool, event backend.Event, restart bool) {
 
 // state reports whether the log is followed, and how far behind at most.
 func (f *follower) state() (following bool, lag time.Duration) {
+	if f == nil {
+		return false, 0
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.caughtUp.IsZero() {

@@ -14,7 +14,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -32,8 +34,9 @@ type Guard struct {
 	timeout  time.Duration
 	metrics  *metrics
 	log      *slog.Logger
-	follower *follower // nil if the binlog is not wanted
-	rules    []*Rule
+	binlog   config.Binlog
+	set      atomic.Pointer[ruleSet]
+	follower atomic.Pointer[follower] // nil if the binlog is not wanted
 	toVoid   *queue[*voiding]
 
 	ctx     context.Context // ends the workers
@@ -46,7 +49,7 @@ type Guard struct {
 // database does not answer, the rules are checked once it does.
 func Start(cfg *config.Config, db backend.Database, s *store.Store, registry prometheus.Registerer, log *slog.Logger) (*Guard, error) {
 	g := &Guard{
-		store: s, db: db, log: log,
+		store: s, db: db, log: log, binlog: cfg.MySQL.Binlog,
 		budget:  newBudget(cfg.MySQL.MaxConns, cfg.MySQL.MaxQPS),
 		timeout: cfg.MySQL.Timeout,
 		metrics: newMetrics(registry),
@@ -54,30 +57,28 @@ func Start(cfg *config.Config, db backend.Database, s *store.Store, registry pro
 		toVoid:  newQueue[*voiding](cfg.MaxClients),
 	}
 	g.ctx, g.stop = context.WithCancel(context.Background())
-	for _, rule := range cfg.Rules {
-		g.rules = append(g.rules, newRule(g, rule))
+	g.watchFollower(registry)
+	g.set.Store(&ruleSet{})
+	set := g.newRuleSet(cfg.Rules)
+	g.set.Store(set)
+
+	err := set.check()
+	if _, wrong := errors.AsType[*backend.RuleError](err); !wrong {
+		if err != nil {
+			log.Warn("cannot read the schema; misses fail until MySQL answers", "error", err)
+		}
+		err = g.follow(set, err == nil)
 	}
-	if log, ok := db.(backend.Log); ok && cfg.MySQL.Binlog != config.BinlogNever && len(g.rules) > 0 {
-		g.follower = newFollower(g, log)
-		g.follower.watch(registry)
-	}
-	pause, err := g.firstContact(cfg.MySQL.Binlog)
 	if err != nil {
-		g.stop()
+		g.Close()
 		return nil, err
 	}
-	if f := g.follower; f != nil {
-		g.workers.Go(func() { f.run(pause) })
-		for _, l := range f.leaders {
-			g.workers.Go(func() { l.runSweeps(g.ctx) })
-		}
-	}
-	for _, r := range g.rules {
+	for _, r := range set.rules {
 		r.start()
 	}
 	g.workers.Go(g.runVoids)
 	g.workers.Go(func() {
-		for _, r := range g.rules {
+		for _, r := range set.rules {
 			<-r.ready
 		}
 		close(g.ready)
@@ -85,37 +86,26 @@ func Start(cfg *config.Config, db backend.Database, s *store.Store, registry pro
 	return g, nil
 }
 
-// firstContact binds the rules and opens the binlog, before any index is built.
-// It fails only for a mistake, and returns when to try the binlog again.
-func (g *Guard) firstContact(binlog config.Binlog) (time.Duration, error) {
-	for _, r := range g.rules {
-		if r.drainer != nil {
-			if err := r.drainer.checkPolicy(g.ctx); err != nil {
-				return 0, err
-			}
+// follow starts a follower for the rules that serve. If the database is known to
+// answer, the binlog is opened first, so that an index built next can rely on it.
+func (g *Guard) follow(set *ruleSet, answers bool) (err error) {
+	log, ok := g.db.(backend.Log)
+	rules := slices.DeleteFunc(slices.Clone(set.rules), (*Rule).Shadows)
+	if !ok || g.binlog == config.BinlogNever || len(rules) == 0 {
+		return nil
+	}
+	f, pause := newFollower(g, log, rules), retryDelay
+	if answers {
+		if pause, err = 0, f.open(); err != nil {
+			pause = f.complain(err)
 		}
 	}
-	for _, r := range g.rules {
-		err := r.bind()
-		if _, wrong := errors.AsType[*backend.RuleError](err); wrong {
-			return 0, err
-		}
-		if err != nil {
-			g.log.Warn("cannot read the schema; misses fail until MySQL answers", "error", err)
-			return retryDelay, nil
-		}
+	g.follower.Store(f)
+	f.start(pause)
+	if _, refused := errors.AsType[*backend.LogError](err); refused && g.binlog == config.BinlogRequired {
+		return fmt.Errorf("mysql.binlog is required, but %w", err)
 	}
-	if g.follower == nil {
-		return 0, nil
-	}
-	err := g.follower.open()
-	if err == nil {
-		return 0, nil
-	}
-	if _, refused := errors.AsType[*backend.LogError](err); refused && binlog == config.BinlogRequired {
-		return 0, fmt.Errorf("mysql.binlog is required, but %w", err)
-	}
-	return g.follower.complain(err), nil
+	return nil
 }
 
 // Ready is closed once every rule's first index build and warm-up have ended, well or badly.
@@ -130,25 +120,17 @@ func (g *Guard) Close() {
 }
 
 // FitsCluster fails if a rule cannot keep its promises on a Redis Cluster.
-func (g *Guard) FitsCluster() error {
-	for _, r := range g.rules {
-		switch {
-		case r.DB() != 0:
-			return &backend.RuleError{Rule: r.Name(), Setting: "db", Problem: "a Redis Cluster has only database 0"}
-		case r.drainer != nil:
-			return &backend.RuleError{Rule: r.Name(), Setting: "write",
-				Problem: "behind stores a value and queues it in one step, which a Redis Cluster cannot do across slots; use through"}
-		}
-	}
-	return nil
-}
+func (g *Guard) FitsCluster() error { return g.set.Load().fitsCluster() }
 
-// Rules returns the rules. The caller must not change the slice.
-func (g *Guard) Rules() []*Rule { return g.rules }
+// Rules returns the rules that are not bypassed. The caller must not change the slice.
+func (g *Guard) Rules() []*Rule { return g.set.Load().rules }
+
+// WritesRows reports whether any rule writes to its table.
+func (g *Guard) WritesRows() bool { return g.set.Load().writes }
 
 // Match returns the rule that guards key in database db, or nil.
 func (g *Guard) Match(db int, key []byte) *Rule {
-	for _, r := range g.rules {
+	for _, r := range g.Rules() {
 		if r.config.DB == db && r.Matches(key) {
 			return r
 		}
@@ -171,28 +153,4 @@ func (g *Guard) Untrack(misses []Miss) error {
 		}
 	}
 	return nil
-}
-
-// checkOverlap fails if a key could belong both to r, with the given shape,
-// and to another rule whose shape is known.
-func (g *Guard) checkOverlap(r *Rule, shape backend.Shape) error {
-	for _, other := range g.rules {
-		b := other.bound.Load()
-		if other == r || b == nil || other.config.DB != r.config.DB {
-			continue
-		}
-		if key, ok := r.config.Key.Overlap(other.config.Key, integers(shape), integers(b.Shape)); ok {
-			return &backend.RuleError{Rule: r.Name(), Setting: "key", Problem: fmt.Sprintf(
-				"overlaps rule %s: %q would belong to both; give one of them another prefix", other.Name(), key)}
-		}
-	}
-	return nil
-}
-
-func integers(shape backend.Shape) []bool {
-	is := make([]bool, len(shape.Keys))
-	for i, column := range shape.Keys {
-		is[i] = column.Kind == backend.Integer
-	}
-	return is
 }

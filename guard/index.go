@@ -44,6 +44,9 @@ type index struct {
 	seed    atomic.Pointer[string]
 	doubted chan struct{}
 
+	// asked is set with doubted when an operator wants a scan.
+	asked atomic.Bool
+
 	toWitness *queue[*waiter]
 	toCheck   *queue[*waiter]
 	toLookUp  *queue[*waiter]
@@ -96,7 +99,7 @@ func (x *index) run(ctx context.Context, workers *sync.WaitGroup, built func()) 
 			x.publishStats()
 			built()
 		case <-x.doubted:
-			if !hastened && x.inDoubt(ctx) {
+			if asked := x.asked.Swap(false); !hastened && (asked || x.inDoubt(ctx)) {
 				hastened = true
 				rebuild.Reset(min(rest, x.config.Index.Rebuild))
 			}

@@ -34,6 +34,7 @@ type progress struct {
 // over starts there.
 type leader struct {
 	*Rule
+	follower *follower
 	// These belong to the follower's goroutine.
 	leads bool
 	keys  []string
@@ -48,8 +49,8 @@ type leader struct {
 	sweepLog                rate.Sometimes
 }
 
-func newLeader(r *Rule) *leader {
-	return &leader{Rule: r, sweepDue: make(chan struct{}, 1), sweepLog: rate.Sometimes{Interval: logInterval}}
+func newLeader(r *Rule, f *follower) *leader {
+	return &leader{Rule: r, follower: f, sweepDue: make(chan struct{}, 1), sweepLog: rate.Sometimes{Interval: logInterval}}
 }
 
 func (r *Rule) keyOf(id backend.ID) string {
@@ -137,7 +138,7 @@ func (l *leader) claim(ctx context.Context, at backend.Position) backend.Positio
 	}
 	if at.Before(from.Position) {
 		// The log has been reset, unless this stream is behind the last leader's.
-		if end, err := l.guard.follower.end(ctx); err != nil || end.Before(from.Position) {
+		if end, err := l.follower.end(ctx); err != nil || end.Before(from.Position) {
 			l.unmap(backend.ErrGap.Error())
 		}
 	}
@@ -178,7 +179,7 @@ func (l *leader) runSweeps(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		l.guard.follower.sweeping.Lock()
+		l.follower.sweeping.Lock()
 		asked := l.sweepsAsked.Load()
 		err := l.guard.store.Scan(ctx, l.DB(), l.config.Key.Prefix(), func(keys []string, took time.Duration) error {
 			keys = slices.DeleteFunc(keys, func(key string) bool { return !l.Matches([]byte(key)) })
@@ -190,7 +191,7 @@ func (l *leader) runSweeps(ctx context.Context) {
 			}
 			return l.invalidate(ctx, keys)
 		})
-		l.guard.follower.sweeping.Unlock()
+		l.follower.sweeping.Unlock()
 		if err != nil {
 			l.report("cannot drop the rule's cached values; trying again", err)
 			sleep(ctx, retryDelay)

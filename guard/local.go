@@ -2,6 +2,7 @@ package guard
 
 import (
 	"bytes"
+	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -57,12 +58,13 @@ type grant struct {
 }
 
 func newLocal(r *Rule) *local {
-	l := &local{seen: newAgenda(), maxBytes: r.config.Local.MaxBytes, fetches: map[string]uint64{}}
+	l := &local{seen: newAgenda(largeAgenda), maxBytes: r.config.Local.MaxBytes, fetches: map[string]uint64{}}
 	l.entries = otter.Must(&otter.Options[string, *entry]{
 		MaximumWeight: uint64(l.maxBytes),
 		Weigher:       func(key string, e *entry) uint32 { return uint32(len(key) + len(e.value) + entryOverhead) },
 	})
 	l.tracker = r.guard.store.Track(r.DB(), l)
+	context.AfterFunc(r.ctx, l.tracker.Close)
 	return l
 }
 
@@ -95,7 +97,7 @@ func (r *Rule) Forget(key string) {
 
 // ForgetAll drops every rule's copies.
 func (g *Guard) ForgetAll() {
-	for _, r := range g.rules {
+	for _, r := range g.Rules() {
 		if r.local != nil {
 			r.local.InvalidateAll()
 		}

@@ -46,15 +46,15 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	return m
 }
 
-// watch exports the follower's state.
-func (f *follower) watch(registry prometheus.Registerer) {
+// watchFollower exports the state of the binlog.
+func (g *Guard) watchFollower(registry prometheus.Registerer) {
 	with := promauto.With(registry)
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "levee_binlog_following", Help: "1 while the binlog is followed."}, func() float64 {
-		following, _ := f.state()
+		following, _ := g.follower.Load().state()
 		return oneIf(following)
 	})
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "levee_binlog_lag_seconds", Help: "How far the follower is behind."}, func() float64 {
-		_, lag := f.state()
+		_, lag := g.follower.Load().state()
 		return lag.Seconds()
 	})
 }

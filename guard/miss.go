@@ -84,7 +84,7 @@ func (g *Guard) Resolve(misses []Miss) []Answer {
 	answers := call.wait()
 	took := (g.timeout - time.Until(call.deadline)).Seconds()
 	for i, m := range misses {
-		m.Rule.finish(&answers[i])
+		m.Rule.finish(m.Key, &answers[i])
 		m.Rule.hot.note([]byte(m.Key))
 		m.Rule.metrics.missDuration.Observe(took)
 	}
@@ -118,12 +118,14 @@ func (r *Rule) resolve(waiters []*waiter) {
 }
 
 // finish counts an answer, and gives it the form that the rule asks for.
-func (r *Rule) finish(a *Answer) {
+func (r *Rule) finish(key string, a *Answer) {
 	r.metrics.reads[a.Outcome].Inc()
 	switch a.Outcome {
 	case Absent, Rejected:
 		if reply := r.config.Absent.Reply; reply != nil {
 			a.Value, a.Found = []byte(*reply), true
+		} else {
+			r.echoes.absent.set([]byte(key), echoTime)
 		}
 	case Failed:
 		if r.config.OnError == config.OnErrorMiss {

@@ -31,7 +31,7 @@ type refresher struct {
 }
 
 func newRefresher(r *Rule) *refresher {
-	return &refresher{r, newAgenda(), newQueue[string](maxUnrefreshed), newQueue[string](maxUnrefreshed)}
+	return &refresher{r, newAgenda(largeAgenda), newQueue[string](maxUnrefreshed), newQueue[string](maxUnrefreshed)}
 }
 
 func (f *refresher) noteHit(key []byte) {

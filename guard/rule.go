@@ -29,16 +29,21 @@ const (
 
 // A Rule guards the keys of one pattern.
 type Rule struct {
-	guard    *Guard
-	config   config.Rule
-	metrics  ruleMetrics
-	log      *slog.Logger
-	hot      hotKeys
-	failures rate.Sometimes
+	guard   *Guard
+	config  config.Rule
+	metrics ruleMetrics
+	log     *slog.Logger
+	hot     hotKeys
+	// These limit log lines, and fresh looks at the schema.
+	failures, audits, rechecks rate.Sometimes
+	ctx                        context.Context // ends the rule's workers
+	stop                       context.CancelFunc
 
 	// bound is nil until the database has described the table.
-	bound  atomic.Pointer[binding]
-	loader *loader
+	bound   atomic.Pointer[binding]
+	loader  *loader
+	auditor *auditor
+	echoes  *echoes
 	// Each of these is nil unless the rule asks for it.
 	index     *index
 	refresher *refresher
@@ -56,11 +61,14 @@ func newRule(g *Guard, cfg config.Rule) *Rule {
 		metrics:  g.metrics.forRule(cfg.Name),
 		log:      g.log.With("rule", cfg.Name),
 		failures: rate.Sometimes{Interval: logInterval},
+		audits:   rate.Sometimes{Interval: logInterval},
+		rechecks: rate.Sometimes{Interval: time.Second},
 		hot:      hotKeys{counts: map[string]int{}},
 		ready:    make(chan struct{}),
 	}
 	r.markReady = sync.OnceFunc(func() { close(r.ready) })
-	r.loader = newLoader(r)
+	r.ctx, r.stop = context.WithCancel(g.ctx)
+	r.loader, r.auditor, r.echoes = newLoader(r), newAuditor(r), newEchoes()
 	if cfg.Index.Enabled {
 		r.index = newIndex(r)
 	}
@@ -68,7 +76,7 @@ func newRule(g *Guard, cfg config.Rule) *Rule {
 		r.refresher = newRefresher(r)
 	}
 	if cfg.Write == config.WriteBehind {
-		r.drainer = &drainer{Rule: r, backlog: g.store.Backlog(cfg.DB, cfg.Name)}
+		r.drainer = newDrainer(r)
 	}
 	if cfg.Warm != "" {
 		r.warmer = newWarmer(r)
@@ -93,6 +101,7 @@ func (r *Rule) Hit(key, value []byte, reader Reader) {
 	if r.local != nil {
 		r.local.noteHit(key, value, reader)
 	}
+	r.auditor.noteHit(key, value)
 	r.served(key, Hit)
 }
 
@@ -110,9 +119,9 @@ func (r *Rule) served(key []byte, outcome Outcome) {
 	}
 }
 
-// bind reads the rule's schema.
-func (r *Rule) bind() error {
-	ctx, cancel := context.WithTimeout(r.guard.ctx, bindTimeout)
+// bind reads the rule's schema, and checks it against the other rules.
+func (r *Rule) bind(rules []*Rule) error {
+	ctx, cancel := context.WithTimeout(r.ctx, bindTimeout)
 	defer cancel()
 	t, err := r.admit(ctx, forSchema)
 	if err != nil {
@@ -123,7 +132,7 @@ func (r *Rule) bind() error {
 	if err != nil {
 		return err
 	}
-	if err := r.guard.checkOverlap(r, source.Shape()); err != nil {
+	if err := checkOverlap(r, source.Shape(), rules); err != nil {
 		return err
 	}
 	r.bound.Store(r.newBinding(source))
@@ -132,7 +141,7 @@ func (r *Rule) bind() error {
 
 // start runs the rule's workers, once it is bound.
 func (r *Rule) start() {
-	ctx, workers := r.guard.ctx, &r.guard.workers
+	ctx, workers := r.ctx, &r.guard.workers
 	workers.Go(func() {
 		defer r.markReady()
 		for r.bound.Load() == nil {
@@ -140,16 +149,18 @@ func (r *Rule) start() {
 			if !sleep(ctx, retryDelay) {
 				return
 			}
-			if err := r.bind(); err != nil {
+			if err := r.bind(r.guard.Rules()); err != nil {
 				r.report("cannot read the schema", err)
 			}
 		}
 		r.loader.start(ctx, workers)
+		workers.Go(func() { r.auditor.run(ctx) })
 		if r.refresher != nil {
 			r.refresher.start(ctx, workers)
 		}
 		if r.drainer != nil {
 			workers.Go(func() { r.drainer.run(ctx) })
+			workers.Go(func() { r.drainer.watchPolicy(ctx) })
 		}
 		built := make(chan struct{})
 		if r.index != nil {
@@ -220,7 +231,7 @@ func (r *Rule) redisTimeout() time.Duration { return r.guard.timeout / 2 }
 
 // report logs a failure, unless another was logged just now.
 func (r *Rule) report(what string, err error) {
-	if !errors.Is(r.guard.ctx.Err(), context.Canceled) {
+	if !errors.Is(r.ctx.Err(), context.Canceled) {
 		r.failures.Do(func() { r.log.Warn(what, "error", err) })
 	}
 }

@@ -47,10 +47,16 @@ func (g *Guard) Void(ctx context.Context, writes []Write) error {
 func (g *Guard) runVoids() {
 	for g.toVoid.wait(g.ctx) {
 		voidings := g.toVoid.take(maxVoidings)
-		byDB, owners := map[int][]store.Write{}, map[int][]*voiding{}
+		byDB, owners, shadows := map[int][]store.Write{}, map[int][]*voiding{}, map[int][]bool{}
 		for _, v := range voidings {
 			for _, w := range v.writes {
 				db := w.Rule.DB()
+				if w.Stores {
+					w.Rule.noteSet(w.Key)
+				}
+				// A shadow leaves no key behind, but voids the leases of instances that already serve.
+				w.Stores = w.Stores || w.Rule.Shadows()
+				shadows[db] = append(shadows[db], w.Rule.Shadows())
 				byDB[db], owners[db] = append(byDB[db], store.Write{Key: w.Key, Stores: w.Stores, Deletes: w.Deletes}), append(owners[db], v)
 			}
 		}
@@ -58,7 +64,7 @@ func (g *Guard) runVoids() {
 		for db, writes := range byDB {
 			failed, err := g.store.Void(g.ctx, db, writes)
 			for i := range failed {
-				if failed[i] {
+				if failed[i] && !shadows[db][i] {
 					errs[owners[db][i]] = err
 				}
 			}

@@ -34,7 +34,10 @@ func (r *Rule) Write(ctx context.Context, sets []Set) (err error) {
 	upserts, keys := make([]backend.Upsert, len(sets)), make([]string, len(sets))
 	entries := make([]store.Entry, len(sets))
 	for i, s := range sets {
-		if upserts[i], err = r.upsert(b, s.Key, s.Value); err != nil {
+		if upserts[i], err = r.upsert(b, s.Key, s.Value); err == nil {
+			err = r.check(ctx, b, upserts[i])
+		}
+		if err != nil {
 			return err
 		}
 		keys[i], entries[i] = s.Key, store.Entry{Key: s.Key, Value: string(s.Value)}
@@ -53,7 +56,21 @@ func (r *Rule) upsert(b *binding, key string, value []byte) (backend.Upsert, err
 	if u.ID == nil {
 		return u, &backend.ValueError{Problem: "no row of rule " + r.Name() + " can have this key's ID"}
 	}
-	return u, b.Source.(backend.Writer).Check(u)
+	return u, nil
+}
+
+// check looks at the schema again before it refuses, since a column may have grown.
+func (r *Rule) check(ctx context.Context, b *binding, u backend.Upsert) error {
+	writer := b.Source.(backend.Writer)
+	err := writer.Check(u)
+	if err != nil {
+		r.rechecks.Do(func() {
+			if _, failure := r.loadAside(ctx, b, []backend.ID{u.ID}); failure == nil {
+				err = writer.Check(u)
+			}
+		})
+	}
+	return err
 }
 
 // writeThrough invalidates the keys while it holds their rows' locks, which keep

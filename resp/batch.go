@@ -58,9 +58,6 @@ type batch struct {
 	// voids is set if a call has writes, and sweeps if one may change any key.
 	voids, sweeps bool
 
-	// afterwards, if set, is called before the replies are sent.
-	afterwards func()
-
 	place command.Place
 	// locked is set if Redis wants a password first, and err if it cannot be asked.
 	locked bool

@@ -28,6 +28,8 @@ type spread struct {
 	loans map[*cluster.Node]loan
 	// watched is the node on which it has sent WATCH, or nil.
 	watched *cluster.Node
+	// watchLost is set if the next EXEC must abort, because that connection is gone.
+	watchLost bool
 
 	queuing bool
 	queue   [][]byte
@@ -121,7 +123,7 @@ func (s *session) runInCluster(ctx context.Context, cl *cluster.Cluster, b *batc
 				return
 			}
 		default:
-			plans = append(plans, s.planFor(cl, c))
+			plans = append(plans, s.planFor(ctx, cl, c))
 		}
 	}
 	run()
@@ -130,7 +132,9 @@ func (s *session) runInCluster(ctx context.Context, cl *cluster.Cluster, b *batc
 func (s *session) runPlans(ctx context.Context, cl *cluster.Cluster, alone bool, plans []plan) {
 	var ops []*cluster.Op
 	for _, p := range plans {
-		ops = append(ops, p.ops...)
+		if op := p.ops[0]; op.Replies == nil && op.Err == nil {
+			ops = append(ops, p.ops...)
+		}
 	}
 	s.runOps(ctx, cl, alone, ops...)
 	for _, p := range plans {

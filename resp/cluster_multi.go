@@ -39,7 +39,7 @@ func (s *session) transact(ctx context.Context, cl *cluster.Cluster, c *call) {
 	default:
 		s.runOps(ctx, cl, true, op)
 		if c.settle(op.Err, op.Reply); role == command.Unwatch && c.reply.HasPrefix("+OK") {
-			sp.watched, sp.slots = nil, nil
+			sp.watched, sp.watchLost, sp.slots = nil, false, nil
 		}
 	}
 }
@@ -82,9 +82,14 @@ func (s *session) endTransaction(ctx context.Context, cl *cluster.Cluster, c *ca
 	if op.Commands = append(op.Commands, c.Raw); sp.slots != nil {
 		op.Slot = sp.slots[0]
 	}
-	s.runOps(ctx, cl, true, op)
-	if errors.Is(op.Err, cluster.ErrMoved) && sp.watched != nil {
-		// The watch cannot follow its keys, so the client must start over.
+	lost := sp.watchLost && c.spec.Role == command.Exec
+	if !lost {
+		s.runOps(ctx, cl, true, op)
+	} else {
+		s.closeLoans()
+	}
+	if lost || (errors.Is(op.Err, cluster.ErrMoved) && sp.watched != nil) {
+		// A watch can follow neither its keys nor a new login, so the client must start over.
 		op.Err, op.Replies = nil, []wire.Frame{wire.Frame("*-1\r\n")}
 		if s.login.RESP3 {
 			op.Replies[0] = wire.Frame("_\r\n")
@@ -103,5 +108,5 @@ func (s *session) endTransaction(ctx context.Context, cl *cluster.Cluster, c *ca
 		s.closeLoans()
 		s.stop()
 	}
-	sp.queuing, sp.queue, sp.slots, sp.watched = false, nil, nil, nil
+	sp.queuing, sp.queue, sp.slots, sp.watched, sp.watchLost = false, nil, nil, nil, false
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/redcon"
 
@@ -12,9 +13,19 @@ import (
 )
 
 const (
-	errNoAuth worded = "NOAUTH Authentication required."
+	errNoAuth     worded = "NOAUTH Authentication required."
+	errNotAllKeys worded = "NOPERM this user may not read all the keys of the rule"
 	// maxLetters is the most dead letters that one command lists or retries.
 	maxLetters = 100
+
+	help = `LEVEE.EXPLAIN key: how a key is guarded, and whether its value is its row
+LEVEE.STATS: this instance's counters, for each rule
+LEVEE.REBUILD rule: build this instance's index again
+LEVEE.WARM rule: load the rule's warm keys now
+LEVEE.DEAD rule [id]: list the queued writes that the database rejected
+LEVEE.RETRY rule [id]: queue them again
+LEVEE.DISCARD rule id: delete one
+LEVEE.HELP: this text`
 )
 
 // control runs one of Levee's own commands.
@@ -26,6 +37,14 @@ func (s *session) control(b *batch, c *call) (wire.Frame, error) {
 		return nil, errNoAuth
 	}
 	switch name, n := c.spec.Name, len(c.Args)-1; {
+	case name == "levee.help" && n == 0:
+		return wire.AppendCommand(nil, strings.Split(help, "\n")...), nil
+	case name == "levee.explain" && n == 1:
+		return s.explain(c.Args[1])
+	case name == "levee.stats" && n == 0:
+		return s.stats()
+	case name == "levee.rebuild" && n == 1:
+		return s.onRule(c, s.rebuild)
 	case name == "levee.warm" && n == 1:
 		return s.onRule(c, s.warm)
 	case name == "levee.dead" && (n == 1 || n == 2):
@@ -44,16 +63,68 @@ func (s *session) onRule(c *call, run func(*guard.Rule, *call) (wire.Frame, erro
 	if i < 0 {
 		return nil, errors.New("no such rule")
 	}
+	if err := s.mayReadAll(rules[i]); err != nil {
+		return nil, err
+	}
+	return run(rules[i], c)
+}
+
+func (s *session) mayReadAll(rule *guard.Rule) error {
 	login := s.login
-	login.DB = rules[i].DB()
+	login.DB = rule.DB()
 	reads, err := s.server.readsOf(s.server.health.UntilDown(), login)
+	if err == nil && !reads[ruleRead{rule, "get"}] {
+		return errNotAllKeys
+	}
+	return err
+}
+
+// explain needs the right to GET the key, which Redis is asked for by doing so.
+func (s *session) explain(key []byte) (wire.Frame, error) {
+	ctx := s.server.health.UntilDown()
+	replies, err := s.server.Store.Do(ctx, s.login, [][]byte{key}, [][]byte{wire.AppendCommand(nil, []byte("GET"), key)})
 	if err != nil {
 		return nil, err
 	}
-	if !reads[ruleRead{rules[i].Name(), "get"}] {
-		return nil, worded(fmt.Sprintf("NOPERM this user may not read all the keys of rule %s", rules[i].Name()))
+	if replies[0].IsError() && !replies[0].HasPrefix("-WRONGTYPE") {
+		return replies[0], nil
 	}
-	return run(rules[i], c)
+	rule := s.server.Guard.Match(s.login.DB, key)
+	if rule == nil {
+		return s.appendMap(nil, "rule", "", "reason", "no rule in force has this key's database, pattern and canonical form"), nil
+	}
+	facts, err := rule.Explain(ctx, string(key))
+	return s.appendFacts(nil, facts), err
+}
+
+// stats shows the rules that the client may read.
+func (s *session) stats() (wire.Frame, error) {
+	rules, shown := s.server.Guard.Rules(), 0
+	var body []byte
+	for _, rule := range rules {
+		if err := s.mayReadAll(rule); err == nil {
+			body, shown = s.appendFacts(redcon.AppendBulkString(body, rule.Name()), rule.Stats()), shown+1
+		} else if !errors.Is(err, errNotAllKeys) {
+			return nil, err
+		}
+	}
+	if shown == 0 && len(rules) > 0 {
+		return nil, errNotAllKeys
+	}
+	return append(s.appendMapHeader(nil, shown), body...), nil
+}
+
+// rebuild costs a scan, so it needs the right to delete the rule's keys too.
+func (s *session) rebuild(rule *guard.Rule, _ *call) (wire.Frame, error) {
+	if err := s.mayRun("DEL", rule.KeyOf(nil)); err != nil {
+		return nil, err
+	}
+	return wire.Frame("+OK\r\n"), rule.Rebuild()
+}
+
+func (s *session) mayRun(words ...string) error {
+	args, _ := wire.AppendArgs(nil, wire.AppendCommand(nil, words...))
+	return s.permitted(s.server.commands.Load().Lookup(args), args)
 }
 
 func (s *session) warm(rule *guard.Rule, _ *call) (wire.Frame, error) {
@@ -90,23 +161,36 @@ func (s *session) settleLetters(rule *guard.Rule, c *call) (wire.Frame, error) {
 		settle = rule.Discard
 	}
 	for i := 0; i < len(letters) && err == nil; i++ {
-		set := [][]byte{[]byte("SET"), []byte(letters[i].Key), nil}
-		if err = s.permitted(s.server.commands.Load().Lookup(set), set); err == nil {
-			err = settle(s.server.health.UntilDown(), letters[i])
+		err = s.mayRun("SET", letters[i].Key, "")
+	}
+	for i := 0; i < len(letters) && err == nil; i++ {
+		if err = settle(s.server.health.UntilDown(), letters[i]); err != nil {
+			err = fmt.Errorf("after %d letters: %w", i, err)
 		}
 	}
 	return redcon.AppendInt(nil, int64(len(letters))), err
 }
 
-// appendMap appends names and values, as a map if the client's protocol has one.
-func (s *session) appendMap(dst []byte, pairs ...string) []byte {
+// appendMapHeader starts a map of n pairs, which in RESP2 is a flat array.
+func (s *session) appendMapHeader(dst []byte, n int) []byte {
 	if s.login.RESP3 {
-		dst = fmt.Appendf(dst, "%%%d\r\n", len(pairs)/2)
-	} else {
-		dst = redcon.AppendArray(dst, len(pairs))
+		return fmt.Appendf(dst, "%%%d\r\n", n)
 	}
+	return redcon.AppendArray(dst, 2*n)
+}
+
+func (s *session) appendMap(dst []byte, pairs ...string) []byte {
+	dst = s.appendMapHeader(dst, len(pairs)/2)
 	for _, text := range pairs {
 		dst = redcon.AppendBulkString(dst, text)
 	}
 	return dst
+}
+
+func (s *session) appendFacts(dst []byte, facts []guard.Fact) []byte {
+	var pairs []string
+	for _, f := range facts {
+		pairs = append(pairs, f.Name, f.Value)
+	}
+	return s.appendMap(dst, pairs...)
 }

@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"context"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -19,7 +20,7 @@ const maxNodes = 1024
 type merger func([]wire.Frame) wire.Frame
 
 // planFor says which nodes run c.
-func (s *session) planFor(cl *cluster.Cluster, c *call) plan {
+func (s *session) planFor(ctx context.Context, cl *cluster.Cluster, c *call) plan {
 	at, keys, same := slotOf(c.spec, c.Args)
 	p := plan{call: c, merge: first}
 	dispensable := c.rule != nil && s.mayReadOffline(c)
@@ -40,6 +41,14 @@ func (s *session) planFor(cl *cluster.Cluster, c *call) plan {
 		}
 		p.merge = fanOuts(name)
 	case !same && splits(name) != nil && (name != "mset" || len(c.Args)%2 == 1):
+		if c.spec.Writes {
+			// Redis checks rights before slots, and would refuse the command whole.
+			whole := &cluster.Op{Commands: [][]byte{c.Raw}, Slot: cluster.NoSlot}
+			if s.runOps(ctx, cl, len(c.Raw) > maxBatch, whole); whole.Err != nil || !whole.Reply().HasPrefix("-CROSSSLOT") {
+				p.ops = []*cluster.Op{whole}
+				return p
+			}
+		}
 		step := (len(c.Args) - 1) / keys
 		for part := range slices.Chunk(c.Args[1:], step) {
 			add(cluster.Op{Slot: slot.Of(part[0])}, wire.AppendCommand(nil, append(c.Args[:1:1], part...)...))
@@ -47,9 +56,20 @@ func (s *session) planFor(cl *cluster.Cluster, c *call) plan {
 		p.merge = splits(name)
 	default:
 		// If the keys are in several slots, Redis says CROSSSLOT.
-		add(cluster.Op{Slot: at, Wide: keys > 1}, c.Raw)
+		add(cluster.Op{Slot: at, Wide: keys > 1, Probe: probeFor(c, keys)}, c.Raw)
 	}
 	return p
+}
+
+func probeFor(c *call, keys int) []byte {
+	if keys == 0 || !c.spec.Global {
+		return nil
+	}
+	probe := [][]byte{[]byte("EXISTS")}
+	for i := range c.spec.Keys(c.Args) {
+		probe = append(probe, c.Args[i])
+	}
+	return wire.AppendCommand(nil, probe...)
 }
 
 // splits returns the merger of a command that can be sent a key at a time.
@@ -89,7 +109,9 @@ func fanOuts(name string) merger {
 
 // reachesReplicas reports whether a command changes what is not replicated.
 func reachesReplicas(name string) bool {
-	return slices.Contains([]string{"script|load", "script|flush", "config|set", "config|resetstat", "acl|setuser", "acl|deluser"}, name)
+	return slices.Contains([]string{
+		"script|load", "script|flush", "config|set", "config|resetstat", "config|rewrite", "acl|setuser", "acl|deluser", "acl|load", "acl|save",
+	}, name)
 }
 
 func planScan(cl *cluster.Cluster, c *call) plan {

@@ -87,9 +87,7 @@ func (s *session) finish(err error) {
 		}
 		s.follow(c, &reads)
 	}
-	if s.resolve(&reads); b.afterwards != nil {
-		b.afterwards()
-	}
+	s.resolve(&reads)
 
 	out := make([]byte, 0, min(len(x.Replies), maxInlineReplies))
 	for i := range calls {
@@ -156,7 +154,7 @@ func (s *session) apply(c *call) {
 	case command.Setting:
 		s.applySetting(c)
 	case command.Report:
-		c.reply = hideAddresses(c.spec, c.reply)
+		c.reply = hideAddresses(c.spec, c.reply, s.conn.LocalAddr())
 	case command.Subscription:
 		// Redis sends confirmations even under CLIENT REPLY OFF.
 		c.muted = false

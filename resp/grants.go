@@ -43,7 +43,10 @@ type grant struct {
 	reads       map[ruleRead]bool
 }
 
-type ruleRead struct{ rule, command string }
+type ruleRead struct {
+	rule    *guard.Rule
+	command string
+}
 
 func grantKey(login relay.Login) relay.Login {
 	return relay.Login{Credentials: login.Credentials, DB: login.DB}
@@ -70,7 +73,7 @@ func (gs *grants) allow(login relay.Login, rule *guard.Rule, command string) boo
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	g := gs.logins[grantKey(login)]
-	return g != nil && time.Since(g.asked) < grantLife && g.reads[ruleRead{rule.Name(), command}]
+	return g != nil && time.Since(g.asked) < grantLife && g.reads[ruleRead{rule, command}]
 }
 
 // know reports whether the credentials may read any rule of database db, or of
@@ -155,7 +158,7 @@ func (s *Server) readsOf(ctx context.Context, login relay.Login) (map[ruleRead]b
 	for _, r := range s.Guard.Rules() {
 		for _, name := range []string{"get", "mget", "getex"} {
 			if r.DB() == login.DB && slices.ContainsFunc(patterns, func(p string) bool { return coversRule(p, r) }) {
-				asked = append(asked, ruleRead{r.Name(), name})
+				asked = append(asked, ruleRead{r, name})
 				steps = append(steps, wire.AppendCommand(nil, name, r.KeyOf([]byte(config.ReservedPrefix))))
 			}
 		}

@@ -19,7 +19,7 @@ func (s *session) handle(cmd redcon.Command) {
 		return
 	}
 	spec := table.Lookup(cmd.Args)
-	if s.server.writesRows && spec.Writes {
+	if spec.Writes && s.server.Guard.WritesRows() {
 		// Which rule a key belongs to depends on the state.
 		s.await()
 	}

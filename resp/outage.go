@@ -65,7 +65,10 @@ func (s *session) salvage(b *batch) []call {
 // readsOnlyGuardedKeys reports whether the database alone could answer c.
 func (s *session) readsOnlyGuardedKeys(c *call) bool {
 	return c.rule != nil && !c.queued && c.writes == nil && isWellFormed(c) &&
-		!slices.ContainsFunc(c.keys(), func(key []byte) bool { return s.ruleOf(c, key) == nil })
+		!slices.ContainsFunc(c.keys(), func(key []byte) bool {
+			rule := s.ruleOf(c, key)
+			return rule == nil || rule.Shadows()
+		})
 }
 
 func isWellFormed(read *call) bool {

@@ -88,6 +88,8 @@ func (s *session) noteMisses(reads *reading, c *call, mayFill func(key string) b
 	for i, key := range c.keys()[:min(len(c.keys()), len(g.values))] {
 		switch rule := s.ruleOf(c, key); {
 		case rule == nil:
+		case g.values[i].IsNull() && rule.Shadows():
+			rule.ShadowMiss(string(key))
 		case g.values[i].IsNull():
 			name := string(key)
 			reads.misses = append(reads.misses, guard.Miss{Rule: rule, Key: name, Fill: mayFill(name), Offline: c.offline})

@@ -3,6 +3,7 @@ package resp
 import (
 	"bytes"
 	"fmt"
+	"net"
 	"regexp"
 	"strings"
 
@@ -14,12 +15,13 @@ var (
 	// addressLines are the lines of INFO by which clients find other servers.
 	addressLines = regexp.MustCompile(`(?m)^(slave\d+|master_host|master_port):.*\n`)
 	clusterLines = strings.NewReplacer("redis_mode:cluster", "redis_mode:standalone", "cluster_enabled:1", "cluster_enabled:0")
+	localAddress = regexp.MustCompile(` laddr=\S+`)
 	replicaCount = regexp.MustCompile(`(?m)^connected_slaves:\d+`)
 )
 
-// hideAddresses takes the addresses of other servers out of a reply to INFO
-// or ROLE. Clients would connect to those, around Levee.
-func hideAddresses(spec *command.Spec, reply wire.Frame) wire.Frame {
+// hideAddresses takes the addresses of other servers out of a report. Clients
+// would connect to those, around Levee.
+func hideAddresses(spec *command.Spec, reply wire.Frame, own net.Addr) wire.Frame {
 	if spec.Name == "role" {
 		switch fields := reply.Elements(); {
 		case len(fields) == 3 && bytes.Equal(fields[0].Text(), []byte("master")):
@@ -32,7 +34,7 @@ func hideAddresses(spec *command.Spec, reply wire.Frame) wire.Frame {
 		return reply
 	}
 	text := replicaCount.ReplaceAll(addressLines.ReplaceAll(reply.Text(), nil), []byte("connected_slaves:0"))
-	text = []byte(clusterLines.Replace(string(text)))
+	text = localAddress.ReplaceAllLiteral([]byte(clusterLines.Replace(string(text))), []byte(" laddr="+own.String()))
 	return fmt.Appendf(nil, "%c%d\r\n%s\r\n", reply[0], len(text), text)
 }
 

@@ -1,11 +1,14 @@
 package resp
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
+	"levee/backend/store"
 	"levee/config"
 	"levee/guard"
 	"levee/resp/command"
@@ -15,10 +18,30 @@ import (
 // mayChangeRows reports whether a command names a key of a rule that writes to
 // its table, other than to delete it, or could drop queued writes.
 func (s *session) mayChangeRows(spec *command.Spec, args [][]byte) bool {
-	if !s.server.writesRows {
-		return false
+	return s.server.Guard.WritesRows() &&
+		(s.sweepsRows(spec, args) || changesBacklog(spec, args) || (!spec.OnlyRemoves() && s.rowRule(spec, args) != nil))
+}
+
+func changesBacklog(spec *command.Spec, args [][]byte) bool {
+	for i := range spec.Keys(args) {
+		if bytes.HasPrefix(args[i], []byte(store.BacklogPrefix)) {
+			return true
+		}
 	}
-	return (spec.Sweeps && s.server.writesBehind) || (!spec.OnlyRemoves() && s.rowRule(spec, args) != nil)
+	return false
+}
+
+// sweepsRows reports whether a flush would drop a backlog, or a swap would bring
+// in values that no row has.
+func (s *session) sweepsRows(spec *command.Spec, args [][]byte) bool {
+	return spec.Sweeps && slices.ContainsFunc(s.server.Guard.Rules(), func(r *guard.Rule) bool {
+		if write := r.Config().Write; spec.Name != "swapdb" {
+			return write == config.WriteBehind && (spec.Name == "flushall" || s.mayBeIn(r.DB(), s.login.DB))
+		} else if !write.ReachesTable() {
+			return false
+		}
+		return slices.ContainsFunc(args[1:], func(arg []byte) bool { return string(arg) == strconv.Itoa(r.DB()) })
+	})
 }
 
 func (s *session) rowRule(spec *command.Spec, args [][]byte) *guard.Rule {
@@ -39,15 +62,17 @@ func (s *session) writeRows(b *batch, c *call) {
 		return
 	case b.locked:
 		err = errNoAuth
+	case changesBacklog(c.spec, c.Args):
+		err = errors.New("keys that start with " + store.BacklogPrefix + " hold writes that have not reached the database")
 	case c.spec.Sweeps:
-		err = s.fenceFlush(b, c)
+		err = s.flushUnlessPending(c)
 	default:
-		if err = s.setRows(c); err == nil {
-			b.answer(c, wire.Frame("+OK\r\n"))
-		}
+		err = s.setRows(c)
 	}
 	if err != nil {
 		b.refuse(c, err)
+	} else {
+		b.answer(c, wire.Frame("+OK\r\n"))
 	}
 }
 
@@ -56,6 +81,9 @@ func (s *session) setRows(c *call) error {
 		return err
 	}
 	rule := s.rowRule(c.spec, c.Args)
+	if rule == nil {
+		return errors.New("the rules have just been reloaded; try again")
+	}
 	var sets []guard.Set
 	switch name, args := c.spec.Name, c.Args; {
 	case c.queued || s.subscribedOnly():
@@ -99,28 +127,25 @@ func (s *session) permitted(spec *command.Spec, args [][]byte) error {
 	return nil
 }
 
-// fenceFlush lets FLUSHALL, FLUSHDB and SWAPDB through only while they would drop
-// no queued write.
-func (s *session) fenceFlush(b *batch, c *call) (err error) {
-	empties := func(db int) bool {
-		switch c.spec.Name {
-		case "flushdb":
-			return s.mayBeIn(db, s.login.DB)
-		case "swapdb":
-			return slices.ContainsFunc(c.Args[1:], func(arg []byte) bool { return string(arg) == fmt.Sprint(db) })
-		}
-		return c.spec.Name == "flushall"
-	}
-	if !slices.ContainsFunc(s.server.Guard.Rules(), func(r *guard.Rule) bool { return r.Config().Write == config.WriteBehind && empties(r.DB()) }) {
-		return nil
-	}
-	if c.queued {
-		return errors.New("a flush inside MULTI could drop writes that have not reached the database")
-	}
+// flushUnlessPending looks at the backlogs and flushes in one step, so that no
+// write is acknowledged in between.
+func (s *session) flushUnlessPending(c *call) error {
 	if err := s.permitted(c.spec, c.Args); err != nil {
 		return err
 	}
-	b.afterwards, err = s.server.Guard.Fence(s.server.health.UntilDown(), empties)
-	b.intricate = true
+	switch {
+	case c.spec.Name == "swapdb":
+		return errors.New("SWAPDB is refused on the database of a rule that writes rows")
+	case c.queued || s.subscribedOnly():
+		return errors.New("a flush here could drop writes that have not reached the database")
+	case len(c.Args) > 2:
+		return worded("ERR syntax error")
+	}
+	defer s.server.Guard.ForgetAll()
+	option, backlogs := string(bytes.Join(c.Args[1:], nil)), s.server.Guard.Flushed(c.spec.Name == "flushall", s.login.DB)
+	pending, err := s.server.Store.Flush(s.server.health.UntilDown(), s.login.DB, c.spec.Name, option, backlogs)
+	if err == nil && pending > 0 {
+		err = fmt.Errorf("that would drop %d writes that have not reached the database", pending)
+	}
 	return err
 }

@@ -19,7 +19,6 @@ import (
 
 	"levee/backend/relay"
 	"levee/backend/store"
-	"levee/config"
 	"levee/guard"
 	"levee/resp/command"
 	"levee/resp/wire"
@@ -57,8 +56,6 @@ type Server struct {
 	greetings atomic.Pointer[map[string]wire.Frame]
 	wasOpen   atomic.Bool
 	permits   permits
-	// writesRows is set if any rule writes to its table, and writesBehind if later.
-	writesRows, writesBehind bool
 	// commands is nil until Redis has answered once.
 	commands atomic.Pointer[command.Table]
 	// pausedUntil is when a CLIENT PAUSE ends, in Unix nanoseconds, or 0.
@@ -81,10 +78,6 @@ func NewServer(options Options) (*Server, error) {
 	s := &Server{Options: options, sessions: map[*session]struct{}{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.grants.added, s.grants.logins = make(chan struct{}, 1), map[relay.Login]*grant{}
-	for _, r := range s.Guard.Rules() {
-		s.writesRows = s.writesRows || r.Config().Write.ReachesTable()
-		s.writesBehind = s.writesBehind || r.Config().Write == config.WriteBehind
-	}
 	s.wasOpen.Store(true)
 	s.health = relay.NewHealth(s.ctx, s.Timeout)
 	promauto.With(s.Registry).NewGaugeFunc(

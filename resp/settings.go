@@ -152,6 +152,9 @@ func (s *session) applySetting(c *call) {
 	if login != s.login {
 		s.login = login
 		s.leaveGroup()
+		// A cluster's loans have the old login.
+		s.spread.watchLost = s.spread.watchLost || s.spread.watched != nil
+		s.closeLoans()
 	}
 	if logsIn && s.link == nil && !c.offline {
 		_ = s.joinGroup().Connect(s.id)

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"levee/backend"
 	"levee/backend/relay"
 	"levee/backend/store"
+	"levee/guard"
 	"levee/resp/command"
 	"levee/resp/wire"
 )
@@ -75,7 +77,7 @@ func (s *Server) watchSilence() {
 		if s.Store.Cluster() != nil {
 			s.health.Heard()
 		}
-		if s.paused() || len(s.Guard.Rules()) == 0 {
+		if s.paused() || !slices.ContainsFunc(s.Guard.Rules(), func(r *guard.Rule) bool { return !r.Shadows() }) {
 			continue
 		}
 		slow, wentDown := s.health.Tick(pingInterval)

@@ -34,6 +34,9 @@ type Op struct {
 	Node *Node
 	// Wide is set if the Op has several keys, of which only some may have moved.
 	Wide bool
+	// Probe is set for a script, which can fake a redirect after it has run. It is a
+	// harmless command on the same keys, which a true redirect meets too.
+	Probe []byte
 	// Dispensable is set if the Op is not worth waiting for a slow node, and
 	// Hasty if not for a slot that is moving.
 	Dispensable, Hasty bool
@@ -172,12 +175,24 @@ func (c *Cluster) collect(ctx context.Context, t *trip) {
 		}
 		next += len(replies)
 		switch i := slices.IndexFunc(replies, IsRedirect); {
-		case i < 0:
+		case i < 0 || c.isFaked(ctx, op, t.node):
 			op.Replies, op.RanOn = replies, t.node
 		case !c.follow(op, t.node, replies[i]):
 			op.Err = ErrMoved
 		}
 	}
+}
+
+func (c *Cluster) isFaked(ctx context.Context, op *Op, n *Node) bool {
+	if op.Probe == nil {
+		return op.Slot == NoSlot
+	}
+	commands := [][]byte{op.Probe}
+	if op.redirects > 0 && n != c.Owner(op.Slot) {
+		commands = [][]byte{wire.AppendCommand(nil, "ASKING"), op.Probe}
+	}
+	replies, err := n.Pool.Shared(relay.Login{Credentials: c.Own}, 0).DoAll(ctx, commands...)
+	return err != nil || !IsRedirect(replies[len(replies)-1])
 }
 
 // IsRedirect reports whether a reply says that its command belongs elsewhere.
@@ -189,7 +204,6 @@ func IsRedirect(reply wire.Frame) bool {
 // follow learns from a redirect, and reports whether op is to be tried again.
 func (c *Cluster) follow(op *Op, from *Node, redirect wire.Frame) bool {
 	if words := strings.Fields(string(redirect.Text())); words[0] != "TRYAGAIN" {
-		// A script can return any error, so only the redirect for op's own slot counts.
 		if len(words) != 3 || words[1] != strconv.Itoa(op.Slot) || !strings.Contains(words[2], ":") {
 			return false
 		}

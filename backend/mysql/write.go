@@ -250,10 +250,14 @@ func rejection(err error) error {
 	case 1118, 1300, 1366, 1411, 1416, 1977, 3157, 3643, 3751, 3752, 3753, 3854, 3903, 3904, 3905, 3906, 3907, 3988, 4078, 4079, 6138:
 		problem = "a value does not fit its column"
 	default:
-		if class != "22" && class != "23" {
+		switch class {
+		case "21", "45":
+			problem = "a trigger refused the row"
+		case "22", "23":
+			problem = "a value does not fit its column or a constraint"
+		default:
 			return nil
 		}
-		problem = "a value does not fit its column or a constraint"
 	}
 	return valueError("%s (MySQL error %d)", problem, e.Number)
 }

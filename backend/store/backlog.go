@@ -2,9 +2,9 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -12,6 +12,8 @@ import (
 )
 
 const (
+	// BacklogPrefix starts the keys of every Backlog.
+	BacklogPrefix = config.ReservedPrefix + "behind:"
 	// EntryVersion is the format of the entries that this release writes and reads.
 	EntryVersion = "1"
 	// maxBatchBytes bounds the values that one Take returns.
@@ -21,7 +23,6 @@ const (
 // The reasons for which nothing is queued.
 var (
 	ErrBacklogFull = errors.New("too many writes are waiting for the database, or were rejected by it; see max_backlog")
-	ErrFlushing    = errors.New("the Redis database is being flushed; try again")
 	ErrNoLetter    = errors.New("no such dead letter")
 	// ErrDrainLost means that another instance may have taken the batch.
 	ErrDrainLost = errors.New("another instance has taken over the backlog")
@@ -32,14 +33,13 @@ type Backlog struct {
 	store *Store
 	db    int
 	// keys are in the order that backlog.lua names them.
-	keys    []string
-	batches int
+	keys []string
 }
 
 // Backlog returns the backlog of a rule.
 func (s *Store) Backlog(db int, rule string) *Backlog {
-	name := config.ReservedPrefix + "behind:" + rule
-	return &Backlog{store: s, db: db, keys: []string{name, name + ":pending", name + ":dead", name + ":drainer", name + ":fence"}}
+	name := BacklogPrefix + rule
+	return &Backlog{store: s, db: db, keys: []string{name, name + ":pending", name + ":dead", name + ":drainer"}}
 }
 
 // PendingKey names the hash of the keys that have a pending write.
@@ -75,7 +75,7 @@ func (b *Backlog) Append(ctx context.Context, limit int, ttl time.Duration, lett
 	if err != nil {
 		return fmt.Errorf("queue a write: %w", err)
 	}
-	return []error{nil, ErrBacklogFull, ErrFlushing, ErrNoLetter}[result[0].(int64)]
+	return []error{nil, ErrBacklogFull, ErrNoLetter}[result[0].(int64)]
 }
 
 // Pending returns the value of each key's last pending write, or nil.
@@ -107,11 +107,9 @@ type Batch struct {
 	hold  time.Duration
 }
 
-// Take claims the drain for hold, and returns up to n entries. Only one
-// goroutine may call it.
+// Take claims the drain for hold, and returns up to n entries.
 func (b *Backlog) Take(ctx context.Context, n int, hold time.Duration) (Batch, error) {
-	b.batches++
-	number := strconv.Itoa(b.batches)
+	number := rand.Text()
 	r, err := b.run(ctx, b.store.scripts.take, nil, b.store.instance, number, hold.Milliseconds(), n, maxBatchBytes)
 	if err != nil {
 		return Batch{}, fmt.Errorf("read the backlog: %w", err)
@@ -145,14 +143,27 @@ func (b *Backlog) Acknowledge(ctx context.Context, batch Batch) error {
 	return err
 }
 
-// Fence keeps writes out for d, or lets them in again if that is zero. It returns
-// the number of pending writes, and keeps none out if there are any.
-func (b *Backlog) Fence(ctx context.Context, d time.Duration) (int, error) {
-	result, err := b.run(ctx, b.store.scripts.fence, nil, d.Milliseconds())
+// Flush runs FLUSHALL or FLUSHDB, with an option or none, for a client of database
+// db. If any of the backlogs has writes, it only returns their number.
+func (s *Store) Flush(ctx context.Context, db int, command, option string, backlogs []*Backlog) (int, error) {
+	result, err := s.runEach(ctx, 0, s.scripts.flush, []any{command, option, db}, 1, func(c *call, _ int) {
+		for _, b := range backlogs {
+			c.args = append(c.args, b.db, b.keys[0])
+		}
+	})
 	if err != nil {
 		return 0, err
 	}
 	return int(result[0].(int64)), nil
+}
+
+// Length returns the number of pending writes.
+func (b *Backlog) Length(ctx context.Context) (int, error) {
+	n, err := b.store.client(b.db).XLen(ctx, b.keys[0]).Result()
+	if err != nil {
+		return 0, describe(err)
+	}
+	return int(n), nil
 }
 
 // Dead returns up to n dead letters, from the given ID on, or from the first if

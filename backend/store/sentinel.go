@@ -26,6 +26,8 @@ type sentinels struct {
 	master  string
 	clients []*redis.SentinelClient
 	primary atomic.Pointer[string]
+	// epoch is that of the latest failover that a sentinel has reported.
+	epoch   atomic.Int64
 	stop    context.CancelFunc
 	watcher sync.WaitGroup
 }
@@ -107,5 +109,10 @@ func (s *sentinels) ask(ctx context.Context) (string, error) {
 	if best < 0 {
 		return "", fmt.Errorf("redis.sentinel: ask for %s: %w", s.master, describe(errors.Join(errs...)))
 	}
+	// Only when all agree has the count been started afresh.
+	if int64(epochs[best]) < s.epoch.Load() && errors.Join(errs...) != nil {
+		return "", errors.New("redis.sentinel: the sentinels that answer have missed a failover")
+	}
+	s.epoch.Store(int64(epochs[best]))
 	return net.JoinHostPort(addrs[best][0], addrs[best][1]), nil
 }

@@ -42,7 +42,7 @@ type Store struct {
 
 type scripts struct {
 	lease, fill, refresh, turn, lead, drop, retract, void, signal script
-	append, pending, take, acknowledge, fence                     script
+	append, pending, take, acknowledge, flush, describe           script
 }
 
 // Open returns a Store that connects when it is first used.
@@ -76,7 +76,8 @@ func Open(cfg config.Redis, log *slog.Logger) (*Store, error) {
 		pending:     newScript("backlog", "pending"),
 		take:        newScript("state", "backlog", "take"),
 		acknowledge: newScript("backlog", "acknowledge"),
-		fence:       newScript("backlog", "fence"),
+		flush:       newScript("flush"),
+		describe:    newScript("state", "describe"),
 		retract:     newScript("state", "retract"),
 		void:        newScript("state", "void"),
 		signal:      newScript("signal"),

@@ -81,6 +81,15 @@ func (t *Tracker) connection(pool *relay.Pool) *tracking {
 	return t.current[pool]
 }
 
+// Close drops the connections.
+func (t *Tracker) Close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, c := range t.current {
+		c.link.Close()
+	}
+}
+
 // Push implements relay.Owner.
 func (c *tracking) Push(frames []byte) {
 	for frame := range wire.Frames(frames) {

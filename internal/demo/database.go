@@ -169,3 +169,7 @@ func (d *database) Scan(ctx context.Context, budget backend.Budget, after backen
 func (d *database) Listed(context.Context, backend.Budget, int, func([][]byte)) error {
 	return errors.ErrUnsupported
 }
+
+func (d *database) Statement(backend.ID) string {
+	return "SELECT id, name, address FROM shop WHERE id IN (?)"
+}

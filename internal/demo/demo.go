@@ -46,6 +46,9 @@ func Run(ctx context.Context, listen, admin string, out io.Writer) error {
 	}
 	defer cache.Close()
 	cache.ClockTTL(true)
+	if err := cache.Server().Register("ACL", answerACL); err != nil {
+		return err
+	}
 
 	cfg, err := config.Parse("demo", fmt.Appendf(nil, configuration, listen, admin, cache.Addr()))
 	if err != nil {
@@ -111,8 +114,9 @@ Serving on %[1]s. In another terminal, try:
   %[2]s TTL cache:shop:7         # 30 minutes, plus jitter
   %[2]s GET cache:shop:99999999  # no such shop: nil
   %[2]s SET greeting hello       # other commands go to Redis as they are
-  curl -s http://%[3]s/metrics | grep ^levee_
+  %[2]s LEVEE.EXPLAIN cache:shop:7
 
+The status page is at http://%[3]s/
 Press Ctrl-C to stop.
 `, addr, cli, admin)
 }

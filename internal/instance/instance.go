@@ -3,10 +3,13 @@ package instance
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"slices"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -23,6 +26,9 @@ import (
 type Instance struct {
 	listener, adminListener net.Listener
 	guard                   *guard.Guard
+	started                 *config.Config
+	certificates            atomic.Pointer[tls.Config]
+	log                     *slog.Logger
 	// closers undo the start, in reverse order.
 	closers []func()
 	done    chan struct{}
@@ -31,7 +37,7 @@ type Instance struct {
 
 // Start serves until ctx ends. db may be nil if there are no rules.
 func Start(ctx context.Context, cfg *config.Config, db backend.Database, log *slog.Logger) (*Instance, error) {
-	in := &Instance{done: make(chan struct{})}
+	in := &Instance{started: cfg, log: log, done: make(chan struct{})}
 	server, err := in.assemble(ctx, cfg, db, log)
 	if err != nil {
 		in.close()
@@ -68,7 +74,7 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend
 	in.closers = append(in.closers, in.guard.Close)
 
 	server, err := resp.NewServer(resp.Options{
-		Store: own, Timeout: cfg.Redis.Timeout, Guard: in.guard, TLS: cfg.TLS, Protected: cfg.ProtectedMode, MaxClients: cfg.MaxClients,
+		Store: own, Timeout: cfg.Redis.Timeout, Guard: in.guard, TLS: in.serverTLS(), Protected: cfg.ProtectedMode, MaxClients: cfg.MaxClients,
 		Registry: registry, Log: log,
 	})
 	if err != nil {
@@ -84,6 +90,37 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend
 	go func() { _ = web.Serve(in.adminListener) }()
 	in.closers = append(in.closers, func() { _ = web.Close() })
 	return server, nil
+}
+
+// serverTLS gives each new client the certificates that were loaded last.
+func (in *Instance) serverTLS() *tls.Config {
+	if in.started.TLS == nil {
+		return nil
+	}
+	in.certificates.Store(in.started.TLS)
+	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return in.certificates.Load(), nil }}
+}
+
+// Reload takes the rules and the server's certificates from cfg, or fails and
+// changes nothing. No client is dropped.
+func (in *Instance) Reload(cfg *config.Config) error {
+	if (cfg.TLS == nil) != (in.started.TLS == nil) {
+		return errors.New("tls cannot be turned on or off without a restart")
+	}
+	if err := in.guard.Reload(cfg.Rules); err != nil {
+		return err
+	}
+	in.certificates.Store(cfg.TLS)
+	if fixedSettings(cfg) != fixedSettings(in.started) {
+		in.log.Warn("settings other than rules and tls have changed, and need a restart")
+	}
+	return nil
+}
+
+func fixedSettings(c *config.Config) string {
+	r, m := c.Redis, c.MySQL
+	return fmt.Sprintln(c.Listen, c.Admin, c.ProtectedMode, c.MaxClients, string(r.URL), r.Timeout, r.Sentinel.Master, r.Sentinel.Addrs,
+		string(m.DSN), m.MaxConns, m.MaxQPS, m.Timeout, m.Binlog)
 }
 
 func (in *Instance) listen(ctx context.Context, setting, addr string) (net.Listener, error) {

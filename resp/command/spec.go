@@ -90,6 +90,10 @@ func knownTraits(name string) (traits, bool) {
 		return traits{Read, Shared}, true
 	case "info", "role":
 		return traits{Report, Shared}, true
+	case "client|list":
+		return traits{Report, Borrowed}, true
+	case "client|info":
+		return traits{Report, Pinned}, true
 	case "multi":
 		return traits{Multi, Borrowed}, true
 	case "watch":
@@ -119,7 +123,7 @@ func knownTraits(name string) (traits, bool) {
 		return traits{Pause, Borrowed}, true
 	case "script|kill", "function|kill", "shutdown":
 		return traits{Rescue, Borrowed}, true
-	case "levee.warm", "levee.dead", "levee.retry", "levee.discard":
+	case "levee.warm", "levee.dead", "levee.retry", "levee.discard", "levee.explain", "levee.stats", "levee.rebuild", "levee.help":
 		return traits{Control, Shared}, true
 	case "quit":
 		return traits{Quit, Shared}, true
@@ -130,7 +134,7 @@ func knownTraits(name string) (traits, bool) {
 		"cluster|slots", "cluster|shards":
 		return traits{Plain, Shared}, true
 	case "keys", "flushall", "flushdb", "swapdb", "migrate", "save", "bgsave", "bgrewriteaof", "debug",
-		"client|list", "client|kill", "client|unblock", "client|help", "client|trackinginfo", "client|getredir":
+		"client|kill", "client|unblock", "client|help", "client|trackinginfo", "client|getredir":
 		return traits{Plain, Borrowed}, true
 	}
 	return traits{}, false

@@ -43,7 +43,8 @@ func ParseTable(reply wire.Frame, native bool) (*Table, error) {
 	// These matter to Levee even where the server does not list them.
 	for _, name := range []string{
 		"post", "host:", "quit", "hello", "reset", "client|setname", "client|getname", "client|setinfo",
-		"client|reply", "client|maint_notifications", "levee.warm", "levee.dead", "levee.retry", "levee.discard",
+		"client|reply", "client|maint_notifications",
+		"levee.warm", "levee.dead", "levee.retry", "levee.discard", "levee.explain", "levee.stats", "levee.rebuild", "levee.help",
 	} {
 		known, _ := knownTraits(name)
 		t.put(&Spec{Name: name, Role: known.role, Place: known.place})

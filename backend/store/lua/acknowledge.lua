@@ -6,7 +6,7 @@
 if redis.call('GET', drainer) ~= ARGV[1] then return {0} end
 redis.call('PEXPIRE', drainer, ARGV[2])
 for i = 1, #ARGV / 2 - 1 do
-  local key, side, id, reason = KEYS[4 + 2 * i], KEYS[5 + 2 * i], ARGV[1 + 2 * i], ARGV[2 + 2 * i]
+  local key, side, id, reason = KEYS[3 + 2 * i], KEYS[4 + 2 * i], ARGV[1 + 2 * i], ARGV[2 + 2 * i]
   local entry = reason ~= '' and redis.call('XRANGE', stream, id, id)[1]
   if entry then
     redis.call('XADD', dead, '*', 'v', VERSION, 'key', key, 'value', entry[2][6], 'reason', reason)

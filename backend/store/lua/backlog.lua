@@ -1,7 +1,7 @@
 -- The start of every script on a rule's writes that wait for the database.
 -- docs/writing.md describes these keys.
 
-local stream, pending, dead, drainer, fence = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
+local stream, pending, dead, drainer = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local VERSION = '1'
 
 -- Stores a value, marks its key pending and queues it. Deleting the side key

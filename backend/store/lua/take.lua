@@ -1,5 +1,5 @@
 -- KEYS: the backlog's
--- ARGV: the instance's token, the batch's number, the ms for which it claims the
+-- ARGV: the instance's token, the batch's own, the ms for which it claims the
 --       drain, the most entries and the most bytes
 -- Returns the stream's length, the age of its first entry in ms and the number
 -- of dead letters; then, unless another instance drains, each entry's ID,

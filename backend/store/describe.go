@@ -1,0 +1,47 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"levee/backend/relay"
+	"levee/resp/wire"
+)
+
+// A KeyState is what Redis holds for a guarded key.
+type KeyState struct {
+	// Value is nil unless the key holds a string.
+	Value []byte
+	// TTL is negative for a key that is missing or does not expire.
+	TTL    time.Duration
+	Exists bool
+	// Each of these is the time that is left, or zero.
+	Lease, Absence, Settling time.Duration
+	// Fresh is the time until Levee's last fill is stale, if Recorded is set.
+	Fresh    time.Duration
+	Recorded bool
+}
+
+// Describe reads a key's state, and changes nothing.
+func (s *Store) Describe(ctx context.Context, db int, key string) (KeyState, error) {
+	name := []byte(key)
+	replies, err := s.Do(ctx, relay.Login{Credentials: s.Credentials(), DB: db}, [][]byte{name, name},
+		[][]byte{wire.AppendCommand(nil, "GET", key), wire.AppendCommand(nil, "PTTL", key)})
+	if err != nil {
+		return KeyState{}, err
+	}
+	side, err := s.runEach(ctx, db, s.scripts.describe, nil, 1, func(c *call, _ int) { c.keys = []string{sideKey(key)} })
+	if err != nil {
+		return KeyState{}, fmt.Errorf("describe a key: %w", err)
+	}
+	ms := func(i int) time.Duration { return time.Duration(side[i].(int64)) * time.Millisecond }
+	state := KeyState{
+		TTL: time.Duration(replies[1].Int()) * time.Millisecond, Exists: !replies[0].IsNull(),
+		Lease: ms(0), Absence: ms(1), Settling: ms(2), Fresh: ms(3), Recorded: side[4] == int64(1),
+	}
+	if replies[0].HasPrefix("$") {
+		state.Value = replies[0].Text()
+	}
+	return state, nil
+}

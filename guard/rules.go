@@ -1,0 +1,159 @@
+package guard
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"levee/backend"
+	"levee/config"
+)
+
+// A ruleSet is the rules of one reading of the configuration. It does not change.
+type ruleSet struct {
+	rules []*Rule
+	// writes is set if any rule writes to its table.
+	writes bool
+}
+
+// newRuleSet keeps those of the present rules whose settings are the same.
+func (g *Guard) newRuleSet(configs []config.Rule) *ruleSet {
+	set := &ruleSet{}
+	for _, cfg := range configs {
+		if cfg.Mode == config.ModeBypass {
+			continue
+		}
+		if cfg.Mode == config.ModeShadow {
+			cfg = watchOnly(cfg)
+		}
+		if i := slices.IndexFunc(g.Rules(), func(r *Rule) bool { return reflect.DeepEqual(r.config, cfg) }); i >= 0 {
+			set.rules = append(set.rules, g.Rules()[i])
+		} else {
+			set.rules = append(set.rules, newRule(g, cfg))
+		}
+		set.writes = set.writes || cfg.Write.ReachesTable()
+	}
+	return set
+}
+
+// watchOnly takes out of a rule all that would write to Redis or the database.
+func watchOnly(cfg config.Rule) config.Rule {
+	cfg.Stale, cfg.RefreshAhead, cfg.Warm, cfg.Local, cfg.Write = 0, 0, "", config.Local{}, config.WriteAside
+	cfg.Index.Filter, cfg.Index.Confirm = "", true
+	return cfg
+}
+
+// check binds the rules that are not bound yet. A *backend.RuleError says that
+// one is wrong.
+func (set *ruleSet) check() error {
+	for _, r := range set.rules {
+		if r.drainer != nil {
+			if err := r.drainer.checkPolicy(r.ctx); err != nil {
+				return &backend.RuleError{Rule: r.Name(), Setting: "write", Problem: err.Error()}
+			}
+		}
+	}
+	for _, r := range set.rules {
+		if r.bound.Load() == nil {
+			if err := r.bind(set.rules); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// fitsCluster fails if a rule cannot keep its promises on a Redis Cluster.
+func (set *ruleSet) fitsCluster() error {
+	for _, r := range set.rules {
+		switch {
+		case r.DB() != 0:
+			return &backend.RuleError{Rule: r.Name(), Setting: "db", Problem: "a Redis Cluster has only database 0"}
+		case r.drainer != nil:
+			return &backend.RuleError{Rule: r.Name(), Setting: "write",
+				Problem: "behind stores a value and queues it in one step, which a Redis Cluster cannot do across slots; use through"}
+		}
+	}
+	return nil
+}
+
+// checkOverlap fails if a key could belong both to r, with the given shape,
+// and to another of the rules whose shape is known.
+func checkOverlap(r *Rule, shape backend.Shape, rules []*Rule) error {
+	for _, other := range rules {
+		b := other.bound.Load()
+		if other == r || b == nil || other.config.DB != r.config.DB {
+			continue
+		}
+		if key, ok := r.config.Key.Overlap(other.config.Key, integers(shape), integers(b.Shape)); ok {
+			return &backend.RuleError{Rule: r.Name(), Setting: "key", Problem: fmt.Sprintf(
+				"overlaps rule %s: %q would belong to both; give one of them another prefix", other.Name(), key)}
+		}
+	}
+	return nil
+}
+
+func integers(shape backend.Shape) []bool {
+	is := make([]bool, len(shape.Keys))
+	for i, column := range shape.Keys {
+		is[i] = column.Kind == backend.Integer
+	}
+	return is
+}
+
+// Reload replaces the rules, or fails and leaves them as they are. Those whose
+// settings are the same keep their indexes and caches. It must not run twice at once.
+func (g *Guard) Reload(configs []config.Rule) error {
+	old, set := g.set.Load(), g.newRuleSet(configs)
+	if slices.Equal(old.rules, set.rules) {
+		return nil
+	}
+	added := slices.DeleteFunc(slices.Clone(set.rules), func(r *Rule) bool { return slices.Contains(old.rules, r) })
+	removed := slices.DeleteFunc(slices.Clone(old.rules), func(r *Rule) bool { return slices.Contains(set.rules, r) })
+	if err := g.checkReload(set, removed); err != nil {
+		for _, r := range added {
+			r.stop()
+		}
+		return err
+	}
+	if f := g.follower.Swap(nil); f != nil {
+		f.close()
+	}
+	g.set.Store(set)
+	if err := g.follow(set, true); err != nil {
+		g.log.Error("not following the binlog", "error", err)
+	}
+	for _, r := range added {
+		r.start()
+	}
+	for _, r := range removed {
+		// The misses that are under way get their answers first.
+		time.AfterFunc(g.timeout, r.stop)
+	}
+	return nil
+}
+
+func (g *Guard) checkReload(set *ruleSet, removed []*Rule) error {
+	if g.db == nil {
+		return errors.New("Levee was started without mysql.dsn; restart it") //nolint:staticcheck // Levee is a name
+	}
+	if g.store.Cluster() != nil {
+		if err := set.fitsCluster(); err != nil {
+			return err
+		}
+	}
+	for _, r := range removed {
+		succeeds := func(next *Rule) bool {
+			return next.drainer != nil && next.Name() == r.Name() && next.DB() == r.DB() && next.config.Table == r.config.Table &&
+				reflect.DeepEqual(next.config.Key, r.config.Key) && reflect.DeepEqual(next.config.Value, r.config.Value)
+		}
+		if r.drainer != nil && !slices.ContainsFunc(set.rules, succeeds) {
+			if err := r.drainer.checkEmpty(); err != nil {
+				return err
+			}
+		}
+	}
+	return set.check()
+}
