@@ -69,9 +69,9 @@ func (d *draft) inferTTL(samples []sample) {
 // roundUp returns the next duration that a person would have chosen.
 func roundUp(d time.Duration) time.Duration {
 	for _, unit := range []time.Duration{time.Second, time.Minute} {
-		for _, n := range []time.Duration{1, 2, 3, 5, 10, 15, 20, 30} {
-			if d <= n*unit {
-				return n * unit
+		for _, n := range []int{1, 2, 3, 5, 10, 15, 20, 30} {
+			if round := time.Duration(n) * unit; d <= round {
+				return round
 			}
 		}
 	}
