@@ -6,10 +6,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"levee/internal/testserver"
 )
 
 // An adopter runs init and check on a stack, with the passwords in its environment.
@@ -97,7 +100,7 @@ func TestAdoptionNeedsNoHandEdits(t *testing.T) {
 	}
 	for line := range strings.Lines(a.redis.do(cmd("INFO commandstats")).body()) {
 		if name, _, ok := strings.Cut(strings.TrimPrefix(line, "cmdstat_"), ":"); ok &&
-			!strings.Contains(" config|resetstat hello command info ping acl|dryrun scan pttl get select ", " "+name+" ") {
+			!slices.Contains(strings.Fields("config|resetstat hello command info ping acl|dryrun scan pttl get select"), name) {
 			t.Errorf("init and check sent %s to Redis", name)
 		}
 	}
@@ -187,6 +190,21 @@ func TestCheckTellsFailuresFromWarnings(t *testing.T) {
 	a.check(a.config(rule+"columns: [id], write: behind"), 1, "FAIL  the eviction policy allkeys-lru")
 	a.redis.do(cmd("ACL SETUSER default -evalsha"))
 	a.check(a.config(rule+"columns: [id]"), 1, "fix: run ACL SETUSER default ~levee:* ~store:* +evalsha\n")
+}
+
+func TestCheckRefusesAReplica(t *testing.T) {
+	t.Parallel()
+	a := &adopter{stack: newStackOn(t, testserver.NewMySQL(t), shopTable, insertShops(1, 3, 1))}
+	a.exec("SET GLOBAL read_only = ON")
+	a.check(a.config(shopRule), 0, "warn  the server is read-only")
+	if a.db.Server.MariaDB {
+		a.exec("CHANGE MASTER TO MASTER_HOST = '127.0.0.1'")
+		a.db.Grant(t, "REPLICA MONITOR ON *.*")
+	} else {
+		a.exec("CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1'")
+		a.db.Grant(t, "REPLICATION CLIENT ON *.*")
+	}
+	a.check(a.config(shopRule), 1, "FAIL  the server is a replica")
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
