@@ -11,7 +11,7 @@ LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/golangci-lint
 # Debian keeps its servers in /usr/sbin, which only root has on PATH.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: build test test-latest test-clients lint bench
+.PHONY: build test test-latest test-clients lint bench soak soak-mutants
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags "-X main.version=$(VERSION)" -o levee .
@@ -37,6 +37,16 @@ lint: $(LINT)
 bench:
 	@scripts/install-missing redis-server mariadbd redis-benchmark nutcracker haproxy
 	@go run ./bench $(ARGS)
+
+# make test runs one round of this.
+SOAK ?= 30m
+soak:
+	@scripts/install-missing redis-server mariadbd
+	go test -count=1 -v -timeout 0 ./soak -duration $(SOAK)
+
+soak-mutants:
+	@scripts/install-missing redis-server mariadbd
+	@scripts/soak-mutants
 
 $(SERVERS)/bin/mysqld:
 	micromamba create -y -p $(SERVERS) -c conda-forge 'mysql-server>=8.4' 'redis-server>=8'

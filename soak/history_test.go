@@ -1,0 +1,101 @@
+package soak
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+)
+
+// An event is what happened to one row. Version 0 is its absence.
+type event struct {
+	row     string
+	kind    kind
+	version int
+}
+
+type kind int
+
+const (
+	// begin is the instant from which a version may be seen.
+	begin kind = iota
+	// write lasts until the row is committed and, if it was updated, its keys are deleted.
+	write
+	read
+)
+
+// bounds are the versions that a read may return.
+type bounds struct{ oldest, newest int }
+
+// promises is the model: a read that starts after a write has ended sees that
+// version or a later one. For an insert, that means the row is not absent.
+func promises() porcupine.Model {
+	return porcupine.Model{
+		Init: func() any { return bounds{} },
+		Step: func(state, input, _ any) (bool, any) {
+			b, e := state.(bounds), input.(event)
+			switch e.kind {
+			case begin:
+				b.newest = max(b.newest, e.version)
+			case write:
+				b.oldest, b.newest = max(b.oldest, e.version), max(b.newest, e.version)
+			case read:
+				return b.oldest <= e.version && e.version <= b.newest, b
+			}
+			return true, b
+		},
+	}
+}
+
+// A history is one round's events, by row.
+type history struct {
+	start time.Time
+
+	mu   sync.Mutex
+	rows map[string][]porcupine.Operation
+}
+
+func newHistory() *history {
+	return &history{start: time.Now(), rows: map[string][]porcupine.Operation{}}
+}
+
+// add records an event that began at since and ends now.
+func (h *history) add(since time.Time, e event) {
+	op := porcupine.Operation{Input: e, Call: since.Sub(h.start).Nanoseconds(), Return: time.Since(h.start).Nanoseconds()}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.rows[e.row] = append(h.rows[e.row], op)
+}
+
+// check returns the number of reads, or a broken promise.
+func (h *history) check() (reads int, err error) {
+	for row, ops := range h.rows {
+		if !porcupine.CheckOperations(promises(), ops) {
+			return 0, fmt.Errorf("broken promise on %s: %s", row, blame(ops))
+		}
+		for _, op := range ops {
+			if op.Input.(event).kind == read {
+				reads++
+			}
+		}
+	}
+	return reads, nil
+}
+
+// blame names a read that came after a newer write.
+func blame(ops []porcupine.Operation) string {
+	for _, r := range ops {
+		seen := r.Input.(event)
+		i := slices.IndexFunc(ops, func(w porcupine.Operation) bool {
+			written := w.Input.(event)
+			return seen.kind == read && written.kind == write && written.version > seen.version && w.Return < r.Call
+		})
+		if i >= 0 {
+			return fmt.Sprintf("a read at %v got version %d, but version %d was written by %v",
+				time.Duration(r.Call), seen.version, ops[i].Input.(event).version, time.Duration(ops[i].Return))
+		}
+	}
+	return "a read got a version that had not been written"
+}

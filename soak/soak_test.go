@@ -1,0 +1,76 @@
+// Package soak runs three instances under traffic and seeded faults, and checks
+// the history against the promises of no stale fill and no false absence.
+package soak
+
+import (
+	"flag"
+	"io"
+	"log"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/redis/go-redis/v9/logging"
+)
+
+var (
+	duration = flag.Duration("duration", 0, "keep starting rounds for this long; by default there is one")
+	seed     = flag.Uint64("seed", 1, "the seed of the first round")
+)
+
+// An instance at rest that has more than this is leaking.
+const maxGoroutines, maxHeap = 200, 64 << 20
+
+func TestPromisesHoldUnderFaults(t *testing.T) {
+	logging.Disable()
+	_ = mysql.SetLogger(log.New(io.Discard, "", 0))
+	tr := &traffic{site: newSite(t)}
+	total, round := 0, *seed
+	for started := time.Now(); round == *seed || time.Since(started) < *duration; round++ {
+		var faults []string
+		reads, err := tr.run(round, func() {
+			faults = tr.harass(rand.New(rand.NewPCG(round, 0)))
+			tr.checkBudgets()
+		}).check()
+		if err != nil || t.Failed() {
+			t.Fatalf("seed %d, after %q: %v", round, faults, err)
+		}
+		if total += reads; reads < 100 {
+			t.Fatalf("seed %d: only %d reads were answered", round, reads)
+		}
+		goroutines, heap := tr.checkRest()
+		t.Logf("seed %d: %d reads; at most %d goroutines and %d MiB of heap", round, reads, goroutines, heap>>20)
+	}
+	t.Logf("%d reads in %d rounds kept the promises", total, round-*seed)
+}
+
+// checkBudgets watches MySQL's own counters while the instances recover.
+func (tr *traffic) checkBudgets() {
+	const window = 2 * time.Second
+	own, started := tr.statements.Load(), time.Now()
+	before := tr.questions()
+	time.Sleep(window)
+	after := tr.questions()
+	sent := after - before - int(tr.statements.Load()-own)
+	if limit := instances * maxQPS * (time.Since(started).Seconds() + 0.1); float64(sent) > limit {
+		tr.t.Errorf("MySQL got %d statements from Levee in %v", sent, time.Since(started))
+	}
+	// MySQL notices only at a heartbeat that a follower is gone.
+	for deadline := time.Now().Add(10 * time.Second); tr.db.Connections(tr.t) > instances*maxConns; time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			tr.t.Fatalf("MySQL has %d connections from Levee", tr.db.Connections(tr.t))
+		}
+	}
+}
+
+// checkRest returns the most that any instance holds.
+func (tr *traffic) checkRest() (goroutines, heap int) {
+	for _, p := range tr.posts {
+		goroutines, heap = max(goroutines, tr.metric(p, "go_goroutines")), max(heap, tr.metric(p, "go_memstats_heap_inuse_bytes"))
+	}
+	if goroutines > maxGoroutines || heap > maxHeap {
+		tr.t.Fatalf("an instance at rest has %d goroutines, or %d bytes of heap", goroutines, heap)
+	}
+	return goroutines, heap
+}

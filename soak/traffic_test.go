@@ -1,0 +1,145 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	hotRows, readers = 4, 6
+	// giveUp bounds the retries of one write.
+	giveUp = time.Minute
+)
+
+// traffic is the application: one writer for each hot row, an inserter, and readers.
+type traffic struct {
+	*site
+	history *history
+	// versions has each hot row's last, and belongs to its writer.
+	versions [hotRows]int
+	inserted int
+	// statements counts those that the application may have sent to MySQL.
+	statements atomic.Int64
+}
+
+// run sends traffic while during runs, and returns its history.
+func (tr *traffic) run(seed uint64, during func()) *history {
+	tr.history = newHistory()
+	ctx, stop := context.WithCancel(context.Background())
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	defer stop()
+	repeat := func(stream int, pause time.Duration, step func(*rand.Rand)) {
+		clients.Go(func() {
+			for random := rand.New(rand.NewPCG(seed, uint64(stream))); ctx.Err() == nil; time.Sleep(time.Duration(random.Int64N(int64(pause)))) {
+				step(random)
+			}
+		})
+	}
+	for id := range hotRows {
+		tr.versions[id] = max(1, tr.versions[id])
+		tr.history.add(time.Now(), event{strconv.Itoa(id), write, tr.versions[id]})
+		repeat(id, 150*time.Millisecond, func(random *rand.Rand) { tr.update(random, id) })
+	}
+	repeat(hotRows, 40*time.Millisecond, tr.insert)
+	for n := range readers {
+		repeat(hotRows+1+n, 6*time.Millisecond, func(random *rand.Rand) { tr.read(random, random.IntN(hotRows)) })
+	}
+	during()
+	return tr.history
+}
+
+func (tr *traffic) client(random *rand.Rand) *redis.Client {
+	return tr.posts[random.IntN(instances)].client.Load()
+}
+
+// read asks in one of several ways. An error is no answer, so it is not recorded.
+func (tr *traffic) read(random *rand.Rand, id int) {
+	ctx, client, since := context.Background(), tr.client(random), time.Now()
+	key := fmt.Sprint([]string{"plain:", "stale:"}[random.IntN(2)], id)
+	var text string
+	var err error
+	switch random.IntN(8) {
+	case 0:
+		// Enough bogus IDs make it a flood, which the binlog confirms.
+		keys := []string{key}
+		for range 12 {
+			keys = append(keys, fmt.Sprint(key[:6], -1-random.IntN(1000)))
+		}
+		var values []any
+		if values, err = client.MGet(ctx, keys...).Result(); err == nil {
+			text, _ = values[0].(string)
+		}
+	case 1:
+		tx := client.TxPipeline()
+		get := tx.Get(ctx, key)
+		_, err = tx.Exec(ctx)
+		text = get.Val()
+	default:
+		text, err = client.Get(ctx, key).Result()
+	}
+	if err == nil || errors.Is(err, redis.Nil) {
+		version, _ := strconv.Atoi(text)
+		tr.history.add(since, event{strconv.Itoa(id), read, version})
+	}
+}
+
+// update changes a row and deletes its keys, before or after COMMIT. Half the
+// rows stay out of the binlog, which would otherwise repair a stale fill.
+func (tr *traffic) update(random *rand.Rand, id int) {
+	tr.versions[id]++
+	ctx, early := context.Background(), random.IntN(2) == 0
+	invalidate := func() error {
+		return tr.client(random).Del(ctx, fmt.Sprint("plain:", id), fmt.Sprint("stale:", id)).Err()
+	}
+	tr.write(event{strconv.Itoa(id), write, tr.versions[id]}, func() error {
+		tr.statements.Add(5)
+		conn, err := tr.db.Admin.Conn(ctx)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		_, err = conn.ExecContext(ctx, fmt.Sprintf("SET sql_log_bin = %d; BEGIN; UPDATE item SET version = %d WHERE id = %d", id%2, tr.versions[id], id))
+		if err == nil && early {
+			err = invalidate()
+			time.Sleep(time.Duration(random.IntN(20)) * time.Millisecond)
+		}
+		if _, end := conn.ExecContext(ctx, "COMMIT; SET sql_log_bin = 1"); err != nil || end != nil || early {
+			return errors.Join(err, end)
+		}
+		return invalidate()
+	})
+}
+
+// insert adds a row among the others, tells nobody, and reads it at once.
+func (tr *traffic) insert(random *rand.Rand) {
+	tr.inserted++
+	id := hotRows + tr.inserted*7919%10_000_019
+	tr.write(event{strconv.Itoa(id), write, 1}, func() error {
+		tr.statements.Add(1)
+		_, err := tr.db.Admin.Exec(fmt.Sprintf("INSERT IGNORE INTO item VALUES (%d, 1)", id))
+		return err
+	})
+	tr.read(random, id)
+}
+
+// write repeats attempt until it succeeds, as a careful application does.
+func (tr *traffic) write(e event, attempt func() error) {
+	since := time.Now()
+	tr.history.add(since, event{e.row, begin, e.version})
+	for err := attempt(); err != nil; err = attempt() {
+		if time.Sleep(20 * time.Millisecond); time.Since(since) > giveUp {
+			tr.t.Errorf("row %s could not be written for %v: %v", e.row, giveUp, err)
+			return
+		}
+	}
+	tr.history.add(since, e)
+}
