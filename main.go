@@ -43,6 +43,9 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return err
 	}
 	spareCoreForRedis(cfg.Redis)
+	// Untouched, this takes no memory, but it keeps a small heap from being
+	// collected many times a second.
+	defer runtime.KeepAlive(make([]byte, 16<<20))
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	var db backend.Database
 	if cfg.MySQL.DSN != "" {

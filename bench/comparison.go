@@ -15,6 +15,9 @@ type comparison struct {
 	subjects  []subject
 	// baselines names the subjects that each get a column of ratios.
 	baselines []string
+	// notes, if set, returns Markdown to follow the table. A suite that measures
+	// sizes has only that.
+	notes func() string
 }
 
 // A subject is one way to serve a workload. Its run is usually redis-benchmark,
@@ -44,7 +47,7 @@ func (c comparison) measure(ctx context.Context, rounds int) (results, error) {
 	measured := results{}
 	for round := range rounds + 1 {
 		warmUp := round == 0
-		if !warmUp {
+		if !warmUp && c.subjects != nil {
 			log.Printf("%s: round %d of %d", c.title, round, rounds)
 		}
 		for _, w := range c.workloads {
@@ -68,6 +71,9 @@ func (c comparison) measure(ctx context.Context, rounds int) (results, error) {
 }
 
 func (c comparison) markdown(measured results) string {
+	if c.subjects == nil {
+		return "### " + c.title + "\n\n" + c.notes()
+	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "### %s\n\n| Workload | Served by | Requests/s | Range | p99 (ms) |", c.title)
 	for _, baseline := range c.baselines {
@@ -85,6 +91,9 @@ func (c comparison) markdown(measured results) string {
 			}
 			b.WriteByte('\n')
 		}
+	}
+	if c.notes != nil {
+		b.WriteString("\n" + c.notes())
 	}
 	return b.String()
 }

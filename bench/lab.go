@@ -42,8 +42,8 @@ func (l *lab) startRedis() (addr string, err error) {
 }
 
 // startMySQL starts a server, and returns an empty database on it.
-func (l *lab) startMySQL() (*testserver.Database, error) {
-	server, err := testserver.StartMySQL()
+func (l *lab) startMySQL(args ...string) (*testserver.Database, error) {
+	server, err := testserver.StartMySQL(args...)
 	if err != nil {
 		return nil, err
 	}

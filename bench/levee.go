@@ -61,8 +61,8 @@ func (l levee) metric(name, label string) (float64, error) {
 	}
 	var sum float64
 	for line := range strings.Lines(page) {
-		series, number, _ := strings.Cut(strings.TrimSpace(line), "} ")
-		if !strings.HasPrefix(series, name+"{") || !strings.Contains(series, label) {
+		series, number, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if !strings.HasPrefix(series+"{", name+"{") || !strings.Contains(series, label) {
 			continue
 		}
 		n, err := strconv.ParseFloat(number, 64)

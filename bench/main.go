@@ -33,6 +33,9 @@ func allSuites() []suite {
 		{"filter", filterSuite},
 		{"binlog", binlogSuite},
 		{"write", writeSuite},
+		{"cold", coldSuite},
+		{"idle", idleSuite},
+		{"index", indexSuite},
 	}
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"levee/internal/testserver"
 )
@@ -28,17 +29,17 @@ type shops struct {
 	levee levee
 }
 
-// startShops adds rules to those of shopSettings, and gives Levee's MySQL user
-// grants beside SELECT.
-func (l *lab) startShops(ctx context.Context, rules string, grants ...string) (s shops, err error) {
+// startShops adds rules to those of shopSettings, and runs the setup statements
+// first. In those, $user stands for Levee's MySQL user.
+func (l *lab) startShops(ctx context.Context, rules string, setup ...string) (s shops, err error) {
 	if s.redis, err = l.startRedis(); err != nil {
 		return s, err
 	}
 	if s.db, err = l.startMySQL(); err != nil {
 		return s, err
 	}
-	for _, grant := range grants {
-		if _, err := s.db.Admin.ExecContext(ctx, "GRANT "+grant+" TO "+s.db.Name); err != nil {
+	for _, statement := range setup {
+		if _, err := s.db.Admin.ExecContext(ctx, strings.ReplaceAll(statement, "$user", s.db.Name)); err != nil {
 			return s, err
 		}
 	}

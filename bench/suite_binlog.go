@@ -14,7 +14,7 @@ const updatesPerSecond = 500
 
 // binlogSuite measures the time from a commit, with no DEL, to a fresh read.
 func binlogSuite(ctx context.Context, l *lab) (comparison, error) {
-	s, err := l.startShops(ctx, "", "REPLICATION SLAVE, REPLICATION CLIENT ON *.*")
+	s, err := l.startShops(ctx, "", "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO $user")
 	if err != nil {
 		return comparison{}, err
 	}

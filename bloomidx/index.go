@@ -52,7 +52,7 @@ func (x *Index) Add(id []byte) {
 // run at a time.
 func (x *Index) Build(expected int, scan func(add func(id []byte)) error) error {
 	next := &filter{}
-	next.grow(max(expected+expected/headroomShare, minCapacity), x.errorRate/2)
+	next.grow(firstLayer(expected, x.errorRate))
 	x.mu.Lock()
 	x.next = next
 	x.mu.Unlock()
@@ -69,6 +69,17 @@ func (x *Index) Build(expected int, scan func(add func(id []byte)) error) error 
 		x.live = next
 	}
 	return err
+}
+
+func firstLayer(expected int, errorRate float64) (capacity int, layerRate float64) {
+	return max(expected+expected/headroomShare, minCapacity), errorRate / 2
+}
+
+// Size returns the bytes that a build takes for the expected number of IDs.
+func Size(expected int, errorRate float64) int {
+	capacity, layerRate := firstLayer(expected, errorRate)
+	bits, _ := bloom.EstimateParameters(uint(capacity), layerRate)
+	return int(bits / 8)
 }
 
 // Stats describes the filter in use.

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"os"
+	"slices"
 )
 
 // Trust is what Levee brings to a TLS connection that it opens. The zero
@@ -16,6 +17,12 @@ type Trust struct {
 
 // Given reports whether any of the settings was.
 func (t Trust) Given() bool { return t.Authorities != nil || t.Certificates != nil }
+
+// Equal reports whether the files held the same certificates.
+func (t Trust) Equal(other Trust) bool {
+	return t.Authorities.Equal(other.Authorities) &&
+		slices.EqualFunc(t.Certificates, other.Certificates, func(a, b tls.Certificate) bool { return a.Leaf.Equal(b.Leaf) })
+}
 
 // Apply puts t into a client's configuration.
 func (t Trust) Apply(c *tls.Config) { c.RootCAs, c.Certificates = t.Authorities, t.Certificates }

@@ -153,7 +153,7 @@ func TestFloodOfBogusIDsStarvesNoRealRow(t *testing.T) {
 			}
 		})
 	}
-	eventually(t, "the flood is on", func() bool { return levee.reads("shop", "rejected") > 4000 })
+	eventually(t, "the flood is on", func() bool { return levee.reads("rejected") > 4000 })
 	c := levee.dial()
 	for id := 2; id <= 100; id += 2 {
 		c.want(getShop(id), shop(id))

@@ -163,7 +163,8 @@ func TestChangesWhileLeveeWasDownAreCaughtUp(t *testing.T) {
 			s.exec("PURGE BINARY LOGS BEFORE NOW() + INTERVAL 1 DAY")
 			rows, err := s.db.Admin.Query("SHOW BINARY LOGS")
 			check(t, err)
-			purge = rows.Next() && rows.Next()
+			rows.Next()
+			purge = rows.Next()
 			check(t, rows.Err())
 			check(t, rows.Close())
 		}

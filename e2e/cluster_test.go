@@ -110,9 +110,9 @@ func TestClusterLooksLikeOneServer(t *testing.T) {
 	}
 	worker := levee.dial()
 	worker.send(cmd("BLPOP b 0"))
-	s.redis.waitForClients(1, "flags=b")
+	s.redis.waitForBlocked(1)
 	worker.close()
-	s.redis.waitForClients(0, "flags=b")
+	s.redis.waitForBlocked(0)
 }
 
 func TestClusterRefusesWhatItCannotKeep(t *testing.T) {

@@ -37,11 +37,11 @@ func (c *client) wantPrefix(command command, prefix string) {
 
 func push(elements ...reply) reply { return ">" + array(elements...)[1:] }
 
-// waitForClients waits until Redis lists n clients with the given text.
-func (r *topology) waitForClients(n int, text string) {
+// waitForBlocked waits until Redis has n blocked clients.
+func (r *topology) waitForBlocked(n int) {
 	r.t.Helper()
-	eventually(r.t, "Redis lists the clients with "+text, func() bool {
-		return strings.Count(r.fromAll(cmd("CLIENT LIST")), text) == n
+	eventually(r.t, fmt.Sprint(n, " clients are blocked"), func() bool {
+		return strings.Count(r.fromAll(cmd("CLIENT LIST")), "flags=b") == n
 	})
 }
 
@@ -133,7 +133,7 @@ func TestClientsAreUnblockedAndKilledByID(t *testing.T) {
 	id := worker.number(cmd("CLIENT ID"))
 	worker.send(cmd("SET before 1"), cmd("BLPOP jobs 0"))
 	worker.wantNext(ok)
-	s.redis.waitForClients(1, "flags=b")
+	s.redis.waitForBlocked(1)
 	admin.want(cmd("CLIENT UNBLOCK %d", id), integer(1))
 	worker.wantNext("*-1\r\n")
 	admin.want(cmd("CLIENT KILL ID %d", id), integer(1))
@@ -147,7 +147,7 @@ func TestPausedWriteHoldsUpNoReader(t *testing.T) {
 	admin, writer := levee.dial(), levee.dial()
 	admin.want(cmd("CLIENT PAUSE 60000 WRITE"), ok)
 	writer.send(cmd("SET k v"))
-	s.redis.waitForClients(1, "flags=b")
+	s.redis.waitForBlocked(1)
 	levee.dial().want(cmd("GET k"), null)
 	admin.want(cmd("CLIENT UNPAUSE"), ok)
 	writer.wantNext(ok)
@@ -251,7 +251,7 @@ func TestCommandInFlightWhenRedisDiesClosesItsClient(t *testing.T) {
 	busy, idle := levee.dial(), levee.dial()
 	idle.want(cmd("PING"), pong)
 	busy.send(cmd("BLPOP jobs 0"))
-	s.redis.waitForClients(1, "flags=b")
+	s.redis.waitForBlocked(1)
 	s.redis.server.Kill()
 	busy.wantClosed()
 	levee.dial().wantPrefix(cmd("GET k"), "-ERR levee: ")

@@ -42,7 +42,7 @@ func TestOvertakenLoadNeverBringsTheOldRowBack(t *testing.T) {
 			misses := s.redis.misses()
 			late.send(getShop(1))
 			eventually(t, "the late reader has been to Redis", func() bool {
-				return s.redis.misses() > misses || slow.reads("shop", "hit") > 0
+				return s.redis.misses() > misses || slow.reads("hit") > 0
 			})
 			hold.Release()
 

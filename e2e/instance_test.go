@@ -102,9 +102,9 @@ func (l *instance) metric(series string) int {
 	return 0
 }
 
-func (l *instance) reads(rule, outcome string) int {
+func (l *instance) reads(outcome string) int {
 	l.t.Helper()
-	return l.metric(`levee_reads_total{outcome="` + outcome + `",rule="` + rule + `"}`)
+	return l.metric(`levee_reads_total{outcome="` + outcome + `",rule="shop"}`)
 }
 
 func (l *instance) statements(rule, purpose string) int {

@@ -82,7 +82,7 @@ func TestMetricsCountEveryReadAndLoad(t *testing.T) {
 	c.do(cmd("GET unguarded"))
 
 	for outcome, want := range map[string]int{"hit": 3, "loaded": 1, "absent": 1, "rejected": 2, "error": 0} {
-		if got := l.reads("shop", outcome); got != want {
+		if got := l.reads(outcome); got != want {
 			t.Errorf("%d reads are counted as %s, want %d", got, outcome, want)
 		}
 	}

@@ -10,10 +10,10 @@ const localRule = shopRule + ", local: {max_bytes: 1MiB}"
 // heat repeats a read until the local cache answers it.
 func heat(l *instance, c *client, read command, want reply) {
 	l.t.Helper()
-	before := l.reads("shop", "local")
+	before := l.reads("local")
 	eventually(l.t, "the read is answered locally", func() bool {
 		c.want(read, want)
-		return l.reads("shop", "local") > before || l.t.Failed()
+		return l.reads("local") > before || l.t.Failed()
 	})
 }
 
@@ -24,7 +24,7 @@ func TestHotKeyHardlyTouchesRedis(t *testing.T) {
 	for range 1000 {
 		c.want(getShop(1), shop(1))
 	}
-	if local := levee.reads("shop", "local"); local < 900 {
+	if local := levee.reads("local"); local < 900 {
 		t.Errorf("%d of 1000 reads were local", local)
 	}
 	heat(levee, c, cmd("MGET shop:1 shop:2"), array(shop(1), shop(2)))

@@ -36,7 +36,7 @@ func TestShadowChangesNothingAndCountsWhatItWouldDo(t *testing.T) {
 	levee := s.serve(shopRule + `, mode: shadow, warm: "SELECT 5", absent: {reply: "*"}`)
 	c := levee.dial()
 	c.want(cmd("MGET shop:2 shop:3 shop:99"), array(shopNamed(2, "old"), null, null))
-	c.pipeline(getShop(1), cmd("DEL shop:4"))
+	c.do(getShop(1))
 	for _, series := range []string{
 		`levee_audits_total{result="same",rule="shop"}`, `levee_audits_total{result="differs",rule="shop"}`,
 		`levee_shadow_misses_total{outcome="loaded",rule="shop"}`, `levee_shadow_misses_total{outcome="rejected",rule="shop"}`,
@@ -80,6 +80,20 @@ func TestReloadChangesRulesAndDropsNoClient(t *testing.T) {
 	levee.reload(s.config(shopRule+", mode: bypass"), "msg=reloaded")
 	c.want(getShop(3), null)
 	c.want(cmd("PUBLISH news still"), integer(1))
+}
+
+func TestTransactionThatSpansAReloadVoidsUnderTheNewRules(t *testing.T) {
+	t.Parallel()
+	const rule = shopRule + ", index: {enabled: false}"
+	s := newShops(t, 10)
+	levee := s.serve(rule + ", mode: bypass")
+	writer, reader := levee.dial(), levee.dial()
+	writer.pipeline(cmd("MULTI"), cmd("DEL shop:50"))
+	levee.reload(s.config(rule), "msg=reloaded")
+	reader.want(getShop(50), null)
+	s.exec(insertShops(50, 50, 1))
+	writer.want(cmd("EXEC"), array(integer(0)))
+	reader.want(getShop(50), shop(50))
 }
 
 func TestReloadTakesNewCertificates(t *testing.T) {

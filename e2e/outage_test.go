@@ -34,7 +34,7 @@ func TestMySQLOutageFailsOnlyMissesAndEndsByItself(t *testing.T) {
 	if status := l.status("/readyz"); status != http.StatusOK {
 		t.Errorf("/readyz is %d during the outage", status)
 	}
-	if n := l.reads("shop", "error"); n != 2 {
+	if n := l.reads("error"); n != 2 {
 		t.Errorf("%d reads are counted as errors, want 2", n)
 	}
 

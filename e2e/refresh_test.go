@@ -99,7 +99,7 @@ func TestKeyThatIsReadIsRefreshedBeforeItExpires(t *testing.T) {
 	c.want(getShop(1), shop(1))
 	s.rename(1, "renamed")
 	eventually(t, "the refresh shows", func() bool { return c.do(getShop(1)) == shopNamed(1, "renamed") })
-	if misses := levee.reads("shop", "loaded"); misses != 1 {
+	if misses := levee.reads("loaded"); misses != 1 {
 		t.Errorf("%d reads missed", misses)
 	}
 }

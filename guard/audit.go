@@ -41,6 +41,11 @@ type sighting struct {
 func newAuditor(r *Rule) *auditor {
 	a := &auditor{r, newAgenda(smallAgenda), newQueue[sighting](maxUnaudited)}
 	a.seen.set(nil, auditInterval)
+	if r.Shadows() {
+		for _, outcome := range []Outcome{Loaded, Absent, Rejected} {
+			r.guard.metrics.shadow.WithLabelValues(outcome.String(), r.Name())
+		}
+	}
 	return a
 }
 
@@ -65,7 +70,7 @@ func (a *auditor) noteHit(key, value []byte) {
 func (r *Rule) ShadowMiss(key string) {
 	r.hot.note([]byte(key))
 	switch b := r.bound.Load(); {
-	case b != nil && (r.parse(b, key) == nil || (r.index != nil && !r.index.admits(key))):
+	case b != nil && r.parse(b, key) == nil:
 		r.countShadow(Rejected.String())
 	case b == nil || len(r.auditor.reads.push(sighting{key: key})) > 0:
 		r.countShadow("unchecked")
@@ -90,6 +95,9 @@ func (a *auditor) run(ctx context.Context) {
 			switch row := rows[places[i]]; {
 			case s.value == nil:
 				answer, _ := a.result(row)
+				if answer.Outcome == Absent && a.index != nil && !a.index.admits(s.key) {
+					answer.Outcome = Rejected
+				}
 				a.countShadow(answer.Outcome.String())
 			case row.Err == nil && !row.Locked:
 				a.judge(ctx, s, row)
@@ -127,7 +135,9 @@ func (a *auditor) judge(ctx context.Context, s sighting, row backend.Row) {
 	}
 	if now, err := a.guard.store.Describe(ctx, a.DB(), s.key); err == nil && now.Exists && bytes.Equal(now.Value, s.value) {
 		a.metrics.auditsDiffer.Inc()
-		a.audits.Do(func() { a.log.Info("a cached value differs from its row", "key", s.key, "fields", fields) })
+		a.audits.Do(func() {
+			a.log.Info("a cached value differs from its row; LEVEE.EXPLAIN names the fields", "key", s.key)
+		})
 	}
 }
 

@@ -33,11 +33,16 @@ type drainer struct {
 	backlog *store.Backlog
 	// unsafe is why no write may be queued, or nil.
 	unsafe atomic.Pointer[error]
+	// closed is set when a reload is about to leave the backlog without a drainer.
+	closed atomic.Bool
 }
 
 func (d *drainer) append(ctx context.Context, letter string, entries []store.Entry) error {
 	if err := d.unsafe.Load(); err != nil {
 		return *err
+	}
+	if d.closed.Load() {
+		return errors.New("the rules are being reloaded; try again")
 	}
 	return d.backlog.Append(ctx, d.config.MaxBacklog, d.config.TTL, letter, entries)
 }

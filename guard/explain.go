@@ -125,6 +125,9 @@ func (r *Rule) Stats() []Fact {
 	for p := range purposes {
 		add("statements_"+p.String(), r.metrics.statements[p])
 	}
+	for o := Failed; o <= Rejected && r.Shadows(); o++ {
+		add("shadow_misses_"+o.String(), r.guard.metrics.shadow.WithLabelValues(o.String(), r.Name()))
+	}
 	add("audits_same", r.metrics.auditsSame)
 	add("audits_differs", r.metrics.auditsDiffer)
 	add("index_ids", r.metrics.indexIDs)

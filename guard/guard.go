@@ -125,6 +125,9 @@ func (g *Guard) FitsCluster() error { return g.set.Load().fitsCluster() }
 // Rules returns the rules that are not bypassed. The caller must not change the slice.
 func (g *Guard) Rules() []*Rule { return g.set.Load().rules }
 
+// Reloads counts the times that the rules have changed.
+func (g *Guard) Reloads() int64 { return g.set.Load().number }
+
 // WritesRows reports whether any rule writes to its table.
 func (g *Guard) WritesRows() bool { return g.set.Load().writes }
 

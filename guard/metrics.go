@@ -66,6 +66,15 @@ func oneIf(condition bool) float64 {
 	return 0
 }
 
+// forget drops the gauges of a rule that is gone.
+func (m *metrics) forget(rule string) {
+	for _, gauge := range []*prometheus.GaugeVec{
+		m.indexIDs, m.indexCapacity, m.indexBytes, m.indexFollowed, m.breakerOpen, m.backlog, m.backlogAge, m.deadLetters,
+	} {
+		gauge.DeleteLabelValues(rule)
+	}
+}
+
 // ruleMetrics holds one rule's series, so that the hot path looks up no label.
 type ruleMetrics struct {
 	missDuration                                     prometheus.Observer

@@ -39,6 +39,8 @@ type Rule struct {
 	ctx                        context.Context // ends the rule's workers
 	stop                       context.CancelFunc
 
+	// retired is set once a reload has replaced the rule.
+	retired atomic.Bool
 	// bound is nil until the database has described the table.
 	bound   atomic.Pointer[binding]
 	loader  *loader

@@ -16,11 +16,12 @@ type ruleSet struct {
 	rules []*Rule
 	// writes is set if any rule writes to its table.
 	writes bool
+	number int64
 }
 
 // newRuleSet keeps those of the present rules whose settings are the same.
 func (g *Guard) newRuleSet(configs []config.Rule) *ruleSet {
-	set := &ruleSet{}
+	set := &ruleSet{number: g.Reloads() + 1}
 	for _, cfg := range configs {
 		if cfg.Mode == config.ModeBypass {
 			continue
@@ -116,7 +117,15 @@ func (g *Guard) Reload(configs []config.Rule) error {
 		for _, r := range added {
 			r.stop()
 		}
+		for _, r := range removed {
+			if r.drainer != nil {
+				r.drainer.closed.Store(false)
+			}
+		}
 		return err
+	}
+	for _, r := range removed {
+		r.retire(set)
 	}
 	if f := g.follower.Swap(nil); f != nil {
 		f.close()
@@ -128,11 +137,21 @@ func (g *Guard) Reload(configs []config.Rule) error {
 	for _, r := range added {
 		r.start()
 	}
-	for _, r := range removed {
-		// The misses that are under way get their answers first.
-		time.AfterFunc(g.timeout, r.stop)
-	}
 	return nil
+}
+
+// retire stops a rule that next does not have, once the misses that are under
+// way have their answers. They fill nothing, since no write may void them.
+func (r *Rule) retire(next *ruleSet) {
+	r.retired.Store(true)
+	time.AfterFunc(r.guard.timeout, r.stop)
+	i := slices.IndexFunc(next.rules, func(other *Rule) bool { return other.Name() == r.Name() })
+	if i < 0 {
+		r.guard.metrics.forget(r.Name())
+	}
+	if r.config.Write.ReachesTable() && (i < 0 || !next.rules[i].config.Write.ReachesTable()) {
+		r.log.Warn("a SET of the rule's keys no longer reaches the database")
+	}
 }
 
 func (g *Guard) checkReload(set *ruleSet, removed []*Rule) error {
@@ -147,12 +166,20 @@ func (g *Guard) checkReload(set *ruleSet, removed []*Rule) error {
 	for _, r := range removed {
 		succeeds := func(next *Rule) bool {
 			return next.drainer != nil && next.Name() == r.Name() && next.DB() == r.DB() && next.config.Table == r.config.Table &&
-				reflect.DeepEqual(next.config.Key, r.config.Key) && reflect.DeepEqual(next.config.Value, r.config.Value)
+				reflect.DeepEqual(next.config.Key, r.config.Key) && reflect.DeepEqual(next.config.Value, r.config.Value) &&
+				slices.Equal(next.config.Columns, r.config.Columns) && reflect.DeepEqual(next.config.IDs, r.config.IDs)
 		}
 		if r.drainer != nil && !slices.ContainsFunc(set.rules, succeeds) {
+			r.drainer.closed.Store(true)
 			if err := r.drainer.checkEmpty(); err != nil {
 				return err
 			}
+		}
+	}
+	serves := slices.ContainsFunc(set.rules, func(r *Rule) bool { return !r.Shadows() })
+	if log, ok := g.db.(backend.Log); ok && serves && g.binlog == config.BinlogRequired {
+		if _, err := (&follower{guard: g, log: log}).end(g.ctx); err != nil {
+			return fmt.Errorf("mysql.binlog is required, but %w", err)
 		}
 	}
 	return set.check()

@@ -23,7 +23,7 @@ func (r *Rule) result(row backend.Row) (Answer, store.Fill) {
 		value := wrap(r.config.Value.Envelope, row.Value, time.Now().Add(ttl))
 		answer, fill = Answer{Outcome: Loaded, Value: value, Found: true}, store.Fill{Finding: store.Row, Value: value, TTL: ttl}
 	}
-	if row.Locked {
+	if row.Locked || r.retired.Load() {
 		return answer, store.Fill{}
 	}
 	return answer, fill

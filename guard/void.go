@@ -54,8 +54,7 @@ func (g *Guard) runVoids() {
 				if w.Stores {
 					w.Rule.noteSet(w.Key)
 				}
-				// A shadow leaves no key behind, but voids the leases of instances that already serve.
-				w.Stores = w.Stores || w.Rule.Shadows()
+				// A shadow voids for the instances that already serve, but fails no write.
 				shadows[db] = append(shadows[db], w.Rule.Shadows())
 				byDB[db], owners[db] = append(byDB[db], store.Write{Key: w.Key, Stores: w.Stores, Deletes: w.Deletes}), append(owners[db], v)
 			}

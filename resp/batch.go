@@ -58,7 +58,9 @@ type batch struct {
 	// voids is set if a call has writes, and sweeps if one may change any key.
 	voids, sweeps bool
 
-	place command.Place
+	// reloads is the guard's count when the batch began.
+	reloads int64
+	place   command.Place
 	// locked is set if Redis wants a password first, and err if it cannot be asked.
 	locked bool
 	err    error

@@ -73,7 +73,7 @@ func (s *session) mayReadAll(rule *guard.Rule) error {
 	login := s.login
 	login.DB = rule.DB()
 	reads, err := s.server.readsOf(s.server.health.UntilDown(), login)
-	if err == nil && !reads[ruleRead{rule, "get"}] {
+	if err == nil && !reads[readOf(rule, "get")] {
 		return errNotAllKeys
 	}
 	return err

@@ -136,7 +136,7 @@ func (s *session) follow(c *call, reads *reading) {
 	case s.tx != nil && c.reply.HasPrefix("+QUEUED"):
 		s.enqueue(c)
 	case role == command.Multi:
-		s.tx = &transaction{}
+		s.tx = &transaction{reloads: s.batch.reloads}
 	case role == command.Discard:
 		s.tx, s.watching = nil, false
 	case role == command.Watch || role == command.Unwatch:

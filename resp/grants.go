@@ -43,9 +43,11 @@ type grant struct {
 	reads       map[ruleRead]bool
 }
 
-type ruleRead struct {
-	rule    *guard.Rule
-	command string
+// A ruleRead names a rule by its pattern, which outlasts a reload.
+type ruleRead struct{ pattern, command string }
+
+func readOf(rule *guard.Rule, command string) ruleRead {
+	return ruleRead{rule.Config().Key.String(), command}
 }
 
 func grantKey(login relay.Login) relay.Login {
@@ -73,7 +75,7 @@ func (gs *grants) allow(login relay.Login, rule *guard.Rule, command string) boo
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	g := gs.logins[grantKey(login)]
-	return g != nil && time.Since(g.asked) < grantLife && g.reads[ruleRead{rule, command}]
+	return g != nil && time.Since(g.asked) < grantLife && g.reads[readOf(rule, command)]
 }
 
 // know reports whether the credentials may read any rule of database db, or of
@@ -158,7 +160,7 @@ func (s *Server) readsOf(ctx context.Context, login relay.Login) (map[ruleRead]b
 	for _, r := range s.Guard.Rules() {
 		for _, name := range []string{"get", "mget", "getex"} {
 			if r.DB() == login.DB && slices.ContainsFunc(patterns, func(p string) bool { return coversRule(p, r) }) {
-				asked = append(asked, ruleRead{r, name})
+				asked = append(asked, readOf(r, name))
 				steps = append(steps, wire.AppendCommand(nil, name, r.KeyOf([]byte(config.ReservedPrefix))))
 			}
 		}

@@ -86,7 +86,7 @@ func (s *session) begin(first *command.Spec) *batch {
 	b := batches.Get().(*batch)
 	b.exchange.Client, b.exchange.Done = s, s.onArrival
 	b.queuing, b.tied = s.tx != nil, s.link != nil
-	s.batch = b
+	s.batch, b.reloads = b, s.server.Guard.Reloads()
 	if !s.admitted && first.Role != command.Setting && first.Role < command.Quit {
 		s.admitted, b.err = s.server.isOpen(s.server.patience(s.login.Credentials))
 		b.locked = !s.admitted
@@ -135,6 +135,10 @@ func (s *session) prepare(b *batch, c *call) (last bool) {
 		b.queuing = b.queuing && len(c.Args) > 1
 	case role == command.Exec:
 		if b.queuing = false; s.tx != nil {
+			if err := s.rematch(s.tx); err != nil {
+				b.refuse(c, err)
+				return true
+			}
 			b.voids, c.writes = b.voids || s.tx.writes != nil, s.tx.writes
 			b.sweeps = b.sweeps || s.tx.sweeps
 		}

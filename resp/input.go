@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	minInput = 1 << 10
+	minInput, maxKept = 1 << 10, 2 << 10
 	// maxBatch bounds the commands that are handled together. A larger command
 	// is a batch of its own.
 	maxBatch = 64 << 10
@@ -38,6 +38,9 @@ type framedConn struct {
 	checked int   // bytes from start on that are for redcon
 	err     error // why nothing more can be read
 	greeted bool
+	// kept and keptArgs hold the last pipeline, if it was short.
+	kept     []byte
+	keptArgs [][]byte
 
 	// form and size describe the request after the checked ones, if it is
 	// whole and not for redcon.
@@ -110,8 +113,17 @@ func (c *framedConn) scan() (count int, err error) {
 }
 
 func (c *framedConn) handlePipeline(count int) {
-	// The calls outlast this read, so they get bytes of their own.
-	rest, args := bytes.Clone(c.buf[c.start:c.start+c.checked]), make([][]byte, 0, 2*count)
+	// The calls outlast this read, so they get bytes of their own. Those of the last
+	// pipeline will do, once nothing can refer to them.
+	if c.checked > maxKept || !c.session.isIdle() {
+		c.kept, c.keptArgs = nil, make([][]byte, 0, 2*count)
+	}
+	rest, args := append(c.kept[:0], c.buf[c.start:c.start+c.checked]...), c.keptArgs[:0]
+	if c.kept = rest; c.checked > maxKept {
+		c.kept, c.keptArgs = nil, nil
+	} else {
+		defer func() { c.keptArgs = args }()
+	}
 	c.start, c.checked = c.start+c.checked, 0
 	for range count {
 		var size int

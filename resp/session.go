@@ -132,6 +132,13 @@ func (s *session) await() {
 	}
 }
 
+// isIdle waits for the batch that is under way, and reports whether the session
+// then holds no call.
+func (s *session) isIdle() bool {
+	s.await()
+	return s.batch == nil && s.tx == nil && !s.spread.queuing
+}
+
 // reject answers the commands so far, then err, and closes.
 func (s *session) reject(err error) {
 	s.flush()

@@ -1,6 +1,8 @@
 package resp
 
 import (
+	"errors"
+
 	"levee/guard"
 	"levee/resp/command"
 )
@@ -11,6 +13,10 @@ type transaction struct {
 	// steps are the calls whose replies Levee has to follow.
 	steps  []step
 	writes []guard.Write
+	// changes are all the calls that may write, and reloads is the guard's count
+	// when the first was matched to the rules.
+	changes []call
+	reloads int64
 	// The transaction may change the database, or write keys that it does not name.
 	selects, sweeps bool
 }
@@ -27,9 +33,27 @@ func (s *session) enqueue(c *call) {
 		tx.steps = append(tx.steps, step{*c, tx.length})
 	}
 	tx.writes = append(tx.writes, c.writes...)
+	if c.spec.Writes {
+		tx.changes = append(tx.changes, *c)
+	}
 	tx.selects = tx.selects || c.spec.Name == "select"
 	tx.sweeps = tx.sweeps || (c.spec.Writes && c.spec.Global)
 	tx.length++
+}
+
+// rematch brings the transaction's writes up to date with rules that were
+// reloaded while it was queued.
+func (s *session) rematch(tx *transaction) error {
+	if tx.reloads == s.server.Guard.Reloads() {
+		return nil
+	}
+	for _, c := range tx.changes {
+		if s.mayChangeRows(c.spec, c.Args) {
+			return errors.New("a rule that writes to the database has come into force")
+		}
+		tx.writes = append(tx.writes, s.guardedWrites(c.spec, c.Args)...)
+	}
+	return nil
 }
 
 // followExec follows the replies inside exec's, and notes their misses. A key

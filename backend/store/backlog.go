@@ -115,7 +115,7 @@ func (b *Backlog) Take(ctx context.Context, n int, hold time.Duration) (Batch, e
 		return Batch{}, fmt.Errorf("read the backlog: %w", err)
 	}
 	batch := Batch{
-		Length: int(r[0].(int64)), Age: time.Duration(r[1].(int64)) * time.Millisecond, Dead: int(r[2].(int64)),
+		Length: int(r[0].(int64)), Age: milliseconds(r[1]), Dead: int(r[2].(int64)),
 		token: b.store.instance + number, hold: hold,
 	}
 	for r = r[3:]; len(r) > 0; r = r[4:] {

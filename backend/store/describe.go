@@ -35,10 +35,9 @@ func (s *Store) Describe(ctx context.Context, db int, key string) (KeyState, err
 	if err != nil {
 		return KeyState{}, fmt.Errorf("describe a key: %w", err)
 	}
-	ms := func(i int) time.Duration { return time.Duration(side[i].(int64)) * time.Millisecond }
 	state := KeyState{
 		TTL: time.Duration(replies[1].Int()) * time.Millisecond, Exists: !replies[0].IsNull(),
-		Lease: ms(0), Absence: ms(1), Settling: ms(2), Fresh: ms(3), Recorded: side[4] == int64(1),
+		Lease: milliseconds(side[0]), Absence: milliseconds(side[1]), Settling: milliseconds(side[2]), Fresh: milliseconds(side[3]), Recorded: side[4] == int64(1),
 	}
 	if replies[0].HasPrefix("$") {
 		state.Value = replies[0].Text()

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -138,6 +139,11 @@ func (s *Store) evalInCluster(ctx context.Context, c *cluster.Cluster, eval []an
 			}
 		}
 	}
+}
+
+func milliseconds(result any) time.Duration {
+	ms := result.(int64)
+	return time.Duration(ms) * time.Millisecond
 }
 
 // spell writes an argument as go-redis would.

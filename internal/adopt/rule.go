@@ -8,10 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bits-and-blooms/bloom/v3"
-
 	"levee/backend"
 	"levee/backend/mysql"
+	"levee/bloomidx"
 	"levee/config"
 	"levee/guard/compare"
 )
@@ -122,11 +121,10 @@ func (c *checker) checkMemory(ctx context.Context, b boundRule) {
 		c.warn(err.Error(), "check MySQL's health, and run this again")
 		return
 	}
-	// As bloomidx sizes a first layer.
-	bits, _ := bloom.EstimateParameters(uint(max(ids+ids/4, 4096)), b.Index.ErrorRate/2)
-	size := fmt.Sprintf("%d KiB", bits>>13)
-	if bits>>23 >= 10 {
-		size = fmt.Sprintf("%d MiB", bits>>23)
+	bytes := bloomidx.Size(ids, b.Index.ErrorRate)
+	size := fmt.Sprintf("%d KiB", bytes>>10)
+	if bytes>>20 >= 10 {
+		size = fmt.Sprintf("%d MiB", bytes>>20)
 	}
 	c.pass("the index of about %s takes %s, and twice that during a rebuild", count(ids, "ID"), size)
 }

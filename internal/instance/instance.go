@@ -111,7 +111,10 @@ func (in *Instance) Reload(cfg *config.Config) error {
 		return err
 	}
 	in.certificates.Store(cfg.TLS)
-	if fixedSettings(cfg) != fixedSettings(in.started) {
+	trusts := func(c *config.Config) []config.Trust {
+		return []config.Trust{c.Redis.TLS, c.Redis.Sentinel.TLS, c.MySQL.TLS}
+	}
+	if fixedSettings(cfg) != fixedSettings(in.started) || !slices.EqualFunc(trusts(cfg), trusts(in.started), config.Trust.Equal) {
 		in.log.Warn("settings other than rules and tls have changed, and need a restart")
 	}
 	return nil
@@ -120,6 +123,7 @@ func (in *Instance) Reload(cfg *config.Config) error {
 func fixedSettings(c *config.Config) string {
 	r, m := c.Redis, c.MySQL
 	return fmt.Sprintln(c.Listen, c.Admin, c.ProtectedMode, c.MaxClients, string(r.URL), r.Timeout, r.Sentinel.Master, r.Sentinel.Addrs,
+		r.Sentinel.Username, string(r.Sentinel.Password),
 		string(m.DSN), m.MaxConns, m.MaxQPS, m.Timeout, m.Binlog)
 }
 

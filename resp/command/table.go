@@ -26,6 +26,7 @@ const (
 type Table struct {
 	specs   map[string]*Spec
 	unknown *Spec
+	get     *Spec // most of the traffic
 }
 
 // ParseTable reads Redis's reply to COMMAND. native says whether it has BF.* itself.
@@ -37,7 +38,7 @@ func ParseTable(reply wire.Frame, native bool) (*Table, error) {
 	for _, entry := range reply.All() {
 		t.add(entry)
 	}
-	if t.specs["get"] == nil {
+	if t.get = t.specs["get"]; t.get == nil {
 		return nil, errors.New("the reply to COMMAND does not list GET")
 	}
 	// These matter to Levee even where the server does not list them.
@@ -63,6 +64,9 @@ func ParseTable(reply wire.Frame, native bool) (*Table, error) {
 
 // Lookup returns the Spec of a request.
 func (t *Table) Lookup(args [][]byte) *Spec {
+	if string(args[0]) == "GET" || string(args[0]) == "get" {
+		return t.get
+	}
 	spec := lookup(t.specs, args[0])
 	if spec == nil {
 		return t.unknown
