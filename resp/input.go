@@ -118,12 +118,8 @@ func (c *framedConn) handlePipeline(count int) {
 	if c.checked > maxKept || !c.session.isIdle() {
 		c.kept, c.keptArgs = nil, make([][]byte, 0, 2*count)
 	}
-	rest, args := append(c.kept[:0], c.buf[c.start:c.start+c.checked]...), c.keptArgs[:0]
-	if c.kept = rest; c.checked > maxKept {
-		c.kept, c.keptArgs = nil, nil
-	} else {
-		defer func() { c.keptArgs = args }()
-	}
+	c.kept = append(c.kept[:0], c.buf[c.start:c.start+c.checked]...)
+	rest, args := c.kept, c.keptArgs[:0]
 	c.start, c.checked = c.start+c.checked, 0
 	for range count {
 		var size int
@@ -131,6 +127,9 @@ func (c *framedConn) handlePipeline(count int) {
 		args, size = wire.AppendArgs(args, rest)
 		c.session.handle(redcon.Command{Raw: rest[:size:size], Args: args[first:len(args):len(args)]})
 		rest = rest[size:]
+	}
+	if c.keptArgs = args; len(c.kept) > maxKept {
+		c.kept, c.keptArgs = nil, nil
 	}
 }
 

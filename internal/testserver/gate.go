@@ -84,9 +84,6 @@ func (g *Gate) Hold(text string) *Hold {
 	return h
 }
 
-// Caught is closed once a reply is being held.
-func (h *Hold) Caught() <-chan struct{} { return h.caught }
-
 // Wait waits until a reply is being held.
 func (h *Hold) Wait(t testing.TB) {
 	t.Helper()
