@@ -1,6 +1,7 @@
 package testserver
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -26,9 +27,6 @@ func StartProxy(upstream string) (*Proxy, error) {
 	}
 	api := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
 	p := &Proxy{Addr: addr, toxi: toxiproxy.NewProxy(api, upstream, addr, upstream)}
-	if _, err := p.toxi.Toxics.AddToxicJson(strings.NewReader(`{"name": "latency", "type": "latency"}`)); err != nil {
-		return nil, err
-	}
 	if err := p.Restore(); err != nil {
 		return nil, err
 	}
@@ -50,8 +48,13 @@ func (p *Proxy) Restore() error { return p.toxi.Start() }
 
 // SetLatency delays the server's replies by d, on open connections too.
 func (p *Proxy) SetLatency(d time.Duration) error {
-	update := fmt.Sprintf(`{"attributes": {"latency": %d}}`, d.Milliseconds())
-	_, err := p.toxi.Toxics.UpdateToxicJson("latency", strings.NewReader(update))
+	// The toxic is replaced, because toxiproxy updates one while its links read it.
+	p.toxi.Toxics.ResetToxics(context.Background())
+	if d == 0 {
+		return nil
+	}
+	toxic := fmt.Sprintf(`{"type": "latency", "attributes": {"latency": %d}}`, d.Milliseconds())
+	_, err := p.toxi.Toxics.AddToxicJson(strings.NewReader(toxic))
 	return err
 }
 
