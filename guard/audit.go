@@ -43,7 +43,7 @@ func newAuditor(r *Rule) *auditor {
 	a.seen.set(nil, auditInterval)
 	if r.Shadows() {
 		for _, outcome := range []Outcome{Loaded, Absent, Rejected} {
-			r.guard.metrics.shadow.WithLabelValues(outcome.String(), r.Name())
+			r.metrics.shadowMisses.WithLabelValues(outcome.String())
 		}
 	}
 	return a
@@ -78,7 +78,7 @@ func (r *Rule) ShadowMiss(key string) {
 }
 
 func (r *Rule) countShadow(outcome string) {
-	r.guard.metrics.shadow.WithLabelValues(outcome, r.Name()).Inc()
+	r.metrics.shadowMisses.WithLabelValues(outcome).Inc()
 }
 
 func (a *auditor) run(ctx context.Context) {

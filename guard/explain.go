@@ -126,7 +126,7 @@ func (r *Rule) Stats() []Fact {
 		add("statements_"+p.String(), r.metrics.statements[p])
 	}
 	for o := Failed; o <= Rejected && r.Shadows(); o++ {
-		add("shadow_misses_"+o.String(), r.guard.metrics.shadow.WithLabelValues(o.String(), r.Name()))
+		add("shadow_misses_"+o.String(), r.metrics.shadowMisses.WithLabelValues(o.String()))
 	}
 	add("audits_same", r.metrics.auditsSame)
 	add("audits_differs", r.metrics.auditsDiffer)

@@ -21,7 +21,8 @@ type Write struct {
 // A voiding is one call of Void.
 type voiding struct {
 	writes []Write
-	done   chan error
+	done   chan struct{}
+	err    error
 }
 
 // Void makes sure that no load under way can fill the keys, and forgets their
@@ -30,13 +31,13 @@ func (g *Guard) Void(ctx context.Context, writes []Write) error {
 	if len(writes) == 0 {
 		return nil
 	}
-	v := &voiding{writes, make(chan error, 1)}
+	v := &voiding{writes: writes, done: make(chan struct{})}
 	if len(g.toVoid.push(v)) > 0 {
 		return ErrOverloaded
 	}
 	select {
-	case err := <-v.done:
-		return err
+	case <-v.done:
+		return v.err
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
@@ -47,29 +48,38 @@ func (g *Guard) Void(ctx context.Context, writes []Write) error {
 func (g *Guard) runVoids() {
 	for g.toVoid.wait(g.ctx) {
 		voidings := g.toVoid.take(maxVoidings)
-		byDB, owners, shadows := map[int][]store.Write{}, map[int][]*voiding{}, map[int][]bool{}
+		byDB := map[int][]ownedWrite{}
 		for _, v := range voidings {
 			for _, w := range v.writes {
-				db := w.Rule.DB()
-				if w.Stores {
-					w.Rule.noteSet(w.Key)
-				}
-				// A shadow voids for the instances that already serve, but fails no write.
-				shadows[db] = append(shadows[db], w.Rule.Shadows())
-				byDB[db], owners[db] = append(byDB[db], store.Write{Key: w.Key, Stores: w.Stores, Deletes: w.Deletes}), append(owners[db], v)
+				byDB[w.Rule.DB()] = append(byDB[w.Rule.DB()], ownedWrite{w, v})
 			}
 		}
-		errs := map[*voiding]error{}
 		for db, writes := range byDB {
-			failed, err := g.store.Void(g.ctx, db, writes)
-			for i := range failed {
-				if failed[i] && !shadows[db][i] {
-					errs[owners[db][i]] = err
-				}
-			}
+			g.voidIn(db, writes)
 		}
 		for _, v := range voidings {
-			v.done <- errs[v]
+			close(v.done)
+		}
+	}
+}
+
+type ownedWrite struct {
+	Write
+	owner *voiding
+}
+
+func (g *Guard) voidIn(db int, owned []ownedWrite) {
+	writes := make([]store.Write, len(owned))
+	for i, w := range owned {
+		if writes[i] = (store.Write{Key: w.Key, Stores: w.Stores, Deletes: w.Deletes}); w.Stores {
+			w.Rule.noteSet(w.Key)
+		}
+	}
+	failed, err := g.store.Void(g.ctx, db, writes)
+	for i := range failed {
+		// A shadow voids for the instances that already serve, but fails no write.
+		if failed[i] && !owned[i].Rule.Shadows() {
+			owned[i].owner.err = err
 		}
 	}
 }
