@@ -94,6 +94,18 @@ func (b *batch) recycle() {
 	batches.Put(b)
 }
 
+func (b *batch) add(c call) *call {
+	spec := c.spec
+	b.calls = append(b.calls, c)
+	b.size += len(c.Raw)
+	b.place = max(b.place, spec.Place)
+	b.sweeps = b.sweeps || spec.Sweeps
+	b.mutates = b.mutates || (spec.Writes && spec.Role != command.Filter)
+	b.blocks = b.blocks || spec.Blocks || spec.Place == command.Pinned
+	b.intricate = b.intricate || c.muted || c.queued || spec.Role > command.Read || spec.Place == command.Pinned
+	return &b.calls[len(b.calls)-1]
+}
+
 func (b *batch) isFull() bool { return b.size >= maxBatch || len(b.early) >= maxBatch }
 
 // sees reports whether a command could tell that a miss among the batch's

@@ -57,8 +57,9 @@ func slotOf(spec *command.Spec, args [][]byte) (s, keys int, same bool) {
 }
 
 // refusedInCluster returns why a command cannot be offered over a cluster, or nil.
-func refusedInCluster(c *call) error {
+func (s *session) refusedInCluster(b *batch, c *call) error {
 	switch spec := c.spec; {
+	case b.locked || s.server.Store.Cluster() == nil:
 	case spec.Name == "readonly" || spec.Name == "readwrite" || spec.Name == "asking" || command.Is(c.Args[0], "CLUSTER"):
 		return errNoCluster
 	case spec.Role == command.Tracking || spec.Role == command.Wait || spec.Role == command.Opaque:

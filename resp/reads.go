@@ -8,6 +8,21 @@ import (
 	"levee/resp/wire"
 )
 
+// noteRead finds the rule of a read, and answers it locally if it can.
+func (s *session) noteRead(b *batch, c *call) {
+	if len(c.Args) < 2 {
+		return
+	}
+	for _, key := range c.keys() {
+		if c.rule = s.server.Guard.Match(s.login.DB, key); c.rule != nil {
+			break
+		}
+	}
+	if c.rule != nil && !s.answerLocally(b, c) {
+		b.reads, b.queuedReads = b.reads || !c.queued, b.queuedReads || c.queued
+	}
+}
+
 // allHit reports whether Redis had every guarded key that b's answered calls
 // read, and if so counts the hits.
 func (s *session) allHit(b *batch) bool {

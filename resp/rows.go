@@ -18,7 +18,7 @@ import (
 // mayChangeRows reports whether a command names a key of a rule that writes to
 // its table, other than to delete it, or could drop queued writes.
 func (s *session) mayChangeRows(spec *command.Spec, args [][]byte) bool {
-	return s.server.Guard.WritesRows() &&
+	return spec.Writes && s.server.Guard.WritesRows() &&
 		(s.sweepsRows(spec, args) || changesBacklog(spec, args) || (!spec.OnlyRemoves() && s.rowRule(spec, args) != nil))
 }
 
@@ -35,12 +35,11 @@ func changesBacklog(spec *command.Spec, args [][]byte) bool {
 // in values that no row has.
 func (s *session) sweepsRows(spec *command.Spec, args [][]byte) bool {
 	return spec.Sweeps && slices.ContainsFunc(s.server.Guard.Rules(), func(r *guard.Rule) bool {
-		if write := r.Config().Write; spec.Name != "swapdb" {
+		write := r.Config().Write
+		if spec.Name != "swapdb" {
 			return write == config.WriteBehind && (spec.Name == "flushall" || s.mayBeIn(r.DB(), s.login.DB))
-		} else if !write.ReachesTable() {
-			return false
 		}
-		return slices.ContainsFunc(args[1:], func(arg []byte) bool { return string(arg) == strconv.Itoa(r.DB()) })
+		return write.ReachesTable() && slices.ContainsFunc(args[1:], func(arg []byte) bool { return string(arg) == strconv.Itoa(r.DB()) })
 	})
 }
 

@@ -27,6 +27,21 @@ func (s *Server) isOpen(ctx context.Context) (bool, error) {
 	return open, nil
 }
 
+// isAdmitted reports whether Redis lets the client run commands, once those
+// so far have run.
+func (s *session) isAdmitted() bool {
+	s.flush()
+	if s.await(); s.admitted {
+		return true
+	}
+	open, err := s.server.isOpen(s.server.patience(s.login.Credentials))
+	if err != nil {
+		s.reject(err)
+	}
+	s.admitted = open
+	return open
+}
+
 // patience ends when a client with the credentials should stop waiting for
 // Redis: sooner if it can be served without.
 func (s *Server) patience(credentials relay.Credentials) context.Context {
