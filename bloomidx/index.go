@@ -2,17 +2,15 @@
 // added is never reported missing, through growth and rebuilds alike.
 package bloomidx
 
-import (
-	"sync"
-
-	"github.com/bits-and-blooms/bloom/v3"
-)
+import "sync"
 
 const (
 	// minCapacity is the fewest IDs that a filter has room for.
 	minCapacity = 4096
 	// A new filter has room for a quarter more IDs than expected.
 	headroomShare = 4
+	// buildBatch is how many IDs a build adds each time it takes the lock.
+	buildBatch = 256
 )
 
 // An Index is a set of IDs that can err only by including too many. It is
@@ -32,7 +30,7 @@ func New(errorRate float64) *Index { return &Index{errorRate: errorRate} }
 func (x *Index) MayContain(id []byte) bool {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return x.live == nil || x.live.has(id)
+	return x.live == nil || anyHas(x.live.layers, hashOf(id))
 }
 
 // Add includes id, also in the build that is under way.
@@ -40,10 +38,10 @@ func (x *Index) Add(id []byte) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.live != nil {
-		x.live.add(id)
+		x.live.add(hashOf(id))
 	}
 	if x.next != nil {
-		x.next.add(id)
+		x.next.add(hashOf(id))
 	}
 }
 
@@ -57,14 +55,19 @@ func (x *Index) Build(expected int, scan func(add func(id []byte)) error) error 
 	x.next = next
 	x.mu.Unlock()
 
+	batch := make([]uint64, 0, buildBatch)
 	err := scan(func(id []byte) {
-		x.mu.Lock()
-		next.add(id)
-		x.mu.Unlock()
+		if batch = append(batch, hashOf(id)); len(batch) == buildBatch {
+			x.mu.Lock()
+			next.add(batch...)
+			x.mu.Unlock()
+			batch = batch[:0]
+		}
 	})
 
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	next.add(batch...)
 	if x.next = nil; err == nil {
 		x.live = next
 	}
@@ -77,9 +80,8 @@ func firstLayer(expected int, errorRate float64) (capacity int, layerRate float6
 
 // Size returns the bytes that a build takes for the expected number of IDs.
 func Size(expected int, errorRate float64) int {
-	capacity, layerRate := firstLayer(expected, errorRate)
-	bits, _ := bloom.EstimateParameters(uint(capacity), layerRate)
-	return int(bits / 8)
+	blocks, _ := dimensions(firstLayer(expected, errorRate))
+	return blocks * blockBytes
 }
 
 // Stats describes the filter in use.
@@ -96,7 +98,7 @@ func (x *Index) Stats() Stats {
 		for _, l := range x.live.layers {
 			stats.IDs += l.count
 			stats.Capacity += l.capacity
-			stats.Bytes += int(l.bits.Cap() / 8)
+			stats.Bytes += len(l.blocks) * blockBytes
 		}
 	}
 	return stats
@@ -108,37 +110,29 @@ type filter struct {
 	layers []*layer
 }
 
-type layer struct {
-	bits            *bloom.BloomFilter
-	errorRate       float64
-	count, capacity int
-}
-
 func (f *filter) grow(capacity int, errorRate float64) {
-	f.layers = append(f.layers, &layer{
-		bits: bloom.NewWithEstimates(uint(capacity), errorRate), errorRate: errorRate, capacity: capacity,
-	})
+	f.layers = append(f.layers, newLayer(capacity, errorRate))
 }
 
-func (f *filter) has(id []byte) bool { return anyHas(f.layers, id) }
-
-func (f *filter) add(id []byte) {
-	full, last := f.layers[:len(f.layers)-1], f.layers[len(f.layers)-1]
-	if anyHas(full, id) || last.bits.TestAndAdd(id) {
-		return
-	}
-	if last.count++; last.count == last.capacity {
-		total := 0
-		for _, l := range f.layers {
-			total += l.capacity
+func (f *filter) add(hashes ...uint64) {
+	for _, hash := range hashes {
+		full, last := f.layers[:len(f.layers)-1], f.layers[len(f.layers)-1]
+		if anyHas(full, hash) {
+			continue
 		}
-		f.grow(total, last.errorRate/2)
+		if last.add(hash); last.count == last.capacity {
+			total := 0
+			for _, l := range f.layers {
+				total += l.capacity
+			}
+			f.grow(total, last.errorRate/2)
+		}
 	}
 }
 
-func anyHas(layers []*layer, id []byte) bool {
+func anyHas(layers []*layer, hash uint64) bool {
 	for _, l := range layers {
-		if l.bits.Test(id) {
+		if l.has(hash) {
 			return true
 		}
 	}
