@@ -28,6 +28,20 @@ var (
 	ErrDrainLost = errors.New("another instance has taken over the backlog")
 )
 
+type backlogScripts struct {
+	append, pending, take, acknowledge, flush script
+}
+
+func newBacklogScripts() backlogScripts {
+	return backlogScripts{
+		append:      newScript("backlog", "append"),
+		pending:     newScript("backlog", "pending"),
+		take:        newScript("state", "backlog", "take"),
+		acknowledge: newScript("backlog", "acknowledge"),
+		flush:       newScript("flush"),
+	}
+}
+
 // A Backlog is one rule's writes that wait for the database. Its keys do not expire.
 type Backlog struct {
 	store *Store

@@ -41,8 +41,8 @@ type Store struct {
 }
 
 type scripts struct {
-	lease, fill, refresh, turn, lead, drop, retract, void, signal script
-	append, pending, take, acknowledge, flush, describe           script
+	lease, fill, refresh, turn, lead, drop, retract, void, signal, describe script
+	backlogScripts
 }
 
 // Open returns a Store that connects when it is first used.
@@ -66,21 +66,18 @@ func Open(cfg config.Redis, log *slog.Logger) (*Store, error) {
 	options.DisableIdentity = true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	s := &Store{options: *options, timeout: cfg.Timeout, instance: rand.Text(), clients: map[int]*redis.Client{}, scripts: scripts{
-		lease:       newScript("state", "lease"),
-		fill:        newScript("state", "fill"),
-		refresh:     newScript("state", "refresh"),
-		turn:        newScript("turn"),
-		lead:        newScript("state", "lead"),
-		drop:        newScript("state", "drop"),
-		append:      newScript("backlog", "append"),
-		pending:     newScript("backlog", "pending"),
-		take:        newScript("state", "backlog", "take"),
-		acknowledge: newScript("backlog", "acknowledge"),
-		flush:       newScript("flush"),
-		describe:    newScript("state", "describe"),
-		retract:     newScript("state", "retract"),
-		void:        newScript("state", "void"),
-		signal:      newScript("signal"),
+		lease:    newScript("state", "lease"),
+		fill:     newScript("state", "fill"),
+		refresh:  newScript("state", "refresh"),
+		turn:     newScript("turn"),
+		lead:     newScript("state", "lead"),
+		drop:     newScript("state", "drop"),
+		describe: newScript("state", "describe"),
+		retract:  newScript("state", "retract"),
+		void:     newScript("state", "void"),
+		signal:   newScript("signal"),
+
+		backlogScripts: newBacklogScripts(),
 	}}
 	s.pool = relay.NewPool(s.dial, s.Credentials())
 	if cfg.Sentinel.Master != "" {

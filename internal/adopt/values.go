@@ -1,0 +1,96 @@
+package adopt
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"levee/backend"
+	"levee/config"
+	"levee/guard/compare"
+)
+
+func (c *checker) checkValues(ctx context.Context, b boundRule) {
+	samples, err := takeSamples(ctx, c.redis, b.Rule, b.source.Shape())
+	if err != nil {
+		c.warn(err.Error(), "check Redis's health and the user's rights, and run this again")
+		return
+	}
+	rows, err := loadRows(ctx, b.source, samples)
+	if err != nil {
+		c.fail(err.Error(), "correct the rule, or raise mysql.timeout")
+		return
+	}
+	keysBy, different := map[string][]string{}, 0
+	for i, s := range samples {
+		found := disagreements(b.Rule, s.value, rows[i])
+		for _, what := range found {
+			keysBy[what] = append(keysBy[what], s.key)
+		}
+		different += min(len(found), 1)
+	}
+	switch {
+	case len(samples) == 0:
+		c.pass("no cached value was found to compare")
+	case different == 0:
+		c.pass("Levee would give the same for %s", count(len(samples), "cached value"))
+	default:
+		problem := fmt.Sprintf("Levee would differ for %d of %s", different, count(len(samples), "cached value"))
+		for _, what := range slices.Sorted(maps.Keys(keysBy)) {
+			problem += fmt.Sprintf("\n%s (%s, such as %q)", what, count(len(keysBy[what]), "key"), keysBy[what][0])
+		}
+		c.warn(problem, "if most differ, correct the rule's columns, value or absent.reply; a few are probably out of date")
+	}
+}
+
+// disagreements says how a cached value is unlike Levee's, without quoting either.
+func disagreements(rule *config.Rule, cached []byte, row backend.Row) (found []string) {
+	marked := rule.Absent.Reply != nil && *rule.Absent.Reply == string(cached)
+	switch {
+	case !row.Found && marked:
+		return nil
+	case !row.Found:
+		return []string{"there is no row, and the value is not absent.reply"}
+	case marked && string(cached) != string(row.Value):
+		return []string{"there is a row, but it is cached as absent"}
+	}
+	for _, d := range differences(rule.Value, cached, row.Value) {
+		what := fmt.Sprintf("field %.64q", d.Field)
+		if d.Field == compare.Whole {
+			what = "the value"
+		}
+		switch theirs, ours := kindOf(d.Cached), kindOf(d.Loaded); {
+		case theirs == ours || rule.Value.Column != "":
+			what += " has other contents"
+		default:
+			what += " is " + theirs + " in the cache, and " + ours + " from Levee"
+		}
+		if !slices.Contains(found, what) {
+			found = append(found, what)
+		}
+	}
+	return found
+}
+
+// kindOf names the type of a JSON value.
+func kindOf(value string) string {
+	switch {
+	case value == "":
+		return "missing"
+	case value == "null":
+		return "null"
+	case value == "true" || value == "false":
+		return "a boolean"
+	case value[0] == '"':
+		return "a string"
+	case value[0] == '{':
+		return "an object"
+	case value[0] == '[':
+		return "an array"
+	case strings.Trim(value, "+-.0123456789eE") == "":
+		return "a number"
+	}
+	return "not JSON"
+}
