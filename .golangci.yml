@@ -4,6 +4,7 @@ run:
   tests: true
   timeout: 10m
   build-tags:
+    - builds
     - clients
 
 linters:

@@ -11,7 +11,7 @@ LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/golangci-lint
 # Debian keeps its servers in /usr/sbin, which only root has on PATH.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: build test test-latest test-clients lint bench soak soak-mutants
+.PHONY: build test test-latest test-builds test-clients lint bench soak soak-mutants
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags "-X main.version=$(VERSION)" -o levee .
@@ -23,6 +23,14 @@ test:
 # The tests that talk to servers, again on Oracle MySQL and the newest Redis.
 test-latest: $(SERVERS)/bin/mysqld
 	PATH="$(SERVERS)/bin:$$PATH" go test -race -parallel 4 -count=1 ./e2e/... ./backend/...
+
+# What depends on a server's make or version: on Valkey, on the oldest MySQL that
+# is tested, and on releases that Levee must refuse.
+VALKEY := $(CACHE)/valkey-server-9.1.0
+MYSQL8 := $(CACHE)/mysql-server-8.0.33
+BUILDS := $(VALKEY) $(MYSQL8) $(addprefix $(CACHE)/,redis-server-6.2.6 redis-server-8.8.0 mysql-server-8.0.19)
+test-builds: $(addsuffix /conda-meta/history,$(BUILDS))
+	LEVEE_SERVERS=$(CACHE) PATH="$(VALKEY)/bin:$(MYSQL8)/bin:$$PATH" go test -race -parallel 4 -count=1 -tags builds ./e2e/... ./backend/... ./resp/...
 
 # Real Redis clients in Go, Python and JavaScript, redis-cli, and the status page in Chromium.
 # Needs Node 20 or later.
@@ -50,6 +58,9 @@ soak-mutants:
 
 $(SERVERS)/bin/mysqld:
 	micromamba create -y -p $(SERVERS) -c conda-forge 'mysql-server>=8.4' 'redis-server>=8'
+
+$(addsuffix /conda-meta/history,$(BUILDS)): $(CACHE)/%/conda-meta/history:
+	micromamba create -y -p $(CACHE)/$* -c conda-forge $(subst -server-,-server=,$*)
 
 $(PYTHON)/bin/python3:
 	micromamba create -y -p $(PYTHON) -c conda-forge redis-py=$(REDIS_PY_VERSION)

@@ -49,6 +49,9 @@ type Source interface {
 	Listed(ctx context.Context, budget Budget, limit int, visit func(parts [][]byte)) error
 }
 
+// ErrUnfit marks a server that answers, but on which Levee cannot keep its promises.
+var ErrUnfit = errors.New("the server is unfit")
+
 // ErrStatement marks the failure of one statement, on a database that is well.
 var ErrStatement = errors.New("statement refused")
 

@@ -100,7 +100,7 @@ func TestAdoptionNeedsNoHandEdits(t *testing.T) {
 	}
 	for line := range strings.Lines(a.redis.do(cmd("INFO commandstats")).body()) {
 		if name, _, ok := strings.Cut(strings.TrimPrefix(line, "cmdstat_"), ":"); ok &&
-			!slices.Contains(strings.Fields("config|resetstat hello command info ping acl|dryrun scan pttl get select"), name) {
+			!slices.Contains(strings.Fields("config|resetstat hello command info ping acl|dryrun acl|whoami acl|getuser command|info scan pttl get select"), name) {
 			t.Errorf("init and check sent %s to Redis", name)
 		}
 	}
@@ -196,7 +196,7 @@ func TestCheckRefusesAReplica(t *testing.T) {
 	t.Parallel()
 	a := &adopter{stack: newStackOn(t, testserver.NewMySQL(t), shopTable, insertShops(1, 3, 1))}
 	a.exec("SET GLOBAL read_only = ON")
-	a.check(a.config(shopRule), 0, "warn  the server is read-only")
+	a.check(a.config(shopRule), 1, "FAIL  the server is read-only")
 	if a.db.Server.MariaDB {
 		a.exec("CHANGE MASTER TO MASTER_HOST = '127.0.0.1'")
 		a.db.Grant(t, "REPLICA MONITOR ON *.*")

@@ -20,6 +20,8 @@ type topology struct {
 	sentinel *testserver.Redis
 	// password is the default user's, if any.
 	password string
+	// own, if set, is the value of the redis setting.
+	own string
 	// proxy is a plain instance by which to reach a cluster.
 	proxy *instance
 }
@@ -53,6 +55,8 @@ func clusterTopology(t *testing.T, replicas int) *topology {
 // config returns the value of the redis setting.
 func (r *topology) config() string {
 	switch {
+	case r.own != "":
+		return r.own
 	case r.sentinel != nil:
 		return fmt.Sprintf("{sentinel: {master: %s, addrs: [%q], password: %s}, url: redis://unused}", testserver.SentinelMaster, r.sentinel.Addr, sentinelPassword)
 	case r.password != "":

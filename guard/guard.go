@@ -63,7 +63,7 @@ func Start(cfg *config.Config, db backend.Database, s *store.Store, registry pro
 	g.set.Store(set)
 
 	err := set.check()
-	if _, wrong := errors.AsType[*backend.RuleError](err); !wrong {
+	if _, wrong := errors.AsType[*backend.RuleError](err); !wrong && !errors.Is(err, backend.ErrUnfit) {
 		if err != nil {
 			log.Warn("cannot read the schema; misses fail until MySQL answers", "error", err)
 		}

@@ -29,6 +29,9 @@ const (
 // A Reader is what Redis's ACLs judge a read by, beside its key.
 type Reader struct {
 	User, Password, Command string
+	// Revocations counts the times that the user may have lost a right, so that
+	// nothing which Redis allowed before one vouches for a read after it.
+	Revocations int64
 }
 
 // A local is a rule's in-process copy of its hot values.

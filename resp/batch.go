@@ -31,6 +31,8 @@ type call struct {
 	filter *bf.Request
 	// writes are the guarded keys that the call may change.
 	writes []guard.Write
+	// unvoided takes their place if Redis said that it would refuse the call.
+	unvoided []guard.Write
 	// queued is set if the call follows a MULTI, even one that may yet fail.
 	queued bool
 	muted  bool
@@ -60,7 +62,9 @@ type batch struct {
 
 	// reloads is the guard's count when the batch began.
 	reloads int64
-	place   command.Place
+	// revocations is the count of the client's user then.
+	revocations int64
+	place       command.Place
 	// locked is set if Redis wants a password first, and err if it cannot be asked.
 	locked bool
 	err    error
@@ -139,6 +143,16 @@ func (b *batch) sees(spec *command.Spec, args [][]byte) bool {
 	return false
 }
 
+// hasRefusal reports whether Redis has turned a call down for who sent it.
+func (b *batch) hasRefusal() bool {
+	for i := range b.exchange.Answered() {
+		if isRefusal(b.exchange.Reply(i)) {
+			return true
+		}
+	}
+	return false
+}
+
 // Stand-ins for a call that Levee refuses within a transaction.
 const (
 	// spoil lacks an argument, so that Redis aborts the transaction at EXEC.
@@ -149,7 +163,7 @@ const (
 // refuse answers c with err, and keeps it from running. Its transaction does
 // not run either.
 func (b *batch) refuse(c *call, err error) {
-	b.intricate, c.rule, c.filter, c.writes = true, nil, nil, nil
+	b.intricate, c.rule, c.filter, c.writes, c.unvoided = true, nil, nil, nil, nil
 	switch {
 	case c.spec.Role == command.Exec && c.queued:
 		c.Raw, c.reply = []byte(discard), errorReply(worded("EXECABORT Transaction discarded because of: "+errorText(err)))

@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,55 +26,61 @@ const (
 // firstContact reads the command table, unless Redis is away.
 func (s *Server) firstContact() error {
 	err := s.readCommands()
-	if _, misfit := errors.AsType[*backend.RuleError](err); misfit {
-		return err
-	}
-	if _, refused := errors.AsType[store.Refusal](err); refused {
-		return err
-	}
 	if isSilence(err) {
 		s.Log.Warn("Redis does not answer; commands fail until it does", "error", err)
 		return nil
 	}
-	if err != nil {
-		return fmt.Errorf("redis.url: %w; give it a user and password that Redis accepts", err)
-	}
-	return nil
+	return err
 }
 
 // watchRedis keeps a connection to Redis, and reads the command table again
 // whenever that was lost: Redis may have come back as another version.
 func (s *Server) watchRedis() {
-	for up := s.commands.Load() != nil; ; {
+	for up := s.commands.Load() != nil; s.ctx.Err() == nil; s.rest(pingInterval) {
 		err := s.readCommands()
-		link := s.Store.Pool().Open(relay.Login{Credentials: s.Store.Credentials()})
-		if err == nil && !up {
-			s.Log.Info("Redis answers")
-			up = true
-		}
-		// A refusal is a sign of life too.
-		for ; !isSilence(err); _, err = ask(s.ctx, link, "PING") {
-			if s.health.Heard(); err != nil || !s.rest() {
-				break
+		if err == nil {
+			if s.unfit.Swap(false) || !up {
+				s.Log.Info("Redis answers")
 			}
+			up = true
+			err = s.pingUntilLost()
 		}
-		s.rest()
-		link.Close()
-		if s.ctx.Err() != nil {
-			return
-		}
-		if up {
+		switch {
+		case s.ctx.Err() != nil:
+		case !isSilence(err):
+			s.refusedBy(err)
+		case up:
 			s.Log.Warn("lost Redis", "error", err)
 			up = false
 		}
 	}
 }
 
+func (s *Server) pingUntilLost() error {
+	link := s.Store.Pool().Open(relay.Login{Credentials: s.Store.Credentials()})
+	defer link.Close()
+	for {
+		s.health.Heard()
+		s.rest(pingInterval)
+		if _, err := ask(s.ctx, link, "PING"); err != nil {
+			return err
+		}
+	}
+}
+
+// refusedBy deals with a Redis that answers, but not as Levee needs. Clients go
+// on if all that has changed is Levee's own login.
+func (s *Server) refusedBy(err error) {
+	s.health.Heard()
+	s.unfit.Store(s.commands.Load() == nil || errors.Is(err, backend.ErrUnfit))
+	s.refusals.Do(func() { s.Log.Error("cannot use Redis", "error", err.Error()) })
+}
+
 // watchSilence gives up on a Redis that hangs. A plain proxy has nothing better
 // to offer, so it waits as long as its clients would. A cluster's nodes are
 // given up on one by one.
 func (s *Server) watchSilence() {
-	for s.rest() {
+	for s.rest(pingInterval) {
 		if s.Store.Cluster() != nil {
 			s.health.Heard()
 		}
@@ -95,9 +102,10 @@ func isSilence(err error) bool {
 	return errors.Is(err, relay.ErrUnreachable) || errors.Is(err, relay.ErrLost)
 }
 
-func (s *Server) rest() bool {
+// rest waits, and reports false if the server stops first.
+func (s *Server) rest(d time.Duration) bool {
 	select {
-	case <-time.After(pingInterval):
+	case <-time.After(d):
 		return true
 	case <-s.ctx.Done():
 		return false
@@ -107,35 +115,24 @@ func (s *Server) rest() bool {
 func (s *Server) readCommands() error {
 	ctx, cancel := context.WithTimeout(s.ctx, contactTimeout)
 	defer cancel()
-	if err := s.Store.Recognise(ctx); err != nil {
+	if err := s.Preflight(ctx); err != nil {
 		return err
-	}
-	if s.Store.Cluster() != nil {
-		if err := s.Guard.FitsCluster(); err != nil {
-			return err
-		}
 	}
 	link := s.Store.Pool().Open(relay.Login{Credentials: s.Store.Credentials()})
 	defer link.Close()
-	reply, err := ask(ctx, link, "COMMAND")
-	switch {
-	case err != nil:
-		return err
-	case reply.HasPrefix("-BUSY"), reply.HasPrefix("-LOADING"):
-		return fmt.Errorf("%w: %s", relay.ErrUnreachable, reply.Text())
-	case reply.IsError():
-		return fmt.Errorf("COMMAND: %s", reply.Text())
-	}
-	more, err := link.DoAll(ctx,
-		wire.AppendCommand(nil, "COMMAND", "INFO", "BF.ADD"), wire.AppendCommand(nil, "HELLO", "3"), wire.AppendCommand(nil, "HELLO", "2"))
+	replies, err := link.DoAll(ctx, wire.AppendCommand(nil, "COMMAND"), wire.AppendCommand(nil, "COMMAND", "INFO", "BF.ADD"),
+		wire.AppendCommand(nil, "HELLO", "3"), wire.AppendCommand(nil, "HELLO", "2"))
 	if err != nil {
 		return err
 	}
-	filters := more[0].Elements()
-	table, err := command.ParseTable(reply, len(filters) == 1 && !filters[0].IsNull())
+	if err := cmp.Or(store.ReplyError(replies[0]), store.ReplyError(replies[1])); err != nil {
+		return fmt.Errorf("COMMAND: %w", err)
+	}
+	filters := replies[1].Elements()
+	table, err := command.ParseTable(replies[0], len(filters) == 1 && !filters[0].IsNull())
 	if err == nil {
 		_, _ = s.isOpen(ctx)
-		s.greetings.Store(&map[string]wire.Frame{"3": asStandalone(more[1]), "2": asStandalone(more[2])})
+		s.greetings.Store(&map[string]wire.Frame{"3": asStandalone(replies[2]), "2": asStandalone(replies[3])})
 		s.commands.Store(table)
 	}
 	return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"levee/backend/relay"
 	"levee/guard"
 	"levee/resp/wire"
 )
@@ -73,7 +74,7 @@ func (s *session) mayReadAll(rule *guard.Rule) error {
 	login := s.login
 	login.DB = rule.DB()
 	reads, err := s.server.readsOf(s.server.health.UntilDown(), login)
-	if err == nil && !reads[readOf(rule, "get")] {
+	if errors.Is(err, relay.ErrRefused) || err == nil && !reads[readOf(rule, "get")] {
 		return errNotAllKeys
 	}
 	return err

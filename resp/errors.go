@@ -19,6 +19,7 @@ func (e worded) Error() string { return string(e) }
 
 const (
 	errTooManyClients worded = "ERR max number of clients reached"
+	errUnfit          worded = "ERR levee: this Redis cannot be used; see Levee's log"
 	errNotInMulti     worded = "ERR Command not allowed inside a transaction"
 	errProtected      worded = "DENIED Levee is running in protected mode, because Redis needs no password. " +
 		"It accepts connections only from the loopback interface. Give Redis a password, " +
@@ -35,6 +36,9 @@ func errorReply(err error) wire.Frame { return redcon.AppendError(nil, errorText
 func errorText(err error) string {
 	if text, ok := errors.AsType[worded](err); ok {
 		return string(text)
+	}
+	if errors.Is(err, relay.ErrNeedsAuth) {
+		return string(errNoAuth)
 	}
 	if malformed, ok := errors.AsType[wire.ProtocolError](err); ok {
 		return "ERR " + malformed.Error()

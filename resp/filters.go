@@ -21,17 +21,19 @@ func (s *session) prepareFilter(b *batch, c *call) {
 		return
 	}
 	c.filter, b.filters = request, true
-	if !c.spec.Writes || b.locked {
+	if !c.spec.Writes {
 		return
 	}
 	// Announcing a row also ends its cached absence.
+	var writes []guard.Write
 	for _, r := range s.server.Guard.Rules() {
-		if s.mayBeIn(r.DB(), s.login.DB) && r.SeededBy(c.Args[1]) && s.mayWrite(c, r) {
+		if s.mayBeIn(r.DB(), s.login.DB) && r.SeededBy(c.Args[1]) {
 			for _, item := range request.Items {
-				b.voids, c.writes = true, append(c.writes, guard.Write{Rule: r, Key: r.KeyOf(item), Stores: true})
+				writes = append(writes, guard.Write{Rule: r, Key: r.KeyOf(item), Stores: true})
 			}
 		}
 	}
+	s.voidBefore(b, c, writes)
 }
 
 // scriptFilters turns the batch's BF.* commands into scripts.

@@ -30,7 +30,7 @@ func (s *session) arrived(err error) {
 // passOn writes b's replies as they are, and reports false if they need work.
 func (s *session) passOn(b *batch) bool {
 	defer s.survive()
-	if b.intricate || len(b.exchange.Replies) > maxInlineReplies || !s.allHit(b) {
+	if b.intricate || len(b.exchange.Replies) > maxInlineReplies || b.hasRefusal() || !s.allHit(b) {
 		return false
 	}
 	s.write(b.exchange.Replies)
@@ -43,7 +43,7 @@ func (s *session) passOn(b *batch) bool {
 func (s *session) Spill() bool {
 	defer s.survive()
 	b := s.batch
-	if b.intricate || !s.allHit(b) {
+	if b.intricate || b.hasRefusal() || !s.allHit(b) {
 		b.intricate = true
 		return false
 	}
@@ -113,6 +113,10 @@ func (s *session) follow(c *call, reads *reading) {
 	}
 	if c.spec.Role == command.Subscription && cluster.IsRedirect(c.reply) {
 		c.reply = errorReply(errCrossSlot)
+	}
+	s.followAccess(c)
+	if c.unvoided != nil && !isRefusal(c.reply) {
+		s.voidLate(c)
 	}
 	failed := c.reply.IsError()
 	if c.spec.Place == command.Pinned && !failed && s.link != nil {

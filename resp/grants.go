@@ -1,24 +1,20 @@
 package resp
 
 import (
-	"cmp"
-	"context"
 	"maps"
-	"slices"
-	"strconv"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"levee/backend/relay"
-	"levee/config"
 	"levee/guard"
-	"levee/resp/wire"
 )
 
 const (
 	// renewInterval is the time between two questions to Redis about a login.
 	renewInterval = 5 * time.Second
+	// renewPause is the least such time, for a login whose grant is revoked.
+	renewPause = 20 * time.Millisecond
 	// grantLife is how long Redis's last answer stands while Redis is away. A
 	// login without clients is forgotten after as long.
 	grantLife = time.Hour
@@ -32,15 +28,26 @@ const (
 // grants remember which logins Redis lets read whole rules, for when Redis
 // cannot be asked.
 type grants struct {
-	added chan struct{}
+	changed chan struct{} // yields when a login has become due
 
-	mu     sync.Mutex // guards logins and their fields
+	mu     sync.Mutex // guards the maps, and the fields of each grant
 	logins map[relay.Login]*grant
+	// revocations counts, for each user who has logged in, the times that the
+	// user may have lost a right.
+	revocations map[string]*atomic.Int64
 }
 
 type grant struct {
 	used, asked time.Time
 	reads       map[ruleRead]bool
+	// revocations is the user's count when Redis was asked, and asking is set
+	// until it has answered.
+	revocations int64
+	asking      bool
+}
+
+func newGrants() *grants {
+	return &grants{changed: make(chan struct{}, 1), logins: map[relay.Login]*grant{}, revocations: map[string]*atomic.Int64{}}
 }
 
 // A ruleRead names a rule by its pattern, which outlasts a reload.
@@ -51,7 +58,71 @@ func readOf(rule *guard.Rule, command string) ruleRead {
 }
 
 func grantKey(login relay.Login) relay.Login {
-	return relay.Login{Credentials: login.Credentials, DB: login.DB}
+	return relay.Login{Credentials: relay.Credentials{User: login.User, Password: login.Password}, DB: login.DB}
+}
+
+// revocationsOf returns the count of a user whom Redis has let in.
+func (gs *grants) revocationsOf(user string) *atomic.Int64 {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	return gs.counter(user)
+}
+
+func (gs *grants) counter(user string) *atomic.Int64 {
+	if gs.revocations[user] == nil {
+		gs.revocations[user] = new(atomic.Int64)
+	}
+	return gs.revocations[user]
+}
+
+// revoke ends all that rests on Redis's earlier answers about the chosen users.
+// That includes an answer which is on its way:
+//
+//	A: asks whether u may read; Redis says yes
+//	B: deletes u, and revokes
+//	A: stores the yes, under the count from before the revocation
+func (gs *grants) revoke(chosen func(user string) bool) {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	for user, count := range gs.revocations {
+		if chosen(user) {
+			count.Add(1)
+		}
+	}
+	gs.wake()
+}
+
+func (gs *grants) revokeUser(user string) {
+	gs.revoke(func(other string) bool { return other == user })
+}
+
+// revokeLogin follows Redis's refusal of credentials. A wrong guess at a password
+// revokes nothing.
+func (gs *grants) revokeLogin(credentials relay.Credentials) {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	for login, g := range gs.logins {
+		if login.Credentials == credentials && (g.asking || gs.stands(login, g)) {
+			gs.counter(login.Name()).Add(1)
+			gs.wake()
+		}
+	}
+}
+
+func (gs *grants) wake() {
+	select {
+	case gs.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (gs *grants) isRevoked(login relay.Login, g *grant) bool {
+	return g.revocations != gs.counter(login.Name()).Load()
+}
+
+// stands reports whether g still allows any read.
+func (gs *grants) stands(login relay.Login, g *grant) bool {
+	return len(g.reads) > 0 && time.Since(g.asked) < grantLife && !gs.isRevoked(login, g)
 }
 
 // note asks for login's grants to be kept up.
@@ -62,10 +133,7 @@ func (gs *grants) note(login relay.Login) {
 		g.used = time.Now()
 	} else if len(gs.logins) < maxLogins {
 		gs.logins[grantKey(login)] = &grant{used: time.Now()}
-		select {
-		case gs.added <- struct{}{}:
-		default:
-		}
+		gs.wake()
 	}
 }
 
@@ -75,7 +143,7 @@ func (gs *grants) allow(login relay.Login, rule *guard.Rule, command string) boo
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	g := gs.logins[grantKey(login)]
-	return g != nil && time.Since(g.asked) < grantLife && g.reads[readOf(rule, command)]
+	return g != nil && gs.stands(login, g) && g.reads[readOf(rule, command)]
 }
 
 // know reports whether the credentials may read any rule of database db, or of
@@ -84,7 +152,7 @@ func (gs *grants) know(credentials relay.Credentials, db int) bool {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	for login, g := range gs.logins {
-		if login.Credentials == credentials && (db < 0 || db == login.DB) && len(g.reads) > 0 && time.Since(g.asked) < grantLife {
+		if login.Credentials == credentials && (db < 0 || db == login.DB) && gs.stands(login, g) {
 			return true
 		}
 	}
@@ -94,8 +162,8 @@ func (gs *grants) know(credentials relay.Credentials, db int) bool {
 func (gs *grants) count() (n int) {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
-	for _, g := range gs.logins {
-		if len(g.reads) > 0 {
+	for login, g := range gs.logins {
+		if gs.stands(login, g) {
 			n++
 		}
 	}
@@ -109,90 +177,55 @@ func (gs *grants) due() []relay.Login {
 	maps.DeleteFunc(gs.logins, func(_ relay.Login, g *grant) bool { return time.Since(g.used) > grantLife })
 	var due []relay.Login
 	for login, g := range gs.logins {
-		if age := time.Since(g.asked); age > refusalLife || (age >= renewInterval && len(g.reads) > 0) {
+		age := time.Since(g.asked)
+		if age > refusalLife || (age >= renewInterval && len(g.reads) > 0) || gs.isRevoked(login, g) {
 			due = append(due, login)
 		}
 	}
 	return due
 }
 
+// renew replaces a due login's grant with what ask returns, unless that fails.
+func (gs *grants) renew(login relay.Login, ask func() (map[ruleRead]bool, error)) {
+	gs.mu.Lock()
+	g, revocations := gs.logins[login], gs.counter(login.Name()).Load()
+	g.asking = true
+	gs.mu.Unlock()
+
+	reads, err := ask()
+
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	g.asking = false
+	if err == nil {
+		g.reads, g.asked, g.revocations = reads, time.Now(), revocations
+	}
+}
+
 func (s *Server) renewGrants() {
-	for {
+	own := s.Store.Credentials()
+	for s.rest(renewPause) {
 		for _, pool := range s.Store.Pools() {
 			for _, login := range pool.Logins() {
-				s.grants.note(login)
+				// A user made for Levee alone would only fill the ACL LOG.
+				if login.Credentials != own || own.Name() == "default" || s.grants.know(own, login.DB) {
+					s.grants.note(login)
+				}
 			}
 		}
 		for _, login := range s.grants.due() {
-			if reads, err := s.readsOf(s.health.UntilSlow(), login); err == nil {
-				s.grants.mu.Lock()
-				s.grants.logins[login].reads, s.grants.logins[login].asked = reads, time.Now()
-				s.grants.mu.Unlock()
-			}
+			s.grants.renew(login, func() (map[ruleRead]bool, error) {
+				reads, err := s.readsOf(s.health.UntilSlow(), login)
+				if isSilence(err) {
+					return nil, err
+				}
+				return reads, nil
+			})
 		}
 		select {
-		case <-s.grants.added:
+		case <-s.grants.changed:
 		case <-time.After(renewInterval / 5):
 		case <-s.ctx.Done():
-			return
 		}
 	}
-}
-
-// readsOf returns the rules that login may read whole. The user's key patterns
-// say which those can be, and Redis then judges a new connection's reads of one
-// key of each.
-func (s *Server) readsOf(ctx context.Context, login relay.Login) (map[ruleRead]bool, error) {
-	user, err := s.Store.Pool().Try(ctx, s.Store.Credentials().Auth(), wire.AppendCommand(nil, "ACL", "GETUSER", cmp.Or(login.User, "default")))
-	if err != nil {
-		return nil, err
-	}
-	patterns := strings.Fields(string(user[1].Field("keys").Text()))
-	var steps [][]byte
-	if login.Given() {
-		steps = append(steps, login.Auth())
-	}
-	if login.DB != 0 {
-		steps = append(steps, wire.AppendCommand(nil, "SELECT", strconv.Itoa(login.DB)))
-	}
-	preamble := len(steps)
-	var asked []ruleRead
-	for _, r := range s.Guard.Rules() {
-		for _, name := range []string{"get", "mget", "getex"} {
-			if r.DB() == login.DB && slices.ContainsFunc(patterns, func(p string) bool { return coversRule(p, r) }) {
-				asked = append(asked, readOf(r, name))
-				steps = append(steps, wire.AppendCommand(nil, name, r.KeyOf([]byte(config.ReservedPrefix))))
-			}
-		}
-	}
-	reads := map[ruleRead]bool{}
-	if asked == nil {
-		return reads, nil
-	}
-	replies, err := s.Store.Pool().Try(ctx, steps...)
-	if err != nil || slices.ContainsFunc(replies[:preamble], isRefusal) {
-		return reads, err
-	}
-	for i, read := range asked {
-		if !isRefusal(replies[preamble+i]) {
-			reads[read] = true
-		}
-	}
-	return reads, nil
-}
-
-// coversRule reports whether an ACL pattern, such as %R~cache:*, lets its user
-// read every key of a rule. It knows only those with plain text around one *.
-func coversRule(pattern string, r *guard.Rule) bool {
-	rights, glob, _ := strings.Cut(pattern, "~")
-	before, after, hasStar := strings.Cut(glob, "*")
-	key := r.Config().Key
-	return rights != "%W" && hasStar && !strings.ContainsAny(before+after, `*?[\`) &&
-		strings.HasPrefix(key.Prefix(), before) && strings.HasSuffix(key.Suffix(), after)
-}
-
-// isRefusal reports whether Redis turned a command down for who sent it. Other
-// errors, such as LOADING, come only after the ACLs have passed it.
-func isRefusal(reply wire.Frame) bool {
-	return slices.ContainsFunc([]string{"-NOAUTH", "-NOPERM", "-WRONGPASS", "-ERR"}, reply.HasPrefix)
 }

@@ -10,6 +10,10 @@ import (
 // handle adds a command to the batch, and sends the batch if it has to end
 // before or after that command.
 func (s *session) handle(cmd redcon.Command) {
+	if s.server.unfit.Load() {
+		s.reject(errUnfit)
+		return
+	}
 	table := s.server.commands.Load()
 	if table == nil {
 		s.reject(relay.ErrUnreachable)
@@ -52,6 +56,8 @@ func (s *session) handle(cmd redcon.Command) {
 		} else if spec.Role != command.Plain {
 			alone = s.prepare(b, c) || alone
 		}
+		// If Redis queues it after all, that must be known before EXEC is sent.
+		alone = alone || c.unvoided != nil
 	}
 	if alone {
 		s.flush()
@@ -72,8 +78,9 @@ func (s *session) begin(first *command.Spec) {
 	b.exchange.Client, b.exchange.Done = s, s.onArrival
 	b.queuing, b.tied = s.tx != nil, s.link != nil
 	s.batch, b.reloads = b, s.server.Guard.Reloads()
+	b.revocations = s.revocations.Load()
 	if !s.admitted && first.Role != command.Setting && first.Role < command.Quit {
-		s.admitted, b.err = s.server.isOpen(s.server.patience(s.login.Credentials))
+		s.admitted, b.err = s.server.admits(s.login.Credentials)
 		b.locked = !s.admitted
 	}
 }

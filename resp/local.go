@@ -11,7 +11,7 @@ import (
 )
 
 func (s *session) reader(spec *command.Spec) guard.Reader {
-	return guard.Reader{User: s.login.User, Password: s.login.Password, Command: spec.Name}
+	return guard.Reader{User: s.login.User, Password: s.login.Password, Command: spec.Name, Revocations: s.batch.revocations}
 }
 
 // answerLocally answers a GET or MGET from the local cache, if that has all its

@@ -34,12 +34,17 @@ func (s *session) failUnanswered(b *batch, err error) {
 // salvage answers the failed calls if it is certain that no write ran and no state
 // is lost. At any other it closes the client, and returns the calls before it.
 func (s *session) salvage(b *batch) []call {
+	s.revokeIfLost(b)
 	for i := range b.calls {
 		c := &b.calls[i]
 		switch unsent := errors.Is(c.err, relay.ErrUnreachable); {
 		case c.err == nil:
 			continue
+		case errors.Is(c.err, relay.ErrNeedsAuth):
+			b.answer(c, errorReply(c.err))
+			continue
 		case errors.Is(c.err, relay.ErrRefused):
+			s.server.grants.revokeLogin(s.login.Credentials)
 			s.server.Log.Info("closing a client whose login Redis no longer accepts", "client", s.conn.RemoteAddr(), "user", s.login.User)
 		case s.closing.Load():
 		case s.mayReadOffline(c):

@@ -14,7 +14,7 @@ import (
 var (
 	// addressLines are the lines of INFO by which clients find other servers.
 	addressLines = regexp.MustCompile(`(?m)^(slave\d+|master_host|master_port):.*\n`)
-	clusterLines = strings.NewReplacer("redis_mode:cluster", "redis_mode:standalone", "cluster_enabled:1", "cluster_enabled:0")
+	clusterLines = strings.NewReplacer("_mode:cluster", "_mode:standalone", "cluster_enabled:1", "cluster_enabled:0")
 	localAddress = regexp.MustCompile(` laddr=\S+`)
 	replicaCount = regexp.MustCompile(`(?m)^connected_slaves:\d+`)
 )

@@ -63,6 +63,10 @@ func (s *session) borrowLink() {
 		s.leaveGroup()
 	}
 	s.link, s.linkLabels = s.joinGroup().Borrow(s)
+	s.labelLink()
+}
+
+func (s *session) labelLink() {
 	x := &relay.Exchange{Done: func(error) {}}
 	if s.linkLabels.Name != s.labels.Name {
 		x.Add(wire.AppendCommand(nil, "CLIENT", "SETNAME", s.labels.Name))
@@ -117,13 +121,21 @@ func (s *session) leaveGroup() {
 // only for what was written on that connection. One write there comes after all
 // the client's others. It is Levee's, because the client may have no key to spare.
 func (s *session) coverStrayWrites() error {
-	if s.link == nil {
+	own := s.server.Store.Credentials()
+	steps := [][]byte{own.Auth(), wire.AppendCommand(nil, "SET", "levee:wait", "", "PX", "1"), s.login.Auth()}
+	switch {
+	case s.link != nil:
+	case own.AsConnected:
+		// No AUTH leads to the user of Levee's certificate.
+		s.openLink(relay.Login{Credentials: own, DB: s.login.DB, RESP3: s.login.RESP3})
+		s.linkLabels, steps = relay.Labels{}, steps[1:]
+		s.labelLink()
+	default:
 		s.borrowLink()
 	}
 	s.pinned = true
-	replies, err := s.link.DoAll(s.server.health.UntilDown(),
-		s.server.Store.Credentials().Auth(), wire.AppendCommand(nil, "SET", "levee:wait", "", "PX", "1"), s.login.Auth())
-	if err == nil && replies[2].IsError() {
+	replies, err := s.link.DoAll(s.server.health.UntilDown(), steps...)
+	if err == nil && !replies[len(steps)-1].HasPrefix("+OK") {
 		err = relay.ErrRefused
 	}
 	if err != nil {
@@ -132,7 +144,7 @@ func (s *session) coverStrayWrites() error {
 		s.stop()
 		return err
 	}
-	if reply := replies[1]; reply.IsError() {
+	if reply := replies[len(steps)-2]; reply.IsError() {
 		return fmt.Errorf("cannot wait for earlier writes: %s", reply.Text())
 	}
 	s.strayWrites = false

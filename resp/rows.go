@@ -2,7 +2,6 @@ package resp
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -113,14 +112,14 @@ func (s *session) permitted(spec *command.Spec, args [][]byte) error {
 			return err
 		}
 	}
-	switch verdict, err := s.server.dryRun(cmp.Or(s.login.User, "default"), spec, args); {
+	switch verdict, err := s.server.dryRun(s.login, spec, args); {
 	case err != nil:
 		return err
 	case verdict.HasPrefix("$"):
 		return worded("NOPERM " + string(verdict.Text()))
 	case verdict.HasPrefix("-ERR wrong number"):
 		return errArity(spec.Name)
-	case verdict.IsError():
+	case !verdict.HasPrefix("+OK"):
 		return fmt.Errorf("cannot tell whether Redis allows this: %s", verdict.Text())
 	}
 	return nil

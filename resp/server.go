@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/tidwall/redcon"
+	"golang.org/x/time/rate"
 
 	"levee/backend/relay"
 	"levee/backend/store"
@@ -37,6 +38,8 @@ type Options struct {
 	// Timeout is how long Redis may be silent before it counts as down.
 	Timeout time.Duration
 	Guard   *guard.Guard
+	// Preflight is called whenever Redis answers anew. No command is relayed while it fails.
+	Preflight func(context.Context) error
 	// TLS is nil for plain connections.
 	TLS *tls.Config
 	// Protected keeps remote clients out while Redis needs no password.
@@ -50,14 +53,17 @@ type Options struct {
 type Server struct {
 	Options
 	health *relay.Health
-	grants grants
-	// greetings holds the replies to HELLO 2 and 3, and wasOpen the last result
-	// of isOpen, for when Redis is away.
+	grants *grants
+	// greetings holds the replies to HELLO 2 and 3, and needsAuth whether a new
+	// connection last got NOAUTH, for when Redis is away.
 	greetings atomic.Pointer[map[string]wire.Frame]
-	wasOpen   atomic.Bool
+	needsAuth atomic.Bool
 	permits   permits
 	// commands is nil until Redis has answered once.
 	commands atomic.Pointer[command.Table]
+	// unfit is set while Redis answers but cannot be used.
+	unfit    atomic.Bool
+	refusals rate.Sometimes
 	// pausedUntil is when a CLIENT PAUSE ends, in Unix nanoseconds, or 0.
 	pausedUntil atomic.Int64
 	// backlog is the bytes that wait for slow clients.
@@ -75,10 +81,8 @@ type Server struct {
 // NewServer reads Redis's command table. It fails if Redis refuses, but not if
 // Redis is away.
 func NewServer(options Options) (*Server, error) {
-	s := &Server{Options: options, sessions: map[*session]struct{}{}}
+	s := &Server{Options: options, grants: newGrants(), refusals: rate.Sometimes{Interval: time.Minute}, sessions: map[*session]struct{}{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.grants.added, s.grants.logins = make(chan struct{}, 1), map[relay.Login]*grant{}
-	s.wasOpen.Store(true)
 	s.health = relay.NewHealth(s.ctx, s.Timeout)
 	promauto.With(s.Registry).NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "levee_clients", Help: "Connected clients."},

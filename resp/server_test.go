@@ -2,6 +2,7 @@ package resp
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"log/slog"
 	"net"
@@ -60,6 +61,7 @@ func serve(t *testing.T, options Options, redisArgs ...string) func(remote func(
 		t.Fatal(err)
 	}
 	t.Cleanup(options.Guard.Close)
+	options.Preflight = func(context.Context) error { return nil }
 	server, err := NewServer(options)
 	if err != nil {
 		t.Fatal(err)

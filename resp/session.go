@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -50,6 +51,9 @@ type session struct {
 	done      chan struct{} // yields once for each batch that was under way
 	onArrival func(error)   // arrived, bound once
 	batch     *batch        // nil between batches
+	// revocations counts the times that the user may have lost a right.
+	revocations *atomic.Int64
+
 	state
 	route
 	spread spread
@@ -86,6 +90,7 @@ func newSession(server *Server, id int, conn net.Conn) *session {
 	if s.conn = s.socket; server.TLS != nil {
 		s.conn = tls.Server(s.socket, server.TLS)
 	}
+	s.revocations = server.grants.revocationsOf(s.login.Name())
 	s.in, s.onArrival = &framedConn{Conn: s.conn, session: s}, s.arrived
 	return s
 }
@@ -106,10 +111,9 @@ func (s *session) greet() {
 		return
 	}
 	if addr, ok := s.conn.RemoteAddr().(*net.TCPAddr); ok && s.server.Protected && !addr.IP.IsLoopback() {
-		if _, err := s.server.isOpen(s.server.health.UntilSlow()); s.server.wasOpen.Load() && err != nil {
-			s.reject(err)
-		} else if s.server.wasOpen.Load() {
-			s.reject(errProtected)
+		_, err := s.server.isOpen(s.server.health.UntilSlow())
+		if !s.server.needsAuth.Load() {
+			s.reject(cmp.Or[error](err, errProtected))
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/tidwall/redcon"
 
@@ -15,16 +16,30 @@ import (
 // Redis closes a connection that has not logged in for a larger request.
 const maxDoorArgs, maxDoorSize = 10, 16 << 10
 
-// isOpen reports whether a new connection to Redis needs no password. The
-// shared connections cannot tell: they stay logged in when one is set.
+// isOpen reports whether Redis shows that a new connection needs no password.
+// The shared connections cannot tell: they stay logged in when one is set.
 func (s *Server) isOpen(ctx context.Context) (bool, error) {
-	replies, err := s.Store.Pool().Try(ctx, wire.AppendCommand(nil, "HELLO", "2"))
-	if err != nil {
+	replies, err := s.Store.Pool().Try(ctx, relay.Login{}, wire.AppendCommand(nil, "PING"))
+	if err != nil && !errors.Is(err, relay.ErrNeedsAuth) {
 		return false, err
 	}
-	open := !replies[0].HasPrefix("-NOAUTH")
-	s.wasOpen.Store(open)
-	return open, nil
+	needsAuth := err != nil || replies[0].HasPrefix("-NOAUTH")
+	s.needsAuth.Store(needsAuth)
+	if needsAuth {
+		s.grants.revokeLogin(relay.Credentials{})
+		return false, nil
+	}
+	return replies[0].HasPrefix("-NOPERM") || passedACL(replies[0]), nil
+}
+
+// admits reports whether Redis lets a new connection in with the credentials. A
+// client has them without Redis's word only if it logged in during an outage.
+func (s *Server) admits(credentials relay.Credentials) (bool, error) {
+	if !credentials.Given() {
+		return s.isOpen(s.patience(credentials))
+	}
+	_, err := s.Store.Pool().Try(s.patience(credentials), relay.Login{Credentials: credentials})
+	return err == nil, err
 }
 
 // isAdmitted reports whether Redis lets the client run commands, once those
@@ -34,7 +49,11 @@ func (s *session) isAdmitted() bool {
 	if s.await(); s.admitted {
 		return true
 	}
-	open, err := s.server.isOpen(s.server.patience(s.login.Credentials))
+	open, err := s.server.admits(s.login.Credentials)
+	if isSilence(err) && s.server.grants.know(s.login.Credentials, -1) {
+		// Its reads can be served while Redis is away.
+		return true
+	}
 	if err != nil {
 		s.reject(err)
 	}
@@ -69,30 +88,26 @@ func (s *session) prepareSetting(b *batch, c *call) {
 		return
 	}
 
-	var steps [][]byte
+	login := relay.Login{Credentials: s.login.Credentials, RESP3: s.login.RESP3}
 	credentials, logsIn := credentialsIn(c)
-	replaysAuth := s.login.Given() && !logsIn && c.spec.Name != "reset"
-	if replaysAuth {
-		steps = append(steps, s.login.Auth())
+	if logsIn || c.spec.Name == "reset" {
+		login = relay.Login{Credentials: relay.Credentials{AsConnected: true}}
 	}
-	if s.login.RESP3 && !logsIn {
-		steps = append(steps, wire.AppendCommand(nil, "HELLO", "3"))
-	}
-	replies, err := s.server.Store.Pool().Try(s.server.patience(cmp.Or(credentials, s.login.Credentials)), append(steps, c.Raw)...)
+	replies, err := s.server.Store.Pool().Try(s.server.patience(cmp.Or(credentials, s.login.Credentials)), login, c.Raw)
 	switch {
-	case err != nil:
+	case isSilence(err):
 		if reply := s.greetOffline(c); reply != nil {
 			c.offline = true
 			b.answer(c, reply)
 		} else {
 			b.err = err
 		}
-	case replaysAuth && replies[0].IsError():
-		b.err = relay.ErrRefused
-	case c.spec.Name == "client|getname" && s.labels.Name != "" && !replies[len(steps)].IsError():
+	case err != nil:
+		b.err = err
+	case c.spec.Name == "client|getname" && s.labels.Name != "" && !replies[0].IsError():
 		b.answer(c, redcon.AppendBulkString(nil, s.labels.Name))
 	default:
-		b.answer(c, replies[len(steps)])
+		b.answer(c, replies[0])
 	}
 }
 
@@ -133,7 +148,8 @@ func (s *session) applySetting(c *call) {
 	if logsIn {
 		login.Credentials = credentials
 	}
-	switch s.admitted = s.admitted || !c.offline || logsIn; c.spec.Name {
+	s.admitted = !c.offline || (s.admitted && !logsIn)
+	switch c.spec.Name {
 	case "hello":
 		c.reply = asStandalone(c.reply)
 		if len(c.Args) > 1 {
@@ -165,7 +181,7 @@ func (s *session) applySetting(c *call) {
 		s.state = state{login: s.login, labels: s.labels}
 	}
 	if login != s.login {
-		s.login = login
+		s.login, s.revocations = login, s.server.grants.revocationsOf(login.Name())
 		s.leaveGroup()
 		// A cluster's loans have the old login.
 		s.spread.watchLost = s.spread.watchLost || s.spread.watched != nil

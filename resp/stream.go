@@ -25,8 +25,8 @@ func (s *session) guardStreamed(c *call) error {
 	if _, logsIn := credentialsIn(c); logsIn || c.spec.Name == "reset" || s.mayChangeRows(c.spec, c.Args) {
 		return errors.New("a connection that has sent SYNC, REPLCONF or SCRIPT DEBUG can neither log in again nor write rows")
 	}
-	if writes := s.guardedWrites(c.spec, c.Args); writes != nil && s.mayWrite(c, writes[0].Rule) {
-		return s.server.Guard.Void(s.server.health.UntilDown(), writes)
+	if c.spec.Role == command.Access {
+		s.revokeBy(c)
 	}
-	return nil
+	return s.server.Guard.Void(s.server.health.UntilDown(), s.guardedWrites(c.spec, c.Args))
 }

@@ -19,6 +19,8 @@ type transaction struct {
 	reloads int64
 	// The transaction may change the database, or write keys that it does not name.
 	selects, sweeps bool
+	// changesAccess is set if it may change a user's rights.
+	changesAccess bool
 }
 
 // A step is a call and its place in EXEC's reply.
@@ -38,6 +40,7 @@ func (s *session) enqueue(c *call) {
 	}
 	tx.selects = tx.selects || c.spec.Name == "select"
 	tx.sweeps = tx.sweeps || (c.spec.Writes && c.spec.Global)
+	tx.changesAccess = tx.changesAccess || c.spec.Role == command.Access
 	tx.length++
 }
 
@@ -72,7 +75,9 @@ func (s *session) followExec(tx *transaction, exec *call, reads *reading) {
 	}
 	for i := range tx.steps {
 		c := &tx.steps[i].call
-		switch c.reply = replies[tx.steps[i].place]; {
+		c.reply = replies[tx.steps[i].place]
+		s.followAccess(c)
+		switch {
 		case c.filter != nil:
 			s.finishFilter(c)
 		case c.reply.IsError():

@@ -1,7 +1,6 @@
 package resp
 
 import (
-	"cmp"
 	"sync"
 	"time"
 
@@ -20,15 +19,38 @@ const (
 )
 
 // noteWrites adds the guarded keys that c may change to those that b voids.
-// A write that Redis is going to refuse voids nothing: it would let a user
-// cause loads of keys that are not theirs.
 func (s *session) noteWrites(b *batch, c *call) {
-	if b.locked {
+	s.strayWrites = s.strayWrites || !s.pinned
+	s.voidBefore(b, c, s.guardedWrites(c.spec, c.Args))
+}
+
+// voidBefore has b void the writes before it sends c. A write that Redis is going
+// to refuse voids nothing: it would let a user cause loads of keys that are not
+// theirs.
+func (s *session) voidBefore(b *batch, c *call, writes []guard.Write) {
+	switch {
+	case writes == nil:
+	case b.locked && b.err == nil:
+		b.refuse(c, errNoAuth)
+	case b.err != nil || s.mayWrite(c, writes[0].Rule):
+		b.voids, c.writes = true, append(c.writes, writes...)
+	default:
+		b.intricate, c.unvoided = true, append(c.unvoided, writes...)
+	}
+}
+
+// voidLate deals with a write that Redis has taken although it had said that it
+// would not, as when the user gains the right in between.
+func (s *session) voidLate(c *call) {
+	if s.tx != nil {
+		// It is only queued, and EXEC voids it.
+		c.writes = append(c.writes, c.unvoided...)
 		return
 	}
-	s.strayWrites = s.strayWrites || !s.pinned
-	if writes := s.guardedWrites(c.spec, c.Args); writes != nil && s.mayWrite(c, writes[0].Rule) {
-		b.voids, c.writes = true, writes
+	if err := s.server.Guard.VoidLate(s.server.health.UntilDown(), c.unvoided); err != nil {
+		s.server.Log.Warn("cannot void a write that has run; closing the client", "error", err)
+		c.reply = wire.Frame{}
+		s.stop()
 	}
 }
 
@@ -73,20 +95,21 @@ func (s *session) void(b *batch) {
 
 // mayWrite reports false only if Redis says that it would refuse c.
 func (s *session) mayWrite(c *call, rule *guard.Rule) bool {
-	p := permit{cmp.Or(s.login.User, "default"), c.spec.Name, rule.Name()}
+	p := permit{s.login.Name(), c.spec.Name, rule.Name()}
 	if s.server.permits.has(p) {
 		return true
 	}
 	spec, args := s.asRun(c)
-	if verdict, _ := s.server.dryRun(p.user, spec, args); verdict.HasPrefix("$") {
+	if verdict, _ := s.server.dryRun(s.login, spec, args); verdict.HasPrefix("$") {
 		return false
 	}
 	s.server.permits.add(p)
 	return true
 }
 
-// dryRun asks whether user may run a command. Redis says OK, or why not in a bulk string.
-func (s *Server) dryRun(user string, spec *command.Spec, given [][]byte) (wire.Frame, error) {
+// dryRun asks whether a login may run a command. Redis says OK, or why not in a
+// bulk string. Valkey judges by the database of the connection that asks.
+func (s *Server) dryRun(login relay.Login, spec *command.Spec, given [][]byte) (wire.Frame, error) {
 	args := make([]string, len(given))
 	for i, arg := range given {
 		if len(arg) <= maxDryRunArg {
@@ -96,7 +119,8 @@ func (s *Server) dryRun(user string, spec *command.Spec, given [][]byte) (wire.F
 	for i := range spec.Keys(given) {
 		args[i] = string(given[i])
 	}
-	return ask(s.health.UntilDown(), s.Store.Pool().Shared(relay.Login{Credentials: s.Store.Credentials()}, 0), append([]string{"ACL", "DRYRUN", user}, args...)...)
+	link := s.Store.Pool().Shared(relay.Login{Credentials: s.Store.Credentials(), DB: login.DB}, 0)
+	return ask(s.health.UntilDown(), link, append([]string{"ACL", "DRYRUN", login.Name()}, args...)...)
 }
 
 type permit struct{ user, command, rule string }

@@ -2,10 +2,14 @@ package mysql
 
 import (
 	"context"
+	"crypto/tls"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+
+	mysqldriver "github.com/go-sql-driver/mysql"
 
 	"levee/backend"
 	"levee/config"
@@ -18,25 +22,78 @@ type Standing struct {
 	// Replica is set if the server replicates from another. RoleHidden is set if
 	// the user may not ask.
 	Replica, RoleHidden bool
-	MaxConnections      int
+	// OnlyFollows is set if it is now copying all of another server, and is not
+	// known to have a replica of its own, as each of two primaries has.
+	OnlyFollows    bool
+	MaxConnections int
 }
 
 // Standing asks the server what it is.
 func (db *DB) Standing(ctx context.Context, budget backend.Budget) (st Standing, err error) {
 	err = db.withSession(ctx, budget, func(s *session) error {
-		rec, err := s.record(ctx, "SELECT VERSION() AS version, CURRENT_USER() AS user, @@read_only AS ro, @@max_connections AS conns")
+		rec, err := s.record(ctx, "SELECT VERSION() AS version, CURRENT_USER() AS user, @@read_only AS ro, @@innodb_read_only AS engine,"+
+			" @@max_connections AS conns")
 		if err != nil {
 			return err
 		}
-		st = Standing{Version: rec["version"], User: rec["user"], ReadOnly: rec["ro"] != "0" && rec["ro"] != "OFF"}
+		isOn := func(value string) bool { return value != "0" && value != "OFF" }
+		st = Standing{Version: rec["version"], User: rec["user"], ReadOnly: isOn(rec["ro"]) || isOn(rec["engine"])}
 		st.MaxConnections, _ = strconv.Atoi(rec["conns"])
-		sources, err := s.records(ctx, "SHOW REPLICA STATUS")
-		if st.Replica = len(sources) > 0; isRefusal(err) {
-			st.RoleHidden, err = true, nil
+		if strings.Contains(st.Version, "MariaDB") {
+			return st.readMariaDBRole(ctx, s)
 		}
-		return err
+		return st.readMySQLRole(ctx, s)
 	})
 	return st, err
+}
+
+func (st *Standing) readMySQLRole(ctx context.Context, s *session) error {
+	source, err := s.record(ctx, "SHOW REPLICA STATUS")
+	st.Replica, st.RoleHidden = source != nil, isRefusal(err)
+	if source["Replica_IO_Running"] == "Yes" && source["Replicate_Do_DB"]+source["Replicate_Do_Table"]+source["Replicate_Wild_Do_Table"] == "" {
+		var replica record
+		replica, err = s.record(ctx, "SHOW REPLICAS")
+		st.OnlyFollows = replica == nil
+	}
+	if isRefusal(err) {
+		return nil
+	}
+	return err
+}
+
+// readMariaDBRole goes by counters that every user may read.
+func (st *Standing) readMariaDBRole(ctx context.Context, s *session) error {
+	const counter = "(SELECT VARIABLE_VALUE FROM information_schema.GLOBAL_STATUS WHERE VARIABLE_NAME = '%s')"
+	rec, err := s.record(ctx, fmt.Sprintf("SELECT "+counter+" AS sources, "+counter+" AS replicas,"+
+		" CONCAT_WS('', @@replicate_do_db, @@replicate_do_table, @@replicate_wild_do_table) AS filters", "SLAVES_RUNNING", "SLAVES_CONNECTED"))
+	if err != nil {
+		return err
+	}
+	if rec["sources"] != "0" && rec["sources"] != "" {
+		st.Replica, st.OnlyFollows = true, rec["replicas"] == "0" && rec["filters"] == ""
+		return nil
+	}
+	source, err := s.record(ctx, "SHOW REPLICA STATUS")
+	st.Replica = source != nil
+	if isRefusal(err) {
+		return nil
+	}
+	return err
+}
+
+// RefusesSettings reports whether err is the server's answer to what mysql.dsn and
+// mysql.tls say, rather than its absence or a passing state.
+func RefusesSettings(err error) bool {
+	switch errorNumber(err) {
+	case 0:
+		_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
+		return distrusted || errors.Is(err, mysqldriver.ErrNoTLS) || errors.Is(err, mysqldriver.ErrCleartextPassword) || errors.Is(err, mysqldriver.ErrUnknownPlugin)
+	case erAccessDenied, erAccessDeniedNoPassword, erUnknownDatabase, erDatabaseDenied,
+		1130, 1820, 1862, 3118, 3159, 4151, // the host is barred, the password expired, the account is locked, or TLS is required
+		1193, 1228, 1229, 1231, 1232, 1238, 1298: // a session variable is wrong
+		return true
+	}
+	return isRefusal(err)
 }
 
 // An Outline is what a rule for a table has to be written from.

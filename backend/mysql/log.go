@@ -52,7 +52,7 @@ func (s *session) logStatus(ctx context.Context) (backend.Position, record, erro
 		return backend.Position{}, nil, err
 	}
 	statement := "SHOW BINARY LOG STATUS"
-	if id.isMariaDB() || strings.HasPrefix(id.version, "8.0.") {
+	if id.isMariaDB() || strings.HasPrefix(id.version, "8.0.") || strings.HasPrefix(id.version, "8.1.") {
 		statement = "SHOW MASTER STATUS"
 	}
 	rec, err := s.record(ctx, statement)

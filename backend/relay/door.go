@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"levee/resp/wire"
 )
@@ -17,14 +19,17 @@ const maxDoors = 4
 // logged in and has many replies waiting.
 type doors struct {
 	turns chan struct{}
+	// cannotReset is set if Redis lacks RESET, so that each try needs a new Link.
+	cannotReset atomic.Bool
 
 	mu   sync.Mutex // guards idle
 	idle []*Link
 }
 
-// Try runs commands as a new connection would, and returns their replies. They
-// must change nothing but the connection's state, since they may be sent twice.
-func (p *Pool) Try(ctx context.Context, commands ...[]byte) ([]wire.Frame, error) {
+// Try runs commands as a new connection would after login, and returns their
+// replies. They must change nothing but the connection's state, since they may
+// be sent twice.
+func (p *Pool) Try(ctx context.Context, login Login, commands ...[]byte) ([]wire.Frame, error) {
 	if ctx.Err() != nil {
 		return nil, ErrUnreachable
 	}
@@ -35,9 +40,9 @@ func (p *Pool) Try(ctx context.Context, commands ...[]byte) ([]wire.Frame, error
 		return nil, ErrUnreachable
 	}
 	// A door is closed when the user of its last login is deleted.
-	replies, err := p.tryOnce(ctx, commands)
+	replies, err := p.tryOnce(ctx, login, commands)
 	if errors.Is(err, ErrLost) && ctx.Err() == nil {
-		replies, err = p.tryOnce(ctx, commands)
+		replies, err = p.tryOnce(ctx, login, commands)
 	}
 	if errors.Is(err, ErrLost) {
 		return nil, ErrUnreachable
@@ -45,17 +50,36 @@ func (p *Pool) Try(ctx context.Context, commands ...[]byte) ([]wire.Frame, error
 	return replies, err
 }
 
-func (p *Pool) tryOnce(ctx context.Context, commands [][]byte) ([]wire.Frame, error) {
-	link := p.takeDoor()
-	replies, err := link.DoAll(ctx, append([][]byte{wire.AppendCommand(nil, "RESET")}, commands...)...)
+// tryOnce believes a door only if Redis has confirmed its RESET:
+//
+//	A: logs in at the door
+//	B: has no login; RESET is unknown to this Redis, and B's PING passes as A's
+func (p *Pool) tryOnce(ctx context.Context, login Login, commands [][]byte) ([]wire.Frame, error) {
+	if p.doors.cannotReset.Load() {
+		link := p.Open(login)
+		defer link.Close()
+		return link.DoAll(ctx, commands...)
+	}
+	link, steps := p.takeDoor(), login.steps()
+	replies, err := link.DoAll(ctx, slices.Concat([][]byte{wire.AppendCommand(nil, "RESET")}, steps, commands)...)
 	if err != nil {
 		link.Close()
 		return nil, err
 	}
+	if !replies[0].HasPrefix("+RESET") {
+		link.Close()
+		p.doors.cannotReset.Store(true)
+		return p.tryOnce(ctx, login, commands)
+	}
 	p.doors.mu.Lock()
 	p.doors.idle = append(p.doors.idle, link)
 	p.doors.mu.Unlock()
-	return replies[1:], nil
+	for _, reply := range replies[1 : 1+len(steps)] {
+		if err := loginError(reply); err != nil {
+			return nil, err
+		}
+	}
+	return replies[1+len(steps):], nil
 }
 
 // DoAll runs commands and returns their replies. One that may log in waits for
@@ -92,5 +116,5 @@ func (p *Pool) takeDoor() *Link {
 			return link
 		}
 	}
-	return p.Open(Login{})
+	return p.Open(Login{Credentials: Credentials{AsConnected: true}})
 }

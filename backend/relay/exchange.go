@@ -17,6 +17,9 @@ var (
 	// ErrRefused means that Redis no longer accepts the login, so that no byte
 	// of the request was sent.
 	ErrRefused = errors.New("login refused by Redis")
+	// ErrNeedsAuth means that Redis wants a password for a login that has none, so
+	// that no byte of the request was sent.
+	ErrNeedsAuth = errors.New("NOAUTH Authentication required.") //nolint:staticcheck // Redis's words
 	// ErrLost means that any part of the request may have run.
 	ErrLost = errors.New("connection to Redis lost")
 	// ErrTooLarge means that the replies passed MaxReplies and were dropped.

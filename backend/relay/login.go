@@ -16,20 +16,24 @@ import (
 )
 
 // Credentials are the arguments of an AUTH that Redis accepted. The zero
-// value is a client that sent none.
+// value is a client that sent none, and so is the default user.
 type Credentials struct {
 	User     string
 	Password string
+	// AsConnected stands in for both: it keeps whichever user a new connection
+	// has. That may be the one of Levee's TLS certificate, so no client has it.
+	AsConnected bool
 }
 
-// Given reports whether c is more than the zero value.
+// Given reports whether c has a user and a password.
 func (c Credentials) Given() bool { return c.User != "" }
+
+// Name returns the user's name.
+func (c Credentials) Name() string { return cmp.Or(c.User, "default") }
 
 // Auth returns the AUTH request. For the zero value, it succeeds if Redis lets
 // new connections in without a password.
-func (c Credentials) Auth() []byte {
-	return wire.AppendCommand(nil, "AUTH", cmp.Or(c.User, "default"), c.Password)
-}
+func (c Credentials) Auth() []byte { return wire.AppendCommand(nil, "AUTH", c.Name(), c.Password) }
 
 // A Login is the state that clients must agree on to share a Link.
 type Login struct {
@@ -48,18 +52,8 @@ func (p *Pool) connect(ctx context.Context, login Login) (net.Conn, error) {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	refusal, err := replay(conn, login.steps())
-	if refusal.HasPrefix("-NOPERM") {
-		// The client chose its database as another user, who was allowed to.
-		refusal, err = replay(conn, [][]byte{p.own.Auth(), login.selection(), login.Auth()})
-	}
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
-	case refusal.HasPrefix("-BUSY"), refusal.HasPrefix("-ERR max number of clients"):
-		return nil, fmt.Errorf("%w: %s", ErrUnreachable, refusal.Text())
-	case refusal != nil:
-		return nil, fmt.Errorf("%w: %s", ErrRefused, refusal.Text())
+	if err := p.logIn(conn, login); err != nil {
+		return nil, err
 	}
 	if !stop() {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, ctx.Err())
@@ -68,6 +62,51 @@ func (p *Pool) connect(ctx context.Context, login Login) (net.Conn, error) {
 		return direct.Wrap(conn), nil
 	}
 	return conn, nil
+}
+
+func (p *Pool) logIn(conn io.ReadWriter, login Login) error {
+	if login.Credentials == (Credentials{}) {
+		if err := becomeAnonymous(conn); err != nil {
+			return err
+		}
+	}
+	reply, err := replay(conn, login.steps()...)
+	if reply.HasPrefix("-NOPERM") {
+		// The client chose its database as another user, who was allowed to.
+		reply, err = replay(conn, p.own.Auth(), login.selection(), login.Auth())
+	}
+	return cmp.Or(err, loginError(reply))
+}
+
+// becomeAnonymous takes from a new connection any user that Levee's certificate
+// has logged it in as. It fails unless Redis shows that there is none left.
+func becomeAnonymous(conn io.ReadWriter) error {
+	reply, err := replay(conn, wire.AppendCommand(nil, "RESET"))
+	if err != nil || reply.HasPrefix("+RESET") {
+		return err
+	}
+	reply, err = replay(conn, wire.AppendCommand(nil, "PING"))
+	if err != nil || reply.HasPrefix("-NOAUTH") {
+		return err
+	}
+	reply, err = replay(conn, Credentials{}.Auth())
+	if reply.HasPrefix("-WRONGPASS") {
+		return ErrNeedsAuth
+	}
+	return cmp.Or(err, loginError(reply))
+}
+
+// loginError returns nil if Redis has accepted a step of a login.
+func loginError(reply wire.Frame) error {
+	switch {
+	case !reply.IsError():
+		return nil
+	case reply.HasPrefix("-BUSY"), reply.HasPrefix("-ERR max number of clients"):
+		return fmt.Errorf("%w: %s", ErrUnreachable, reply.Text())
+	case reply.HasPrefix("-NOAUTH"):
+		return ErrNeedsAuth
+	}
+	return fmt.Errorf("%w: %s", ErrRefused, reply.Text())
 }
 
 func (l Login) steps() [][]byte {
@@ -86,22 +125,22 @@ func (l Login) steps() [][]byte {
 
 func (l Login) selection() []byte { return wire.AppendCommand(nil, "SELECT", strconv.Itoa(l.DB)) }
 
-// replay runs the steps, and returns the first error reply.
-func replay(conn io.ReadWriter, steps [][]byte) (wire.Frame, error) {
+// replay runs the steps. It returns the first error reply, or else the last reply.
+func replay(conn io.ReadWriter, steps ...[]byte) (wire.Frame, error) {
 	if _, err := conn.Write(slices.Concat(steps...)); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	replies := bufio.NewScanner(conn)
 	replies.Split(splitReplies)
 	for range steps {
 		if !replies.Scan() {
-			return nil, cmp.Or(replies.Err(), io.ErrUnexpectedEOF)
+			return nil, fmt.Errorf("%w: %w", ErrUnreachable, cmp.Or(replies.Err(), io.ErrUnexpectedEOF))
 		}
-		if reply := wire.Frame(replies.Bytes()); reply.IsError() {
-			return reply, nil
+		if wire.Frame(replies.Bytes()).IsError() {
+			break
 		}
 	}
-	return nil, nil
+	return replies.Bytes(), nil
 }
 
 func splitReplies(data []byte, _ bool) (int, []byte, error) {

@@ -119,6 +119,7 @@ func (s *Store) Credentials() relay.Credentials {
 	if c.User == "" && c.Password != "" {
 		c.User = "default"
 	}
+	c.AsConnected = !c.Given()
 	return c
 }
 

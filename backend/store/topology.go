@@ -42,8 +42,8 @@ func (s *Store) Recognise(ctx context.Context) error {
 	if s.Cluster() != nil {
 		return nil
 	}
-	replies, err := s.pool.Shared(relay.Login{Credentials: s.Credentials()}, 0).DoAll(ctx, wire.AppendCommand(nil, "HELLO", "2"))
-	if err != nil || string(replies[0].Field("mode").Text()) != "cluster" {
+	server, err := identify(ctx, s.pool.Shared(relay.Login{Credentials: s.Credentials()}, 0))
+	if err != nil || server.Mode != "cluster" {
 		return err
 	}
 	c, err := cluster.Open(ctx, cluster.Options{

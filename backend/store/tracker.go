@@ -10,6 +10,9 @@ import (
 	"levee/resp/wire"
 )
 
+// trackingPause follows a connection on which tracking could not be turned on.
+const trackingPause = time.Second
+
 // A Mirror holds copies of values that a Tracker fetched. The Tracker calls
 // its methods in the order in which Redis did things. They must not block.
 type Mirror interface {
@@ -34,6 +37,7 @@ type Tracker struct {
 type tracking struct {
 	*Tracker
 	link     *relay.Link
+	opened   time.Time
 	on, lost atomic.Bool
 }
 
@@ -70,11 +74,11 @@ func (t *Tracker) Fetch(key string, ticket uint64) {
 func (t *Tracker) connection(pool *relay.Pool) *tracking {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.current[pool] == nil || t.current[pool].lost.Load() {
-		c := &tracking{Tracker: t, link: pool.Open(t.login)}
+	if old := t.current[pool]; old == nil || (old.lost.Load() && (old.on.Load() || time.Since(old.opened) > trackingPause)) {
+		c := &tracking{Tracker: t, link: pool.Open(t.login), opened: time.Now()}
 		c.link.Own(c)
 		x := &relay.Exchange{Request: wire.AppendCommand(nil, "CLIENT", "TRACKING", "ON"), Count: 1, RESP3: true}
-		x.Done = func(err error) { c.on.Store(err == nil && !x.Reply(0).IsError()) }
+		x.Done = func(err error) { c.on.Store(err == nil && x.Reply(0).HasPrefix("+OK")) }
 		c.link.Send(x)
 		t.current[pool] = c
 	}

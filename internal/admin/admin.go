@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"levee/guard"
+	"levee/internal/preflight"
 )
 
 const requestTimeout = 10 * time.Second
@@ -24,19 +25,24 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 //go:embed page
 var page embed.FS
 
-// NewServer returns the admin server. /readyz fails until the guard is ready.
-func NewServer(metrics prometheus.Gatherer, g *guard.Guard) *http.Server {
+// NewServer returns the admin server. /readyz fails until the guard is ready, and
+// while a server is unfit.
+func NewServer(metrics prometheus.Gatherer, g *guard.Guard, gate *preflight.Gate) *http.Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFileFS(w, r, page, "page/index.html")
 	})
 	mux.Handle("GET /page/{file}", http.FileServerFS(page))
-	mux.Handle("GET /status.json", statusHandler(metrics, g))
+	mux.Handle("GET /status.json", statusHandler(metrics, g, func() bool { return gate.Open() && isReady(g) }))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, "ok\n")
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !gate.Open() {
+			http.Error(w, "a server is unfit; see the log", http.StatusServiceUnavailable)
+			return
+		}
 		if !isReady(g) {
 			http.Error(w, "starting", http.StatusServiceUnavailable)
 			return

@@ -60,14 +60,14 @@ func (all figuresByRule) of(rule string) *figures {
 	return all[rule]
 }
 
-func statusHandler(metrics prometheus.Gatherer, g *guard.Guard) http.HandlerFunc {
+func statusHandler(metrics prometheus.Gatherer, g *guard.Guard, ready func() bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		all, err := gather(metrics)
 		if err != nil {
 			http.Error(w, "gather metrics: "+err.Error(), http.StatusInternalServerError)
 			return
 		}
-		s := status{UnixMilli: time.Now().UnixMilli(), Ready: isReady(g), Instance: all.of(""), Rules: []ruleStatus{}}
+		s := status{UnixMilli: time.Now().UnixMilli(), Ready: ready(), Instance: all.of(""), Rules: []ruleStatus{}}
 		for _, rule := range g.Rules() {
 			s.Rules = append(s.Rules, describe(rule.Config(), all.of(rule.Name()), rule.HotKeys()))
 		}

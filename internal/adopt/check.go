@@ -1,23 +1,19 @@
 package adopt
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
-	"slices"
-	"strconv"
-	"strings"
 
 	"levee/backend"
 	"levee/backend/mysql"
 	"levee/backend/store"
 	"levee/config"
+	"levee/internal/preflight"
 )
 
-// A checker tests one configuration. redis and db are nil unless they answer.
+// A checker tests one configuration. redis and db are nil unless they have passed the preflight.
 type checker struct {
 	checklist
 	cfg   *config.Config
@@ -64,83 +60,28 @@ func Check(ctx context.Context, cfg *config.Config, out io.Writer) error {
 }
 
 func (c *checker) checkRedis(ctx context.Context, redis *store.Store) {
-	hello, err := greet(ctx, redis, c.cfg.Redis.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, c.cfg.Redis.Timeout)
+	defer cancel()
+	report, err := preflight.Redis(ctx, redis, c.cfg.Rules)
 	if err != nil {
-		c.fail("cannot connect: "+err.Error(), "start Redis, or correct the address, user and password in redis.url")
+		c.fail("cannot connect: "+err.Error(), "start Redis, or correct the address in redis.url")
 		return
 	}
-	c.redis = redis
-	version := string(hello.Field("version").Text())
-	if olderThan(version, 7, 0) {
-		c.fail("Redis "+version+" is too old", "upgrade to 7.0 or later")
-	} else {
-		c.pass("connected to Redis %s (%s)", version, hello.Field("mode").Text())
+	c.show(report)
+	if !report.Failed() {
+		c.redis = redis
 	}
-	if _, err := ask(ctx, redis, redis.Pool(), 0, "COMMAND"); err != nil {
-		c.fail("cannot read the command table: "+err.Error(), c.grant("+command"))
-	}
-	if len(c.cfg.Rules) == 0 {
-		return
-	}
-	if redis.Cluster() == nil && string(hello.Field("role").Text()) != "master" {
-		c.fail("this Redis is a replica, which takes no fills", "point redis.url at the primary")
-	}
-	policy, err := redis.EvictionPolicy(ctx)
-	behind := slices.ContainsFunc(c.cfg.Rules, func(r config.Rule) bool { return r.Write == config.WriteBehind })
-	switch {
-	case err != nil && behind:
-		c.fail(err.Error(), c.grant("+info"))
-	case err != nil:
-		c.warn(err.Error(), c.grant("+info"))
-	case behind && strings.HasPrefix(policy, "allkeys"):
-		c.fail("the eviction policy "+policy+" can drop writes that wait for MySQL", "set maxmemory-policy to noeviction or volatile-lru")
-	default:
-		c.pass("the eviction policy %s suits these rules", policy)
-	}
-}
-
-func (c *checker) redisUser() string { return cmp.Or(c.redis.Credentials().User, "default") }
-
-func (c *checker) grant(rights string) string {
-	return "run ACL SETUSER " + c.redisUser() + " " + rights
-}
-
-// olderThan reports whether a version such as 10.11.6-MariaDB precedes major.minor.
-func olderThan(version string, major, minor int) bool {
-	var numbers []int
-	for part := range strings.SplitSeq(version, ".") {
-		n, _ := strconv.Atoi(part)
-		numbers = append(numbers, n)
-	}
-	return slices.Compare(numbers, []int{major, minor}) < 0
 }
 
 func (c *checker) checkMySQL(ctx context.Context, db *mysql.DB) {
-	st, err := db.Standing(ctx, unlimited{})
+	report, err := preflight.MySQL(ctx, db, unlimited{}, c.cfg.MySQL)
 	if err != nil {
 		c.fail(err.Error(), "start MySQL, or correct mysql.dsn")
 		return
 	}
-	c.db = db
-	c.pass("connected to %s as %s", st.Version, st.User)
-	if olderThan(st.Version, 8, 4) || strings.Contains(st.Version, "MariaDB") && olderThan(st.Version, 10, 11) {
-		c.warn("Levee is not tested with this version", "upgrade to MySQL 8.4 or MariaDB 10.11, or later")
-	}
-	const toPrimary = "point mysql.dsn at the primary"
-	switch {
-	case st.Replica && st.ReadOnly:
-		c.fail("the server is a replica: it shows none of the primary's row locks, so old rows can be cached", toPrimary)
-	case st.Replica:
-		c.warn("the server replicates from another, and shows no row locks of writes that are made there", toPrimary)
-	case st.ReadOnly:
-		c.warn("the server is read-only, as replicas are; a replica shows none of the primary's row locks", toPrimary)
-	case st.RoleHidden:
-		c.pass("the server is writable, as a primary is (this user may not ask whether it replicates)")
-	default:
-		c.pass("the server is a primary")
-	}
-	if c.cfg.MySQL.MaxConns >= st.MaxConnections {
-		c.warn(fmt.Sprintf("Levee may take all of the server's %d connections", st.MaxConnections), "lower mysql.max_conns, or raise max_connections")
+	c.show(report)
+	if !report.Failed() {
+		c.db = db
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+
+	"levee/internal/preflight"
 )
 
 // A checklist prints findings as they are made. A failure is what stops Levee or
@@ -38,6 +40,19 @@ func (c *checklist) pass(format string, args ...any) {
 func (c *checklist) warn(problem, fix string) { c.print(&c.warnings, "  warn  "+problem, fix) }
 
 func (c *checklist) fail(problem, fix string) { c.print(&c.failures, "  FAIL  "+problem, fix) }
+
+func (c *checklist) show(report preflight.Report) {
+	for _, f := range report {
+		switch f.Level {
+		case preflight.Pass:
+			c.pass("%s", f.Text)
+		case preflight.Warning:
+			c.warn(f.Text, f.Fix)
+		case preflight.Failure:
+			c.fail(f.Text, f.Fix)
+		}
+	}
+}
 
 // verdict fails if any check did.
 func (c *checklist) verdict() error {

@@ -11,6 +11,7 @@ import (
 	"levee/backend/mysql"
 	"levee/bloomidx"
 	"levee/config"
+	"levee/internal/preflight"
 )
 
 // A boundRule is a rule that fits the schema.
@@ -127,39 +128,13 @@ func (c *checker) checkMemory(ctx context.Context, b boundRule) {
 	c.pass("the index of about %s takes %s, and twice that during a rebuild", count(ids, "ID"), size)
 }
 
-// checkRights has Redis rule on Levee's commands without running them. It
-// reports whether the rule's keys can be read.
+// checkRights reports whether the rule's keys can be read.
 func (c *checker) checkRights(ctx context.Context, b boundRule) bool {
-	if _, err := ask(ctx, c.redis, c.redis.Pool(), b.DB, "PING"); err != nil || b.DB != 0 && c.redis.Cluster() != nil {
-		c.fail(fmt.Sprintf("Redis has no database %d for this user", b.DB), "correct the rule's db; a cluster has only 0")
+	report, err := preflight.Rule(ctx, c.redis, *b.Rule)
+	if err != nil {
+		c.fail(err.Error(), "check Redis's health, and run this again")
 		return false
 	}
-	key := string(b.Key.AppendKey(nil, slices.Repeat([][]byte{[]byte("1")}, len(b.Key.Names()))))
-	own := config.ReservedPrefix + "{" + key + "}" + key
-	commands := [][]string{
-		{"EVALSHA", "0", "2", key, own}, {"EVAL", "", "2", key, own}, {"GET", key}, {"SET", key, ""}, {"DEL", key}, {"EXISTS", key},
-		{"PTTL", key}, {"PEXPIRE", key, "1"}, {"PEXPIRETIME", key}, {"GET", own}, {"SET", own, ""}, {"TIME"}, {"SCAN", "0"},
-	}
-	if b.Write == config.WriteBehind {
-		commands = append(commands, []string{"XADD", own, "*", "", ""}, []string{"XRANGE", own, "-", "+"}, []string{"XDEL", own, "0"},
-			[]string{"XLEN", own}, []string{"HSET", own, "", ""}, []string{"HMGET", own, ""}, []string{"HDEL", own, ""})
-	}
-	var refused []string
-	for _, command := range commands {
-		reply, err := ask(ctx, c.redis, c.redis.Pool(), 0, append([]string{"ACL", "DRYRUN", c.redisUser()}, command...)...)
-		if err != nil {
-			c.warn("cannot test the Redis user's rights: "+err.Error(), c.grant("+acl|dryrun +acl|getuser"))
-			return true
-		}
-		if right := "+" + strings.ToLower(command[0]); string(reply.Text()) != "OK" && !slices.Contains(refused, right) {
-			refused = append(refused, right)
-		}
-	}
-	if refused != nil {
-		c.fail("the Redis user may not run Levee's commands on this rule's keys and its own",
-			c.grant(fmt.Sprintf("~%s* ~%s* %s", config.ReservedPrefix, b.Key.Prefix(), strings.Join(refused, " "))))
-		return false
-	}
-	c.pass("the Redis user may fill these keys")
-	return true
+	c.show(report)
+	return !report.Failed()
 }

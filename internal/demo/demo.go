@@ -46,9 +46,7 @@ func Run(ctx context.Context, listen, admin string, out io.Writer) error {
 	}
 	defer cache.Close()
 	cache.ClockTTL(true)
-	if err := cache.Server().Register("ACL", answerACL); err != nil {
-		return err
-	}
+	cache.Server().SetPreHook(answerForDefaultUser)
 
 	cfg, err := config.Parse("demo", fmt.Appendf(nil, configuration, listen, admin, cache.Addr()))
 	if err != nil {

@@ -15,10 +15,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"levee/backend"
+	"levee/backend/mysql"
 	"levee/backend/store"
 	"levee/config"
 	"levee/guard"
 	"levee/internal/admin"
+	"levee/internal/preflight"
 	"levee/resp"
 )
 
@@ -26,6 +28,7 @@ import (
 type Instance struct {
 	listener, adminListener net.Listener
 	guard                   *guard.Guard
+	gate                    *preflight.Gate
 	started                 *config.Config
 	certificates            atomic.Pointer[tls.Config]
 	log                     *slog.Logger
@@ -63,11 +66,17 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend
 	}
 	in.closers = append(in.closers, own.Close)
 
-	// The rules' workers must know a cluster for one. NewServer reports a failure.
-	recognising, cancel := context.WithTimeout(ctx, cfg.Redis.Timeout)
-	_ = own.Recognise(recognising)
-	cancel()
-
+	in.gate = preflight.NewGate(own, cfg.Rules, log)
+	if server, ok := db.(*mysql.DB); ok {
+		db = in.gate.Database(server, cfg.MySQL)
+	}
+	// No rule's worker starts on a Redis that is unfit, or takes a cluster for one
+	// server. NewServer reports a Redis that is away.
+	testing, cancel := context.WithTimeout(ctx, cfg.Redis.Timeout)
+	defer cancel()
+	if err := in.gate.Redis(testing); errors.Is(err, backend.ErrUnfit) {
+		return nil, err
+	}
 	if in.guard, err = guard.Start(cfg, db, own, registry, log); err != nil {
 		return nil, err
 	}
@@ -75,7 +84,7 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend
 
 	server, err := resp.NewServer(resp.Options{
 		Store: own, Timeout: cfg.Redis.Timeout, Guard: in.guard, TLS: in.serverTLS(), Protected: cfg.ProtectedMode, MaxClients: cfg.MaxClients,
-		Registry: registry, Log: log,
+		Preflight: in.gate.Redis, Registry: registry, Log: log,
 	})
 	if err != nil {
 		return nil, err
@@ -86,7 +95,7 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend
 	if in.adminListener, err = in.listen(ctx, "admin", cfg.Admin); err != nil {
 		return nil, err
 	}
-	web := admin.NewServer(registry, in.guard)
+	web := admin.NewServer(registry, in.guard, in.gate)
 	go func() { _ = web.Serve(in.adminListener) }()
 	in.closers = append(in.closers, func() { _ = web.Close() })
 	return server, nil
@@ -107,7 +116,9 @@ func (in *Instance) Reload(cfg *config.Config) error {
 	if (cfg.TLS == nil) != (in.started.TLS == nil) {
 		return errors.New("tls cannot be turned on or off without a restart")
 	}
-	if err := in.guard.Reload(cfg.Rules); err != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), in.started.Redis.Timeout)
+	defer cancel()
+	if err := in.gate.Reload(ctx, cfg.Rules, func() error { return in.guard.Reload(cfg.Rules) }); err != nil {
 		return err
 	}
 	in.certificates.Store(cfg.TLS)

@@ -18,6 +18,8 @@ import (
 // A Certificate is self-signed for 127.0.0.1. It serves as an authority, a
 // server's certificate and a client's at once.
 type Certificate struct {
+	// Name is the certificate's common name.
+	Name              string
 	CertFile, KeyFile string
 	// Client trusts the certificate, and shows it.
 	Client *tls.Config
@@ -40,7 +42,7 @@ func NewCertificate(t testing.TB) Certificate {
 	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})
 
 	dir := t.TempDir()
-	c := Certificate{filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem"), &tls.Config{
+	c := Certificate{template.Subject.CommonName, filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem"), &tls.Config{
 		RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}},
 	}}
 	c.Client.RootCAs.AppendCertsFromPEM(certPEM)

@@ -37,8 +37,10 @@ type MySQL struct {
 // StartMySQL starts the first mysqld or mariadbd on PATH. The arguments, such
 // as "--skip-log-bin", override the defaults. It takes seconds, so a test
 // package starts one in TestMain and gives each test a [Database].
-func StartMySQL(args ...string) (*MySQL, error) {
-	s, err := newServer("ready for connections", "mariadbd", "mysqld")
+func StartMySQL(args ...string) (*MySQL, error) { return startMySQL(searchPath(), args) }
+
+func startMySQL(dirs, args []string) (*MySQL, error) {
+	s, err := newServer("ready for connections", dirs, "mariadbd", "mysqld")
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +121,7 @@ func (m *MySQL) storageArgs() []string {
 	if m.MariaDB {
 		args = append(args, "--innodb-log-file-size=16M")
 	} else {
-		args = append(args, "--innodb-redo-log-capacity=16M", "--innodb-doublewrite=OFF")
+		args = append(args, "--loose-innodb-redo-log-capacity=16M", "--innodb-doublewrite=OFF")
 	}
 	if os.Geteuid() == 0 {
 		args = append(args, "--user=root")

@@ -8,8 +8,10 @@ type Redis struct{ *server }
 
 // StartRedis starts the first redis-server on PATH. The arguments, such as
 // "--requirepass", "secret", override the defaults.
-func StartRedis(args ...string) (*Redis, error) {
-	s, err := newServer("Ready to accept connections", "redis-server")
+func StartRedis(args ...string) (*Redis, error) { return startRedis(searchPath(), args) }
+
+func startRedis(dirs, args []string) (*Redis, error) {
+	s, err := newServer("Ready to accept connections", dirs, "redis-server")
 	if err != nil {
 		return nil, err
 	}
@@ -30,6 +32,9 @@ func NewRedis(t testing.TB, args ...string) *Redis {
 
 // URL returns the server's redis:// URL, without credentials.
 func (r *Redis) URL() string { return "redis://" + r.Addr }
+
+// Port returns the port on which the server listens.
+func (r *Redis) Port() string { return portOf(r.Addr) }
 
 // FreePort returns a loopback port that nothing listens on.
 func FreePort(t testing.TB) string {

@@ -49,7 +49,7 @@ func NewReplica(t testing.TB, primary *Redis) *Redis {
 // primary over after half a second of silence.
 func NewSentinel(t testing.TB, primary *Redis, password string) *Redis {
 	t.Helper()
-	s, err := newServer(`\+monitor master`, "redis-server")
+	s, err := newServer(`\+monitor master`, searchPath(), "redis-server")
 	if err == nil {
 		file := filepath.Join(s.Dir, "sentinel.conf")
 		s.args = []string{file, "--sentinel"}
@@ -64,13 +64,13 @@ func NewSentinel(t testing.TB, primary *Redis, password string) *Redis {
 
 // NewCluster starts three primaries that share the slots evenly, in order, and
 // then the given number of replicas of the first.
-func NewCluster(t testing.TB, replicas int) []*Redis {
+func NewCluster(t testing.TB, replicas int, args ...string) []*Redis {
 	t.Helper()
 	const primaries, slots = 3, 16384
 	var nodes []*Redis
 	for i := range primaries + replicas {
 		bus := FreePort(t)
-		node := NewRedis(t, "--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-node-timeout", "1500", "--repl-diskless-sync-delay", "0")
+		node := NewRedis(t, append([]string{"--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-node-timeout", "1500", "--repl-diskless-sync-delay", "0"}, args...)...)
 		if i < primaries {
 			node.do(t, "CLUSTER", "SET-CONFIG-EPOCH", i+1)
 			node.do(t, "CLUSTER", "ADDSLOTSRANGE", i*slots/primaries, (i+1)*slots/primaries-1)

@@ -1,7 +1,9 @@
 package testserver
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"testing"
 )
@@ -21,10 +23,11 @@ type server struct {
 	removeDir func()
 }
 
-func newServer(ready string, programs ...string) (*server, error) {
+// newServer looks for the programs in dirs.
+func newServer(ready string, dirs []string, programs ...string) (*server, error) {
 	s := &server{ready: ready}
 	var err error
-	if s.program, err = findProgram(searchPath(), programs...); err != nil {
+	if s.program, err = findProgram(dirs, programs...); err != nil {
 		return nil, err
 	}
 	if s.Addr, err = FreeAddr(); err != nil {
@@ -72,4 +75,34 @@ func forTest[C interface{ Close() }](t testing.TB, c C, err error) C {
 	}
 	t.Cleanup(c.Close)
 	return c
+}
+
+// A Build is one release of a server. make test-builds installs each in a folder
+// of that name, within the one that LEVEE_SERVERS names.
+type Build string
+
+// The builds that tests ask for by name.
+const (
+	Redis62    Build = "redis-server-6.2.6"
+	Redis88    Build = "redis-server-8.8.0"
+	Valkey91   Build = "valkey-server-9.1.0"
+	EarlyMySQL Build = "mysql-server-8.0.19"
+)
+
+func (b Build) path() []string {
+	return []string{filepath.Join(os.Getenv("LEVEE_SERVERS"), string(b), "bin")}
+}
+
+// NewRedis starts this build as the function NewRedis would.
+func (b Build) NewRedis(t testing.TB, args ...string) *Redis {
+	t.Helper()
+	r, err := startRedis(b.path(), args)
+	return forTest(t, r, err)
+}
+
+// NewMySQL starts this build as the function NewMySQL would.
+func (b Build) NewMySQL(t testing.TB, args ...string) *MySQL {
+	t.Helper()
+	m, err := startMySQL(b.path(), args)
+	return forTest(t, m, err)
 }

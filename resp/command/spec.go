@@ -17,7 +17,7 @@ type Spec struct {
 	Writes bool
 	// Global is set if the command may see or change keys that it does not name.
 	Global bool
-	// Sweeps is set if the command may change any key, or who may read it.
+	// Sweeps is set if the command may change any key.
 	Sweeps bool
 	// Native is set for a Filter command that the server has itself.
 	Native bool
@@ -52,6 +52,8 @@ const (
 	Report
 	// Filter commands are the BF.* that Levee offers on any Redis.
 	Filter
+	// Access commands may change who Redis lets in, and what they may do.
+	Access
 
 	Multi
 	Exec
@@ -94,6 +96,8 @@ func knownTraits(name string) (traits, bool) {
 		return traits{Report, Borrowed}, true
 	case "client|info":
 		return traits{Report, Pinned}, true
+	case "acl|setuser", "acl|deluser", "acl|load", "config|set":
+		return traits{Access, Borrowed}, true
 	case "multi":
 		return traits{Multi, Borrowed}, true
 	case "watch":
@@ -164,5 +168,5 @@ func isScript(name string) (script, writes bool) {
 }
 
 func sweeps(name string) bool {
-	return slices.Contains([]string{"flushall", "flushdb", "swapdb", "acl|setuser", "acl|deluser", "acl|load"}, name)
+	return slices.Contains([]string{"flushall", "flushdb", "swapdb"}, name)
 }

@@ -1,0 +1,174 @@
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"levee/backend"
+	"levee/backend/mysql"
+	"levee/backend/store"
+	"levee/config"
+)
+
+// A Gate keeps an instance from relying on a server that has not passed. A server
+// that is away is tested when it answers.
+type Gate struct {
+	redis *store.Store
+	log   *slog.Logger
+	// warned has the text of each warning that has been logged.
+	warned sync.Map
+	// redisUnfit is set while Redis answers and fails. unbound has the names of the
+	// rules in force that MySQL has answered for, and refused.
+	redisUnfit atomic.Bool
+	unbound    sync.Map
+	// mysqlPassed is set from a pass until the next reload.
+	mysqlPassed, reloading atomic.Bool
+
+	mu          sync.Mutex // guards the rest, and lets one test of Redis run at a time
+	rules       []config.Rule
+	redisPassed bool
+}
+
+// NewGate returns the Gate of an instance that starts with the given rules.
+func NewGate(redis *store.Store, rules []config.Rule, log *slog.Logger) *Gate {
+	return &Gate{redis: redis, rules: rules, log: log}
+}
+
+// Open reports whether nothing is known that would have stopped start-up.
+func (g *Gate) Open() bool {
+	for range g.unbound.Range {
+		return false
+	}
+	return !g.redisUnfit.Load()
+}
+
+// Redis is called whenever Redis answers anew. Once it has passed, only its
+// version is tested again: any other change costs just the requests that it touches.
+func (g *Gate) Redis(ctx context.Context) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var err error
+	if g.redisPassed {
+		err = g.testVersion(ctx)
+	} else {
+		err = g.testRedis(ctx, g.rules)
+	}
+	g.redisPassed = g.redisPassed || err == nil
+	g.redisUnfit.Store(errors.Is(err, backend.ErrUnfit))
+	return err
+}
+
+func (g *Gate) testVersion(ctx context.Context) error {
+	server, err := g.redis.Identify(ctx)
+	if err != nil {
+		return err
+	}
+	var r Report
+	r.testVersion(server)
+	return g.enforce("", r)
+}
+
+func (g *Gate) testRedis(ctx context.Context, rules []config.Rule) error {
+	report, err := Redis(ctx, g.redis, rules)
+	if err == nil {
+		err = g.enforce("", report)
+	}
+	for _, rule := range inForce(rules) {
+		if err == nil {
+			report, err = Rule(ctx, g.redis, rule)
+		}
+		if err == nil {
+			err = g.enforce("rule "+rule.Name+": ", report)
+		}
+	}
+	return err
+}
+
+// Reload tests Redis for the rules that are new or changed, and then calls
+// apply, during which MySQL is tested again.
+func (g *Gate) Reload(ctx context.Context, rules []config.Rule, apply func() error) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	changed := slices.DeleteFunc(inForce(rules), func(rule config.Rule) bool {
+		return slices.ContainsFunc(g.rules, func(old config.Rule) bool { return reflect.DeepEqual(old, rule) })
+	})
+	if g.redisPassed && len(changed) > 0 {
+		if err := g.testRedis(ctx, changed); err != nil {
+			return err
+		}
+	}
+	g.mysqlPassed.Store(false)
+	g.reloading.Store(true)
+	defer g.reloading.Store(false)
+	if err := apply(); err != nil {
+		return err
+	}
+	g.rules = rules
+	g.unbound.Clear()
+	return nil
+}
+
+// enforce logs the new warnings, and returns the failures.
+func (g *Gate) enforce(subject string, report Report) error {
+	var failures []error
+	for _, f := range report {
+		switch f.Level {
+		case Failure:
+			failures = append(failures, unfit(fmt.Sprintf("%s%s; %s", subject, f.Text, f.Fix)))
+		case Warning:
+			if _, logged := g.warned.LoadOrStore(subject+f.Text, nil); !logged {
+				g.log.Warn(subject+f.Text, "fix", f.Fix)
+			}
+		}
+	}
+	return errors.Join(failures...)
+}
+
+type unfit string
+
+func (e unfit) Error() string      { return string(e) }
+func (unfit) Is(target error) bool { return target == backend.ErrUnfit }
+
+// Database returns db, which binds no rule until the server has passed.
+func (g *Gate) Database(db *mysql.DB, cfg config.MySQL) backend.Database {
+	return gatedDB{db, g, cfg}
+}
+
+type gatedDB struct {
+	*mysql.DB
+	gate *Gate
+	cfg  config.MySQL
+}
+
+func (db gatedDB) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
+	source, err := db.bind(ctx, budget, rule)
+	_, wrong := errors.AsType[*backend.RuleError](err)
+	switch {
+	case db.gate.reloading.Load():
+	case err == nil:
+		db.gate.unbound.Delete(rule.Name)
+	case wrong || errors.Is(err, backend.ErrUnfit):
+		db.gate.unbound.Store(rule.Name, nil)
+	}
+	return source, err
+}
+
+func (db gatedDB) bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
+	if !db.gate.mysqlPassed.Load() {
+		report, err := MySQL(ctx, db.DB, budget, db.cfg)
+		if err == nil {
+			err = db.gate.enforce("", report)
+		}
+		if err != nil {
+			return nil, err
+		}
+		db.gate.mysqlPassed.Store(true)
+	}
+	return db.DB.Bind(ctx, budget, rule)
+}

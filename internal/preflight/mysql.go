@@ -1,0 +1,63 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"levee/backend"
+	"levee/backend/mysql"
+	"levee/config"
+)
+
+// MySQL tests the server behind mysql.dsn. It fails only if that does not answer.
+func MySQL(ctx context.Context, db *mysql.DB, budget backend.Budget, cfg config.MySQL) (Report, error) {
+	server, err := db.Standing(ctx, budget)
+	if mysql.RefusesSettings(err) {
+		return Report{{Failure, err.Error(), "correct mysql.dsn"}}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	var r Report
+	r.pass("connected to %s as %s", server.Version, server.User)
+	r.testMySQLVersion(server.Version)
+	r.testMySQLRole(server)
+	if cfg.MaxConns >= server.MaxConnections {
+		r.add(Warning, fmt.Sprintf("Levee may take all of the server's %d connections", server.MaxConnections), "lower mysql.max_conns, or raise max_connections")
+	}
+	return r, nil
+}
+
+// testMySQLVersion fails a server that lacks SQL which Levee sends.
+func (r *Report) testMySQLVersion(version string) {
+	name, needed, tested, fix := "MySQL "+version, []int{8, 0, 22}, []int{8, 0, 33}, "upgrade to MySQL 8.0.33 or later"
+	if strings.Contains(version, "MariaDB") {
+		name, needed, tested, fix = version, []int{10, 6}, []int{10, 11}, "upgrade to MariaDB 10.11 or later"
+	}
+	switch {
+	case olderThan(version, needed...):
+		r.add(Failure, name+" is too old", fix)
+	case olderThan(version, tested...):
+		r.add(Warning, "Levee is not tested with "+name, fix)
+	}
+}
+
+func (r *Report) testMySQLRole(server mysql.Standing) {
+	const (
+		harm = ": it shows none of the primary's row locks, so old rows can be cached"
+		fix  = "point mysql.dsn at the primary"
+	)
+	switch {
+	case server.Replica && (server.ReadOnly || server.OnlyFollows):
+		r.add(Failure, "the server is a replica"+harm, fix)
+	case server.ReadOnly:
+		r.add(Failure, "the server is read-only, so Levee takes it for a replica"+harm, fix)
+	case server.Replica:
+		r.add(Warning, "the server replicates from another, and shows no row locks of writes that are made there", fix)
+	case server.RoleHidden:
+		r.pass("the server is writable, as a primary is (this user may not ask whether it replicates)")
+	default:
+		r.pass("the server is a primary")
+	}
+}

@@ -1,0 +1,156 @@
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"levee/backend/relay"
+	"levee/backend/store"
+	"levee/config"
+	"levee/resp/wire"
+)
+
+// A redisTest is one run of tests on Redis.
+type redisTest struct {
+	Report
+	store *store.Store
+	// silence is why the findings are incomplete, or nil.
+	silence error
+}
+
+// ask returns Redis's reply, or its refusal.
+func (t *redisTest) ask(ctx context.Context, db int, args ...string) (wire.Frame, error) {
+	reply, err := store.Ask(ctx, t.store.Pool().Shared(relay.Login{Credentials: t.store.Credentials(), DB: db}, 0), args...)
+	return reply, t.note(err)
+}
+
+func (t *redisTest) note(err error) error {
+	if errors.Is(err, relay.ErrUnreachable) || errors.Is(err, relay.ErrLost) {
+		t.silence = err
+	}
+	return err
+}
+
+func (t *redisTest) result() (Report, error) {
+	if t.silence != nil {
+		return nil, t.silence
+	}
+	return t.Report, nil
+}
+
+// Redis tests the server for the rules that are in force. It fails only if
+// Redis does not answer.
+func Redis(ctx context.Context, redis *store.Store, rules []config.Rule) (Report, error) {
+	t := &redisTest{store: redis}
+	server, err := t.identify(ctx)
+	if err != nil {
+		t.add(Failure, "cannot use redis.url: "+err.Error(), "give it a user and password that Redis accepts, on a Redis that has HELLO or INFO")
+		return t.result()
+	}
+	t.testVersion(server)
+	if t.Failed() {
+		return t.result()
+	}
+	if _, err := t.ask(ctx, 0, "COMMAND", "INFO", "GET"); err != nil {
+		t.add(Failure, "cannot read the command table, which says what each command writes: "+err.Error(), "enable COMMAND, and "+t.grant(ctx, "+command"))
+	}
+	t.testRelayRights(ctx)
+	rules = inForce(rules)
+	if len(rules) == 0 {
+		return t.result()
+	}
+	if server.Mode != "cluster" && !server.Primary {
+		t.add(Failure, "this Redis is a replica, which takes no fills", "point redis.url at the primary")
+	}
+	t.testEviction(ctx, rules)
+	if _, err := t.ask(ctx, 0, "ACL", "GETUSER", "default"); err != nil {
+		t.add(Warning, "cannot tell which keys a user may read, so guarded reads fail while Redis is away, and so do the LEVEE commands on a whole rule: "+err.Error(),
+			"enable ACL, and "+t.grant(ctx, "+acl|getuser"))
+	}
+	return t.result()
+}
+
+func inForce(rules []config.Rule) []config.Rule {
+	return slices.DeleteFunc(slices.Clone(rules), func(r config.Rule) bool { return r.Mode == config.ModeBypass })
+}
+
+func (t *redisTest) identify(ctx context.Context) (store.Identity, error) {
+	if err := t.store.Recognise(ctx); err != nil {
+		return store.Identity{}, t.note(err)
+	}
+	server, err := t.store.Identify(ctx)
+	return server, t.note(err)
+}
+
+func (r *Report) testVersion(server store.Identity) {
+	switch {
+	case server.Mode == "sentinel":
+		r.add(Failure, "redis.url names a sentinel", "list the sentinels under redis.sentinel")
+	case olderThan(server.Version, 7, 0):
+		r.add(Failure, fmt.Sprintf("%s %s is too old: it does not say which commands block", server.Make, server.Version), "upgrade to Redis 7.0 or later")
+	default:
+		r.pass("connected to %s %s (%s)", server.Make, server.Version, server.Mode)
+	}
+}
+
+// writing returns how much it matters that a rule cannot write: a shadow does not yet.
+func writing(rule config.Rule) Level {
+	if rule.Mode == config.ModeShadow {
+		return Warning
+	}
+	return Failure
+}
+
+func (t *redisTest) testEviction(ctx context.Context, rules []config.Rule) {
+	level := Pass
+	for _, rule := range rules {
+		if rule.Write == config.WriteBehind {
+			level = max(level, writing(rule))
+		}
+	}
+	if level == Pass {
+		return
+	}
+	policy, err := t.store.EvictionPolicy(ctx)
+	switch {
+	case t.note(err) != nil:
+		t.add(level, "write: behind needs to know that Redis evicts no queued write: "+err.Error(), "enable INFO, and "+t.grant(ctx, "+info"))
+	case policy == "noeviction" || strings.HasPrefix(policy, "volatile-"):
+		t.pass("the eviction policy %s keeps queued writes", policy)
+	default:
+		t.add(level, "the eviction policy "+policy+" can drop writes that wait for MySQL", "set maxmemory-policy to noeviction or volatile-lru")
+	}
+}
+
+// Rule tests what one rule needs of a Redis that has passed. It fails only if
+// Redis does not answer.
+func Rule(ctx context.Context, redis *store.Store, rule config.Rule) (Report, error) {
+	t := &redisTest{store: redis}
+	if _, err := t.ask(ctx, rule.DB, "PING"); err != nil {
+		t.add(Failure, fmt.Sprintf("Redis has no database %d for this user: %v", rule.DB, err), "correct the rule's db, or the user's rights; a Redis Cluster has only database 0")
+		return t.result()
+	}
+	switch {
+	case redis.Cluster() == nil:
+	case rule.DB != 0:
+		t.add(Failure, "db: a Redis Cluster has only database 0", "remove the setting")
+	case rule.Write == config.WriteBehind:
+		t.add(writing(rule), "write: behind stores a value and queues it in one step, which a Redis Cluster cannot do across slots", "use through")
+	}
+	t.testRuleRights(ctx, rule)
+	if rule.Local.MaxBytes > 0 {
+		t.testTracking(ctx, rule)
+	}
+	return t.result()
+}
+
+func (t *redisTest) testTracking(ctx context.Context, rule config.Rule) {
+	link := t.store.Pool().Open(relay.Login{Credentials: t.store.Credentials(), DB: rule.DB, RESP3: true})
+	defer link.Close()
+	if _, err := store.Ask(ctx, link, "CLIENT", "TRACKING", "ON"); t.note(err) != nil {
+		t.add(Warning, "local: Redis does not report changes, so no value is copied: "+err.Error(), "enable HELLO and CLIENT, and "+t.grant(ctx, "+client|tracking"))
+	}
+}

@@ -1,0 +1,100 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"levee/config"
+)
+
+// user returns the name of Levee's own user, which a certificate may have chosen.
+func (t *redisTest) user(ctx context.Context) (string, error) {
+	own := t.store.Credentials()
+	if own.Given() {
+		return own.User, nil
+	}
+	name, err := t.ask(ctx, 0, "ACL", "WHOAMI")
+	if err != nil {
+		return own.Name(), err
+	}
+	return string(name.Text()), nil
+}
+
+// grant words the fix that gives Levee's user more rights.
+func (t *redisTest) grant(ctx context.Context, rights string) string {
+	user, _ := t.user(ctx)
+	return "run ACL SETUSER " + user + " " + rights
+}
+
+// refused has Redis rule on commands without running them. It returns those that
+// Levee's user may not run, spelt as rights, or an error if Redis does not say.
+func (t *redisTest) refused(ctx context.Context, db int, commands [][]string) (string, error) {
+	user, err := t.user(ctx)
+	if err != nil {
+		return "", err
+	}
+	var rights []string
+	for _, command := range commands {
+		verdict, err := t.ask(ctx, db, append([]string{"ACL", "DRYRUN", user}, command...)...)
+		if err != nil && !verdict.HasPrefix("-ERR Command ") {
+			return "", err
+		}
+		right := "+" + strings.ToLower(command[0])
+		if !verdict.HasPrefix("+OK") && !slices.Contains(rights, right) {
+			rights = append(rights, right)
+		}
+	}
+	return strings.Join(rights, " "), nil
+}
+
+// warnIfRefused tests the rights that only one feature needs.
+func (t *redisTest) warnIfRefused(ctx context.Context, db int, loss, keys string, commands ...[]string) {
+	if rights, _ := t.refused(ctx, db, commands); rights != "" {
+		t.add(Warning, loss, "see that those commands are enabled, and "+t.grant(ctx, fmt.Sprintf(keys, rights)))
+	}
+}
+
+// testRelayRights tests the questions that Levee asks about any client's keys.
+func (t *redisTest) testRelayRights(ctx context.Context) {
+	const anyKey, onAnyKey = "any key of a client's", `"(%%R~* %s)"`
+	native, _ := t.ask(ctx, 0, "COMMAND", "INFO", "BF.ADD")
+	if entries := native.Elements(); len(entries) == 1 && !entries[0].IsNull() {
+		t.warnIfRefused(ctx, 0, "the Redis user may not ask the TYPE of every key, so BF.* commands on those fail", onAnyKey, []string{"TYPE", anyKey})
+	}
+	if t.store.Cluster() != nil {
+		t.warnIfRefused(ctx, 0, "the Redis user may not ask whether any key EXISTS, so a script fails when its slot moves", onAnyKey, []string{"EXISTS", anyKey})
+	}
+}
+
+func (t *redisTest) testRuleRights(ctx context.Context, rule config.Rule) {
+	key := string(rule.Key.AppendKey(nil, slices.Repeat([][]byte{[]byte("1")}, len(rule.Key.Names()))))
+	own := config.ReservedPrefix + "{0}" + key
+	commands := [][]string{
+		{"EVALSHA", "0", "2", key, own}, {"EVAL", "", "2", key, own}, {"GET", key}, {"SET", key, ""}, {"DEL", key, own}, {"EXISTS", key},
+		{"TYPE", key}, {"PTTL", key}, {"PEXPIRETIME", key}, {"GET", own}, {"SET", own, ""}, {"PEXPIRE", own, "1"},
+		{"HSET", own, "", ""}, {"HMGET", own, ""}, {"TIME"}, {"SCAN", "0"},
+	}
+	if rule.Write == config.WriteBehind {
+		commands = append(commands, []string{"XADD", own, "*", "", ""}, []string{"XRANGE", own, "-", "+"}, []string{"XDEL", own, "0"},
+			[]string{"XLEN", own}, []string{"HGET", own, ""}, []string{"HEXISTS", own, ""}, []string{"HDEL", own, ""})
+	}
+	rights, err := t.refused(ctx, rule.DB, commands)
+	switch fix := "+acl|dryrun +acl|whoami"; {
+	case err != nil && rule.Write.ReachesTable():
+		t.add(writing(rule), "write: Redis must say whether a client may SET a key before its row is written: "+err.Error(), "enable ACL, and "+t.grant(ctx, fix))
+	case err != nil:
+		t.add(Warning, "cannot test the Redis user's rights: "+err.Error(), "enable ACL, and "+t.grant(ctx, fix))
+	case rights != "":
+		t.add(Failure, "the Redis user may not run Levee's commands on this rule's keys and its own",
+			t.grant(ctx, fmt.Sprintf("~%s* ~%s* %s", config.ReservedPrefix, rule.Key.Prefix(), rights)))
+	default:
+		t.pass("the Redis user may fill these keys")
+	}
+	if filter := rule.Index.Filter; !rule.Index.Confirm {
+		t.warnIfRefused(ctx, rule.DB, "the Redis user may not use index.filter, so rejections are confirmed by SQL", "~"+strings.ReplaceAll(filter, "%", "%%")+" %s",
+			[]string{"EVALSHA", "0", "1", filter}, []string{"GETRANGE", filter, "0", "0"}, []string{"STRLEN", filter},
+			[]string{"GETBIT", filter, "0"}, []string{"SETRANGE", filter, "0", ""}, []string{"INFO"})
+	}
+}
