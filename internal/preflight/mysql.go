@@ -29,9 +29,10 @@ func MySQL(ctx context.Context, db *mysql.DB, budget backend.Budget, cfg config.
 	return r, nil
 }
 
-// testMySQLVersion fails a server that lacks SQL which Levee sends.
+// testMySQLVersion fails a server that lacks SQL which Levee sends. Early releases of
+// MySQL 8.0 also misplace a TIMESTAMP in the hour that is repeated after summer time.
 func (r *Report) testMySQLVersion(version string) {
-	name, needed, tested, fix := "MySQL "+version, []int{8, 0, 22}, []int{8, 0, 33}, "upgrade to MySQL 8.0.33 or later"
+	name, needed, tested, fix := "MySQL "+version, []int{8, 0, 26}, []int{8, 0, 33}, "upgrade to MySQL 8.0.33 or later"
 	if strings.Contains(version, "MariaDB") {
 		name, needed, tested, fix = version, []int{10, 6}, []int{10, 11}, "upgrade to MariaDB 10.11 or later"
 	}
