@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -130,4 +132,69 @@ func TestReadThatDeletesSeesTheFillBeforeIt(t *testing.T) {
 	t.Parallel()
 	wantEitherWay(t, serveShops,
 		exchange{getShop(1), shop(1)}, exchange{cmd("GETEX shop:1 PXAT 1"), shop(1)}, exchange{cmd("EXISTS shop:1"), integer(0)})
+}
+
+// plantOldRows leaves provisional fills of the shops from 1 to n, with their expiry
+// extended, and then changes the rows.
+func (s *stack) plantOldRows(c *client, n int) {
+	s.t.Helper()
+	for id := 1; id <= n; id++ {
+		c.pipeline(cmd("DEL shop:%d", id), getShop(id), cmd("EXPIRE shop:%d 1800", id))
+	}
+	s.exec("UPDATE shop SET name = 'new'")
+}
+
+func TestWritesThatChangeNothingDoNotProlongAProvisionalFill(t *testing.T) {
+	t.Parallel()
+	// KEY stands for a key of the sequence's own.
+	sequences := []string{
+		"SET KEY x NX", "SETNX KEY x", "MSETNX KEY x", "EVAL return(0) 1 KEY", "PERSIST KEY; SET KEY x NX", "SET KEY x NX; GETEX KEY EX 1800",
+		"SETEX KEY 0 x", "MSET KEY x KEY", "GETDEL KEY extra", "MULTI; DEL KEY; DISCARD", "MULTI; SET KEY x; DISCARD",
+	}
+	s := newShops(t, len(sequences))
+	filler, other := s.serve(shopRule).dial(), s.serve(shopRule).dial()
+	s.plantOldRows(filler, len(sequences))
+	for i, sequence := range sequences {
+		for text := range strings.SplitSeq(strings.ReplaceAll(sequence, "KEY", shopKey(i+1)), ";") {
+			other.do(strings.Fields(text))
+		}
+	}
+	deadline := time.Now().Add(3 * time.Second)
+	for i, sequence := range sequences {
+		within(t, time.Until(deadline), "the new row is served after "+sequence, func() bool { return other.do(getShop(i+1)) == shopNamed(i+1, "new") })
+	}
+}
+
+func TestProvisionalFillEndsThoughSettlingTimesKeepBeginning(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 1)
+	c := s.serve(shopRule).dial()
+	s.plantOldRows(c, 1)
+	within(t, 3*time.Second, "the new row is served", func() bool {
+		return c.pipeline(getShop(1), cmd("EVAL return(0) 1 shop:1"), cmd("PERSIST shop:1"))[0] == shopNamed(1, "new")
+	})
+}
+
+func TestProvisionalFillEndsThoughItsInstanceDies(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 1)
+	filler, other := s.serve(shopRule), s.serve(shopRule).dial()
+	s.plantOldRows(filler.dial(), 1)
+	deadline := time.Now().Add(3 * time.Second)
+	within(t, time.Second, "the fill is listed", func() bool { return s.redis.do(cmd("EXISTS levee:provisional")) == integer(1) })
+	filler.Kill()
+	within(t, time.Until(deadline), "the new row is served", func() bool { return other.do(getShop(1)) == shopNamed(1, "new") })
+}
+
+func TestLastInstanceToStopLeavesNoProvisionalFill(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 2)
+	levee := s.serve(shopRule)
+	c := levee.dial()
+	s.plantOldRows(c, 2)
+	c.want(cmd("SET shop:2 mine"), ok)
+	levee.Signal(syscall.SIGTERM)
+	levee.Wait()
+	s.redis.wantCached("shop:1", null)
+	s.redis.wantCached("shop:2", bulk("mine"))
 }

@@ -24,17 +24,14 @@ type loader struct {
 	flights flights
 	toLease *queue[*flight]
 	toLoad  *queue[*flight]
-	// toRetract has the keys whose provisional fill is due to end.
-	toRetract *queue[string]
 }
 
 func newLoader(r *Rule) *loader {
 	return &loader{
-		Rule:      r,
-		flights:   flights{byClaim: map[store.Claim]*flight{}},
-		toLease:   newQueue[*flight](maxFlights),
-		toLoad:    newQueue[*flight](maxFlights),
-		toRetract: newQueue[string](maxFlights),
+		Rule:    r,
+		flights: flights{byClaim: map[store.Claim]*flight{}},
+		toLease: newQueue[*flight](maxFlights),
+		toLoad:  newQueue[*flight](maxFlights),
 	}
 }
 
@@ -57,11 +54,6 @@ func (l *loader) start(ctx context.Context, workers *sync.WaitGroup) {
 	workers.Go(func() {
 		for l.toLease.wait(ctx) {
 			l.lease(ctx, l.toLease.take(maxClaims))
-		}
-	})
-	workers.Go(func() {
-		for l.toRetract.wait(ctx) {
-			l.retract(ctx, l.toRetract.take(maxClaims))
 		}
 	})
 	workers.Go(func() {
@@ -197,22 +189,13 @@ func (r *Rule) store(ctx context.Context, fills []store.Fill) []store.Receipt {
 	receipts, err := r.guard.store.Fill(ctx, r.DB(), r.freshness(), fills)
 	if err != nil {
 		r.report("cannot cache loaded rows", err)
-		return make([]store.Receipt, len(fills))
 	}
 	for i, receipt := range receipts {
-		if key := fills[i].Key; receipt.Provisional > 0 && fills[i].Finding == store.Row {
-			time.AfterFunc(receipt.Provisional+time.Millisecond, func() { r.loader.toRetract.push(key) })
+		if receipt.Provisional > 0 && fills[i].Finding == store.Row {
+			r.retractor.note(fills[i].Key, receipt.Provisional)
 		}
 	}
 	return receipts
-}
-
-func (l *loader) retract(ctx context.Context, keys []string) {
-	ctx, cancel := context.WithTimeout(ctx, l.guard.timeout)
-	defer cancel()
-	if err := l.guard.store.Retract(ctx, l.config.DB, keys); err != nil {
-		l.report("cannot end provisional fills", err)
-	}
 }
 
 func (l *loader) land(f *flight, a Answer) {

@@ -42,10 +42,11 @@ type Rule struct {
 	// retired is set once a reload has replaced the rule.
 	retired atomic.Bool
 	// bound is nil until the database has described the table.
-	bound   atomic.Pointer[binding]
-	loader  *loader
-	auditor *auditor
-	echoes  *echoes
+	bound     atomic.Pointer[binding]
+	loader    *loader
+	auditor   *auditor
+	echoes    *echoes
+	retractor *retractor
 	// Each of these is nil unless the rule asks for it.
 	index     *index
 	refresher *refresher
@@ -71,6 +72,7 @@ func newRule(g *Guard, cfg config.Rule) *Rule {
 	r.markReady = sync.OnceFunc(func() { close(r.ready) })
 	r.ctx, r.stop = context.WithCancel(g.ctx)
 	r.loader, r.auditor, r.echoes = newLoader(r), newAuditor(r), newEchoes()
+	r.retractor = newRetractor(r)
 	if cfg.Index.Enabled {
 		r.index = newIndex(r)
 	}
@@ -144,6 +146,7 @@ func (r *Rule) bind(rules []*Rule) error {
 // start runs the rule's workers, once it is bound.
 func (r *Rule) start() {
 	ctx, workers := r.ctx, &r.guard.workers
+	workers.Go(func() { r.retractor.run(ctx) })
 	workers.Go(func() {
 		defer r.markReady()
 		for r.bound.Load() == nil {

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"levee/backend/slot"
@@ -111,7 +112,7 @@ type Receipt struct {
 	// was Nothing.
 	Accepted bool
 	// Provisional is the time left of Settling. The fill lasts no longer, provided
-	// that Retract is called then.
+	// that Retract is called then. It is all of Settling if Redis did not answer.
 	Provisional time.Duration
 }
 
@@ -120,6 +121,8 @@ type Receipt struct {
 //	A: misses, reads the old row
 //	B: commits the new row, deletes the key
 //	A: stores the old row, which then lasts its whole TTL
+//
+// There is a Receipt for each fill, also with an error.
 func (s *Store) Fill(ctx context.Context, db int, freshness Freshness, fills []Fill) ([]Receipt, error) {
 	results, err := s.runEach(ctx, db, s.scripts.fill, []any{freshness.staleMS(), freshness.Refreshed, freshness.Pending}, len(fills), func(c *call, i int) {
 		f := fills[i]
@@ -129,27 +132,16 @@ func (s *Store) Fill(ctx context.Context, db int, freshness Freshness, fills []F
 		c.keys = append(c.keys, f.Key, sideKey(f.Key))
 		c.args = append(c.args, f.Token, int(f.Finding), f.Value, f.TTL.Milliseconds())
 	})
+	receipts := slices.Repeat([]Receipt{{Provisional: Settling}}, len(fills))
 	if results == nil && err != nil {
-		return nil, fmt.Errorf("fill: %w", err)
+		return receipts, fmt.Errorf("fill: %w", err)
 	}
-	receipts := make([]Receipt, len(results))
 	for i, result := range results {
-		if ms, ok := result.(int64); ok && ms >= 0 {
-			receipts[i] = Receipt{Accepted: true, Provisional: time.Duration(ms) * time.Millisecond}
+		if ms, ok := result.(int64); ok {
+			receipts[i] = Receipt{Accepted: ms >= 0, Provisional: time.Duration(max(ms, 0)) * time.Millisecond}
 		}
 	}
 	return receipts, nil
-}
-
-// Retract deletes the provisional fills of keys, even if their expiry was moved.
-func (s *Store) Retract(ctx context.Context, db int, keys []string) error {
-	_, err := s.runEach(ctx, db, s.scripts.retract, nil, len(keys), func(c *call, i int) {
-		c.keys = append(c.keys, keys[i], sideKey(keys[i]))
-	})
-	if err != nil {
-		return fmt.Errorf("retract provisional fills: %w", err)
-	}
-	return nil
 }
 
 // A Write is a key that a client is about to change.

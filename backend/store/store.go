@@ -42,6 +42,7 @@ type Store struct {
 
 type scripts struct {
 	lease, fill, refresh, turn, lead, drop, retract, void, signal, describe script
+	enlist, ended                                                           script
 	backlogScripts
 }
 
@@ -76,6 +77,8 @@ func Open(cfg config.Redis, log *slog.Logger) (*Store, error) {
 		retract:  newScript("state", "retract"),
 		void:     newScript("state", "void"),
 		signal:   newScript("signal"),
+		enlist:   newScript("state", "enlist"),
+		ended:    newScript("state", "ended"),
 
 		backlogScripts: newBacklogScripts(),
 	}}

@@ -6,13 +6,13 @@
 
 local REFUSED = -1
 local NOTHING, ROW = '0', '1'
-local TIME_TO_RETRACT, LONGEST_RECORD = 1000, 86400000
+local LONGEST_RECORD = 86400000
 local stale, refreshed = tonumber(ARGV[1]), ARGV[2] == '1'
 
 local function store(key, s, value, ttl)
   if s.settling > now then
     redis.call('SET', key, value, 'PX', math.min(ttl, s.settling - now))
-    s.digest, s.kept = redis.sha1hex(value), s.settling + TIME_TO_RETRACT
+    s.provisional, s.ends = redis.sha1hex(value), s.settling
     return
   end
   if refreshed then
@@ -38,7 +38,7 @@ local function fill(key, side, token, finding, value, ttl)
   end
 
   if s.settling <= now then s.settling = 0 end
-  s.digest, s.kept, s.fresh = '', 0, 0
+  s.digest, s.kept, s.fresh, s.provisional, s.ends = '', 0, 0, '', 0
   if finding == ROW then
     store(key, s, value, ttl)
   else

@@ -7,28 +7,34 @@
 --   settling       until when fills are provisional, after a delete
 --   digest, kept   the SHA-1 of Levee's last fill, and until when it is needed
 --   fresh          until when that fill is not stale
+--   provisional, ends  the SHA-1 of a provisional fill, and when it is to go. No
+--                  write clears these, since any write may turn out to do nothing.
 
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
+-- A provisional fill is remembered for this long, in case every instance is down.
+local TIME_TO_RETRACT = 3600000
+
 local function blank()
-  return {token = '', leased = 0, absent = 0, settling = 0, digest = '', kept = 0, fresh = 0}
+  return {token = '', leased = 0, absent = 0, settling = 0, digest = '', kept = 0, fresh = 0, provisional = '', ends = 0}
 end
 
 local function load(side)
-  local f = redis.call('HMGET', side, 'token', 'leased', 'absent', 'settling', 'digest', 'kept', 'fresh')
+  local f = redis.call('HMGET', side, 'token', 'leased', 'absent', 'settling', 'digest', 'kept', 'fresh', 'provisional', 'ends')
   if not f[1] then return blank() end
-  return {token = f[1], leased = f[2] + 0, absent = f[3] + 0, settling = f[4] + 0, digest = f[5], kept = f[6] + 0, fresh = f[7] + 0}
+  return {token = f[1], leased = f[2] + 0, absent = f[3] + 0, settling = f[4] + 0, digest = f[5], kept = f[6] + 0, fresh = f[7] + 0,
+    provisional = f[8] or '', ends = (f[9] or 0) + 0}
 end
 
 local function save(side, s)
-  local last = math.max(s.leased, s.absent, s.settling, s.kept)
+  local last = math.max(s.leased, s.absent, s.settling, s.kept, s.ends > 0 and s.ends + TIME_TO_RETRACT or 0)
   if last <= now then
     redis.call('DEL', side)
     return
   end
   redis.call('HSET', side, 'token', s.token, 'leased', s.leased, 'absent', s.absent, 'settling', s.settling,
-    'digest', s.digest, 'kept', s.kept, 'fresh', s.fresh)
+    'digest', s.digest, 'kept', s.kept, 'fresh', s.fresh, 'provisional', s.provisional, 'ends', s.ends)
   redis.call('PEXPIRE', side, last - now)
 end
 
@@ -40,12 +46,17 @@ local function signed_expiry(digest)
   return now + YEAR - (now + YEAR) % SIGNATURE + tonumber(digest:sub(1, 6), 16)
 end
 
+-- Returns nil unless the key holds a string.
+local function digest_of(key)
+  local value = redis.pcall('GET', key)
+  return type(value) == 'string' and redis.sha1hex(value) or nil
+end
+
 -- Any value but Levee's last fill is a client's, and is left alone.
 local function holds_fill(key, s, forever)
   if s.digest == '' and not forever then return false end
-  local value = redis.pcall('GET', key)
-  if type(value) ~= 'string' then return false end
-  local digest = redis.sha1hex(value)
+  local digest = digest_of(key)
+  if not digest then return false end
   if s.digest ~= '' then return digest == s.digest end
   local expiry = redis.call('PEXPIRETIME', key)
   return expiry > 0 and expiry % SIGNATURE == signed_expiry(digest) % SIGNATURE
