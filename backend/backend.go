@@ -79,6 +79,9 @@ type Row struct {
 	Value []byte
 	// Found is false for an absent row.
 	Found bool
+	// Valueless is set for an absent row whose ID the table is known to have: the
+	// rule's query returns nothing for it, or its value.column is NULL.
+	Valueless bool
 	// Locked is set when a transaction may be changing the row. The result is
 	// then the last committed state, which can be served but not cached.
 	Locked bool

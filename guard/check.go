@@ -18,7 +18,7 @@ const (
 	handful = 8
 	// lookupsPerSecond bounds the IDs that checks look up in the table.
 	lookupsPerSecond = 10_000
-	// maxUnconfirmed bounds the rejections that wait for a check.
+	// maxUnconfirmed bounds the rejections and cached absences that wait for a check.
 	maxUnconfirmed = 500_000
 )
 
@@ -74,7 +74,17 @@ func (x *index) checkLog(ctx context.Context, t *ticket, waiters []*waiter) bool
 	if !x.caughtUp(ctx, t) {
 		return false
 	}
-	x.settle(waiters, func(i int) bool { return x.admits(waiters[i].Key) })
+	// The filter still admits a deleted ID, so its "maybe" overrules no cached absence.
+	var undecided, others []*waiter
+	for _, w := range waiters {
+		if w.absent && x.admits(w.Key) {
+			undecided = append(undecided, w)
+		} else {
+			others = append(others, w)
+		}
+	}
+	x.queueLookups(undecided)
+	x.settle(others, func(i int) bool { return x.admits(others[i].Key) })
 	return true
 }
 
@@ -110,7 +120,9 @@ func (x *index) checkRange(ctx context.Context, b *binding, t *ticket, waiters [
 	}
 	inside, outside = splitByRange(outside, span)
 	x.queueLookups(inside)
-	answerAll(outside, Answer{Outcome: Rejected})
+	for _, w := range outside {
+		w.answerNoRow()
+	}
 }
 
 func splitByRange(waiters []*waiter, span backend.Range) (inside, outside []*waiter) {
@@ -124,9 +136,19 @@ func splitByRange(waiters []*waiter, span backend.Range) (inside, outside []*wai
 	return inside, outside
 }
 
+// queueLookups counts each key once, however many wait for it.
 func (x *index) queueLookups(waiters []*waiter) {
-	answerAll(x.toLookUp.push(waiters...), Answer{Err: ErrFlood})
+	ids, places := distinctIDs(waiters, (*waiter).identify)
+	byKey := make([][]*waiter, len(ids))
+	for i, w := range waiters {
+		byKey[places[i]] = append(byKey[places[i]], w)
+	}
+	for _, refused := range x.toLookUp.push(byKey...) {
+		answerAll(refused, Answer{Err: ErrFlood})
+	}
 }
+
+func (w *waiter) identify() (key string, id backend.ID) { return w.Key, w.id }
 
 // runLookups works through the IDs that no cheaper check could settle.
 func (x *index) runLookups(ctx context.Context, workers *sync.WaitGroup, b *binding) {
@@ -140,7 +162,7 @@ func (x *index) runLookups(ctx context.Context, workers *sync.WaitGroup, b *bind
 		if err != nil {
 			return
 		}
-		waiters := slices.DeleteFunc(x.toLookUp.take(n), (*waiter).expired)
+		waiters := slices.DeleteFunc(slices.Concat(x.toLookUp.take(n)...), (*waiter).expired)
 		workers.Go(func() {
 			defer t.release()
 			ctx, cancel := context.WithTimeout(ctx, x.guard.timeout)
@@ -155,7 +177,7 @@ func (x *index) lookUp(ctx context.Context, b *binding, t *ticket, waiters []*wa
 	if len(waiters) == 0 {
 		return
 	}
-	ids, places := distinctIDs(waiters, func(w *waiter) (string, backend.ID) { return w.Key, w.id })
+	ids, places := distinctIDs(waiters, (*waiter).identify)
 	exists, err := b.Exists(ctx, t, ids)
 	if err != nil {
 		x.failCheck(waiters, err)
@@ -175,9 +197,10 @@ func (x *index) lookUp(ctx context.Context, b *binding, t *ticket, waiters []*wa
 func (x *index) settle(waiters []*waiter, exists func(i int) bool) (found []*waiter) {
 	for i, w := range waiters {
 		if exists(i) {
+			w.noteRow()
 			found = append(found, w)
 		} else {
-			w.answer(Answer{Outcome: Rejected})
+			w.answerNoRow()
 		}
 	}
 	x.loader.join(found)
@@ -194,7 +217,9 @@ func (x *index) learn(b *binding, found []*waiter) {
 
 func (x *index) failCheck(waiters []*waiter, err error) {
 	x.report("cannot check IDs", err)
-	answerAll(waiters, Answer{Err: forClient(err)})
+	for _, w := range waiters {
+		w.answerUnchecked(err)
+	}
 }
 
 // distinctIDs returns the items' IDs without repeats, and each item's place

@@ -45,7 +45,7 @@ func (fs *flights) join(waiters []*waiter) []*flight {
 	defer fs.mu.Unlock()
 	var started []*flight
 	for _, w := range waiters {
-		claim := store.Claim{Key: w.Key, Purpose: store.ToServe}
+		claim := store.Claim{Key: w.Key, Purpose: store.ToServe, Found: w.found}
 		if w.Offline {
 			claim.Purpose = store.Offline
 		} else if w.Fill {
@@ -92,16 +92,15 @@ func (fs *flights) joined(all []*flight) []int {
 	return counts
 }
 
-// land answers the covered waiters. It reports whether others are left, and
-// if not, ends the flight.
-func (fs *flights) land(f *flight, a Answer) (again bool) {
+// detach takes the covered waiters off a flight. It reports whether others are
+// left, and if not, ends the flight.
+func (fs *flights) detach(f *flight) (covered []*waiter, again bool) {
 	fs.mu.Lock()
-	covered := f.waiters[:f.covered]
+	defer fs.mu.Unlock()
+	covered = f.waiters[:f.covered]
 	f.waiters, f.covered, f.token, f.delay = f.waiters[f.covered:], 0, "", 0
 	if again = len(f.waiters) > 0; !again {
 		delete(fs.byClaim, f.claim)
 	}
-	fs.mu.Unlock()
-	answerAll(covered, a)
-	return again
+	return covered, again
 }

@@ -49,7 +49,7 @@ type index struct {
 
 	toWitness *queue[*waiter]
 	toCheck   *queue[*waiter]
-	toLookUp  *queue[*waiter]
+	toLookUp  *queue[[]*waiter] // each item has the waiters of one key
 	pace      *rate.Limiter
 }
 
@@ -61,7 +61,7 @@ func newIndex(r *Rule) *index {
 		doubted:   make(chan struct{}, 1),
 		toWitness: newQueue[*waiter](maxUnconfirmed),
 		toCheck:   newQueue[*waiter](maxUnconfirmed),
-		toLookUp:  newQueue[*waiter](max(backend.MaxExists, int(lookupsPerSecond*r.guard.timeout.Seconds()/2))),
+		toLookUp:  newQueue[[]*waiter](max(backend.MaxExists, int(lookupsPerSecond*r.guard.timeout.Seconds()/2))),
 		pace:      rate.NewLimiter(checksPerSecond, checkBurst),
 	}
 	x.span.Store(&backend.Range{})

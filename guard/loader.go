@@ -100,6 +100,7 @@ func (l *loader) lease(ctx context.Context, all []*flight) {
 		return
 	}
 	var loads, held []*flight
+	var unconfirmed []*waiter
 	for i, f := range wanted {
 		switch ruling := rulings[i]; ruling.Verdict {
 		case store.Leased:
@@ -109,6 +110,8 @@ func (l *loader) lease(ctx context.Context, all []*flight) {
 		case store.Held:
 			held = append(held, f)
 		case store.Absent:
+			unconfirmed = append(unconfirmed, l.detach(f)...)
+		case store.Valueless:
 			l.land(f, Answer{Outcome: Absent})
 		case store.NotString:
 			l.land(f, Answer{Outcome: Hit, Stored: true})
@@ -117,6 +120,11 @@ func (l *loader) lease(ctx context.Context, all []*flight) {
 		}
 	}
 	l.toLoad.push(loads...)
+	if l.confirmsAbsence() {
+		l.index.confirmAbsence(unconfirmed)
+	} else {
+		answerAll(unconfirmed, Answer{Outcome: Absent})
+	}
 	for _, f := range held {
 		f.delay = min(max(2*f.delay, firstPoll), lastPoll)
 		time.AfterFunc(f.delay, func() { l.toLease.push(f) })
@@ -175,7 +183,9 @@ func (l *loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 	}
 	joined := l.flights.joined(leased)
 	for i, receipt := range l.store(ctx, fills) {
-		if receipt.Accepted {
+		// A row may have been inserted between the SELECT and a late joiner's read.
+		needsCheck := fills[i].Finding == store.NoRow && l.confirmsAbsence()
+		if receipt.Accepted && !needsCheck {
 			leased[i].covered, answers[i].Stored = joined[i], fills[i].Finding == store.Row
 		}
 		l.land(leased[i], answers[i])
@@ -198,8 +208,13 @@ func (r *Rule) store(ctx context.Context, fills []store.Fill) []store.Receipt {
 	return receipts
 }
 
-func (l *loader) land(f *flight, a Answer) {
-	if l.flights.land(f, a) {
+func (l *loader) land(f *flight, a Answer) { answerAll(l.detach(f), a) }
+
+// detach returns the covered waiters, and starts the flight again for any others.
+func (l *loader) detach(f *flight) []*waiter {
+	covered, again := l.flights.detach(f)
+	if again {
 		l.launch(f)
 	}
+	return covered
 }

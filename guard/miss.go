@@ -164,6 +164,19 @@ type waiter struct {
 	id    backend.ID
 	call  *resolution
 	place int
+	// absent is set while a check confirms the key's cached absence, and found once
+	// a check has found its row. They belong to the step that has the waiter.
+	absent, found bool
+}
+
+// presume sets what the caller is told if no answer comes in time.
+func (w *waiter) presume(a Answer) {
+	c := w.call
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.answers != nil {
+		c.answers[w.place] = a
+	}
 }
 
 func (w *waiter) answer(a Answer) {

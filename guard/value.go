@@ -17,6 +17,9 @@ func (r *Rule) result(row backend.Row) (Answer, store.Fill) {
 		return Answer{Err: row.Err}, store.Fill{}
 	}
 	answer, fill := Answer{Outcome: Absent}, store.Fill{Finding: store.NoRow, TTL: r.config.Absent.TTL}
+	if row.Valueless {
+		fill.Finding = store.NoValue
+	}
 	if row.Found {
 		// Jitter keeps keys that were loaded together from expiring together.
 		ttl := r.config.TTL + time.Duration(rand.Float64()*r.config.Jitter*float64(r.config.TTL))

@@ -107,6 +107,7 @@ func (l *layout) add(d *draft, row []driver.Value) {
 	case row[l.only] != nil:
 		d.Value = format.AppendPlain([]byte{}, l.fields[l.only].Type, row[l.only])
 	default:
+		d.Valueless = l.plan.query == nil
 		return
 	}
 	if rule.Many {

@@ -38,6 +38,9 @@ func (p *plan) admitted(ids []backend.ID) []int {
 //	A: commits, and the old row lasts its whole TTL
 func (b *batch) load(ctx context.Context, positions []int) error {
 	err := b.read(ctx, positions, b.noWait())
+	if err == nil && b.query != nil && len(positions) > 0 {
+		return b.explainAbsence(ctx, positions[0])
+	}
 	if !isLocked(err) {
 		return err
 	}
@@ -114,11 +117,7 @@ func (b *batch) readQuery(ctx context.Context, id backend.ID, d *draft, lock str
 			return err
 		}
 	}
-	args := make([]driver.Value, len(b.query.params))
-	for i, n := range b.query.params {
-		args[i] = b.keys[n].arg(id[n])
-	}
-	return b.session.query(ctx, b.querySQL(lock), args, func(r result) error {
+	return b.session.query(ctx, b.querySQL(lock), b.queryArgs(id), func(r result) error {
 		columns := r.columns[:len(r.columns)-b.trailing()]
 		l, err := b.newLayout(columns)
 		if err != nil {
@@ -144,6 +143,43 @@ func (b *batch) readQuery(ctx context.Context, id backend.ID, d *draft, lock str
 			l.add(d, row)
 		})
 	})
+}
+
+func (p *plan) queryArgs(id backend.ID) []driver.Value {
+	args := make([]driver.Value, len(p.query.params))
+	for i, n := range p.query.params {
+		args[i] = p.keys[n].arg(id[n])
+	}
+	return args
+}
+
+// explainAbsence finds out whether the table has an ID for which the query gave no
+// value. Only a rule that confirms its absences needs to know.
+//
+// One statement asks both questions. With two, a row that was inserted or deleted
+// between them would count as valueless, and its absence would never be confirmed.
+func (b *batch) explainAbsence(ctx context.Context, position int) error {
+	d, positions := &b.drafts[position], []int{position}
+	if d.Found || d.Err != nil || !b.rule.Index.Enabled || !b.rule.Index.Confirm {
+		return nil
+	}
+	values := "SELECT 1 FROM (" + b.query.sql("", nil) + ") q"
+	if column := b.rule.Value.Column; column != "" {
+		values += " WHERE q." + quote(column) + " IS NOT NULL"
+	}
+	where, args := b.keys.match(b.ids, positions)
+	statement := "SELECT " + b.keys.distinct() + b.from + " WHERE (" + where + ") AND NOT EXISTS (" + values + ")"
+	m := newMatcher(b.ids, positions)
+	err := b.session.query(ctx, statement, append(args, b.queryArgs(b.ids[position])...), func(r result) error {
+		return r.each(func(row []driver.Value) {
+			_, matches := m.find(row)
+			d.Valueless = d.Valueless || matches
+		})
+	})
+	if isRefusal(err) {
+		return nil // the absence is right all the same, and only costs more loads
+	}
+	return err
 }
 
 // exists reports which IDs the table has, byte for byte.

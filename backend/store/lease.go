@@ -34,6 +34,9 @@ const (
 type Claim struct {
 	Key     string
 	Purpose Purpose
+	// Found is set if the table has been seen to have the ID, which overrules an
+	// absence that was cached for lack of it.
+	Found bool
 }
 
 // Verdict is Redis's answer to a Claim. The numbers are those of lease.lua.
@@ -47,8 +50,10 @@ const (
 	Unleased
 	// Held means that another load has the lease.
 	Held
-	// Absent means that the row's absence is cached.
+	// Absent means that an absence is cached, because the table lacked the ID.
 	Absent
+	// Valueless means that an absence is cached, though the table had the ID.
+	Valueless
 	// NotString means that a client has put another type under the key.
 	NotString
 	// Present means that the key has a value.
@@ -66,7 +71,7 @@ type Ruling struct {
 func (s *Store) Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []Claim) ([]Ruling, error) {
 	results, err := s.runEach(ctx, db, s.scripts.lease, []any{token, ttl.Milliseconds()}, len(claims), func(c *call, i int) {
 		c.keys = append(c.keys, claims[i].Key, sideKey(claims[i].Key))
-		c.args = append(c.args, string(claims[i].Purpose))
+		c.args = append(c.args, string(claims[i].Purpose), claims[i].Found)
 	})
 	if results == nil && err != nil {
 		return nil, fmt.Errorf("take leases: %w", err)
@@ -103,7 +108,9 @@ const (
 	// Nothing leaves the key as it is: the load failed, or the row is locked.
 	Nothing Finding = iota
 	Row
+	// NoRow and NoValue are cached as absence. With NoValue, the table has the ID.
 	NoRow
+	NoValue
 )
 
 // A Receipt says what became of a Fill.

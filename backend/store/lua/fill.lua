@@ -5,7 +5,7 @@
 -- Returns per pair: -1 if refused, else the ms for which the fill is provisional
 
 local REFUSED = -1
-local NOTHING, ROW = '0', '1'
+local NOTHING, ROW, NO_VALUE = '0', '1', '3'
 local LONGEST_RECORD = 86400000
 local stale, refreshed = tonumber(ARGV[1]), ARGV[2] == '1'
 
@@ -44,6 +44,7 @@ local function fill(key, side, token, finding, value, ttl)
   else
     if exists then redis.call('DEL', key) end
     s.absent = math.min(now + ttl, s.settling > 0 and s.settling or math.huge)
+    s.valueless = finding == NO_VALUE and 1 or 0
   end
   save(side, s)
   return math.max(s.settling - now, 0)

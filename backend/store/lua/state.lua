@@ -4,6 +4,7 @@
 -- and it expires with the last of them.
 --   token, leased  the load that holds the lease, and until when
 --   absent         until when the row's absence is cached
+--   valueless      1 if the table has the ID all the same
 --   settling       until when fills are provisional, after a delete
 --   digest, kept   the SHA-1 of Levee's last fill, and until when it is needed
 --   fresh          until when that fill is not stale
@@ -17,14 +18,14 @@ local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local TIME_TO_RETRACT = 3600000
 
 local function blank()
-  return {token = '', leased = 0, absent = 0, settling = 0, digest = '', kept = 0, fresh = 0, provisional = '', ends = 0}
+  return {token = '', leased = 0, absent = 0, valueless = 0, settling = 0, digest = '', kept = 0, fresh = 0, provisional = '', ends = 0}
 end
 
 local function load(side)
-  local f = redis.call('HMGET', side, 'token', 'leased', 'absent', 'settling', 'digest', 'kept', 'fresh', 'provisional', 'ends')
+  local f = redis.call('HMGET', side, 'token', 'leased', 'absent', 'settling', 'digest', 'kept', 'fresh', 'provisional', 'ends', 'valueless')
   if not f[1] then return blank() end
   return {token = f[1], leased = f[2] + 0, absent = f[3] + 0, settling = f[4] + 0, digest = f[5], kept = f[6] + 0, fresh = f[7] + 0,
-    provisional = f[8] or '', ends = (f[9] or 0) + 0}
+    provisional = f[8] or '', ends = (f[9] or 0) + 0, valueless = (f[10] or 0) + 0}
 end
 
 local function save(side, s)
@@ -34,7 +35,7 @@ local function save(side, s)
     return
   end
   redis.call('HSET', side, 'token', s.token, 'leased', s.leased, 'absent', s.absent, 'settling', s.settling,
-    'digest', s.digest, 'kept', s.kept, 'fresh', s.fresh, 'provisional', s.provisional, 'ends', s.ends)
+    'digest', s.digest, 'kept', s.kept, 'fresh', s.fresh, 'provisional', s.provisional, 'ends', s.ends, 'valueless', s.valueless)
   redis.call('PEXPIRE', side, last - now)
 end
 
