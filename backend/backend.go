@@ -22,6 +22,10 @@ type Source interface {
 	// Shape describes the IDs. It does not change.
 	Shape() Shape
 
+	// Fields describes the JSON object of a row, as the schema was when last read.
+	// The caller must not change the result.
+	Fields() []Field
+
 	// Load returns one Row per ID, for up to Shape.MaxLoad distinct IDs. A row
 	// is absent only when the database said so: a timeout is an error, because
 	// absence gets cached. Load never waits for a row lock.
@@ -71,6 +75,13 @@ type Shape struct {
 	// Ranged is set when Range is cheap: the first key column is an Integer
 	// that leads an index. Scan then accepts an ID of that column alone.
 	Ranged bool
+}
+
+// A Field is one member of a row's JSON object.
+type Field struct {
+	Name string
+	// Key is the place in an ID of the part that the field repeats, or -1.
+	Key int
 }
 
 // A Row is the result of loading one ID.

@@ -255,7 +255,7 @@ func TestCascadesAndJoinedTablesInvalidate(t *testing.T) {
 
 	s.inSession("UPDATE town SET name = 'c'", "CREATE TABLE other LIKE shop", "SET SESSION binlog_format = 'STATEMENT'",
 		"INSERT INTO other SELECT * FROM shop", "SET SESSION binlog_format = 'ROW'", "INSERT INTO review VALUES (7, 1)")
-	if c.wantEventually(both, array(bulk("cafe1"), bulk("cafe0"))); strings.Contains(levee.Log(), "dropping") {
+	if c.wantEventually(both, array(bulk("cafe1"), bulk("cafe0"))); strings.Contains(levee.Log(), "sweeping") {
 		t.Error("unrelated statements swept the rule")
 	}
 	s.exec("UPDATE kind SET name = 'bar'")

@@ -21,11 +21,12 @@ const (
 	forThrough
 	forBehind
 	forAudit
+	forSweep
 	purposes
 )
 
 func (p purpose) String() string {
-	return [purposes]string{"load", "check", "scan", "schema", "refresh", "warm", "through", "behind", "audit"}[p]
+	return [purposes]string{"load", "check", "scan", "schema", "refresh", "warm", "through", "behind", "audit", "sweep"}[p]
 }
 
 // burstShare is the part of a second's statements that may be sent at once.

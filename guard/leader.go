@@ -3,7 +3,7 @@ package guard
 import (
 	"context"
 	"encoding/json"
-	"slices"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -17,15 +17,12 @@ const (
 	leadTime = 2 * time.Second
 	// maxInvalidations is how many keys wait before they are deleted together.
 	maxInvalidations = 1024
-	// A sweep deletes this many keys a second, and rests for this many times as
-	// long as each step of its scan took.
-	sweepRate, sweepRest = 10_000, 3
 )
 
 // progress is how far a rule's keys have been invalidated. It is saved in Redis.
 type progress struct {
 	Position backend.Position `json:"position"`
-	// Sweep is set if all the keys have still to be dropped.
+	// Sweep is set if the keys have still to be swept.
 	Sweep bool `json:"sweep"`
 }
 
@@ -46,11 +43,14 @@ type leader struct {
 	// A sweep is owed until one has ended that began after the last request.
 	sweepsAsked, sweepsDone atomic.Int64
 	sweepDue                chan struct{}
-	sweepLog                rate.Sometimes
+	sweepLog, sparedLog     rate.Sometimes
 }
 
 func newLeader(r *Rule, f *follower) *leader {
-	return &leader{Rule: r, follower: f, sweepDue: make(chan struct{}, 1), sweepLog: rate.Sometimes{Interval: logInterval}}
+	return &leader{
+		Rule: r, follower: f, sweepDue: make(chan struct{}, 1),
+		sweepLog: rate.Sometimes{Interval: logInterval}, sparedLog: rate.Sometimes{Interval: hintInterval},
+	}
 }
 
 func (r *Rule) keyOf(id backend.ID) string {
@@ -70,10 +70,10 @@ func (l *leader) note(change backend.Change) {
 	}
 }
 
-// unmap asks for all the rule's keys to be dropped.
+// unmap asks for a sweep.
 func (l *leader) unmap(why string) {
 	if l.leads {
-		l.sweepLog.Do(func() { l.log.Info("dropping the rule's cached values", "reason", why) })
+		l.sweepLog.Do(func() { l.log.Info("sweeping the rule's cached values", "reason", why) })
 		l.sweepsAsked.Add(1)
 		signal(l.sweepDue)
 	}
@@ -99,10 +99,15 @@ func (r *Rule) invalidate(ctx context.Context, keys []string) error {
 		return err
 	}
 	r.metrics.invalidations.Add(float64(len(keys)))
+	r.rewarm(keys)
+	return nil
+}
+
+// rewarm loads again those of the keys that are warm and missing.
+func (r *Rule) rewarm(keys []string) {
 	if r.warmer != nil {
 		r.warmer.reload(keys)
 	}
-	return nil
 }
 
 // claim takes or keeps the lead, with every change before at seen. It returns
@@ -170,9 +175,8 @@ func (l *leader) resign(at backend.Position) {
 	}
 }
 
-// runSweeps drops all the rule's keys whenever that is asked for.
+// runSweeps sweeps the rule whenever that is asked for.
 func (l *leader) runSweeps(ctx context.Context) {
-	pace := rate.NewLimiter(sweepRate, sweepRate)
 	for {
 		select {
 		case <-l.sweepDue:
@@ -181,19 +185,10 @@ func (l *leader) runSweeps(ctx context.Context) {
 		}
 		l.follower.sweeping.Lock()
 		asked := l.sweepsAsked.Load()
-		err := l.guard.store.Scan(ctx, l.DB(), l.config.Key.Prefix(), func(keys []string, took time.Duration) error {
-			keys = slices.DeleteFunc(keys, func(key string) bool { return !l.Matches([]byte(key)) })
-			if sleep(ctx, min(sweepRest*took, retryDelay)); len(keys) == 0 {
-				return ctx.Err()
-			}
-			if err := pace.WaitN(ctx, min(len(keys), sweepRate)); err != nil {
-				return err
-			}
-			return l.invalidate(ctx, keys)
-		})
+		err := l.sweep(ctx)
 		l.follower.sweeping.Unlock()
 		if err != nil {
-			l.report("cannot drop the rule's cached values; trying again", err)
+			l.report("cannot sweep the rule's cached values; trying again", err)
 			sleep(ctx, retryDelay)
 			signal(l.sweepDue)
 			continue
@@ -202,4 +197,21 @@ func (l *leader) runSweeps(ctx context.Context) {
 		l.metrics.sweeps.Inc()
 		sleep(ctx, retryDelay)
 	}
+}
+
+func (l *leader) sweep(ctx context.Context) error {
+	b := l.bound.Load()
+	if b == nil {
+		return errors.New("the schema has not been read yet")
+	}
+	s := newSweep(l.Rule, b)
+	err := s.run(ctx)
+	l.metrics.invalidations.Add(float64(s.removed))
+	if s.spared > 0 && s.format.Opaque() {
+		l.sparedLog.Do(func() {
+			l.log.Warn("a sweep left values that have no row, because they may be the application's own", "keys", s.spared, "example", s.example,
+				"fix", "if they are cached rows, give each text placeholder a pattern under ids")
+		})
+	}
+	return err
 }

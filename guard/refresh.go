@@ -84,6 +84,9 @@ func (f *refresher) start(ctx context.Context, workers *sync.WaitGroup) {
 func (r *Rule) freshness() store.Freshness {
 	c := &r.config
 	f := store.Freshness{Stale: c.Stale, Refreshed: c.Stale > 0 || c.RefreshAhead > 0 || c.Warm != ""}
+	if b := r.bound.Load(); b != nil {
+		f.Recorded = r.format(b).Opaque()
+	}
 	if r.drainer != nil {
 		f.Pending = r.drainer.backlog.PendingKey()
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -211,14 +212,19 @@ func (r *Rule) Matches(key []byte) bool {
 	return true
 }
 
-// parse returns the ID in a key of the rule, or nil if no row can have it.
-func (r *Rule) parse(b *binding, key string) backend.ID {
-	parts, _ := r.config.Key.Split([]byte(key), nil)
+func (r *Rule) parse(b *binding, key string) backend.ID { return ParseID(&r.config, b.Shape, key) }
+
+// ParseID returns the ID in a key, or nil if no row of the rule can have that key.
+func ParseID(rule *config.Rule, shape backend.Shape, key string) backend.ID {
+	parts, ok := rule.Key.Split([]byte(key), nil)
+	if !ok || strings.HasPrefix(key, config.ReservedPrefix) {
+		return nil
+	}
 	id := make(backend.ID, len(parts))
 	for i, part := range parts {
-		column := &b.Shape.Keys[i]
+		column := &shape.Keys[i]
 		id[i] = string(part)
-		if !column.Canonical(part) || !column.Holds(id[i]) || !passes(r.config.IDs[r.config.Key.Names()[i]], id[i]) {
+		if !column.Canonical(part) || !column.Holds(id[i]) || !passes(rule.IDs[rule.Key.Names()[i]], id[i]) {
 			return nil
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"levee/backend"
 	"levee/backend/store"
 	"levee/config"
+	"levee/guard/compare"
 )
 
 // result returns what to answer for a loaded row, and what to cache.
@@ -30,6 +31,17 @@ func (r *Rule) result(row backend.Row) (Answer, store.Fill) {
 		return answer, store.Fill{}
 	}
 	return answer, fill
+}
+
+// format describes the rule's values, by the columns that it has now.
+func (r *Rule) format(b *binding) compare.Format {
+	f := compare.Format{Value: r.config.Value, Many: r.config.Many, Fields: b.Fields()}
+	for i, name := range r.config.Key.Names() {
+		if b.Shape.Keys[i].Kind != backend.Integer && r.config.IDs[name].Pattern == nil {
+			f.AnyText = true
+		}
+	}
+	return f
 }
 
 // wrap puts a row in its envelope, if the rule has one.

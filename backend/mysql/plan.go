@@ -42,6 +42,8 @@ type plan struct {
 	instants []string
 	// echoes is set when a query's result has every key that is not an integer.
 	echoes bool
+	// fields describes a row's JSON object.
+	fields []backend.Field
 	// form is set for a table rule.
 	form form
 }
@@ -176,6 +178,10 @@ func (p *plan) rehearse(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
+	for i, c := range columns {
+		repeats := func(k key) bool { return strings.EqualFold(k.Name, c.Name) }
+		p.fields = append(p.fields, backend.Field{Name: l.fields[i].Name, Key: slices.IndexFunc(p.keys, repeats)})
+	}
 	if p.query == nil {
 		p.form = p.newForm(l, columns)
 	}
@@ -190,6 +196,8 @@ func (p *plan) rehearse(ctx context.Context, s *session) error {
 	_, err = s.records(ctx, "SELECT "+p.keys.columns()+p.from+" WHERE FALSE")
 	return blame(p.rule, "table", err)
 }
+
+func (src *source) Fields() []backend.Field { return src.plan.Load().fields }
 
 func (p *plan) noWait() string { return p.server.shareLock() + " NOWAIT" }
 

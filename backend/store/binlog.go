@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -29,7 +28,8 @@ func (s *Store) Lead(ctx context.Context, db int, rule string, ttl time.Duration
 	return results[0] == int64(1), results[1].(string), nil
 }
 
-// Invalidate deletes keys, with their leases and cached absences.
+// Invalidate deletes the keys that hold a string, and ends the leases and cached
+// absences of all. A key of another type is the application's own.
 func (s *Store) Invalidate(ctx context.Context, db int, keys []string) error {
 	if s.Cluster() != nil {
 		return s.invalidateApart(ctx, keys)
@@ -45,38 +45,41 @@ func (s *Store) Invalidate(ctx context.Context, db int, keys []string) error {
 
 // invalidateApart touches one key at a time, which works while a slot moves.
 func (s *Store) invalidateApart(ctx context.Context, keys []string) error {
-	writes, names, deletes := make([]Write, len(keys)), make([][]byte, len(keys)), make([][]byte, len(keys))
-	for i, key := range keys {
-		writes[i], names[i], deletes[i] = Write{Key: key, Stores: true}, []byte(key), wire.AppendCommand(nil, "DEL", key)
-	}
-	if _, err := s.Void(ctx, 0, writes); err != nil {
+	if err := s.Release(ctx, 0, keys); err != nil {
 		return err
 	}
-	replies, err := s.Do(ctx, relay.Login{Credentials: s.Credentials()}, names, deletes)
-	if i := slices.IndexFunc(replies, wire.Frame.IsError); i >= 0 {
-		return refusal(string(replies[i].Text()))
+	_, err := s.runEach(ctx, 0, s.scripts.remove, []any{""}, len(keys), func(c *call, i int) {
+		c.keys, c.args = append(c.keys, keys[i]), append(c.args, "")
+	})
+	if err != nil {
+		return fmt.Errorf("invalidate: %w", err)
 	}
-	return err
+	return nil
 }
 
-// Scan visits, a page at a time, the keys that start with prefix: first those
-// that have a side key, and then those that have a value. A load that was under
-// way at the start has its lease visited, or else its fill.
-func (s *Store) Scan(ctx context.Context, db int, prefix string, visit func(keys []string, took time.Duration) error) error {
-	pattern := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(prefix) + "*"
-	err := s.scanAll(ctx, db, config.ReservedPrefix+"{*}"+pattern, func(keys []string, took time.Duration) error {
+// A Visit takes one page of a scan, and the time that Redis took over it.
+type Visit func(keys []string, took time.Duration) error
+
+// ScanKeys visits the keys, of any type, that start with prefix.
+func (s *Store) ScanKeys(ctx context.Context, db int, prefix string, visit Visit) error {
+	return s.scanAll(ctx, db, startingWith(prefix), visit)
+}
+
+// ScanSideKeys visits the keys that start with prefix and have a side key.
+func (s *Store) ScanSideKeys(ctx context.Context, db int, prefix string, visit Visit) error {
+	return s.scanAll(ctx, db, config.ReservedPrefix+"{*}"+startingWith(prefix), func(keys []string, took time.Duration) error {
 		for i := range keys {
 			_, keys[i], _ = strings.Cut(keys[i], "}")
 		}
 		return visit(keys, took)
 	})
-	if err != nil {
-		return err
-	}
-	return s.scanAll(ctx, db, pattern, visit)
 }
 
-func (s *Store) scanAll(ctx context.Context, db int, match string, visit func([]string, time.Duration) error) error {
+func startingWith(prefix string) string {
+	return strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(prefix) + "*"
+}
+
+func (s *Store) scanAll(ctx context.Context, db int, match string, visit Visit) error {
 	c := s.Cluster()
 	if c == nil {
 		return s.scanPool(ctx, s.pool, db, match, visit)
@@ -93,7 +96,7 @@ func (s *Store) scanAll(ctx context.Context, db int, match string, visit func([]
 	return nil
 }
 
-func (s *Store) scanPool(ctx context.Context, pool *relay.Pool, db int, match string, visit func([]string, time.Duration) error) error {
+func (s *Store) scanPool(ctx context.Context, pool *relay.Pool, db int, match string, visit Visit) error {
 	for cursor := "0"; ; {
 		started := time.Now()
 		replies, err := pool.Shared(relay.Login{Credentials: s.Credentials(), DB: db}, 0).DoAll(ctx,

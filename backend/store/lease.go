@@ -131,7 +131,7 @@ type Receipt struct {
 //
 // There is a Receipt for each fill, also with an error.
 func (s *Store) Fill(ctx context.Context, db int, freshness Freshness, fills []Fill) ([]Receipt, error) {
-	results, err := s.runEach(ctx, db, s.scripts.fill, []any{freshness.staleMS(), freshness.Refreshed, freshness.Pending}, len(fills), func(c *call, i int) {
+	results, err := s.runEach(ctx, db, s.scripts.fill, []any{freshness.staleMS(), freshness.Refreshed || freshness.Recorded, freshness.Pending}, len(fills), func(c *call, i int) {
 		f := fills[i]
 		if !s.isCurrent(f.Token) {
 			f.Finding = Nothing

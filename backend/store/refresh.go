@@ -17,6 +17,9 @@ type Freshness struct {
 	Stale time.Duration
 	// Refreshed is set if values are replaced before they are gone.
 	Refreshed bool
+	// Recorded is set if only a record can tell a fill from the application's own
+	// data. The fills of a Refreshed rule are on record in any case.
+	Recorded bool
 	// Pending is the rule's Backlog.PendingKey, if it has one. A key with a
 	// pending write is not filled.
 	Pending string

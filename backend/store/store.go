@@ -42,7 +42,7 @@ type Store struct {
 
 type scripts struct {
 	lease, fill, refresh, turn, lead, drop, retract, void, signal, describe script
-	enlist, ended                                                           script
+	enlist, ended, release, strings, recorded, remove                       script
 	backlogScripts
 }
 
@@ -79,6 +79,10 @@ func Open(cfg config.Redis, log *slog.Logger) (*Store, error) {
 		signal:   newScript("signal"),
 		enlist:   newScript("state", "enlist"),
 		ended:    newScript("state", "ended"),
+		release:  newScript("state", "release"),
+		strings:  newScript("strings"),
+		recorded: newScript("state", "recorded"),
+		remove:   newScript("remove"),
 
 		backlogScripts: newBacklogScripts(),
 	}}

@@ -101,6 +101,10 @@ func (d *database) Shape() backend.Shape {
 	}
 }
 
+func (d *database) Fields() []backend.Field {
+	return []backend.Field{{Name: "id", Key: 0}, {Name: "name", Key: -1}, {Name: "address", Key: -1}}
+}
+
 func (d *database) Load(ctx context.Context, budget backend.Budget, ids []backend.ID) ([]backend.Row, error) {
 	args := make([]any, len(ids))
 	for i, id := range ids {

@@ -1,13 +1,13 @@
 -- KEYS: pairs of a key and its side key
--- ARGV: ms for which a value is served stale, or -1 for ever; whether values
---       are refreshed (1 or 0); the hash of keys with a pending write, or '';
+-- ARGV: ms for which a value is served stale, or -1 for ever; whether fills
+--       are put on record (1 or 0); the hash of keys with a pending write, or '';
 --       then per pair: token, finding, value, TTL in ms
 -- Returns per pair: -1 if refused, else the ms for which the fill is provisional
 
 local REFUSED = -1
 local NOTHING, ROW, NO_VALUE = '0', '1', '3'
 local LONGEST_RECORD = 86400000
-local stale, refreshed = tonumber(ARGV[1]), ARGV[2] == '1'
+local stale, recorded = tonumber(ARGV[1]), ARGV[2] == '1'
 
 local function store(key, s, value, ttl)
   if s.settling > now then
@@ -15,7 +15,7 @@ local function store(key, s, value, ttl)
     s.provisional, s.ends = redis.sha1hex(value), s.settling
     return
   end
-  if refreshed then
+  if recorded then
     s.digest, s.fresh = redis.sha1hex(value), now + ttl
     s.kept = s.fresh + (stale < 0 and LONGEST_RECORD or stale)
   end

@@ -1,0 +1,84 @@
+package compare
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+
+	"levee/backend"
+	"levee/config"
+)
+
+// A Format tells a rule's cached rows from the application's own data, under keys
+// that have no row to compare with.
+type Format struct {
+	Value  config.Value
+	Many   bool
+	Fields []backend.Field
+	// AnyText is set if a placeholder takes any text. The pattern user:{name} then
+	// matches user:session:f0 too, so a key alone shows nothing.
+	AnyText bool
+}
+
+// Opaque reports whether nothing but a record of the fill can show a value to be a row.
+func (f Format) Opaque() bool { return f.AnyText && f.Value.Column != "" }
+
+// Fits reports whether value is, or once was, the row of id. The application may
+// have cached it with fields of its own, or the table may have had other columns.
+func (f Format) Fits(id backend.ID, value []byte) bool {
+	if f.Value.Column != "" {
+		return !f.Opaque()
+	}
+	if name := f.Value.Envelope.Data; name != "" {
+		value = objectIn(value)[name]
+	}
+	rows := []json.RawMessage{value}
+	if f.Many && json.Unmarshal(value, &rows) != nil {
+		return false
+	}
+	return len(rows) > 0 && !slices.ContainsFunc(rows, func(row json.RawMessage) bool { return !f.fitsRow(id, objectIn(row)) })
+}
+
+// objectIn returns nil unless text is a JSON object.
+func objectIn(text []byte) (object map[string]json.RawMessage) {
+	if json.Unmarshal(text, &object) != nil {
+		return nil
+	}
+	return object
+}
+
+func (f Format) fitsRow(id backend.ID, row map[string]json.RawMessage) bool {
+	known, namesID, namesOther := 0, false, false
+	for _, field := range f.Fields {
+		value, present := row[field.Name]
+		if present {
+			known++
+		}
+		if field.Key >= 0 {
+			right := spells(value, id[field.Key])
+			namesID, namesOther = namesID || right, namesOther || !right
+		}
+	}
+	unknown, omitsNulls := len(row)-known, f.Value.Nulls == config.NullsOmit
+	switch {
+	case row == nil:
+		return false
+	case !f.AnyText:
+		return known > 0 || (unknown == 0 && omitsNulls)
+	case namesOther:
+		// Such as a session that holds a copy of its user's row.
+		return false
+	case namesID:
+		return known > unknown
+	}
+	return unknown == 0 && known > 0 && (known == len(f.Fields) || omitsNulls)
+}
+
+// spells reports whether a JSON value is one part of an ID.
+func spells(value json.RawMessage, part string) bool {
+	var text string
+	if json.Unmarshal(value, &text) != nil {
+		return string(value) == part
+	}
+	return text == part || text == base64.StdEncoding.EncodeToString([]byte(part))
+}
