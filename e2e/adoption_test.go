@@ -100,7 +100,7 @@ func TestAdoptionNeedsNoHandEdits(t *testing.T) {
 	}
 	for line := range strings.Lines(a.redis.do(cmd("INFO commandstats")).body()) {
 		if name, _, ok := strings.Cut(strings.TrimPrefix(line, "cmdstat_"), ":"); ok &&
-			!slices.Contains(strings.Fields("config|resetstat hello command info ping acl|dryrun scan pttl get select"), name) {
+			!slices.Contains(strings.Fields("config|resetstat hello command info ping acl|dryrun scan type pttl pexpiretime get select"), name) {
 			t.Errorf("init and check sent %s to Redis", name)
 		}
 	}

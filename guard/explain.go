@@ -130,6 +130,7 @@ func (r *Rule) Stats() []Fact {
 	}
 	add("audits_same", r.metrics.auditsSame)
 	add("audits_differs", r.metrics.auditsDiffer)
+	add("changed_in_place", r.metrics.changedInPlace)
 	add("index_ids", r.metrics.indexIDs)
 	add("index_bytes", r.metrics.indexBytes)
 	add("breaker_open", r.metrics.breakerOpen)

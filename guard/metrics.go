@@ -23,6 +23,7 @@ type ruleMetrics struct {
 	shadowMisses *prometheus.CounterVec // by outcome
 
 	auditsSame, auditsDiffer, invalidations, sweeps    prometheus.Counter
+	changedInPlace                                     prometheus.Counter
 	indexIDs, indexCapacity, indexBytes, indexFollowed prometheus.Gauge
 	breakerOpen, backlog, backlogAge, deadLetters      prometheus.Gauge
 }
@@ -54,6 +55,7 @@ func (m *metrics) forRule(rule string) ruleMetrics {
 		backlogAge:    m.gauge(rule, "levee_backlog_age_seconds", "How long the oldest of them has waited."),
 		deadLetters:   m.gauge(rule, "levee_dead_letters", "Queued writes that the database rejected."),
 	}
+	r.changedInPlace = m.counter(rule, "levee_changed_in_place_total", "Sampled writes that changed a row's key in place, as no cache is.").WithLabelValues()
 	for o := range outcomes {
 		r.reads[o] = m.counter(rule, "levee_reads_total", "Reads of guarded keys.", "outcome").WithLabelValues(o.String())
 	}

@@ -36,9 +36,9 @@ type Rule struct {
 	log     *slog.Logger
 	hot     hotKeys
 	// These limit log lines, and fresh looks at the schema.
-	failures, audits, rechecks rate.Sometimes
-	ctx                        context.Context // ends the rule's workers
-	stop                       context.CancelFunc
+	failures, audits, rechecks, editLog rate.Sometimes
+	ctx                                 context.Context // ends the rule's workers
+	stop                                context.CancelFunc
 
 	// retired is set once a reload has replaced the rule.
 	retired atomic.Bool
@@ -48,6 +48,7 @@ type Rule struct {
 	auditor   *auditor
 	echoes    *echoes
 	retractor *retractor
+	edits     *editWatcher
 	// Each of these is nil unless the rule asks for it.
 	index     *index
 	refresher *refresher
@@ -66,6 +67,7 @@ func newRule(g *Guard, cfg config.Rule) *Rule {
 		log:      g.log.With("rule", cfg.Name),
 		failures: rate.Sometimes{Interval: logInterval},
 		audits:   rate.Sometimes{Interval: logInterval},
+		editLog:  rate.Sometimes{Interval: hintInterval},
 		rechecks: rate.Sometimes{Interval: time.Second},
 		hot:      hotKeys{counts: map[string]int{}},
 		ready:    make(chan struct{}),
@@ -73,7 +75,7 @@ func newRule(g *Guard, cfg config.Rule) *Rule {
 	r.markReady = sync.OnceFunc(func() { close(r.ready) })
 	r.ctx, r.stop = context.WithCancel(g.ctx)
 	r.loader, r.auditor, r.echoes = newLoader(r), newAuditor(r), newEchoes()
-	r.retractor = newRetractor(r)
+	r.retractor, r.edits = newRetractor(r), newEditWatcher(r)
 	if cfg.Index.Enabled {
 		r.index = newIndex(r)
 	}
@@ -161,6 +163,7 @@ func (r *Rule) start() {
 		}
 		r.loader.start(ctx, workers)
 		workers.Go(func() { r.auditor.run(ctx) })
+		workers.Go(func() { r.edits.run(ctx) })
 		if r.refresher != nil {
 			r.refresher.start(ctx, workers)
 		}

@@ -16,6 +16,11 @@ type Write struct {
 	// Stores is set if the write surely gives the key a new value, and Deletes if
 	// it surely deletes it.
 	Stores, Deletes bool
+	// Command is the write's name. Edits is set if it makes the new value from the
+	// old. If there is no telling, Script has its arguments.
+	Command string
+	Edits   bool
+	Script  [][]byte
 }
 
 // A voiding is one call of Void.
@@ -30,6 +35,12 @@ type voiding struct {
 func (g *Guard) Void(ctx context.Context, writes []Write) error {
 	if len(writes) == 0 {
 		return nil
+	}
+	for _, w := range writes {
+		w.Rule.edits.begin(ctx, w)
+	}
+	for _, w := range writes {
+		w.Rule.edits.note(w)
 	}
 	v := &voiding{writes: writes, done: make(chan struct{})}
 	if len(g.toVoid.push(v)) > 0 {

@@ -41,7 +41,11 @@ func (s *session) guardedWrites(spec *command.Spec, args [][]byte) (writes []gua
 	spec.Changes(args, s.login.DB, func(change command.Change) {
 		for _, r := range g.Rules() {
 			if s.mayBeIn(r.DB(), change.DB) && r.Matches(change.Key) {
-				writes = append(writes, guard.Write{Rule: r, Key: string(change.Key), Stores: change.Stores, Deletes: change.Deletes})
+				w := guard.Write{Rule: r, Key: string(change.Key), Stores: change.Stores, Deletes: change.Deletes, Command: spec.Name, Edits: change.Edits}
+				if change.Script {
+					w.Script = args[1:]
+				}
+				writes = append(writes, w)
 			}
 		}
 	})

@@ -17,7 +17,10 @@ type draft struct {
 	Request
 	redis, mysql login
 
-	rule config.Rule
+	rule  config.Rule
+	found *survey
+	// foreignRows has the keys that stand for a row, and hold no string.
+	foreignRows []foreignKey
 	// columns has all of the table's, and strays the cached fields that are none of them.
 	columns, strays []string
 	// Of the sampled values, those with a row were compared, and some matched it.
@@ -55,11 +58,25 @@ func (d *draft) String() string {
 	return text
 }
 
+// modeLines serves only if it is certain that the application has no key of the rule.
 func (d *draft) modeLines() []string {
-	if d.sampled == 0 {
-		return []string{"# No cached value was found under this key, so the format and the TTL are the defaults.", "mode: serve"}
+	var lines []string
+	switch {
+	case d.foreignRows != nil:
+		lines = []string{"# Do not serve this rule: Levee caches rows as strings, and these keys hold another type."}
+		for _, line := range describeTypes(d.foreignRows) {
+			lines = append(lines, "#   "+line)
+		}
+	case d.sampled > 0:
+		lines = []string{"# The application caches these keys already. Shadow changes no reply: it only", "# compares. Change it to serve when the values agree."}
+	case d.found.matched > 0:
+		lines = []string{"# Keys of the application's match, though none holds a cached row, so the format and the", "# TTL are the defaults. Shadow changes no reply. levee check names the keys."}
+	case !d.found.complete:
+		lines = []string{"# No key matched, but Redis has too many to look at all, so the format and the TTL are the", "# defaults. Shadow changes no reply. Change it to serve if the application has no such key."}
+	default:
+		return []string{"# No key matches, so the format and the TTL are the defaults.", "mode: serve"}
 	}
-	return []string{"# The application caches these keys already. Shadow changes no reply: it only", "# compares. Change it to serve when the values agree.", "mode: shadow"}
+	return append(lines, "mode: shadow")
 }
 
 func (d *draft) columnLines() []string {

@@ -84,7 +84,13 @@ func (d *draft) study(ctx context.Context, redis *store.Store, db *mysql.DB) err
 	if err != nil {
 		return err
 	}
-	samples, err := takeSamples(ctx, redis, &d.rule, source.Shape())
+	if d.found, err = takeSurvey(ctx, redis, &d.rule, source.Shape()); err != nil {
+		return err
+	}
+	if d.foreignRows, _, err = d.found.splitForeign(ctx, source); err != nil {
+		return err
+	}
+	samples, err := takeSamples(ctx, redis, &d.rule, d.found.strings)
 	if d.sampled = len(samples); err != nil || d.sampled == 0 {
 		return err
 	}

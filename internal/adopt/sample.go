@@ -20,9 +20,6 @@ import (
 
 const (
 	maxSamples = 100
-	// A search for samples looks at up to maxPages pages of keys on each server.
-	maxPages = 1000
-	pageSize = "1000"
 	// patience bounds each step: one connection, or the work on one rule.
 	patience = 30 * time.Second
 )
@@ -75,52 +72,8 @@ func primaries(redis *store.Store) []*relay.Pool {
 	return pools
 }
 
-// findKeys returns up to maxSamples of the rule's keys that hold a string.
-func findKeys(ctx context.Context, redis *store.Store, rule *config.Rule, shape backend.Shape) ([]sample, error) {
-	match := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(rule.Key.Prefix()) + "*"
-	var samples []sample
-	for _, pool := range primaries(redis) {
-		for page, cursor := 0, "0"; page < maxPages && len(samples) < maxSamples; page++ {
-			reply, err := ask(ctx, redis, pool, rule.DB, "SCAN", cursor, "MATCH", match, "COUNT", pageSize, "TYPE", "string")
-			if err != nil {
-				return nil, err
-			}
-			for _, frame := range reply.Elements()[1].All() {
-				key := string(frame.Text())
-				id, ok := parseID(rule, shape, key)
-				if ok && len(samples) < maxSamples && !slices.ContainsFunc(samples, func(s sample) bool { return s.key == key }) {
-					samples = append(samples, sample{key: key, id: id})
-				}
-			}
-			if cursor = string(reply.Elements()[0].Text()); cursor == "0" {
-				break
-			}
-		}
-	}
-	slices.SortFunc(samples, func(a, b sample) int { return strings.Compare(a.key, b.key) })
-	return samples, nil
-}
-
-func parseID(rule *config.Rule, shape backend.Shape, key string) (id backend.ID, ok bool) {
-	parts, ok := rule.Key.Split([]byte(key), nil)
-	if !ok || strings.HasPrefix(key, config.ReservedPrefix) {
-		return nil, false
-	}
-	for i, part := range parts {
-		if column := &shape.Keys[i]; !column.Canonical(part) || !column.Holds(string(part)) {
-			return nil, false
-		}
-		id = append(id, string(part))
-	}
-	return id, true
-}
-
-// takeSamples reads some of the values that are cached under the rule's keys.
-func takeSamples(ctx context.Context, redis *store.Store, rule *config.Rule, shape backend.Shape) ([]sample, error) {
-	found, err := findKeys(ctx, redis, rule, shape)
-	if err != nil {
-		return nil, fmt.Errorf("look for cached values: %w", err)
-	}
+// takeSamples reads the values of the strings that a survey has found.
+func takeSamples(ctx context.Context, redis *store.Store, rule *config.Rule, found []sample) ([]sample, error) {
 	var samples []sample
 	for _, s := range found {
 		replies, err := redis.Do(ctx, relay.Login{Credentials: redis.Credentials(), DB: rule.DB},

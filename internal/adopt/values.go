@@ -13,9 +13,16 @@ import (
 )
 
 func (c *checker) checkValues(ctx context.Context, b boundRule) {
-	samples, err := takeSamples(ctx, c.redis, b.Rule, b.source.Shape())
+	const redisFix = "check Redis's health and the user's rights, and run this again"
+	found, err := takeSurvey(ctx, c.redis, b.Rule, b.source.Shape())
 	if err != nil {
-		c.warn(err.Error(), "check Redis's health and the user's rights, and run this again")
+		c.warn(err.Error(), redisFix)
+		return
+	}
+	c.checkTypes(ctx, b, found)
+	samples, err := takeSamples(ctx, c.redis, b.Rule, found.strings)
+	if err != nil {
+		c.warn(err.Error(), redisFix)
 		return
 	}
 	rows, err := loadRows(ctx, b.source, samples)
@@ -23,6 +30,27 @@ func (c *checker) checkValues(ctx context.Context, b boundRule) {
 		c.fail(err.Error(), "correct the rule, or raise mysql.timeout")
 		return
 	}
+	c.compareValues(b, samples, rows, found.complete)
+	c.checkEdits(ctx, b, samples, rows)
+}
+
+// checkTypes fails if the application keeps rows as anything but strings.
+func (c *checker) checkTypes(ctx context.Context, b boundRule, found *survey) {
+	rows, own, err := found.splitForeign(ctx, b.source)
+	if err != nil {
+		c.fail("cannot tell whether keys of other types stand for rows: "+err.Error(), "check MySQL's health, and run this again")
+	}
+	if rows != nil {
+		c.fail("keys that stand for rows hold another type than a string, so Levee can neither fill nor invalidate them\n"+strings.Join(describeTypes(rows), "\n"),
+			"do not guard these keys; give the rule a key of its own")
+	}
+	if own != nil {
+		c.warn("keys of other types match the rule, but have no row; Levee leaves them alone\n"+strings.Join(describeTypes(own), "\n"),
+			"to keep them out of the rule, narrow its key or give ids a pattern")
+	}
+}
+
+func (c *checker) compareValues(b boundRule, samples []sample, rows []backend.Row, sawAllKeys bool) {
 	keysBy, different := map[string][]string{}, 0
 	for i, s := range samples {
 		found := disagreements(b.Rule, s.value, rows[i])
@@ -32,6 +60,8 @@ func (c *checker) checkValues(ctx context.Context, b boundRule) {
 		different += min(len(found), 1)
 	}
 	switch {
+	case len(samples) == 0 && !sawAllKeys:
+		c.warn("no cached value was found to compare, but Redis has too many keys to look at all", "watch the rule under mode: shadow before it serves")
 	case len(samples) == 0:
 		c.pass("no cached value was found to compare")
 	case different == 0:

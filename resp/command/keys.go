@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"levee/resp/wire"
@@ -126,6 +127,9 @@ type Change struct {
 	// Stores is set if the command surely gives the key a new value, and Deletes
 	// if it surely deletes it. Any other may do either, or nothing.
 	Stores, Deletes bool
+	// Edits is set if the command makes the new value from the old, as INCR does.
+	// Script is set if there is no telling, because it is a script or is unknown.
+	Edits, Script bool
 }
 
 // Changes calls visit for each key whose value a request may change, when it
@@ -146,12 +150,25 @@ func (s *Spec) Changes(args [][]byte, db int, visit func(Change)) {
 	}
 	stores := s.Name == "setex" || s.Name == "psetex" || s.Name == "mset" || (s.Name == "set" && IsPlainSet(args))
 	deletes := s.Name == "del" || s.Name == "unlink" || s.Name == "getdel"
+	script, _ := isScript(s.Name)
+	script = script || s.Name == ""
+	edits := !script && !s.replacesOrRemoves()
 	for n := range s.keys {
 		k := &s.keys[n]
 		for i, last := k.span(args); k.changed && i <= last; i += k.step {
-			visit(Change{DB: db, Key: args[i], Stores: stores, Deletes: deletes})
+			visit(Change{DB: db, Key: args[i], Stores: stores, Deletes: deletes, Edits: edits, Script: script})
 		}
 	}
+}
+
+// replacesOrRemoves reports whether a command that writes treats each value as a whole.
+func (s *Spec) replacesOrRemoves() bool {
+	switch s.Name {
+	case "set", "setnx", "setex", "psetex", "getset", "mset", "msetnx", "msetex", "delex", "delifeq",
+		"rename", "renamenx", "move", "copy", "restore", "restore-asking", "migrate", "sort", "bitop":
+		return true
+	}
+	return s.OnlyRemoves() || strings.HasSuffix(s.Name, "store")
 }
 
 // OnlyRemoves reports whether the command can change a key only by deleting it.

@@ -1,0 +1,97 @@
+package adopt
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"time"
+
+	"levee/backend"
+	"levee/backend/store"
+	"levee/guard/compare"
+)
+
+const (
+	// Values that may be changed in place are read editLooks times, editPause apart.
+	editLooks, editPause = 20, 50 * time.Millisecond
+
+	noCache = "these are no cache, and loading one again would lose its changes"
+	editFix = "do not guard keys that INCR, APPEND, a script or the like changes; mode: shadow watches for such commands"
+)
+
+// A suspect is a sampled value that has a row, and may be changed in place.
+type suspect struct {
+	sample
+	row backend.Row
+}
+
+// checkEdits looks for keys that are changed in place, such as stock counters. It
+// fails only for a change that it has seen itself.
+func (c *checker) checkEdits(ctx context.Context, b boundRule, samples []sample, rows []backend.Row) {
+	var suspects []suspect
+	var counters []string
+	for i, s := range samples {
+		number, differs := compare.IsNumber(s.value), disagreements(b.Rule, s.value, rows[i]) != nil
+		if rows[i].Found && (number || differs) {
+			suspects = append(suspects, suspect{s, rows[i]})
+		}
+		if rows[i].Found && number && (differs || s.ttl < 0) {
+			counters = append(counters, s.key)
+		}
+	}
+	edited, err := c.watchForEdits(ctx, b, suspects)
+	switch {
+	case err != nil:
+		c.warn("cannot tell whether values are changed in place: "+err.Error(), "check the servers' health and the Redis user's rights, and run this again")
+	case edited != nil:
+		c.fail(fmt.Sprintf("values are changed in place (%s, such as %q): %s", count(len(edited), "key"), edited[0], noCache), editFix)
+	case counters != nil:
+		c.warn(fmt.Sprintf("numbers that never expire or differ from their row may be counters (%s, such as %q)\nif they are changed in place, %s",
+			count(len(counters), "key"), counters[0], noCache), editFix)
+	}
+}
+
+// watchForEdits returns the keys whose value moves, and not to follow its row.
+func (c *checker) watchForEdits(ctx context.Context, b boundRule, suspects []suspect) (edited []string, err error) {
+	if len(suspects) == 0 {
+		return nil, nil
+	}
+	keys := make([]string, len(suspects))
+	for i, s := range suspects {
+		keys[i] = s.key
+	}
+	before, err := c.redis.Snapshots(ctx, b.DB, keys)
+	for look := 0; look < editLooks && edited == nil && err == nil; look++ {
+		time.Sleep(editPause)
+		var after []store.Snapshot
+		after, err = c.redis.Snapshots(ctx, b.DB, keys)
+		if err == nil {
+			edited, err = editedBetween(ctx, b, suspects, before, after)
+		}
+		before = after
+	}
+	return edited, err
+}
+
+func editedBetween(ctx context.Context, b boundRule, suspects []suspect, before, after []store.Snapshot) (edited []string, err error) {
+	var moved []sample
+	var places []int
+	for i, s := range suspects {
+		was, is := before[i], after[i]
+		// Replacing a value gives it a new expiry, unless it has none.
+		if was.Value != nil && is.Value != nil && !bytes.Equal(was.Value, is.Value) &&
+			(was.Expires > 0 && was.Expires == is.Expires || compare.Derived(was.Value, is.Value)) {
+			moved, places = append(moved, s.sample), append(places, i)
+		}
+	}
+	rows, err := loadRows(ctx, b.source, moved)
+	for n, row := range rows {
+		i := places[n]
+		keptExpiry := after[i].Expires > 0 && after[i].Expires == before[i].Expires
+		rowStood := bytes.Equal(row.Value, suspects[i].row.Value) && !row.Locked
+		if keptExpiry || rowStood && disagreements(b.Rule, after[i].Value, row) != nil {
+			edited = append(edited, suspects[i].key)
+		}
+	}
+	return edited, err
+}
