@@ -22,6 +22,10 @@ type Source interface {
 	// Shape describes the IDs. It does not change.
 	Shape() Shape
 
+	// Fields describes the JSON object of a row, as the schema was when last read.
+	// The caller must not change the result.
+	Fields() []Field
+
 	// Load returns one Row per ID, for up to Shape.MaxLoad distinct IDs. A row
 	// is absent only when the database said so: a timeout is an error, because
 	// absence gets cached. Load never waits for a row lock.
@@ -76,12 +80,22 @@ type Shape struct {
 	Ranged bool
 }
 
+// A Field is one member of a row's JSON object.
+type Field struct {
+	Name string
+	// Key is the place in an ID of the part that the field repeats, or -1.
+	Key int
+}
+
 // A Row is the result of loading one ID.
 type Row struct {
 	// Value is the string to cache, without the rule's envelope.
 	Value []byte
 	// Found is false for an absent row.
 	Found bool
+	// Valueless is set for an absent row whose ID the table is known to have: the
+	// rule's query returns nothing for it, or its value.column is NULL.
+	Valueless bool
 	// Locked is set when a transaction may be changing the row. The result is
 	// then the last committed state, which can be served but not cached.
 	Locked bool

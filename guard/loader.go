@@ -24,17 +24,14 @@ type loader struct {
 	flights flights
 	toLease *queue[*flight]
 	toLoad  *queue[*flight]
-	// toRetract has the keys whose provisional fill is due to end.
-	toRetract *queue[string]
 }
 
 func newLoader(r *Rule) *loader {
 	return &loader{
-		Rule:      r,
-		flights:   flights{byClaim: map[store.Claim]*flight{}},
-		toLease:   newQueue[*flight](maxFlights),
-		toLoad:    newQueue[*flight](maxFlights),
-		toRetract: newQueue[string](maxFlights),
+		Rule:    r,
+		flights: flights{byClaim: map[store.Claim]*flight{}},
+		toLease: newQueue[*flight](maxFlights),
+		toLoad:  newQueue[*flight](maxFlights),
 	}
 }
 
@@ -57,11 +54,6 @@ func (l *loader) start(ctx context.Context, workers *sync.WaitGroup) {
 	workers.Go(func() {
 		for l.toLease.wait(ctx) {
 			l.lease(ctx, l.toLease.take(maxClaims))
-		}
-	})
-	workers.Go(func() {
-		for l.toRetract.wait(ctx) {
-			l.retract(ctx, l.toRetract.take(maxClaims))
 		}
 	})
 	workers.Go(func() {
@@ -108,6 +100,7 @@ func (l *loader) lease(ctx context.Context, all []*flight) {
 		return
 	}
 	var loads, held []*flight
+	var unconfirmed []*waiter
 	for i, f := range wanted {
 		switch ruling := rulings[i]; ruling.Verdict {
 		case store.Leased:
@@ -117,6 +110,8 @@ func (l *loader) lease(ctx context.Context, all []*flight) {
 		case store.Held:
 			held = append(held, f)
 		case store.Absent:
+			unconfirmed = append(unconfirmed, l.detach(f)...)
+		case store.Valueless:
 			l.land(f, Answer{Outcome: Absent})
 		case store.NotString:
 			l.land(f, Answer{Outcome: Hit, Stored: true})
@@ -125,6 +120,11 @@ func (l *loader) lease(ctx context.Context, all []*flight) {
 		}
 	}
 	l.toLoad.push(loads...)
+	if l.confirmsAbsence() {
+		l.index.confirmAbsence(unconfirmed)
+	} else {
+		answerAll(unconfirmed, Answer{Outcome: Absent})
+	}
 	for _, f := range held {
 		f.delay = min(max(2*f.delay, firstPoll), lastPoll)
 		time.AfterFunc(f.delay, func() { l.toLease.push(f) })
@@ -183,7 +183,9 @@ func (l *loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 	}
 	joined := l.flights.joined(leased)
 	for i, receipt := range l.store(ctx, fills) {
-		if receipt.Accepted {
+		// A row may have been inserted between the SELECT and a late joiner's read.
+		needsCheck := fills[i].Finding == store.NoRow && l.confirmsAbsence()
+		if receipt.Accepted && !needsCheck {
 			leased[i].covered, answers[i].Stored = joined[i], fills[i].Finding == store.Row
 		}
 		l.land(leased[i], answers[i])
@@ -197,26 +199,22 @@ func (r *Rule) store(ctx context.Context, fills []store.Fill) []store.Receipt {
 	receipts, err := r.guard.store.Fill(ctx, r.DB(), r.freshness(), fills)
 	if err != nil {
 		r.report("cannot cache loaded rows", err)
-		return make([]store.Receipt, len(fills))
 	}
 	for i, receipt := range receipts {
-		if key := fills[i].Key; receipt.Provisional > 0 && fills[i].Finding == store.Row {
-			time.AfterFunc(receipt.Provisional+time.Millisecond, func() { r.loader.toRetract.push(key) })
+		if receipt.Provisional > 0 && fills[i].Finding == store.Row {
+			r.retractor.note(fills[i].Key, receipt.Provisional)
 		}
 	}
 	return receipts
 }
 
-func (l *loader) retract(ctx context.Context, keys []string) {
-	ctx, cancel := context.WithTimeout(ctx, l.guard.timeout)
-	defer cancel()
-	if err := l.guard.store.Retract(ctx, l.config.DB, keys); err != nil {
-		l.report("cannot end provisional fills", err)
-	}
-}
+func (l *loader) land(f *flight, a Answer) { answerAll(l.detach(f), a) }
 
-func (l *loader) land(f *flight, a Answer) {
-	if l.flights.land(f, a) {
+// detach returns the covered waiters, and starts the flight again for any others.
+func (l *loader) detach(f *flight) []*waiter {
+	covered, again := l.flights.detach(f)
+	if again {
 		l.launch(f)
 	}
+	return covered
 }

@@ -23,6 +23,7 @@ type ruleMetrics struct {
 	shadowMisses *prometheus.CounterVec // by outcome
 
 	auditsSame, auditsDiffer, invalidations, sweeps    prometheus.Counter
+	changedInPlace                                     prometheus.Counter
 	indexIDs, indexCapacity, indexBytes, indexFollowed prometheus.Gauge
 	breakerOpen, backlog, backlogAge, deadLetters      prometheus.Gauge
 }
@@ -43,8 +44,8 @@ func (m *metrics) forRule(rule string) ruleMetrics {
 		shadowMisses:  m.counter(rule, "levee_shadow_misses_total", "What a rule in shadow mode would have done about misses.", "outcome"),
 		auditsSame:    audits.WithLabelValues("same"),
 		auditsDiffer:  audits.WithLabelValues("differs"),
-		invalidations: m.counter(rule, "levee_invalidations_total", "Keys deleted because the binlog reported a change.").WithLabelValues(),
-		sweeps:        m.counter(rule, "levee_sweeps_total", "Times that all of a rule's keys were dropped.").WithLabelValues(),
+		invalidations: m.counter(rule, "levee_invalidations_total", "Keys deleted because the binlog reported a change, or a sweep found one.").WithLabelValues(),
+		sweeps:        m.counter(rule, "levee_sweeps_total", "Times that all of a rule's keys were compared with their rows.").WithLabelValues(),
 		indexIDs:      m.gauge(rule, "levee_index_ids", "IDs in the Bloom index."),
 		indexCapacity: m.gauge(rule, "levee_index_capacity", "IDs that the Bloom index holds before it grows."),
 		indexBytes:    m.gauge(rule, "levee_index_bytes", "Memory of the Bloom index."),
@@ -54,6 +55,7 @@ func (m *metrics) forRule(rule string) ruleMetrics {
 		backlogAge:    m.gauge(rule, "levee_backlog_age_seconds", "How long the oldest of them has waited."),
 		deadLetters:   m.gauge(rule, "levee_dead_letters", "Queued writes that the database rejected."),
 	}
+	r.changedInPlace = m.counter(rule, "levee_changed_in_place_total", "Sampled writes that changed a row's key in place, as no cache is.").WithLabelValues()
 	for o := range outcomes {
 		r.reads[o] = m.counter(rule, "levee_reads_total", "Reads of guarded keys.", "outcome").WithLabelValues(o.String())
 	}

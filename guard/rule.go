@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,17 +36,19 @@ type Rule struct {
 	log     *slog.Logger
 	hot     hotKeys
 	// These limit log lines, and fresh looks at the schema.
-	failures, audits, rechecks rate.Sometimes
-	ctx                        context.Context // ends the rule's workers
-	stop                       context.CancelFunc
+	failures, audits, rechecks, editLog rate.Sometimes
+	ctx                                 context.Context // ends the rule's workers
+	stop                                context.CancelFunc
 
 	// retired is set once a reload has replaced the rule.
 	retired atomic.Bool
 	// bound is nil until the database has described the table.
-	bound   atomic.Pointer[binding]
-	loader  *loader
-	auditor *auditor
-	echoes  *echoes
+	bound     atomic.Pointer[binding]
+	loader    *loader
+	auditor   *auditor
+	echoes    *echoes
+	retractor *retractor
+	edits     *editWatcher
 	// Each of these is nil unless the rule asks for it.
 	index     *index
 	refresher *refresher
@@ -64,6 +67,7 @@ func newRule(g *Guard, cfg config.Rule) *Rule {
 		log:      g.log.With("rule", cfg.Name),
 		failures: rate.Sometimes{Interval: logInterval},
 		audits:   rate.Sometimes{Interval: logInterval},
+		editLog:  rate.Sometimes{Interval: hintInterval},
 		rechecks: rate.Sometimes{Interval: time.Second},
 		hot:      hotKeys{counts: map[string]int{}},
 		ready:    make(chan struct{}),
@@ -71,6 +75,7 @@ func newRule(g *Guard, cfg config.Rule) *Rule {
 	r.markReady = sync.OnceFunc(func() { close(r.ready) })
 	r.ctx, r.stop = context.WithCancel(g.ctx)
 	r.loader, r.auditor, r.echoes = newLoader(r), newAuditor(r), newEchoes()
+	r.retractor, r.edits = newRetractor(r), newEditWatcher(r)
 	if cfg.Index.Enabled {
 		r.index = newIndex(r)
 	}
@@ -144,6 +149,7 @@ func (r *Rule) bind(rules []*Rule) error {
 // start runs the rule's workers, once it is bound.
 func (r *Rule) start() {
 	ctx, workers := r.ctx, &r.guard.workers
+	workers.Go(func() { r.retractor.run(ctx) })
 	workers.Go(func() {
 		defer r.markReady()
 		for r.bound.Load() == nil {
@@ -157,6 +163,7 @@ func (r *Rule) start() {
 		}
 		r.loader.start(ctx, workers)
 		workers.Go(func() { r.auditor.run(ctx) })
+		workers.Go(func() { r.edits.run(ctx) })
 		if r.refresher != nil {
 			r.refresher.start(ctx, workers)
 		}
@@ -208,14 +215,19 @@ func (r *Rule) Matches(key []byte) bool {
 	return true
 }
 
-// parse returns the ID in a key of the rule, or nil if no row can have it.
-func (r *Rule) parse(b *binding, key string) backend.ID {
-	parts, _ := r.config.Key.Split([]byte(key), nil)
+func (r *Rule) parse(b *binding, key string) backend.ID { return ParseID(&r.config, b.Shape, key) }
+
+// ParseID returns the ID in a key, or nil if no row of the rule can have that key.
+func ParseID(rule *config.Rule, shape backend.Shape, key string) backend.ID {
+	parts, ok := rule.Key.Split([]byte(key), nil)
+	if !ok || strings.HasPrefix(key, config.ReservedPrefix) {
+		return nil
+	}
 	id := make(backend.ID, len(parts))
 	for i, part := range parts {
-		column := &b.Shape.Keys[i]
+		column := &shape.Keys[i]
 		id[i] = string(part)
-		if !column.Canonical(part) || !column.Holds(id[i]) || !passes(r.config.IDs[r.config.Key.Names()[i]], id[i]) {
+		if !column.Canonical(part) || !column.Holds(id[i]) || !passes(rule.IDs[rule.Key.Names()[i]], id[i]) {
 			return nil
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"levee/backend"
 	"levee/backend/store"
 	"levee/config"
+	"levee/guard/compare"
 )
 
 // result returns what to answer for a loaded row, and what to cache.
@@ -17,6 +18,9 @@ func (r *Rule) result(row backend.Row) (Answer, store.Fill) {
 		return Answer{Err: row.Err}, store.Fill{}
 	}
 	answer, fill := Answer{Outcome: Absent}, store.Fill{Finding: store.NoRow, TTL: r.config.Absent.TTL}
+	if row.Valueless {
+		fill.Finding = store.NoValue
+	}
 	if row.Found {
 		// Jitter keeps keys that were loaded together from expiring together.
 		ttl := r.config.TTL + time.Duration(rand.Float64()*r.config.Jitter*float64(r.config.TTL))
@@ -27,6 +31,17 @@ func (r *Rule) result(row backend.Row) (Answer, store.Fill) {
 		return answer, store.Fill{}
 	}
 	return answer, fill
+}
+
+// format describes the rule's values, by the columns that it has now.
+func (r *Rule) format(b *binding) compare.Format {
+	f := compare.Format{Value: r.config.Value, Many: r.config.Many, Fields: b.Fields()}
+	for i, name := range r.config.Key.Names() {
+		if b.Shape.Keys[i].Kind != backend.Integer && r.config.IDs[name].Pattern == nil {
+			f.AnyText = true
+		}
+	}
+	return f
 }
 
 // wrap puts a row in its envelope, if the rule has one.

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"levee/backend/slot"
@@ -33,6 +34,9 @@ const (
 type Claim struct {
 	Key     string
 	Purpose Purpose
+	// Found is set if the table has been seen to have the ID, which overrules an
+	// absence that was cached for lack of it.
+	Found bool
 }
 
 // Verdict is Redis's answer to a Claim. The numbers are those of lease.lua.
@@ -46,8 +50,10 @@ const (
 	Unleased
 	// Held means that another load has the lease.
 	Held
-	// Absent means that the row's absence is cached.
+	// Absent means that an absence is cached, because the table lacked the ID.
 	Absent
+	// Valueless means that an absence is cached, though the table had the ID.
+	Valueless
 	// NotString means that a client has put another type under the key.
 	NotString
 	// Present means that the key has a value.
@@ -65,7 +71,7 @@ type Ruling struct {
 func (s *Store) Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []Claim) ([]Ruling, error) {
 	results, err := s.runEach(ctx, db, s.scripts.lease, []any{token, ttl.Milliseconds()}, len(claims), func(c *call, i int) {
 		c.keys = append(c.keys, claims[i].Key, sideKey(claims[i].Key))
-		c.args = append(c.args, string(claims[i].Purpose))
+		c.args = append(c.args, string(claims[i].Purpose), claims[i].Found)
 	})
 	if results == nil && err != nil {
 		return nil, fmt.Errorf("take leases: %w", err)
@@ -102,7 +108,9 @@ const (
 	// Nothing leaves the key as it is: the load failed, or the row is locked.
 	Nothing Finding = iota
 	Row
+	// NoRow and NoValue are cached as absence. With NoValue, the table has the ID.
 	NoRow
+	NoValue
 )
 
 // A Receipt says what became of a Fill.
@@ -111,7 +119,7 @@ type Receipt struct {
 	// was Nothing.
 	Accepted bool
 	// Provisional is the time left of Settling. The fill lasts no longer, provided
-	// that Retract is called then.
+	// that Retract is called then. It is all of Settling if Redis did not answer.
 	Provisional time.Duration
 }
 
@@ -120,8 +128,10 @@ type Receipt struct {
 //	A: misses, reads the old row
 //	B: commits the new row, deletes the key
 //	A: stores the old row, which then lasts its whole TTL
+//
+// There is a Receipt for each fill, also with an error.
 func (s *Store) Fill(ctx context.Context, db int, freshness Freshness, fills []Fill) ([]Receipt, error) {
-	results, err := s.runEach(ctx, db, s.scripts.fill, []any{freshness.staleMS(), freshness.Refreshed, freshness.Pending}, len(fills), func(c *call, i int) {
+	results, err := s.runEach(ctx, db, s.scripts.fill, []any{freshness.staleMS(), freshness.Refreshed || freshness.Recorded, freshness.Pending}, len(fills), func(c *call, i int) {
 		f := fills[i]
 		if !s.isCurrent(f.Token) {
 			f.Finding = Nothing
@@ -129,27 +139,16 @@ func (s *Store) Fill(ctx context.Context, db int, freshness Freshness, fills []F
 		c.keys = append(c.keys, f.Key, sideKey(f.Key))
 		c.args = append(c.args, f.Token, int(f.Finding), f.Value, f.TTL.Milliseconds())
 	})
+	receipts := slices.Repeat([]Receipt{{Provisional: Settling}}, len(fills))
 	if results == nil && err != nil {
-		return nil, fmt.Errorf("fill: %w", err)
+		return receipts, fmt.Errorf("fill: %w", err)
 	}
-	receipts := make([]Receipt, len(results))
 	for i, result := range results {
-		if ms, ok := result.(int64); ok && ms >= 0 {
-			receipts[i] = Receipt{Accepted: true, Provisional: time.Duration(ms) * time.Millisecond}
+		if ms, ok := result.(int64); ok {
+			receipts[i] = Receipt{Accepted: ms >= 0, Provisional: time.Duration(max(ms, 0)) * time.Millisecond}
 		}
 	}
 	return receipts, nil
-}
-
-// Retract deletes the provisional fills of keys, even if their expiry was moved.
-func (s *Store) Retract(ctx context.Context, db int, keys []string) error {
-	_, err := s.runEach(ctx, db, s.scripts.retract, nil, len(keys), func(c *call, i int) {
-		c.keys = append(c.keys, keys[i], sideKey(keys[i]))
-	})
-	if err != nil {
-		return fmt.Errorf("retract provisional fills: %w", err)
-	}
-	return nil
 }
 
 // A Write is a key that a client is about to change.

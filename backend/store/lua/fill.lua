@@ -1,21 +1,21 @@
 -- KEYS: pairs of a key and its side key
--- ARGV: ms for which a value is served stale, or -1 for ever; whether values
---       are refreshed (1 or 0); the hash of keys with a pending write, or '';
+-- ARGV: ms for which a value is served stale, or -1 for ever; whether fills
+--       are put on record (1 or 0); the hash of keys with a pending write, or '';
 --       then per pair: token, finding, value, TTL in ms
 -- Returns per pair: -1 if refused, else the ms for which the fill is provisional
 
 local REFUSED = -1
-local NOTHING, ROW = '0', '1'
-local TIME_TO_RETRACT, LONGEST_RECORD = 1000, 86400000
-local stale, refreshed = tonumber(ARGV[1]), ARGV[2] == '1'
+local NOTHING, ROW, NO_VALUE = '0', '1', '3'
+local LONGEST_RECORD = 86400000
+local stale, recorded = tonumber(ARGV[1]), ARGV[2] == '1'
 
 local function store(key, s, value, ttl)
   if s.settling > now then
     redis.call('SET', key, value, 'PX', math.min(ttl, s.settling - now))
-    s.digest, s.kept = redis.sha1hex(value), s.settling + TIME_TO_RETRACT
+    s.provisional, s.ends = redis.sha1hex(value), s.settling
     return
   end
-  if refreshed then
+  if recorded then
     s.digest, s.fresh = redis.sha1hex(value), now + ttl
     s.kept = s.fresh + (stale < 0 and LONGEST_RECORD or stale)
   end
@@ -38,12 +38,13 @@ local function fill(key, side, token, finding, value, ttl)
   end
 
   if s.settling <= now then s.settling = 0 end
-  s.digest, s.kept, s.fresh = '', 0, 0
+  s.digest, s.kept, s.fresh, s.provisional, s.ends = '', 0, 0, '', 0
   if finding == ROW then
     store(key, s, value, ttl)
   else
     if exists then redis.call('DEL', key) end
     s.absent = math.min(now + ttl, s.settling > 0 and s.settling or math.huge)
+    s.valueless = finding == NO_VALUE and 1 or 0
   end
   save(side, s)
   return math.max(s.settling - now, 0)
