@@ -11,7 +11,7 @@ const writingRules = `  - {name: through, key: "through:{id}", table: shop, valu
 
 // writeSuite compares the two ways of writing rows, on keyCount hot keys.
 func writeSuite(ctx context.Context, l *lab) (comparison, error) {
-	s, err := l.startShops(ctx, writingRules, "GRANT INSERT, UPDATE ON *.* TO $user")
+	s, err := l.startShops(ctx, writingRules, "GRANT INSERT, UPDATE, CREATE ON *.* TO $user")
 	if err != nil {
 		return comparison{}, err
 	}

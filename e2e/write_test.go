@@ -18,8 +18,17 @@ const (
 func newWritableShops(t *testing.T) *stack {
 	t.Helper()
 	s := newStack(t, shopTable, insertShops(1, 10, 1), "CREATE UNIQUE INDEX name ON shop (name)")
-	s.db.Grant(t, "INSERT, UPDATE ON shop")
+	s.mayWrite("shop")
 	return s
+}
+
+// mayWrite lets Levee write the tables, and keep its record of progress.
+func (s *stack) mayWrite(tables ...string) {
+	s.t.Helper()
+	for _, table := range tables {
+		s.db.Grant(s.t, "INSERT, UPDATE ON "+table)
+	}
+	s.db.Grant(s.t, "CREATE, INSERT, UPDATE, DELETE ON levee_progress")
 }
 
 func setShop(id int, name string) command {
@@ -252,7 +261,8 @@ func TestQueuedWriteFormatIsVersion1(t *testing.T) {
 	proxy.Cut()
 	c.want(cmd(`SET shop:2 {"name":"x"}`), ok)
 	entry := c.do(cmd("XRANGE levee:behind:shop - +")).elements()[0].elements()
-	if want := array(bulk("v"), bulk("1"), bulk("key"), bulk("shop:2"), bulk("value"), bulk(`{"name":"x"}`)); entry[1] != want {
+	want := array(bulk("v"), bulk("1"), bulk("key"), bulk("shop:2"), bulk("value"), bulk(`{"name":"x"}`))
+	if fields := entry[1].elements(); len(fields) != 10 || array(fields[:6]...) != want || fields[6] != bulk("origin") || fields[8] != bulk("order") {
 		t.Errorf("the entry is %q", entry[1])
 	}
 	c.want(cmd("HGETALL levee:behind:shop:pending"), array(bulk("shop:2"), entry[0]))

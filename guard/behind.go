@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -16,12 +15,13 @@ import (
 const (
 	// drainHold is how long a dead drainer keeps the others waiting.
 	drainHold = 2 * time.Second
-	// drainPause follows a batch that was not full, so that writes merge.
-	drainPause = 50 * time.Millisecond
 	// drainTimeout bounds the writing of one batch.
 	drainTimeout = 30 * time.Second
 	// policyInterval is the time between looks at Redis's eviction policy.
 	policyInterval = 5 * time.Second
+	// The database's record is prepared again after prepareInterval, or after
+	// minPrepareInterval while statements are refused.
+	prepareInterval, minPrepareInterval = 10 * time.Minute, 2 * time.Second
 )
 
 var errUnchecked = errors.New("the eviction policy of Redis is not known yet")
@@ -35,22 +35,49 @@ type drainer struct {
 	unsafe atomic.Pointer[error]
 	// closed is set when a reload is about to leave the backlog without a drainer.
 	closed atomic.Bool
-}
 
-func (d *drainer) append(ctx context.Context, letter string, entries []store.Entry) error {
-	if err := d.unsafe.Load(); err != nil {
-		return *err
-	}
-	if d.closed.Load() {
-		return errors.New("the rules are being reloaded; try again")
-	}
-	return d.backlog.Append(ctx, d.config.MaxBacklog, d.config.TTL, letter, entries)
+	// These belong to run, once that has started.
+	order      *writeOrder
+	preparedAt time.Time
 }
 
 func newDrainer(r *Rule) *drainer {
-	d := &drainer{Rule: r, backlog: r.guard.store.Backlog(r.DB(), r.Name())}
+	d := &drainer{Rule: r, backlog: r.guard.store.Backlog(r.DB(), r.Name()), order: newWriteOrder(r.Name(), time.Now)}
 	d.unsafe.Store(&errUnchecked)
 	return d
+}
+
+// database needs the rule to be bound.
+func (d *drainer) database() backend.QueueWriter { return d.bound.Load().Source.(backend.QueueWriter) }
+
+// peers returns the other rules that write behind, and their backlogs.
+func (d *drainer) peers() (rules []*Rule, backlogs []*store.Backlog) {
+	for _, r := range d.guard.Rules() {
+		if r.drainer != nil && r.Name() != d.Name() {
+			rules, backlogs = append(rules, r), append(backlogs, r.drainer.backlog)
+		}
+	}
+	return rules, backlogs
+}
+
+// appendOptions fails while no write may be queued.
+func (d *drainer) appendOptions() (store.AppendOptions, error) {
+	if err := d.unsafe.Load(); err != nil {
+		return store.AppendOptions{}, *err
+	}
+	if d.closed.Load() {
+		return store.AppendOptions{}, errors.New("the rules are being reloaded; try again")
+	}
+	_, peers := d.peers()
+	return store.AppendOptions{Limit: d.config.MaxBacklog, TTL: d.config.TTL, Peers: peers}, nil
+}
+
+func (d *drainer) append(ctx context.Context, entries []store.Entry) error {
+	options, err := d.appendOptions()
+	if err != nil {
+		return err
+	}
+	return d.backlog.Append(ctx, options, entries)
 }
 
 func (d *drainer) checkEmpty() error {
@@ -68,27 +95,42 @@ func (d *drainer) watchPolicy(ctx context.Context) {
 		if err := d.checkPolicy(ctx); err != nil {
 			d.report("refusing writes", err)
 		}
-		if pause = policyInterval; d.unsafe.Load() != nil {
+		pause = policyInterval
+		if d.unsafe.Load() != nil {
 			pause = retryDelay
 		}
 	}
 }
 
-// checkPolicy fails only if Redis has answered, with a policy that is not safe.
+// checkPolicy fails only if Redis has answered, and has not named a safe policy.
 func (d *drainer) checkPolicy(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, d.guard.timeout)
 	defer cancel()
 	policy, err := d.guard.store.EvictionPolicy(ctx)
-	if _, refused := errors.AsType[store.Refusal](err); err != nil && !refused {
+	switch {
+	case errors.Is(err, store.ErrPolicyHidden):
+		err = fmt.Errorf("behind needs to know that Redis will not evict waiting writes, but %w; allow Levee either command, or use write: through", err)
+	case err != nil:
 		return nil
-	}
-	if strings.HasPrefix(policy, "allkeys") {
+	case !store.KeepsBacklogs(policy):
 		err = fmt.Errorf("behind needs a Redis that evicts only keys with a TTL; change maxmemory-policy from %s to noeviction or volatile-lru", policy)
 	}
 	if err != nil {
 		d.unsafe.Store(&err)
 	} else {
 		d.unsafe.Store(nil)
+	}
+	return err
+}
+
+// prepare readies the database's record of settled writes, unless that was done lately.
+func (d *drainer) prepare(ctx context.Context) error {
+	if time.Since(d.preparedAt) < prepareInterval {
+		return nil
+	}
+	err := d.background(ctx, forSchema, func(ctx context.Context, t *ticket) error { return d.database().Prepare(ctx, t) })
+	if err == nil {
+		d.preparedAt = time.Now()
 	}
 	return err
 }
@@ -119,82 +161,98 @@ func (d *drainer) answerPending(waiters []*waiter) []*waiter {
 }
 
 func (d *drainer) run(ctx context.Context) {
-	// A batch of many bad rows may not be sorted out in time, so timeouts shrink it.
-	size := backend.MaxWrite
-	for pause := time.Duration(0); sleep(ctx, pause); {
-		switch full, err := d.drain(ctx, size); {
-		case err != nil:
+	for pace := newDrainPace(); sleep(ctx, pace.pause); {
+		result, err := d.drain(ctx, pace.size)
+		if err != nil {
 			d.report("cannot write the backlog; trying again", err)
-			if pause = retryDelay; errors.Is(err, context.DeadlineExceeded) || errors.Is(err, ErrOverloaded) {
-				size = max(1, size/2)
-			}
-		case full:
-			pause, size = 0, min(backend.MaxWrite, 2*size)
-		default:
-			pause, size = drainPause, backend.MaxWrite
+			pace.afterError(err)
+		} else {
+			pace.after(result)
+		}
+		if errors.Is(err, backend.ErrStatement) && time.Since(d.preparedAt) > minPrepareInterval {
+			d.preparedAt = time.Time{} // the record may have been dropped
+		}
+		if peer := d.order.stalledBy(); peer != "" && result.waits {
+			d.report("the backlog is held up by a foreign key", fmt.Errorf("an earlier write of rule %s has not reached the database", peer))
 		}
 	}
 }
 
-// drain writes one batch, and reports whether more is waiting.
+// drain writes one batch.
 //
-// The claim is checked while the batch's rows are locked. A drainer that was
-// frozen and replaced then either fails the check, or commits before its
-// successor can touch those rows. So an old value never lands on a newer one.
-func (d *drainer) drain(ctx context.Context, size int) (more bool, err error) {
+// The database skips the writes that it has settled, so a drainer that was frozen
+// and replaced repeats none. But it may hold writes that Redis has lost since, and
+// that nobody has settled. So its claim is checked while the rows are locked: it
+// either fails that check, or commits before its successor can touch those rows.
+func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
-	batch, err := d.backlog.Take(ctx, size, drainHold)
+	peers, backlogs := d.peers()
+	batch, err := d.backlog.Take(ctx, size, drainHold, backlogs)
 	if err != nil {
-		return false, err
+		return drainResult{}, err
 	}
 	d.metrics.backlog.Set(float64(batch.Length))
 	d.metrics.backlogAge.Set(batch.Age.Seconds())
 	d.metrics.deadLetters.Set(float64(batch.Dead))
-	if len(batch.Entries) == 0 {
-		return false, nil
+	if len(batch.Entries) == 0 && len(batch.Untracked) == 0 {
+		return drainResult{}, nil
 	}
-	claim := batch
-	claim.Entries = nil
 	d.guard.workers.Go(func() {
-		for sleep(ctx, drainHold/4) && d.backlog.Keep(ctx, claim) == nil {
+		for sleep(ctx, drainHold/4) && d.backlog.Keep(ctx, batch.Claim) == nil {
 		}
 	})
-	if err := d.write(ctx, batch.Entries, func() error { return d.backlog.Keep(ctx, claim) }); err != nil {
-		return false, err
+	if err := d.prepare(ctx); err != nil {
+		return drainResult{}, err
 	}
-	return batch.Length > len(batch.Entries), d.backlog.Acknowledge(ctx, batch)
+	if len(batch.Untracked) > 0 {
+		return drainResult{more: true}, d.track(ctx, batch)
+	}
+	heads := make([]peerHead, len(peers))
+	for i, peer := range peers {
+		heads[i] = peerHead{rule: peer.Name(), table: peer.config.Table, Head: batch.Heads[i]}
+	}
+	reasons, err := d.settle(ctx, batch, heads)
+	if err != nil {
+		return drainResult{}, err
+	}
+	result := drainResult{settled: len(reasons), waits: len(reasons) < len(batch.Entries), more: len(reasons) < batch.Length}
+	return result, d.backlog.Acknowledge(ctx, batch, reasons)
 }
 
-// write gives the entries that can never be written their Reason.
-func (d *drainer) write(ctx context.Context, entries []store.Entry, beforeCommit func() error) error {
-	if slices.ContainsFunc(entries, func(e store.Entry) bool { return e.Version != store.EntryVersion }) {
-		return errors.New("the backlog has writes that need a newer Levee")
+// settle returns, for each entry before the first that has to wait, why it was rejected or "".
+func (d *drainer) settle(ctx context.Context, batch store.Batch, heads []peerHead) (reasons []string, err error) {
+	if slices.ContainsFunc(batch.Entries, func(e store.Entry) bool { return e.Version != store.EntryVersion }) {
+		return nil, errors.New("the backlog has writes that need a newer Levee")
 	}
 	b := d.bound.Load()
-	var upserts []backend.Upsert
-	var written []*store.Entry
-	for i := range entries {
-		e := &entries[i]
-		if u, err := d.upsert(b, e.Key, []byte(e.Value)); err != nil {
-			e.Reason = err.Error()
-		} else {
-			upserts, written = append(upserts, u), append(written, e)
-		}
+	writes := make([]backend.QueuedWrite, len(batch.Entries))
+	for i, e := range batch.Entries {
+		upsert := backend.Upsert{ID: d.idOf(b, e.Key), Value: []byte(e.Value)}
+		writes[i] = backend.QueuedWrite{Upsert: upsert, Key: e.Key, Origin: e.Origin, Retries: e.Retries}
 	}
-	if len(upserts) == 0 {
-		return nil
-	}
-	return d.background(ctx, forBehind, func(ctx context.Context, t *ticket) error {
-		rejected, err := b.Source.(backend.Writer).Write(ctx, t, upserts, false, beforeCommit)
-		for i, reason := range rejected {
-			if reason != nil && err == nil {
-				written[i].Reason = reason.Error()
-				d.report("a write was rejected; see LEVEE.DEAD", reason)
-			}
-		}
+	mustWait := func(i int, tables []string) bool { return d.order.mustWait(batch.Entries[i].Order, tables, heads) }
+	keepClaim := func() error { return d.backlog.Keep(ctx, batch.Claim) }
+	err = d.background(ctx, forBehind, func(ctx context.Context, t *ticket) (err error) {
+		reasons, err = d.database().Settle(ctx, t, writes, mustWait, keepClaim)
 		return err
 	})
+	for _, reason := range reasons {
+		if reason != "" {
+			d.report("a write was rejected; see LEVEE.DEAD", errors.New(reason))
+		}
+	}
+	return reasons, err
+}
+
+// track tells the database of the dead letters that were made without it.
+func (d *drainer) track(ctx context.Context, batch store.Batch) error {
+	untracked := slices.DeleteFunc(identify(batch.Untracked), backend.Letter.Tracked)
+	err := d.background(ctx, forBehind, func(ctx context.Context, t *ticket) error { return d.database().Track(ctx, t, untracked) })
+	if err != nil {
+		return err
+	}
+	return d.backlog.MarkTracked(ctx, batch)
 }
 
 // Flushed returns the backlogs that a flush would drop: all of them, or only those
@@ -206,28 +264,4 @@ func (g *Guard) Flushed(all bool, db int) (backlogs []*store.Backlog) {
 		}
 	}
 	return backlogs
-}
-
-// A Letter is a queued write that the database rejected.
-type Letter = store.Entry
-
-var errNotBehind = errors.New("the rule does not write behind")
-
-// DeadLetters returns up to n letters, from the given ID on, or from "-".
-func (r *Rule) DeadLetters(ctx context.Context, from string, n int) ([]Letter, error) {
-	if r.drainer == nil {
-		return nil, errNotBehind
-	}
-	return r.drainer.backlog.Dead(ctx, from, n)
-}
-
-// Retry queues a letter from DeadLetters again, as a new write.
-func (r *Rule) Retry(ctx context.Context, l Letter) error {
-	defer r.Forget(l.Key)
-	return r.drainer.append(ctx, l.ID, []store.Entry{l})
-}
-
-// Discard deletes a letter from DeadLetters.
-func (r *Rule) Discard(ctx context.Context, l Letter) error {
-	return r.drainer.backlog.Discard(ctx, l.ID)
 }

@@ -63,6 +63,9 @@ func Start(cfg *config.Config, db backend.Database, s *store.Store, registry pro
 	g.set.Store(set)
 
 	err := set.check()
+	if err == nil {
+		err = prepare(g.ctx, set.rules)
+	}
 	if _, wrong := errors.AsType[*backend.RuleError](err); !wrong {
 		if err != nil {
 			log.Warn("cannot read the schema; misses fail until MySQL answers", "error", err)

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"reflect"
@@ -66,6 +67,24 @@ func (set *ruleSet) check() error {
 	return nil
 }
 
+// prepare readies the database for the rules that write behind, which must not
+// have been started. It fails only with a *backend.RuleError: after any other
+// failure, the rule tries again before it drains.
+func prepare(ctx context.Context, rules []*Rule) error {
+	ctx, cancel := context.WithTimeout(ctx, bindTimeout)
+	defer cancel()
+	for _, r := range rules {
+		if r.drainer == nil {
+			continue
+		}
+		err := r.drainer.prepare(ctx)
+		if _, wrong := errors.AsType[*backend.RuleError](err); wrong {
+			return err
+		}
+	}
+	return nil
+}
+
 // fitsCluster fails if a rule cannot keep its promises on a Redis Cluster.
 func (set *ruleSet) fitsCluster() error {
 	for _, r := range set.rules {
@@ -113,7 +132,11 @@ func (g *Guard) Reload(configs []config.Rule) error {
 	}
 	added := slices.DeleteFunc(slices.Clone(set.rules), func(r *Rule) bool { return slices.Contains(old.rules, r) })
 	removed := slices.DeleteFunc(slices.Clone(old.rules), func(r *Rule) bool { return slices.Contains(set.rules, r) })
-	if err := g.checkReload(set, removed); err != nil {
+	err := g.checkReload(set, removed)
+	if err == nil {
+		err = prepare(g.ctx, added)
+	}
+	if err != nil {
 		for _, r := range added {
 			r.stop()
 		}

@@ -18,7 +18,7 @@ type Set struct {
 
 // Write carries values to their rows, all or none, as the rule's write setting
 // says. The caller has made sure that the client may set the keys.
-func (r *Rule) Write(ctx context.Context, sets []Set) (err error) {
+func (r *Rule) Write(ctx context.Context, sets []Set) error {
 	defer func() {
 		for _, s := range sets {
 			r.Forget(s.Key)
@@ -34,29 +34,27 @@ func (r *Rule) Write(ctx context.Context, sets []Set) (err error) {
 	upserts, keys := make([]backend.Upsert, len(sets)), make([]string, len(sets))
 	entries := make([]store.Entry, len(sets))
 	for i, s := range sets {
-		if upserts[i], err = r.upsert(b, s.Key, s.Value); err == nil {
-			err = r.check(ctx, b, upserts[i])
+		upserts[i] = backend.Upsert{ID: r.idOf(b, s.Key), Value: s.Value}
+		if upserts[i].ID == nil {
+			return &backend.ValueError{Problem: "no row of rule " + r.Name() + " can have this key's ID"}
 		}
-		if err != nil {
+		if err := r.check(ctx, b, upserts[i]); err != nil {
 			return err
 		}
 		keys[i], entries[i] = s.Key, store.Entry{Key: s.Key, Value: string(s.Value)}
 	}
 	if r.config.Write == config.WriteBehind {
-		return r.drainer.append(ctx, "", entries)
+		return r.drainer.append(ctx, entries)
 	}
 	return r.writeThrough(ctx, b, upserts, keys)
 }
 
-func (r *Rule) upsert(b *binding, key string, value []byte) (backend.Upsert, error) {
-	u := backend.Upsert{Value: value}
-	if r.Matches([]byte(key)) {
-		u.ID = r.parse(b, key)
+// idOf returns the ID in a key, or nil if no row of the rule can have it.
+func (r *Rule) idOf(b *binding, key string) backend.ID {
+	if !r.Matches([]byte(key)) {
+		return nil
 	}
-	if u.ID == nil {
-		return u, &backend.ValueError{Problem: "no row of rule " + r.Name() + " can have this key's ID"}
-	}
-	return u, nil
+	return r.parse(b, key)
 }
 
 // check looks at the schema again before it refuses, since a column may have grown.

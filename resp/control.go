@@ -23,7 +23,7 @@ LEVEE.STATS: this instance's counters, for each rule
 LEVEE.REBUILD rule: build this instance's index again
 LEVEE.WARM rule: load the rule's warm keys now
 LEVEE.DEAD rule [id]: list the queued writes that the database rejected
-LEVEE.RETRY rule [id]: queue them again
+LEVEE.RETRY rule [id]: queue them again, unless their keys have been written since
 LEVEE.DISCARD rule id: delete one
 LEVEE.HELP: this text`
 )
@@ -49,8 +49,10 @@ func (s *session) control(b *batch, c *call) (wire.Frame, error) {
 		return s.onRule(c, s.warm)
 	case name == "levee.dead" && (n == 1 || n == 2):
 		return s.onRule(c, s.listLetters)
-	case name == "levee.retry" && (n == 1 || n == 2), name == "levee.discard" && n == 2:
-		return s.onRule(c, s.settleLetters)
+	case name == "levee.retry" && (n == 1 || n == 2):
+		return s.onRule(c, s.retryLetters)
+	case name == "levee.discard" && n == 2:
+		return s.onRule(c, s.discardLetter)
 	}
 	return nil, errArity(c.spec.Name)
 }
@@ -150,25 +152,59 @@ func (s *session) listLetters(rule *guard.Rule, c *call) (wire.Frame, error) {
 	return reply, err
 }
 
-// settleLetters retries or discards letters whose keys the client may set.
-func (s *session) settleLetters(rule *guard.Rule, c *call) (wire.Frame, error) {
+// chosenLetters returns the letter that c names, or else the first ones.
+func (s *session) chosenLetters(rule *guard.Rule, c *call) ([]guard.Letter, error) {
 	letters, err := s.letters(rule, c)
 	if len(c.Args) > 2 {
 		letters = slices.DeleteFunc(letters, func(l guard.Letter) bool { return l.ID != string(c.Args[2]) })
 	}
-	settle := rule.Retry
-	if c.spec.Name == "levee.discard" {
-		settle = rule.Discard
-	}
-	for i := 0; i < len(letters) && err == nil; i++ {
-		err = s.mayRun("SET", letters[i].Key, "")
-	}
-	for i := 0; i < len(letters) && err == nil; i++ {
-		if err = settle(s.server.health.UntilDown(), letters[i]); err != nil {
-			err = fmt.Errorf("after %d letters: %w", i, err)
+	return letters, err
+}
+
+// maySet fails unless the client may set the key of each letter.
+func (s *session) maySet(letters []guard.Letter) error {
+	for _, l := range letters {
+		if err := s.mayRun("SET", l.Key, ""); err != nil {
+			return err
 		}
 	}
+	return nil
+}
+
+func (s *session) discardLetter(rule *guard.Rule, c *call) (wire.Frame, error) {
+	letters, err := s.chosenLetters(rule, c)
+	if err == nil {
+		err = s.maySet(letters)
+	}
+	if err == nil && len(letters) > 0 {
+		err = rule.Discard(s.server.health.UntilDown(), letters[0])
+	}
 	return redcon.AppendInt(nil, int64(len(letters))), err
+}
+
+// retryLetters reads on past superseded letters, so that they hide no others.
+func (s *session) retryLetters(rule *guard.Rule, c *call) (wire.Frame, error) {
+	ctx := s.server.health.UntilDown()
+	var queued, superseded int
+	page, err := s.chosenLetters(rule, c)
+	for more := true; more && err == nil; {
+		if err := s.maySet(page); err != nil {
+			return nil, err
+		}
+		n, left, failure := rule.Retry(ctx, page, maxLetters-queued)
+		queued, superseded = queued+n, superseded+left
+		if failure != nil {
+			return nil, fmt.Errorf("after %d letters: %w", queued, failure)
+		}
+		more = len(page) == maxLetters && queued < maxLetters
+		if more {
+			page, err = rule.DeadLetters(ctx, "("+page[len(page)-1].ID, maxLetters)
+		}
+	}
+	if err == nil && superseded > 0 {
+		err = fmt.Errorf("queued %d, and left %d whose keys have been written since; discard those with LEVEE.DISCARD, or SET their values again", queued, superseded)
+	}
+	return redcon.AppendInt(nil, int64(queued)), err
 }
 
 // appendMapHeader starts a map of n pairs, which in RESP2 is a flat array.

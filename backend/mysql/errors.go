@@ -24,8 +24,13 @@ const (
 	erUnknownIndex           = 1176
 	erLockWaitTimeout        = 1205
 	erDeadlock               = 1213
+	erNoParent               = 1216
+	erHasChild               = 1217
 	erNeedsPrivilege         = 1227
 	erReadOnly               = 1290
+	erHasChildNamed          = 1451
+	erNoParentNamed          = 1452
+	erStatementFormat        = 1665
 	erAccessDeniedNoPassword = 1698
 	erLockNowait             = 3572
 )
@@ -41,6 +46,11 @@ func errorNumber(err error) uint16 {
 func isLocked(err error) bool {
 	n := errorNumber(err)
 	return n == erLockNowait || n == erLockWaitTimeout || n == erDeadlock
+}
+
+func isDenied(err error) bool {
+	n := errorNumber(err)
+	return n == erTableDenied || n == erColumnDenied || n == erDatabaseDenied
 }
 
 // isRefusal reports whether the server rejected a statement for what it says,
@@ -66,8 +76,8 @@ func ruleError(rule *config.Rule, setting, format string, args ...any) error {
 
 // blame turns the server's refusal of a rule's SQL into a RuleError.
 func blame(rule *config.Rule, setting string, err error) error {
-	switch n := errorNumber(err); {
-	case n == erTableDenied || n == erColumnDenied || n == erDatabaseDenied:
+	switch {
+	case isDenied(err):
 		return ruleError(rule, setting, "check the name, and GRANT SELECT on it to the user in mysql.dsn: %v", err)
 	case isRefusal(err):
 		return ruleError(rule, setting, "MySQL refuses it: %v", err)

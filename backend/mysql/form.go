@@ -77,6 +77,9 @@ func valueError(format string, args ...any) error {
 // decode returns a *backend.ValueError if u cannot be a row.
 func (p *plan) decode(u backend.Upsert) (change, error) {
 	c := change{id: u.ID, cells: make([]*rowjson.Cell, len(p.form.fields))}
+	if u.ID == nil {
+		return c, valueError("no row of rule %s can have this key's ID", p.rule.Name)
+	}
 	for i := range p.keys {
 		f := &p.form.keyFields[i]
 		cell, err := p.format.ParsePlain(&f.domain, u.ID[i])

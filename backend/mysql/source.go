@@ -28,15 +28,22 @@ type source struct {
 	doubted atomic.Bool
 	// refreshed is when refresh last read the schema, or nil.
 	refreshed atomic.Pointer[time.Time]
+	// foundProgress is set if the progress table existed when the rule was bound.
+	foundProgress bool
+	// referrers is nil until Prepare has read them.
+	referrers atomic.Pointer[referrers]
 }
 
-// Bind checks rule against the schema.
+// Bind checks rule against the schema. It changes nothing in the database.
 func (db *DB) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
 	src := &source{db: db}
 	err := db.withSession(ctx, budget, func(s *session) error {
 		p, err := db.newPlan(ctx, s, &rule)
 		if err == nil && rule.Write.ReachesTable() {
 			err = p.checkWritable(ctx, s)
+		}
+		if err == nil && rule.Write == config.WriteBehind {
+			src.foundProgress, err = p.checkProgress(ctx, s)
 		}
 		if err == nil {
 			src.plan.Store(p)

@@ -33,6 +33,14 @@ type target struct {
 	changed []bool
 }
 
+// replaces reports whether cell takes the place of another value of field i.
+func (t *target) replaces(i int, cell *rowjson.Cell) bool {
+	if t.cells[i] != nil {
+		return t.cells[i].Shown != cell.Shown
+	}
+	return t.stored != nil && t.stored[i] != cell.Shown
+}
+
 // apply merges changes and sends them. After an error, some may have been made.
 func (tx *transaction) apply(ctx context.Context, changes []change) error {
 	var targets []*target
@@ -53,9 +61,14 @@ func (tx *transaction) apply(ctx context.Context, changes []change) error {
 	}
 	for n, c := range changes {
 		for i, cell := range c.cells {
-			if t := targetOf[n]; cell != nil {
-				t.cells[i], t.changed[i] = cell, t.changed[i] || t.stored == nil || t.stored[i] != cell.Shown
+			if cell == nil {
+				continue
 			}
+			t := targetOf[n]
+			if t.replaces(i, cell) && tx.order.holdsChange(c.position, tx.form.fields[i].name) {
+				return errTooEarly
+			}
+			t.cells[i], t.changed[i] = cell, t.changed[i] || t.stored == nil || t.stored[i] != cell.Shown
 		}
 	}
 
@@ -271,7 +284,8 @@ func (tx *transaction) insert(ctx context.Context, targets []*target) error {
 				separator = ", "
 			}
 			for _, i := range given {
-				if s.add(", "); t.cells[i] == nil {
+				s.add(", ")
+				if t.cells[i] == nil {
 					s.add("DEFAULT")
 				} else {
 					s.addCell(t.cells[i])

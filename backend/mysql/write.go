@@ -43,7 +43,8 @@ func (p *plan) checkWritable(ctx context.Context, s *session) error {
 	}
 	statements := []string{p.tableSQL("FALSE", " FOR UPDATE")}
 	if len(inserted) > 0 {
-		statements = append(statements, fmt.Sprintf("INSERT INTO %s (%s) VALUES (NULL%s)", p.table.sql(), strings.Join(inserted, ", "), strings.Repeat(", NULL", len(inserted)-1)))
+		statements = append(statements, fmt.Sprintf("INSERT INTO %s (%s) SELECT NULL%s FROM DUAL WHERE FALSE",
+			p.table.sql(), strings.Join(inserted, ", "), strings.Repeat(", NULL", len(inserted)-1)))
 	}
 	if len(assigned) > 0 {
 		statements = append(statements, "UPDATE "+p.table.sql()+" SET "+strings.Join(assigned, ", ")+" WHERE FALSE")
@@ -60,7 +61,24 @@ func (p *plan) checkWritable(ctx context.Context, s *session) error {
 			s.forget(statement)
 		}
 	}
-	return nil
+	return p.checkLogFormat(ctx, s, statements[len(statements)-1])
+}
+
+// checkLogFormat fails if the server would log the rule's writes as statements,
+// which InnoDB refuses under READ COMMITTED. Its filters may leave the database
+// out of the log, so emptyWrite, which matches no row, has the last word.
+func (p *plan) checkLogFormat(ctx context.Context, s *session, emptyWrite string) error {
+	rec, err := s.record(ctx, "SELECT @@log_bin AND @@sql_log_bin AS logged, @@binlog_format AS format")
+	if err != nil || rec["logged"] != "1" || rec["format"] != "STATEMENT" {
+		return err
+	}
+	err = s.exec(ctx, emptyWrite)
+	if n := errorNumber(err); n != erStatementFormat && n != erReadOnly {
+		return err
+	}
+	s.ready = false // a connection keeps the format that it started with
+	return ruleError(p.rule, "write", "MySQL refuses Levee's writes, which use READ COMMITTED, while binlog_format is STATEMENT;"+
+		" run SET GLOBAL binlog_format = 'ROW' and put that in the server's configuration, or set write: aside")
 }
 
 func (src *source) Check(u backend.Upsert) error {
@@ -73,28 +91,38 @@ func (src *source) Check(u backend.Upsert) error {
 
 func (src *source) Write(ctx context.Context, budget backend.Budget, upserts []backend.Upsert, whole bool, beforeCommit func() error) (rejected []error, err error) {
 	err = src.withPlan(ctx, budget, "write to", func(s *session, p *plan) error {
-		changes, misfits := p.decodeAll(upserts)
-		if len(changes) < len(upserts) {
-			if fresh := src.refresh(ctx, s); fresh != p {
-				p = fresh
-				changes, misfits = p.decodeAll(upserts)
-			}
-		}
-		if rejected = misfits; len(changes) == 0 || whole && len(changes) < len(upserts) {
+		p, changes, misfits := src.decodeAll(ctx, s, p, upserts)
+		rejected = misfits
+		if len(changes) == 0 || whole && len(changes) < len(upserts) {
 			return nil
 		}
-		for attempt := 1; ; attempt++ {
+		return transact(ctx, s, p, func(tx *transaction) error {
 			rejected = slices.Clone(misfits)
-			tx := transaction{plan: p, session: s, whole: whole, rejected: rejected}
-			if err := tx.run(ctx, changes, beforeCommit); errorNumber(err) != erDeadlock || attempt == maxAttempts || !s.ready {
+			tx.whole, tx.rejected = whole, rejected
+			if err := tx.isolate(ctx, changes); err != nil || !tx.applied {
 				return err
 			}
-		}
+			return beforeCommit()
+		})
 	})
 	if err != nil {
 		return nil, err
 	}
 	return rejected, nil
+}
+
+// decodeAll looks at the schema again if an upsert does not fit, and returns the
+// plan that it used.
+func (src *source) decodeAll(ctx context.Context, s *session, p *plan, upserts []backend.Upsert) (*plan, []change, []error) {
+	changes, misfits := p.decodeAll(upserts)
+	if len(changes) < len(upserts) {
+		fresh := src.refresh(ctx, s)
+		if fresh != p {
+			p = fresh
+			changes, misfits = p.decodeAll(upserts)
+		}
+	}
+	return p, changes, misfits
 }
 
 func (p *plan) decodeAll(upserts []backend.Upsert) (changes []change, rejected []error) {
@@ -109,11 +137,12 @@ func (p *plan) decodeAll(upserts []backend.Upsert) (changes []change, rejected [
 	return changes, rejected
 }
 
-// A transaction is one attempt at a Write.
+// A transaction is one attempt at a Write or a Settle.
 type transaction struct {
 	*plan
 	session  *session
 	whole    bool
+	order    *order
 	rejected []error
 	// applied is set once there are changes to commit, and saved while the
 	// savepoint is past all of them.
@@ -123,18 +152,26 @@ type transaction struct {
 // errRejected ends a transaction that must be whole.
 var errRejected = errors.New("an upsert was rejected")
 
+// transact commits what work does, and starts again after a deadlock.
+func transact(ctx context.Context, s *session, p *plan, work func(*transaction) error) error {
+	for attempt := 1; ; attempt++ {
+		tx := transaction{plan: p, session: s}
+		err := tx.run(ctx, work)
+		if errorNumber(err) != erDeadlock || attempt == maxAttempts || !s.ready {
+			return err
+		}
+	}
+}
+
 // run leaves the session ready only if it is as it was found. Otherwise the pool
 // closes the connection, which rolls back.
-func (tx *transaction) run(ctx context.Context, changes []change, beforeCommit func() error) error {
+func (tx *transaction) run(ctx context.Context, work func(*transaction) error) error {
 	s := tx.session
 	s.ready = false
 	if err := s.exec(ctx, tx.beginSQL(ctx)); err != nil {
 		return err
 	}
-	err := tx.isolate(ctx, changes)
-	if err == nil && tx.applied {
-		err = beforeCommit()
-	}
+	err := work(tx)
 	if err == nil {
 		err = s.exec(ctx, endSQL)
 		s.ready = err == nil
@@ -173,7 +210,8 @@ const endSQL = "SET autocommit = 1, sql_mode = @levee_mode, time_zone = @levee_z
 	" lock_wait_timeout = 1, wait_timeout = @levee_idle, net_read_timeout = @levee_read, net_write_timeout = @levee_write" +
 	" /*M! , max_statement_time = @levee_time */ /*!80000 , max_execution_time = @levee_time */"
 
-// isolate applies changes together if it can, and otherwise half by half.
+// isolate applies changes together if it can, and otherwise half by half. After
+// a waitError, the changes before its position stand.
 func (tx *transaction) isolate(ctx context.Context, changes []change) error {
 	cause, err := tx.try(ctx, changes)
 	if len(changes) == 1 && errorNumber(cause) == erDuplicate && err == nil {
@@ -189,7 +227,12 @@ func (tx *transaction) isolate(ctx context.Context, changes []change) error {
 		}
 		return tx.isolate(ctx, changes[half:])
 	}
-	if tx.rejected[changes[0].position] = rejection(cause); tx.whole {
+	position := changes[0].position
+	if tx.order.holdsRejected(position, cause) {
+		return waitError{position}
+	}
+	tx.rejected[position] = rejection(cause)
+	if tx.whole {
 		return errRejected
 	}
 	return nil
@@ -211,7 +254,7 @@ func (tx *transaction) try(ctx context.Context, changes []change) (cause, err er
 	case err == nil:
 		tx.applied, tx.saved = true, false
 		return nil, nil
-	case rejection(err) == nil:
+	case rejection(err) == nil && !errors.Is(err, errTooEarly):
 		return nil, err
 	default:
 		return err, tx.session.exec(ctx, undo)
@@ -239,9 +282,9 @@ func rejection(err error) error {
 		}
 	case 1048, 1263, 1264, 1265, 1364, 1406, 3819, 4025: // these name a column or a check, and no data
 		problem = e.Message
-	case 1216, 1452:
+	case erNoParent, erNoParentNamed:
 		problem = "a foreign key refers to a row that does not exist"
-	case 1217, 1451, 1761, 1762:
+	case erHasChild, erHasChildNamed, 1761, 1762:
 		problem = "a foreign key of another row depends on the old value"
 	case 1643, 1644:
 		problem = "a trigger refused the row"

@@ -301,3 +301,23 @@ func TestBindRefusesATableThatCannotBeWritten(t *testing.T) {
 		refused("t", "GRANT INSERT, UPDATE")
 	}
 }
+
+func TestBindRefusesWritesOnlyIfTheyWouldBeLoggedAsStatements(t *testing.T) {
+	server := testserver.NewMySQL(t, "--binlog-format=STATEMENT", "--binlog-ignore-db=test2")
+	const table = "CREATE TABLE t (id INT PRIMARY KEY, n INT)"
+	logged, ignored := newFixtureOn(t, server, table), newFixtureOn(t, server, table)
+	logged.Grant(t, "INSERT, UPDATE ON t")
+	for _, write := range []config.Write{config.WriteThrough, config.WriteBehind} {
+		_, err := logged.tryBind("{id}", config.Rule{Write: write})
+		if e, ok := errors.AsType[*backend.RuleError](err); !ok || !strings.Contains(e.Problem, "SET GLOBAL binlog_format = 'ROW'") {
+			t.Errorf("%s: got %v", write, err)
+		}
+	}
+	logged.Exec(t, "SET GLOBAL binlog_format = 'MIXED'")
+	logged.set(logged.writer("{id}", onlyColumn("n")), "1", "1")
+	logged.Exec(t, "SET GLOBAL binlog_format = 'STATEMENT'")
+
+	ignored.set(ignored.writer("{id}", onlyColumn("n")), "1", "1")
+	unlogged := newFixtureOn(t, testserver.NewMySQL(t, "--binlog-format=STATEMENT", "--skip-log-bin"), table)
+	unlogged.set(unlogged.writer("{id}", onlyColumn("n")), "1", "1")
+}

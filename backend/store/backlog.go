@@ -5,7 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
 	"levee/config"
@@ -24,6 +24,7 @@ const (
 var (
 	ErrBacklogFull = errors.New("too many writes are waiting for the database, or were rejected by it; see max_backlog")
 	ErrNoLetter    = errors.New("no such dead letter")
+	ErrSuperseded  = errors.New("a later write of the key has superseded the letter")
 	// ErrDrainLost means that another instance may have taken the batch.
 	ErrDrainLost = errors.New("another instance has taken over the backlog")
 )
@@ -34,40 +35,37 @@ type backlogScripts struct {
 
 func newBacklogScripts() backlogScripts {
 	return backlogScripts{
-		append:      newScript("backlog", "append"),
+		append:      newScript("state", "backlog", "append"),
 		pending:     newScript("backlog", "pending"),
 		take:        newScript("state", "backlog", "take"),
-		acknowledge: newScript("backlog", "acknowledge"),
+		acknowledge: newScript("state", "backlog", "acknowledge"),
 		flush:       newScript("flush"),
 	}
 }
 
-// A Backlog is one rule's writes that wait for the database. Its keys do not expire.
+// A Backlog is one rule's writes that wait for the database. No key that it needs
+// has an expiry, so a volatile eviction policy leaves them alone.
 type Backlog struct {
 	store *Store
 	db    int
 	// keys are in the order that backlog.lua names them.
-	keys []string
+	keys    []string
+	writers writers
 }
 
 // Backlog returns the backlog of a rule.
 func (s *Store) Backlog(db int, rule string) *Backlog {
 	name := BacklogPrefix + rule
-	return &Backlog{store: s, db: db, keys: []string{name, name + ":pending", name + ":dead", name + ":drainer"}}
+	return &Backlog{
+		store: s, db: db, writers: newWriters(poolSize),
+		keys: []string{name, name + ":pending", name + ":dead", name + ":state", name + ":drainer"},
+	}
 }
 
 // PendingKey names the hash of the keys that have a pending write.
 func (b *Backlog) PendingKey() string { return b.keys[1] }
 
 func (b *Backlog) deadKey() string { return b.keys[2] }
-
-// An Entry is one write, queued or dead.
-type Entry struct {
-	ID, Version string
-	Key, Value  string
-	// Reason is why the database rejected it, or empty.
-	Reason string
-}
 
 func (b *Backlog) run(ctx context.Context, script script, entries []Entry, args ...any) ([]any, error) {
 	return b.store.runEach(ctx, b.db, script, args, 1, func(c *call, _ int) {
@@ -78,18 +76,50 @@ func (b *Backlog) run(ctx context.Context, script script, entries []Entry, args 
 	})
 }
 
-// Append caches the entries' values for ttl and queues them, all or none. If
-// letter is not empty, they take the place of that dead letter.
-func (b *Backlog) Append(ctx context.Context, limit int, ttl time.Duration, letter string, entries []Entry) error {
-	args := []any{limit, ttl.Milliseconds(), letter}
-	for _, e := range entries {
-		args = append(args, e.Value)
+// appendPeers adds what each_peer in backlog.lua takes.
+func (b *Backlog) appendPeers(args []any, peers []*Backlog) []any {
+	args = append(args, b.db)
+	for _, peer := range peers {
+		args = append(args, peer.db, peer.keys[0], peer.keys[3])
 	}
-	result, err := b.run(ctx, b.store.scripts.append, entries, args...)
+	return args
+}
+
+// AppendOptions say how writes are queued.
+type AppendOptions struct {
+	// Limit is the most writes that may wait, and the most dead letters.
+	Limit int
+	// TTL is that of the cached values.
+	TTL time.Duration
+	// Peers are the other rules' backlogs. The writes are ordered after all of theirs.
+	Peers []*Backlog
+}
+
+// Append caches the entries' values and queues them, all or none.
+func (b *Backlog) Append(ctx context.Context, options AppendOptions, entries []Entry) error {
+	return b.append(ctx, options, entries, "", "")
+}
+
+// Retry queues a dead letter in its place, unless a write of its key is waiting.
+func (b *Backlog) Retry(ctx context.Context, options AppendOptions, letter Entry) error {
+	return b.append(ctx, options, []Entry{letter}, letter.ID, letter.Origin.String())
+}
+
+func (b *Backlog) append(ctx context.Context, options AppendOptions, entries []Entry, letterID, letterOrigin string) error {
+	w, err := b.writers.take(ctx)
+	if err != nil {
+		return fmt.Errorf("queue a write: %w", describe(err))
+	}
+	defer b.writers.put(w)
+	args := []any{options.Limit, options.TTL.Milliseconds(), letterID, letterOrigin}
+	for _, e := range entries {
+		args = append(args, e.Value, w.next().String())
+	}
+	result, err := b.run(ctx, b.store.scripts.append, entries, b.appendPeers(args, options.Peers)...)
 	if err != nil {
 		return fmt.Errorf("queue a write: %w", err)
 	}
-	return []error{nil, ErrBacklogFull, ErrNoLetter}[result[0].(int64)]
+	return []error{nil, ErrBacklogFull, ErrNoLetter, ErrSuperseded}[result[0].(int64)]
 }
 
 // Pending returns the value of each key's last pending write, or nil.
@@ -114,43 +144,87 @@ type Batch struct {
 	// Length and Dead count all the queued and the dead entries. Age is the oldest's.
 	Length, Dead int
 	Age          time.Duration
-	// Entries is empty if another instance is draining.
-	Entries []Entry
 
+	// The rest is empty if another instance is draining.
+	Claim   DrainClaim
+	Entries []Entry
+	// Heads has the first entry of each peer, as it was when Entries were read.
+	Heads []Head
+	// Untracked has dead letters that the database may not know of. While there are
+	// any, there are no Entries.
+	Untracked []Entry
+}
+
+// A DrainClaim is the right to settle one Batch.
+type DrainClaim struct {
 	token string
 	hold  time.Duration
 }
 
-// Take claims the drain for hold, and returns up to n entries.
-func (b *Backlog) Take(ctx context.Context, n int, hold time.Duration) (Batch, error) {
+// A Head is the first entry of a backlog.
+type Head struct {
+	// ID is empty if the backlog is.
+	ID    string
+	Order Order
+	// Waits is set if the entry has been left to wait for another backlog.
+	Waits bool
+}
+
+// Take claims the drain for hold, and returns up to n entries. It works when Redis is full.
+func (b *Backlog) Take(ctx context.Context, n int, hold time.Duration, peers []*Backlog) (Batch, error) {
 	number := rand.Text()
-	r, err := b.run(ctx, b.store.scripts.take, nil, b.store.instance, number, hold.Milliseconds(), n, maxBatchBytes)
+	args := []any{b.store.instance, number, hold.Milliseconds(), n, maxBatchBytes}
+	r, err := b.run(ctx, b.store.scripts.take, nil, b.appendPeers(args, peers)...)
 	if err != nil {
 		return Batch{}, fmt.Errorf("read the backlog: %w", err)
 	}
 	batch := Batch{
 		Length: int(r[0].(int64)), Age: milliseconds(r[1]), Dead: int(r[2].(int64)),
-		token: b.store.instance + number, hold: hold,
+		Claim: DrainClaim{b.store.instance + number, hold},
 	}
-	for r = r[3:]; len(r) > 0; r = r[4:] {
-		batch.Entries = append(batch.Entries, Entry{ID: r[0].(string), Version: r[1].(string), Key: r[2].(string), Value: r[3].(string)})
+	for _, raw := range r[3].([]any) {
+		batch.Entries = append(batch.Entries, readEntry(splitEntry(raw)))
+	}
+	for _, raw := range r[4].([]any) {
+		head := raw.([]any)
+		id := head[0].(string)
+		batch.Heads = append(batch.Heads, Head{ID: id, Order: readOrder(id, head[1].(string)), Waits: head[2] == int64(1)})
+	}
+	for _, raw := range r[5].([]any) {
+		batch.Untracked = append(batch.Untracked, readLetter(splitEntry(raw)))
 	}
 	return batch, nil
 }
 
-// Keep extends the batch's claim. It fails if that has ever lapsed.
-func (b *Backlog) Keep(ctx context.Context, batch Batch) error {
-	batch.Entries = nil
-	return b.Acknowledge(ctx, batch)
+// Keep extends a claim. It fails if that has ever lapsed.
+func (b *Backlog) Keep(ctx context.Context, claim DrainClaim) error {
+	return b.acknowledge(ctx, claim, nil, "", "")
 }
 
-// Acknowledge removes the batch's entries. Those with a Reason become dead letters.
-func (b *Backlog) Acknowledge(ctx context.Context, batch Batch) error {
-	args := []any{batch.token, batch.hold.Milliseconds()}
-	for _, e := range batch.Entries {
-		args = append(args, e.ID, e.Reason)
+// Acknowledge removes the batch's first entries, one for each of reasons. Those
+// whose reason is not empty become dead letters. The next entry is left to wait.
+func (b *Backlog) Acknowledge(ctx context.Context, batch Batch, reasons []string) error {
+	settled, waitingID := slices.Clone(batch.Entries[:len(reasons)]), ""
+	for i, reason := range reasons {
+		settled[i].Reason = reason
 	}
-	result, err := b.run(ctx, b.store.scripts.acknowledge, batch.Entries, args...)
+	if len(settled) < len(batch.Entries) {
+		waitingID = batch.Entries[len(settled)].ID
+	}
+	return b.acknowledge(ctx, batch.Claim, settled, waitingID, "")
+}
+
+// MarkTracked notes that the database knows of the batch's Untracked letters.
+func (b *Backlog) MarkTracked(ctx context.Context, batch Batch) error {
+	return b.acknowledge(ctx, batch.Claim, nil, "", batch.Untracked[len(batch.Untracked)-1].ID)
+}
+
+func (b *Backlog) acknowledge(ctx context.Context, claim DrainClaim, settled []Entry, waitingID, trackedID string) error {
+	args := []any{claim.token, claim.hold.Milliseconds(), waitingID, trackedID}
+	for _, e := range settled {
+		args = append(args, e.ID, e.Reason, e.Origin.String())
+	}
+	result, err := b.run(ctx, b.store.scripts.acknowledge, settled, args...)
 	if err == nil && result[0] != int64(1) {
 		return ErrDrainLost
 	}
@@ -189,8 +263,7 @@ func (b *Backlog) Dead(ctx context.Context, from string, n int) ([]Entry, error)
 	}
 	letters := make([]Entry, len(messages))
 	for i, m := range messages {
-		field := func(name string) string { return fmt.Sprint(m.Values[name]) }
-		letters[i] = Entry{ID: m.ID, Version: field("v"), Key: field("key"), Value: field("value"), Reason: field("reason")}
+		letters[i] = readLetter(m.ID, m.Values)
 	}
 	return letters, nil
 }
@@ -201,15 +274,4 @@ func (b *Backlog) Discard(ctx context.Context, id string) error {
 		return describe(err)
 	}
 	return nil
-}
-
-// EvictionPolicy returns Redis's maxmemory-policy.
-func (s *Store) EvictionPolicy(ctx context.Context) (string, error) {
-	info, err := s.client(0).Info(ctx, "memory").Result()
-	if err != nil {
-		return "", fmt.Errorf("read the eviction policy: %w", describe(err))
-	}
-	_, rest, _ := strings.Cut(info, "maxmemory_policy:")
-	policy, _, _ := strings.Cut(rest, "\r")
-	return policy, nil
 }

@@ -1,21 +1,29 @@
 -- KEYS: the backlog's, then pairs of a key and its side key
--- ARGV: the batch's token; the ms for which it keeps the drain; then per pair:
---       the entry's ID, and why it was rejected or ''
+-- ARGV: the batch's token; the ms for which it keeps the drain; the ID of the entry
+--       that is left to wait, or ''; the ID of the last dead letter that is now
+--       tracked, or ''; then per pair: the entry's ID, why it was rejected or '',
+--       and its origin
 -- Returns {1}, or {0} if the batch has lost the drain and nothing was done
 
-if redis.call('GET', drainer) ~= ARGV[1] then return {0} end
-redis.call('PEXPIRE', drainer, ARGV[2])
-for i = 1, #ARGV / 2 - 1 do
-  local key, side, id, reason = KEYS[3 + 2 * i], KEYS[4 + 2 * i], ARGV[1 + 2 * i], ARGV[2 + 2 * i]
+local token, hold, waiting, tracked = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
+
+if holder(now, hold) ~= token then return {0} end
+claim(token, now, hold)
+for i = 1, (#KEYS - OWN_KEYS) / 2 do
+  local key, side = KEYS[OWN_KEYS + 2 * i - 1], KEYS[OWN_KEYS + 2 * i]
+  local id, reason, origin = ARGV[2 + 3 * i], ARGV[3 + 3 * i], ARGV[4 + 3 * i]
   local entry = reason ~= '' and redis.call('XRANGE', stream, id, id)[1]
   if entry then
-    redis.call('XADD', dead, '*', 'v', VERSION, 'key', key, 'value', entry[2][6], 'reason', reason)
+    tracked = redis.call('XADD', dead, '*', 'v', VERSION, 'key', key, 'value', entry[2][6], 'reason', reason, 'origin', origin)
   end
   redis.call('XDEL', stream, id)
-  -- The value may have been partial or rejected, so the next read loads the row.
+  -- The value may have been partial, rejected or brought back by a snapshot, so
+  -- the next read loads the row.
   if redis.call('HGET', pending, key) == id then
     redis.call('HDEL', pending, key)
     redis.call('DEL', key, side)
   end
 end
+if waiting ~= '' then redis.call('HSET', state, 'waiting', waiting) end
+if tracked ~= '' then redis.call('HSET', state, 'tracked', tracked) end
 return {1}

@@ -1,16 +1,40 @@
 -- KEYS: the backlog's, then pairs of a key and its side key
--- ARGV: the most writes that may wait; the TTL of a value in ms; the dead letter
---       that this write replaces, or ''; one value per pair
+-- ARGV: the most writes that may wait; the TTL of a value in ms; the ID and the
+--       origin of the dead letter that this write replaces, or '' twice; a value
+--       and its origin per pair; the peers
 -- Returns {0} if all are queued, else {code} and none is
 
-local QUEUED, FULL, GONE = 0, 1, 2
-local count, limit, letter = #ARGV - 3, tonumber(ARGV[1]), ARGV[3]
+local QUEUED, FULL, GONE, SUPERSEDED = 0, 1, 2, 3
+local count, limit, ttl, letter = (#KEYS - OWN_KEYS) / 2, tonumber(ARGV[1]), ARGV[2], ARGV[3]
 
 if redis.call('XLEN', stream) + count > limit then return {FULL} end
-if letter == '' and redis.call('XLEN', dead) >= limit then return {FULL} end
-if letter ~= '' and #redis.call('XRANGE', dead, letter, letter) == 0 then return {GONE} end
-for i = 1, count do
-  enqueue(KEYS[3 + 2 * i], KEYS[4 + 2 * i], ARGV[3 + i], ARGV[2])
+if letter == '' then
+  if redis.call('XLEN', dead) >= limit then return {FULL} end
+else
+  if #redis.call('XRANGE', dead, letter, letter) == 0 then return {GONE} end
+  if redis.call('HEXISTS', pending, KEYS[OWN_KEYS + 1]) == 1 then return {SUPERSEDED} end
 end
+
+-- The order is the time in microseconds, but past that of every write in any
+-- backlog, since the clock may have gone back.
+local order = clock[1] * 1000000 + clock[2]
+local function pass(_, its_state)
+  order = math.max(order, tonumber(redis.call('HGET', its_state, 'order') or 0))
+end
+pass(stream, state)
+each_peer(5 + 2 * count, pass)
+order = string.format('%.0f', order + 1)
+
+-- XADD is the first write, so a Redis that is full refuses them all.
+for i = 1, count do
+  local key, side, value = KEYS[OWN_KEYS + 2 * i - 1], KEYS[OWN_KEYS + 2 * i], ARGV[3 + 2 * i]
+  local fields = {'v', VERSION, 'key', key, 'value', value, 'origin', ARGV[4 + 2 * i], 'order', order}
+  if letter ~= '' then fields[11], fields[12] = 'retries', ARGV[4] end
+  redis.call('HSET', pending, key, redis.call('XADD', stream, '*', unpack(fields)))
+  -- Deleting the side key ends any lease and cached absence.
+  redis.call('DEL', side)
+  redis.call('SET', key, value, 'PX', ttl)
+end
+redis.call('HSET', state, 'order', order)
 if letter ~= '' then redis.call('XDEL', dead, letter) end
 return {QUEUED}

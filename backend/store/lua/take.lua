@@ -1,24 +1,44 @@
 -- KEYS: the backlog's
 -- ARGV: the instance's token, the batch's own, the ms for which it claims the
---       drain, the most entries and the most bytes
+--       drain, the most entries and the most bytes; the peers
 -- Returns the stream's length, the age of its first entry in ms and the number
--- of dead letters; then, unless another instance drains, each entry's ID,
--- version, key and value
+-- of dead letters; then three arrays, which are empty if another instance drains:
+-- the entries; per peer its first entry's ID and order, and whether that waits;
+-- the dead letters that may be untracked, which come instead of the other two
 
-local first = redis.call('XRANGE', stream, '-', '+', 'COUNT', 1)[1]
-local result = {redis.call('XLEN', stream), first and now - first[1]:match('%d+') or 0, redis.call('XLEN', dead)}
-local holder = redis.call('GET', drainer)
-if not first or (holder and holder:sub(1, #ARGV[1]) ~= ARGV[1]) then return result end
--- DEL comes first, so that the backlog drains when memory is full.
-redis.call('DEL', drainer)
-redis.call('SET', drainer, ARGV[1] .. ARGV[2], 'PX', ARGV[3])
+local instance, hold = ARGV[1], tonumber(ARGV[3])
 
-local entry, count, bytes = first, 0, 0
-while entry and count < tonumber(ARGV[4]) and bytes < tonumber(ARGV[5]) do
-  local fields = entry[2]
-  for _, part in ipairs{entry[1], fields[2], fields[4] or '', fields[6] or ''} do
-    result[#result + 1], bytes = part, bytes + #part
-  end
-  entry, count = redis.call('XRANGE', stream, '(' .. entry[1], '+', 'COUNT', 1)[1], count + 1
+local function first_from(name, start)
+  return redis.call('XRANGE', name, start, '+', 'COUNT', 1)[1]
 end
+
+local function read_on(name, entry, into)
+  local bytes = 0
+  while entry and #into < tonumber(ARGV[4]) and bytes < tonumber(ARGV[5]) do
+    into[#into + 1] = entry
+    for _, part in ipairs(entry[2]) do bytes = bytes + #part end
+    entry = first_from(name, '(' .. entry[1])
+  end
+end
+
+local first = first_from(stream, '-')
+local untracked = first_from(dead, '(' .. (redis.call('HGET', state, 'tracked') or '0-0'))
+local entries, heads, letters = {}, {}, {}
+local age = first and math.max(now - first[1]:match('%d+'), 0) or 0
+local result = {redis.call('XLEN', stream), age, redis.call('XLEN', dead), entries, heads, letters}
+if not first and not untracked then return result end
+local token = holder(now, hold)
+if token and token:sub(1, #instance) ~= instance then return result end
+claim(instance .. ARGV[2], now, hold)
+
+if untracked then
+  read_on(dead, untracked, letters)
+  return result
+end
+read_on(stream, first, entries)
+each_peer(6, function(its_stream, its_state)
+  local head = first_from(its_stream, '-') or {'', {}}
+  local waits = redis.call('HGET', its_state, 'waiting') == head[1]
+  heads[#heads + 1] = {head[1], head[2][9] == 'order' and head[2][10] or '', waits and 1 or 0}
+end)
 return result
