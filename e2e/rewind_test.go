@@ -109,7 +109,7 @@ func TestFailoverToALaggingReplicaTakesNoRowBack(t *testing.T) {
 
 	primary.Kill()
 	s.redis.server = replica
-	_, err = replica.WaitForLog("MASTER MODE enabled")
+	_, err = replica.WaitForLog("(MASTER|PRIMARY) MODE enabled")
 	check(t, err)
 	s.wantDrainedTo(1, want)
 	c := dialOnceWritable(levee)

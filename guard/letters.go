@@ -25,9 +25,8 @@ func (r *Rule) DeadLetters(ctx context.Context, from string, n int) ([]Letter, e
 // Retry queues up to limit letters from DeadLetters again. It leaves those that a
 // later write of their key has superseded.
 //
-// The database knows of the later writes that are settled, and Redis of those that
-// wait. One that passes between the two questions is caught when the retry is
-// settled, which makes that a letter again.
+// A write that arrives meanwhile is caught when the retry is queued, or else when
+// that is settled, which makes it a letter again.
 func (r *Rule) Retry(ctx context.Context, letters []Letter, limit int) (queued, superseded int, err error) {
 	if len(letters) == 0 {
 		return 0, 0, nil
@@ -59,12 +58,22 @@ func (r *Rule) Retry(ctx context.Context, letters []Letter, limit int) (queued, 
 	return queued, superseded, nil
 }
 
+// retryable reports which letters have no later write. Writes move from Redis to
+// the database, so asking in that order misses none.
 func (r *Rule) retryable(ctx context.Context, letters []Letter) (retryable []bool, err error) {
 	if r.bound.Load() == nil {
 		return nil, ErrDatabase
 	}
 	ctx, cancel := context.WithTimeout(ctx, r.guard.timeout)
 	defer cancel()
+	keys := make([]string, len(letters))
+	for i, l := range letters {
+		keys[i] = l.Key
+	}
+	pending, err := r.drainer.backlog.Pending(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
 	err = r.background(ctx, forBehind, func(ctx context.Context, t *ticket) (err error) {
 		retryable, err = r.drainer.database().Retryable(ctx, t, identify(letters))
 		return err
@@ -72,6 +81,9 @@ func (r *Rule) retryable(ctx context.Context, letters []Letter) (retryable []boo
 	if err != nil {
 		r.report("cannot tell whether dead letters may be retried", err)
 		return nil, forClient(err)
+	}
+	for i := range retryable {
+		retryable[i] = retryable[i] && pending[i] == nil
 	}
 	return retryable, nil
 }

@@ -23,8 +23,9 @@ func newQueueFixture(t *testing.T) (*fixture, *source) {
 	return f, src
 }
 
-func queued(number uint64, id, value string) backend.QueuedWrite {
-	return backend.QueuedWrite{Upsert: upserts(id, value)[0], Key: id, Origin: backend.Origin{Writer: "W", Number: number}}
+// queued is a write of row 1.
+func queued(number uint64, value string) backend.QueuedWrite {
+	return backend.QueuedWrite{Upsert: upserts("1", value)[0], Key: "1", Origin: backend.Origin{Writer: "W", Number: number}}
 }
 
 func neverWait(int, []string) bool { return false }
@@ -38,10 +39,10 @@ func (f *fixture) settle(src *source, writes ...backend.QueuedWrite) []string {
 
 func TestRetryThatAWriteOvertookIsRejected(t *testing.T) {
 	f, src := newQueueFixture(t)
-	letter, retry := queued(1, "1", "2"), queued(3, "1", "2")
+	letter, retry := queued(1, "2"), queued(3, "2")
 	retry.Retries = letter.Origin
 	f.settle(src, letter)
-	f.settle(src, queued(2, "1", "5"))
+	f.settle(src, queued(2, "5"))
 	f.Exec(t, "DELETE FROM t WHERE id = 2")
 	if reasons := f.settle(src, retry); reasons[0] != errSuperseded.Problem {
 		t.Errorf("got %q", reasons)
@@ -55,8 +56,8 @@ func TestRetryThatAWriteOvertookIsRejected(t *testing.T) {
 
 func TestProgressStaysLockedPastARejection(t *testing.T) {
 	f, src := newQueueFixture(t)
-	f.settle(src, queued(1, "1", "5"))
-	_, err := src.Settle(t.Context(), f, []backend.QueuedWrite{queued(2, "1", "2")}, neverWait, func() error {
+	f.settle(src, queued(1, "5"))
+	_, err := src.Settle(t.Context(), f, []backend.QueuedWrite{queued(2, "2")}, neverWait, func() error {
 		_, err := f.Admin.Exec("SELECT * FROM levee_progress WHERE name = 'writer:W' FOR UPDATE NOWAIT")
 		if !isLocked(err) {
 			t.Errorf("the record is not locked: %v", err)
