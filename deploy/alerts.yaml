@@ -55,6 +55,13 @@ groups:
           summary: "{{ $value | humanizePercentage }} of the audited hits of rule {{ $labels.rule }} differ from MySQL."
           description: Something changes rows without deleting their keys. Follow the binlog, or shorten the rule's ttl.
 
+      - alert: LeveeKeysAreNoCache
+        expr: sum by (job, rule) (increase(levee_changed_in_place_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Clients change keys of rule {{ $labels.rule }} in place."
+          description: Only Redis has those changes, and a load would undo them. Take the keys out of the rule.
+
       - alert: LeveeBacklogOld
         expr: max by (job, rule) (levee_backlog_age_seconds) > 60
         for: 2m

@@ -129,7 +129,7 @@ func TestRedisThatWasAwayIsTestedWhenItAnswers(t *testing.T) {
 func TestReloadIsHeldToThePreflight(t *testing.T) {
 	t.Parallel()
 	s := newStackOn(t, testserver.NewMySQL(t), shopTable, insertShops(1, 3, 1))
-	s.db.Grant(t, "INSERT, UPDATE ON shop")
+	s.mayWrite("shop")
 	s.redis.server = testserver.NewRedis(t, disabling("ACL")...)
 	levee := s.serve(shopRule)
 	levee.reload(s.config(throughRule), "whether a client may SET")

@@ -63,6 +63,9 @@ func Start(cfg *config.Config, db backend.Database, s *store.Store, registry pro
 	g.set.Store(set)
 
 	err := set.check()
+	if err == nil {
+		err = prepare(g.ctx, set.rules)
+	}
 	if _, wrong := errors.AsType[*backend.RuleError](err); !wrong && !errors.Is(err, backend.ErrUnfit) {
 		if err != nil {
 			log.Warn("cannot read the schema; misses fail until MySQL answers", "error", err)
@@ -118,9 +121,6 @@ func (g *Guard) Close() {
 	defer time.AfterFunc(g.timeout, g.store.Drop).Stop()
 	g.workers.Wait()
 }
-
-// FitsCluster fails if a rule cannot keep its promises on a Redis Cluster.
-func (g *Guard) FitsCluster() error { return g.set.Load().fitsCluster() }
 
 // Rules returns the rules that are not bypassed. The caller must not change the slice.
 func (g *Guard) Rules() []*Rule { return g.set.Load().rules }

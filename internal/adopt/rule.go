@@ -49,11 +49,23 @@ func (c *checker) checkRule(ctx context.Context, rule *config.Rule) {
 		}
 	}
 	c.bound = append(c.bound, b)
+	c.checkProgress(b)
 	c.checkSecrets(ctx, b)
 	c.checkLoad(ctx, b)
 	c.checkMemory(ctx, b)
 	if c.redis != nil && c.checkRights(ctx, b) {
 		c.checkValues(ctx, b)
+	}
+}
+
+func (c *checker) checkProgress(b boundRule) {
+	if b.Write != config.WriteBehind {
+		return
+	}
+	if table, exists := mysql.ProgressTable(b.source); exists {
+		c.pass("applied writes are recorded in %s", table)
+	} else {
+		c.pass("levee serve may create %s, in which it records applied writes", table)
 	}
 }
 

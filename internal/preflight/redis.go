@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"levee/backend/relay"
 	"levee/backend/store"
@@ -118,7 +117,7 @@ func (t *redisTest) testEviction(ctx context.Context, rules []config.Rule) {
 	switch {
 	case t.note(err) != nil:
 		t.add(level, "write: behind needs to know that Redis evicts no queued write: "+err.Error(), "enable INFO, and "+t.grant(ctx, "+info"))
-	case policy == "noeviction" || strings.HasPrefix(policy, "volatile-"):
+	case store.KeepsBacklogs(policy):
 		t.pass("the eviction policy %s keeps queued writes", policy)
 	default:
 		t.add(level, "the eviction policy "+policy+" can drop writes that wait for MySQL", "set maxmemory-policy to noeviction or volatile-lru")

@@ -74,7 +74,7 @@ func (t *redisTest) testRuleRights(ctx context.Context, rule config.Rule) {
 	commands := [][]string{
 		{"EVALSHA", "0", "2", key, own}, {"EVAL", "", "2", key, own}, {"GET", key}, {"SET", key, ""}, {"DEL", key, own}, {"EXISTS", key},
 		{"TYPE", key}, {"PTTL", key}, {"PEXPIRETIME", key}, {"GET", own}, {"SET", own, ""}, {"PEXPIRE", own, "1"},
-		{"HSET", own, "", ""}, {"HMGET", own, ""}, {"TIME"}, {"SCAN", "0"},
+		{"HSET", own, "", ""}, {"HMGET", own, ""}, {"ZADD", own, "0", ""}, {"ZPOPMIN", own}, {"TIME"}, {"SCAN", "0"},
 	}
 	if rule.Write == config.WriteBehind {
 		commands = append(commands, []string{"XADD", own, "*", "", ""}, []string{"XRANGE", own, "-", "+"}, []string{"XDEL", own, "0"},

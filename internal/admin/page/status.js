@@ -25,6 +25,7 @@ function health({ gauges: g, counters: c, mode, write }) {
     fact("Binlog invalidations", count(sum(c.invalidations_total))),
     fact("Audited hits", `${count(differs)} of ${count(same + differs)} differed`, differs ? "amber" : ""),
   ];
+  if (sum(c.changed_in_place_total)) facts.push(fact("Changed in place", "these keys are no cache", "red"));
   if (write === "behind") {
     facts.push(
       fact("Backlog", g.backlog_writes ? `${count(g.backlog_writes)}, oldest ${duration(g.backlog_age_seconds)}` : "empty"),
