@@ -22,7 +22,7 @@ test:
 
 # The tests that talk to servers, again on Oracle MySQL and the newest Redis.
 test-latest: $(SERVERS)/bin/mysqld
-	PATH="$(SERVERS)/bin:$$PATH" go test -race -parallel 4 -count=1 ./e2e/... ./backend/...
+	PATH="$(SERVERS)/bin:$$PATH" go test -race -parallel 4 -count=1 ./test/e2e/... ./backend/...
 
 # What depends on a server's make or version: on Valkey, on the oldest MySQL that
 # is tested, and on releases that Levee must refuse.
@@ -30,13 +30,13 @@ VALKEY := $(CACHE)/valkey-server-9.1.0
 MYSQL8 := $(CACHE)/mysql-server-8.0.33
 BUILDS := $(VALKEY) $(MYSQL8) $(addprefix $(CACHE)/,redis-server-6.2.6 redis-server-8.8.0 mysql-server-8.0.19)
 test-builds: $(addsuffix /conda-meta/history,$(BUILDS))
-	LEVEE_SERVERS=$(CACHE) PATH="$(VALKEY)/bin:$(MYSQL8)/bin:$$PATH" go test -race -parallel 4 -count=1 -tags builds ./e2e/... ./backend/... ./resp/...
+	LEVEE_SERVERS=$(CACHE) PATH="$(VALKEY)/bin:$(MYSQL8)/bin:$$PATH" go test -race -parallel 4 -count=1 -tags builds ./test/e2e/... ./backend/... ./wire/...
 
 # Real Redis clients in Go, Python and JavaScript, redis-cli, and the status page in Chromium.
 # Needs Node 20 or later.
-test-clients: $(PYTHON)/bin/python3 e2e/clients/node_modules/.package-lock.json
+test-clients: $(PYTHON)/bin/python3 test/e2e/clients/node_modules/.package-lock.json
 	@scripts/install-missing redis-server mariadbd chromium
-	PATH="$(PYTHON)/bin:$$PATH" go test -race -parallel 4 -count=1 -v -tags clients -run '^TestRealClient' ./e2e
+	PATH="$(PYTHON)/bin:$$PATH" go test -race -parallel 4 -count=1 -v -tags clients -run '^TestRealClient' ./test/e2e
 
 lint: $(LINT)
 	$(LINT) run
@@ -44,13 +44,13 @@ lint: $(LINT)
 # For example: make bench ARGS="-suites relay -rounds 9"
 bench:
 	@scripts/install-missing redis-server mariadbd redis-benchmark nutcracker haproxy
-	@go run ./bench $(ARGS)
+	@go run ./test/bench $(ARGS)
 
 # make test runs one round of this.
 SOAK ?= 30m
 soak:
 	@scripts/install-missing redis-server mariadbd
-	go test -count=1 -v -timeout 0 ./soak -duration $(SOAK)
+	go test -count=1 -v -timeout 0 ./test/soak -duration $(SOAK)
 
 soak-mutants:
 	@scripts/install-missing redis-server mariadbd
@@ -65,8 +65,8 @@ $(addsuffix /conda-meta/history,$(BUILDS)): $(CACHE)/%/conda-meta/history:
 $(PYTHON)/bin/python3:
 	micromamba create -y -p $(PYTHON) -c conda-forge redis-py=$(REDIS_PY_VERSION)
 
-e2e/clients/node_modules/.package-lock.json: e2e/clients/package-lock.json
-	cd e2e/clients && npm ci --ignore-scripts --no-audit --no-fund
+test/e2e/clients/node_modules/.package-lock.json: test/e2e/clients/package-lock.json
+	cd test/e2e/clients && npm ci --ignore-scripts --no-audit --no-fund
 
 $(LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

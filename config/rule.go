@@ -9,6 +9,9 @@ import (
 // ReservedPrefix starts the keys that Levee keeps for itself.
 const ReservedPrefix = "levee:"
 
+// BacklogPrefix starts those among them that hold writes which wait for the database.
+const BacklogPrefix = ReservedPrefix + "behind:"
+
 func readRules(s setting) []Rule {
 	var rules []Rule
 	for _, item := range s.list(`"- name: shop" with the rule's other settings below it`) {

@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"levee/backend"
-	"levee/backend/store"
+	"levee/backend/redis"
+	store "levee/backend/redis/cache"
 )
 
 const (
@@ -108,11 +109,11 @@ func (d *drainer) checkPolicy(ctx context.Context) error {
 	defer cancel()
 	policy, err := d.guard.store.EvictionPolicy(ctx)
 	switch {
-	case errors.Is(err, store.ErrPolicyHidden):
+	case errors.Is(err, redis.ErrPolicyHidden):
 		err = fmt.Errorf("behind needs to know that Redis will not evict waiting writes, but %w; allow Levee either command, or use write: through", err)
 	case err != nil:
 		return nil
-	case !store.KeepsBacklogs(policy):
+	case !redis.KeepsBacklogs(policy):
 		err = fmt.Errorf("behind needs a Redis that evicts only keys with a TTL; change maxmemory-policy from %s to noeviction or volatile-lru", policy)
 	}
 	if err != nil {
@@ -255,13 +256,20 @@ func (d *drainer) track(ctx context.Context, batch store.Batch) error {
 	return d.backlog.MarkTracked(ctx, batch)
 }
 
-// Flushed returns the backlogs that a flush would drop: all of them, or only those
-// in the Redis database db.
-func (g *Guard) Flushed(all bool, db int) (backlogs []*store.Backlog) {
+// Flush runs FLUSHALL or FLUSHDB, with an option or none, for a client of the Redis
+// database db, unless that would drop queued writes. It looks and flushes in one step,
+// so that no write is acknowledged in between.
+func (g *Guard) Flush(ctx context.Context, db int, command, option string) error {
+	defer g.ForgetAll()
+	var backlogs []*store.Backlog
 	for _, r := range g.Rules() {
-		if r.drainer != nil && (all || r.DB() == db) {
+		if r.drainer != nil && (command == "flushall" || r.DB() == db) {
 			backlogs = append(backlogs, r.drainer.backlog)
 		}
 	}
-	return backlogs
+	pending, err := g.store.Flush(ctx, db, command, option, backlogs)
+	if err == nil && pending > 0 {
+		err = fmt.Errorf("that would drop %d writes that have not reached the database", pending)
+	}
+	return err
 }

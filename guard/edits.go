@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"levee/backend"
-	"levee/backend/store"
+	store "levee/backend/redis/cache"
 	"levee/guard/compare"
 )
 

@@ -11,7 +11,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"levee/backend"
-	"levee/backend/store"
+	store "levee/backend/redis/cache"
 )
 
 // A Fact is one line of a report for a person.

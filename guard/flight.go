@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"levee/backend"
-	"levee/backend/store"
+	store "levee/backend/redis/cache"
 )
 
 // maxFlights bounds the distinct keys that one rule is resolving.

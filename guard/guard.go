@@ -22,7 +22,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"levee/backend"
-	"levee/backend/store"
+	store "levee/backend/redis/cache"
 	"levee/config"
 )
 

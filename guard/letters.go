@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"levee/backend"
-	"levee/backend/store"
+	store "levee/backend/redis/cache"
 )
 
 // A Letter is a queued write that the database rejected.

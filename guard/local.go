@@ -10,7 +10,7 @@ import (
 
 	"github.com/maypok86/otter/v2"
 
-	"levee/backend/store"
+	store "levee/backend/redis/cache"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"levee/backend/store"
+	store "levee/backend/redis/cache"
 )
 
 // stallTime is how long a backlog's first write may keep another backlog waiting

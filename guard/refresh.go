@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"levee/backend"
-	"levee/backend/store"
+	store "levee/backend/redis/cache"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"levee/backend/store"
+	store "levee/backend/redis/cache"
 )
 
 const (

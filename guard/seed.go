@@ -3,7 +3,7 @@ package guard
 import (
 	"context"
 
-	"levee/backend/store"
+	store "levee/backend/redis/cache"
 	"levee/bloomidx/bf"
 )
 

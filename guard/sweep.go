@@ -9,7 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"levee/backend"
-	"levee/backend/store"
+	store "levee/backend/redis/cache"
 	"levee/guard/compare"
 )
 

@@ -3,7 +3,7 @@ package guard
 import (
 	"context"
 
-	"levee/backend/store"
+	store "levee/backend/redis/cache"
 )
 
 // maxVoidings is the most callers whose writes are voided in one round trip.

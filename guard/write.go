@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"levee/backend"
-	"levee/backend/store"
+	store "levee/backend/redis/cache"
 	"levee/config"
 )
 

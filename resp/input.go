@@ -3,213 +3,181 @@ package resp
 import (
 	"bytes"
 	"errors"
-	"io"
+	"iter"
 	"net"
 	"os"
 	"sync/atomic"
 	"time"
 
-	"github.com/tidwall/redcon"
-
-	"levee/resp/wire"
+	"levee/backend/redis/route"
+	"levee/wire"
 )
 
-const (
-	minInput, maxKept = 1 << 10, 2 << 10
-	// maxBatch bounds the commands that are handled together. A larger command
-	// is a batch of its own.
-	maxBatch = 64 << 10
-)
+// minInput is the size of a new buffer, and maxKept that of the longest pipeline
+// whose memory serves the next.
+const minInput, maxKept = 1 << 10, 2 << 10
 
 var errTooMuchInput = errors.New("the client has sent more than can be buffered")
 
-// A framedConn is what redcon reads a client's commands from. redcon's parser
-// can be made to panic, spin or recurse, so it gets nothing but whole commands
-// that have been checked. Inline and large commands go around it, and so do
-// pipelines, on which its three allocations a command would show.
-type framedConn struct {
-	net.Conn
-	session     *session
+// input cuts what a client sends into whole, well-formed requests. What scan has
+// found is a pipeline of plain commands, and then at most one request of another kind.
+type input struct {
+	conn        net.Conn
 	scanner     wire.RequestScanner
 	interrupted atomic.Bool
 
 	buf     []byte
-	start   int   // buf[:start] has been passed on
-	checked int   // bytes from start on that are for redcon
-	err     error // why nothing more can be read
-	greeted bool
+	start   int   // buf[:start] has been taken
+	readErr error // why nothing more can be read
+
+	// The pipeline is so many commands and bytes, from start on.
+	count, checked int
+	// form and size describe the request behind it, unless that is Partial or malformed.
+	form      wire.Form
+	size      int
+	malformed error
+
 	// kept and keptArgs hold the last pipeline, if it was short.
 	kept     []byte
 	keptArgs [][]byte
-
-	// form and size describe the request after the checked ones, if it is
-	// whole and not for redcon.
-	form wire.Form
-	size int
 }
 
-// Read is also the session's main loop: redcon calls it once it has handled
-// every whole command so far.
-func (c *framedConn) Read(p []byte) (int, error) {
-	if c.checked == 0 && !c.advance() {
-		c.session.end()
-		return 0, io.EOF
-	}
-	n := copy(p, c.buf[c.start:c.start+c.checked])
-	c.start, c.checked = c.start+n, c.checked-n
-	return n, nil
-}
-
-// Write ignores redcon's flushes. The session writes its own replies.
-func (*framedConn) Write(p []byte) (int, error) { return len(p), nil }
-
-// Close leaves the closing to the session, which has done it by now.
-func (*framedConn) Close() error { return nil }
-
-// advance waits for commands for redcon. It reports false if none will come.
-func (c *framedConn) advance() bool {
-	s := c.session
-	defer s.survive()
-	if !c.greeted {
-		c.greeted = true
-		s.greet()
-	}
-	for !s.closing.Load() {
-		count, err := c.scan()
-		switch {
-		case count == 1:
-			return true
-		case count > 1:
-			c.handlePipeline(count)
-		case errors.Is(err, wire.ErrArgsBeforeAuth) || errors.Is(err, wire.ErrBulkBeforeAuth):
-			// An AUTH may be among the commands that are still on their way.
-			if c.scanner.Trusted = s.isAdmitted(); !c.scanner.Trusted {
-				s.reject(err)
-			}
-		case err != nil:
-			s.reject(err)
-		case c.form != wire.Partial:
-			c.handleDirectly()
-		default:
-			if s.flush(); !c.fill() {
-				return false
-			}
-		}
-	}
-	return false
-}
-
-// scan checks up to a batch of commands, and returns their number.
-func (c *framedConn) scan() (count int, err error) {
-	for c.form == wire.Partial && c.checked < maxBatch {
-		c.form, c.size, err = c.scanner.Scan(c.buf[c.start+c.checked:])
-		if c.form != wire.Multibulk || c.size > maxBatch {
+// scan checks up to a batch of commands, and reports whether there is anything to take.
+func (in *input) scan() bool {
+	for in.form == wire.Partial && in.malformed == nil && in.checked < route.MaxBatch {
+		in.form, in.size, in.malformed = in.scanner.Scan(in.buf[in.start+in.checked:])
+		if in.form != wire.Multibulk || in.size > route.MaxBatch {
 			break
 		}
-		c.form, c.checked = wire.Partial, c.checked+c.size
-		count++
+		in.form, in.count, in.checked = wire.Partial, in.count+1, in.checked+in.size
 	}
-	return count, err
+	return in.hasPipeline() || in.form != wire.Partial || in.malformed != nil
 }
 
-func (c *framedConn) handlePipeline(count int) {
-	// The calls outlast this read, so they get bytes of their own. Those of the last
-	// pipeline will do, once nothing can refer to them.
-	if c.checked > maxKept || !c.session.isIdle() {
-		c.kept, c.keptArgs = nil, make([][]byte, 0, 2*count)
+func (in *input) hasPipeline() bool { return in.count > 0 }
+
+func (in *input) takeChecked() []byte {
+	checked := in.buf[in.start : in.start+in.checked]
+	in.start, in.count, in.checked = in.start+in.checked, 0, 0
+	return checked
+}
+
+// takeLone returns the pipeline if it has one command, and else nil. The bytes are
+// valid until the next fill.
+func (in *input) takeLone() []byte {
+	if in.count != 1 {
+		return nil
 	}
-	c.kept = append(c.kept[:0], c.buf[c.start:c.start+c.checked]...)
-	rest, args := c.kept, c.keptArgs[:0]
-	c.start, c.checked = c.start+c.checked, 0
-	for range count {
-		var size int
-		first := len(args)
-		args, size = wire.AppendArgs(args, rest)
-		c.session.handle(redcon.Command{Raw: rest[:size:size], Args: args[first:len(args):len(args)]})
-		rest = rest[size:]
-	}
-	if c.keptArgs = args; len(c.kept) > maxKept {
-		c.kept, c.keptArgs = nil, nil
+	return in.takeChecked()
+}
+
+// takePipeline yields the pipeline's commands. They outlast the next fill, so they get
+// bytes of their own. Those of the last pipeline will do, once nothing refers to them.
+func (in *input) takePipeline(lastIsUnused func() bool) iter.Seq2[[]byte, [][]byte] {
+	return func(yield func([]byte, [][]byte) bool) {
+		if in.checked > maxKept || !lastIsUnused() {
+			in.kept, in.keptArgs = nil, make([][]byte, 0, 2*in.count)
+		}
+		rest, args := append(in.kept[:0], in.takeChecked()...), in.keptArgs[:0]
+		in.kept = rest
+		for more := true; more && len(rest) > 0; {
+			var size int
+			first := len(args)
+			args, size = wire.AppendArgs(args, rest)
+			more = yield(rest[:size:size], args[first:len(args):len(args)])
+			rest = rest[size:]
+		}
+		in.keptArgs = args
+		if len(in.kept) > maxKept {
+			in.kept, in.keptArgs = nil, nil
+		}
 	}
 }
 
-func (c *framedConn) handleDirectly() {
-	form, raw := c.form, c.buf[c.start:c.start+c.size]
-	c.form, c.start = wire.Partial, c.start+c.size
+// takeOther returns the inline or large command that scan has found, as a request
+// for Redis. An empty one has no arguments.
+func (in *input) takeOther() (raw []byte, args [][]byte, err error) {
+	if in.malformed != nil {
+		return nil, nil, in.malformed
+	}
+	form := in.form
+	raw = in.buf[in.start : in.start+in.size]
+	in.form, in.start = wire.Partial, in.start+in.size
 	switch form {
 	case wire.Inline:
-		args, err := wire.SplitInline(raw)
-		if err != nil {
-			c.session.reject(err)
-		} else if len(args) > 0 {
-			c.session.handle(redcon.Command{Raw: wire.AppendCommand(nil, args...), Args: args})
-		}
+		args, err = wire.SplitInline(raw)
+		return wire.AppendCommand(nil, args...), args, err
 	case wire.Multibulk:
 		// The command keeps this buffer, unless what follows it is the larger part.
-		if rest := c.buf[c.start:]; len(rest) > len(raw) {
+		if rest := in.buf[in.start:]; len(rest) > len(raw) {
 			raw = bytes.Clone(raw)
 		} else {
-			c.buf, c.start = bytes.Clone(rest), 0
+			in.buf, in.start = bytes.Clone(rest), 0
 		}
-		args, _ := wire.AppendArgs(nil, raw)
-		c.session.handle(redcon.Command{Raw: raw, Args: args})
+		args, _ = wire.AppendArgs(nil, raw)
 	}
+	return raw, args, nil
 }
 
+// trust lifts the limits that hold before AUTH, and has scan go on.
+func (in *input) trust() { in.scanner.Trusted, in.malformed = true, nil }
+
+func (in *input) Distrust() { in.scanner.Trusted = false }
+
 // fill reads more input, and reports whether there may be any.
-func (c *framedConn) fill() bool {
-	if c.err == nil {
-		c.err = c.read()
-		return true
+func (in *input) fill() bool {
+	if in.readErr != nil {
+		return false
 	}
-	return false
+	in.readErr = in.read()
+	return true
 }
 
 // read appends to buf, which grows only as bytes arrive.
-func (c *framedConn) read() error {
-	if c.interrupted.Load() {
+func (in *input) read() error {
+	if in.interrupted.Load() {
 		return net.ErrClosed
 	}
-	pending := c.buf[c.start:]
-	switch size := cap(c.buf); {
+	pending := in.buf[in.start:]
+	switch size := cap(in.buf); {
 	case len(pending) > wire.MaxRequest:
 		return errTooMuchInput
-	case len(c.buf) == size && (size < maxBatch || len(pending) > size/2):
-		grown := min(max(2*size, minInput), wire.MaxRequest+maxBatch)
-		c.buf, c.start = append(make([]byte, 0, grown), pending...), 0
-	case size > 2*maxBatch && len(pending) < maxBatch/2:
-		c.buf, c.start = append(make([]byte, 0, maxBatch), pending...), 0
-	case c.start >= len(pending):
-		c.buf, c.start = append(c.buf[:0], pending...), 0
+	case len(in.buf) == size && (size < route.MaxBatch || len(pending) > size/2):
+		grown := min(max(2*size, minInput), wire.MaxRequest+route.MaxBatch)
+		in.buf, in.start = append(make([]byte, 0, grown), pending...), 0
+	case size > 2*route.MaxBatch && len(pending) < route.MaxBatch/2:
+		in.buf, in.start = append(make([]byte, 0, route.MaxBatch), pending...), 0
+	case in.start >= len(pending):
+		in.buf, in.start = append(in.buf[:0], pending...), 0
 	}
-	n, err := c.Conn.Read(c.buf[len(c.buf):cap(c.buf)])
-	c.buf = c.buf[:len(c.buf)+n]
+	n, err := in.conn.Read(in.buf[len(in.buf):cap(in.buf)])
+	in.buf = in.buf[:len(in.buf)+n]
 	return err
 }
 
-// readAhead keeps reading until done yields, and calls left if the client
+// WatchUntil keeps reading until done yields, and calls left if the client
 // leaves first. Nothing else would notice that while a command is blocked.
-func (c *framedConn) readAhead(done <-chan struct{}, left func()) {
+func (in *input) WatchUntil(done <-chan struct{}, left func()) {
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		for c.err == nil {
-			err := c.read()
-			if errors.Is(err, os.ErrDeadlineExceeded) && !c.interrupted.Load() {
+		for in.readErr == nil {
+			err := in.read()
+			if errors.Is(err, os.ErrDeadlineExceeded) && !in.interrupted.Load() {
 				return
 			}
-			c.err = err
+			in.readErr = err
 		}
 		left()
 	}()
 	<-done
-	_ = c.SetReadDeadline(time.Now())
+	_ = in.conn.SetReadDeadline(time.Now())
 	<-stopped
-	_ = c.SetReadDeadline(time.Time{})
+	_ = in.conn.SetReadDeadline(time.Time{})
 }
 
-// interrupt ends the input after what has been read. Any goroutine may call it.
-func (c *framedConn) interrupt() {
-	c.interrupted.Store(true)
-	_ = c.SetReadDeadline(time.Now())
+// Interrupt ends the input after what has been read. Any goroutine may call it.
+func (in *input) Interrupt() {
+	in.interrupted.Store(true)
+	_ = in.conn.SetReadDeadline(time.Now())
 }

@@ -1,45 +1,39 @@
 // Package resp is the server that clients talk to. Apart from guarded misses
 // and backend addresses, a client gets the bytes that Redis would send, and no
 // client can make another wait or fail.
+//
+// This package has the sockets. Each client's commands go to a session, whose
+// handlers do what Levee adds to them.
 package resp
 
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"log/slog"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/tidwall/redcon"
-	"golang.org/x/time/rate"
 
-	"levee/backend/relay"
-	"levee/backend/store"
+	"levee/backend/redis"
 	"levee/guard"
-	"levee/resp/command"
-	"levee/resp/wire"
+	"levee/resp/access"
+	"levee/resp/handler"
 )
 
-const (
-	// drainTime is how long clients get to finish once the server is stopping.
-	drainTime = 10 * time.Second
-	// acceptPause follows a failed accept, such as one for lack of descriptors.
-	acceptPause = 50 * time.Millisecond
-)
+// drainTime is how long clients get to finish once the server is stopping.
+const drainTime = 10 * time.Second
 
 // Options are the parts of a Server.
 type Options struct {
-	Store *store.Store
-	// Timeout is how long Redis may be silent before it counts as down.
-	Timeout time.Duration
+	Redis   *redis.Server
+	Monitor *redis.Monitor
 	Guard   *guard.Guard
-	// Preflight is called whenever Redis answers anew. No command is relayed while it fails.
-	Preflight func(context.Context) error
 	// TLS is nil for plain connections.
 	TLS *tls.Config
 	// Protected keeps remote clients out while Redis needs no password.
@@ -52,140 +46,79 @@ type Options struct {
 // A Server relays the commands of its clients to Redis.
 type Server struct {
 	Options
-	health *relay.Health
-	grants *grants
-	// greetings holds the replies to HELLO 2 and 3, and needsAuth whether a new
-	// connection last got NOAUTH, for when Redis is away.
-	greetings atomic.Pointer[map[string]wire.Frame]
-	needsAuth atomic.Bool
-	permits   permits
-	// commands is nil until Redis has answered once.
-	commands atomic.Pointer[command.Table]
-	// unfit is set while Redis answers but cannot be used.
-	unfit    atomic.Bool
-	refusals rate.Sometimes
-	// pausedUntil is when a CLIENT PAUSE ends, in Unix nanoseconds, or 0.
-	pausedUntil atomic.Int64
+	services handler.Services
 	// backlog is the bytes that wait for slow clients.
 	backlog atomic.Int64
 
-	ctx  context.Context // ends every wait for Redis
-	stop context.CancelFunc
-
-	mu       sync.Mutex // guards sessions and lastID
-	sessions map[*session]struct{}
-	lastID   int
-	running  sync.WaitGroup
+	mu      sync.Mutex // guards clients
+	clients map[*client]struct{}
+	running sync.WaitGroup
 }
 
-// NewServer reads Redis's command table. It fails if Redis refuses, but not if
-// Redis is away.
-func NewServer(options Options) (*Server, error) {
-	s := &Server{Options: options, grants: newGrants(), refusals: rate.Sometimes{Interval: time.Minute}, sessions: map[*session]struct{}{}}
-	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.health = relay.NewHealth(s.ctx, s.Timeout)
-	promauto.With(s.Registry).NewGaugeFunc(
-		prometheus.GaugeOpts{Name: "levee_clients", Help: "Connected clients."},
-		func() float64 { return float64(len(s.snapshot())) })
-	promauto.With(s.Registry).NewGaugeFunc(
-		prometheus.GaugeOpts{Name: "levee_outage_logins", Help: "Logins that would be served from the database if Redis failed."},
-		func() float64 { return float64(s.grants.count()) })
-	if err := s.firstContact(); err != nil {
-		s.stop()
-		return nil, err
+// NewServer returns a Server that is ready to Serve.
+func NewServer(o Options) *Server {
+	checker := access.NewChecker(o.Redis, o.Monitor.Health, o.Guard.Rules)
+	s := &Server{
+		Options:  o,
+		services: handler.Services{Guard: o.Guard, Redis: o.Redis, Monitor: o.Monitor, Access: checker, Log: o.Log},
+		clients:  map[*client]struct{}{},
 	}
-	return s, nil
+	gauge := func(name, help string, value func() int) {
+		promauto.With(o.Registry).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(value()) })
+	}
+	gauge("levee_clients", "Connected clients.", func() int { return len(s.snapshot()) })
+	gauge("levee_outage_logins", "Logins that would be served from the database if Redis failed.", checker.Count)
+	return s
 }
 
 // Serve accepts clients until ctx ends. It then answers the commands that it
-// has read, and returns once the clients are gone.
+// has read, closes the Monitor, and returns once the clients are gone.
 func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
-	var watcher sync.WaitGroup
-	watcher.Go(s.watchRedis)
-	watcher.Go(s.watchSilence)
-	watcher.Go(s.renewGrants)
-	defer watcher.Wait()
-	defer s.stop()
+	checking, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var checker sync.WaitGroup
+	checker.Go(func() { s.services.Access.Run(checking) })
+	defer checker.Wait()
+	defer s.Monitor.Close()
+	defer stop()
 	defer context.AfterFunc(ctx, func() { _ = ln.Close() })()
-
-	return redcon.Serve(&listener{ln, s}, func(conn redcon.Conn, cmd redcon.Command) {
-		s := conn.NetConn().(*framedConn).session
-		defer s.survive()
-		s.handle(cmd)
-	}, nil, nil)
+	return s.serveWithRedcon(ln)
 }
 
-// A listener gives redcon connections that pass on only whole, checked commands.
-type listener struct {
-	net.Listener
-	server *Server
-}
-
-func (l *listener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	if errors.Is(err, net.ErrClosed) {
-		// redcon cuts every connection once it sees this error.
-		l.server.drain()
-		return nil, err
-	}
-	if err != nil {
-		l.server.Log.Warn("cannot accept a client", "error", err)
-		time.Sleep(acceptPause)
-		return nil, err
-	}
-	return l.server.open(conn).in, nil
-}
-
-func (s *Server) open(conn net.Conn) *session {
+func (s *Server) open(conn net.Conn) *client {
+	c := newClient(s, conn)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lastID++
-	c := newSession(s, s.lastID, conn)
-	c.surplus = len(s.sessions) >= s.MaxClients
-	s.sessions[c] = struct{}{}
+	c.surplus = len(s.clients) >= s.MaxClients
+	s.clients[c] = struct{}{}
 	s.running.Add(1)
 	return c
 }
 
-func (s *Server) forget(c *session) {
+func (s *Server) forget(c *client) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.sessions, c)
+	delete(s.clients, c)
 	s.running.Done()
 }
 
-func (s *Server) snapshot() []*session {
+func (s *Server) snapshot() []*client {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	all := make([]*session, 0, len(s.sessions))
-	for c := range s.sessions {
-		all = append(all, c)
-	}
-	return all
+	return slices.Collect(maps.Keys(s.clients))
 }
 
 func (s *Server) drain() {
 	for _, c := range s.snapshot() {
-		c.in.interrupt()
+		c.Interrupt()
 	}
 	force := time.AfterFunc(drainTime, func() {
 		s.Log.Warn("closing the clients that are still waiting", "after", drainTime)
-		s.stop()
+		s.Monitor.Close()
 		for _, c := range s.snapshot() {
-			c.drop()
+			c.session.Abort()
 		}
-		s.Store.Drop()
+		s.Redis.Drop()
 	})
 	defer force.Stop()
 	s.running.Wait()
-}
-
-// paused reports whether a CLIENT PAUSE is on. A command that waits for it to
-// end must not hold up a shared connection.
-func (s *Server) paused() bool {
-	until := s.pausedUntil.Load()
-	if until == 0 {
-		return false
-	}
-	return time.Now().UnixNano() < until || !s.pausedUntil.CompareAndSwap(until, 0)
 }

@@ -13,10 +13,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/goleak"
 
-	"levee/backend/store"
+	"levee/backend/redis"
 	"levee/config"
 	"levee/guard"
-	"levee/internal/testserver"
+	"levee/test/testserver"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -49,23 +49,24 @@ func faraway() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1)} }
 // and returns the first line that comes back.
 func serve(t *testing.T, options Options, redisArgs ...string) func(remote func() net.Addr) string {
 	t.Helper()
-	redis := testserver.NewRedis(t, redisArgs...)
+	real := testserver.NewRedis(t, redisArgs...)
 	var err error
 	// An open Redis takes any password for its default user.
-	if options.Store, err = store.Open(config.Redis{URL: config.Secret("redis://default:pw@" + redis.Addr)}, nil); err != nil {
+	options.Redis, err = redis.Open(config.Redis{URL: config.Secret("redis://default:pw@" + real.Addr)}, nil)
+	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(options.Store.Close)
+	t.Cleanup(options.Redis.Close)
 	options.Registry, options.Log = prometheus.NewRegistry(), slog.New(slog.DiscardHandler)
 	if options.Guard, err = guard.Start(&config.Config{MySQL: config.MySQL{Timeout: time.Minute}}, nil, nil, options.Registry, options.Log); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(options.Guard.Close)
-	options.Preflight = func(context.Context) error { return nil }
-	server, err := NewServer(options)
+	options.Monitor, err = options.Redis.Watch(redis.MonitorOptions{Preflight: func(context.Context) error { return nil }, HasFallback: func() bool { return false }, Log: options.Log})
 	if err != nil {
 		t.Fatal(err)
 	}
+	server := NewServer(options)
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

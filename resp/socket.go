@@ -1,13 +1,13 @@
 package resp
 
 import (
-	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"levee/internal/direct"
+	"levee/resp/session"
+	"levee/wire/direct"
 )
 
 const (
@@ -22,8 +22,6 @@ const (
 	// lingerTime is how long a closing client may go without reading.
 	lingerTime = 10 * time.Second
 )
-
-var errBacklog = errors.New("too many replies are waiting for the client")
 
 // A socket is a client's connection, with a Write that never waits. So the
 // reader of a shared connection can answer clients itself, and a client can
@@ -53,13 +51,14 @@ func (s *socket) Write(p []byte) (int, error) {
 	}
 	rest, idle := p, s.backlog == 0
 	if idle {
-		if rest = p[s.TryWrite(p):]; len(rest) == 0 {
+		rest = p[s.TryWrite(p):]
+		if len(rest) == 0 {
 			return len(p), nil
 		}
 	}
 	backlog := s.backlog + len(rest)
 	if backlog > maxBacklog || (backlog > fairBacklog && s.total.Load() > maxTotalBacklog) {
-		return 0, errBacklog
+		return 0, session.ErrBacklog
 	}
 	s.backlog = backlog
 	s.total.Add(int64(len(rest)))

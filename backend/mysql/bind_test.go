@@ -9,7 +9,7 @@ import (
 
 	"levee/backend"
 	"levee/config"
-	"levee/internal/testserver"
+	"levee/test/testserver"
 )
 
 func TestWrongRuleNamesItsFix(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"levee/backend"
-	"levee/backend/binlog"
+	"levee/backend/mysql/binlog"
 	"levee/config"
 )
 

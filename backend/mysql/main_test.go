@@ -12,7 +12,7 @@ import (
 
 	"levee/backend"
 	"levee/config"
-	"levee/internal/testserver"
+	"levee/test/testserver"
 )
 
 // shared runs in a zone other than UTC, so that no test passes by coincidence.

@@ -20,7 +20,7 @@ import (
 	mysqldriver "github.com/go-sql-driver/mysql"
 
 	"levee/backend"
-	"levee/backend/binlog"
+	"levee/backend/mysql/binlog"
 	"levee/config"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"levee/config"
-	"levee/internal/testserver"
+	"levee/test/testserver"
 )
 
 // everyType makes a table t whose row 1 has every type, and returns its value.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"levee/backend"
-	"levee/backend/binlog"
+	"levee/backend/mysql/binlog"
 	"levee/config"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"levee/backend"
 	"levee/config"
-	"levee/internal/testserver"
+	"levee/test/testserver"
 )
 
 var timeFormats = []config.TimeFormat{config.TimeRFC3339, config.TimeSQL, config.TimeEpochMS, config.TimeEpochS}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
-	"levee/resp/wire"
+	"levee/wire"
 )
 
 // The codes that end the reply of add.lua early.

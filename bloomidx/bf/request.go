@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"levee/resp/wire"
+	"levee/wire"
 )
 
 // maxItems bounds the time for which one call keeps Redis busy.

@@ -1,11 +1,10 @@
 package bf
 
 import (
-	"crypto/sha1"
 	"embed"
-	"fmt"
-	"strings"
 	"sync"
+
+	"levee/wire"
 )
 
 //go:embed lua
@@ -13,8 +12,8 @@ var lua embed.FS
 
 // A Script is one operation on a filter.
 type Script struct {
-	Source, SHA string
-	ReadOnly    bool
+	wire.Script
+	ReadOnly bool
 }
 
 type scriptSet struct {
@@ -34,22 +33,9 @@ var scripts = sync.OnceValue(func() scriptSet {
 	}
 })
 
-// newScript joins the named files to filter.lua. It leaves out their comments,
-// because a script's source is sent with every call inside a transaction.
+// newScript joins the named files to filter.lua.
 func newScript(readOnly bool, names ...string) *Script {
-	var source strings.Builder
-	for _, name := range append([]string{"filter"}, names...) {
-		text, err := lua.ReadFile("lua/" + name + ".lua")
-		if err != nil {
-			panic(err)
-		}
-		for line := range strings.Lines(string(text)) {
-			if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "--") {
-				source.WriteString(line + "\n")
-			}
-		}
-	}
-	return &Script{source.String(), fmt.Sprintf("%x", sha1.Sum([]byte(source.String()))), readOnly}
+	return &Script{wire.NewScript(lua, append([]string{"filter"}, names...)...), readOnly}
 }
 
 // Witness returns the script and arguments that test items against a filter,

@@ -8,18 +8,18 @@ import (
 
 	"levee/backend"
 	"levee/backend/mysql"
-	"levee/backend/store"
+	"levee/backend/redis"
 	"levee/config"
 	"levee/internal/preflight"
 )
 
-// A checker tests one configuration. redis and db are nil unless they have passed the preflight.
+// A checker tests one configuration. server and db are nil unless they have passed the preflight.
 type checker struct {
 	checklist
-	cfg   *config.Config
-	redis *store.Store
-	db    *mysql.DB
-	bound []boundRule
+	cfg    *config.Config
+	server *redis.Server
+	db     *mysql.DB
+	bound  []boundRule
 }
 
 // Check prints a checklist for cfg, and returns an error if any item failed.
@@ -33,12 +33,12 @@ func Check(ctx context.Context, cfg *config.Config, out io.Writer) error {
 		run(ctx)
 	}
 
-	redis, err := store.Open(cfg.Redis, log)
+	server, err := redis.Open(cfg.Redis, log)
 	if err != nil {
 		return err
 	}
-	defer redis.Close()
-	step("Redis", func(ctx context.Context) { c.checkRedis(ctx, redis) })
+	defer server.Close()
+	step("Redis", func(ctx context.Context) { c.checkRedis(ctx, server) })
 	if cfg.MySQL.DSN == "" {
 		return c.verdict()
 	}
@@ -59,17 +59,17 @@ func Check(ctx context.Context, cfg *config.Config, out io.Writer) error {
 	return c.verdict()
 }
 
-func (c *checker) checkRedis(ctx context.Context, redis *store.Store) {
+func (c *checker) checkRedis(ctx context.Context, server *redis.Server) {
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.Redis.Timeout)
 	defer cancel()
-	report, err := preflight.Redis(ctx, redis, c.cfg.Rules)
+	report, err := preflight.Redis(ctx, server, c.cfg.Rules)
 	if err != nil {
 		c.fail("cannot connect: "+err.Error(), "start Redis, or correct the address in redis.url")
 		return
 	}
 	c.show(report)
 	if !report.Failed() {
-		c.redis = redis
+		c.server = server
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"levee/backend"
-	"levee/backend/store"
+	"levee/backend/redis/cache"
 	"levee/guard/compare"
 )
 
@@ -60,11 +60,11 @@ func (c *checker) watchForEdits(ctx context.Context, b boundRule, suspects []sus
 	for i, s := range suspects {
 		keys[i] = s.key
 	}
-	before, err := c.redis.Snapshots(ctx, b.DB, keys)
+	before, err := cache.New(c.server).Snapshots(ctx, b.DB, keys)
 	for look := 0; look < editLooks && edited == nil && err == nil; look++ {
 		time.Sleep(editPause)
-		var after []store.Snapshot
-		after, err = c.redis.Snapshots(ctx, b.DB, keys)
+		var after []cache.Snapshot
+		after, err = cache.New(c.server).Snapshots(ctx, b.DB, keys)
 		if err == nil {
 			edited, err = editedBetween(ctx, b, suspects, before, after)
 		}
@@ -73,7 +73,7 @@ func (c *checker) watchForEdits(ctx context.Context, b boundRule, suspects []sus
 	return edited, err
 }
 
-func editedBetween(ctx context.Context, b boundRule, suspects []suspect, before, after []store.Snapshot) (edited []string, err error) {
+func editedBetween(ctx context.Context, b boundRule, suspects []suspect, before, after []cache.Snapshot) (edited []string, err error) {
 	var moved []sample
 	var places []int
 	for i, s := range suspects {

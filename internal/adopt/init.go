@@ -11,7 +11,7 @@ import (
 
 	"levee/backend"
 	"levee/backend/mysql"
-	"levee/backend/store"
+	"levee/backend/redis"
 	"levee/config"
 )
 
@@ -34,12 +34,12 @@ func Init(ctx context.Context, request Request, out io.Writer) error {
 	d.rule = cfg.Rules[0]
 
 	quiet := slog.New(slog.DiscardHandler) // levee check reports what these would log
-	redis, err := store.Open(cfg.Redis, quiet)
+	server, err := redis.Open(cfg.Redis, quiet)
 	if err != nil {
 		return err
 	}
-	defer redis.Close()
-	if _, err := greet(ctx, redis, cfg.Redis.Timeout); err != nil {
+	defer server.Close()
+	if err := greet(ctx, server, cfg.Redis.Timeout); err != nil {
 		return fmt.Errorf("connect to Redis; check the address and password in --redis: %w", err)
 	}
 	cfg.MySQL.Timeout = patience
@@ -49,7 +49,7 @@ func Init(ctx context.Context, request Request, out io.Writer) error {
 	}
 	defer db.Close()
 
-	if err := d.study(ctx, redis, db); err != nil {
+	if err := d.study(ctx, server, db); err != nil {
 		if wrong, ok := errors.AsType[*backend.RuleError](err); ok {
 			err = errors.New(wrong.Setting + ": " + wrong.Problem)
 		}
@@ -66,7 +66,7 @@ func blameFlags(err error) error {
 }
 
 // study fits the draft to the table, and then to the cached values.
-func (d *draft) study(ctx context.Context, redis *store.Store, db *mysql.DB) error {
+func (d *draft) study(ctx context.Context, server *redis.Server, db *mysql.DB) error {
 	outline, err := db.Outline(ctx, unlimited{}, d.rule)
 	if err != nil {
 		return err
@@ -84,13 +84,13 @@ func (d *draft) study(ctx context.Context, redis *store.Store, db *mysql.DB) err
 	if err != nil {
 		return err
 	}
-	if d.found, err = takeSurvey(ctx, redis, &d.rule, source.Shape()); err != nil {
+	if d.found, err = takeSurvey(ctx, server, &d.rule, source.Shape()); err != nil {
 		return err
 	}
 	if d.foreignRows, _, err = d.found.splitForeign(ctx, source); err != nil {
 		return err
 	}
-	samples, err := takeSamples(ctx, redis, &d.rule, d.found.strings)
+	samples, err := takeSamples(ctx, server, &d.rule, d.found.strings)
 	if d.sampled = len(samples); err != nil || d.sampled == 0 {
 		return err
 	}

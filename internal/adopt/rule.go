@@ -53,7 +53,7 @@ func (c *checker) checkRule(ctx context.Context, rule *config.Rule) {
 	c.checkSecrets(ctx, b)
 	c.checkLoad(ctx, b)
 	c.checkMemory(ctx, b)
-	if c.redis != nil && c.checkRights(ctx, b) {
+	if c.server != nil && c.checkRights(ctx, b) {
 		c.checkValues(ctx, b)
 	}
 }
@@ -142,7 +142,7 @@ func (c *checker) checkMemory(ctx context.Context, b boundRule) {
 
 // checkRights reports whether the rule's keys can be read.
 func (c *checker) checkRights(ctx context.Context, b boundRule) bool {
-	report, err := preflight.Rule(ctx, c.redis, *b.Rule)
+	report, err := preflight.Rule(ctx, c.server, *b.Rule)
 	if err != nil {
 		c.fail(err.Error(), "check Redis's health, and run this again")
 		return false

@@ -12,10 +12,9 @@ import (
 	"time"
 
 	"levee/backend"
-	"levee/backend/relay"
-	"levee/backend/store"
+	"levee/backend/redis"
 	"levee/config"
-	"levee/resp/wire"
+	"levee/wire"
 )
 
 const (
@@ -38,50 +37,23 @@ type sample struct {
 	ttl time.Duration
 }
 
-// ask sends one command with Levee's own credentials. An error reply is a store.Refusal.
-func ask(ctx context.Context, redis *store.Store, pool *relay.Pool, db int, args ...string) (wire.Frame, error) {
-	replies, err := pool.Shared(relay.Login{Credentials: redis.Credentials(), DB: db}, 0).DoAll(ctx, wire.AppendCommand(nil, args...))
-	if err != nil {
-		return nil, err
-	}
-	if replies[0].IsError() {
-		return nil, store.Refusal(replies[0].Text())
-	}
-	return replies[0], nil
-}
-
-// greet connects to Redis and returns its reply to HELLO.
-func greet(ctx context.Context, redis *store.Store, timeout time.Duration) (wire.Frame, error) {
+// greet connects to Redis, and finds out its topology.
+func greet(ctx context.Context, server *redis.Server, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if err := redis.Recognise(ctx); err != nil {
-		return nil, err
-	}
-	return ask(ctx, redis, redis.Pool(), 0, "HELLO", "2")
-}
-
-func primaries(redis *store.Store) []*relay.Pool {
-	c := redis.Cluster()
-	if c == nil {
-		return redis.Pools()
-	}
-	var pools []*relay.Pool
-	for _, node := range c.Primaries() {
-		pools = append(pools, node.Pool)
-	}
-	return pools
+	return server.Recognise(ctx)
 }
 
 // takeSamples reads the values of the strings that a survey has found.
-func takeSamples(ctx context.Context, redis *store.Store, rule *config.Rule, found []sample) ([]sample, error) {
+func takeSamples(ctx context.Context, server *redis.Server, rule *config.Rule, found []sample) ([]sample, error) {
 	var samples []sample
 	for _, s := range found {
-		replies, err := redis.Do(ctx, relay.Login{Credentials: redis.Credentials(), DB: rule.DB},
+		replies, err := server.Do(ctx, server.Login(rule.DB),
 			[][]byte{[]byte(s.key), []byte(s.key)},
 			[][]byte{wire.AppendCommand(nil, "PTTL", s.key), wire.AppendCommand(nil, "GET", s.key)})
 		if err == nil {
 			if i := slices.IndexFunc(replies, wire.Frame.IsError); i >= 0 {
-				err = store.Refusal(replies[i].Text())
+				err = redis.Refusal(replies[i].Text())
 			}
 		}
 		if err != nil {

@@ -8,11 +8,10 @@ import (
 	"strings"
 
 	"levee/backend"
-	"levee/backend/relay"
-	"levee/backend/store"
+	"levee/backend/redis"
 	"levee/config"
 	"levee/guard"
-	"levee/resp/wire"
+	"levee/wire"
 )
 
 const (
@@ -41,13 +40,13 @@ type foreignKey struct {
 	kind string
 }
 
-func takeSurvey(ctx context.Context, redis *store.Store, rule *config.Rule, shape backend.Shape) (*survey, error) {
-	match := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(rule.Key.Prefix()) + "*"
+func takeSurvey(ctx context.Context, server *redis.Server, rule *config.Rule, shape backend.Shape) (*survey, error) {
+	match := redis.Glob(rule.Key.Prefix())
 	v, seen := &survey{complete: true}, map[string]bool{}
-	for _, pool := range primaries(redis) {
+	for _, pool := range server.Upstream().Primaries() {
 		cursor, ended := "0", false
 		for page := 0; !ended && page < maxPages && v.matched < maxTyped; page++ {
-			reply, err := ask(ctx, redis, pool, rule.DB, "SCAN", cursor, "MATCH", match, "COUNT", pageSize)
+			reply, err := redis.Ask(ctx, pool.Shared(server.Login(rule.DB), 0), "SCAN", cursor, "MATCH", match, "COUNT", pageSize)
 			if err != nil {
 				return nil, fmt.Errorf("look for cached values: %w", err)
 			}
@@ -58,7 +57,7 @@ func takeSurvey(ctx context.Context, redis *store.Store, rule *config.Rule, shap
 					seen[key], found = true, append(found, sample{key: key, id: id})
 				}
 			}
-			if err := v.add(ctx, redis, rule.DB, found); err != nil {
+			if err := v.add(ctx, server, rule.DB, found); err != nil {
 				return nil, fmt.Errorf("look for cached values: %w", err)
 			}
 			cursor = string(reply.Elements()[0].Text())
@@ -72,7 +71,7 @@ func takeSurvey(ctx context.Context, redis *store.Store, rule *config.Rule, shap
 }
 
 // add sorts keys by their type.
-func (v *survey) add(ctx context.Context, redis *store.Store, db int, found []sample) error {
+func (v *survey) add(ctx context.Context, server *redis.Server, db int, found []sample) error {
 	if len(found) == 0 {
 		return nil
 	}
@@ -80,7 +79,7 @@ func (v *survey) add(ctx context.Context, redis *store.Store, db int, found []sa
 	for i, s := range found {
 		keys[i], commands[i] = []byte(s.key), wire.AppendCommand(nil, "TYPE", s.key)
 	}
-	replies, err := redis.Do(ctx, relay.Login{Credentials: redis.Credentials(), DB: db}, keys, commands)
+	replies, err := server.Do(ctx, server.Login(db), keys, commands)
 	if err != nil {
 		return err
 	}
@@ -88,7 +87,7 @@ func (v *survey) add(ctx context.Context, redis *store.Store, db int, found []sa
 	for i, reply := range replies {
 		switch kind := string(reply.Text()); {
 		case reply.IsError():
-			return store.Refusal(kind)
+			return redis.Refusal(kind)
 		case kind == "string" && len(v.strings) < maxSamples:
 			v.strings = append(v.strings, found[i])
 		case kind != "string" && kind != "none" && len(v.foreign) < maxForeign:

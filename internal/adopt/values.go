@@ -14,13 +14,13 @@ import (
 
 func (c *checker) checkValues(ctx context.Context, b boundRule) {
 	const redisFix = "check Redis's health and the user's rights, and run this again"
-	found, err := takeSurvey(ctx, c.redis, b.Rule, b.source.Shape())
+	found, err := takeSurvey(ctx, c.server, b.Rule, b.source.Shape())
 	if err != nil {
 		c.warn(err.Error(), redisFix)
 		return
 	}
 	c.checkTypes(ctx, b, found)
-	samples, err := takeSamples(ctx, c.redis, b.Rule, found.strings)
+	samples, err := takeSamples(ctx, c.server, b.Rule, found.strings)
 	if err != nil {
 		c.warn(err.Error(), redisFix)
 		return

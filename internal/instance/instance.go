@@ -16,7 +16,8 @@ import (
 
 	"levee/backend"
 	"levee/backend/mysql"
-	"levee/backend/store"
+	"levee/backend/redis"
+	"levee/backend/redis/cache"
 	"levee/config"
 	"levee/guard"
 	"levee/internal/admin"
@@ -60,7 +61,7 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
-	own, err := store.Open(cfg.Redis, log)
+	own, err := redis.Open(cfg.Redis, log)
 	if err != nil {
 		return nil, err
 	}
@@ -71,24 +72,26 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend
 		db = in.gate.Database(server, cfg.MySQL)
 	}
 	// No rule's worker starts on a Redis that is unfit, or takes a cluster for one
-	// server. NewServer reports a Redis that is away.
+	// server. Watch reports a Redis that is away.
 	testing, cancel := context.WithTimeout(ctx, cfg.Redis.Timeout)
 	defer cancel()
 	if err := in.gate.Redis(testing); errors.Is(err, backend.ErrUnfit) {
 		return nil, err
 	}
-	if in.guard, err = guard.Start(cfg, db, own, registry, log); err != nil {
+	if in.guard, err = guard.Start(cfg, db, cache.New(own), registry, log); err != nil {
 		return nil, err
 	}
 	in.closers = append(in.closers, in.guard.Close)
 
-	server, err := resp.NewServer(resp.Options{
-		Store: own, Timeout: cfg.Redis.Timeout, Guard: in.guard, TLS: in.serverTLS(), Protected: cfg.ProtectedMode, MaxClients: cfg.MaxClients,
-		Preflight: in.gate.Redis, Registry: registry, Log: log,
-	})
+	monitor, err := own.Watch(redis.MonitorOptions{Preflight: in.gate.Redis, HasFallback: in.servesAnyRule, Log: log})
 	if err != nil {
 		return nil, err
 	}
+	in.closers = append(in.closers, monitor.Close)
+	server := resp.NewServer(resp.Options{
+		Redis: own, Monitor: monitor, Guard: in.guard, TLS: in.serverTLS(), Protected: cfg.ProtectedMode, MaxClients: cfg.MaxClients,
+		Registry: registry, Log: log,
+	})
 	if in.listener, err = in.listen(ctx, "listen", cfg.Listen); err != nil {
 		return nil, err
 	}
@@ -99,6 +102,10 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend
 	go func() { _ = web.Serve(in.adminListener) }()
 	in.closers = append(in.closers, func() { _ = web.Close() })
 	return server, nil
+}
+
+func (in *Instance) servesAnyRule() bool {
+	return slices.ContainsFunc(in.guard.Rules(), func(r *guard.Rule) bool { return !r.Shadows() })
 }
 
 // serverTLS gives each new client the certificates that were loaded last.

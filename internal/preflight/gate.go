@@ -12,15 +12,15 @@ import (
 
 	"levee/backend"
 	"levee/backend/mysql"
-	"levee/backend/store"
+	"levee/backend/redis"
 	"levee/config"
 )
 
 // A Gate keeps an instance from relying on a server that has not passed. A server
 // that is away is tested when it answers.
 type Gate struct {
-	redis *store.Store
-	log   *slog.Logger
+	server *redis.Server
+	log    *slog.Logger
 	// warned has the text of each warning that has been logged.
 	warned sync.Map
 	// redisUnfit is set while Redis answers and fails. unbound has the names of the
@@ -36,8 +36,8 @@ type Gate struct {
 }
 
 // NewGate returns the Gate of an instance that starts with the given rules.
-func NewGate(redis *store.Store, rules []config.Rule, log *slog.Logger) *Gate {
-	return &Gate{redis: redis, rules: rules, log: log}
+func NewGate(server *redis.Server, rules []config.Rule, log *slog.Logger) *Gate {
+	return &Gate{server: server, rules: rules, log: log}
 }
 
 // Open reports whether nothing is known that would have stopped start-up.
@@ -65,23 +65,23 @@ func (g *Gate) Redis(ctx context.Context) error {
 }
 
 func (g *Gate) testVersion(ctx context.Context) error {
-	server, err := g.redis.Identify(ctx)
+	identity, err := g.server.Identify(ctx)
 	if err != nil {
 		return err
 	}
 	var r Report
-	r.testVersion(server)
+	r.testVersion(identity)
 	return g.enforce("", r)
 }
 
 func (g *Gate) testRedis(ctx context.Context, rules []config.Rule) error {
-	report, err := Redis(ctx, g.redis, rules)
+	report, err := Redis(ctx, g.server, rules)
 	if err == nil {
 		err = g.enforce("", report)
 	}
 	for _, rule := range inForce(rules) {
 		if err == nil {
-			report, err = Rule(ctx, g.redis, rule)
+			report, err = Rule(ctx, g.server, rule)
 		}
 		if err == nil {
 			err = g.enforce("rule "+rule.Name+": ", report)

@@ -2,32 +2,31 @@ package preflight
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"levee/backend/relay"
-	"levee/backend/store"
+	"levee/backend/redis"
+	"levee/backend/redis/relay"
 	"levee/config"
-	"levee/resp/wire"
+	"levee/wire"
 )
 
 // A redisTest is one run of tests on Redis.
 type redisTest struct {
 	Report
-	store *store.Store
+	server *redis.Server
 	// silence is why the findings are incomplete, or nil.
 	silence error
 }
 
 // ask returns Redis's reply, or its refusal.
 func (t *redisTest) ask(ctx context.Context, db int, args ...string) (wire.Frame, error) {
-	reply, err := store.Ask(ctx, t.store.Pool().Shared(relay.Login{Credentials: t.store.Credentials(), DB: db}, 0), args...)
+	reply, err := t.server.Ask(ctx, db, args...)
 	return reply, t.note(err)
 }
 
 func (t *redisTest) note(err error) error {
-	if errors.Is(err, relay.ErrUnreachable) || errors.Is(err, relay.ErrLost) {
+	if relay.IsSilence(err) {
 		t.silence = err
 	}
 	return err
@@ -42,14 +41,14 @@ func (t *redisTest) result() (Report, error) {
 
 // Redis tests the server for the rules that are in force. It fails only if
 // Redis does not answer.
-func Redis(ctx context.Context, redis *store.Store, rules []config.Rule) (Report, error) {
-	t := &redisTest{store: redis}
-	server, err := t.identify(ctx)
+func Redis(ctx context.Context, server *redis.Server, rules []config.Rule) (Report, error) {
+	t := &redisTest{server: server}
+	identity, err := t.identify(ctx)
 	if err != nil {
 		t.add(Failure, "cannot use redis.url: "+err.Error(), "give it a user and password that Redis accepts, on a Redis that has HELLO or INFO")
 		return t.result()
 	}
-	t.testVersion(server)
+	t.testVersion(identity)
 	if t.Failed() {
 		return t.result()
 	}
@@ -61,7 +60,7 @@ func Redis(ctx context.Context, redis *store.Store, rules []config.Rule) (Report
 	if len(rules) == 0 {
 		return t.result()
 	}
-	if server.Mode != "cluster" && !server.Primary {
+	if identity.Mode != "cluster" && !identity.Primary {
 		t.add(Failure, "this Redis is a replica, which takes no fills", "point redis.url at the primary")
 	}
 	t.testEviction(ctx, rules)
@@ -76,15 +75,15 @@ func inForce(rules []config.Rule) []config.Rule {
 	return slices.DeleteFunc(slices.Clone(rules), func(r config.Rule) bool { return r.Mode == config.ModeBypass })
 }
 
-func (t *redisTest) identify(ctx context.Context) (store.Identity, error) {
-	if err := t.store.Recognise(ctx); err != nil {
-		return store.Identity{}, t.note(err)
+func (t *redisTest) identify(ctx context.Context) (redis.Identity, error) {
+	if err := t.server.Recognise(ctx); err != nil {
+		return redis.Identity{}, t.note(err)
 	}
-	server, err := t.store.Identify(ctx)
-	return server, t.note(err)
+	identity, err := t.server.Identify(ctx)
+	return identity, t.note(err)
 }
 
-func (r *Report) testVersion(server store.Identity) {
+func (r *Report) testVersion(server redis.Identity) {
 	switch {
 	case server.Mode == "sentinel":
 		r.add(Failure, "redis.url names a sentinel", "list the sentinels under redis.sentinel")
@@ -113,27 +112,27 @@ func (t *redisTest) testEviction(ctx context.Context, rules []config.Rule) {
 	if level == Pass {
 		return
 	}
-	policy, err := t.store.EvictionPolicy(ctx)
+	policy, err := t.server.EvictionPolicy(ctx)
 	switch {
 	case t.note(err) != nil:
 		t.add(level, "write: behind needs to know that Redis evicts no queued write: "+err.Error(), "enable INFO, and "+t.grant(ctx, "+info"))
-	case store.KeepsBacklogs(policy):
+	case redis.KeepsBacklogs(policy):
 		t.pass("the eviction policy %s keeps queued writes", policy)
 	default:
-		t.add(level, "the eviction policy "+policy+" can drop writes that wait for MySQL", "set maxmemory-policy to noeviction or volatile-lru")
+		t.add(level, "the eviction policy "+policy+" can drop writes that wait for MySQL", "change maxmemory-policy from "+policy+" to noeviction or volatile-lru")
 	}
 }
 
 // Rule tests what one rule needs of a Redis that has passed. It fails only if
 // Redis does not answer.
-func Rule(ctx context.Context, redis *store.Store, rule config.Rule) (Report, error) {
-	t := &redisTest{store: redis}
+func Rule(ctx context.Context, server *redis.Server, rule config.Rule) (Report, error) {
+	t := &redisTest{server: server}
 	if _, err := t.ask(ctx, rule.DB, "PING"); err != nil {
 		t.add(Failure, fmt.Sprintf("Redis has no database %d for this user: %v", rule.DB, err), "correct the rule's db, or the user's rights; a Redis Cluster has only database 0")
 		return t.result()
 	}
 	switch {
-	case redis.Cluster() == nil:
+	case !server.Upstream().IsSharded():
 	case rule.DB != 0:
 		t.add(Failure, "db: a Redis Cluster has only database 0", "remove the setting")
 	case rule.Write == config.WriteBehind:
@@ -147,9 +146,9 @@ func Rule(ctx context.Context, redis *store.Store, rule config.Rule) (Report, er
 }
 
 func (t *redisTest) testTracking(ctx context.Context, rule config.Rule) {
-	link := t.store.Pool().Open(relay.Login{Credentials: t.store.Credentials(), DB: rule.DB, RESP3: true})
+	link := t.server.Home().Open(relay.Login{Credentials: t.server.Credentials(), DB: rule.DB, RESP3: true})
 	defer link.Close()
-	if _, err := store.Ask(ctx, link, "CLIENT", "TRACKING", "ON"); t.note(err) != nil {
+	if _, err := redis.Ask(ctx, link, "CLIENT", "TRACKING", "ON"); t.note(err) != nil {
 		t.add(Warning, "local: Redis does not report changes, so no value is copied: "+err.Error(), "enable HELLO and CLIENT, and "+t.grant(ctx, "+client|tracking"))
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 // user returns the name of Levee's own user, which a certificate may have chosen.
 func (t *redisTest) user(ctx context.Context) (string, error) {
-	own := t.store.Credentials()
+	own := t.server.Credentials()
 	if own.Given() {
 		return own.User, nil
 	}
@@ -63,7 +63,7 @@ func (t *redisTest) testRelayRights(ctx context.Context) {
 	if entries := native.Elements(); len(entries) == 1 && !entries[0].IsNull() {
 		t.warnIfRefused(ctx, 0, "the Redis user may not ask the TYPE of every key, so BF.* commands on those fail", onAnyKey, []string{"TYPE", anyKey})
 	}
-	if t.store.Cluster() != nil {
+	if t.server.Upstream().IsSharded() {
 		t.warnIfRefused(ctx, 0, "the Redis user may not ask whether any key EXISTS, so a script fails when its slot moves", onAnyKey, []string{"EXISTS", anyKey})
 	}
 }

@@ -1,0 +1,228 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"levee/backend/redis/relay"
+	"levee/backend/redis/route"
+	"levee/backend/redis/slot"
+	"levee/wire"
+	"levee/wire/command"
+)
+
+const (
+	errCrossSlot wire.Error = "CROSSSLOT Keys in request don't hash to the same slot"
+	errNoCluster wire.Error = "ERR This instance has cluster support disabled"
+)
+
+// A clientRoute makes the cluster look like one server to a client. What concerns
+// only the client's connection, such as a subscription, goes to one node as it
+// would without a cluster. The rest runs on a goroutine that gives each command
+// its reply.
+type clientRoute struct {
+	*route.Single
+	cluster *Cluster
+	// borrowed are the connections that the client has to itself.
+	borrowed map[*Node]borrowedConn
+	tx       transaction
+}
+
+type borrowedConn struct {
+	group  *relay.Group
+	link   *relay.Link
+	labels relay.Labels
+}
+
+// Route returns a client's way to the nodes.
+func (c *Cluster) Route(client route.Client) route.Route {
+	return &clientRoute{Single: route.NewSingle(client, func() *relay.Pool { return c.Home().Pool }), cluster: c}
+}
+
+func (*clientRoute) Refusal(c *route.Command) error {
+	switch spec := c.Spec; {
+	case spec.Name == "readonly" || spec.Name == "readwrite" || spec.Name == "asking" || command.Is(c.Args[0], "CLUSTER"):
+		return errNoCluster
+	case spec.Role == command.Tracking || spec.Role == command.Wait || spec.Role == command.Opaque:
+		return fmt.Errorf("%s is not available over a Redis Cluster", c.Args[0])
+	case c.Queued && spec.IsKnown() && spec.Name != "reset" && (isAboutConnection(spec) || fanOuts(spec.Name) != nil):
+		return wire.ErrNotInMulti
+	}
+	return nil
+}
+
+func (*clientRoute) StandsAlone(spec *command.Spec) bool {
+	return isAboutConnection(spec) || fanOuts(spec.Name) != nil
+}
+
+func isAboutConnection(spec *command.Spec) bool {
+	return spec.Place != command.Shared && !spec.HasKeys() && spec.Role != command.Multi && fanOuts(spec.Name) == nil
+}
+
+func (r *clientRoute) Send(request *route.Request) (hangUp func()) {
+	first := request.Commands[0]
+	if first.Spec.Name == "ssubscribe" && len(first.Args) > 1 && !r.HasOwnConn() && !request.NeedsAuth {
+		r.Open(r.cluster.Owner(slot.Of(first.Args[1])).Pool, r.Login())
+	}
+	if r.staysOnOneNode(request) {
+		return r.Single.Send(request)
+	}
+	r.Join()
+	ctx, cancel := context.WithCancel(r.cluster.ctx)
+	r.Owner.Go(func() {
+		err := relay.ErrLost // unless run returns
+		defer func() { request.Exchange.Done(err) }()
+		defer cancel()
+		r.run(ctx, request)
+		err = nil
+	})
+	if first.Spec.Blocks {
+		return cancel
+	}
+	return nil
+}
+
+// staysOnOneNode reports whether a request is for the client's own connection. It
+// then has one command, or is a subscriber's.
+func (r *clientRoute) staysOnOneNode(request *route.Request) bool {
+	first := request.Commands[0]
+	return request.NeedsAuth || (r.Listening() && !r.Login().RESP3) || first.Spec.Role == command.Subscription ||
+		(!first.Queued && isAboutConnection(first.Spec))
+}
+
+func (r *clientRoute) run(ctx context.Context, request *route.Request) {
+	alone := !request.CanShare() || r.Pause.IsOn()
+	var plans []plan
+	for i, c := range request.Commands {
+		switch {
+		case c.Raw == nil:
+		case r.tx.queuing || c.Spec.ControlsTransaction():
+			r.runPlans(ctx, alone, plans)
+			plans = nil
+			r.transact(ctx, c)
+			if c.Err != nil {
+				// What follows a MULTI must not run without it.
+				for _, later := range request.Commands[i+1:] {
+					later.Raw, later.Err = nil, c.Err
+				}
+				return
+			}
+		default:
+			plans = append(plans, r.planFor(ctx, c, request.CanServeOffline(i)))
+		}
+	}
+	r.runPlans(ctx, alone, plans)
+}
+
+func (r *clientRoute) runPlans(ctx context.Context, alone bool, plans []plan) {
+	var ops []*Op
+	for _, p := range plans {
+		if !p.ops[0].isDone() {
+			ops = append(ops, p.ops...)
+		}
+	}
+	r.runOps(ctx, alone, ops...)
+	for _, p := range plans {
+		replies := make([]wire.Frame, len(p.ops))
+		var err error
+		for i, op := range p.ops {
+			if op.Err == nil {
+				replies[i] = op.Reply()
+			} else if err == nil || errors.Is(op.Err, relay.ErrLost) {
+				err = op.Err
+			}
+		}
+		settle(p.command, err, func() wire.Frame { return p.merge(replies) })
+	}
+}
+
+// settle gives c the result of its ops, unless it has a reply of Levee's.
+func settle(c *route.Command, err error, reply func() wire.Frame) {
+	c.Raw = nil
+	switch {
+	case errors.Is(err, ErrMoved):
+		c.Reply = wire.Error("ERR levee: " + err.Error()).Reply()
+	case err != nil:
+		c.Err = err
+	case c.Reply == nil:
+		c.Reply = reply()
+	}
+}
+
+// runOps uses connections that the client has to itself if alone is set.
+func (r *clientRoute) runOps(ctx context.Context, alone bool, ops ...*Op) {
+	via := func(n *Node) *relay.Link { return n.Pool.Shared(r.Login(), r.Number) }
+	if alone {
+		via = r.borrow
+	}
+	r.cluster.runOps(ctx, via, r.Login().RESP3, ops)
+	if alone && slices.ContainsFunc(ops, func(op *Op) bool { return op.Err != nil && !errors.Is(op.Err, ErrMoved) }) {
+		if r.tx.watched != nil {
+			r.Owner.Lost()
+		}
+		r.closeBorrowed()
+	}
+}
+
+func (r *clientRoute) borrow(n *Node) *relay.Link {
+	conn, ok := r.borrowed[n]
+	if !ok {
+		conn.group = n.Pool.Join(r.Login())
+		conn.link, conn.labels = conn.group.Borrow(r.Owner)
+		if r.borrowed == nil {
+			r.borrowed = map[*Node]borrowedConn{}
+		}
+		r.borrowed[n] = conn
+	}
+	return conn.link
+}
+
+func (r *clientRoute) Ran(c *route.Command) {
+	if c.Spec.Role == command.Subscription && isRedirect(c.Reply) {
+		c.Reply = errCrossSlot.Reply()
+	}
+	r.Single.Ran(c)
+}
+
+// Release keeps only the connection that has the client's WATCH.
+func (r *clientRoute) Release(inTransaction bool) {
+	r.Single.Release(inTransaction)
+	if r.tx.watched != nil && !inTransaction {
+		r.closeBorrowed()
+	}
+	for n, conn := range r.borrowed {
+		if n != r.tx.watched {
+			conn.group.Return(conn.link, conn.labels)
+			conn.group.Leave()
+			delete(r.borrowed, n)
+		}
+	}
+}
+
+func (r *clientRoute) closeBorrowed() {
+	for _, conn := range r.borrowed {
+		conn.link.Own(nil)
+		conn.link.Close()
+		conn.group.Leave()
+	}
+	r.borrowed, r.tx.watched = nil, nil
+}
+
+// SetLogin gives up the borrowed connections, which have the old login.
+func (r *clientRoute) SetLogin(login relay.Login) {
+	r.Single.SetLogin(login)
+	r.tx.watchLost = r.tx.watchLost || r.tx.watched != nil
+	r.closeBorrowed()
+}
+
+func (r *clientRoute) Reset() {
+	r.closeBorrowed()
+	r.tx = transaction{}
+}
+
+func (r *clientRoute) Close() {
+	r.closeBorrowed()
+	r.Single.Close()
+}

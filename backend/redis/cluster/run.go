@@ -1,0 +1,269 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"levee/backend/redis/relay"
+	"levee/backend/redis/route"
+	"levee/wire"
+)
+
+const (
+	// maxRedirects bounds the attempts at one Op. The later ones pause first,
+	// which gives a slot about five seconds to finish moving.
+	maxRedirects, quickRedirects = 500, 3
+	redirectPause                = 10 * time.Millisecond
+)
+
+// ErrMoved means that an Op did not run, because its slot is on the move.
+var ErrMoved = errors.New("the keys are moving between Redis nodes; try again")
+
+// An Op is a command, or a transaction, for one slot.
+type Op struct {
+	Commands [][]byte
+	Slot     int
+	// Node, if set, is where the Op must run.
+	Node *Node
+	// MultiKey is set if the Op has several keys, of which only some may have moved.
+	MultiKey bool
+	// Probe is set for a script, which can fake a redirect after it has run. It is a
+	// harmless command on the same keys, which a true redirect meets too.
+	Probe []byte
+	// CanServeOffline is set if the Op is not worth waiting for a slow node, and
+	// NoRetry if not for a slot that is moving.
+	CanServeOffline, NoRetry bool
+
+	// Replies has one for each command, unless Err is set.
+	Replies []wire.Frame
+	Err     error
+	// RanOn is the node that gave the replies.
+	RanOn *Node
+
+	redirects int
+	asked     *Node // where an ASK points
+}
+
+// Reply returns the reply to the last command.
+func (op *Op) Reply() wire.Frame { return op.Replies[len(op.Replies)-1] }
+
+func (op *Op) isDone() bool { return op.Replies != nil || op.Err != nil }
+
+// Run sends Levee's own commands, on shared connections.
+func (c *Cluster) Run(ctx context.Context, login relay.Login, ops []*route.Op) {
+	routed := make([]*Op, len(ops))
+	for i, op := range ops {
+		routed[i] = &Op{Commands: [][]byte{op.Command}, Slot: op.Slot, NoRetry: op.NoRetry}
+	}
+	c.runOps(ctx, func(n *Node) *relay.Link { return n.Pool.Shared(login, 0) }, login.RESP3, routed)
+	for i, op := range ops {
+		op.Err = routed[i].Err
+		if op.Err == nil {
+			op.Reply = routed[i].Reply()
+		}
+	}
+}
+
+// runOps carries out the ops, each on the Link that via gives for its node.
+//
+// The ops on a slot are pipelined only while they are sure to be run or
+// redirected alike. Once one is MultiKey or has been redirected, the next waits for
+// it, or it could overtake:
+//
+//	MSET {a}1 x {a}2 x   TRYAGAIN, because {a}2 has moved
+//	SET {a}1 y           OK
+func (c *Cluster) runOps(ctx context.Context, via func(*Node) *relay.Link, resp3 bool, ops []*Op) {
+	for len(ops) > 0 {
+		var trips []*trip
+		held, pause := map[int]bool{}, false
+		for _, op := range ops {
+			if held[op.Slot] {
+				continue
+			}
+			held[op.Slot], pause = op.MultiKey || op.redirects > 0, pause || op.redirects > quickRedirects
+			node := c.nodeFor(op)
+			i := slices.IndexFunc(trips, func(t *trip) bool { return t.node == node })
+			if i < 0 {
+				i, trips = len(trips), append(trips, &trip{node: node, canServeOffline: true, done: make(chan error, 1)})
+			}
+			trips[i].add(op)
+		}
+		if pause {
+			time.Sleep(redirectPause)
+		}
+		for _, t := range trips {
+			t.send(ctx, via, resp3)
+		}
+		for _, t := range trips {
+			c.collect(ctx, t)
+		}
+		ops = slices.DeleteFunc(slices.Clone(ops), (*Op).isDone)
+		failFollowers(trips, ops)
+	}
+}
+
+// failFollowers keeps ops from running after an earlier one of their slot has failed.
+func failFollowers(trips []*trip, waiting []*Op) {
+	failed := map[int]bool{}
+	for _, t := range trips {
+		for _, op := range t.ops {
+			failed[op.Slot] = failed[op.Slot] || errors.Is(op.Err, relay.ErrLost)
+		}
+	}
+	for _, op := range waiting {
+		if failed[op.Slot] {
+			op.Err = relay.ErrUnreachable
+		}
+	}
+}
+
+func (c *Cluster) nodeFor(op *Op) *Node {
+	switch {
+	case op.Node != nil:
+		return op.Node
+	case op.asked != nil:
+		return op.asked
+	}
+	return c.Owner(op.Slot)
+}
+
+// A trip is the ops that go to one node together.
+type trip struct {
+	node            *Node
+	ops             []*Op
+	canServeOffline bool
+	exchange        relay.Exchange
+	patience        context.Context
+	done            chan error
+}
+
+func (t *trip) add(op *Op) {
+	if op.Err != nil {
+		return
+	}
+	if op.asked != nil {
+		t.exchange.Add(wire.AppendCommand(nil, "ASKING"))
+	}
+	for _, command := range op.Commands {
+		t.exchange.Add(command)
+	}
+	t.ops, t.canServeOffline = append(t.ops, op), t.canServeOffline && op.CanServeOffline
+}
+
+func (t *trip) send(ctx context.Context, via func(*Node) *relay.Link, resp3 bool) {
+	t.patience = t.node.health.UntilDown()
+	if t.canServeOffline {
+		t.patience = t.node.health.UntilSlow()
+	}
+	if len(t.ops) == 0 || t.patience.Err() != nil || ctx.Err() != nil {
+		t.patience = ctx
+		t.done <- relay.ErrUnreachable
+		return
+	}
+	t.exchange.RESP3, t.exchange.Done = resp3, func(err error) { t.done <- err }
+	via(t.node).Send(&t.exchange)
+}
+
+func (c *Cluster) collect(ctx context.Context, t *trip) {
+	err := relay.ErrLost
+	select {
+	case err = <-t.done:
+	case <-t.patience.Done():
+	case <-ctx.Done():
+	}
+	next := 0
+	for _, op := range t.ops {
+		op.Err = err
+		if err != nil {
+			continue
+		}
+		if op.asked != nil {
+			next++
+		}
+		op.asked = nil
+		replies := make([]wire.Frame, len(op.Commands))
+		for i := range replies {
+			replies[i] = t.exchange.Reply(next + i)
+		}
+		next += len(replies)
+		switch i := slices.IndexFunc(replies, isRedirect); {
+		case i < 0 || c.isFaked(ctx, op, t.node):
+			op.Replies, op.RanOn = replies, t.node
+		case !c.follow(op, t.node, replies[i]):
+			op.Err = ErrMoved
+		}
+	}
+}
+
+func (c *Cluster) isFaked(ctx context.Context, op *Op, n *Node) bool {
+	if op.Probe == nil {
+		return op.Slot == route.NoSlot
+	}
+	commands := [][]byte{op.Probe}
+	if op.redirects > 0 && n != c.Owner(op.Slot) {
+		commands = [][]byte{wire.AppendCommand(nil, "ASKING"), op.Probe}
+	}
+	replies, err := n.Pool.Shared(relay.Login{Credentials: c.Own}, 0).DoAll(ctx, commands...)
+	return err != nil || !isRedirect(replies[len(replies)-1])
+}
+
+// isRedirect reports whether a reply says that its command belongs elsewhere.
+func isRedirect(reply wire.Frame) bool {
+	return reply.IsError() && (reply.HasPrefix("-MOVED ") || reply.HasPrefix("-ASK ") ||
+		reply.HasPrefix("-TRYAGAIN Multiple keys request during rehashing"))
+}
+
+// follow learns from a redirect, and reports whether op is to be tried again.
+func (c *Cluster) follow(op *Op, from *Node, redirect wire.Frame) bool {
+	if words := strings.Fields(string(redirect.Text())); words[0] != "TRYAGAIN" {
+		if len(words) != 3 || words[1] != strconv.Itoa(op.Slot) || !strings.Contains(words[2], ":") {
+			return false
+		}
+		colon := strings.LastIndexByte(words[2], ':')
+		target := c.member(from, words[2][:colon], words[2][colon+1:])
+		c.outdated.Store(true)
+		if words[0] == "ASK" {
+			op.asked = target
+		} else if target != nil {
+			c.assign(op.Slot, target)
+		}
+	}
+	op.redirects++
+	return op.Node == nil && op.redirects < maxRedirects && (!op.NoRetry || op.redirects <= quickRedirects)
+}
+
+// member returns the node that a redirect names, or nil if the cluster has none
+// such. A script could otherwise send Levee, with its password, to any address.
+func (c *Cluster) member(from *Node, host, port string) *Node {
+	if host == "" {
+		host, _, _ = net.SplitHostPort(from.addr)
+	}
+	addr := net.JoinHostPort(host, port)
+	c.mu.Lock()
+	n := c.nodes[addr]
+	c.mu.Unlock()
+	if n != nil {
+		return n
+	}
+	// A new node that is taking its first slot is not in CLUSTER SLOTS yet.
+	ctx, cancel := context.WithTimeout(c.ctx, refreshTimeout)
+	defer cancel()
+	replies, err := from.Pool.Shared(relay.Login{Credentials: c.Own}, 0).DoAll(ctx, wire.AppendCommand(nil, "CLUSTER", "SHARDS"))
+	if err != nil {
+		return nil
+	}
+	for _, shard := range replies[0].All() {
+		for _, n := range shard.Field("nodes").All() {
+			named := func(field, want string) bool { return string(n.Field(field).Text()) == want }
+			if (named("endpoint", host) || named("ip", host)) && (named("port", port) || named("tls-port", port)) {
+				return c.node(addr)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+)
+
+// An Identity is what a server says of itself.
+type Identity struct {
+	// Make is Redis or Valkey.
+	Make, Version string
+	// Mode is standalone, cluster or sentinel.
+	Mode    string
+	Primary bool
+}
+
+// Identify asks the server that takes the commands without a key, by HELLO or, where
+// that is disabled, by INFO.
+func (s *Server) Identify(ctx context.Context) (Identity, error) {
+	hello, helloErr := s.Ask(ctx, 0, "HELLO", "2")
+	field := func(name string) string { return string(hello.Field(name).Text()) }
+	if field("mode") != "" {
+		return Identity{makeOf(field("server")), field("version"), field("mode"), field("role") == "master"}, nil
+	}
+	if helloErr != nil && !IsRefusal(helloErr) {
+		return Identity{}, helloErr
+	}
+	info, err := s.Ask(ctx, 0, "INFO")
+	if err != nil && !IsRefusal(err) {
+		return Identity{}, err
+	}
+	line := func(name string) string {
+		_, rest, _ := strings.Cut(string(info.Text()), "\n"+name+":")
+		value, _, _ := strings.Cut(rest, "\r")
+		return value
+	}
+	id := Identity{
+		makeOf(line("server_name")), cmp.Or(line("valkey_version"), line("redis_version")),
+		cmp.Or(line("server_mode"), line("redis_mode")), line("role") == "master",
+	}
+	if id.Mode == "" {
+		return id, fmt.Errorf("neither HELLO nor INFO says what the server is: %w", cmp.Or[error](err, helloErr, Refusal("no mode is given")))
+	}
+	return id, nil
+}
+
+func makeOf(server string) string {
+	if server == "valkey" {
+		return "Valkey"
+	}
+	return "Redis"
+}

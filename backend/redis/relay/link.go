@@ -1,0 +1,293 @@
+// Package relay carries clients' commands to Redis as raw bytes. It never
+// resends a command, and never waits for a client: a reply goes to the
+// Exchange that asked for it, or the connection is closed.
+package relay
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"levee/wire/direct"
+)
+
+const (
+	// dialTimeout bounds connecting and logging in.
+	dialTimeout = 3 * time.Second
+	// maxMerged is the largest request that is copied to share a write.
+	maxMerged = 128 << 10
+)
+
+// A Dialer opens a connection to Redis, resolving its name each time.
+type Dialer func(context.Context) (net.Conn, error)
+
+// An Owner has a Link to itself. The Link's reader calls its methods, which
+// must not block.
+type Owner interface {
+	// Push takes bytes that answer no command, such as a pub/sub message.
+	Push(frame []byte)
+	// Lost says that the Link has closed while no Exchange was on it.
+	Lost()
+}
+
+// A Link is one connection to Redis: a writer and a reader around a queue of
+// exchanges. It connects in the background, and is never reconnected.
+type Link struct {
+	close context.CancelFunc
+	wake  chan struct{} // tells the writer that there is work
+	ready chan struct{} // closed once the login has ended, well or badly
+
+	forScripts bool
+	// congested is set while a large or overdue reply holds up the ones behind it.
+	congested atomic.Bool
+	// framing belongs to the reader, and between exchanges to the Owner.
+	framing framing
+
+	mu     sync.Mutex // guards the rest
+	queue  []*Exchange
+	head   int          // the first exchange in queue that is unanswered
+	unsent int          // how many at the end of queue the writer has not taken
+	merged []byte       // their requests
+	large  [][]byte     // requests to write before merged, and not copied
+	idle   *direct.Conn // the socket, if it is plain and the writer is not using it
+	// near is set if Redis is on this machine. A write then costs more than the
+	// wait for the last one's replies, so the next is held back until they come.
+	near    bool
+	sender  Client // of the last exchange
+	owner   Owner
+	opaque  bool // all that Redis sends is a push
+	hangUp  bool // close the sending side after the last request
+	retired bool // close after the last reply
+	err     error
+}
+
+// Open returns a new Link that the caller must close.
+func (p *Pool) Open(login Login) *Link {
+	ctx, cancel := context.WithCancel(p.ctx)
+	l := &Link{forScripts: login.ForScripts, close: cancel, wake: make(chan struct{}, 1), ready: make(chan struct{})}
+	p.all.Store(l, nil)
+	p.links.Go(func() {
+		defer p.all.Delete(l)
+		defer cancel()
+		conn, err := p.connect(ctx, login)
+		if err != nil {
+			l.fail(err)
+			close(l.ready)
+			return
+		}
+		l.mu.Lock()
+		l.idle, _ = conn.(*direct.Conn)
+		l.near = isNear(conn.RemoteAddr())
+		l.mu.Unlock()
+		close(l.ready)
+		context.AfterFunc(ctx, func() { _ = conn.Close() })
+		p.links.Go(func() { l.write(ctx, conn) })
+		l.fail(fmt.Errorf("%w: %w", ErrUnreachable, l.read(conn)))
+	})
+	return l
+}
+
+func isNear(addr net.Addr) bool {
+	tcp, ok := addr.(*net.TCPAddr)
+	return ok && tcp.IP.IsLoopback()
+}
+
+// Send queues x. A request larger than maxMerged is written from x's own
+// buffer, which must not be reused.
+func (l *Link) Send(x *Exchange) {
+	l.mu.Lock()
+	if err := l.err; err != nil {
+		l.mu.Unlock()
+		x.Done(err)
+		return
+	}
+	if l.head > len(l.queue)/2 {
+		kept := copy(l.queue, l.queue[l.head:])
+		clear(l.queue[kept:])
+		l.queue, l.head = l.queue[:kept], 0
+	}
+	l.queue = append(l.queue, x)
+	alone := l.sender == x.Client && l.head == len(l.queue)-1
+	l.sender = x.Client
+	if alone && l.idle != nil && len(x.Request) <= maxMerged {
+		// One client has the Link to itself, so there is nothing to merge with.
+		l.merged = append(l.merged, x.Request[l.idle.TryWrite(x.Request):]...)
+		if len(l.merged) > 0 {
+			l.wakeWriter()
+		}
+		l.mu.Unlock()
+		return
+	}
+	if len(x.Request) > maxMerged {
+		l.large, l.merged = append(l.large, l.merged, x.Request), nil
+	} else {
+		l.merged = append(l.merged, x.Request...)
+	}
+	l.unsent++
+	due := l.unsent == 1 && (!l.near || l.head == len(l.queue)-1)
+	l.mu.Unlock()
+	if due {
+		l.wakeWriter()
+	}
+}
+
+// Do sends x and waits for its replies. It sets x.Done. If ctx ends first, x
+// still belongs to the Link, which later scripts then avoid until it has answered.
+func (l *Link) Do(ctx context.Context, x *Exchange) error {
+	if ctx.Err() != nil {
+		return fmt.Errorf("%w: %w", ErrUnreachable, ctx.Err())
+	}
+	done := make(chan error, 1)
+	x.Done = func(err error) { done <- err }
+	l.Send(x)
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		if l.forScripts {
+			l.congested.Store(true)
+		}
+		return fmt.Errorf("%w: %w", ErrLost, ctx.Err())
+	}
+}
+
+// Stream sends request, and ends the matching of replies for good: from now
+// on all that Redis sends is a push. No Exchange may be on the Link.
+func (l *Link) Stream(request []byte) {
+	l.mu.Lock()
+	l.opaque, l.merged = true, append(l.merged, request...)
+	l.mu.Unlock()
+	l.wakeWriter()
+}
+
+// Own gives pushes to owner, or to nobody if it is nil. It reports whether the
+// Link is still open.
+func (l *Link) Own(owner Owner) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.owner = owner
+	return l.err == nil && !l.hangUp
+}
+
+// HangUp tells Redis that no more commands will come. Redis then answers what
+// it can and drops the connection, as it does when a blocked client leaves.
+// It does nothing if owner has given the Link back meanwhile.
+func (l *Link) HangUp(owner Owner) {
+	l.mu.Lock()
+	l.hangUp = l.hangUp || l.owner == owner
+	l.mu.Unlock()
+	l.wakeWriter()
+}
+
+// Close drops the connection, and fails the exchanges that are on it.
+func (l *Link) Close() { l.close() }
+
+// abandon fails the exchanges that their clients can do without. Stand-ins take
+// their places in the queue, in case Redis answers after all.
+func (l *Link) abandon() {
+	var abandoned []*Exchange
+	l.mu.Lock()
+	for i, x := range l.queue {
+		if x != nil && l.owner == nil && !x.started && x.Client != nil && x.Client.CanServeOffline() {
+			l.queue[i], abandoned = &Exchange{Count: x.Count, Done: func(error) {}}, append(abandoned, x)
+		}
+	}
+	l.mu.Unlock()
+	for _, x := range abandoned {
+		x.Done(ErrLost)
+	}
+}
+
+// retire closes the Link once its queue is empty.
+func (l *Link) retire() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.retired = true
+	if l.head == len(l.queue) {
+		l.close()
+	}
+}
+
+func (l *Link) failed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.err != nil
+}
+
+func (l *Link) wakeWriter() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (l *Link) write(ctx context.Context, conn net.Conn) {
+	var spare []byte
+	for {
+		select {
+		case <-l.wake:
+		case <-ctx.Done():
+			return
+		}
+		// The clients that are ready to run add their commands to this write.
+		runtime.Gosched()
+
+		l.mu.Lock()
+		if l.err != nil {
+			l.mu.Unlock()
+			return
+		}
+		large, merged, hangUp, socket := l.large, l.merged, l.hangUp, l.idle
+		l.large, l.merged, l.unsent, l.idle = nil, spare[:0], 0, nil
+		l.mu.Unlock()
+
+		for _, request := range large {
+			if _, err := conn.Write(request); err != nil {
+				return
+			}
+		}
+		// After a failed write the reader fails too, once it has read what
+		// Redis sent before closing.
+		if len(merged) > 0 {
+			if _, err := conn.Write(merged); err != nil {
+				return
+			}
+		}
+		spare = merged
+		if cap(spare) > 8*maxMerged {
+			spare = nil
+		}
+		if half, ok := conn.(interface{ CloseWrite() error }); ok && hangUp {
+			_ = half.CloseWrite()
+			return
+		}
+		l.mu.Lock()
+		l.idle = socket
+		l.mu.Unlock()
+	}
+}
+
+// fail ends every exchange. Those that the writer never took get err.
+func (l *Link) fail(err error) {
+	l.mu.Lock()
+	waiting, unsent, owner := l.queue[l.head:], l.unsent, l.owner
+	l.queue, l.head, l.unsent, l.merged, l.large, l.err = nil, 0, 0, nil, nil, err
+	l.mu.Unlock()
+	for i, x := range waiting {
+		switch {
+		case x.overflow:
+			x.Done(ErrTooLarge)
+		case i < len(waiting)-unsent:
+			x.Done(ErrLost)
+		default:
+			x.Done(err)
+		}
+	}
+	if owner != nil && len(waiting) == 0 {
+		owner.Lost()
+	}
+}

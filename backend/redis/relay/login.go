@@ -1,0 +1,155 @@
+package relay
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"levee/wire"
+	"levee/wire/direct"
+)
+
+// Credentials are the arguments of an AUTH that Redis accepted. The zero
+// value is a client that sent none, and so is the default user.
+type Credentials struct {
+	User     string
+	Password string
+	// AsConnected stands in for both: it keeps whichever user a new connection
+	// has. That may be the one of Levee's TLS certificate, so no client has it.
+	AsConnected bool
+}
+
+// Given reports whether c has a user and a password.
+func (c Credentials) Given() bool { return c.User != "" }
+
+// Name returns the user's name.
+func (c Credentials) Name() string { return cmp.Or(c.User, "default") }
+
+// Auth returns the AUTH request. For the zero value, it succeeds if Redis lets
+// new connections in without a password.
+func (c Credentials) Auth() []byte { return wire.AppendCommand(nil, "AUTH", c.Name(), c.Password) }
+
+// A Login is the state that clients must agree on to share a Link.
+type Login struct {
+	Credentials
+	DB    int
+	RESP3 bool
+	// ForScripts keeps Levee's own scripts off the Links of clients.
+	ForScripts bool
+}
+
+// connect opens a connection and checks each step of the login, so that no
+// client's command can run as another user or in another database.
+func (p *Pool) connect(ctx context.Context, login Login) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	conn, err := p.dial(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	if err := p.logIn(conn, login); err != nil {
+		return nil, err
+	}
+	if !stop() {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, ctx.Err())
+	}
+	if _, plain := conn.(syscall.Conn); plain {
+		return direct.Wrap(conn), nil
+	}
+	return conn, nil
+}
+
+func (p *Pool) logIn(conn io.ReadWriter, login Login) error {
+	if login.Credentials == (Credentials{}) {
+		if err := becomeAnonymous(conn); err != nil {
+			return err
+		}
+	}
+	reply, err := replay(conn, login.steps()...)
+	if reply.HasPrefix("-NOPERM") {
+		// The client chose its database as another user, who was allowed to.
+		reply, err = replay(conn, p.own.Auth(), login.selection(), login.Auth())
+	}
+	return cmp.Or(err, loginError(reply))
+}
+
+// becomeAnonymous takes from a new connection any user that Levee's certificate
+// has logged it in as. It fails unless Redis shows that there is none left.
+func becomeAnonymous(conn io.ReadWriter) error {
+	reply, err := replay(conn, wire.AppendCommand(nil, "RESET"))
+	if err != nil || reply.HasPrefix("+RESET") {
+		return err
+	}
+	reply, err = replay(conn, wire.AppendCommand(nil, "PING"))
+	if err != nil || reply.HasPrefix("-NOAUTH") {
+		return err
+	}
+	reply, err = replay(conn, Credentials{}.Auth())
+	if reply.HasPrefix("-WRONGPASS") {
+		return ErrNeedsAuth
+	}
+	return cmp.Or(err, loginError(reply))
+}
+
+// loginError returns nil if Redis has accepted a step of a login.
+func loginError(reply wire.Frame) error {
+	switch {
+	case !reply.IsError():
+		return nil
+	case reply.HasPrefix("-BUSY"), reply.HasPrefix("-ERR max number of clients"):
+		return fmt.Errorf("%w: %s", ErrUnreachable, reply.Text())
+	case reply.HasPrefix("-NOAUTH"):
+		return ErrNeedsAuth
+	}
+	return fmt.Errorf("%w: %s", ErrRefused, reply.Text())
+}
+
+func (l Login) steps() [][]byte {
+	var steps [][]byte
+	if l.Given() {
+		steps = append(steps, l.Auth())
+	}
+	if l.RESP3 {
+		steps = append(steps, wire.AppendCommand(nil, "HELLO", "3"))
+	}
+	if l.DB != 0 {
+		steps = append(steps, l.selection())
+	}
+	return steps
+}
+
+func (l Login) selection() []byte { return wire.AppendCommand(nil, "SELECT", strconv.Itoa(l.DB)) }
+
+// replay runs the steps. It returns the first error reply, or else the last reply.
+func replay(conn io.ReadWriter, steps ...[]byte) (wire.Frame, error) {
+	if _, err := conn.Write(slices.Concat(steps...)); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	replies := bufio.NewScanner(conn)
+	replies.Split(splitReplies)
+	for range steps {
+		if !replies.Scan() {
+			return nil, fmt.Errorf("%w: %w", ErrUnreachable, cmp.Or(replies.Err(), io.ErrUnexpectedEOF))
+		}
+		if wire.Frame(replies.Bytes()).IsError() {
+			break
+		}
+	}
+	return replies.Bytes(), nil
+}
+
+func splitReplies(data []byte, _ bool) (int, []byte, error) {
+	var scanner wire.ReplyScanner
+	n, done, err := scanner.Scan(data)
+	if !done {
+		return 0, nil, err
+	}
+	return n, data[:n], nil
+}

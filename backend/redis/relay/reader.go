@@ -1,0 +1,171 @@
+package relay
+
+import (
+	"errors"
+	"io"
+
+	"levee/wire"
+)
+
+const (
+	minReadBuffer = 4 << 10
+	maxReadBuffer = 256 << 10
+	// congestion is the size of reply past which other clients avoid a Link.
+	congestion = 8 << 20
+	// spillSize is the size past which replies are offered to Client.Spill.
+	spillSize = 256 << 10
+)
+
+var errUnasked = errors.New("reply to no command")
+
+// A reader hands a Link's incoming frames to the exchanges that wait for them.
+type reader struct {
+	link    *Link
+	scanner wire.ReplyScanner
+	owner   Owner
+	opaque  bool
+	kind    byte // the first of the current frame
+	// target collects the current frame from start on. It is nil between
+	// frames, and it is unasked if no exchange was waiting when the frame began.
+	target  *Exchange
+	start   int
+	unasked Exchange
+}
+
+func (l *Link) read(conn io.Reader) error {
+	r := reader{link: l}
+	buf := make([]byte, minReadBuffer)
+	for kept := 0; ; {
+		n, err := conn.Read(buf[kept:])
+		if err != nil {
+			return err
+		}
+		rest, err := r.consume(buf[:kept+n])
+		if err != nil {
+			return err
+		}
+		if kept+n == len(buf) && len(buf) < maxReadBuffer {
+			buf = make([]byte, 2*len(buf))
+		}
+		kept = copy(buf, rest)
+	}
+}
+
+// consume takes all of data but an incomplete header, which it returns.
+func (r *reader) consume(data []byte) ([]byte, error) {
+	for len(data) > 0 {
+		if r.target == nil {
+			r.aim()
+		}
+		if r.opaque {
+			r.push(data)
+			return nil, nil
+		}
+		if r.scanner.Between() {
+			r.kind = data[0]
+		}
+		n, done, err := r.scanner.Scan(data)
+		if err != nil {
+			return nil, err
+		}
+		r.target.collect(data[:n], r.scanner.Owed())
+		data = data[n:]
+		if r.target.Received+r.scanner.Owed() > congestion {
+			r.link.congested.Store(true)
+		}
+		if !done {
+			break
+		}
+		if err := r.deliver(); err != nil {
+			return nil, err
+		}
+	}
+	return data, nil
+}
+
+// aim chooses where the next frame goes.
+func (r *reader) aim() {
+	l := r.link
+	l.mu.Lock()
+	r.owner, r.opaque, r.target = l.owner, l.opaque, &r.unasked
+	if l.head < len(l.queue)-l.unsent {
+		r.target = l.queue[l.head]
+		r.target.started = true
+	}
+	l.mu.Unlock()
+	r.start = len(r.target.Replies)
+}
+
+// deliver deals with the frame that has just ended.
+func (r *reader) deliver() error {
+	x := r.target
+	if x.overflow {
+		if r.owner != nil || x == &r.unasked {
+			return ErrTooLarge
+		}
+		r.start = 0
+	}
+	frame := wire.Frame(x.Replies[r.start:])
+	if x == &r.unasked {
+		if r.owner == nil && r.kind != '>' {
+			return errUnasked
+		}
+		r.link.framing.notice(frame)
+		r.push(frame)
+		r.unasked, r.target = Exchange{}, nil
+		return nil
+	}
+	if r.owner == nil && r.kind == '>' {
+		// A client has redirected its invalidations to a Link that is not its own.
+		x.Replies = x.Replies[:r.start]
+		return nil
+	}
+	if r.owner != nil && !r.link.framing.answers(x, frame) {
+		// A push keeps its place behind the replies that came before it.
+		if r.start == 0 {
+			r.push(frame)
+			x.Replies = x.Replies[:0]
+		}
+		r.start = len(x.Replies)
+		return nil
+	}
+	x.spans = append(x.spans, span{r.start, len(x.Replies)})
+	if len(x.spans) == x.Count {
+		r.complete(x)
+		return nil
+	}
+	if len(x.Replies) > spillSize && x.Client != nil && x.Client.Spill() {
+		x.Count, x.Replies, x.spans = x.Count-len(x.spans), x.Replies[:0], x.spans[:0]
+	}
+	r.start = len(x.Replies)
+	return nil
+}
+
+func (r *reader) complete(x *Exchange) {
+	l := r.link
+	l.mu.Lock()
+	l.queue[l.head] = nil
+	l.head++
+	if l.retired && l.head == len(l.queue) {
+		l.close()
+	}
+	if l.unsent > 0 && l.head == len(l.queue)-l.unsent {
+		l.wakeWriter()
+	}
+	l.mu.Unlock()
+	r.target = nil
+	if l.congested.Load() {
+		l.congested.Store(false)
+	}
+	if x.overflow {
+		x.Done(ErrTooLarge)
+		return
+	}
+	x.Done(nil)
+}
+
+func (r *reader) push(frame []byte) {
+	if r.owner != nil {
+		r.owner.Push(frame)
+	}
+}

@@ -1,0 +1,62 @@
+// Package route chooses the connections on which one client's commands reach
+// Redis. A client shares a connection with others for as long as Redis could not
+// tell, and has one to itself while it needs to.
+package route
+
+import (
+	"context"
+
+	"levee/backend/redis/relay"
+	"levee/wire/command"
+)
+
+// A Route is one client's way to Redis, whatever the topology. It has one
+// Request under way at a time, so the client's commands stay in order whichever
+// connection each takes. No other method may be called meanwhile.
+type Route interface {
+	// Refusal returns why the topology cannot offer a command, or nil.
+	Refusal(c *Command) error
+	// StandsAlone reports whether a command must be a Request of its own.
+	StandsAlone(spec *command.Spec) bool
+
+	// Send calls r.Exchange.Done once, after which the caller distributes the
+	// replies. If the request may block, it returns a function that ends it.
+	Send(r *Request) (hangUp func())
+	// Ran notes what a command that has its reply has done to the connection.
+	Ran(c *Command)
+	// Failed follows a request that ended in an error. It reports whether the
+	// client has lost state that it had in Redis before.
+	Failed() (lostState bool)
+	// Release follows every request. It keeps the client's own connection only if
+	// something ties the client to it, such as a transaction that is open.
+	Release(inTransaction bool)
+
+	// SetLogin and SetLabels follow a change that Redis has accepted, and Reset
+	// follows a RESET.
+	SetLogin(relay.Login)
+	SetLabels(relay.Labels)
+	Reset()
+	// Connect fails if Redis no longer accepts the client's login.
+	Connect() error
+	// HasOwnConn reports whether the client has a connection to itself, and
+	// Listening whether that is subscribed or monitoring.
+	HasOwnConn() bool
+	Listening() bool
+
+	// NoteWrite records a write that was made for the client on no connection of
+	// its own. CoverWrites makes the next WAIT wait for all those too.
+	NoteWrite()
+	CoverWrites(context.Context) error
+	// Stream sends a command whose replies are not followed, as are none after it.
+	Stream(raw []byte)
+
+	Close()
+}
+
+// An Owner is the client of a Route. Lost also tells it of state that is gone
+// in any other way.
+type Owner interface {
+	relay.Owner
+	// Go runs work on a goroutine on which a panic costs only this client.
+	Go(work func())
+}

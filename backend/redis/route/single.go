@@ -1,0 +1,281 @@
+package route
+
+import (
+	"context"
+	"fmt"
+
+	"levee/backend/redis/relay"
+	"levee/wire"
+	"levee/wire/command"
+)
+
+// bulkyReplies is the size of a request's replies past which the client's next
+// request stays off the shared connections.
+const bulkyReplies = 4 << 20
+
+// A Client is what every Route starts from.
+type Client struct {
+	Owner Owner
+	// Number spreads the clients over the shared connections.
+	Number int
+	Pause  *Pause
+}
+
+// Single is the Route to one server.
+type Single struct {
+	Client
+	home   func() *relay.Pool
+	login  relay.Login
+	labels relay.Labels
+	group  *relay.Group // nil until it is needed
+	last   *Request     // nil between requests
+
+	// link is the client's own connection, or nil, and linkLabels are on it.
+	link       *relay.Link
+	linkLabels relay.Labels
+	// hadConnState is set if link was kept after the last request.
+	hadConnState bool
+	// pinned is set if link has state that Levee can neither end nor replay.
+	pinned bool
+	// notReusable is set if link must not go to another client.
+	notReusable bool
+
+	// bulky is set if the last request had large replies.
+	bulky bool
+	// wroteElsewhere is set if the client has written on any connection but link.
+	wroteElsewhere bool
+}
+
+var _ Route = (*Single)(nil)
+
+// NewSingle returns the Route to the server whose connections home returns.
+func NewSingle(client Client, home func() *relay.Pool) *Single {
+	return &Single{Client: client, home: home}
+}
+
+// Refusal implements Route. One server offers every command.
+func (*Single) Refusal(*Command) error { return nil }
+
+// StandsAlone implements Route.
+func (*Single) StandsAlone(*command.Spec) bool { return false }
+
+// Send implements Route.
+func (s *Single) Send(r *Request) (hangUp func()) {
+	r.seal()
+	r.Exchange.RESP3, r.Exchange.Effect = s.login.RESP3, effectOf(r.Commands[0])
+	for _, c := range r.Commands {
+		s.wroteElsewhere = s.wroteElsewhere || (c.Spec.Writes && !s.pinned && !r.NeedsAuth)
+	}
+	link := s.linkFor(r)
+	if r.mayBlock && link == s.link {
+		hangUp = func() { link.HangUp(s.Owner) }
+	}
+	s.last = r
+	link.Send(&r.Exchange)
+	return hangUp
+}
+
+// effectOf says how a command breaks the rule of one reply each. Any that does
+// is alone in its request.
+func effectOf(c *Command) relay.Effect {
+	switch {
+	case c.Reply != nil:
+	case c.Spec.Role == command.Subscription:
+		return relay.Effect{Kind: relay.Subscription, Verb: c.Spec.Name, Channels: len(c.Args) - 1}
+	case c.Spec.Role == command.Monitor:
+		return relay.Effect{Kind: relay.Monitor}
+	case c.Spec.Name == "reset":
+		return relay.Effect{Kind: relay.Reset}
+	}
+	return relay.Effect{}
+}
+
+func (s *Single) linkFor(r *Request) *relay.Link {
+	switch {
+	case s.link != nil:
+	case r.NeedsAuth:
+		// The other connections without credentials may predate the password.
+		s.Open(s.home(), s.login)
+	case r.CanShare() && !s.bulky && !s.Pause.IsOn():
+		return s.Join().Shared(s.Number)
+	case r.Commands[0].Spec.Role == command.Rescue:
+		// SELECT fails while a script is busy, and these commands need none.
+		s.Open(s.home(), relay.Login{Credentials: s.login.Credentials, RESP3: s.login.RESP3})
+	default:
+		s.borrow()
+	}
+	return s.link
+}
+
+// Open gives the client a new connection that no other will get.
+func (s *Single) Open(pool *relay.Pool, login relay.Login) {
+	s.link, s.linkLabels, s.notReusable = pool.Open(login), relay.Labels{}, true
+	s.link.Own(s.Owner)
+}
+
+func (s *Single) borrow() {
+	if s.group != nil && s.group.Pool() != s.home() {
+		s.leave()
+	}
+	s.link, s.linkLabels = s.Join().Borrow(s.Owner)
+	s.label()
+}
+
+// label tells Redis whose connection link now is.
+func (s *Single) label() {
+	x := &relay.Exchange{Done: func(error) {}}
+	if s.linkLabels.Name != s.labels.Name {
+		x.Add(wire.AppendCommand(nil, "CLIENT", "SETNAME", s.labels.Name))
+	}
+	if s.linkLabels.Library != s.labels.Library {
+		x.Add(wire.AppendCommand(nil, "CLIENT", "SETINFO", "LIB-NAME", s.labels.Library))
+	}
+	if s.linkLabels.Version != s.labels.Version {
+		x.Add(wire.AppendCommand(nil, "CLIENT", "SETINFO", "LIB-VER", s.labels.Version))
+	}
+	s.linkLabels = s.labels
+	if x.Count > 0 {
+		s.link.Send(x)
+	}
+}
+
+// Join returns the connections of all the clients that have this one's login.
+func (s *Single) Join() *relay.Group {
+	if s.group == nil {
+		s.group = s.home().Join(s.login)
+	}
+	return s.group
+}
+
+func (s *Single) leave() {
+	if s.group != nil {
+		s.group.Leave()
+		s.group = nil
+	}
+}
+
+// Ran implements Route.
+func (s *Single) Ran(c *Command) {
+	ran := !c.Reply.IsError()
+	if s.link != nil {
+		s.pinned = s.pinned || (ran && c.Spec.Place == command.Pinned)
+		// Even a HELLO that fails may have changed the user.
+		s.notReusable = s.notReusable || c.Spec.Role == command.Setting
+	}
+	if c.Spec.Role == command.Pause && c.Reply.HasPrefix("+OK") {
+		s.Pause.follow(c.Args)
+	}
+}
+
+// Failed implements Route.
+func (s *Single) Failed() (lostState bool) {
+	s.discard()
+	return s.hadConnState
+}
+
+// Release implements Route.
+func (s *Single) Release(inTransaction bool) {
+	s.bulky = s.last != nil && s.last.Exchange.Received > bulkyReplies
+	s.last = nil
+	switch {
+	case s.link == nil || s.pinned || inTransaction || s.link.Listening():
+	case s.notReusable:
+		s.discard()
+	default:
+		s.group.Return(s.link, s.linkLabels)
+		s.link = nil
+	}
+	s.hadConnState = s.link != nil
+}
+
+func (s *Single) discard() {
+	if s.link != nil {
+		s.link.Own(nil)
+		s.link.Close()
+		s.link, s.notReusable = nil, false
+	}
+}
+
+// Login returns the client's.
+func (s *Single) Login() relay.Login { return s.login }
+
+// SetLogin implements Route.
+func (s *Single) SetLogin(login relay.Login) {
+	s.login = login
+	s.leave()
+}
+
+// SetLabels implements Route.
+func (s *Single) SetLabels(labels relay.Labels) { s.labels = labels }
+
+// Reset implements Route. Redis has ended all that the client had.
+func (*Single) Reset() {}
+
+// Connect implements Route. The client then keeps its access if its password
+// changes, as in Redis.
+func (s *Single) Connect() error {
+	if s.link != nil {
+		return nil
+	}
+	return s.Join().Connect(s.Number)
+}
+
+// HasOwnConn implements Route.
+func (s *Single) HasOwnConn() bool { return s.link != nil }
+
+// Listening implements Route.
+func (s *Single) Listening() bool { return s.link != nil && s.link.Listening() }
+
+// NoteWrite implements Route.
+func (s *Single) NoteWrite() { s.wroteElsewhere = true }
+
+// CoverWrites implements Route. WAIT waits only for what was written on its own
+// connection, so one write there comes after all the client's others. It is
+// Levee's, because the client may have no key to spare.
+func (s *Single) CoverWrites(ctx context.Context) error {
+	if !s.wroteElsewhere {
+		return nil
+	}
+	own := s.home().Own()
+	steps := [][]byte{own.Auth(), wire.AppendCommand(nil, "SET", "levee:wait", "", "PX", "1"), s.login.Auth()}
+	switch {
+	case s.link != nil:
+	case own.AsConnected:
+		// No AUTH leads to the user of Levee's certificate.
+		s.Open(s.home(), relay.Login{Credentials: own, DB: s.login.DB, RESP3: s.login.RESP3})
+		s.label()
+		steps = steps[1:]
+	default:
+		s.borrow()
+	}
+	s.pinned = true
+	replies, err := s.link.DoAll(ctx, steps...)
+	if err == nil && !replies[len(steps)-1].HasPrefix("+OK") {
+		err = relay.ErrRefused
+	}
+	if err != nil {
+		// The connection may still have Levee's rights.
+		s.discard()
+		s.Owner.Lost()
+		return err
+	}
+	if write := replies[len(steps)-2]; write.IsError() {
+		return fmt.Errorf("cannot wait for earlier writes: %s", write.Text())
+	}
+	s.wroteElsewhere = false
+	return nil
+}
+
+// Stream implements Route.
+func (s *Single) Stream(raw []byte) {
+	if s.link == nil {
+		s.link, _ = s.Join().Borrow(s.Owner)
+	}
+	s.link.Stream(raw)
+}
+
+// Close implements Route.
+func (s *Single) Close() {
+	s.discard()
+	s.leave()
+}

@@ -1,0 +1,53 @@
+package redis
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"levee/backend/redis/route"
+	"levee/backend/redis/slot"
+	"levee/wire"
+)
+
+// A Call is one run of a script.
+type Call struct {
+	Keys, Args []string
+
+	// Reply is set unless Err is. An error reply is a Refusal.
+	Reply wire.Frame
+	Err   error
+}
+
+// Eval makes the calls as Levee, in one round trip. In a cluster, the keys of each
+// must be of one slot.
+//
+// Scripts have connections of their own, so that one which Redis holds back, as
+// under CLIENT PAUSE, keeps no client's read waiting.
+func (s *Server) Eval(ctx context.Context, db int, script wire.Script, calls ...*Call) {
+	s.eval(ctx, db, "EVALSHA", script.SHA, calls)
+	// These did not run, so it is safe to send them again.
+	forgotten := slices.DeleteFunc(slices.Clone(calls), func(c *Call) bool { return !c.Reply.HasPrefix("-NOSCRIPT") })
+	s.eval(ctx, db, "EVAL", script.Source, forgotten)
+}
+
+func (s *Server) eval(ctx context.Context, db int, verb, script string, calls []*Call) {
+	ops := make([]*route.Op, len(calls))
+	for i, c := range calls {
+		args := slices.Concat([]string{verb, script, strconv.Itoa(len(c.Keys))}, c.Keys, c.Args)
+		// Several keys cannot be used together while their slot moves.
+		ops[i] = &route.Op{Command: wire.AppendCommand(nil, args...), Slot: route.NoSlot, NoRetry: len(c.Keys) > 1}
+		if len(c.Keys) > 0 {
+			ops[i].Slot = slot.Of(c.Keys[0])
+		}
+	}
+	login := s.Login(db)
+	login.ForScripts = true
+	s.Upstream().Run(ctx, login, ops)
+	for i, c := range calls {
+		c.Reply, c.Err = ops[i].Reply, ops[i].Err
+		if c.Reply.IsError() {
+			c.Err = NewRefusal(c.Reply)
+		}
+	}
+}

@@ -1,0 +1,63 @@
+package redis
+
+import (
+	"context"
+
+	"levee/backend/redis/relay"
+	"levee/backend/redis/route"
+)
+
+// An Upstream is Redis, whatever its topology.
+type Upstream interface {
+	// Route returns a client's way to it.
+	Route(route.Client) route.Route
+	// Run sends the ops in one round trip, and follows any redirects.
+	Run(ctx context.Context, login relay.Login, ops []*route.Op)
+
+	// PoolOf returns the connections to the server that has a slot, or that takes
+	// the commands of route.NoSlot.
+	PoolOf(slot int) *relay.Pool
+	// Primaries returns those to the servers that have keys, and Pools those to all.
+	Primaries() []*relay.Pool
+	Pools() []*relay.Pool
+
+	// IsSharded reports whether keys are spread over servers. A script then takes
+	// the keys of one slot only, and each server's silence is judged by itself.
+	IsSharded() bool
+	// Moves changes whenever a slot has gone to another server.
+	Moves() int64
+
+	Close()
+}
+
+// standalone is the Upstream of one server. Under Sentinel, its pool dials whichever
+// is the primary.
+type standalone struct{ pool *relay.Pool }
+
+func (s standalone) Route(client route.Client) route.Route {
+	return route.NewSingle(client, func() *relay.Pool { return s.pool })
+}
+
+func (s standalone) Run(ctx context.Context, login relay.Login, ops []*route.Op) {
+	if len(ops) == 0 {
+		return
+	}
+	x := new(relay.Exchange)
+	for _, op := range ops {
+		x.Add(op.Command)
+	}
+	err := s.pool.Shared(login, 0).Do(ctx, x)
+	for i, op := range ops {
+		op.Err = err
+		if err == nil {
+			op.Reply = x.Reply(i)
+		}
+	}
+}
+
+func (s standalone) PoolOf(int) *relay.Pool   { return s.pool }
+func (s standalone) Primaries() []*relay.Pool { return []*relay.Pool{s.pool} }
+func (s standalone) Pools() []*relay.Pool     { return []*relay.Pool{s.pool} }
+func (standalone) IsSharded() bool            { return false }
+func (standalone) Moves() int64               { return 0 }
+func (s standalone) Close()                   { s.pool.Close() }

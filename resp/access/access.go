@@ -1,0 +1,141 @@
+// Package access asks Redis who may do what, for the answers that Levee gives in
+// Redis's place. Only a yes is a yes: a question that fails, that Redis does not
+// know or that gets an unexpected reply grants nothing.
+package access
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"levee/backend/redis"
+	"levee/backend/redis/relay"
+	"levee/guard"
+	"levee/wire"
+)
+
+// A Checker puts the questions of one instance, and remembers the answers.
+type Checker struct {
+	*Grants
+	redis  *redis.Server
+	health *relay.Health
+	rules  func() []*guard.Rule
+	// needsAuth is whether a new connection last got NOAUTH.
+	needsAuth atomic.Bool
+	permits   permits
+}
+
+// NewChecker returns a Checker for the rules that are in force at any moment.
+func NewChecker(server *redis.Server, health *relay.Health, rules func() []*guard.Rule) *Checker {
+	return &Checker{Grants: newGrants(), redis: server, health: health, rules: rules}
+}
+
+// Run keeps the grants up to date until ctx ends.
+func (c *Checker) Run(ctx context.Context) {
+	for asked := false; ctx.Err() == nil; {
+		if !asked {
+			// Remote clients can connect during an outage only if this is known.
+			_, err := c.NeedsAuth()
+			asked = err == nil
+		}
+		c.noteLoginsInUse()
+		for _, login := range c.due() {
+			c.renew(login, func() (map[read]bool, error) {
+				reads, err := c.readsOf(c.health.UntilSlow(), login)
+				if relay.IsSilence(err) {
+					return nil, err
+				}
+				return reads, nil
+			})
+		}
+		wait(ctx, renewPause, nil)
+		wait(ctx, renewInterval/5, c.changed)
+	}
+}
+
+func wait(ctx context.Context, limit time.Duration, signal <-chan struct{}) {
+	select {
+	case <-signal:
+	case <-time.After(limit):
+	case <-ctx.Done():
+	}
+}
+
+func (c *Checker) noteLoginsInUse() {
+	own := c.redis.Credentials()
+	for _, pool := range c.redis.Upstream().Pools() {
+		for _, login := range pool.Logins() {
+			// A user made for Levee alone would only fill the ACL LOG.
+			if login.Credentials != own || own.Name() == "default" || c.Knows(own, login.DB) {
+				c.Note(login)
+			}
+		}
+	}
+}
+
+// isOpen reports whether Redis shows that a new connection needs no password.
+// The shared connections cannot tell: they stay logged in when one is set.
+func (c *Checker) isOpen(ctx context.Context) (bool, error) {
+	replies, err := c.redis.Home().Try(ctx, relay.Login{}, wire.AppendCommand(nil, "PING"))
+	if err != nil && !errors.Is(err, relay.ErrNeedsAuth) {
+		return false, err
+	}
+	needsAuth := err != nil || replies[0].HasPrefix("-NOAUTH")
+	c.needsAuth.Store(needsAuth)
+	if needsAuth {
+		c.RevokeLogin(relay.Credentials{})
+		return false, nil
+	}
+	return replies[0].HasPrefix("-NOPERM") || passedACL(replies[0]), nil
+}
+
+// NeedsAuth reports whether Redis keeps strangers out. If it cannot be asked, its
+// last answer comes with the error.
+func (c *Checker) NeedsAuth() (bool, error) {
+	_, err := c.isOpen(c.health.UntilSlow())
+	return c.needsAuth.Load(), err
+}
+
+// Admits reports whether Redis lets a new connection in with the credentials.
+func (c *Checker) Admits(credentials relay.Credentials) (bool, error) {
+	if !credentials.Given() {
+		return c.isOpen(c.patience(credentials))
+	}
+	_, err := c.redis.Home().Try(c.patience(credentials), relay.Login{Credentials: credentials})
+	return err == nil, err
+}
+
+// Try has Redis judge a change of a connection's state, on a connection that has
+// login and no client. waiting are the credentials of the client that waits.
+func (c *Checker) Try(waiting relay.Credentials, login relay.Login, command []byte) (wire.Frame, error) {
+	replies, err := c.redis.Home().Try(c.patience(waiting), login, command)
+	if err != nil {
+		return nil, err
+	}
+	return replies[0], nil
+}
+
+// patience ends when a client with the credentials should stop waiting for
+// Redis: sooner if it can be served without.
+func (c *Checker) patience(credentials relay.Credentials) context.Context {
+	if c.Knows(credentials, AnyDB) {
+		return c.health.UntilSlow()
+	}
+	return c.health.UntilDown()
+}
+
+// passedACL reports whether a reply shows that Redis lets its client run the
+// command. These errors come only after the ACLs have passed it.
+func passedACL(reply wire.Frame) bool {
+	return !reply.IsError() || slices.ContainsFunc([]string{
+		"-WRONGTYPE", "-LOADING", "-BUSY", "-MASTERDOWN", "-READONLY", "-OOM", "-MISCONF", "-NOREPLICAS",
+		"-MOVED", "-ASK", "-TRYAGAIN", "-CLUSTERDOWN",
+	}, reply.HasPrefix)
+}
+
+// IsRefusal reports whether Redis turned a command down for who sent it.
+func IsRefusal(reply wire.Frame) bool {
+	return reply.IsError() && (reply.HasPrefix("-NOPERM") || reply.HasPrefix("-NOAUTH") || reply.HasPrefix("-WRONGPASS"))
+}

@@ -1,0 +1,78 @@
+package access
+
+import (
+	"sync"
+	"time"
+
+	"levee/backend/redis/relay"
+	"levee/wire"
+	"levee/wire/command"
+)
+
+const (
+	// permitTime is how long a user who was allowed a write of a rule's keys is
+	// taken to be allowed more of them. It decides only whether leases are voided.
+	permitTime = time.Second
+	// maxDryRunArg is the longest argument, other than a key, that a dry run carries.
+	maxDryRunArg = 256
+)
+
+// DryRun asks whether a login may run a command. Redis says OK, or why not in a
+// bulk string. Valkey judges by the database of the connection that asks.
+func (c *Checker) DryRun(login relay.Login, spec *command.Spec, given [][]byte) (wire.Frame, error) {
+	args := make([][]byte, len(given))
+	for i, arg := range given {
+		if len(arg) <= maxDryRunArg {
+			args[i] = arg
+		}
+	}
+	for i := range spec.Keys(given) {
+		args[i] = given[i]
+	}
+	question := append([][]byte{[]byte("ACL"), []byte("DRYRUN"), []byte(login.Name())}, args...)
+	replies, err := c.redis.Home().Shared(c.redis.Login(login.DB), 0).DoAll(c.health.UntilDown(), wire.AppendCommand(nil, question...))
+	if err != nil {
+		return nil, err
+	}
+	return replies[0], nil
+}
+
+// WouldRefuse reports whether Redis says that it would refuse a write of one of a
+// rule's keys. Any other answer stands for permitTime.
+func (c *Checker) WouldRefuse(login relay.Login, rule string, spec *command.Spec, args [][]byte) bool {
+	p := permit{login.Name(), spec.Name, rule}
+	if c.permits.has(p) {
+		return false
+	}
+	verdict, _ := c.DryRun(login, spec, args)
+	if verdict.HasPrefix("$") {
+		return true
+	}
+	c.permits.add(p)
+	return false
+}
+
+type permit struct{ user, command, rule string }
+
+// permits are all forgotten together, once every permitTime.
+type permits struct {
+	mu    sync.Mutex
+	known map[permit]struct{}
+	since time.Time
+}
+
+func (ps *permits) has(p permit) bool {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if time.Since(ps.since) > permitTime {
+		ps.known, ps.since = map[permit]struct{}{}, time.Now()
+	}
+	_, ok := ps.known[p]
+	return ok
+}
+
+func (ps *permits) add(p permit) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	ps.known[p] = struct{}{}
+}

@@ -1,0 +1,136 @@
+package resp
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"time"
+
+	"levee/resp/session"
+	"levee/wire"
+)
+
+// handshakeTimeout bounds a client's TLS handshake.
+const handshakeTimeout = 10 * time.Second
+
+const (
+	errTooManyClients wire.Error = "ERR max number of clients reached"
+	errProtected      wire.Error = "DENIED Levee is running in protected mode, because Redis needs no password. " +
+		"It accepts connections only from the loopback interface. Give Redis a password, " +
+		"or set protected_mode: false if the network keeps strangers out."
+)
+
+// A client joins a socket to a session. It is the session's Peer.
+type client struct {
+	net.Conn // the socket, or TLS on top of it
+	*input
+	server  *Server
+	socket  *socket
+	session *session.Session
+	// surplus is set if the client came when there were too many.
+	surplus, greeted bool
+}
+
+func newClient(server *Server, conn net.Conn) *client {
+	c := &client{server: server, socket: newSocket(conn, &server.backlog)}
+	c.Conn = c.socket
+	if server.TLS != nil {
+		c.Conn = tls.Server(c.socket, server.TLS)
+	}
+	c.input = &input{conn: c.Conn}
+	c.session = session.New(c, &server.services)
+	return c
+}
+
+// awaitInput waits until takeTurn has something to do, and reports false if it never
+// will. If that is one plain command, it returns it.
+func (c *client) awaitInput() (lone []byte, open bool) {
+	defer c.session.Recover()
+	for !c.session.Stopping() {
+		if c.scan() {
+			return c.takeLone(), true
+		}
+		if !c.fill() {
+			break
+		}
+	}
+	return nil, false
+}
+
+// takeTurn handles a command, if there is one, and then all the others that have
+// arrived. Together they make a batch, unless the session needs more.
+func (c *client) takeTurn(raw []byte, args [][]byte) {
+	defer c.session.Recover()
+	if !c.greeted {
+		c.greeted = true
+		c.greet()
+	}
+	if args != nil {
+		c.session.Handle(raw, args)
+	}
+	for !c.session.Stopping() && c.scan() {
+		c.handleScanned()
+	}
+	c.session.Flush()
+}
+
+func (c *client) handleScanned() {
+	if c.hasPipeline() {
+		for raw, args := range c.takePipeline(c.session.IsIdle) {
+			c.session.Handle(raw, args)
+		}
+		return
+	}
+	raw, args, err := c.takeOther()
+	switch {
+	case errors.Is(err, wire.ErrArgsBeforeAuth) || errors.Is(err, wire.ErrBulkBeforeAuth):
+		// An AUTH may be among the commands that are still on their way.
+		if c.session.IsAdmitted() {
+			c.trust()
+		} else {
+			c.session.Reject(err)
+		}
+	case err != nil:
+		c.session.Reject(err)
+	case len(args) > 0:
+		c.session.Handle(raw, args)
+	}
+}
+
+// greet turns the client away if it may not connect.
+func (c *client) greet() {
+	if conn, ok := c.Conn.(*tls.Conn); ok {
+		ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
+		defer cancel()
+		if err := conn.HandshakeContext(ctx); err != nil {
+			c.server.Log.Debug("TLS handshake failed", "client", c.RemoteAddr(), "error", err)
+			c.session.Stop()
+			return
+		}
+	}
+	if c.surplus {
+		c.session.Reject(errTooManyClients)
+		return
+	}
+	addr, isTCP := c.RemoteAddr().(*net.TCPAddr)
+	if !isTCP || addr.IP.IsLoopback() || !c.server.Protected {
+		return
+	}
+	needsAuth, err := c.server.services.Access.NeedsAuth()
+	if !needsAuth {
+		c.session.Reject(cmp.Or[error](err, errProtected))
+	}
+}
+
+func (c *client) Waiting() int { return c.socket.waiting() }
+
+func (c *client) Abort() { _ = c.socket.Conn.Close() }
+
+func (c *client) close() {
+	defer c.server.forget(c)
+	defer c.Close()
+	defer c.session.Recover()
+	c.session.Close()
+}

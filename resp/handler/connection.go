@@ -1,0 +1,55 @@
+package handler
+
+import (
+	"log/slog"
+
+	"levee/backend/redis/relay"
+	"levee/wire"
+	"levee/wire/command"
+)
+
+// A connectionHandler deals with the commands that are about the connection or the
+// server, and that Levee would otherwise show through.
+type connectionHandler struct {
+	client *Client
+	health *relay.Health
+	log    *slog.Logger
+}
+
+func (h *connectionHandler) Prepare(c *Call) {
+	cl := h.client
+	switch role := c.Spec.Role; {
+	case role == command.Quit:
+		c.answer(wire.Frame(wire.OK))
+	case role == command.HTTP:
+		h.log.Warn("closing a client that sent an HTTP request", "client", cl.Conn.RemoteAddr())
+		c.answer(wire.Frame{})
+	case role == command.Monitor && cl.Monitoring && len(c.Args) == 1:
+		// Redis ignores a second MONITOR.
+		c.answer(wire.Frame{})
+	case role == command.Wait && !c.Queued && !cl.Batch.NeedsAuth && !cl.subscribedOnly():
+		if err := cl.Route.CoverWrites(h.health.UntilDown()); err != nil {
+			c.refuse(err)
+		}
+	case role == command.Opaque && !cl.Batch.NeedsAuth:
+		cl.Streamed.Store(true)
+	}
+}
+
+func (h *connectionHandler) Finish(c *Call) {
+	cl := h.client
+	switch role := c.Spec.Role; {
+	case role == command.Quit || role == command.HTTP:
+		cl.Conn.Stop()
+	case c.Reply.IsError():
+	case role == command.Report:
+		c.Reply = hideAddresses(c.Spec, c.Reply, cl.Conn.LocalAddr())
+	case role == command.Subscription:
+		// Redis sends confirmations even under CLIENT REPLY OFF.
+		c.Muted = false
+	case role == command.Monitor:
+		cl.Monitoring = true
+	case role == command.Tracking:
+		cl.Tracking = command.Is(c.Args[2], "ON")
+	}
+}

@@ -1,0 +1,96 @@
+package handler
+
+import (
+	"errors"
+	"log/slog"
+	"slices"
+
+	"levee/backend/redis/relay"
+	"levee/guard"
+	"levee/resp/access"
+	"levee/wire"
+	"levee/wire/command"
+)
+
+// An outage decides what a client gets for the calls that Redis did not answer.
+type outage struct {
+	client *Client
+	guard  *guard.Guard
+	grants *access.Grants
+	log    *slog.Logger
+}
+
+// salvage answers the failed calls if it is certain that no write ran and no state
+// is lost. At any other it closes the client, and returns the calls before it.
+func (o *outage) salvage() []Call {
+	cl := o.client
+	calls := cl.Batch.Calls
+	for i := range calls {
+		c := &calls[i]
+		switch unsent := errors.Is(c.Err, relay.ErrUnreachable); {
+		case c.Err == nil:
+			continue
+		case errors.Is(c.Err, relay.ErrNeedsAuth):
+			c.answer(ErrorReply(c.Err))
+			continue
+		case errors.Is(c.Err, relay.ErrRefused):
+			o.grants.RevokeLogin(cl.Login.Credentials)
+			o.log.Info("closing a client whose login Redis no longer accepts", "client", cl.Conn.RemoteAddr(), "user", cl.Login.User)
+		case cl.Conn.Stopping():
+		case o.mayRead(c):
+			c.offline = true
+			continue
+		case o.mayPing(c):
+			c.answer(wire.Frame("+PONG\r\n"))
+			continue
+		case unsent && c.Spec.IsAboutData() && !c.Queued:
+			c.answer(ErrorReply(c.Err))
+			continue
+		case unsent:
+			// What follows a MULTI or a SELECT must not run without it.
+			c.answer(ErrorReply(c.Err))
+			i++
+		}
+		cl.Conn.Stop()
+		return calls[:i]
+	}
+	return calls
+}
+
+// readsOnlyGuardedKeys reports whether the database alone could answer c.
+func (o *outage) readsOnlyGuardedKeys(c *Call) bool {
+	return c.rule != nil && !c.Queued && c.writes == nil && c.Spec.Read.IsValid(c.Args) &&
+		o.holdsForEachKey(c, func(rule *guard.Rule) bool { return rule != nil && !rule.Shadows() })
+}
+
+func (o *outage) holdsForEachKey(c *Call, holds func(*guard.Rule) bool) bool {
+	return !slices.ContainsFunc(c.Spec.Read.Keys(c.Args), func(key []byte) bool { return !holds(ruleOf(o.guard, o.client.Login.DB, c, key)) })
+}
+
+// mayRead reports whether the database could answer c, and Redis lately allowed it.
+func (o *outage) mayRead(c *Call) bool {
+	return o.readsOnlyGuardedKeys(c) &&
+		o.holdsForEachKey(c, func(rule *guard.Rule) bool { return rule != nil && o.grants.Allows(o.client.Login, rule, c.Spec.Name) })
+}
+
+// mayPing reports whether c is a PING from a client that can be served without
+// Redis. A pool would drop that connection if its PING failed.
+func (o *outage) mayPing(c *Call) bool {
+	return c.Spec.Name == "ping" && len(c.Args) == 1 && o.grants.Knows(o.client.Login.Credentials, access.AnyDB)
+}
+
+// turnIntoMiss gives a read that is served without Redis the reply that it would get
+// if Redis had none of its keys.
+func (o *outage) turnIntoMiss(c *Call) {
+	c.offline = c.offline || (hasNoData(c.Reply) && o.readsOnlyGuardedKeys(c))
+	if c.offline && c.rule != nil {
+		read := c.Spec.Read
+		c.Reply = command.Join(read, slices.Repeat([]wire.Frame{read.Miss(o.client.Login.RESP3)}, len(read.Keys(c.Args))))
+	}
+}
+
+// hasNoData reports whether Redis passed a command's ACL check, but has no data
+// to run it on.
+func hasNoData(reply wire.Frame) bool {
+	return reply.IsError() && slices.ContainsFunc([]string{"-LOADING", "-MASTERDOWN", "-CLUSTERDOWN"}, reply.HasPrefix)
+}

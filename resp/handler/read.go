@@ -1,0 +1,255 @@
+package handler
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"levee/backend/redis"
+	"levee/backend/redis/relay"
+	"levee/backend/redis/route"
+	"levee/guard"
+	"levee/wire"
+	"levee/wire/command"
+)
+
+const (
+	// maxLocalReplies bounds the replies that a batch takes from the local cache.
+	maxLocalReplies = 256 << 10
+	// maxKeptParts bounds the buffer that a client keeps for the parts of a reply.
+	maxKeptParts = 128
+)
+
+// A readHandler reads through. A read of a guarded key goes to Redis like any
+// command, and its reply shows both whether Redis has the key and that this client
+// may read it. The misses of a batch are then resolved together.
+type readHandler struct {
+	client *Client
+	guard  *guard.Guard
+	redis  *redis.Server
+	health *relay.Health
+
+	// misses are those of the batch so far, and gaps say where their answers go.
+	misses []guard.Miss
+	gaps   []gap
+	parts  []wire.Frame // a buffer
+}
+
+// A gap is a call with misses, and the places of those among its reply's parts.
+type gap struct {
+	call   *Call
+	parts  []wire.Frame
+	places []int
+}
+
+// Prepare finds the rule of a read, and answers it locally if it can.
+func (h *readHandler) Prepare(c *Call) {
+	if len(c.Args) < 2 {
+		return
+	}
+	for _, key := range c.Spec.Read.Keys(c.Args) {
+		c.rule = h.guard.Match(h.client.Login.DB, key)
+		if c.rule != nil {
+			break
+		}
+	}
+	if c.rule != nil && !h.answerLocally(c) && !c.Queued {
+		h.client.Batch.reads.exist = true
+	}
+}
+
+// ruleOf returns the rule of one of the keys that c reads, or nil.
+func ruleOf(g *guard.Guard, db int, c *Call, key []byte) *guard.Rule {
+	if len(c.Args) == 2 && !c.Queued {
+		return c.rule
+	}
+	return g.Match(db, key)
+}
+
+func (h *readHandler) ruleOf(c *Call, key []byte) *guard.Rule {
+	return ruleOf(h.guard, h.client.Login.DB, c, key)
+}
+
+func (h *readHandler) reader(c *Call) guard.Reader {
+	login := &h.client.Login
+	return guard.Reader{User: login.User, Password: login.Password, Command: c.Spec.Name, Revocations: h.client.Batch.revocations}
+}
+
+// mayUseLocal reports whether nothing that the client has done needs Redis to see a read.
+func (h *readHandler) mayUseLocal(c *Call) bool {
+	cl, b := h.client, h.client.Batch
+	return !b.mayWrite && !b.needsOwnConn && !b.NeedsAuth && b.Err == nil && !c.Queued && !c.Muted &&
+		!cl.Tracking && !cl.Watching && !cl.Route.Listening() && c.Spec.Read.IsValid(c.Args)
+}
+
+// answerLocally answers a read from the local cache, if that has all its keys.
+func (h *readHandler) answerLocally(c *Call) bool {
+	if !c.rule.HasLocal() || !h.mayUseLocal(c) {
+		return false
+	}
+	b, read := h.client.Batch, c.Spec.Read
+	if b.now.IsZero() {
+		b.now = time.Now()
+	}
+	reader, keys := h.reader(c), read.Keys(c.Args)
+	replies := read.AppendHeader(b.Early, len(keys))
+	for _, key := range keys {
+		rule := h.ruleOf(c, key)
+		if rule == nil || !rule.HasLocal() || len(replies) > maxLocalReplies {
+			return false
+		}
+		value, ok := rule.Local(key, &reader, b.now)
+		if !ok {
+			return false
+		}
+		replies = read.AppendHit(replies, value)
+	}
+	switch own := replies[len(b.Early):]; {
+	case len(b.Calls) == 1:
+		b.Early, b.Calls = replies, b.Calls[:0]
+	case len(own) > route.MaxBatch:
+		return false
+	default:
+		b.size += len(own)
+		c.answer(bytes.Clone(own))
+	}
+	for _, key := range keys {
+		h.ruleOf(c, key).LocalHit(key)
+	}
+	c.rule, c.Raw, c.Args = nil, nil, nil
+	return true
+}
+
+// split returns the parts of a reply, which are valid until the next call.
+func (h *readHandler) split(c *Call, reply wire.Frame) []wire.Frame {
+	parts := c.Spec.Read.Parts(h.parts[:0], reply)
+	if len(parts) <= maxKeptParts {
+		h.parts = parts
+	}
+	return parts
+}
+
+// lacksValue reports whether c is a guarded read to which reply is no full answer.
+func (h *readHandler) lacksValue(c *Call, reply wire.Frame) bool {
+	if c.rule == nil {
+		return false
+	}
+	parts := h.split(c, reply)
+	defer clear(parts)
+	return reply.IsError() || slices.ContainsFunc(parts, c.Spec.Read.IsMiss)
+}
+
+// countHits takes a reply for which lacksValue is false.
+func (h *readHandler) countHits(c *Call, reply wire.Frame) {
+	if c.rule == nil {
+		return
+	}
+	keys, parts := c.Spec.Read.Keys(c.Args), h.split(c, reply)
+	defer clear(parts)
+	for i, part := range parts {
+		if rule := h.ruleOf(c, keys[i]); rule != nil {
+			h.hit(c, rule, keys[i], part)
+		}
+	}
+}
+
+func (h *readHandler) hit(c *Call, rule *guard.Rule, key []byte, part wire.Frame) {
+	if h.client.Watching {
+		rule.WatchedHit()
+	} else {
+		rule.Hit(key, part.Text(), h.reader(c))
+	}
+}
+
+// Finish notes the misses in c's reply.
+func (h *readHandler) Finish(c *Call) {
+	if c.Reply.IsError() || (c.rule == nil && !c.Queued) {
+		return
+	}
+	read := c.Spec.Read
+	keys, g := read.Keys(c.Args), gap{call: c, parts: read.Parts(nil, c.Reply)}
+	for i, key := range keys[:min(len(keys), len(g.parts))] {
+		switch rule := h.ruleOf(c, key); {
+		case rule == nil:
+		case !read.IsMiss(g.parts[i]):
+			h.hit(c, rule, key, g.parts[i])
+		case rule.Shadows():
+			rule.ShadowMiss(string(key))
+		default:
+			name := string(key)
+			h.misses = append(h.misses, guard.Miss{Rule: rule, Key: name, Fill: h.mayFill(c, name), Offline: c.offline})
+			g.places = append(g.places, i)
+		}
+	}
+	if len(g.places) > 0 {
+		h.gaps = append(h.gaps, g)
+	}
+}
+
+// mayFill is false if a fill would abort the client's WATCH, or undo its own write.
+func (h *readHandler) mayFill(c *Call, key string) bool {
+	if c.mayFill != nil {
+		return c.mayFill(key)
+	}
+	return !h.client.Watching && c.writes == nil
+}
+
+// resolve has the guard answer the batch's misses, and patches the replies.
+func (h *readHandler) resolve() {
+	misses, gaps := h.misses, h.gaps
+	if len(misses) == 0 {
+		return
+	}
+	h.misses, h.gaps = nil, nil
+	answers := h.guard.Resolve(misses)
+	if h.client.Tracking {
+		h.untrack(misses, answers)
+	}
+	for _, g := range gaps {
+		g.patch(answers)
+		if answers[0].Stored && g.call.Spec.Read.HasEffect(g.call.Args) {
+			h.repeat(g.call, misses[0].Rule.DB())
+		}
+		misses, answers = misses[len(g.places):], answers[len(g.places):]
+	}
+}
+
+// patch puts the answers in place of the misses. One failure fails the whole
+// call, because clients take any part of a reply for a value.
+func (g *gap) patch(answers []guard.Answer) {
+	read := g.call.Spec.Read
+	for i, place := range g.places {
+		switch a := answers[i]; {
+		case a.Err != nil:
+			g.call.Reply = ErrorReply(a.Err)
+			return
+		case a.Found:
+			g.parts[place] = read.AppendHit(nil, a.Value)
+		}
+	}
+	g.call.Reply = command.Join(read, g.parts)
+}
+
+// repeat sends a read again, so that it has its effect on the key that was just filled.
+func (h *readHandler) repeat(c *Call, db int) {
+	login := h.client.Login
+	login.DB = db
+	_, err := h.redis.Do(h.health.UntilDown(), login, c.Spec.Read.Keys(c.Args), [][]byte{wire.AppendCommand(nil, c.Args...)})
+	if err != nil {
+		c.Reply = ErrorReply(err)
+	}
+}
+
+// untrack keeps the client from caching answers that Redis will never
+// invalidate. If that fails it is closed, which empties its cache too.
+func (h *readHandler) untrack(misses []guard.Miss, answers []guard.Answer) {
+	var unstored []guard.Miss
+	for i, m := range misses {
+		if !answers[i].Stored && answers[i].Err == nil {
+			unstored = append(unstored, m)
+		}
+	}
+	if h.guard.Untrack(unstored) != nil {
+		h.client.Conn.Stop()
+	}
+}

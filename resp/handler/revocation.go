@@ -1,0 +1,76 @@
+package handler
+
+import (
+	"errors"
+	"slices"
+
+	"levee/backend/redis/relay"
+	"levee/resp/access"
+	"levee/wire/command"
+)
+
+// A revocationHandler ends the grants that a change of rights, or a refusal, puts in
+// doubt. Levee then asks Redis about them again.
+type revocationHandler struct {
+	client *Client
+	grants *access.Grants
+}
+
+func (*revocationHandler) Prepare(*Call) {}
+
+// Finish follows a command that may have changed somebody's rights. In a cluster,
+// it may have done so on some nodes even if it failed.
+func (h *revocationHandler) Finish(c *Call) {
+	if !access.IsRefusal(c.Reply) {
+		h.revokeBy(c)
+	}
+}
+
+// noteRefusal sees the reply to every call.
+func (h *revocationHandler) noteRefusal(c *Call) {
+	if !access.IsRefusal(c.Reply) {
+		return
+	}
+	switch credentials, logsIn := credentialsIn(c); {
+	case logsIn:
+		h.grants.RevokeLogin(credentials)
+	case c.Reply.HasPrefix("-NOAUTH"):
+		h.grants.RevokeLogin(h.client.Login.Credentials)
+	case c.Spec.Role != command.Setting || c.Spec.Name == "select":
+		// Drivers try CLIENT SETINFO on every connection, whatever their rights.
+		h.grants.RevokeUser(h.client.Login.Name())
+	}
+}
+
+// revokeIfLost takes the batch's changes of rights that have no reply to have run.
+func (h *revocationHandler) revokeIfLost() {
+	calls, queued := h.client.Batch.Calls, h.client.Tx.changesAccess()
+	for i := range calls {
+		c := &calls[i]
+		queued = queued || (c.Queued && c.Spec.Role == command.Access)
+		switch {
+		case !errors.Is(c.Err, relay.ErrLost):
+		case c.Spec.Role == command.Access:
+			h.revokeBy(c)
+		case c.Spec.Role == command.Exec && queued:
+			h.grants.Revoke(func(string) bool { return true })
+		}
+	}
+}
+
+// revokeBy ends the grants of the users whom c may change.
+func (h *revocationHandler) revokeBy(c *Call) {
+	names := c.Args[2:]
+	if c.Spec.Name == "acl|setuser" {
+		names = names[:min(1, len(names))]
+	}
+	h.grants.Revoke(func(user string) bool {
+		switch c.Spec.Name {
+		case "acl|load":
+			return true
+		case "config|set":
+			return user == "default" && slices.ContainsFunc(names, func(name []byte) bool { return command.Is(name, "requirepass") })
+		}
+		return slices.ContainsFunc(names, func(name []byte) bool { return string(name) == user })
+	})
+}

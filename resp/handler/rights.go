@@ -1,0 +1,63 @@
+package handler
+
+import (
+	"fmt"
+
+	"levee/guard"
+	"levee/resp/access"
+	"levee/wire"
+	"levee/wire/command"
+)
+
+const errNotAllKeys wire.Error = "NOPERM this user may not read all the keys of the rule"
+
+// rights asks Redis what one client may do.
+type rights struct {
+	client *Client
+	access *access.Checker
+}
+
+// require fails unless Redis would run a command for the client.
+func (r rights) require(spec *command.Spec, args [][]byte) error {
+	// The user's name alone could be that of one who was deleted and made anew.
+	if err := r.client.Route.Connect(); err != nil {
+		return err
+	}
+	verdict, err := r.access.DryRun(r.client.Login, spec, args)
+	switch {
+	case err != nil:
+		return err
+	case verdict.HasPrefix("$"):
+		return wire.Error("NOPERM " + string(verdict.Text()))
+	case verdict.HasPrefix("-ERR wrong number"):
+		return errArity(spec.Name)
+	case !verdict.HasPrefix("+OK"):
+		return fmt.Errorf("cannot tell whether Redis allows this: %s", verdict.Text())
+	}
+	return nil
+}
+
+func (r rights) requireWords(words ...string) error {
+	args, _ := wire.AppendArgs(nil, wire.AppendCommand(nil, words...))
+	return r.require(r.client.Contact.Commands.Lookup(args), args)
+}
+
+// requireAllKeys fails unless Redis lets the client read all of a rule's keys.
+func (r rights) requireAllKeys(rule *guard.Rule) error {
+	may, err := r.access.MayReadAll(r.client.Login.Credentials, rule)
+	if err == nil && !may {
+		return errNotAllKeys
+	}
+	return err
+}
+
+// wouldRefuse reports whether Redis says that it would refuse a write of a rule's keys.
+func (r rights) wouldRefuse(c *Call, rule *guard.Rule) bool {
+	spec, args := c.Spec, c.Args
+	if spec.Role == command.Filter && !spec.Native && len(args) > 1 {
+		// Redis judges it as the script that it runs as.
+		args = [][]byte{[]byte("EVALSHA"), nil, []byte("1"), args[1]}
+		spec = r.client.Contact.Commands.Lookup(args)
+	}
+	return r.access.WouldRefuse(r.client.Login, rule.Name(), spec, args)
+}

@@ -1,0 +1,181 @@
+package handler
+
+import (
+	"errors"
+	"slices"
+
+	"levee/guard"
+	"levee/wire"
+	"levee/wire/command"
+)
+
+// A Transaction is what Redis has queued since MULTI, as far as it matters at EXEC.
+type Transaction struct {
+	length int
+	// steps are the calls whose replies Levee has to follow.
+	steps  []step
+	writes []guard.Write
+	// changes are all the calls that may write, and reloads is the guard's count
+	// when the first was matched to the rules.
+	changes []Call
+	reloads int64
+	// The transaction may change the database, or write keys that it does not name.
+	selects, writesAnyKey bool
+}
+
+// A step is a call and its place in EXEC's reply.
+type step struct {
+	Call
+	place int
+}
+
+// A transactionHandler follows MULTI and WATCH. It voids a transaction's writes
+// before EXEC, and has its other handlers finish the replies within EXEC's.
+type transactionHandler struct {
+	client     *Client
+	write      *writeHandler
+	finishStep func(*Call)
+	// ran has the batch's transactions whose steps may yet get other replies.
+	ran []execution
+}
+
+type execution struct {
+	exec    *Call
+	replies []wire.Frame
+	steps   []step
+}
+
+func (h *transactionHandler) Prepare(c *Call) {
+	b, bare := h.client.Batch, len(c.Args) == 1
+	switch c.Spec.Role {
+	case command.Multi:
+		b.queuing = b.queuing || bare
+	case command.Discard:
+		b.queuing = b.queuing && !bare
+	case command.Exec:
+		b.queuing = false
+		h.prepareExec(c)
+	}
+}
+
+// prepareExec ends the batch if a later command could see a miss of the transaction.
+func (h *transactionHandler) prepareExec(c *Call) {
+	tx := h.client.Tx
+	c.endsBatch = tx != nil || h.readsGuardedKeys()
+	if tx == nil {
+		return
+	}
+	if err := h.rematch(tx); err != nil {
+		c.refuse(err)
+		return
+	}
+	c.writes = tx.writes
+}
+
+// readsGuardedKeys looks at the calls that the last one, an EXEC, is to run.
+func (h *transactionHandler) readsGuardedKeys() bool {
+	calls := h.client.Batch.Calls
+	for i := len(calls) - 2; i >= 0 && calls[i].Queued; i-- {
+		if calls[i].rule != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// rematch brings the transaction's writes up to date with rules that were
+// reloaded while it was queued.
+func (h *transactionHandler) rematch(tx *Transaction) error {
+	if tx.reloads == h.write.guard.Reloads() {
+		return nil
+	}
+	for _, c := range tx.changes {
+		if h.write.mayChangeRows(c.Spec, c.Args) {
+			return errors.New("a rule that writes to the database has come into force")
+		}
+		tx.writes = append(tx.writes, h.write.guardedWrites(c.Spec, c.Args)...)
+	}
+	return nil
+}
+
+// breaksExec reports whether c could leave EXEC's reply with more or fewer
+// elements than it announces, or is not run by Redis at all.
+func breaksExec(c *Call) bool {
+	_, logsIn := credentialsIn(c)
+	role := c.Spec.Role
+	return logsIn || role == command.Subscription || role == command.Monitor || role == command.Opaque ||
+		role == command.Control || c.Spec.Name == "client|reply"
+}
+
+// enqueue takes a call that Redis has answered with QUEUED.
+func (h *transactionHandler) enqueue(c *Call) {
+	tx, spec := h.client.Tx, c.Spec
+	isGuardedRead := spec.Role == command.Read && (c.rule != nil || tx.selects)
+	if isGuardedRead || (spec.Role != command.Plain && spec.Role != command.Read) {
+		tx.steps = append(tx.steps, step{*c, tx.length})
+	}
+	tx.writes = append(tx.writes, c.writes...)
+	if spec.Writes {
+		tx.changes = append(tx.changes, *c)
+	}
+	tx.selects = tx.selects || spec.Name == "select"
+	tx.writesAnyKey = tx.writesAnyKey || (spec.Writes && spec.Global)
+	tx.length++
+}
+
+func (h *transactionHandler) Finish(c *Call) {
+	cl := h.client
+	switch role := c.Spec.Role; {
+	case role == command.Exec && cl.Tx != nil:
+		tx := cl.Tx
+		cl.Tx, cl.Watching = nil, false
+		h.finishExec(tx, c)
+	case c.Reply.IsError():
+	case role == command.Multi:
+		cl.Tx = &Transaction{reloads: cl.Batch.reloads}
+	case role == command.Discard:
+		cl.Tx, cl.Watching = nil, false
+	case role == command.Watch || role == command.Unwatch:
+		cl.Watching = role == command.Watch
+	}
+}
+
+// finishExec follows the replies within exec's. A key that the transaction writes
+// is not filled:
+//
+//	MULTI, GET k, DEL k, EXEC   the fill for the GET would come after the DEL
+func (h *transactionHandler) finishExec(tx *Transaction, exec *Call) {
+	if len(tx.steps) == 0 {
+		return
+	}
+	replies := exec.Reply.Elements()
+	if len(replies) != tx.length {
+		return
+	}
+	written := map[string]bool{}
+	for _, w := range tx.writes {
+		written[w.Key] = true
+	}
+	mayFill := func(key string) bool { return !tx.writesAnyKey && !written[key] }
+	for i := range tx.steps {
+		s := &tx.steps[i]
+		s.Reply, s.mayFill = replies[s.place], mayFill
+		h.finishStep(&s.Call)
+	}
+	h.ran = append(h.ran, execution{exec, replies, tx.steps})
+}
+
+// patchReplies puts the steps' last replies into those of their transactions.
+func (h *transactionHandler) patchReplies() {
+	for _, e := range h.ran {
+		for _, s := range e.steps {
+			e.replies[s.place] = s.Reply
+		}
+		e.exec.Reply = e.exec.Reply.WithElements(e.replies)
+	}
+	h.ran = nil
+}
+
+func (tx *Transaction) changesAccess() bool {
+	return tx != nil && slices.ContainsFunc(tx.steps, func(s step) bool { return s.Spec.Role == command.Access })
+}

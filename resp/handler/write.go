@@ -1,0 +1,120 @@
+package handler
+
+import (
+	"log/slog"
+
+	"levee/backend/redis/relay"
+	"levee/guard"
+	"levee/resp/access"
+	"levee/wire"
+	"levee/wire/command"
+)
+
+// A writeHandler sees every command that may write, before that command's own
+// Handler does. It voids the leases of the guarded keys among those written, and the
+// write waits for that:
+//
+//	A: misses, takes the lease, reads the old row
+//	B: commits the new row; its DEL voids the lease, and then runs
+//	A: is refused its fill
+type writeHandler struct {
+	client *Client
+	guard  *guard.Guard
+	rights rights
+	health *relay.Health
+	log    *slog.Logger
+}
+
+// Prepare notes the guarded keys that c may change.
+func (h *writeHandler) Prepare(c *Call) { h.voidBefore(c, h.guardedWrites(c.Spec, c.Args)) }
+
+// guardedWrites returns the guarded keys that a command may change.
+func (h *writeHandler) guardedWrites(spec *command.Spec, args [][]byte) (writes []guard.Write) {
+	rules := h.guard.Rules()
+	if len(rules) == 0 {
+		return nil
+	}
+	spec.Changes(args, h.client.Login.DB, func(change command.Change) {
+		for _, r := range rules {
+			if !h.client.mayBeIn(r.DB(), change.DB) || !r.Matches(change.Key) {
+				continue
+			}
+			w := guard.Write{Rule: r, Key: string(change.Key), Stores: change.Stores, Deletes: change.Deletes, Command: spec.Name, Edits: change.Edits}
+			if change.Script {
+				w.Script = args[1:]
+			}
+			writes = append(writes, w)
+		}
+	})
+	return writes
+}
+
+// voidBefore has the writes voided before c is sent. A write that Redis is going
+// to refuse voids nothing: it would let a user cause loads of keys that are not
+// theirs.
+func (h *writeHandler) voidBefore(c *Call, writes []guard.Write) {
+	switch b := h.client.Batch; {
+	case writes == nil:
+	case b.NeedsAuth && b.Err == nil:
+		c.refuse(errNoAuth)
+	case b.Err == nil && h.rights.wouldRefuse(c, writes[0].Rule):
+		// If Redis queues it after all, that must be known before EXEC is sent.
+		c.unvoided, c.endsBatch = append(c.unvoided, writes...), true
+	default:
+		c.writes = append(c.writes, writes...)
+	}
+}
+
+// void ends the leases on the keys that the batch writes. If that fails, so do the writes.
+func (h *writeHandler) void() {
+	calls := h.client.Batch.Calls
+	var writes []guard.Write
+	for i := range calls {
+		writes = append(writes, calls[i].writes...)
+	}
+	if writes == nil {
+		return
+	}
+	err := h.guard.Void(h.health.UntilDown(), writes)
+	for i := range calls {
+		if err != nil && calls[i].writes != nil {
+			calls[i].refuse(err)
+		}
+	}
+}
+
+func (h *writeHandler) voidNow(c *Call) error {
+	return h.guard.Void(h.health.UntilDown(), h.guardedWrites(c.Spec, c.Args))
+}
+
+// forget drops the local copies of what the batch has changed.
+func (h *writeHandler) forget() {
+	calls, tx := h.client.Batch.Calls, h.client.Tx
+	for i := range calls {
+		c := &calls[i]
+		if c.Spec.ChangesAnyKey || (c.Spec.Role == command.Exec && tx != nil && tx.writesAnyKey) {
+			h.guard.ForgetAll()
+		}
+		for _, w := range c.writes {
+			w.Rule.Forget(w.Key)
+		}
+	}
+}
+
+// Finish deals with a write that Redis has taken although it had said that it
+// would not, as when the user gains the right in between.
+func (h *writeHandler) Finish(c *Call) {
+	if c.unvoided == nil || access.IsRefusal(c.Reply) {
+		return
+	}
+	if h.client.Tx != nil {
+		// It is only queued, and EXEC voids it.
+		c.writes = append(c.writes, c.unvoided...)
+		return
+	}
+	if err := h.guard.VoidLate(h.health.UntilDown(), c.unvoided); err != nil {
+		h.log.Warn("cannot void a write that has run; closing the client", "error", err)
+		c.Reply = wire.Frame{}
+		h.client.Conn.Stop()
+	}
+}

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"regexp"
+	"strings"
+	"time"
+
+	"levee/test/testserver"
+)
+
+const idleClients = 5000
+
+// idleSuite measures the memory of clients that have sent one GET.
+func idleSuite(ctx context.Context, l *lab) (comparison, error) {
+	redis, err := l.startRedis()
+	if err != nil {
+		return comparison{}, err
+	}
+	instance, err := l.startLevee(ctx, redis, "")
+	if err != nil {
+		return comparison{}, err
+	}
+	const resident = "process_resident_memory_bytes"
+	before, err := instance.metric(resident, "")
+	for i := 0; i < idleClients && err == nil; i++ {
+		var conn net.Conn
+		if conn, err = net.Dial("tcp", instance.addr); err == nil {
+			l.closers = append(l.closers, func() { _ = conn.Close() })
+			_, _ = io.WriteString(conn, "*2\r\n$3\r\nGET\r\n$1\r\nk\r\n")
+			_, err = io.ReadFull(conn, make([]byte, len("$-1\r\n")))
+		}
+	}
+	if err != nil {
+		return comparison{}, err
+	}
+	after, err := instance.metric(resident, "")
+	return comparison{title: "Idle clients", notes: func() string {
+		return fmt.Sprintf("%d clients that have each sent one GET add %.1f KiB of resident memory apiece.\n", idleClients, (after-before)/idleClients/1024)
+	}}, err
+}
+
+// indexRounds is small, because a round takes many seconds.
+const indexRounds = 3
+
+// indexSuite compares building an index with reading its key column. One ID in
+// ten is missing, so that every page has to be checked for uncommitted deletes.
+func indexSuite(ctx context.Context, l *lab) (comparison, error) {
+	redis, err := l.startRedis()
+	if err != nil {
+		return comparison{}, err
+	}
+	db, err := l.startMySQL("--innodb-buffer-pool-size=1G", "--skip-log-bin")
+	if err != nil {
+		return comparison{}, err
+	}
+	var table strings.Builder
+	table.WriteString("| IDs | Index | Build | Bare scan | × bare scan |\n|--:|--:|--:|--:|--:|\n")
+	if _, err := db.Admin.ExecContext(ctx, "CREATE TABLE big (id BIGINT PRIMARY KEY)"); err != nil {
+		return comparison{}, err
+	}
+	for millions := 1; millions <= 10; millions++ {
+		insert := fmt.Sprintf("INSERT INTO big SELECT (n + %d) * 10 DIV 9 AS id FROM (%s) numbers ORDER BY id", (millions-1)*1_000_000, numbers(6))
+		if _, err := db.Admin.ExecContext(ctx, insert); err != nil {
+			return comparison{}, err
+		}
+		if millions == 1 || millions == 10 {
+			row, err := l.measureIndex(ctx, redis, db)
+			if err != nil {
+				return comparison{}, err
+			}
+			fmt.Fprintf(&table, "| %d million | %s |\n", millions, row)
+		}
+	}
+	return comparison{title: "The index", notes: table.String}, nil
+}
+
+func (l *lab) measureIndex(ctx context.Context, redis string, db *testserver.Database) (string, error) {
+	if _, err := db.Admin.ExecContext(ctx, "ANALYZE TABLE big"); err != nil {
+		return "", err
+	}
+	var builds, scans []sample
+	var size float64
+	for range indexRounds {
+		scan, err := bareScan(ctx, db)
+		if err != nil {
+			return "", err
+		}
+		instance, err := l.startLevee(ctx, redis, fmt.Sprintf("mysql: {dsn: %q}\nrules: [{name: big, key: \"big:{id}\", table: big, columns: [id]}]", db.DSN()))
+		if err != nil {
+			return "", err
+		}
+		built := regexp.MustCompile(`index built.* took=(\S+)`).FindStringSubmatch(instance.Log())
+		if built == nil {
+			return "", fmt.Errorf("no index was built:\n%s", instance.Log())
+		}
+		build, _ := time.ParseDuration(built[1])
+		if size, err = instance.metric("levee_index_bytes", ""); err != nil {
+			return "", err
+		}
+		instance.Kill()
+		builds, scans = append(builds, sample{perSecond: 1 / build.Seconds()}), append(scans, sample{perSecond: 1 / scan.Seconds()})
+	}
+	buildRates, _ := sorted(builds)
+	scanRates, _ := sorted(scans)
+	return fmt.Sprintf("%.1f MB | %.2f s | %.2f s | %.2f", size/1e6, 1/median(buildRates), 1/median(scanRates), ratio(scans, builds)), nil
+}
+
+func bareScan(ctx context.Context, db *testserver.Database) (time.Duration, error) {
+	started := time.Now()
+	rows, err := db.Admin.QueryContext(ctx, "SELECT id FROM big")
+	if err != nil {
+		return 0, err
+	}
+	defer rows.Close()
+	for id := int64(0); rows.Next(); {
+		if err := rows.Scan(&id); err != nil {
+			return 0, err
+		}
+	}
+	return time.Since(started), rows.Err()
+}

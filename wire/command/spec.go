@@ -1,0 +1,207 @@
+// Package command knows what each Redis command means for a relay: where it
+// may run, which keys it names and which of them it may change. A command
+// that it does not know is assumed to do anything.
+package command
+
+import "slices"
+
+// A Spec describes one command or subcommand.
+type Spec struct {
+	// Name is in lower case, as in "get" and "client|setname".
+	Name  string
+	Role  Role
+	Place Place
+	// Blocks is set if the reply may take for ever.
+	Blocks bool
+	// Writes is set if the command may change data.
+	Writes bool
+	// Global is set if the command may see or change keys that it does not name.
+	Global bool
+	// ChangesAnyKey is set if the command may change any key.
+	ChangesAnyKey bool
+	// Native is set for a Filter command that the server has itself.
+	Native bool
+	// Read is set if the Role is Read.
+	Read Reading
+
+	keys        []keySpec
+	subcommands map[string]*Spec
+}
+
+// Place says which connections to Redis a command can run on.
+type Place int
+
+// The places, from the least demanding.
+const (
+	// Shared commands neither block nor leave state on the connection.
+	Shared Place = iota
+	// Borrowed commands need a connection of their own while they last.
+	Borrowed
+	// Pinned commands tie the client to its connection, if they succeed.
+	Pinned
+)
+
+// Role singles out the commands that Levee has to understand.
+type Role int
+
+// The roles.
+const (
+	// Plain commands are only relayed.
+	Plain Role = iota
+	// Read commands read through, as their Reading says.
+	Read
+	// Report commands describe the server, with addresses that clients follow.
+	Report
+	// Filter commands are the BF.* that Levee offers on any Redis.
+	Filter
+	// Access commands may change who Redis lets in, and what they may do.
+	Access
+
+	Multi
+	Exec
+	Discard
+	Watch
+	Unwatch
+	// Setting commands change state that Levee keeps for the client.
+	Setting
+	// Subscription commands start or end subscriptions.
+	Subscription
+	Monitor
+	// Opaque commands turn the connection over to another protocol.
+	Opaque
+	// Wait commands wait for the connection's writes to spread.
+	Wait
+	Tracking
+	Pause
+	// Rescue commands end a script that keeps Redis busy.
+	Rescue
+	// Control commands are Levee's own.
+	Control
+	Quit
+	// HTTP commands are the lines of a web request, sent by mistake or by malice.
+	HTTP
+)
+
+// IsKnown reports whether Redis lists the command.
+func (s *Spec) IsKnown() bool { return s.Name != "" }
+
+// IsOrdinary reports whether Levee need not follow the reply, but for misses.
+func (s *Spec) IsOrdinary() bool { return (s.Role == Plain || s.Role == Read) && s.Place != Pinned }
+
+// IsAboutData reports whether later commands mean the same if this one fails.
+func (s *Spec) IsAboutData() bool {
+	switch s.Role {
+	case Plain, Read, Report, Filter, Access:
+		return true
+	}
+	return false
+}
+
+// ControlsTransaction reports whether the command begins or ends one, or its watch.
+func (s *Spec) ControlsTransaction() bool {
+	switch s.Role {
+	case Multi, Exec, Discard, Watch, Unwatch:
+		return true
+	}
+	return false
+}
+
+// StandsAlone reports whether the command must be sent by itself: because it may
+// block, or changes how the commands after it are understood.
+func (s *Spec) StandsAlone() bool { return s.Blocks || !(s.IsAboutData() || s.ControlsTransaction()) }
+
+// RunsBeforeAuth reports whether the command is dealt with whether or not its client
+// has logged in.
+func (s *Spec) RunsBeforeAuth() bool { return s.Role == Setting || s.Role == Quit || s.Role == HTTP }
+
+// traits are what Levee knows of a command better than Redis's flags tell.
+type traits struct {
+	role  Role
+	place Place
+}
+
+func knownTraits(name string) (traits, bool) {
+	if readings(name) != nil {
+		return traits{Read, Shared}, true
+	}
+	switch name {
+	case "info", "role":
+		return traits{Report, Shared}, true
+	case "client|list":
+		return traits{Report, Borrowed}, true
+	case "client|info":
+		return traits{Report, Pinned}, true
+	case "acl|setuser", "acl|deluser", "acl|load", "config|set":
+		return traits{Access, Borrowed}, true
+	case "multi":
+		return traits{Multi, Borrowed}, true
+	case "watch":
+		return traits{Watch, Borrowed}, true
+	// These three have something to end only on a connection that is already
+	// the client's own.
+	case "exec":
+		return traits{Exec, Shared}, true
+	case "discard":
+		return traits{Discard, Shared}, true
+	case "unwatch":
+		return traits{Unwatch, Shared}, true
+	case "auth", "hello", "select", "reset", "client|setname", "client|getname", "client|setinfo",
+		"client|reply", "client|maint_notifications":
+		return traits{Setting, Borrowed}, true
+	case "subscribe", "psubscribe", "ssubscribe", "unsubscribe", "punsubscribe", "sunsubscribe":
+		return traits{Subscription, Borrowed}, true
+	case "monitor":
+		return traits{Monitor, Borrowed}, true
+	case "sync", "psync", "replconf", "script|debug":
+		return traits{Opaque, Pinned}, true
+	case "wait", "waitaof":
+		return traits{Wait, Pinned}, true
+	case "client|tracking":
+		return traits{Tracking, Pinned}, true
+	case "client|pause", "client|unpause":
+		return traits{Pause, Borrowed}, true
+	case "script|kill", "function|kill", "shutdown":
+		return traits{Rescue, Borrowed}, true
+	case "levee.warm", "levee.dead", "levee.retry", "levee.discard", "levee.explain", "levee.stats", "levee.rebuild", "levee.help":
+		return traits{Control, Shared}, true
+	case "quit":
+		return traits{Quit, Shared}, true
+	case "post", "host:":
+		return traits{HTTP, Shared}, true
+	case "ping", "echo", "time", "dbsize", "scan", "randomkey", "publish", "spublish", "lastsave", "lolwut",
+		"script|load", "script|exists", "config|get", "acl|whoami", "cluster|nodes", "cluster|info",
+		"cluster|slots", "cluster|shards":
+		return traits{Plain, Shared}, true
+	case "keys", "flushall", "flushdb", "swapdb", "migrate", "save", "bgsave", "bgrewriteaof", "debug",
+		"client|kill", "client|unblock", "client|help", "client|trackinginfo", "client|getredir":
+		return traits{Plain, Borrowed}, true
+	}
+	return traits{}, false
+}
+
+// containerPlace is the place of the subcommands that knownTraits leaves out.
+func containerPlace(container string) Place {
+	switch container {
+	case "command", "pubsub":
+		return Shared
+	case "acl", "config", "function", "script", "slowlog", "latency", "memory", "module", "cluster":
+		return Borrowed
+	}
+	return Pinned
+}
+
+// isScript reports whether a command runs the user's own code, and whether
+// that code may write.
+func isScript(name string) (script, writes bool) {
+	switch name {
+	case "eval", "evalsha", "fcall":
+		return true, true
+	case "eval_ro", "evalsha_ro", "fcall_ro":
+		return true, false
+	}
+	return false, false
+}
+
+func changesAnyKey(name string) bool {
+	return slices.Contains([]string{"flushall", "flushdb", "swapdb"}, name)
+}

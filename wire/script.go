@@ -1,0 +1,30 @@
+package wire
+
+import (
+	"crypto/sha1"
+	"fmt"
+	"io/fs"
+	"strings"
+)
+
+// A Script is Lua for Redis to run.
+type Script struct{ Source, SHA string }
+
+// NewScript joins the named files of the folder lua. It leaves out their
+// comments, because a script's source may be sent with every call.
+func NewScript(files fs.FS, names ...string) Script {
+	var source strings.Builder
+	for _, name := range names {
+		text, err := fs.ReadFile(files, "lua/"+name+".lua")
+		if err != nil {
+			panic(err)
+		}
+		for line := range strings.Lines(string(text)) {
+			line = strings.TrimSpace(line)
+			if line != "" && !strings.HasPrefix(line, "--") {
+				source.WriteString(line + "\n")
+			}
+		}
+	}
+	return Script{source.String(), fmt.Sprintf("%x", sha1.Sum([]byte(source.String())))}
+}
