@@ -50,7 +50,9 @@ func (db *DB) Standing(ctx context.Context, budget backend.Budget) (st Standing,
 func (st *Standing) readMySQLRole(ctx context.Context, s *session) error {
 	source, err := s.record(ctx, "SHOW REPLICA STATUS")
 	st.Replica, st.RoleHidden = source != nil, isRefusal(err)
-	if source["Replica_IO_Running"] == "Yes" && source["Replicate_Do_DB"]+source["Replicate_Do_Table"]+source["Replicate_Wild_Do_Table"] == "" {
+	filters := source["Replicate_Do_DB"] + source["Replicate_Do_Table"] + source["Replicate_Wild_Do_Table"] +
+		source["Replicate_Ignore_DB"] + source["Replicate_Wild_Ignore_Table"]
+	if source["Replica_IO_Running"] == "Yes" && filters == "" {
 		var replica record
 		replica, err = s.record(ctx, "SHOW REPLICAS")
 		st.OnlyFollows = replica == nil
@@ -65,7 +67,7 @@ func (st *Standing) readMySQLRole(ctx context.Context, s *session) error {
 func (st *Standing) readMariaDBRole(ctx context.Context, s *session) error {
 	const counter = "(SELECT VARIABLE_VALUE FROM information_schema.GLOBAL_STATUS WHERE VARIABLE_NAME = '%s')"
 	rec, err := s.record(ctx, fmt.Sprintf("SELECT "+counter+" AS sources, "+counter+" AS replicas,"+
-		" CONCAT_WS('', @@replicate_do_db, @@replicate_do_table, @@replicate_wild_do_table) AS filters", "SLAVES_RUNNING", "SLAVES_CONNECTED"))
+		" CONCAT_WS('', @@replicate_do_db, @@replicate_do_table, @@replicate_wild_do_table, @@replicate_ignore_db, @@replicate_wild_ignore_table) AS filters", "SLAVES_RUNNING", "SLAVES_CONNECTED"))
 	if err != nil {
 		return err
 	}

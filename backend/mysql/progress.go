@@ -21,11 +21,12 @@ const (
 )
 
 // A progressTable records the queued writes that are settled. It lies beside the
-// rule's table, and has three kinds of record:
+// rule's table, and has four kinds of record:
 //
 //	writer:WRITER           the number of the writer's last settled write
 //	rejected:WRITER-NUMBER  why that write was rejected
 //	key:DIGEST              the origin of a key's last settled write, from its first rejection on
+//	row:DIGEST              the rowMark of a key's last rejected write
 type progressTable struct{ schema string }
 
 func (p *plan) progress() progressTable { return progressTable{p.table.schema} }

@@ -65,7 +65,11 @@ func (tx *transaction) settle(ctx context.Context, writes []backend.QueuedWrite,
 	if err != nil {
 		return nil, err
 	}
-	superseded := l.superseded(writes)
+	changedRows, err := tx.changedRows(ctx, tx.session, l.retriedKeys(writes), " FOR UPDATE")
+	if err != nil {
+		return nil, err
+	}
+	superseded := l.superseded(writes, changedRows)
 	changes = slices.DeleteFunc(slices.Clone(changes), func(c change) bool {
 		return l.isSettled(writes[c.position].Origin) || superseded[c.position]
 	})
@@ -78,7 +82,7 @@ func (tx *transaction) settle(ctx context.Context, writes []backend.QueuedWrite,
 		return nil, err
 	}
 
-	reasons := make([]string, len(writes))
+	reasons, rejected := make([]string, len(writes)), map[string]backend.ID{}
 	for i, w := range writes {
 		switch {
 		case l.isSettled(w.Origin):
@@ -88,8 +92,14 @@ func (tx *transaction) settle(ctx context.Context, writes []backend.QueuedWrite,
 			reasons[i] = errSuperseded.Error()
 		case tx.rejected[i] != nil:
 			reasons[i] = tx.rejected[i].Error()
+			if w.ID != nil {
+				rejected[w.Key] = w.ID
+			}
 		}
 		l.note(w, reasons[i], !superseded[i])
+	}
+	if err := tx.markRows(ctx, rejected, l.changed); err != nil {
+		return nil, err
 	}
 	return reasons, tx.progress().put(ctx, tx.session, l.changed, replaceRecord)
 }
@@ -142,8 +152,17 @@ func number(record string) uint64 {
 	return n
 }
 
-// superseded marks the retries whose letter is no longer its key's last write.
-func (l *ledger) superseded(writes []backend.QueuedWrite) []bool {
+func (l *ledger) retriedKeys(writes []backend.QueuedWrite) (keys []string) {
+	for _, w := range writes {
+		if w.Retries != (backend.Origin{}) && !l.isSettled(w.Origin) {
+			keys = append(keys, w.Key)
+		}
+	}
+	return keys
+}
+
+// superseded marks the retries whose letter is no longer its row's last write.
+func (l *ledger) superseded(writes []backend.QueuedWrite, changedRows map[string]bool) []bool {
 	marks, written := make([]bool, len(writes)), map[string]bool{}
 	for i, w := range writes {
 		if l.isSettled(w.Origin) {
@@ -151,7 +170,7 @@ func (l *ledger) superseded(writes []backend.QueuedWrite) []bool {
 		}
 		if w.Retries != (backend.Origin{}) {
 			letter := backend.Letter{Key: w.Key, Origin: w.Retries}
-			marks[i] = written[w.Key] || !isLast(letter, l.found[l.keyRecord(w.Key)])
+			marks[i] = written[w.Key] || changedRows[w.Key] || !isLast(letter, l.found[l.keyRecord(w.Key)])
 		}
 		written[w.Key] = written[w.Key] || !marks[i]
 	}
@@ -191,13 +210,17 @@ func (src *source) Track(ctx context.Context, budget backend.Budget, letters []b
 func (src *source) Retryable(ctx context.Context, budget backend.Budget, letters []backend.Letter) ([]bool, error) {
 	retryable := make([]bool, len(letters))
 	err := src.withPlan(ctx, budget, "look for later writes to", func(s *session, p *plan) error {
-		names := make([]string, len(letters))
+		keys, names := make([]string, len(letters)), make([]string, len(letters))
 		for i, letter := range letters {
-			names[i] = p.keyRecord(letter.Key)
+			keys[i], names[i] = letter.Key, p.keyRecord(letter.Key)
 		}
 		records, err := p.progress().get(ctx, s, names)
+		if err != nil {
+			return err
+		}
+		changedRows, err := p.changedRows(ctx, s, keys, "")
 		for i, letter := range letters {
-			retryable[i] = isLast(letter, records[names[i]])
+			retryable[i] = isLast(letter, records[names[i]]) && !changedRows[letter.Key]
 		}
 		return err
 	})

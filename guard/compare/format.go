@@ -32,8 +32,10 @@ func (f Format) Fits(id backend.ID, value []byte) bool {
 	if name := f.Value.Envelope.Data; name != "" {
 		value = objectIn(value)[name]
 	}
-	rows := []json.RawMessage{value}
-	if f.Many && json.Unmarshal(value, &rows) != nil {
+	var rows []json.RawMessage
+	if !f.Many {
+		rows = append(rows, value)
+	} else if json.Unmarshal(value, &rows) != nil {
 		return false
 	}
 	return len(rows) > 0 && !slices.ContainsFunc(rows, func(row json.RawMessage) bool { return !f.fitsRow(id, objectIn(row)) })

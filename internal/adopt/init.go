@@ -13,6 +13,7 @@ import (
 	"levee/backend/mysql"
 	"levee/backend/redis"
 	"levee/config"
+	"levee/internal/preflight"
 )
 
 // A Request is the arguments of levee init.
@@ -49,6 +50,15 @@ func Init(ctx context.Context, request Request, out io.Writer) error {
 	}
 	defer db.Close()
 
+	report, err := preflight.MySQL(ctx, db, unlimited{}, cfg.MySQL)
+	if err != nil {
+		return blameFlags(err)
+	}
+	for _, f := range report {
+		if f.Level == preflight.Failure {
+			return blameFlags(errors.New(f.Text + "; " + f.Fix))
+		}
+	}
 	if err := d.study(ctx, server, db); err != nil {
 		if wrong, ok := errors.AsType[*backend.RuleError](err); ok {
 			err = errors.New(wrong.Setting + ": " + wrong.Problem)

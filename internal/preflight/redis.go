@@ -127,7 +127,9 @@ func (t *redisTest) testEviction(ctx context.Context, rules []config.Rule) {
 // Redis does not answer.
 func Rule(ctx context.Context, server *redis.Server, rule config.Rule) (Report, error) {
 	t := &redisTest{server: server}
-	if _, err := t.ask(ctx, rule.DB, "PING"); err != nil {
+	// Any reply shows that the database could be chosen, even LOADING or MISCONF.
+	link := server.Home().Shared(server.Login(rule.DB), 0)
+	if _, err := link.DoAll(ctx, wire.AppendCommand(nil, "PING")); t.note(err) != nil {
 		t.add(Failure, fmt.Sprintf("Redis has no database %d for this user: %v", rule.DB, err), "correct the rule's db, or the user's rights; a Redis Cluster has only database 0")
 		return t.result()
 	}

@@ -74,7 +74,7 @@ func (t *redisTest) testRuleRights(ctx context.Context, rule config.Rule) {
 	commands := [][]string{
 		{"EVALSHA", "0", "2", key, own}, {"EVAL", "", "2", key, own}, {"GET", key}, {"SET", key, ""}, {"DEL", key, own}, {"EXISTS", key},
 		{"TYPE", key}, {"PTTL", key}, {"PEXPIRETIME", key}, {"GET", own}, {"SET", own, ""}, {"PEXPIRE", own, "1"},
-		{"HSET", own, "", ""}, {"HMGET", own, ""}, {"ZADD", own, "0", ""}, {"ZPOPMIN", own}, {"TIME"}, {"SCAN", "0"},
+		{"HSET", own, "", ""}, {"HMGET", own, ""}, {"ZADD", own, "0", ""}, {"ZPOPMIN", own}, {"TIME"},
 	}
 	if rule.Write == config.WriteBehind {
 		commands = append(commands, []string{"XADD", own, "*", "", ""}, []string{"XRANGE", own, "-", "+"}, []string{"XDEL", own, "0"},
@@ -87,11 +87,12 @@ func (t *redisTest) testRuleRights(ctx context.Context, rule config.Rule) {
 	case err != nil:
 		t.add(Warning, "cannot test the Redis user's rights: "+err.Error(), "enable ACL, and "+t.grant(ctx, fix))
 	case rights != "":
-		t.add(Failure, "the Redis user may not run Levee's commands on this rule's keys and its own",
+		t.add(Failure, "the Redis user may not run Levee's commands on this rule's keys and its own, or Redis has them disabled",
 			t.grant(ctx, fmt.Sprintf("~%s* ~%s* %s", config.ReservedPrefix, rule.Key.Prefix(), rights)))
 	default:
 		t.pass("the Redis user may fill these keys")
 	}
+	t.warnIfRefused(ctx, rule.DB, "Levee cannot SCAN, so old values last their TTL after a change that the binlog cannot trace to keys", "%s", []string{"SCAN", "0"})
 	if filter := rule.Index.Filter; !rule.Index.Confirm {
 		t.warnIfRefused(ctx, rule.DB, "the Redis user may not use index.filter, so rejections are confirmed by SQL", "~"+strings.ReplaceAll(filter, "%", "%%")+" %s",
 			[]string{"EVALSHA", "0", "1", filter}, []string{"GETRANGE", filter, "0", "0"}, []string{"STRLEN", filter},

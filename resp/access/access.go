@@ -139,3 +139,9 @@ func passedACL(reply wire.Frame) bool {
 func IsRefusal(reply wire.Frame) bool {
 	return reply.IsError() && (reply.HasPrefix("-NOPERM") || reply.HasPrefix("-NOAUTH") || reply.HasPrefix("-WRONGPASS"))
 }
+
+// ShowsRefusal is IsRefusal, and also true of a script that was refused one of its
+// own commands, and so has run in part.
+func ShowsRefusal(reply wire.Frame) bool {
+	return reply.IsError() && (IsRefusal(reply) || reply.HasPrefix("-ERR The user executing the script") || reply.HasPrefix("-ERR ACL failure in script"))
+}

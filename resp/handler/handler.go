@@ -158,7 +158,7 @@ func (s *Set) PassOn() bool {
 	x := &b.Request.Exchange
 	for i := range x.Answered() {
 		reply := x.Reply(i)
-		if access.IsRefusal(reply) || s.read.lacksValue(&b.Calls[i], reply) {
+		if access.ShowsRefusal(reply) || s.read.lacksValue(&b.Calls[i], reply) {
 			b.needsRewrite = true
 			return false
 		}

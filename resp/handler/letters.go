@@ -64,14 +64,16 @@ func (h *adminHandler) discardLetter(rule *guard.Rule, c *Call) (wire.Frame, err
 // retryLetters reads on past superseded letters, so that they hide no others.
 func (h *adminHandler) retryLetters(rule *guard.Rule, c *Call) (wire.Frame, error) {
 	ctx := h.health.UntilDown()
-	var queued, superseded int
+	var queued, superseded, unknown int
 	page, err := h.chosenLetters(rule, c)
 	for more := true; more && err == nil; {
 		if err := h.maySet(page); err != nil {
 			return nil, err
 		}
-		n, left, failure := rule.Retry(ctx, page, maxLetters-queued)
-		queued, superseded = queued+n, superseded+left
+		// Only a person can tell whether a letter that has no record is out of date.
+		known := slices.DeleteFunc(slices.Clone(page), func(l guard.Letter) bool { return l.Origin.Number == 0 && len(c.Args) == 2 })
+		n, left, failure := rule.Retry(ctx, known, maxLetters-queued)
+		queued, superseded, unknown = queued+n, superseded+left, unknown+len(page)-len(known)
 		if failure != nil {
 			return nil, fmt.Errorf("after %d letters: %w", queued, failure)
 		}
@@ -80,7 +82,12 @@ func (h *adminHandler) retryLetters(rule *guard.Rule, c *Call) (wire.Frame, erro
 			page, err = rule.DeadLetters(ctx, "("+page[len(page)-1].ID, maxLetters)
 		}
 	}
-	if err == nil && superseded > 0 {
+	switch {
+	case err != nil:
+	case unknown > 0:
+		err = fmt.Errorf("queued %d, and left %d, of which %d have no record of later writes; compare each of those with its row, and retry it by its ID",
+			queued, superseded+unknown, unknown)
+	case superseded > 0:
 		err = fmt.Errorf("queued %d, and left %d whose keys have been written since; discard those with LEVEE.DISCARD, or SET their values again", queued, superseded)
 	}
 	return redcon.AppendInt(nil, int64(queued)), err

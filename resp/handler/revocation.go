@@ -28,7 +28,7 @@ func (h *revocationHandler) Finish(c *Call) {
 
 // noteRefusal sees the reply to every call.
 func (h *revocationHandler) noteRefusal(c *Call) {
-	if !access.IsRefusal(c.Reply) {
+	if !access.ShowsRefusal(c.Reply) {
 		return
 	}
 	switch credentials, logsIn := credentialsIn(c); {

@@ -35,6 +35,8 @@ func TestEarlyMySQLIsToldTheVersionThatItNeeds(t *testing.T) {
 	t.Parallel()
 	s := newStackOn(t, testserver.EarlyMySQL.NewMySQL(t), shopTable)
 	s.wantRefusal([]string{shopRule}, "MySQL 8.0.19 is too old", "upgrade to MySQL 8.0.33")
+	_, errs, _ := (&adopter{stack: s}).run("init", "--redis", s.redis.server.URL(), "--dsn", s.dsn, "--table", "shop", "--key", "shop:{id}")
+	wantPhrases(t, errs, "upgrade to MySQL 8.0.33")
 }
 
 func TestNoClientIsTheUserOfLeveesCertificate(t *testing.T) {

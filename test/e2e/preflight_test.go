@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -139,4 +141,37 @@ func TestReloadIsHeldToThePreflight(t *testing.T) {
 		t.Error("a reload was taken")
 	}
 	levee.ready().dial().want(getShop(1), shop(1))
+}
+
+func TestPassingTroubleInRedisDoesNotStopStartUp(t *testing.T) {
+	t.Parallel()
+	t.Run("a failed snapshot", func(t *testing.T) {
+		t.Parallel()
+		s := newShops(t, 3)
+		s.redis.configure(command{"CONFIG", "SET", "save", "3600 1"})
+		check(t, os.Mkdir(filepath.Join(s.redis.server.Dir, "dump.rdb"), 0o700))
+		s.redis.do(cmd("BGSAVE"))
+		eventually(t, "Redis refuses writes", func() bool { return s.redis.do(cmd("PING")).startsWith("-MISCONF") })
+		s.serve(shopRule).dial().want(getShop(1), shop(1))
+	})
+	t.Run("loading", func(t *testing.T) {
+		t.Parallel()
+		s := newShops(t, 3)
+		s.redis.server = testserver.NewRedis(t, "--enable-debug-command", "yes", "--key-load-delay", "20000", "--loading-process-events-interval-bytes", "1024")
+		s.redis.configure(cmd("DEBUG POPULATE 3000 filler 1000"))
+		s.redis.configure(cmd("CONFIG SET rdbcompression no"))
+		s.redis.dial().send(cmd("DEBUG RELOAD"))
+		eventually(t, "Redis is loading", func() bool { return s.redis.do(cmd("PING")).startsWith("-LOADING") })
+		c := s.serve(shopRule).dial()
+		c.want(getShop(1), shop(1))
+		c.wantPrefix(cmd("GET other"), "-LOADING")
+	})
+	t.Run("no SCAN", func(t *testing.T) {
+		t.Parallel()
+		s := newShops(t, 3)
+		s.redis.server = testserver.NewRedis(t, disabling("SCAN")...)
+		levee := s.serve(shopRule)
+		levee.dial().want(getShop(1), shop(1))
+		wantPhrases(t, levee.Log(), "cannot SCAN")
+	})
 }

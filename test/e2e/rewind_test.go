@@ -272,14 +272,23 @@ func TestBacklogWithoutOriginsDrainsWholeAndOnce(t *testing.T) {
 	levee := s.serve(behindRule)
 	s.wantDrainedTo(1, array(forIDs(1, 90, func(id int) reply { return shopNamed(id, fmt.Sprint("queued", id)) })...))
 	c := levee.dial()
-	c.wantPrefix(cmd("LEVEE.RETRY shop"), "-ERR levee: queued 2, and left 2 ")
+	retryEach := func(c *client, want ...bool) {
+		t.Helper()
+		for i, letter := range c.do(cmd("LEVEE.DEAD shop")).elements() {
+			if got := c.do(command{"LEVEE.RETRY", "shop", letter.field("id").body()}); (got == integer(1)) != want[i] {
+				t.Errorf("retrying letter %d: got %q", i+1, got)
+			}
+		}
+	}
+	c.wantPrefix(cmd("LEVEE.RETRY shop"), "-ERR levee: queued 0, and left 4, of which 4 have no record of later writes")
+	retryEach(c, false, false, true, true)
 	s.wantDrainedTo(91, array(shopNamed(91, "second"), shopNamed(92, "only")))
 
 	want := setShops(c, 1, 100, "new")
 	s.waitUntilDrained()
 	s.restore()
 	s.waitUntilDrained()
-	dialOnceWritable(levee).wantPrefix(cmd("LEVEE.RETRY shop"), "-ERR levee: queued 0, and left 4 ")
+	retryEach(dialOnceWritable(levee), false, false, false, false)
 	s.wantDrainedTo(1, want)
 }
 

@@ -227,3 +227,12 @@ func TestSweepMergesItsLoadsAndEvictsNoRightValue(t *testing.T) {
 		t.Errorf("%d keys cost %d loads", rows, loads)
 	}
 }
+
+func TestSweepDeletesAListWhoseRowsAreAllGone(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, "CREATE TABLE review (id INT PRIMARY KEY, shop_id INT, INDEX (shop_id))", "INSERT INTO review VALUES (1, 7), (2, 7)")
+	c := s.follow(`name: shop, key: "reviews:{shop_id}", table: review, columns: "*", many: true`).dial()
+	c.want(cmd("GET reviews:7"), bulk(`[{"id":1,"shop_id":7},{"id":2,"shop_id":7}]`))
+	s.exec("TRUNCATE review")
+	c.wantEventually(cmd("GET reviews:7"), null)
+}
