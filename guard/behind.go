@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"levee/backend"
-	"levee/backend/redis"
-	store "levee/backend/redis/cache"
 )
 
 const (
@@ -31,7 +29,7 @@ var errUnchecked = errors.New("the eviction policy of Redis is not known yet")
 // the turn.
 type drainer struct {
 	*Rule
-	backlog *store.Backlog
+	backlog backend.Backlog
 	// unsafe is why no write may be queued, or nil.
 	unsafe atomic.Pointer[error]
 	// closed is set when a reload is about to leave the backlog without a drainer.
@@ -52,28 +50,28 @@ func newDrainer(r *Rule) *drainer {
 func (d *drainer) database() backend.QueueWriter { return d.bound.Load().Source.(backend.QueueWriter) }
 
 // peers returns the other rules that write behind, and their backlogs.
-func (d *drainer) peers() (rules []*Rule, backlogs []*store.Backlog) {
+func (d *drainer) peers() (rules []*Rule, backlogs []backend.BacklogID) {
 	for _, r := range d.guard.Rules() {
 		if r.drainer != nil && r.Name() != d.Name() {
-			rules, backlogs = append(rules, r), append(backlogs, r.drainer.backlog)
+			rules, backlogs = append(rules, r), append(backlogs, backend.BacklogID{DB: r.DB(), Rule: r.Name()})
 		}
 	}
 	return rules, backlogs
 }
 
 // appendOptions fails while no write may be queued.
-func (d *drainer) appendOptions() (store.AppendOptions, error) {
+func (d *drainer) appendOptions() (backend.AppendOptions, error) {
 	if err := d.unsafe.Load(); err != nil {
-		return store.AppendOptions{}, *err
+		return backend.AppendOptions{}, *err
 	}
 	if d.closed.Load() {
-		return store.AppendOptions{}, errors.New("the rules are being reloaded; try again")
+		return backend.AppendOptions{}, errors.New("the rules are being reloaded; try again")
 	}
 	_, peers := d.peers()
-	return store.AppendOptions{Limit: d.config.MaxBacklog, TTL: d.config.TTL, Peers: peers}, nil
+	return backend.AppendOptions{Limit: d.config.MaxBacklog, TTL: d.config.TTL, Peers: peers}, nil
 }
 
-func (d *drainer) append(ctx context.Context, entries []store.Entry) error {
+func (d *drainer) append(ctx context.Context, entries []backend.Entry) error {
 	options, err := d.appendOptions()
 	if err != nil {
 		return err
@@ -109,11 +107,11 @@ func (d *drainer) checkPolicy(ctx context.Context) error {
 	defer cancel()
 	policy, err := d.guard.store.EvictionPolicy(ctx)
 	switch {
-	case errors.Is(err, redis.ErrPolicyHidden):
+	case errors.Is(err, backend.ErrPolicyHidden):
 		err = fmt.Errorf("behind needs to know that Redis will not evict waiting writes, but %w; allow Levee either command, or use write: through", err)
 	case err != nil:
 		return nil
-	case !redis.KeepsBacklogs(policy):
+	case !backend.KeepsBacklogs(policy):
 		err = fmt.Errorf("behind needs a Redis that evicts only keys with a TTL; change maxmemory-policy from %s to noeviction or volatile-lru", policy)
 	}
 	if err != nil {
@@ -222,8 +220,8 @@ func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
 }
 
 // settle returns, for each entry before the first that has to wait, why it was rejected or "".
-func (d *drainer) settle(ctx context.Context, batch store.Batch, heads []peerHead) (reasons []string, err error) {
-	if slices.ContainsFunc(batch.Entries, func(e store.Entry) bool { return e.Version != store.EntryVersion }) {
+func (d *drainer) settle(ctx context.Context, batch backend.Batch, heads []peerHead) (reasons []string, err error) {
+	if slices.ContainsFunc(batch.Entries, func(e backend.Entry) bool { return e.Version != backend.EntryVersion }) {
 		return nil, errors.New("the backlog has writes that need a newer Levee")
 	}
 	b := d.bound.Load()
@@ -247,7 +245,7 @@ func (d *drainer) settle(ctx context.Context, batch store.Batch, heads []peerHea
 }
 
 // track tells the database of the dead letters that were made without it.
-func (d *drainer) track(ctx context.Context, batch store.Batch) error {
+func (d *drainer) track(ctx context.Context, batch backend.Batch) error {
 	untracked := slices.DeleteFunc(identify(batch.Untracked), backend.Letter.Tracked)
 	err := d.background(ctx, forBehind, func(ctx context.Context, t *ticket) error { return d.database().Track(ctx, t, untracked) })
 	if err != nil {
@@ -261,10 +259,10 @@ func (d *drainer) track(ctx context.Context, batch store.Batch) error {
 // so that no write is acknowledged in between.
 func (g *Guard) Flush(ctx context.Context, db int, command, option string) error {
 	defer g.ForgetAll()
-	var backlogs []*store.Backlog
+	var backlogs []backend.BacklogID
 	for _, r := range g.Rules() {
 		if r.drainer != nil && (command == "flushall" || r.DB() == db) {
-			backlogs = append(backlogs, r.drainer.backlog)
+			backlogs = append(backlogs, backend.BacklogID{DB: r.DB(), Rule: r.Name()})
 		}
 	}
 	pending, err := g.store.Flush(ctx, db, command, option, backlogs)

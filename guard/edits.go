@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"levee/backend"
-	store "levee/backend/redis/cache"
 	"levee/guard/compare"
 )
 
@@ -28,7 +27,7 @@ var editCall = regexp.MustCompile(`(?i)call\s*\(\s*['"](incr|decr|append|setrang
 
 // An editCache is what an editWatcher needs of Redis.
 type editCache interface {
-	Snapshots(ctx context.Context, db int, keys []string) ([]store.Snapshot, error)
+	Snapshots(ctx context.Context, db int, keys []string) ([]backend.Snapshot, error)
 }
 
 // An editWatcher notices clients that change a row's key in place, as with a stock
@@ -60,7 +59,7 @@ type edit struct {
 	// script is set if only the value can tell. Its source is nil unless it came with it.
 	script bool
 	source []byte
-	before store.Snapshot
+	before backend.Snapshot
 
 	// arguments has the hashes of those of every script on the key meanwhile. A value
 	// that is among them has replaced the old one.
@@ -165,7 +164,7 @@ func (w *editWatcher) run(ctx context.Context) {
 
 // changesRowInPlace is false for a key without a row, which is the application's own.
 func (w *editWatcher) changesRowInPlace(ctx context.Context, e *edit) bool {
-	var after store.Snapshot
+	var after backend.Snapshot
 	if e.script {
 		after = w.awaitChange(ctx, e)
 		if !w.looksEdited(e, after) {
@@ -183,16 +182,16 @@ func (w *editWatcher) changesRowInPlace(ctx context.Context, e *edit) bool {
 
 // awaitChange returns the first snapshot in which the value is not as before. It has
 // no value if there is none such.
-func (w *editWatcher) awaitChange(ctx context.Context, e *edit) store.Snapshot {
+func (w *editWatcher) awaitChange(ctx context.Context, e *edit) backend.Snapshot {
 	for pause := firstLook; e.before.Value != nil && pause <= lastLook && sleep(ctx, pause); pause *= 2 {
 		if now := w.snapshot(ctx, e.key); now.Value == nil || !bytes.Equal(now.Value, e.before.Value) {
 			return now
 		}
 	}
-	return store.Snapshot{}
+	return backend.Snapshot{}
 }
 
-func (w *editWatcher) looksEdited(e *edit, after store.Snapshot) bool {
+func (w *editWatcher) looksEdited(e *edit, after backend.Snapshot) bool {
 	if after.Value == nil || w.wasReplaced(e, after.Value) {
 		return false
 	}
@@ -213,12 +212,12 @@ func (w *editWatcher) wasReplaced(e *edit, value []byte) bool {
 }
 
 // snapshot has no value if Redis does not answer.
-func (w *editWatcher) snapshot(ctx context.Context, key string) store.Snapshot {
+func (w *editWatcher) snapshot(ctx context.Context, key string) backend.Snapshot {
 	ctx, cancel := context.WithTimeout(ctx, w.timeout)
 	defer cancel()
 	snapshots, err := w.cache.Snapshots(ctx, w.db, []string{key})
 	if err != nil {
-		return store.Snapshot{}
+		return backend.Snapshot{}
 	}
 	return snapshots[0]
 }

@@ -11,7 +11,6 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"levee/backend"
-	store "levee/backend/redis/cache"
 )
 
 // A Fact is one line of a report for a person.
@@ -74,7 +73,7 @@ func (r *Rule) indexVerdict(id backend.ID, key string) string {
 	return "no"
 }
 
-func cacheState(s store.KeyState) string {
+func cacheState(s backend.KeyState) string {
 	switch {
 	case s.Exists && s.Value == nil:
 		return "not a string"
@@ -89,7 +88,7 @@ func cacheState(s store.KeyState) string {
 }
 
 // age works back from the time that is left, which jitter has stretched.
-func (r *Rule) age(s store.KeyState) string {
+func (r *Rule) age(s backend.KeyState) string {
 	left, jitter := s.TTL-r.config.Stale, time.Duration(r.config.Jitter*float64(r.config.TTL))
 	if s.Recorded {
 		left = s.Fresh

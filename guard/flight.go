@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"levee/backend"
-	store "levee/backend/redis/cache"
 )
 
 // maxFlights bounds the distinct keys that one rule is resolving.
@@ -24,7 +23,7 @@ const maxFlights = 100_000
 //
 // The waiters that are left over start again at Redis.
 type flight struct {
-	claim   store.Claim
+	claim   backend.Claim
 	id      backend.ID
 	waiters []*waiter // guarded by flights.mu
 
@@ -36,7 +35,7 @@ type flight struct {
 
 type flights struct {
 	mu      sync.Mutex
-	byClaim map[store.Claim]*flight
+	byClaim map[backend.Claim]*flight
 }
 
 // join adds each waiter to its key's flight, and returns the new flights.
@@ -45,11 +44,11 @@ func (fs *flights) join(waiters []*waiter) []*flight {
 	defer fs.mu.Unlock()
 	var started []*flight
 	for _, w := range waiters {
-		claim := store.Claim{Key: w.Key, Purpose: store.ToServe, Found: w.found}
+		claim := backend.Claim{Key: w.Key, Purpose: backend.ToServe, Found: w.found}
 		if w.Offline {
-			claim.Purpose = store.Offline
+			claim.Purpose = backend.Offline
 		} else if w.Fill {
-			claim.Purpose = store.ToFill
+			claim.Purpose = backend.ToFill
 		}
 		f := fs.byClaim[claim]
 		if f == nil {

@@ -22,13 +22,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"levee/backend"
-	store "levee/backend/redis/cache"
 	"levee/config"
 )
 
 // A Guard serves the rules of one instance.
 type Guard struct {
-	store    *store.Store
+	store    backend.Cache
 	db       backend.Database
 	budget   *budget
 	timeout  time.Duration
@@ -47,7 +46,7 @@ type Guard struct {
 
 // Start checks the rules against the schema and starts their workers. If the
 // database does not answer, the rules are checked once it does.
-func Start(cfg *config.Config, db backend.Database, s *store.Store, registry prometheus.Registerer, log *slog.Logger) (*Guard, error) {
+func Start(cfg *config.Config, db backend.Database, s backend.Cache, registry prometheus.Registerer, log *slog.Logger) (*Guard, error) {
 	g := &Guard{
 		store: s, db: db, log: log, binlog: cfg.MySQL.Binlog,
 		budget:  newBudget(cfg.MySQL.MaxConns, cfg.MySQL.MaxQPS),
@@ -151,7 +150,7 @@ func (g *Guard) Untrack(misses []Miss) error {
 		byDB[m.Rule.config.DB] = append(byDB[m.Rule.config.DB], m.Key)
 	}
 	for db, keys := range byDB {
-		if err := g.store.Signal(ctx, db, keys); err != nil {
+		if err := g.store.NotifyTracking(ctx, db, keys); err != nil {
 			return err
 		}
 	}

@@ -5,11 +5,10 @@ import (
 	"errors"
 
 	"levee/backend"
-	store "levee/backend/redis/cache"
 )
 
 // A Letter is a queued write that the database rejected.
-type Letter = store.Entry
+type Letter = backend.Entry
 
 var errNotBehind = errors.New("the rule does not write behind")
 
@@ -49,7 +48,7 @@ func (r *Rule) Retry(ctx context.Context, letters []Letter, limit int) (queued, 
 		switch {
 		case err == nil:
 			queued++
-		case errors.Is(err, store.ErrSuperseded):
+		case errors.Is(err, backend.ErrSuperseded):
 			superseded++
 		default:
 			return queued, superseded, err

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"levee/backend"
-	store "levee/backend/redis/cache"
 )
 
 const (
@@ -29,7 +28,7 @@ type loader struct {
 func newLoader(r *Rule) *loader {
 	return &loader{
 		Rule:    r,
-		flights: flights{byClaim: map[store.Claim]*flight{}},
+		flights: flights{byClaim: map[backend.Claim]*flight{}},
 		toLease: newQueue[*flight](maxFlights),
 		toLoad:  newQueue[*flight](maxFlights),
 	}
@@ -40,7 +39,7 @@ func (l *loader) join(waiters []*waiter) { l.launch(l.flights.join(waiters)...) 
 func (l *loader) launch(all ...*flight) {
 	var online, offline []*flight
 	for _, f := range all {
-		if f.claim.Purpose == store.Offline {
+		if f.claim.Purpose == backend.Offline {
 			offline = append(offline, f)
 		} else {
 			online = append(online, f)
@@ -86,7 +85,7 @@ func (l *loader) lease(ctx context.Context, all []*flight) {
 	for _, f := range deserted {
 		l.land(f, Answer{})
 	}
-	claims := make([]store.Claim, len(wanted))
+	claims := make([]backend.Claim, len(wanted))
 	for i, f := range wanted {
 		claims[i] = f.claim
 	}
@@ -102,20 +101,20 @@ func (l *loader) lease(ctx context.Context, all []*flight) {
 	var loads, held []*flight
 	var unconfirmed []*waiter
 	for i, f := range wanted {
-		switch ruling := rulings[i]; ruling.Verdict {
-		case store.Leased:
+		switch ruling := rulings[i]; ruling.Status {
+		case backend.Leased:
 			f.token, loads = token, append(loads, f)
-		case store.Unleased:
+		case backend.Unleased:
 			loads = append(loads, f)
-		case store.Held:
+		case backend.Held:
 			held = append(held, f)
-		case store.Absent:
+		case backend.Absent:
 			unconfirmed = append(unconfirmed, l.detach(f)...)
-		case store.Valueless:
+		case backend.Valueless:
 			l.land(f, Answer{Outcome: Absent})
-		case store.NotString:
+		case backend.NotString:
 			l.land(f, Answer{Outcome: Hit, Stored: true})
-		case store.Present:
+		case backend.Present:
 			l.land(f, Answer{Outcome: Hit, Value: ruling.Value, Found: true, Stored: true})
 		}
 	}
@@ -169,7 +168,7 @@ func forClient(err error) error {
 func (l *loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 	var (
 		leased  []*flight
-		fills   []store.Fill
+		fills   []backend.Fill
 		answers []Answer
 	)
 	for i, f := range all {
@@ -184,16 +183,16 @@ func (l *loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 	joined := l.flights.joined(leased)
 	for i, receipt := range l.store(ctx, fills) {
 		// A row may have been inserted between the SELECT and a late joiner's read.
-		needsCheck := fills[i].Finding == store.NoRow && l.confirmsAbsence()
+		needsCheck := fills[i].Kind == backend.FillNoRow && l.confirmsAbsence()
 		if receipt.Accepted && !needsCheck {
-			leased[i].covered, answers[i].Stored = joined[i], fills[i].Finding == store.Row
+			leased[i].covered, answers[i].Stored = joined[i], fills[i].Kind == backend.FillRow
 		}
 		l.land(leased[i], answers[i])
 	}
 }
 
 // store sends fills to Redis. If that fails, none counts as accepted.
-func (r *Rule) store(ctx context.Context, fills []store.Fill) []store.Receipt {
+func (r *Rule) store(ctx context.Context, fills []backend.Fill) []backend.FillResult {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.redisTimeout())
 	defer cancel()
 	receipts, err := r.guard.store.Fill(ctx, r.DB(), r.freshness(), fills)
@@ -201,7 +200,7 @@ func (r *Rule) store(ctx context.Context, fills []store.Fill) []store.Receipt {
 		r.report("cannot cache loaded rows", err)
 	}
 	for i, receipt := range receipts {
-		if receipt.Provisional > 0 && fills[i].Finding == store.Row {
+		if receipt.Provisional > 0 && fills[i].Kind == backend.FillRow {
 			r.retractor.note(fills[i].Key, receipt.Provisional)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/maypok86/otter/v2"
 
-	store "levee/backend/redis/cache"
+	"levee/backend"
 )
 
 const (
@@ -37,7 +37,7 @@ type Reader struct {
 // A local is a rule's in-process copy of its hot values.
 type local struct {
 	entries  *otter.Cache[string, *entry]
-	tracker  *store.Tracker
+	tracker  backend.Tracker
 	seen     *agenda
 	maxBytes int
 
@@ -142,7 +142,7 @@ func (l *local) fetch(key string) {
 	l.tracker.Fetch(key, ticket)
 }
 
-// Fetched implements store.Mirror.
+// Fetched implements backend.Mirror.
 func (l *local) Fetched(key string, ticket uint64, value []byte, expires time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -156,7 +156,7 @@ func (l *local) Fetched(key string, ticket uint64, value []byte, expires time.Ti
 	}
 }
 
-// Invalidate implements store.Mirror.
+// Invalidate implements backend.Mirror.
 func (l *local) Invalidate(key string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -164,7 +164,7 @@ func (l *local) Invalidate(key string) {
 	l.entries.Invalidate(key)
 }
 
-// InvalidateAll implements store.Mirror.
+// InvalidateAll implements backend.Mirror.
 func (l *local) InvalidateAll() {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	store "levee/backend/redis/cache"
+	"levee/backend"
 )
 
 // stallTime is how long a backlog's first write may keep another backlog waiting
@@ -14,7 +14,7 @@ const stallTime = 5 * time.Second
 
 // A peerHead is the first waiting write of another rule.
 type peerHead struct {
-	store.Head
+	backend.Head
 	rule, table string
 }
 
@@ -47,7 +47,7 @@ func newWriteOrder(rule string, now func() time.Time) *writeOrder {
 
 // mustWait judges a write that depends on a foreign key between tables, which is
 // nil if they are unknown.
-func (o *writeOrder) mustWait(write store.Order, tables []string, heads []peerHead) bool {
+func (o *writeOrder) mustWait(write backend.Order, tables []string, heads []peerHead) bool {
 	o.stalled = ""
 	for _, head := range heads {
 		if head.ID == "" || write.Before(head.Order) {

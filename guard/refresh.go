@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"levee/backend"
-	store "levee/backend/redis/cache"
 )
 
 const (
@@ -81,14 +80,14 @@ func (f *refresher) start(ctx context.Context, workers *sync.WaitGroup) {
 	})
 }
 
-func (r *Rule) freshness() store.Freshness {
+func (r *Rule) freshness() backend.Freshness {
 	c := &r.config
-	f := store.Freshness{Stale: c.Stale, Refreshed: c.Stale > 0 || c.RefreshAhead > 0 || c.Warm != ""}
+	f := backend.Freshness{Stale: c.Stale, Refreshed: c.Stale > 0 || c.RefreshAhead > 0 || c.Warm != ""}
 	if b := r.bound.Load(); b != nil {
 		f.Recorded = r.format(b).Opaque()
 	}
 	if r.drainer != nil {
-		f.Pending = r.drainer.backlog.PendingKey()
+		f.Backlog = r.Name()
 	}
 	return f
 }
@@ -96,7 +95,7 @@ func (r *Rule) freshness() store.Freshness {
 func (r *Rule) due(ctx context.Context, keys []string, ahead time.Duration, token string) ([]time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.guard.timeout)
 	defer cancel()
-	return r.guard.store.Due(ctx, r.DB(), store.Refresh{
+	return r.guard.store.Due(ctx, r.DB(), backend.Refresh{
 		Freshness: r.freshness(), Keys: keys, Ahead: ahead, Token: token, Lease: r.guard.timeout,
 	})
 }
@@ -130,7 +129,7 @@ func (r *Rule) refresh(ctx context.Context, b *binding, t *ticket, keys []string
 	rows, err := b.Load(loadCtx, t, ids)
 	t.release()
 
-	fills := make([]store.Fill, len(keys))
+	fills := make([]backend.Fill, len(keys))
 	for i, key := range keys {
 		if err == nil {
 			_, fills[i] = r.result(rows[i])

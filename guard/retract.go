@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	store "levee/backend/redis/cache"
+	"levee/backend"
 )
 
 const (
@@ -18,9 +18,9 @@ const (
 
 // A retractCache is what a retractor needs of Redis.
 type retractCache interface {
-	ListProvisional(ctx context.Context, db int, fills []store.Provisional) error
+	ListProvisional(ctx context.Context, db int, fills []backend.ProvisionalFill) error
 	TakeEnded(ctx context.Context, db, n int) ([]string, error)
-	Retract(ctx context.Context, db int, keys []string, early bool) (remaining []store.Provisional, err error)
+	Retract(ctx context.Context, db int, keys []string, early bool) (remaining []backend.ProvisionalFill, err error)
 }
 
 // A retractor deletes provisional fills when their time is up. They expire by
@@ -40,7 +40,7 @@ type retractor struct {
 	// all the rules of a database share.
 	readsList func() bool
 	report    func(what string, err error)
-	filled    *queue[store.Provisional]
+	filled    *queue[backend.ProvisionalFill]
 
 	// ends has the time at which each key's fill ends. It belongs to run.
 	ends map[string]time.Time
@@ -49,7 +49,7 @@ type retractor struct {
 func newRetractor(r *Rule) *retractor {
 	return &retractor{
 		cache: r.guard.store, db: r.DB(), timeout: r.redisTimeout(), readsList: r.servesFirstInDB, report: r.report,
-		filled: newQueue[store.Provisional](maxProvisional), ends: map[string]time.Time{},
+		filled: newQueue[backend.ProvisionalFill](maxProvisional), ends: map[string]time.Time{},
 	}
 }
 
@@ -65,7 +65,7 @@ func (r *Rule) servesFirstInDB() bool {
 
 // note takes on a fill that may be provisional.
 func (t *retractor) note(key string, left time.Duration) {
-	t.filled.push(store.Provisional{Key: key, Left: left})
+	t.filled.push(backend.ProvisionalFill{Key: key, Left: left})
 }
 
 func (t *retractor) run(ctx context.Context) {
@@ -81,13 +81,13 @@ func (t *retractor) run(ctx context.Context) {
 		case <-ctx.Done():
 			// This may be the last instance.
 			t.remember(t.filled.take(maxProvisional))
-			t.retract(context.WithoutCancel(ctx), t.endingBy(time.Now().Add(store.Settling)), true)
+			t.retract(context.WithoutCancel(ctx), t.endingBy(time.Now().Add(backend.SettlingTime)), true)
 			return
 		}
 	}
 }
 
-func (t *retractor) remember(fills []store.Provisional) {
+func (t *retractor) remember(fills []backend.ProvisionalFill) {
 	now := time.Now()
 	for _, f := range fills {
 		if len(t.ends) < maxProvisional {
@@ -96,7 +96,7 @@ func (t *retractor) remember(fills []store.Provisional) {
 	}
 }
 
-func (t *retractor) list(ctx context.Context, fills []store.Provisional) {
+func (t *retractor) list(ctx context.Context, fills []backend.ProvisionalFill) {
 	t.remember(fills)
 	ctx, cancel := context.WithTimeout(ctx, t.timeout)
 	defer cancel()

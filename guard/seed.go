@@ -3,7 +3,7 @@ package guard
 import (
 	"context"
 
-	store "levee/backend/redis/cache"
+	"levee/backend"
 	"levee/bloomidx/bf"
 )
 
@@ -28,7 +28,7 @@ func (r *Rule) KeyOf(item []byte) string {
 // have any.
 func (r *Rule) Knows(item []byte) bool { return r.index.admits(r.KeyOf(item)) }
 
-func (x *index) witness(ctx context.Context, waiters []*waiter) (store.Testimony, error) {
+func (x *index) witness(ctx context.Context, waiters []*waiter) (backend.FilterResult, error) {
 	prefix, suffix := len(x.config.Key.Prefix()), len(x.config.Key.Suffix())
 	items := make([][]byte, len(waiters))
 	for i, w := range waiters {
@@ -37,7 +37,7 @@ func (x *index) witness(ctx context.Context, waiters []*waiter) (store.Testimony
 	ctx, cancel := context.WithTimeout(ctx, x.redisTimeout())
 	defer cancel()
 	options := bf.Options{ErrorRate: x.config.Index.ErrorRate, Capacity: seedCapacity, Expansion: 2}
-	testimony, err := x.guard.store.Witness(ctx, x.DB(), x.config.Index.Filter, options, items)
+	testimony, err := x.guard.store.TestFilter(ctx, x.DB(), x.config.Index.Filter, options, items)
 	if err != nil {
 		x.report("cannot use index.filter; confirming rejections by SQL", err)
 	}
@@ -52,7 +52,7 @@ func (x *index) witness(ctx context.Context, waiters []*waiter) (store.Testimony
 //	B: flushes Redis; the next announcement makes a new filter
 //	C: asks for the row, which neither the scan nor that filter has
 func (x *index) runWitness(ctx context.Context, b *binding) {
-	var last store.Testimony
+	var last backend.FilterResult
 	for x.toWitness.wait(ctx) {
 		waiters := x.toWitness.take(maxWitnessed)
 		now, err := x.witness(ctx, waiters)
@@ -74,7 +74,7 @@ func (x *index) runWitness(ctx context.Context, b *binding) {
 	}
 }
 
-func (x *index) trusts(t store.Testimony) bool {
+func (x *index) trusts(t backend.FilterResult) bool {
 	seed := x.seed.Load()
 	return seed != nil && *seed == t.Identity
 }

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"levee/backend"
-	store "levee/backend/redis/cache"
 	"levee/guard/compare"
 )
 
@@ -23,12 +22,12 @@ const (
 
 // A sweepCache is what a sweep needs of Redis.
 type sweepCache interface {
-	ScanSideKeys(ctx context.Context, db int, prefix string, visit store.Visit) error
-	ScanKeys(ctx context.Context, db int, prefix string, visit store.Visit) error
+	ScanSideKeys(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error
+	ScanKeys(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error
 	Release(ctx context.Context, db int, keys []string) error
-	Strings(ctx context.Context, db int, pending string, keys []string) ([]store.Cached, error)
-	Recorded(ctx context.Context, db int, values []store.Cached) ([]bool, error)
-	Remove(ctx context.Context, db int, pending string, values []store.Cached) (removed []string, err error)
+	Strings(ctx context.Context, db int, pending string, keys []string) ([]backend.CachedValue, error)
+	Recorded(ctx context.Context, db int, values []backend.CachedValue) ([]bool, error)
+	Remove(ctx context.Context, db int, pending string, values []backend.CachedValue) (removed []string, err error)
 }
 
 // A sweepTable is what a sweep needs of the database.
@@ -65,7 +64,7 @@ type sweep struct {
 func newSweep(r *Rule, b *binding) *sweep {
 	return &sweep{
 		cache: r.guard.store, table: backgroundTable{r, b, forSweep},
-		db: r.DB(), prefix: r.config.Key.Prefix(), pending: r.freshness().Pending,
+		db: r.DB(), prefix: r.config.Key.Prefix(), pending: r.freshness().Backlog,
 		maxLoad: b.Shape.MaxLoad, format: r.format(b), marker: r.config.Absent.Reply,
 		parse:   func(key string) backend.ID { return r.parse(b, key) },
 		differs: func(cached []byte, row backend.Row) bool { return r.differences(cached, row) != nil },
@@ -84,7 +83,7 @@ func (s *sweep) run(ctx context.Context) error {
 }
 
 // inBatches passes the rule's keys among those of a scan to step, at the sweep's pace.
-func (s *sweep) inBatches(ctx context.Context, size int, step func(context.Context, []string) error) store.Visit {
+func (s *sweep) inBatches(ctx context.Context, size int, step func(context.Context, []string) error) backend.VisitKeys {
 	return func(keys []string, took time.Duration) error {
 		sleep(ctx, min(sweepRest*took, retryDelay))
 		keys = slices.DeleteFunc(keys, func(key string) bool { return s.parse(key) == nil })
@@ -136,7 +135,7 @@ func (s *sweep) correct(ctx context.Context, keys []string) error {
 	if err != nil {
 		return err
 	}
-	var wrong, unfamiliar []store.Cached
+	var wrong, unfamiliar []backend.CachedValue
 	for i, v := range values {
 		switch row := rows[i]; {
 		case row.Err != nil, row.Valueless && s.differs(v.Value, row):
@@ -167,11 +166,13 @@ func (s *sweep) correct(ctx context.Context, keys []string) error {
 	return err
 }
 
-func (s *sweep) isMarker(v store.Cached) bool { return s.marker != nil && *s.marker == string(v.Value) }
+func (s *sweep) isMarker(v backend.CachedValue) bool {
+	return s.marker != nil && *s.marker == string(v.Value)
+}
 
 // rowsOf returns the row of each value. One that the table has, but that cannot be
 // loaded, has Err set.
-func (s *sweep) rowsOf(ctx context.Context, values []store.Cached) ([]backend.Row, error) {
+func (s *sweep) rowsOf(ctx context.Context, values []backend.CachedValue) ([]backend.Row, error) {
 	ids := make([]backend.ID, len(values))
 	for i, v := range values {
 		ids[i] = s.parse(v.Key)
@@ -212,7 +213,7 @@ func (s *sweep) unloadable(ctx context.Context, ids []backend.ID, failure error)
 }
 
 // ownFills returns the values that are on record as Levee's, and counts the rest as spared.
-func (s *sweep) ownFills(ctx context.Context, values []store.Cached) (own []store.Cached, err error) {
+func (s *sweep) ownFills(ctx context.Context, values []backend.CachedValue) (own []backend.CachedValue, err error) {
 	recorded, err := s.cache.Recorded(ctx, s.db, values)
 	for i := range recorded {
 		if recorded[i] {

@@ -7,28 +7,27 @@ import (
 	"time"
 
 	"levee/backend"
-	store "levee/backend/redis/cache"
 	"levee/config"
 	"levee/guard/compare"
 )
 
 // result returns what to answer for a loaded row, and what to cache.
-func (r *Rule) result(row backend.Row) (Answer, store.Fill) {
+func (r *Rule) result(row backend.Row) (Answer, backend.Fill) {
 	if row.Err != nil {
-		return Answer{Err: row.Err}, store.Fill{}
+		return Answer{Err: row.Err}, backend.Fill{}
 	}
-	answer, fill := Answer{Outcome: Absent}, store.Fill{Finding: store.NoRow, TTL: r.config.Absent.TTL}
+	answer, fill := Answer{Outcome: Absent}, backend.Fill{Kind: backend.FillNoRow, TTL: r.config.Absent.TTL}
 	if row.Valueless {
-		fill.Finding = store.NoValue
+		fill.Kind = backend.FillNoValue
 	}
 	if row.Found {
 		// Jitter keeps keys that were loaded together from expiring together.
 		ttl := r.config.TTL + time.Duration(rand.Float64()*r.config.Jitter*float64(r.config.TTL))
 		value := wrap(r.config.Value.Envelope, row.Value, time.Now().Add(ttl))
-		answer, fill = Answer{Outcome: Loaded, Value: value, Found: true}, store.Fill{Finding: store.Row, Value: value, TTL: ttl}
+		answer, fill = Answer{Outcome: Loaded, Value: value, Found: true}, backend.Fill{Kind: backend.FillRow, Value: value, TTL: ttl}
 	}
 	if row.Locked || r.retired.Load() {
-		return answer, store.Fill{}
+		return answer, backend.Fill{}
 	}
 	return answer, fill
 }

@@ -3,7 +3,7 @@ package guard
 import (
 	"context"
 
-	store "levee/backend/redis/cache"
+	"levee/backend"
 )
 
 // maxVoidings is the most callers whose writes are voided in one round trip.
@@ -80,9 +80,9 @@ type ownedWrite struct {
 }
 
 func (g *Guard) voidIn(db int, owned []ownedWrite) {
-	writes := make([]store.Write, len(owned))
+	writes := make([]backend.KeyWrite, len(owned))
 	for i, w := range owned {
-		if writes[i] = (store.Write{Key: w.Key, Stores: w.Stores, Deletes: w.Deletes}); w.Stores {
+		if writes[i] = (backend.KeyWrite{Key: w.Key, Stores: w.Stores, Deletes: w.Deletes}); w.Stores {
 			w.Rule.noteSet(w.Key)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"levee/backend"
-	store "levee/backend/redis/cache"
 	"levee/config"
 )
 
@@ -32,7 +31,7 @@ func (r *Rule) Write(ctx context.Context, sets []Set) error {
 		return fmt.Errorf("more than %d rows in one command; split it", backend.MaxWrite)
 	}
 	upserts, keys := make([]backend.Upsert, len(sets)), make([]string, len(sets))
-	entries := make([]store.Entry, len(sets))
+	entries := make([]backend.Entry, len(sets))
 	for i, s := range sets {
 		upserts[i] = backend.Upsert{ID: r.idOf(b, s.Key), Value: s.Value}
 		if upserts[i].ID == nil {
@@ -41,7 +40,7 @@ func (r *Rule) Write(ctx context.Context, sets []Set) error {
 		if err := r.check(ctx, b, upserts[i]); err != nil {
 			return err
 		}
-		keys[i], entries[i] = s.Key, store.Entry{Key: s.Key, Value: string(s.Value)}
+		keys[i], entries[i] = s.Key, backend.Entry{Key: s.Key, Value: string(s.Value)}
 	}
 	if r.config.Write == config.WriteBehind {
 		return r.drainer.append(ctx, entries)

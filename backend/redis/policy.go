@@ -5,15 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"levee/backend"
 )
-
-// ErrPolicyHidden means that Redis answers, but will not name its eviction policy.
-var ErrPolicyHidden = errors.New("neither INFO memory nor CONFIG GET gives Redis's maxmemory-policy")
-
-// KeepsBacklogs reports whether an eviction policy is known to spare keys that have no expiry.
-func KeepsBacklogs(policy string) bool {
-	return policy == "noeviction" || strings.HasPrefix(policy, "volatile-")
-}
 
 // EvictionPolicy returns Redis's maxmemory-policy, which is never empty.
 func (s *Server) EvictionPolicy(ctx context.Context) (string, error) {
@@ -32,7 +26,7 @@ func (s *Server) EvictionPolicy(ctx context.Context) (string, error) {
 		}
 		answers = append(answers, answer)
 	}
-	return "", fmt.Errorf("%w (%s)", ErrPolicyHidden, strings.Join(answers, "; "))
+	return "", fmt.Errorf("%w (%s)", backend.ErrPolicyHidden, strings.Join(answers, "; "))
 }
 
 func isLastingRefusal(err error) bool {

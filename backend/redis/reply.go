@@ -6,15 +6,13 @@ import (
 	"fmt"
 	"strings"
 
+	"levee/backend"
 	"levee/backend/redis/relay"
 	"levee/wire"
 )
 
-// A Refusal is an error reply from Redis, such as "READONLY You can't write
-// against a read only replica."
-type Refusal string
-
-func (r Refusal) Error() string { return string(r) }
+// A Refusal is an error reply from Redis.
+type Refusal = backend.Refusal
 
 // NewRefusal leaves out any place in a script that an error reply names.
 func NewRefusal(reply wire.Frame) Refusal {

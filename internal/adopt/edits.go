@@ -63,7 +63,7 @@ func (c *checker) watchForEdits(ctx context.Context, b boundRule, suspects []sus
 	before, err := cache.New(c.server).Snapshots(ctx, b.DB, keys)
 	for look := 0; look < editLooks && edited == nil && err == nil; look++ {
 		time.Sleep(editPause)
-		var after []cache.Snapshot
+		var after []backend.Snapshot
 		after, err = cache.New(c.server).Snapshots(ctx, b.DB, keys)
 		if err == nil {
 			edited, err = editedBetween(ctx, b, suspects, before, after)
@@ -73,7 +73,7 @@ func (c *checker) watchForEdits(ctx context.Context, b boundRule, suspects []sus
 	return edited, err
 }
 
-func editedBetween(ctx context.Context, b boundRule, suspects []suspect, before, after []cache.Snapshot) (edited []string, err error) {
+func editedBetween(ctx context.Context, b boundRule, suspects []suspect, before, after []backend.Snapshot) (edited []string, err error) {
 	var moved []sample
 	var places []int
 	for i, s := range suspects {

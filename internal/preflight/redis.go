@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"levee/backend"
 	"levee/backend/redis"
 	"levee/backend/redis/relay"
 	"levee/config"
@@ -116,7 +117,7 @@ func (t *redisTest) testEviction(ctx context.Context, rules []config.Rule) {
 	switch {
 	case t.note(err) != nil:
 		t.add(level, "write: behind needs to know that Redis evicts no queued write: "+err.Error(), "enable INFO, and "+t.grant(ctx, "+info"))
-	case redis.KeepsBacklogs(policy):
+	case backend.KeepsBacklogs(policy):
 		t.pass("the eviction policy %s keeps queued writes", policy)
 	default:
 		t.add(level, "the eviction policy "+policy+" can drop writes that wait for MySQL", "change maxmemory-policy from "+policy+" to noeviction or volatile-lru")

@@ -3,31 +3,19 @@ package cache
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
+	"levee/backend"
 	"levee/backend/redis/relay"
 	"levee/config"
 )
 
 const (
-
-	// EntryVersion is the format of the entries that this release writes and reads.
-	EntryVersion = "1"
 	// maxBatchBytes bounds the values that one Take returns.
 	maxBatchBytes = 8 << 20
-)
-
-// The reasons for which nothing is queued.
-var (
-	ErrBacklogFull = errors.New("too many writes are waiting for the database, or were rejected by it; see max_backlog")
-	ErrNoLetter    = errors.New("no such dead letter")
-	ErrSuperseded  = errors.New("a later write of the key has superseded the letter")
-	// ErrDrainLost means that another instance may have taken the batch.
-	ErrDrainLost = errors.New("another instance has taken over the backlog")
 )
 
 type backlogScripts struct {
@@ -50,7 +38,7 @@ const maxAppends = 4
 // A Backlog is one rule's writes that wait for the database. No key that it needs
 // has an expiry, so a volatile eviction policy leaves them alone.
 type Backlog struct {
-	store *Store
+	store *Cache
 	db    int
 	// keys are in the order that backlog.lua names them.
 	keys    []string
@@ -58,7 +46,7 @@ type Backlog struct {
 }
 
 // Backlog returns the backlog of a rule.
-func (s *Store) Backlog(db int, rule string) *Backlog {
+func (s *Cache) Backlog(db int, rule string) backend.Backlog {
 	name := config.BacklogPrefix + rule
 	return &Backlog{
 		store: s, db: db, writers: newWriters(maxAppends),
@@ -66,12 +54,17 @@ func (s *Store) Backlog(db int, rule string) *Backlog {
 	}
 }
 
-// PendingKey names the hash of the keys that have a pending write.
-func (b *Backlog) PendingKey() string { return b.keys[1] }
+// pendingKey names the hash of a rule's keys that have a pending write, or is empty if rule is.
+func pendingKey(rule string) string {
+	if rule == "" {
+		return ""
+	}
+	return config.BacklogPrefix + rule + ":pending"
+}
 
 func (b *Backlog) deadKey() string { return b.keys[2] }
 
-func (b *Backlog) run(ctx context.Context, script script, entries []Entry, args ...any) ([]any, error) {
+func (b *Backlog) run(ctx context.Context, script script, entries []backend.Entry, args ...any) ([]any, error) {
 	return b.store.runEach(ctx, b.db, script, args, 1, func(c *call, _ int) {
 		c.keys = append(c.keys, b.keys...)
 		for _, e := range entries {
@@ -81,35 +74,25 @@ func (b *Backlog) run(ctx context.Context, script script, entries []Entry, args 
 }
 
 // appendPeers adds what each_peer in backlog.lua takes.
-func (b *Backlog) appendPeers(args []any, peers []*Backlog) []any {
+func (b *Backlog) appendPeers(args []any, peers []backend.BacklogID) []any {
 	args = append(args, b.db)
 	for _, peer := range peers {
-		args = append(args, peer.db, peer.keys[0], peer.keys[3])
+		args = append(args, peer.DB, config.BacklogPrefix+peer.Rule, config.BacklogPrefix+peer.Rule+":state")
 	}
 	return args
 }
 
-// AppendOptions say how writes are queued.
-type AppendOptions struct {
-	// Limit is the most writes that may wait, and the most dead letters.
-	Limit int
-	// TTL is that of the cached values.
-	TTL time.Duration
-	// Peers are the other rules' backlogs. The writes are ordered after all of theirs.
-	Peers []*Backlog
-}
-
 // Append caches the entries' values and queues them, all or none.
-func (b *Backlog) Append(ctx context.Context, options AppendOptions, entries []Entry) error {
+func (b *Backlog) Append(ctx context.Context, options backend.AppendOptions, entries []backend.Entry) error {
 	return b.append(ctx, options, entries, "", "")
 }
 
 // Retry queues a dead letter in its place, unless a write of its key is waiting.
-func (b *Backlog) Retry(ctx context.Context, options AppendOptions, letter Entry) error {
-	return b.append(ctx, options, []Entry{letter}, letter.ID, letter.Origin.String())
+func (b *Backlog) Retry(ctx context.Context, options backend.AppendOptions, letter backend.Entry) error {
+	return b.append(ctx, options, []backend.Entry{letter}, letter.ID, letter.Origin.String())
 }
 
-func (b *Backlog) append(ctx context.Context, options AppendOptions, entries []Entry, letterID, letterOrigin string) error {
+func (b *Backlog) append(ctx context.Context, options backend.AppendOptions, entries []backend.Entry, letterID, letterOrigin string) error {
 	w, err := b.writers.take(ctx)
 	if err != nil {
 		return fmt.Errorf("queue a write: %w", relay.ErrUnreachable)
@@ -123,7 +106,7 @@ func (b *Backlog) append(ctx context.Context, options AppendOptions, entries []E
 	if err != nil {
 		return fmt.Errorf("queue a write: %w", err)
 	}
-	return []error{nil, ErrBacklogFull, ErrNoLetter, ErrSuperseded}[result[0].(int64)]
+	return []error{nil, backend.ErrBacklogFull, backend.ErrNoLetter, backend.ErrSuperseded}[result[0].(int64)]
 }
 
 // Pending returns the value of each key's last pending write, or nil.
@@ -143,48 +126,17 @@ func (b *Backlog) Pending(ctx context.Context, keys []string) ([][]byte, error) 
 	return values, nil
 }
 
-// A Batch is the start of a Backlog.
-type Batch struct {
-	// Length and Dead count all the queued and the dead entries. Age is the oldest's.
-	Length, Dead int
-	Age          time.Duration
-
-	// The rest is empty if another instance is draining.
-	Claim   DrainClaim
-	Entries []Entry
-	// Heads has the first entry of each peer, as it was when Entries were read.
-	Heads []Head
-	// Untracked has dead letters that the database may not know of. While there are
-	// any, there are no Entries.
-	Untracked []Entry
-}
-
-// A DrainClaim is the right to settle one Batch.
-type DrainClaim struct {
-	token string
-	hold  time.Duration
-}
-
-// A Head is the first entry of a backlog.
-type Head struct {
-	// ID is empty if the backlog is.
-	ID    string
-	Order Order
-	// Waits is set if the entry has been left to wait for another backlog.
-	Waits bool
-}
-
 // Take claims the drain for hold, and returns up to n entries. It works when Redis is full.
-func (b *Backlog) Take(ctx context.Context, n int, hold time.Duration, peers []*Backlog) (Batch, error) {
+func (b *Backlog) Take(ctx context.Context, n int, hold time.Duration, peers []backend.BacklogID) (backend.Batch, error) {
 	number := rand.Text()
 	args := []any{b.store.instance, number, hold.Milliseconds(), n, maxBatchBytes}
 	r, err := b.run(ctx, b.store.scripts.take, nil, b.appendPeers(args, peers)...)
 	if err != nil {
-		return Batch{}, fmt.Errorf("read the backlog: %w", err)
+		return backend.Batch{}, fmt.Errorf("read the backlog: %w", err)
 	}
-	batch := Batch{
+	batch := backend.Batch{
 		Length: int(r[0].(int64)), Age: milliseconds(r[1]), Dead: int(r[2].(int64)),
-		Claim: DrainClaim{b.store.instance + number, hold},
+		Claim: backend.DrainClaim{Token: b.store.instance + number, Hold: hold},
 	}
 	for _, raw := range r[3].([]any) {
 		batch.Entries = append(batch.Entries, readEntry(splitEntry(raw)))
@@ -192,7 +144,7 @@ func (b *Backlog) Take(ctx context.Context, n int, hold time.Duration, peers []*
 	for _, raw := range r[4].([]any) {
 		head := raw.([]any)
 		id := head[0].(string)
-		batch.Heads = append(batch.Heads, Head{ID: id, Order: readOrder(id, head[1].(string)), Waits: head[2] == int64(1)})
+		batch.Heads = append(batch.Heads, backend.Head{ID: id, Order: readOrder(id, head[1].(string)), Waits: head[2] == int64(1)})
 	}
 	for _, raw := range r[5].([]any) {
 		batch.Untracked = append(batch.Untracked, readLetter(splitEntry(raw)))
@@ -201,13 +153,13 @@ func (b *Backlog) Take(ctx context.Context, n int, hold time.Duration, peers []*
 }
 
 // Keep extends a claim. It fails if that has ever lapsed.
-func (b *Backlog) Keep(ctx context.Context, claim DrainClaim) error {
+func (b *Backlog) Keep(ctx context.Context, claim backend.DrainClaim) error {
 	return b.acknowledge(ctx, claim, nil, "", "")
 }
 
 // Acknowledge removes the batch's first entries, one for each of reasons. Those
 // whose reason is not empty become dead letters. The next entry is left to wait.
-func (b *Backlog) Acknowledge(ctx context.Context, batch Batch, reasons []string) error {
+func (b *Backlog) Acknowledge(ctx context.Context, batch backend.Batch, reasons []string) error {
 	settled, waitingID := slices.Clone(batch.Entries[:len(reasons)]), ""
 	for i, reason := range reasons {
 		settled[i].Reason = reason
@@ -219,28 +171,28 @@ func (b *Backlog) Acknowledge(ctx context.Context, batch Batch, reasons []string
 }
 
 // MarkTracked notes that the database knows of the batch's Untracked letters.
-func (b *Backlog) MarkTracked(ctx context.Context, batch Batch) error {
+func (b *Backlog) MarkTracked(ctx context.Context, batch backend.Batch) error {
 	return b.acknowledge(ctx, batch.Claim, nil, "", batch.Untracked[len(batch.Untracked)-1].ID)
 }
 
-func (b *Backlog) acknowledge(ctx context.Context, claim DrainClaim, settled []Entry, waitingID, trackedID string) error {
-	args := []any{claim.token, claim.hold.Milliseconds(), waitingID, trackedID}
+func (b *Backlog) acknowledge(ctx context.Context, claim backend.DrainClaim, settled []backend.Entry, waitingID, trackedID string) error {
+	args := []any{claim.Token, claim.Hold.Milliseconds(), waitingID, trackedID}
 	for _, e := range settled {
 		args = append(args, e.ID, e.Reason, e.Origin.String())
 	}
 	result, err := b.run(ctx, b.store.scripts.acknowledge, settled, args...)
 	if err == nil && result[0] != int64(1) {
-		return ErrDrainLost
+		return backend.ErrDrainLost
 	}
 	return err
 }
 
 // Flush runs FLUSHALL or FLUSHDB, with an option or none, for a client of database
 // db. If any of the backlogs has writes, it only returns their number.
-func (s *Store) Flush(ctx context.Context, db int, command, option string, backlogs []*Backlog) (int, error) {
+func (s *Cache) Flush(ctx context.Context, db int, command, option string, backlogs []backend.BacklogID) (int, error) {
 	result, err := s.runEach(ctx, 0, s.scripts.flush, []any{command, option, db}, 1, func(c *call, _ int) {
 		for _, b := range backlogs {
-			c.args = append(c.args, b.db, b.keys[0])
+			c.args = append(c.args, b.DB, config.BacklogPrefix+b.Rule)
 		}
 	})
 	if err != nil {
@@ -257,9 +209,9 @@ func (b *Backlog) Length(ctx context.Context) (int, error) {
 
 // Dead returns up to n dead letters, from the given ID on, or from the first if
 // that is "-".
-func (b *Backlog) Dead(ctx context.Context, from string, n int) ([]Entry, error) {
+func (b *Backlog) Dead(ctx context.Context, from string, n int) ([]backend.Entry, error) {
 	messages, err := b.store.redis.Ask(ctx, b.db, "XRANGE", b.deadKey(), from, "+", "COUNT", strconv.Itoa(n))
-	var letters []Entry
+	var letters []backend.Entry
 	for _, message := range messages.All() {
 		letters = append(letters, readLetter(splitEntry(decode(message))))
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"levee/backend"
 	"levee/backend/redis"
 	"levee/config"
 )
@@ -13,7 +14,7 @@ import (
 // Lead claims the job of invalidating a rule's keys for ttl, unless another
 // instance has it. The leader's progress replaces the saved one, if that is
 // still known. Lead returns the progress that is saved afterwards.
-func (s *Store) Lead(ctx context.Context, db int, rule string, ttl time.Duration, known, progress string) (leads bool, saved string, err error) {
+func (s *Cache) Lead(ctx context.Context, db int, rule string, ttl time.Duration, known, progress string) (leads bool, saved string, err error) {
 	results, err := s.runEach(ctx, db, s.scripts.lead, []any{s.instance, ttl.Milliseconds(), known, progress}, 1, func(c *call, _ int) {
 		c.keys = []string{config.ReservedPrefix + "binlog:" + rule}
 	})
@@ -25,7 +26,7 @@ func (s *Store) Lead(ctx context.Context, db int, rule string, ttl time.Duration
 
 // Invalidate deletes the keys that hold a string, and ends the leases and cached
 // absences of all. A key of another type is the application's own.
-func (s *Store) Invalidate(ctx context.Context, db int, keys []string) error {
+func (s *Cache) Invalidate(ctx context.Context, db int, keys []string) error {
 	if s.redis.Upstream().IsSharded() {
 		return s.invalidateApart(ctx, keys)
 	}
@@ -39,7 +40,7 @@ func (s *Store) Invalidate(ctx context.Context, db int, keys []string) error {
 }
 
 // invalidateApart touches one key at a time, which works while a slot moves.
-func (s *Store) invalidateApart(ctx context.Context, keys []string) error {
+func (s *Cache) invalidateApart(ctx context.Context, keys []string) error {
 	if err := s.Release(ctx, 0, keys); err != nil {
 		return err
 	}
@@ -52,16 +53,13 @@ func (s *Store) invalidateApart(ctx context.Context, keys []string) error {
 	return nil
 }
 
-// A Visit takes one page of a scan, and the time that Redis took over it.
-type Visit func(keys []string, took time.Duration) error
-
 // ScanKeys visits the keys, of any type, that start with prefix.
-func (s *Store) ScanKeys(ctx context.Context, db int, prefix string, visit Visit) error {
+func (s *Cache) ScanKeys(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error {
 	return s.redis.Scan(ctx, db, redis.Glob(prefix), visit)
 }
 
 // ScanSideKeys visits the keys that start with prefix and have a side key.
-func (s *Store) ScanSideKeys(ctx context.Context, db int, prefix string, visit Visit) error {
+func (s *Cache) ScanSideKeys(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error {
 	return s.redis.Scan(ctx, db, config.ReservedPrefix+"{*}"+redis.Glob(prefix), func(keys []string, took time.Duration) error {
 		for i := range keys {
 			_, keys[i], _ = strings.Cut(keys[i], "}")

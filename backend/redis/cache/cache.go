@@ -8,16 +8,19 @@ import (
 	"strconv"
 	"strings"
 
+	"levee/backend"
 	"levee/backend/redis"
 )
 
-// A Store is Levee's own access to Redis.
-type Store struct {
+// A Cache is Levee's own access to Redis.
+type Cache struct {
 	redis   *redis.Server
 	scripts scripts
 	// instance tells this process from the others.
 	instance string
 }
+
+var _ backend.Cache = (*Cache)(nil)
 
 type scripts struct {
 	lease, fill, refresh, turn, lead, drop, retract, void, signal, describe script
@@ -25,9 +28,9 @@ type scripts struct {
 	backlogScripts
 }
 
-// New returns the Store of one instance.
-func New(server *redis.Server) *Store {
-	return &Store{redis: server, instance: rand.Text(), scripts: scripts{
+// New returns the Cache of one instance.
+func New(server *redis.Server) *Cache {
+	return &Cache{redis: server, instance: rand.Text(), scripts: scripts{
 		lease:    newScript("state", "lease"),
 		fill:     newScript("state", "fill"),
 		refresh:  newScript("state", "refresh"),
@@ -50,17 +53,17 @@ func New(server *redis.Server) *Store {
 }
 
 // Drop ends every wait for Redis. The leases that were taken so far can no longer fill.
-func (s *Store) Drop() { s.redis.Drop() }
+func (s *Cache) Drop() { s.redis.Drop() }
 
 // EvictionPolicy returns Redis's maxmemory-policy, which is never empty.
-func (s *Store) EvictionPolicy(ctx context.Context) (string, error) {
+func (s *Cache) EvictionPolicy(ctx context.Context) (string, error) {
 	return s.redis.EvictionPolicy(ctx)
 }
 
 // NewToken returns a lease token, which is good until the next failover. That
 // may bring back a lease that a write had voided.
-func (s *Store) NewToken() string { return s.tokenPrefix() + rand.Text() }
+func (s *Cache) NewToken() string { return s.tokenPrefix() + rand.Text() }
 
-func (s *Store) tokenPrefix() string { return strconv.FormatInt(s.redis.Era(), 10) + ":" }
+func (s *Cache) tokenPrefix() string { return strconv.FormatInt(s.redis.Era(), 10) + ":" }
 
-func (s *Store) isCurrent(token string) bool { return strings.HasPrefix(token, s.tokenPrefix()) }
+func (s *Cache) isCurrent(token string) bool { return strings.HasPrefix(token, s.tokenPrefix()) }

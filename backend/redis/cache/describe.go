@@ -5,40 +5,27 @@ import (
 	"fmt"
 	"time"
 
+	"levee/backend"
 	"levee/backend/redis"
 	"levee/wire"
 )
 
-// A KeyState is what Redis holds for a guarded key.
-type KeyState struct {
-	// Value is nil unless the key holds a string.
-	Value []byte
-	// TTL is negative for a key that is missing or does not expire.
-	TTL    time.Duration
-	Exists bool
-	// Each of these is the time that is left, or zero.
-	Lease, Absence, Settling time.Duration
-	// Fresh is the time until Levee's last fill is stale, if Recorded is set.
-	Fresh    time.Duration
-	Recorded bool
-}
-
 // Describe reads a key's state, and changes nothing.
-func (s *Store) Describe(ctx context.Context, db int, key string) (KeyState, error) {
+func (s *Cache) Describe(ctx context.Context, db int, key string) (backend.KeyState, error) {
 	name := []byte(key)
 	replies, err := s.redis.Do(ctx, s.redis.Login(db), [][]byte{name, name},
 		[][]byte{wire.AppendCommand(nil, "GET", key), wire.AppendCommand(nil, "PTTL", key)})
 	if err != nil {
-		return KeyState{}, err
+		return backend.KeyState{}, err
 	}
 	if replies[1].IsError() {
-		return KeyState{}, redis.NewRefusal(replies[1])
+		return backend.KeyState{}, redis.NewRefusal(replies[1])
 	}
 	side, err := s.runEach(ctx, db, s.scripts.describe, nil, 1, func(c *call, _ int) { c.keys = []string{sideKey(key)} })
 	if err != nil {
-		return KeyState{}, fmt.Errorf("describe a key: %w", err)
+		return backend.KeyState{}, fmt.Errorf("describe a key: %w", err)
 	}
-	state := KeyState{
+	state := backend.KeyState{
 		TTL: time.Duration(replies[1].Int()) * time.Millisecond, Exists: !replies[0].IsNull(),
 		Lease: milliseconds(side[0]), Absence: milliseconds(side[1]), Settling: milliseconds(side[2]), Fresh: milliseconds(side[3]), Recorded: side[4] == int64(1),
 	}

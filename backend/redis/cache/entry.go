@@ -12,33 +12,14 @@ import (
 	"levee/backend"
 )
 
-// An Entry is one write, queued or dead.
-type Entry struct {
-	ID, Version string
-	Key, Value  string
-	Origin      backend.Origin
-	Order       Order
-	// Retries is the origin of the dead letter that the write repeats, or zero.
-	Retries backend.Origin
-	// Reason is why the database rejected it, or empty.
-	Reason string
-}
-
-// An Order places a write among those of all backlogs: somewhere from Earliest to
-// Latest. The two differ only for an entry that has no order field.
-type Order struct{ Earliest, Latest int64 }
-
-// Before reports whether o was surely queued before other.
-func (o Order) Before(other Order) bool { return o.Latest < other.Earliest }
-
 // readOrder falls back on the millisecond in the entry's ID.
-func readOrder(id, field string) Order {
+func readOrder(id, field string) backend.Order {
 	if n, err := strconv.ParseInt(field, 10, 64); err == nil {
-		return Order{n, n}
+		return backend.Order{Earliest: n, Latest: n}
 	}
 	text, _, _ := strings.Cut(id, "-")
 	ms, _ := strconv.ParseInt(text, 10, 64)
-	return Order{ms * 1000, ms*1000 + 999}
+	return backend.Order{Earliest: ms * 1000, Latest: ms*1000 + 999}
 }
 
 // splitEntry takes an entry as a script returns it.
@@ -51,17 +32,17 @@ func splitEntry(raw any) (id string, fields map[string]any) {
 }
 
 // readEntry makes an entry without an origin the one write of a writer of its own.
-func readEntry(id string, fields map[string]any) Entry { return readFields(id, fields, 1) }
+func readEntry(id string, fields map[string]any) backend.Entry { return readFields(id, fields, 1) }
 
 // readLetter gives a letter without an origin one that is not backend.Letter.Tracked.
-func readLetter(id string, fields map[string]any) Entry { return readFields(id, fields, 0) }
+func readLetter(id string, fields map[string]any) backend.Entry { return readFields(id, fields, 0) }
 
-func readFields(id string, fields map[string]any, defaultNumber uint64) Entry {
+func readFields(id string, fields map[string]any, defaultNumber uint64) backend.Entry {
 	field := func(name string) string {
 		text, _ := fields[name].(string)
 		return text
 	}
-	e := Entry{
+	e := backend.Entry{
 		ID: id, Version: field("v"), Key: field("key"), Value: field("value"), Reason: field("reason"),
 		Origin: readOrigin(field("origin")), Retries: readOrigin(field("retries")), Order: readOrder(id, field("order")),
 	}

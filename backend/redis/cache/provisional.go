@@ -3,22 +3,16 @@ package cache
 import (
 	"context"
 	"fmt"
-	"time"
 
+	"levee/backend"
 	"levee/config"
 )
 
 // provisionalList names, in each database, the list of keys with a provisional fill.
 const provisionalList = config.ReservedPrefix + "provisional"
 
-// A Provisional is a fill that has to be retracted once Left has passed.
-type Provisional struct {
-	Key  string
-	Left time.Duration
-}
-
 // ListProvisional tells every instance of the fills, in case this one dies.
-func (s *Store) ListProvisional(ctx context.Context, db int, fills []Provisional) error {
+func (s *Cache) ListProvisional(ctx context.Context, db int, fills []backend.ProvisionalFill) error {
 	_, err := s.runEach(ctx, db, s.scripts.enlist, nil, 1, func(c *call, _ int) {
 		c.keys = []string{provisionalList}
 		for _, f := range fills {
@@ -33,7 +27,7 @@ func (s *Store) ListProvisional(ctx context.Context, db int, fills []Provisional
 
 // TakeEnded takes off the list up to n keys whose provisional fill is due to be
 // retracted, whichever instance made it.
-func (s *Store) TakeEnded(ctx context.Context, db, n int) ([]string, error) {
+func (s *Cache) TakeEnded(ctx context.Context, db, n int) ([]string, error) {
 	results, err := s.runEach(ctx, db, s.scripts.ended, []any{n}, 1, func(c *call, _ int) { c.keys = []string{provisionalList} })
 	if err != nil {
 		return nil, fmt.Errorf("read the list of provisional fills: %w", err)
@@ -48,15 +42,15 @@ func (s *Store) TakeEnded(ctx context.Context, db, n int) ([]string, error) {
 // Retract deletes the keys' provisional fills, even if their expiry was moved.
 // Unless early is set, it leaves those whose time is not up. It returns the fills
 // that remain, also with an error.
-func (s *Store) Retract(ctx context.Context, db int, keys []string, early bool) (remaining []Provisional, err error) {
+func (s *Cache) Retract(ctx context.Context, db int, keys []string, early bool) (remaining []backend.ProvisionalFill, err error) {
 	results, err := s.runEach(ctx, db, s.scripts.retract, []any{early}, len(keys), func(c *call, i int) {
 		c.keys = append(c.keys, keys[i], sideKey(keys[i]))
 	})
 	for i, key := range keys {
 		if results == nil || results[i] == nil {
-			remaining = append(remaining, Provisional{Key: key})
+			remaining = append(remaining, backend.ProvisionalFill{Key: key})
 		} else if left := milliseconds(results[i]); left > 0 {
-			remaining = append(remaining, Provisional{key, left})
+			remaining = append(remaining, backend.ProvisionalFill{Key: key, Left: left})
 		}
 	}
 	if err != nil {

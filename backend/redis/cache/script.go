@@ -33,7 +33,7 @@ type call struct {
 //
 // In a cluster each item is a call of its own. If only some fail, their results
 // are nil and the others' come with the error.
-func (s *Store) runEach(ctx context.Context, db int, sc script, common []any, n int, add func(*call, int)) ([]any, error) {
+func (s *Cache) runEach(ctx context.Context, db int, sc script, common []any, n int, add func(*call, int)) ([]any, error) {
 	sharded, perCall := s.redis.Upstream().IsSharded(), keysPerCall
 	if sharded {
 		perCall = 1

@@ -4,21 +4,17 @@ import (
 	"context"
 	"crypto/sha1"
 	"fmt"
+
+	"levee/backend"
 )
 
 // The scripts here take no key together with its side key, so they work while a
 // slot moves.
 
-// A Cached is a key and the string that it was seen to hold.
-type Cached struct {
-	Key   string
-	Value []byte
-}
-
-func (c Cached) digest() string { return fmt.Sprintf("%x", sha1.Sum(c.Value)) }
+func digest(c backend.CachedValue) string { return fmt.Sprintf("%x", sha1.Sum(c.Value)) }
 
 // Release ends the lease and the cached absence of each key, and leaves its value.
-func (s *Store) Release(ctx context.Context, db int, keys []string) error {
+func (s *Cache) Release(ctx context.Context, db int, keys []string) error {
 	_, err := s.runEach(ctx, db, s.scripts.release, nil, len(keys), func(c *call, i int) {
 		c.keys = append(c.keys, sideKey(keys[i]))
 	})
@@ -30,26 +26,26 @@ func (s *Store) Release(ctx context.Context, db int, keys []string) error {
 
 // Strings reads those of the keys that hold a string and have no write in
 // pending, which is as in Freshness.
-func (s *Store) Strings(ctx context.Context, db int, pending string, keys []string) ([]Cached, error) {
-	results, err := s.runEach(ctx, db, s.scripts.strings, []any{pending}, len(keys), func(c *call, i int) {
+func (s *Cache) Strings(ctx context.Context, db int, backlog string, keys []string) ([]backend.CachedValue, error) {
+	results, err := s.runEach(ctx, db, s.scripts.strings, []any{pendingKey(backlog)}, len(keys), func(c *call, i int) {
 		c.keys = append(c.keys, keys[i])
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read cached values: %w", err)
 	}
-	var values []Cached
+	var values []backend.CachedValue
 	for i, result := range results {
 		if text, ok := result.(string); ok {
-			values = append(values, Cached{keys[i], []byte(text)})
+			values = append(values, backend.CachedValue{Key: keys[i], Value: []byte(text)})
 		}
 	}
 	return values, nil
 }
 
 // Recorded reports which of the values are on record as Levee's own fills.
-func (s *Store) Recorded(ctx context.Context, db int, values []Cached) ([]bool, error) {
+func (s *Cache) Recorded(ctx context.Context, db int, values []backend.CachedValue) ([]bool, error) {
 	results, err := s.runEach(ctx, db, s.scripts.recorded, nil, len(values), func(c *call, i int) {
-		c.keys, c.args = append(c.keys, sideKey(values[i].Key)), append(c.args, values[i].digest())
+		c.keys, c.args = append(c.keys, sideKey(values[i].Key)), append(c.args, digest(values[i]))
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read the record of fills: %w", err)
@@ -63,9 +59,9 @@ func (s *Store) Recorded(ctx context.Context, db int, values []Cached) ([]bool, 
 
 // Remove deletes each key that still holds the value, and has no write in pending.
 // It returns the keys that it deleted.
-func (s *Store) Remove(ctx context.Context, db int, pending string, values []Cached) (removed []string, err error) {
-	results, err := s.runEach(ctx, db, s.scripts.remove, []any{pending}, len(values), func(c *call, i int) {
-		c.keys, c.args = append(c.keys, values[i].Key), append(c.args, values[i].digest())
+func (s *Cache) Remove(ctx context.Context, db int, backlog string, values []backend.CachedValue) (removed []string, err error) {
+	results, err := s.runEach(ctx, db, s.scripts.remove, []any{pendingKey(backlog)}, len(values), func(c *call, i int) {
+		c.keys, c.args = append(c.keys, values[i].Key), append(c.args, digest(values[i]))
 	})
 	if err != nil {
 		return nil, fmt.Errorf("delete old values: %w", err)

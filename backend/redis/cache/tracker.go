@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"levee/backend"
 	"levee/backend/redis/relay"
 	"levee/backend/redis/slot"
 	"levee/wire"
@@ -13,21 +14,12 @@ import (
 // trackingPause follows a connection on which tracking could not be turned on.
 const trackingPause = time.Second
 
-// A Mirror holds copies of values that a Tracker fetched. The Tracker calls
-// its methods in the order in which Redis did things. They must not block.
-type Mirror interface {
-	// Fetched ends a Fetch. value is nil if there is nothing to keep.
-	Fetched(key string, ticket uint64, value []byte, expires time.Time)
-	Invalidate(key string)
-	InvalidateAll()
-}
-
 // A Tracker fetches values over a connection on which Redis reports their next
 // change.
 type Tracker struct {
-	store  *Store
+	store  *Cache
 	login  relay.Login
-	mirror Mirror
+	mirror backend.Mirror
 
 	mu      sync.Mutex // guards current
 	current map[*relay.Pool]*tracking
@@ -42,7 +34,7 @@ type tracking struct {
 }
 
 // Track returns a Tracker for the keys of one database.
-func (s *Store) Track(db int, mirror Mirror) *Tracker {
+func (s *Cache) Track(db int, mirror backend.Mirror) backend.Tracker {
 	return &Tracker{store: s, current: map[*relay.Pool]*tracking{}, login: relay.Login{Credentials: s.redis.Credentials(), DB: db, RESP3: true}, mirror: mirror}
 }
 

@@ -1,0 +1,125 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// EntryVersion is the format of the entries that this release writes and reads.
+const EntryVersion = "1"
+
+// The reasons for which nothing is queued.
+var (
+	ErrBacklogFull = errors.New("too many writes are waiting for the database, or were rejected by it; see max_backlog")
+	ErrNoLetter    = errors.New("no such dead letter")
+	ErrSuperseded  = errors.New("a later write of the key has superseded the letter")
+)
+
+// ErrDrainLost means that another instance may have taken the batch.
+var ErrDrainLost = errors.New("another instance has taken over the backlog")
+
+// A Backlog is one rule's writes that wait for the database, and its dead letters:
+// those that the database rejected. Any instance appends, and one at a time drains.
+type Backlog interface {
+	// Append caches the entries' values and queues them, all or none. It reads only
+	// the Key and the Value of each.
+	Append(ctx context.Context, options AppendOptions, entries []Entry) error
+
+	// Pending returns the value of each key's last pending write, or nil.
+	Pending(ctx context.Context, keys []string) ([][]byte, error)
+
+	// Length returns the number of pending writes.
+	Length(ctx context.Context) (int, error)
+
+	// Take claims the drain for hold, and returns up to n entries. It works when Redis is full.
+	Take(ctx context.Context, n int, hold time.Duration, peers []BacklogID) (Batch, error)
+
+	// Keep extends a claim. It fails with ErrDrainLost if that has ever lapsed, as
+	// do Acknowledge and MarkTracked.
+	Keep(ctx context.Context, claim DrainClaim) error
+
+	// Acknowledge removes the batch's first entries, one for each of reasons. Those
+	// whose reason is not empty become dead letters. The next entry is left to wait.
+	Acknowledge(ctx context.Context, batch Batch, reasons []string) error
+
+	// MarkTracked notes that the database knows of the batch's Untracked letters.
+	MarkTracked(ctx context.Context, batch Batch) error
+
+	// Dead returns up to n dead letters: from the given ID on, after it if "(" comes
+	// first, or from the first letter if it is "-".
+	Dead(ctx context.Context, from string, n int) ([]Entry, error)
+
+	// Retry queues a dead letter in its place, unless a write of its key is waiting.
+	Retry(ctx context.Context, options AppendOptions, letter Entry) error
+
+	// Discard deletes a dead letter.
+	Discard(ctx context.Context, id string) error
+}
+
+// A BacklogID names the Backlog of a rule.
+type BacklogID struct {
+	DB   int
+	Rule string
+}
+
+// AppendOptions say how writes are queued.
+type AppendOptions struct {
+	// Limit is the most writes that may wait, and the most dead letters.
+	Limit int
+	// TTL is that of the cached values.
+	TTL time.Duration
+	// Peers are the other rules' backlogs. The writes are ordered after all of theirs.
+	Peers []BacklogID
+}
+
+// An Entry is one write, queued or dead.
+type Entry struct {
+	ID, Version string
+	Key, Value  string
+	Origin      Origin
+	Order       Order
+	// Retries is the origin of the dead letter that the write repeats, or zero.
+	Retries Origin
+	// Reason is why the database rejected it, or empty.
+	Reason string
+}
+
+// An Order places a write among those of all backlogs: somewhere from Earliest to
+// Latest. The two differ only for an entry that has no order field.
+type Order struct{ Earliest, Latest int64 }
+
+// Before reports whether o was surely queued before other.
+func (o Order) Before(other Order) bool { return o.Latest < other.Earliest }
+
+// A Batch is the start of a Backlog.
+type Batch struct {
+	// Length and Dead count all the queued and the dead entries. Age is the oldest's.
+	Length, Dead int
+	Age          time.Duration
+
+	// The rest is of no use if another instance is draining: there are then neither
+	// Entries nor Untracked letters.
+	Claim   DrainClaim
+	Entries []Entry
+	// Heads has the first entry of each peer, as it was when Entries were read.
+	Heads []Head
+	// Untracked has dead letters that the database may not know of. While there are
+	// any, there are no Entries.
+	Untracked []Entry
+}
+
+// A DrainClaim is the right to settle one Batch. Only its Backlog reads it.
+type DrainClaim struct {
+	Token string
+	Hold  time.Duration
+}
+
+// A Head is the first entry of a backlog.
+type Head struct {
+	// ID is empty if the backlog is.
+	ID    string
+	Order Order
+	// Waits is set if the entry has been left to wait for another backlog.
+	Waits bool
+}

@@ -1,0 +1,56 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"strings"
+)
+
+// A Cache is one instance's own access to the store that all instances share with
+// their clients. It is safe for concurrent use. Code that needs a few of its methods
+// declares just those.
+//
+// db is the number of a Redis database. A call that fails without a Refusal may have
+// had its effect.
+type Cache interface {
+	Leaser
+	Retractor
+	Invalidator
+	Inspector
+	Elector
+	FilterTester
+
+	// Backlog returns a rule's writes that wait for the database.
+	Backlog(db int, rule string) Backlog
+
+	// Flush runs FLUSHALL or FLUSHDB, with an option or none, for a client of database
+	// db. If any of the backlogs has writes, it only returns their number.
+	Flush(ctx context.Context, db int, command, option string, backlogs []BacklogID) (pending int, err error)
+
+	// Track returns a Tracker for the keys of one database.
+	Track(db int, mirror Mirror) Tracker
+
+	// NotifyTracking invalidates those of the keys that are missing, in the clients
+	// that track them.
+	NotifyTracking(ctx context.Context, db int, keys []string) error
+
+	// EvictionPolicy returns Redis's maxmemory-policy, which is never empty.
+	EvictionPolicy(ctx context.Context) (string, error)
+
+	// Drop ends every wait for Redis. The leases that were taken so far can no longer fill.
+	Drop()
+}
+
+// A Refusal is an error reply from Redis, such as "READONLY You can't write
+// against a read only replica."
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+// ErrPolicyHidden means that Redis answers, but will not name its eviction policy.
+var ErrPolicyHidden = errors.New("neither INFO memory nor CONFIG GET gives Redis's maxmemory-policy")
+
+// KeepsBacklogs reports whether an eviction policy is known to spare keys that have no expiry.
+func KeepsBacklogs(policy string) bool {
+	return policy == "noeviction" || strings.HasPrefix(policy, "volatile-")
+}

@@ -1,0 +1,22 @@
+package backend
+
+import (
+	"context"
+
+	"levee/bloomidx/bf"
+)
+
+// A FilterTester reads the Bloom filters that clients fill with BF.ADD.
+type FilterTester interface {
+	// TestFilter tests items against the filter under key, and creates it if it is missing.
+	TestFilter(ctx context.Context, db int, key string, o bf.Options, items [][]byte) (FilterResult, error)
+}
+
+// A FilterResult is what a shared filter says of some items.
+type FilterResult struct {
+	// Identity changes whenever the filter may have lost items.
+	Identity string
+	// Count is the number of items in the filter.
+	Count int
+	Has   []bool
+}

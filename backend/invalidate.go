@@ -1,0 +1,43 @@
+package backend
+
+import (
+	"context"
+	"time"
+)
+
+// An Invalidator finds and removes what is cached of rows that have changed. Where
+// a method takes a backlog, that is as in Freshness.
+type Invalidator interface {
+	// Invalidate deletes the keys that hold a string, and ends the leases and cached
+	// absences of all. A key of another type is the application's own.
+	Invalidate(ctx context.Context, db int, keys []string) error
+
+	// Release ends the lease and the cached absence of each key, and leaves its value.
+	Release(ctx context.Context, db int, keys []string) error
+
+	// ScanKeys visits the keys, of any type, that start with prefix.
+	ScanKeys(ctx context.Context, db int, prefix string, visit VisitKeys) error
+
+	// ScanSideKeys visits the keys that start with prefix and have a side key, which
+	// holds a key's lease, its cached absence and the record of its fill.
+	ScanSideKeys(ctx context.Context, db int, prefix string, visit VisitKeys) error
+
+	// Strings reads those of the keys that hold a string and have no write in backlog.
+	Strings(ctx context.Context, db int, backlog string, keys []string) ([]CachedValue, error)
+
+	// Recorded reports which of the values are on record as Levee's own fills.
+	Recorded(ctx context.Context, db int, values []CachedValue) ([]bool, error)
+
+	// Remove deletes each key that still holds the value, and has no write in backlog.
+	// It returns the keys that it deleted.
+	Remove(ctx context.Context, db int, backlog string, values []CachedValue) (removed []string, err error)
+}
+
+// VisitKeys takes one page of a scan, and the time that Redis took over it.
+type VisitKeys func(keys []string, took time.Duration) error
+
+// A CachedValue is a key and the string that it was seen to hold.
+type CachedValue struct {
+	Key   string
+	Value []byte
+}

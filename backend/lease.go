@@ -1,0 +1,160 @@
+package backend
+
+import (
+	"context"
+	"time"
+)
+
+// SettlingTime is how long after a delete a fill is only provisional, in case the
+// application has yet to change the row.
+const SettlingTime = 2 * time.Second
+
+// A Leaser lets one load at a time fill a key, and none that a write has overtaken.
+//
+// In a cluster, a call may reach only some of its keys. Lease, Due and Fill then
+// succeed, and say of the others what is safe: Unleased, not due yet, not accepted.
+type Leaser interface {
+	// NewToken returns a lease token, which is good until the next failover. That
+	// may bring back a lease that a write had voided.
+	NewToken() string
+
+	// Lease answers each claim. A lease that it gives carries token, and ends after ttl.
+	Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []Claim) ([]LeaseResult, error)
+
+	// Due returns, per key, zero if it is due. Otherwise it returns the time until
+	// it may be, which is negative if the value is a client's.
+	Due(ctx context.Context, db int, r Refresh) ([]time.Duration, error)
+
+	// Fill caches each result unless its key was written since the lease was taken:
+	//
+	//	A: misses, reads the old row
+	//	B: commits the new row, deletes the key
+	//	A: stores the old row, which then lasts its whole TTL
+	//
+	// There is a result for each fill, also with an error.
+	Fill(ctx context.Context, db int, freshness Freshness, fills []Fill) ([]FillResult, error)
+
+	// Void ends the lease and the cached absence of each key. With an error, it
+	// reports which keys it may have failed for.
+	Void(ctx context.Context, db int, writes []KeyWrite) (failed []bool, err error)
+}
+
+// Purpose is why a caller wants to load a key.
+type Purpose string
+
+// The purposes of a load.
+const (
+	// ToFill takes the lease on a missing key.
+	ToFill Purpose = "fill"
+	// ToServe takes no lease, and ignores any value: the load will not be cached.
+	ToServe Purpose = "serve"
+	// Offline is ToServe while Redis is away. It is never put to Redis.
+	Offline Purpose = "offline"
+)
+
+// A Claim asks to load a key.
+type Claim struct {
+	Key     string
+	Purpose Purpose
+	// Found is set if the table has been seen to have the ID, which overrules an
+	// absence that was cached for lack of it.
+	Found bool
+}
+
+// A LeaseResult is the answer to a Claim.
+type LeaseResult struct {
+	Status LeaseStatus
+	// Value is set if the status is Present.
+	Value []byte
+}
+
+// LeaseStatus says whether a key may be loaded, and if not, why. The numbers are
+// those of lease.lua.
+type LeaseStatus int
+
+// The statuses of a Claim.
+const (
+	// Leased means that the caller holds the lease, and must pass it to Fill.
+	Leased LeaseStatus = iota
+	// Unleased means that the caller may load the row, but not cache it.
+	Unleased
+	// Held means that another load has the lease.
+	Held
+	// Absent means that an absence is cached, because the table lacked the ID.
+	Absent
+	// Valueless means that an absence is cached, though the table had the ID.
+	Valueless
+	// NotString means that a client has put another type under the key.
+	NotString
+	// Present means that the key has a value.
+	Present
+)
+
+// A Fill ends a lease, and caches the result of its load.
+type Fill struct {
+	Key   string
+	Token string
+	Kind  FillKind
+	Value []byte
+	// TTL is that of the value, or of the absence.
+	TTL time.Duration
+}
+
+// FillKind is what a load has to cache. The numbers are those of fill.lua.
+type FillKind int
+
+// The kinds of Fill.
+const (
+	// FillNothing leaves the key as it is: the load failed, or the row is locked.
+	FillNothing FillKind = iota
+	// FillRow caches a value.
+	FillRow
+	// FillNoRow caches the absence of an ID that the table lacks.
+	FillNoRow
+	// FillNoValue caches an absence, though the table has the ID.
+	FillNoValue
+)
+
+// A FillResult says what became of a Fill.
+type FillResult struct {
+	// Accepted is false if the key was written during the load, or the kind was
+	// FillNothing.
+	Accepted bool
+	// Provisional is what is left of SettlingTime. The fill lasts no longer, provided
+	// that Retract is called then. It is all of SettlingTime if Redis did not answer.
+	Provisional time.Duration
+}
+
+// Freshness is how a rule's values age.
+type Freshness struct {
+	// Stale is how long a value is served past its TTL, or config.Forever.
+	Stale time.Duration
+	// Refreshed is set if values are replaced before they are gone.
+	Refreshed bool
+	// Recorded is set if only a record can tell a fill from the application's own
+	// data. The fills of a Refreshed rule are on record in any case.
+	Recorded bool
+	// Backlog is the rule's name if it writes behind, and otherwise empty. A key
+	// with a pending write is not filled.
+	Backlog string
+}
+
+// A Refresh asks which keys need a load: those that are missing, and those that
+// hold Levee's own fill and are stale or nearly so.
+type Refresh struct {
+	Freshness
+	Keys []string
+	// Ahead is how long before it is stale a value is due.
+	Ahead time.Duration
+	// Token, unless it is empty, takes the leases of the due keys for Lease.
+	Token string
+	Lease time.Duration
+}
+
+// A KeyWrite is a key that a client is about to change.
+type KeyWrite struct {
+	Key string
+	// Stores is set if the write surely gives the key a new value, and Deletes if
+	// it surely deletes it.
+	Stores, Deletes bool
+}
