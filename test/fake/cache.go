@@ -1,0 +1,194 @@
+// Package fake has stand-ins for Levee's servers. They need no socket, leave no
+// goroutine or timer running and go by time.Now, so they work in testing/synctest.
+// Package contract keeps the Cache true to the real one.
+package fake
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"levee/backend"
+	"levee/bloomidx/bf"
+)
+
+// A Cache is one instance's backend.Cache, on a Store. Its Calls also cover the
+// methods of its backlogs and trackers.
+type Cache struct {
+	*Calls
+	store *Store
+	name  string
+
+	// The store's mutex guards these.
+	era             int
+	trackingDelayed bool
+}
+
+var _ backend.Cache = (*Cache)(nil)
+
+// Instance returns the Cache of one more instance.
+func (s *Store) Instance() *Cache {
+	methods := slices.Concat(methodsOf[backend.Cache](), methodsOf[backend.Backlog](), methodsOf[backend.Tracker]())
+	neverFail := []string{"NewToken", "Backlog", "Track", "Drop", "Close"}
+	methods = slices.DeleteFunc(methods, func(name string) bool { return slices.Contains(neverFail, name) })
+	return &Cache{Calls: newCalls(methods), store: s, name: rand.Text()}
+}
+
+// atomically makes a call whose effect is one step, as a script's is. The result is
+// the zero value with any error.
+func atomically[T any](ctx context.Context, c *Cache, method string, db int, effect func(*keyspace) (T, error)) (T, error) {
+	var result, zero T
+	err := c.run(ctx, method, func() (err error) {
+		c.store.with(db, func(k *keyspace) { result, err = effect(k) })
+		return err
+	})
+	if err != nil {
+		return zero, err
+	}
+	return result, nil
+}
+
+// do is atomically for an effect that has no result.
+func (c *Cache) do(ctx context.Context, method string, db int, effect func(*keyspace)) error {
+	return c.run(ctx, method, func() error {
+		c.store.with(db, effect)
+		return nil
+	})
+}
+
+// perItem is atomically for an effect that has one result per item.
+func perItem[Item, Result any](ctx context.Context, c *Cache, method string, db int, items []Item, effect func(*keyspace, Item) Result) ([]Result, error) {
+	return atomically(ctx, c, method, db, func(k *keyspace) ([]Result, error) {
+		results := make([]Result, len(items))
+		for i, item := range items {
+			results[i] = effect(k, item)
+		}
+		return results, nil
+	})
+}
+
+// NewToken implements backend.Leaser.
+func (c *Cache) NewToken() string { return c.tokenPrefix() + rand.Text() }
+
+func (c *Cache) tokenPrefix() string {
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	return strconv.Itoa(c.store.era+c.era) + ":"
+}
+
+func (c *Cache) isCurrent(token string) bool { return strings.HasPrefix(token, c.tokenPrefix()) }
+
+// Drop implements backend.Cache. The calls that are held fail with ErrDropped.
+func (c *Cache) Drop() {
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	c.era++
+	c.dropHeld()
+	for _, t := range c.store.trackers {
+		if t.cache == c {
+			t.invalidateAll()
+		}
+	}
+}
+
+// EvictionPolicy implements backend.Cache.
+func (c *Cache) EvictionPolicy(ctx context.Context) (string, error) {
+	return atomically(ctx, c, "EvictionPolicy", 0, func(*keyspace) (string, error) {
+		if c.store.policy == "" {
+			return "", backend.ErrPolicyHidden
+		}
+		return c.store.policy, nil
+	})
+}
+
+// Flush implements backend.Cache.
+func (c *Cache) Flush(ctx context.Context, db int, command, _ string, backlogs []backend.BacklogID) (int, error) {
+	return atomically(ctx, c, "Flush", db, func(*keyspace) (pending int, _ error) {
+		for _, id := range backlogs {
+			pending += len(c.store.backlog(id).entries)
+		}
+		if pending == 0 {
+			c.store.flush(func(n int) bool { return n == db || strings.EqualFold(command, "flushall") })
+		}
+		return pending, nil
+	})
+}
+
+// TestFilter implements backend.FilterTester. The filter has no false positives.
+func (c *Cache) TestFilter(ctx context.Context, db int, key string, _ bf.Options, items [][]byte) (backend.FilterResult, error) {
+	return atomically(ctx, c, "TestFilter", db, func(k *keyspace) (backend.FilterResult, error) {
+		filter, err := k.filter(key)
+		if err != nil {
+			return backend.FilterResult{}, err
+		}
+		result := backend.FilterResult{Identity: c.store.runID + filter.text, Count: len(filter.items)}
+		for _, item := range items {
+			result.Has = append(result.Has, slices.Contains(filter.items, string(item)))
+		}
+		return result, nil
+	})
+}
+
+// Describe implements backend.Inspector.
+func (c *Cache) Describe(ctx context.Context, db int, key string) (backend.KeyState, error) {
+	return atomically(ctx, c, "Describe", db, func(k *keyspace) (backend.KeyState, error) {
+		s := k.side(key)
+		return backend.KeyState{
+			Value: k.bytes(key), TTL: k.ttl(key).duration(), Exists: k.exists(key),
+			Lease: k.left(s.leased), Absence: k.left(s.absent), Settling: k.left(s.settling),
+			Fresh: (s.fresh - k.now).duration(), Recorded: s.fresh > 0,
+		}, nil
+	})
+}
+
+// Snapshots implements backend.Inspector.
+func (c *Cache) Snapshots(ctx context.Context, db int, keys []string) ([]backend.Snapshot, error) {
+	return perItem(ctx, c, "Snapshots", db, keys, func(k *keyspace, key string) backend.Snapshot {
+		value := k.bytes(key)
+		switch expires := k.values[key].expires; {
+		case value == nil:
+			return backend.Snapshot{}
+		case expires == 0:
+			return backend.Snapshot{Value: value, Expires: -1}
+		default:
+			return backend.Snapshot{Value: value, Expires: int(expires)}
+		}
+	})
+}
+
+// A jobClaim says who has a job, and until when.
+type jobClaim struct {
+	holder string
+	until  millis
+}
+
+// TakeTurn implements backend.Elector.
+func (c *Cache) TakeTurn(ctx context.Context, db int, job string, ttl time.Duration) (bool, error) {
+	return atomically(ctx, c, "TakeTurn", db, func(k *keyspace) (bool, error) { return c.elect(k, job, ttl), nil })
+}
+
+// Lead implements backend.Elector.
+func (c *Cache) Lead(ctx context.Context, db int, rule string, ttl time.Duration, known, progress string) (leads bool, saved string, err error) {
+	err = c.do(ctx, "Lead", db, func(k *keyspace) {
+		leads = c.elect(k, "binlog:"+rule, ttl)
+		if leads && progress != "" && k.progress[rule] == known {
+			k.progress[rule] = progress
+		}
+		saved = k.progress[rule]
+	})
+	if err != nil {
+		return false, "", err
+	}
+	return leads, saved, nil
+}
+
+func (c *Cache) elect(k *keyspace, job string, ttl time.Duration) bool {
+	if claim := k.jobs[job]; claim.holder != c.name && claim.until > k.now {
+		return false
+	}
+	k.jobs[job] = jobClaim{c.name, k.now + toMillis(ttl)}
+	return true
+}

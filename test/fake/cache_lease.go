@@ -1,0 +1,192 @@
+package fake
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"levee/backend"
+	"levee/config"
+)
+
+// These are as in the scripts.
+const (
+	timeToRetract = millis(time.Hour / time.Millisecond)
+	longestRecord = 24 * timeToRetract
+	signedTTL     = 365 * longestRecord
+	recordSlack   = 1000
+	leasedWait    = 100
+)
+
+// A sideKey is Levee's state for one key. state.lua describes the fields.
+type sideKey struct {
+	token                    string
+	leased, absent, settling millis
+	valueless                bool
+	// filled and provisional are values, or nil, where Redis has their digests.
+	filled, provisional *string
+	kept, fresh, ends   millis
+}
+
+func (s *sideKey) expires() millis {
+	last := max(s.leased, s.absent, s.settling, s.kept)
+	if s.ends > 0 {
+		return max(last, s.ends+timeToRetract)
+	}
+	return last
+}
+
+func (s *sideKey) release() { s.token, s.leased, s.absent = "", 0, 0 }
+
+func (s *sideKey) forgetFill() { s.filled, s.kept, s.fresh = nil, 0, 0 }
+
+func (k *keyspace) side(key string) sideKey {
+	if s := k.sides[key]; s.expires() <= k.now {
+		delete(k.sides, key)
+	}
+	return k.sides[key]
+}
+
+// holdsFill reports whether the key's value is Levee's last fill.
+func (k *keyspace) holdsFill(key string, s sideKey, f backend.Freshness) bool {
+	if s.filled != nil {
+		return k.holds(key, *s.filled)
+	}
+	v, _ := k.get(key)
+	return f.Stale == config.Forever && v.signed
+}
+
+// Lease implements backend.Leaser.
+func (c *Cache) Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []backend.Claim) ([]backend.LeaseResult, error) {
+	return perItem(ctx, c, "Lease", db, claims, func(k *keyspace, claim backend.Claim) (result backend.LeaseResult) {
+		v, exists := k.get(claim.Key)
+		switch s := k.side(claim.Key); {
+		case v.notString:
+			result.Status = backend.NotString
+		case exists && claim.Purpose == backend.ToFill:
+			result.Status, result.Value = backend.Present, []byte(v.text)
+		case s.absent > k.now && s.valueless:
+			result.Status = backend.Valueless
+		case s.absent > k.now && !claim.Found:
+			result.Status = backend.Absent
+		case claim.Purpose == backend.ToServe:
+			result.Status = backend.Unleased
+		case s.leased > k.now:
+			result.Status = backend.Held
+		default:
+			s.token, s.leased, s.absent = token, k.now+toMillis(ttl), 0
+			k.sides[claim.Key] = s
+			result.Status = backend.Leased
+		}
+		return result
+	})
+}
+
+// Due implements backend.Leaser.
+func (c *Cache) Due(ctx context.Context, db int, r backend.Refresh) ([]time.Duration, error) {
+	return perItem(ctx, c, "Due", db, r.Keys, func(k *keyspace, key string) time.Duration {
+		s := k.side(key)
+		wait := k.untilDue(key, &s, r)
+		if wait == 0 && r.Token != "" {
+			s.token, s.leased = r.Token, k.now+toMillis(r.Lease)
+		}
+		k.sides[key] = s
+		return wait.duration()
+	})
+}
+
+func (k *keyspace) untilDue(key string, s *sideKey, r backend.Refresh) millis {
+	if s.leased > k.now {
+		return min(s.leased-k.now, leasedWait)
+	}
+	v, exists := k.get(key)
+	if !exists {
+		return max(s.absent-k.now, 0)
+	}
+	if r.Stale != config.Forever && s.filled != nil && v.expires > s.kept+recordSlack {
+		s.kept = v.expires
+	}
+	if wait := max(s.fresh-toMillis(r.Ahead), s.settling) - k.now; wait > 0 {
+		return wait
+	}
+	if !k.holdsFill(key, *s, r.Freshness) {
+		return -1
+	}
+	return 0
+}
+
+// Fill implements backend.Leaser.
+func (c *Cache) Fill(ctx context.Context, db int, freshness backend.Freshness, fills []backend.Fill) ([]backend.FillResult, error) {
+	fills = slices.Clone(fills)
+	for i := range fills {
+		if !c.isCurrent(fills[i].Token) {
+			fills[i].Kind = backend.FillNothing
+		}
+	}
+	results, err := perItem(ctx, c, "Fill", db, fills, func(k *keyspace, f backend.Fill) backend.FillResult {
+		s := k.side(f.Key)
+		if s.token != f.Token {
+			return backend.FillResult{}
+		}
+		s.token, s.leased = "", 0
+		result := k.fill(f, &s, freshness)
+		k.sides[f.Key] = s
+		return result
+	})
+	if err != nil {
+		return slices.Repeat([]backend.FillResult{{Provisional: backend.SettlingTime}}, len(fills)), err
+	}
+	return results, nil
+}
+
+func (k *keyspace) fill(f backend.Fill, s *sideKey, freshness backend.Freshness) backend.FillResult {
+	isClients := k.exists(f.Key) && !k.holdsFill(f.Key, *s, freshness)
+	if f.Kind == backend.FillNothing || isClients || k.isPending(freshness.Backlog, f.Key) {
+		return backend.FillResult{}
+	}
+	s.forgetFill()
+	s.provisional, s.ends = nil, 0
+	value, until, isSettling := string(f.Value), k.now+toMillis(f.TTL), s.settling > k.now
+	if isSettling {
+		until = min(until, s.settling)
+	}
+	switch {
+	case f.Kind != backend.FillRow:
+		k.delete(f.Key)
+		s.absent, s.valueless = until, f.Kind == backend.FillNoValue
+	case isSettling:
+		k.set(f.Key, storedValue{text: value, expires: until})
+		s.provisional, s.ends = &value, s.settling
+	default:
+		stored, kept := storedValue{text: value, expires: until + toMillis(freshness.Stale)}, until+toMillis(freshness.Stale)
+		if freshness.Stale == config.Forever {
+			stored.expires, stored.signed, kept = k.now+signedTTL, true, until+longestRecord
+		}
+		k.set(f.Key, stored)
+		if freshness.Refreshed || freshness.Recorded {
+			s.filled, s.fresh, s.kept = &value, until, kept
+		}
+	}
+	return backend.FillResult{Accepted: true, Provisional: k.left(s.settling)}
+}
+
+// Void implements backend.Leaser.
+func (c *Cache) Void(ctx context.Context, db int, writes []backend.KeyWrite) (failed []bool, err error) {
+	err = c.do(ctx, "Void", db, func(k *keyspace) {
+		for _, w := range writes {
+			s := k.side(w.Key)
+			s.release()
+			if !w.Stores {
+				s.settling = k.now + toMillis(backend.SettlingTime)
+			}
+			if w.Stores || w.Deletes {
+				s.forgetFill()
+			}
+			k.sides[w.Key] = s
+		}
+	})
+	if err != nil {
+		return slices.Repeat([]bool{true}, len(writes)), err
+	}
+	return nil, nil
+}
