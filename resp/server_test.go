@@ -4,8 +4,8 @@ import (
 	"bufio"
 	"context"
 	"io"
-	"log/slog"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,10 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/goleak"
 
-	"levee/backend/redis"
-	"levee/config"
-	"levee/guard"
-	"levee/test/testserver"
+	"levee/test/fake"
+	"levee/test/rig"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -45,52 +43,66 @@ func (d disguise) Accept() (net.Conn, error) {
 func nearby() net.Addr  { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }
 func faraway() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1)} }
 
-// serve starts a plain proxy. It returns a function that connects, sends PING
-// and returns the first line that comes back.
-func serve(t *testing.T, options Options, redisArgs ...string) func(remote func() net.Addr) string {
+// A site is a server on a real socket, before a scripted Redis.
+type site struct {
+	*rig.Rig
+	listener disguise
+	stop     func()
+}
+
+func serve(t *testing.T, options Options, prepare ...func(*rig.Rig)) *site {
 	t.Helper()
-	real := testserver.NewRedis(t, redisArgs...)
-	var err error
-	// An open Redis takes any password for its default user.
-	options.Redis, err = redis.Open(config.Redis{URL: config.Secret("redis://default:pw@" + real.Addr)}, nil)
-	if err != nil {
-		t.Fatal(err)
+	r := rig.New(t)
+	for _, step := range prepare {
+		step(r)
 	}
-	t.Cleanup(options.Redis.Close)
-	options.Registry, options.Log = prometheus.NewRegistry(), slog.New(slog.DiscardHandler)
-	if options.Guard, err = guard.Start(&config.Config{MySQL: config.MySQL{Timeout: time.Minute}}, nil, nil, options.Registry, options.Log); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(options.Guard.Close)
-	options.Monitor, err = options.Redis.Watch(redis.MonitorOptions{Preflight: func(context.Context) error { return nil }, HasFallback: func() bool { return false }, Log: options.Log})
-	if err != nil {
-		t.Fatal(err)
-	}
-	server := NewServer(options)
+	r.Assemble("")
+	options.Redis, options.Monitor, options.Guard = r.Services.Redis, r.Services.Monitor, r.Services.Guard
+	options.Registry, options.Log = prometheus.NewRegistry(), r.Services.Log
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	listener, stopped := disguise{ln, make(chan func() net.Addr, 1)}, make(chan error)
-	go func() { stopped <- server.Serve(t.Context(), listener) }()
+	ctx, stop := context.WithCancel(t.Context())
+	s, stopped := &site{r, disguise{ln, make(chan func() net.Addr, 1)}, stop}, make(chan error)
+	go func() { stopped <- NewServer(options).Serve(ctx, s.listener) }()
 	t.Cleanup(func() {
 		if err := <-stopped; err != nil {
 			t.Error(err)
 		}
 	})
+	return s
+}
 
-	return func(remote func() net.Addr) string {
-		listener.remotes <- remote
-		conn, err := net.Dial("tcp", ln.Addr().String())
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = conn.Close() })
-		_ = conn.SetDeadline(time.Now().Add(30 * time.Second))
-		_, _ = io.WriteString(conn, "PING\r\n")
-		line, _ := bufio.NewReader(conn).ReadString('\n')
-		return line
+func (s *site) dial(remote func() net.Addr) *net.TCPConn {
+	s.T.Helper()
+	s.listener.remotes <- remote
+	conn, err := net.Dial("tcp", s.listener.Addr().String())
+	if err != nil {
+		s.T.Fatal(err)
 	}
+	s.T.Cleanup(func() { _ = conn.Close() })
+	_ = conn.SetDeadline(time.Now().Add(30 * time.Second))
+	return conn.(*net.TCPConn)
+}
+
+// ping returns the first line that a new client gets for a PING.
+func (s *site) ping(remote func() net.Addr) string {
+	conn := s.dial(remote)
+	_, _ = io.WriteString(conn, "PING\r\n")
+	line, _ := bufio.NewReader(conn).ReadString('\n')
+	return line
+}
+
+// play sends input in pieces before it reads, and returns all that comes back.
+func (s *site) play(input string, piece int) string {
+	conn := s.dial(nearby)
+	for chunk := range slices.Chunk([]byte(input), piece) {
+		_, _ = conn.Write(chunk) // the server may have closed, as the output will show
+	}
+	_ = conn.CloseWrite()
+	output, _ := io.ReadAll(conn)
+	return string(output)
 }
 
 func wantLine(t *testing.T, got, prefix string) {
@@ -101,25 +113,26 @@ func wantLine(t *testing.T, got, prefix string) {
 }
 
 func TestProtectedModeRefusesRemoteClientsOfAnOpenRedis(t *testing.T) {
-	ping := serve(t, Options{Protected: true, MaxClients: 9})
+	ping := serve(t, Options{Protected: true, MaxClients: 9}).ping
 	wantLine(t, ping(faraway), "-DENIED")
 	wantLine(t, ping(nearby), "+PONG")
 
-	wantLine(t, serve(t, Options{MaxClients: 9})(faraway), "+PONG")
-	wantLine(t, serve(t, Options{Protected: true, MaxClients: 9}, "--requirepass", "pw")(faraway), "-NOAUTH")
+	wantLine(t, serve(t, Options{MaxClients: 9}).ping(faraway), "+PONG")
+	wantLine(t, serve(t, Options{Protected: true, MaxClients: 9}, (*rig.Rig).RequirePassword).ping(faraway), "-NOAUTH")
 }
 
 func TestClientPastTheLimitIsRefused(t *testing.T) {
-	ping := serve(t, Options{MaxClients: 1})
+	ping := serve(t, Options{MaxClients: 1}).ping
 	wantLine(t, ping(nearby), "+PONG")
 	wantLine(t, ping(nearby), "-ERR max number of clients reached")
 }
 
 func TestPanicCostsOneConnection(t *testing.T) {
-	ping, calls := serve(t, Options{MaxClients: 9}), 0
+	ping, calls := serve(t, Options{MaxClients: 9}).ping, 0
 	got := ping(func() net.Addr {
 		// The first call is redcon's, before there is a session to blame.
-		if calls++; calls > 1 {
+		calls++
+		if calls > 1 {
 			panic("a fault in the session")
 		}
 		return nearby()
@@ -128,4 +141,63 @@ func TestPanicCostsOneConnection(t *testing.T) {
 		t.Errorf("the broken session answered %q", got)
 	}
 	wantLine(t, ping(nearby), "+PONG")
+}
+
+func TestEveryFormOfRequestIsAnsweredHoweverItIsCut(t *testing.T) {
+	s, large := serve(t, Options{MaxClients: 9}), strings.Repeat("x", 100<<10)
+	input := string(fake.Request("GET shop:1")) + "ECHO 'in line'\r\n*0\r\n\r\n" + string(fake.Request("ECHO a")) + string(fake.Request("ECHO "+large)) +
+		strings.Repeat(string(fake.Request("ECHO b")), 300)
+	want := rig.Shop(1) + fake.Bulk("in line") + fake.Bulk("a") + fake.Bulk(large) + strings.Repeat(fake.Bulk("b"), 300)
+	for _, piece := range []int{7, 1000, len(input)} {
+		if got := s.play(input, piece); got != want {
+			t.Errorf("in pieces of %d: got %d bytes, want %d: %.100q", piece, len(got), len(want), got)
+		}
+	}
+}
+
+func TestCommandsBeforeAMalformedOneRun(t *testing.T) {
+	s := serve(t, Options{MaxClients: 9})
+	for malformed, problem := range map[string]string{"*1\r\n$9223372036854775807\r\n": "invalid bulk length", "GET \"a\r\n": "unbalanced quotes in request"} {
+		if got := s.play(string(fake.Request("PING"))+malformed, 1000); got != "+PONG\r\n-ERR Protocol error: "+problem+"\r\n" {
+			t.Errorf("%q: got %q", malformed, got)
+		}
+	}
+}
+
+func TestLimitsAreLowerUntilAUTHAndAfterRESET(t *testing.T) {
+	s := serve(t, Options{MaxClients: 9}, (*rig.Rig).RequirePassword)
+	const refusal = "-ERR Protocol error: unauthenticated multibulk length\r\n"
+	wide := string(fake.Request("EXISTS a b c d e f g h i j k"))
+	if got := s.play(wide, 1000); got != refusal {
+		t.Errorf("before AUTH: got %q", got)
+	}
+	if got := s.play(string(fake.Request("AUTH secret"))+wide+"RESET\r\n"+wide, 1000); got != "+OK\r\n:0\r\n+RESET\r\n"+refusal {
+		t.Errorf("after AUTH: got %q", got)
+	}
+}
+
+func TestClientThatSendsBeforeItReadsGetsEveryReply(t *testing.T) {
+	s, value := serve(t, Options{MaxClients: 9}), strings.Repeat("x", 32<<10)
+	const count = 500
+	if got := s.play(strings.Repeat(string(fake.Request("ECHO "+value)), count), 1<<20); len(got) != count*len(fake.Bulk(value)) {
+		t.Errorf("got %d bytes", len(got))
+	}
+}
+
+func TestClientThatLeavesWhileBlockedIsLetGo(t *testing.T) {
+	if got := serve(t, Options{MaxClients: 9}).play("BLPOP jobs 0\r\nPING\r\n", 1000); got != "" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestStoppingAnswersTheCommandsThatWereRead(t *testing.T) {
+	s := serve(t, Options{MaxClients: 9})
+	conn, load := s.dial(nearby), s.DB.HoldAfter("Load")
+	_, _ = conn.Write(fake.Request("GET shop:1"))
+	load.Wait()
+	s.stop()
+	load.Release()
+	if got, _ := io.ReadAll(conn); string(got) != rig.Shop(1) {
+		t.Errorf("got %q", got)
+	}
 }

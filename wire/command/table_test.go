@@ -15,6 +15,9 @@ import (
 
 func realTable(t *testing.T) *Table {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("this test takes its table from a real Redis")
+	}
 	addr := testserver.NewRedis(t).Addr
 	pool := relay.NewPool(func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", addr) }, relay.Credentials{})
 	defer pool.Close()

@@ -261,13 +261,22 @@ func (l *Link) write(ctx context.Context, conn net.Conn) {
 		if cap(spare) > 8*maxMerged {
 			spare = nil
 		}
-		if half, ok := conn.(interface{ CloseWrite() error }); ok && hangUp {
-			_ = half.CloseWrite()
+		if hangUp {
+			closeWrite(conn)
 			return
 		}
 		l.mu.Lock()
 		l.idle = socket
 		l.mu.Unlock()
+	}
+}
+
+// closeWrite closes a connection's sending side, or all of one that has no sides.
+func closeWrite(conn net.Conn) {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite()
+	} else {
+		_ = conn.Close()
 	}
 }
 
