@@ -18,7 +18,7 @@ const (
 	leasedWait    = 100
 )
 
-// A sideKey is Levee's state for one key. state.lua describes the fields.
+// A sideKey is Levee's state for one key. side_key.lua describes the fields.
 type sideKey struct {
 	token                    string
 	leased, absent, settling millis

@@ -5,21 +5,25 @@ import (
 	"fmt"
 
 	"levee/backend"
+	"levee/backend/redis"
 	"levee/bloomidx/bf"
 )
 
-// TestFilter tests items against the filter under key, and creates it if it is missing.
-func (s *Cache) TestFilter(ctx context.Context, db int, key string, o bf.Options, items [][]byte) (backend.FilterResult, error) {
-	witness, args := bf.Witness(o, items)
-	reply, err := s.runEach(ctx, db, witness.Script, []any{args[0], args[1]}, 1, func(c *call, _ int) {
-		c.keys = []string{key}
-	})
+// TestFilter implements backend.FilterTester.
+func (c *Cache) TestFilter(ctx context.Context, db int, key string, o bf.Options, items [][]byte) (backend.FilterResult, error) {
+	script, args := bf.Witness(o, items)
+	call := redis.Call{Keys: []string{key}}
+	for _, arg := range args {
+		call.Args = append(call.Args, string(arg))
+	}
+	reply, err := c.run(ctx, db, script.Script, call)
 	if err != nil {
 		return backend.FilterResult{}, fmt.Errorf("read the filter %s: %w", key, err)
 	}
-	t := backend.FilterResult{Identity: reply[0].(string), Count: int(reply[1].(int64))}
-	for _, has := range reply[2:] {
-		t.Has = append(t.Has, has == int64(1))
+	parts := reply.Elements()
+	result := backend.FilterResult{Identity: string(parts[0].Text()), Count: parts[1].Int()}
+	for _, has := range parts[2:] {
+		result.Has = append(result.Has, readBool(has))
 	}
-	return t, nil
+	return result, nil
 }

@@ -2,93 +2,116 @@ package cache
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
-	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"levee/backend"
-	"levee/backend/redis/slot"
+	"levee/backend/redis"
+	"levee/config"
 )
 
-// sideKey names the key that holds Levee's state for key. It is in key's
-// cluster slot, so that one script can change both.
-func sideKey(key string) string { return "levee:{" + slot.Tag(slot.Of(key)) + "}" + key }
+// unansweredWait is when a key whose node did not answer is worth another look.
+const unansweredWait = 100 * time.Millisecond
 
-// Lease rules on each claim. A lease that it gives carries token, and ends
-// after ttl.
-func (s *Cache) Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []backend.Claim) ([]backend.LeaseResult, error) {
-	results, err := s.runEach(ctx, db, s.scripts.lease, []any{token, ttl.Milliseconds()}, len(claims), func(c *call, i int) {
-		c.keys = append(c.keys, claims[i].Key, sideKey(claims[i].Key))
-		c.args = append(c.args, string(claims[i].Purpose), claims[i].Found)
+// NewToken implements backend.Leaser. A token starts with the era of Redis, since:
+//
+//	A:     takes the lease, reads the old row
+//	B:     commits the new row, voids the lease
+//	Redis: fails over to a replica that has the lease, and not its end
+//	A:     fills the old row
+func (c *Cache) NewToken() string { return c.tokenPrefix() + rand.Text() }
+
+func (c *Cache) tokenPrefix() string { return strconv.FormatInt(c.redis.Era(), 10) + ":" }
+
+// Lease implements backend.Leaser.
+func (c *Cache) Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []backend.Claim) ([]backend.LeaseResult, error) {
+	replies, err := c.runEach(ctx, db, c.scripts.lease, withArgs(token, spellDuration(ttl)), len(claims), func(call *redis.Call, i int) {
+		call.Keys = append(call.Keys, claims[i].Key, sideKey(claims[i].Key))
+		call.Args = append(call.Args, string(claims[i].Purpose), spellBool(claims[i].Found))
 	})
-	if results == nil && err != nil {
+	if err := c.unlessSharded(err); err != nil {
 		return nil, fmt.Errorf("take leases: %w", err)
 	}
-	rulings := make([]backend.LeaseResult, len(results))
-	for i, result := range results {
-		switch result := result.(type) {
-		case int64:
-			rulings[i].Status = backend.LeaseStatus(result)
-		case nil:
-			rulings[i].Status = backend.Unleased
-		case string:
-			rulings[i] = backend.LeaseResult{Status: backend.Present, Value: []byte(result)}
+	results := make([]backend.LeaseResult, len(replies))
+	for i, reply := range replies {
+		switch value := readString(reply); {
+		case value != nil:
+			results[i] = backend.LeaseResult{Status: backend.Present, Value: value}
+		case isInteger(reply):
+			results[i].Status = backend.LeaseStatus(reply.Int())
+		default:
+			results[i].Status = backend.Unleased
 		}
 	}
-	return rulings, nil
+	return results, nil
 }
 
-// Fill caches each result unless its key was written since the lease was taken:
-//
-//	A: misses, reads the old row
-//	B: commits the new row, deletes the key
-//	A: stores the old row, which then lasts its whole TTL
-//
-// There is a Receipt for each fill, also with an error.
-func (s *Cache) Fill(ctx context.Context, db int, freshness backend.Freshness, fills []backend.Fill) ([]backend.FillResult, error) {
-	results, err := s.runEach(ctx, db, s.scripts.fill, []any{staleMS(freshness), freshness.Refreshed || freshness.Recorded, pendingKey(freshness.Backlog)}, len(fills), func(c *call, i int) {
+// Due implements backend.Leaser.
+func (c *Cache) Due(ctx context.Context, db int, r backend.Refresh) ([]time.Duration, error) {
+	common := withArgs(r.Token, spellDuration(r.Lease), spellDuration(r.Ahead), spellBool(r.Stale == config.Forever))
+	replies, err := c.runEach(ctx, db, c.scripts.due, common, len(r.Keys), func(call *redis.Call, i int) {
+		call.Keys = append(call.Keys, r.Keys[i], sideKey(r.Keys[i]))
+	})
+	if err := c.unlessSharded(err); err != nil {
+		return nil, fmt.Errorf("read the age of values: %w", err)
+	}
+	waits := make([]time.Duration, len(replies))
+	for i, reply := range replies {
+		waits[i] = unansweredWait
+		if isInteger(reply) {
+			waits[i] = readDuration(reply)
+		}
+	}
+	return waits, nil
+}
+
+// Fill implements backend.Leaser.
+func (c *Cache) Fill(ctx context.Context, db int, freshness backend.Freshness, fills []backend.Fill) ([]backend.FillResult, error) {
+	common := withArgs(spellStale(freshness.Stale), spellBool(freshness.Refreshed || freshness.Recorded), pendingKey(freshness.Backlog))
+	replies, err := c.runEach(ctx, db, c.scripts.fill, common, len(fills), func(call *redis.Call, i int) {
 		f := fills[i]
-		if !s.isCurrent(f.Token) {
+		if !strings.HasPrefix(f.Token, c.tokenPrefix()) {
 			f.Kind = backend.FillNothing
 		}
-		c.keys = append(c.keys, f.Key, sideKey(f.Key))
-		c.args = append(c.args, f.Token, int(f.Kind), f.Value, f.TTL.Milliseconds())
+		call.Keys = append(call.Keys, f.Key, sideKey(f.Key))
+		call.Args = append(call.Args, f.Token, strconv.Itoa(int(f.Kind)), string(f.Value), spellDuration(f.TTL))
 	})
-	receipts := slices.Repeat([]backend.FillResult{{Provisional: backend.SettlingTime}}, len(fills))
-	if results == nil && err != nil {
-		return receipts, fmt.Errorf("fill: %w", err)
-	}
-	for i, result := range results {
-		if ms, ok := result.(int64); ok {
-			receipts[i] = backend.FillResult{Accepted: ms >= 0, Provisional: time.Duration(max(ms, 0)) * time.Millisecond}
+	results := make([]backend.FillResult, len(replies))
+	for i, reply := range replies {
+		switch left := readDuration(reply); {
+		case !isInteger(reply):
+			results[i].Provisional = backend.SettlingTime
+		case left >= 0:
+			results[i] = backend.FillResult{Accepted: true, Provisional: left}
 		}
 	}
-	return receipts, nil
+	if err := c.unlessSharded(err); err != nil {
+		return results, fmt.Errorf("fill: %w", err)
+	}
+	return results, nil
 }
 
-// Void ends the lease and the cached absence of each key. With an error, it
-// reports which keys it may have failed for.
-func (s *Cache) Void(ctx context.Context, db int, writes []backend.KeyWrite) (failed []bool, err error) {
-	results, err := s.runEach(ctx, db, s.scripts.void, []any{backend.SettlingTime.Milliseconds()}, len(writes), func(c *call, i int) {
-		c.keys = append(c.keys, sideKey(writes[i].Key))
-		c.args = append(c.args, writes[i].Stores, writes[i].Deletes)
+func spellStale(stale time.Duration) string {
+	if stale == config.Forever {
+		return "-1"
+	}
+	return spellDuration(stale)
+}
+
+// Void implements backend.Leaser.
+func (c *Cache) Void(ctx context.Context, db int, writes []backend.KeyWrite) (failed []bool, err error) {
+	replies, err := c.runEach(ctx, db, c.scripts.void, withArgs(spellDuration(backend.SettlingTime)), len(writes), func(call *redis.Call, i int) {
+		call.Keys = append(call.Keys, sideKey(writes[i].Key))
+		call.Args = append(call.Args, spellBool(writes[i].Stores), spellBool(writes[i].Deletes))
 	})
 	if err == nil {
 		return nil, nil
 	}
-	for i := range writes {
-		failed = append(failed, results == nil || results[i] == nil)
+	for _, reply := range replies {
+		failed = append(failed, reply == nil)
 	}
 	return failed, fmt.Errorf("void leases: %w", err)
-}
-
-// NotifyTracking makes Redis invalidate missing keys in the clients that track them.
-func (s *Cache) NotifyTracking(ctx context.Context, db int, keys []string) error {
-	_, err := s.runEach(ctx, db, s.scripts.signal, nil, len(keys), func(c *call, i int) {
-		c.keys = append(c.keys, keys[i])
-	})
-	if err != nil {
-		return fmt.Errorf("signal tracking clients: %w", err)
-	}
-	return nil
 }

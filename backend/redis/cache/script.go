@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"context"
 	"embed"
-	"fmt"
+	"slices"
+	"strconv"
 	"time"
 
 	"levee/backend/redis"
@@ -17,87 +18,118 @@ const keysPerCall = 128
 //go:embed lua
 var lua embed.FS
 
-// A script is Lua that returns an array.
-type script = wire.Script
-
-func newScript(names ...string) script { return wire.NewScript(lua, names...) }
-
-// A call is one run of a script.
-type call struct {
-	keys []string
-	args []any
+type scripts struct {
+	lease, due, fill, void                         wire.Script
+	listProvisional, takeEnded, retract            wire.Script
+	invalidate, release, strings, recorded, remove wire.Script
+	takeTurn, lead                                 wire.Script
+	append, pending, take, acknowledge, flush      wire.Script
+	describe, notifyTracking                       wire.Script
 }
 
-// runEach runs a script over n items in one round trip, and returns one result
-// per item. A call starts with the common arguments, and add appends an item's.
+func newScripts() scripts {
+	join := func(files ...string) wire.Script { return wire.NewScript(lua, files...) }
+	return scripts{
+		lease: join("clock", "side_key", "lease"),
+		due:   join("clock", "side_key", "due"),
+		fill:  join("clock", "side_key", "fill"),
+		void:  join("clock", "side_key", "void"),
+
+		listProvisional: join("clock", "side_key", "list_provisional"),
+		takeEnded:       join("clock", "side_key", "take_ended"),
+		retract:         join("clock", "side_key", "retract"),
+
+		invalidate: join("clock", "side_key", "invalidate"),
+		release:    join("clock", "side_key", "release"),
+		strings:    join("strings"),
+		recorded:   join("clock", "side_key", "recorded"),
+		remove:     join("remove"),
+
+		takeTurn: join("clock", "election", "take_turn"),
+		lead:     join("clock", "election", "lead"),
+
+		append:      join("clock", "backlog", "append"),
+		pending:     join("backlog", "pending"),
+		take:        join("clock", "election", "backlog", "drain", "take"),
+		acknowledge: join("clock", "election", "backlog", "drain", "acknowledge"),
+		flush:       join("flush"),
+
+		describe:       join("clock", "side_key", "describe"),
+		notifyTracking: join("notify_tracking"),
+	}
+}
+
+// run makes one call of a script.
+func (c *Cache) run(ctx context.Context, db int, script wire.Script, call redis.Call) (wire.Frame, error) {
+	c.redis.Eval(ctx, db, script, &call)
+	return call.Reply, call.Err
+}
+
+// runEach runs a script over n items in one round trip. Each call starts as common,
+// and add appends an item's keys and arguments to it.
 //
-// In a cluster each item is a call of its own. If only some fail, their results
-// are nil and the others' come with the error.
-func (s *Cache) runEach(ctx context.Context, db int, sc script, common []any, n int, add func(*call, int)) ([]any, error) {
-	sharded, perCall := s.redis.Upstream().IsSharded(), keysPerCall
-	if sharded {
+// There is a reply for each item, which is nil if it may have failed. In a cluster
+// each item is a call of its own, and fails by itself. Otherwise all fail together.
+func (c *Cache) runEach(ctx context.Context, db int, script wire.Script, common redis.Call, n int, add func(call *redis.Call, i int)) ([]wire.Frame, error) {
+	isSharded, perCall := c.isSharded(), keysPerCall
+	if isSharded {
 		perCall = 1
 	}
 	var calls []*redis.Call
-	for first := 0; first < n; first += perCall {
-		c := &call{args: append([]any(nil), common...)}
-		for i := first; i < min(n, first+perCall); i++ {
-			add(c, i)
+	for i := range n {
+		if i%perCall == 0 {
+			calls = append(calls, &redis.Call{Keys: slices.Clip(common.Keys), Args: slices.Clip(common.Args)})
 		}
-		args := make([]string, len(c.args))
-		for i, arg := range c.args {
-			args[i] = spell(arg)
-		}
-		calls = append(calls, &redis.Call{Keys: c.keys, Args: args})
+		add(calls[len(calls)-1], i)
 	}
-	s.redis.Eval(ctx, db, sc, calls...)
+	c.redis.Eval(ctx, db, script, calls...)
 
-	var results []any
+	replies := make([]wire.Frame, n)
 	var err error
-	for _, c := range calls {
-		err = cmp.Or(err, c.Err)
-		switch {
-		case c.Err == nil:
-			for _, element := range c.Reply.All() {
-				results = append(results, decode(element))
-			}
-		case sharded:
-			results = append(results, nil)
-		default:
-			return nil, err
-		}
+	for i, call := range calls {
+		err = cmp.Or(err, call.Err)
+		copy(replies[i*perCall:], call.Reply.Elements())
 	}
-	return results, err
+	if err != nil && !isSharded {
+		clear(replies)
+	}
+	return replies, err
 }
 
-func decode(reply wire.Frame) any {
-	switch {
-	case reply.HasPrefix(":"):
-		return int64(reply.Int())
-	case reply.HasPrefix("*"):
-		var elements []any
-		for _, element := range reply.All() {
-			elements = append(elements, decode(element))
-		}
-		return elements
+func (c *Cache) isSharded() bool { return c.redis.Upstream().IsSharded() }
+
+// unlessSharded drops the error of a runEach that may have failed for only some items.
+// A node that is away then troubles only the callers who need its keys.
+func (c *Cache) unlessSharded(err error) error {
+	if c.isSharded() {
+		return nil
 	}
-	return string(reply.Text())
+	return err
 }
 
-func milliseconds(result any) time.Duration {
-	ms := result.(int64)
-	return time.Duration(ms) * time.Millisecond
+func withArgs(args ...string) redis.Call { return redis.Call{Args: args} }
+
+func spellDuration(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
+
+func spellBool(yes bool) string {
+	if yes {
+		return "1"
+	}
+	return "0"
 }
 
-// spell writes an argument for Redis.
-func spell(arg any) string {
-	switch arg := arg.(type) {
-	case string:
-		return arg
-	case []byte:
-		return string(arg)
-	case bool:
-		return map[bool]string{false: "0", true: "1"}[arg]
+func isInteger(reply wire.Frame) bool { return reply.HasPrefix(":") }
+
+func readBool(reply wire.Frame) bool { return isInteger(reply) && reply.Int() == 1 }
+
+func readDuration(reply wire.Frame) time.Duration {
+	return time.Duration(reply.Int()) * time.Millisecond
+}
+
+// readString returns a copy of a string, and nil for any other reply.
+func readString(reply wire.Frame) []byte {
+	if !reply.HasPrefix("$") {
+		return nil
 	}
-	return fmt.Sprint(arg)
+	return slices.Clone(reply.Text())
 }

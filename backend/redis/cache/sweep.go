@@ -4,72 +4,79 @@ import (
 	"context"
 	"crypto/sha1"
 	"fmt"
+	"time"
 
 	"levee/backend"
+	"levee/backend/redis"
 )
 
 // The scripts here take no key together with its side key, so they work while a
 // slot moves.
 
-func digest(c backend.CachedValue) string { return fmt.Sprintf("%x", sha1.Sum(c.Value)) }
-
-// Release ends the lease and the cached absence of each key, and leaves its value.
-func (s *Cache) Release(ctx context.Context, db int, keys []string) error {
-	_, err := s.runEach(ctx, db, s.scripts.release, nil, len(keys), func(c *call, i int) {
-		c.keys = append(c.keys, sideKey(keys[i]))
-	})
-	if err != nil {
-		return fmt.Errorf("end leases: %w", err)
-	}
-	return nil
+// ScanKeys implements backend.Invalidator.
+func (c *Cache) ScanKeys(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error {
+	return c.redis.Scan(ctx, db, redis.Glob(prefix), visit)
 }
 
-// Strings reads those of the keys that hold a string and have no write in
-// pending, which is as in Freshness.
-func (s *Cache) Strings(ctx context.Context, db int, backlog string, keys []string) ([]backend.CachedValue, error) {
-	results, err := s.runEach(ctx, db, s.scripts.strings, []any{pendingKey(backlog)}, len(keys), func(c *call, i int) {
-		c.keys = append(c.keys, keys[i])
+// ScanSideKeys implements backend.Invalidator.
+func (c *Cache) ScanSideKeys(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error {
+	return c.redis.Scan(ctx, db, sideKeyGlob(prefix), func(keys []string, took time.Duration) error {
+		for i, side := range keys {
+			keys[i] = keyOfSideKey(side)
+		}
+		return visit(keys, took)
+	})
+}
+
+// Strings implements backend.Invalidator.
+func (c *Cache) Strings(ctx context.Context, db int, backlog string, keys []string) ([]backend.CachedValue, error) {
+	replies, err := c.runEach(ctx, db, c.scripts.strings, withArgs(pendingKey(backlog)), len(keys), func(call *redis.Call, i int) {
+		call.Keys = append(call.Keys, keys[i])
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read cached values: %w", err)
 	}
 	var values []backend.CachedValue
-	for i, result := range results {
-		if text, ok := result.(string); ok {
-			values = append(values, backend.CachedValue{Key: keys[i], Value: []byte(text)})
+	for i, reply := range replies {
+		if value := readString(reply); value != nil {
+			values = append(values, backend.CachedValue{Key: keys[i], Value: value})
 		}
 	}
 	return values, nil
 }
 
-// Recorded reports which of the values are on record as Levee's own fills.
-func (s *Cache) Recorded(ctx context.Context, db int, values []backend.CachedValue) ([]bool, error) {
-	results, err := s.runEach(ctx, db, s.scripts.recorded, nil, len(values), func(c *call, i int) {
-		c.keys, c.args = append(c.keys, sideKey(values[i].Key)), append(c.args, digest(values[i]))
+// Recorded implements backend.Invalidator.
+func (c *Cache) Recorded(ctx context.Context, db int, values []backend.CachedValue) ([]bool, error) {
+	replies, err := c.runEach(ctx, db, c.scripts.recorded, redis.Call{}, len(values), func(call *redis.Call, i int) {
+		call.Keys = append(call.Keys, sideKey(values[i].Key))
+		call.Args = append(call.Args, digest(values[i].Value))
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read the record of fills: %w", err)
 	}
-	recorded := make([]bool, len(results))
-	for i, result := range results {
-		recorded[i] = result == int64(1)
+	recorded := make([]bool, len(replies))
+	for i, reply := range replies {
+		recorded[i] = readBool(reply)
 	}
 	return recorded, nil
 }
 
-// Remove deletes each key that still holds the value, and has no write in pending.
-// It returns the keys that it deleted.
-func (s *Cache) Remove(ctx context.Context, db int, backlog string, values []backend.CachedValue) (removed []string, err error) {
-	results, err := s.runEach(ctx, db, s.scripts.remove, []any{pendingKey(backlog)}, len(values), func(c *call, i int) {
-		c.keys, c.args = append(c.keys, values[i].Key), append(c.args, digest(values[i]))
+// Remove implements backend.Invalidator.
+func (c *Cache) Remove(ctx context.Context, db int, backlog string, values []backend.CachedValue) (removed []string, err error) {
+	replies, err := c.runEach(ctx, db, c.scripts.remove, withArgs(pendingKey(backlog)), len(values), func(call *redis.Call, i int) {
+		call.Keys = append(call.Keys, values[i].Key)
+		call.Args = append(call.Args, digest(values[i].Value))
 	})
 	if err != nil {
 		return nil, fmt.Errorf("delete old values: %w", err)
 	}
-	for i, result := range results {
-		if result == int64(1) {
+	for i, reply := range replies {
+		if readBool(reply) {
 			removed = append(removed, values[i].Key)
 		}
 	}
 	return removed, nil
 }
+
+// digest is what a script's redis.sha1hex gives.
+func digest(value []byte) string { return fmt.Sprintf("%x", sha1.Sum(value)) }

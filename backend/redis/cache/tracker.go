@@ -1,52 +1,60 @@
 package cache
 
 import (
+	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"levee/backend"
+	"levee/backend/redis"
 	"levee/backend/redis/relay"
 	"levee/backend/redis/slot"
 	"levee/wire"
 )
 
-// trackingPause follows a connection on which tracking could not be turned on.
-const trackingPause = time.Second
+const (
+	// trackingPause follows a connection on which tracking could not be turned on.
+	trackingPause = time.Second
+	// longestCopy is how long a mirror may keep a value that does not expire.
+	longestCopy = time.Hour
+)
 
-// A Tracker fetches values over a connection on which Redis reports their next
+// A tracker fetches values over a connection on which Redis reports their next
 // change.
-type Tracker struct {
-	store  *Cache
+type tracker struct {
+	redis  *redis.Server
 	login  relay.Login
 	mirror backend.Mirror
 
 	mu      sync.Mutex // guards current
-	current map[*relay.Pool]*tracking
+	current map[*relay.Pool]*trackingConn
 }
 
-// tracking is one connection of a Tracker's.
-type tracking struct {
-	*Tracker
+// A trackingConn is a tracker's connection to one server.
+type trackingConn struct {
+	mirror   backend.Mirror
 	link     *relay.Link
 	opened   time.Time
 	on, lost atomic.Bool
 }
 
-// Track returns a Tracker for the keys of one database.
-func (s *Cache) Track(db int, mirror backend.Mirror) backend.Tracker {
-	return &Tracker{store: s, current: map[*relay.Pool]*tracking{}, login: relay.Login{Credentials: s.redis.Credentials(), DB: db, RESP3: true}, mirror: mirror}
+// Track implements backend.Cache.
+func (c *Cache) Track(db int, mirror backend.Mirror) backend.Tracker {
+	login := relay.Login{Credentials: c.redis.Credentials(), DB: db, RESP3: true}
+	return &tracker{redis: c.redis, login: login, mirror: mirror, current: map[*relay.Pool]*trackingConn{}}
 }
 
-// Fetch reads key in the background, and gives ticket back with the result.
-func (t *Tracker) Fetch(key string, ticket uint64) {
-	c, sent := t.connection(t.store.redis.Upstream().PoolOf(slot.Of(key))), time.Now()
+func (t *tracker) Fetch(key string, ticket uint64) {
+	c := t.connection(t.redis.Upstream().PoolOf(slot.Of(key)))
+	sent := time.Now()
 	x := &relay.Exchange{RESP3: true}
 	x.Add(wire.AppendCommand(nil, "PTTL", key))
 	x.Add(wire.AppendCommand(nil, "GET", key))
 	x.Done = func(err error) {
 		var value []byte
-		expires := sent.Add(time.Hour)
+		expires := sent.Add(longestCopy)
 		switch {
 		case err != nil:
 			c.Lost()
@@ -54,8 +62,9 @@ func (t *Tracker) Fetch(key string, ticket uint64) {
 			// The two replies may be about different values.
 			c.Push(x.PushesBefore(1))
 		case c.on.Load() && x.Reply(0).HasPrefix(":") && x.Reply(1).HasPrefix("$"):
-			if value = x.Reply(1).Text(); x.Reply(0).Int() != -1 {
-				expires = sent.Add(time.Duration(x.Reply(0).Int()) * time.Millisecond)
+			value = x.Reply(1).Text()
+			if x.Reply(0).Int() != -1 {
+				expires = sent.Add(readDuration(x.Reply(0)))
 			}
 		}
 		t.mirror.Fetched(key, ticket, value, expires)
@@ -63,11 +72,11 @@ func (t *Tracker) Fetch(key string, ticket uint64) {
 	c.link.Send(x)
 }
 
-func (t *Tracker) connection(pool *relay.Pool) *tracking {
+func (t *tracker) connection(pool *relay.Pool) *trackingConn {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if old := t.current[pool]; old == nil || (old.lost.Load() && (old.on.Load() || time.Since(old.opened) > trackingPause)) {
-		c := &tracking{Tracker: t, link: pool.Open(t.login), opened: time.Now()}
+	if old := t.current[pool]; old == nil || old.needsReplacing() {
+		c := &trackingConn{mirror: t.mirror, link: pool.Open(t.login), opened: time.Now()}
 		c.link.Own(c)
 		x := &relay.Exchange{Request: wire.AppendCommand(nil, "CLIENT", "TRACKING", "ON"), Count: 1, RESP3: true}
 		x.Done = func(err error) { c.on.Store(err == nil && x.Reply(0).HasPrefix("+OK")) }
@@ -77,8 +86,7 @@ func (t *Tracker) connection(pool *relay.Pool) *tracking {
 	return t.current[pool]
 }
 
-// Close drops the connections.
-func (t *Tracker) Close() {
+func (t *tracker) Close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, c := range t.current {
@@ -86,8 +94,12 @@ func (t *Tracker) Close() {
 	}
 }
 
+func (c *trackingConn) needsReplacing() bool {
+	return c.lost.Load() && (c.on.Load() || time.Since(c.opened) > trackingPause)
+}
+
 // Push implements relay.Owner.
-func (c *tracking) Push(frames []byte) {
+func (c *trackingConn) Push(frames []byte) {
 	for frame := range wire.Frames(frames) {
 		keys := frame.Field("invalidate")
 		if keys.IsNull() {
@@ -100,7 +112,18 @@ func (c *tracking) Push(frames []byte) {
 }
 
 // Lost implements relay.Owner.
-func (c *tracking) Lost() {
+func (c *trackingConn) Lost() {
 	c.lost.Store(true)
 	c.mirror.InvalidateAll()
+}
+
+// NotifyTracking implements backend.Cache.
+func (c *Cache) NotifyTracking(ctx context.Context, db int, keys []string) error {
+	_, err := c.runEach(ctx, db, c.scripts.notifyTracking, redis.Call{}, len(keys), func(call *redis.Call, i int) {
+		call.Keys = append(call.Keys, keys[i])
+	})
+	if err != nil {
+		return fmt.Errorf("signal tracking clients: %w", err)
+	}
+	return nil
 }

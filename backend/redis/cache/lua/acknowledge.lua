@@ -3,12 +3,12 @@
 --       that is left to wait, or ''; the ID of the last dead letter that is now
 --       tracked, or ''; then per pair: the entry's ID, why it was rejected or '',
 --       and its origin
--- Returns {1}, or {0} if the batch has lost the drain and nothing was done
+-- Returns 1, or 0 if the batch has lost the drain and nothing was done
 
-local token, hold, waiting, tracked = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
+local token, job, waiting, tracked = ARGV[1], drain_job(tonumber(ARGV[2])), ARGV[3], ARGV[4]
 
-if holder(now, hold) ~= token then return {0} end
-claim(token, now, hold)
+if holder(job) ~= token then return 0 end
+claim_drain(job, token)
 for i = 1, (#KEYS - OWN_KEYS) / 2 do
   local key, side = KEYS[OWN_KEYS + 2 * i - 1], KEYS[OWN_KEYS + 2 * i]
   local id, reason, origin = ARGV[2 + 3 * i], ARGV[3 + 3 * i], ARGV[4 + 3 * i]
@@ -27,4 +27,4 @@ for i = 1, (#KEYS - OWN_KEYS) / 2 do
 end
 if waiting ~= '' then redis.call('HSET', state, 'waiting', waiting) end
 if tracked ~= '' then redis.call('HSET', state, 'tracked', tracked) end
-return {1}
+return 1

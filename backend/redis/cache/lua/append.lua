@@ -2,27 +2,27 @@
 -- ARGV: the most writes that may wait; the TTL of a value in ms; the ID and the
 --       origin of the dead letter that this write replaces, or '' twice; a value
 --       and its origin per pair; the peers
--- Returns {0} if all are queued, else {code} and none is
+-- Returns 0 if all are queued, else why none is
 
-local QUEUED, FULL, GONE, SUPERSEDED = 0, 1, 2, 3
+local QUEUED, FULL, NO_LETTER, SUPERSEDED = 0, 1, 2, 3
 local count, limit, ttl, letter = (#KEYS - OWN_KEYS) / 2, tonumber(ARGV[1]), ARGV[2], ARGV[3]
 
-if redis.call('XLEN', stream) + count > limit then return {FULL} end
+if redis.call('XLEN', stream) + count > limit then return FULL end
 if letter == '' then
-  if redis.call('XLEN', dead) >= limit then return {FULL} end
+  if redis.call('XLEN', dead) >= limit then return FULL end
 else
-  if #redis.call('XRANGE', dead, letter, letter) == 0 then return {GONE} end
-  if redis.call('HEXISTS', pending, KEYS[OWN_KEYS + 1]) == 1 then return {SUPERSEDED} end
+  if #redis.call('XRANGE', dead, letter, letter) == 0 then return NO_LETTER end
+  if redis.call('HEXISTS', pending, KEYS[OWN_KEYS + 1]) == 1 then return SUPERSEDED end
 end
 
 -- The order is the time in microseconds, but past that of every write in any
 -- backlog, since the clock may have gone back.
 local order = clock[1] * 1000000 + clock[2]
-local function pass(_, its_state)
+local function raise_order(_, its_state)
   order = math.max(order, tonumber(redis.call('HGET', its_state, 'order') or 0))
 end
-pass(stream, state)
-each_peer(5 + 2 * count, pass)
+raise_order(stream, state)
+each_peer(5 + 2 * count, raise_order)
 order = string.format('%.0f', order + 1)
 
 -- XADD is the first write, so a Redis that is full refuses them all.
@@ -37,4 +37,4 @@ for i = 1, count do
 end
 redis.call('HSET', state, 'order', order)
 if letter ~= '' then redis.call('XDEL', dead, letter) end
-return {QUEUED}
+return QUEUED

@@ -1,7 +1,7 @@
 -- KEYS: pairs of a key and its side key
 -- ARGV: ms for which a value is served stale, or -1 for ever; whether fills
 --       are put on record (1 or 0); the hash of keys with a pending write, or '';
---       then per pair: token, finding, value, TTL in ms
+--       then per pair: token, kind, value, TTL in ms
 -- Returns per pair: -1 if refused, else the ms for which the fill is provisional
 
 local REFUSED = -1
@@ -26,25 +26,25 @@ local function store(key, s, value, ttl)
   end
 end
 
-local function fill(key, side, token, finding, value, ttl)
+local function fill(key, side, token, kind, value, ttl)
   local s = load(side)
   if s.token ~= token then return REFUSED end
   s.token, s.leased = '', 0
   local exists = redis.call('EXISTS', key) == 1
   local outdated = ARGV[3] ~= '' and redis.call('HEXISTS', ARGV[3], key) == 1
-  if finding == NOTHING or outdated or (exists and not holds_fill(key, s, stale < 0)) then
+  if kind == NOTHING or outdated or (exists and not holds_fill(key, s, stale < 0)) then
     save(side, s)
     return REFUSED
   end
 
   if s.settling <= now then s.settling = 0 end
   s.digest, s.kept, s.fresh, s.provisional, s.ends = '', 0, 0, '', 0
-  if finding == ROW then
+  if kind == ROW then
     store(key, s, value, ttl)
   else
     if exists then redis.call('DEL', key) end
     s.absent = math.min(now + ttl, s.settling > 0 and s.settling or math.huge)
-    s.valueless = finding == NO_VALUE and 1 or 0
+    s.valueless = kind == NO_VALUE and 1 or 0
   end
   save(side, s)
   return math.max(s.settling - now, 0)

@@ -11,4 +11,4 @@ if pending == 0 then
   redis.call('SELECT', ARGV[3])
   if ARGV[2] == '' then redis.call(ARGV[1]) else redis.call(ARGV[1], ARGV[2]) end
 end
-return {pending}
+return pending

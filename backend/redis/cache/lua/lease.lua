@@ -1,11 +1,11 @@
 -- KEYS: pairs of a key and its side key
 -- ARGV: token, lease in ms, then per pair: the purpose, and whether the table
 --       is known to have the ID (1 or 0)
--- Returns per pair: the key's value, or a verdict
+-- Returns per pair: the key's value, or a status
 
 local LEASED, UNLEASED, HELD, ABSENT, VALUELESS, NOT_STRING = 0, 1, 2, 3, 4, 5
 
-local function rule(key, side, purpose, found)
+local function lease(key, side, purpose, found)
   local value = redis.pcall('GET', key)
   if type(value) == 'table' then return NOT_STRING end
   if value and purpose == 'fill' then return value end
@@ -21,6 +21,6 @@ end
 
 local results = {}
 for i = 1, #KEYS / 2 do
-  results[i] = rule(KEYS[2 * i - 1], KEYS[2 * i], ARGV[1 + 2 * i], ARGV[2 + 2 * i] == '1')
+  results[i] = lease(KEYS[2 * i - 1], KEYS[2 * i], ARGV[1 + 2 * i], ARGV[2 + 2 * i] == '1')
 end
 return results

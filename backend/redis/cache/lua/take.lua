@@ -1,12 +1,12 @@
 -- KEYS: the backlog's
--- ARGV: the instance's token, the batch's own, the ms for which it claims the
+-- ARGV: the instance's name, the batch's token, the ms for which it claims the
 --       drain, the most entries and the most bytes; the peers
 -- Returns the stream's length, the age of its first entry in ms and the number
 -- of dead letters; then three arrays, which are empty if another instance drains:
 -- the entries; per peer its first entry's ID and order, and whether that waits;
 -- the dead letters that may be untracked, which come instead of the other two
 
-local instance, hold = ARGV[1], tonumber(ARGV[3])
+local instance, job = ARGV[1], drain_job(tonumber(ARGV[3]))
 
 local function first_from(name, start)
   return redis.call('XRANGE', name, start, '+', 'COUNT', 1)[1]
@@ -27,9 +27,8 @@ local entries, heads, letters = {}, {}, {}
 local age = first and math.max(now - first[1]:match('%d+'), 0) or 0
 local result = {redis.call('XLEN', stream), age, redis.call('XLEN', dead), entries, heads, letters}
 if not first and not untracked then return result end
-local token = holder(now, hold)
-if token and token:sub(1, #instance) ~= instance then return result end
-claim(instance .. ARGV[2], now, hold)
+if not is_open_to(job, instance) then return result end
+claim_drain(job, ARGV[2])
 
 if untracked then
   read_on(dead, untracked, letters)

@@ -1,4 +1,4 @@
--- The start of every script that uses a side key.
+-- Follows clock.lua in every script that uses a side key.
 --
 -- A side key is a hash. Its times are Redis's, in milliseconds since the epoch,
 -- and it expires with the last of them.
@@ -10,9 +10,6 @@
 --   fresh          until when that fill is not stale
 --   provisional, ends  the SHA-1 of a provisional fill, and when it is to go. No
 --                  write clears these, since any write may turn out to do nothing.
-
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 -- A provisional fill is remembered for this long, in case every instance is down.
 local TIME_TO_RETRACT = 3600000
@@ -62,4 +59,3 @@ local function holds_fill(key, s, forever)
   local expiry = redis.call('PEXPIRETIME', key)
   return expiry > 0 and expiry % SIGNATURE == signed_expiry(digest) % SIGNATURE
 end
-

@@ -1,0 +1,82 @@
+package cache
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strconv"
+	"time"
+
+	"levee/backend"
+	"levee/wire"
+)
+
+// maxBatchBytes bounds the values that one Take returns.
+const maxBatchBytes = 8 << 20
+
+// Take gives each batch a token of its own, so that a claim which has lapsed stays
+// lost even if this instance drains again:
+//
+//	A: takes a batch, and stalls
+//	B: takes over, and settles that batch and later writes
+//	A: takes the drain back; its first batch wakes, and must not count as held
+func (b *backlog) Take(ctx context.Context, n int, hold time.Duration, peers []backend.BacklogID) (backend.Batch, error) {
+	claim := backend.DrainClaim{Token: b.cache.instance + rand.Text(), Hold: hold}
+	args := []string{b.cache.instance, claim.Token, spellDuration(hold), strconv.Itoa(n), strconv.Itoa(maxBatchBytes)}
+	reply, err := b.run(ctx, b.cache.scripts.take, nil, b.appendPeers(args, peers))
+	if err != nil {
+		return backend.Batch{}, fmt.Errorf("read the backlog: %w", err)
+	}
+	parts := reply.Elements()
+	return backend.Batch{
+		Length: parts[0].Int(), Age: readDuration(parts[1]), Dead: parts[2].Int(), Claim: claim,
+		Entries: readEntries(parts[3]), Heads: readHeads(parts[4]), Untracked: readLetters(parts[5]),
+	}, nil
+}
+
+func readHeads(reply wire.Frame) (heads []backend.Head) {
+	for _, head := range reply.All() {
+		parts := head.Elements()
+		id := string(parts[0].Text())
+		heads = append(heads, backend.Head{ID: id, Order: readOrder(id, string(parts[1].Text())), Waits: readBool(parts[2])})
+	}
+	return heads
+}
+
+// An acknowledgement is what a drainer reports when it extends its claim.
+type acknowledgement struct {
+	// settled has the entries to remove, and reasons why each was rejected, or "".
+	settled []backend.Entry
+	reasons []string
+	// waitingID is the entry that is left to wait, and trackedID the last letter that
+	// the database knows of. Either may be empty.
+	waitingID, trackedID string
+}
+
+func (b *backlog) Keep(ctx context.Context, claim backend.DrainClaim) error {
+	return b.acknowledge(ctx, claim, acknowledgement{})
+}
+
+func (b *backlog) Acknowledge(ctx context.Context, batch backend.Batch, reasons []string) error {
+	ack := acknowledgement{settled: batch.Entries[:len(reasons)], reasons: reasons}
+	if len(reasons) < len(batch.Entries) {
+		ack.waitingID = batch.Entries[len(reasons)].ID
+	}
+	return b.acknowledge(ctx, batch.Claim, ack)
+}
+
+func (b *backlog) MarkTracked(ctx context.Context, batch backend.Batch) error {
+	return b.acknowledge(ctx, batch.Claim, acknowledgement{trackedID: batch.Untracked[len(batch.Untracked)-1].ID})
+}
+
+func (b *backlog) acknowledge(ctx context.Context, claim backend.DrainClaim, ack acknowledgement) error {
+	args := []string{claim.Token, spellDuration(claim.Hold), ack.waitingID, ack.trackedID}
+	for i, e := range ack.settled {
+		args = append(args, e.ID, ack.reasons[i], e.Origin.String())
+	}
+	reply, err := b.run(ctx, b.cache.scripts.acknowledge, ack.settled, args)
+	if err == nil && !readBool(reply) {
+		return backend.ErrDrainLost
+	}
+	return err
+}

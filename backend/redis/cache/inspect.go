@@ -1,0 +1,64 @@
+package cache
+
+import (
+	"context"
+	"fmt"
+
+	"levee/backend"
+	"levee/backend/redis"
+	"levee/wire"
+)
+
+// Describe implements backend.Inspector.
+func (c *Cache) Describe(ctx context.Context, db int, key string) (backend.KeyState, error) {
+	replies, err := c.readEach(ctx, db, []string{key}, "GET", "PTTL")
+	if err != nil {
+		return backend.KeyState{}, err
+	}
+	value, ttl := replies[0], replies[1]
+	if ttl.IsError() {
+		return backend.KeyState{}, redis.NewRefusal(ttl)
+	}
+	reply, err := c.run(ctx, db, c.scripts.describe, redis.Call{Keys: []string{sideKey(key)}})
+	if err != nil {
+		return backend.KeyState{}, fmt.Errorf("describe a key: %w", err)
+	}
+	side := reply.Elements()
+	return backend.KeyState{
+		Value: readString(value), TTL: readDuration(ttl), Exists: !value.IsNull(),
+		Lease: readDuration(side[0]), Absence: readDuration(side[1]), Settling: readDuration(side[2]),
+		Fresh: readDuration(side[3]), Recorded: readBool(side[4]),
+	}, nil
+}
+
+// Snapshots implements backend.Inspector. Without a script, a write may come between
+// a key's reads, which the second look at its expiry shows.
+func (c *Cache) Snapshots(ctx context.Context, db int, keys []string) ([]backend.Snapshot, error) {
+	replies, err := c.readEach(ctx, db, keys, "PEXPIRETIME", "GET", "PEXPIRETIME")
+	if err != nil {
+		return nil, err
+	}
+	snapshots := make([]backend.Snapshot, len(keys))
+	for i := range snapshots {
+		expiry, value, expiryAfter := replies[3*i], readString(replies[3*i+1]), replies[3*i+2]
+		switch {
+		case expiry.IsError():
+			return nil, redis.NewRefusal(expiry)
+		case value != nil && expiry.Int() == expiryAfter.Int():
+			snapshots[i] = backend.Snapshot{Value: value, Expires: expiry.Int()}
+		}
+	}
+	return snapshots, nil
+}
+
+// readEach runs the commands on each key in turn, in one round trip.
+func (c *Cache) readEach(ctx context.Context, db int, keys []string, commands ...string) ([]wire.Frame, error) {
+	var routingKeys, requests [][]byte
+	for _, key := range keys {
+		for _, command := range commands {
+			routingKeys = append(routingKeys, []byte(key))
+			requests = append(requests, wire.AppendCommand(nil, command, key))
+		}
+	}
+	return c.redis.Do(ctx, c.redis.Login(db), routingKeys, requests)
+}

@@ -1,0 +1,50 @@
+package cache
+
+import (
+	"context"
+	"fmt"
+
+	"levee/backend/redis"
+)
+
+// Invalidate implements backend.Invalidator.
+func (c *Cache) Invalidate(ctx context.Context, db int, keys []string) error {
+	if c.isSharded() {
+		return c.invalidateApart(ctx, keys)
+	}
+	_, err := c.runEach(ctx, db, c.scripts.invalidate, redis.Call{}, len(keys), func(call *redis.Call, i int) {
+		call.Keys = append(call.Keys, keys[i], sideKey(keys[i]))
+	})
+	if err != nil {
+		return fmt.Errorf("invalidate: %w", err)
+	}
+	return nil
+}
+
+// invalidateApart touches one key at a time, which works while a slot moves. The
+// leases end first, or a fill of the old row could land between the two steps.
+func (c *Cache) invalidateApart(ctx context.Context, keys []string) error {
+	const noBacklog, anyValue = "", ""
+	if err := c.Release(ctx, 0, keys); err != nil {
+		return err
+	}
+	_, err := c.runEach(ctx, 0, c.scripts.remove, withArgs(noBacklog), len(keys), func(call *redis.Call, i int) {
+		call.Keys = append(call.Keys, keys[i])
+		call.Args = append(call.Args, anyValue)
+	})
+	if err != nil {
+		return fmt.Errorf("invalidate: %w", err)
+	}
+	return nil
+}
+
+// Release implements backend.Invalidator.
+func (c *Cache) Release(ctx context.Context, db int, keys []string) error {
+	_, err := c.runEach(ctx, db, c.scripts.release, redis.Call{}, len(keys), func(call *redis.Call, i int) {
+		call.Keys = append(call.Keys, sideKey(keys[i]))
+	})
+	if err != nil {
+		return fmt.Errorf("end leases: %w", err)
+	}
+	return nil
+}
