@@ -12,7 +12,7 @@
 local job = {hash = KEYS[1], field = 'leader'}
 local instance, known, progress = ARGV[1], ARGV[3], ARGV[4]
 
-local saved = redis.call('HGET', job.hash, 'progress') or ''
+local saved = redis.call('HMGET', job.hash, 'progress')[1] or ''
 if not is_open_to(job, instance) then return {0, saved} end
 claim(job, instance, ARGV[2])
 if progress ~= '' and saved == known then saved = progress end

@@ -7,8 +7,7 @@ for _, side in ipairs(KEYS) do
   local s = load(side)
   if s.token ~= '' or s.absent > now then
     s.token, s.leased, s.absent = '', 0, 0
-    redis.call('DEL', side) -- first, so that the script goes on when memory is full
-    save(side, s)
+    save_even_if_full(side, s)
   end
 end
 return {}

@@ -11,8 +11,7 @@ local function retract(key, side)
   if s.ends > now and ARGV[1] ~= '1' then return s.ends - now end
   if digest_of(key) == s.provisional then redis.call('DEL', key) end
   s.provisional, s.ends = '', 0
-  redis.call('DEL', side)
-  save(side, s)
+  save_even_if_full(side, s)
   return 0
 end
 

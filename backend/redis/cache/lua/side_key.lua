@@ -36,6 +36,14 @@ local function save(side, s)
   redis.call('PEXPIRE', side, last - now)
 end
 
+-- Redis lets a script that has written go on when memory is full, so this starts with
+-- a write that needs none. DEL would not do: while its slot moves, a key that has been
+-- deleted cannot be made again on the same node.
+local function save_even_if_full(side, s)
+  redis.call('PEXPIRE', side, TIME_TO_RETRACT)
+  save(side, s)
+end
+
 -- A value that is stale for ever must be refreshed even if its side key is
 -- evicted. So its expiry, about a year ahead, ends in 24 bits of its digest.
 local SIGNATURE, YEAR = 16777216, 31536000000

@@ -11,10 +11,8 @@ for i, side in ipairs(KEYS) do
   if not stores then s.settling = now + ARGV[1] end
   -- After a write that may do nothing, such as SET NX, the digest tells.
   if stores or deletes then s.digest, s.kept, s.fresh = '', 0, 0 end
-  -- DEL comes first, because Redis lets a script that has written go on when
-  -- memory is full, and a client must be able to delete keys then.
-  redis.call('DEL', side)
-  save(side, s)
+  -- A client must be able to delete keys when memory is full.
+  save_even_if_full(side, s)
   results[i] = 1
 end
 return results
