@@ -1,0 +1,63 @@
+package contract
+
+import (
+	"testing"
+	"time"
+
+	"levee/backend"
+)
+
+func (w *world) wantTurn(c backend.Cache, job string, ttl time.Duration, wanted bool) {
+	w.Helper()
+	want(w, "has the turn", must(c.TakeTurn(w.Context(), 0, job, ttl)), wanted)
+}
+
+// lead returns whether c leads, and what is saved.
+func (w *world) lead(c backend.Cache, ttl time.Duration, known, progress string) leadResult {
+	w.Helper()
+	leads, saved, err := c.Lead(w.Context(), 0, "shop", ttl, known, progress)
+	w.ok(err)
+	return leadResult{leads, saved}
+}
+
+type leadResult struct {
+	leads bool
+	saved string
+}
+
+func TestOneInstanceAtATimeHasATurn(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.wantTurn(w.a, "warm:shop", long, true)
+		w.wantTurn(w.b, "warm:shop", brief, false)
+		w.wantTurn(w.b, "warm:item", long, true)
+		w.wantTurn(w.a, "warm:shop", brief, true)
+		time.Sleep(2 * brief)
+		w.wantTurn(w.b, "warm:shop", long, true)
+		w.wantTurn(w.a, "warm:shop", long, false)
+	})
+}
+
+func TestOnlyTheLeaderSavesProgress(t *testing.T) {
+	everywhere(t, func(w *world) {
+		want(w, "the first claim", w.lead(w.a, long, "", "1"), leadResult{true, "1"})
+		want(w, "another instance", w.lead(w.b, long, "1", "9"), leadResult{false, "1"})
+		want(w, "another instance resigns", w.lead(w.b, 0, "1", "9"), leadResult{false, "1"})
+		want(w, "no progress", w.lead(w.a, long, "1", ""), leadResult{true, "1"})
+		want(w, "resigning", w.lead(w.a, 0, "1", "2"), leadResult{true, "2"})
+		want(w, "the successor", w.lead(w.b, brief, "", ""), leadResult{true, "2"})
+		time.Sleep(2 * brief)
+		want(w, "after the leader died", w.lead(w.a, long, "2", "3"), leadResult{true, "3"})
+	})
+}
+
+func TestProgressIsNotSavedOverChangesThatRedisLost(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.lead(w.a, long, "", "1")
+		restore := w.snapshot()
+		w.lead(w.a, long, "1", "2")
+		restore()
+		want(w, "after going back", w.lead(w.a, long, "2", "3"), leadResult{true, "1"})
+		w.app.EvictProgress("shop")
+		want(w, "after an eviction", w.lead(w.a, long, "1", "3"), leadResult{true, ""})
+	})
+}
