@@ -3,6 +3,7 @@ package contract
 import (
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -238,6 +239,35 @@ func TestClockThatWentBackHoldsUpAndReordersNothing(t *testing.T) {
 		w.wantWrites("the batch", shops, "k=1", "k=2")
 		want(w, "the order in one backlog", shops[0].Order.Before(shops[1].Order), true)
 		want(w, "the order between backlogs", shops[1].Order.Before(items.take().Entries[0].Order), true)
+
+		alone := backlog{w.b.Backlog(0, "alone"), w}
+		alone.add("k=4")
+		want(w, "the order has stayed ahead of the clock", alone.take().Entries[0].Order.Before(shops[1].Order), true)
+	})
+}
+
+// The database skips a write whose number is not above its writer's last.
+func TestEachWritersEntriesAreQueuedInTheOrderOfTheirNumbers(t *testing.T) {
+	onOneServer(t, func(w *world) {
+		const callers, each = 16, 25
+		a, _ := w.backlogs()
+		var appending sync.WaitGroup
+		for range callers {
+			appending.Go(func() {
+				for range each {
+					if err := a.Append(w.Context(), backend.AppendOptions{Limit: callers * each, TTL: long}, entries("k=1")); err != nil {
+						w.Error(err)
+					}
+				}
+			})
+		}
+		appending.Wait()
+		queued, last := must(a.Take(w.Context(), callers*each, slack, nil)).Entries, map[string]uint64{}
+		want(w, "the entries", len(queued), callers*each)
+		for _, e := range queued {
+			last[e.Origin.Writer]++
+			want(w, "the number", e.Origin.Number, last[e.Origin.Writer])
+		}
 	})
 }
 

@@ -154,6 +154,15 @@ func TestKeyIsVoidedAndInvalidatedWhileItsSlotMoves(t *testing.T) {
 	})
 }
 
+func TestClusterEndsTheLeaseBeforeItDeletesTheValue(t *testing.T) {
+	onRedis(t, newCluster, func(w *world, c redisClient) {
+		f := w.lease("k")
+		c.on(c.nodeOf("k"), "ACL", "SETUSER", "default", "-type") // which stops it between the steps
+		want(w, "Invalidate fails", w.b.Invalidate(w.Context(), 0, list("k")) != nil, true)
+		w.wantRefused(plain, f)
+	})
+}
+
 func TestNodeThatRefusesTroublesOnlyItsOwnKeys(t *testing.T) {
 	onRedis(t, newCluster, func(w *world, c redisClient) {
 		const bad, good = "a", "b" // on different nodes
