@@ -162,7 +162,8 @@ func (c redisClient) Get(key string) (string, bool) {
 }
 
 func (c redisClient) TTL(key string) time.Duration {
-	return time.Duration(c.do("PTTL", key).(int64)) * time.Millisecond
+	ms := c.do("PTTL", key).(int64)
+	return time.Duration(ms) * time.Millisecond
 }
 
 func (c redisClient) Set(key, value string, ttl time.Duration) {
