@@ -1,4 +1,4 @@
--- The start of every script that uses a side key.
+-- Follows clock.lua in every script that uses a side key.
 --
 -- A side key is a hash. Its times are Redis's, in milliseconds since the epoch,
 -- and it expires with the last of them.
@@ -10,9 +10,6 @@
 --   fresh          until when that fill is not stale
 --   provisional, ends  the SHA-1 of a provisional fill, and when it is to go. No
 --                  write clears these, since any write may turn out to do nothing.
-
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 -- A provisional fill is remembered for this long, in case every instance is down.
 local TIME_TO_RETRACT = 3600000
@@ -39,6 +36,14 @@ local function save(side, s)
   redis.call('PEXPIRE', side, last - now)
 end
 
+-- Redis lets a script that has written go on when memory is full, so this starts with
+-- a write that needs none. DEL would not do: while its slot moves, a key that has been
+-- deleted cannot be made again on the same node.
+local function save_even_if_full(side, s)
+  redis.call('PEXPIRE', side, TIME_TO_RETRACT)
+  save(side, s)
+end
+
 -- A value that is stale for ever must be refreshed even if its side key is
 -- evicted. So its expiry, about a year ahead, ends in 24 bits of its digest.
 local SIGNATURE, YEAR = 16777216, 31536000000
@@ -62,4 +67,3 @@ local function holds_fill(key, s, forever)
   local expiry = redis.call('PEXPIRETIME', key)
   return expiry > 0 and expiry % SIGNATURE == signed_expiry(digest) % SIGNATURE
 end
-
