@@ -57,7 +57,8 @@ func (x *Index) Build(expected int, scan func(add func(id []byte)) error) error 
 
 	batch := make([]uint64, 0, buildBatch)
 	err := scan(func(id []byte) {
-		if batch = append(batch, hashOf(id)); len(batch) == buildBatch {
+		batch = append(batch, hashOf(id))
+		if len(batch) == buildBatch {
 			x.mu.Lock()
 			next.add(batch...)
 			x.mu.Unlock()
@@ -68,7 +69,8 @@ func (x *Index) Build(expected int, scan func(add func(id []byte)) error) error 
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	next.add(batch...)
-	if x.next = nil; err == nil {
+	x.next = nil
+	if err == nil {
 		x.live = next
 	}
 	return err
@@ -120,7 +122,8 @@ func (f *filter) add(hashes ...uint64) {
 		if anyHas(full, hash) {
 			continue
 		}
-		if last.add(hash); last.count == last.capacity {
+		last.add(hash)
+		if last.count == last.capacity {
 			total := 0
 			for _, l := range f.layers {
 				total += l.capacity

@@ -72,7 +72,8 @@ func (p *Pattern) Split(key []byte, parts [][]byte) ([][]byte, bool) {
 	if !ok {
 		return nil, false
 	}
-	if rest, ok = bytes.CutSuffix(rest, p.literals[last]); !ok {
+	rest, ok = bytes.CutSuffix(rest, p.literals[last])
+	if !ok {
 		return nil, false
 	}
 	for _, separator := range p.literals[1:last] {

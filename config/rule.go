@@ -84,10 +84,13 @@ func readRule(s *section) Rule {
 }
 
 func readFreshness(s *section, r *Rule) {
-	if r.Stale = Forever; s.get("stale").string() != "forever" {
+	if s.get("stale").string() == "forever" {
+		r.Stale = Forever
+	} else {
 		r.Stale = s.get("stale").durationOrZero(0)
 	}
-	if r.RefreshAhead = s.get("refresh_ahead").durationOrZero(0); r.RefreshAhead > 0 && r.RefreshAhead >= r.TTL {
+	r.RefreshAhead = s.get("refresh_ahead").durationOrZero(0)
+	if r.RefreshAhead > 0 && r.RefreshAhead >= r.TTL {
 		s.get("refresh_ahead").failf("must be shorter than ttl, or every read would start a refresh")
 	}
 	r.Warm = strings.TrimSpace(s.get("warm").string())

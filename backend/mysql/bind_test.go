@@ -59,7 +59,8 @@ func TestWrongRuleNamesItsFix(t *testing.T) {
 
 func TestKeyWithoutIndexIsWarnedOf(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, g INT)")
-	if f.bind("{id}", config.Rule{}); f.log.Len() > 0 {
+	f.bind("{id}", config.Rule{})
+	if f.log.Len() > 0 {
 		t.Errorf("logged %s", &f.log)
 	}
 	if src := f.bind("{g}", config.Rule{Many: true}); src.Shape().Ranged || !strings.Contains(f.log.String(), "ADD INDEX (`g`)") {

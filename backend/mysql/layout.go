@@ -86,7 +86,8 @@ type draft struct {
 // add puts a result row into d.
 func (l *layout) add(d *draft, row []driver.Value) {
 	rule, format := l.plan.rule, &l.plan.format
-	if d.rows++; d.rows > 1 && !rule.Many {
+	d.rows++
+	if d.rows > 1 && !rule.Many {
 		d.Row = backend.Row{Err: errSeveralRows}
 	}
 	if d.Err != nil {
@@ -113,7 +114,8 @@ func (l *layout) add(d *draft, row []driver.Value) {
 	if rule.Many {
 		d.Value = append(d.Value, ']')
 	}
-	if d.Found = true; len(d.Value) > maxValue {
+	d.Found = true
+	if len(d.Value) > maxValue {
 		d.Row = backend.Row{Err: errTooLarge}
 	}
 }

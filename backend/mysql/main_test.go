@@ -20,7 +20,8 @@ var shared *testserver.MySQL
 
 func TestMain(m *testing.M) {
 	var err error
-	if shared, err = testserver.StartMySQL("--default-time-zone=+08:00"); err != nil {
+	shared, err = testserver.StartMySQL("--default-time-zone=+08:00")
+	if err != nil {
 		log.Fatal(err)
 	}
 	defer shared.Close()

@@ -105,7 +105,8 @@ func setupStatement(variables map[string]string, timeout time.Duration) string {
 	var theirs strings.Builder
 	mode := "@@sql_mode"
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		switch value := variables[name]; name {
+		value := variables[name]
+		switch name {
 		case "tx_isolation", "transaction_isolation": // each server knows only one of the two
 		case "sql_mode":
 			if strings.ContainsAny(value, `'"@`) {

@@ -63,8 +63,8 @@ func (db *DB) newPlan(ctx context.Context, s *session, rule *config.Rule) (*plan
 	}
 	if rule.Query == "" {
 		err = p.chooseColumns()
-	} else if p.query, err = parseQuery(rule.Query, rule.Key.Names(), p.keys, &srv); err != nil {
-		err = ruleError(rule, "query", "%v", err)
+	} else {
+		err = p.chooseQuery()
 	}
 	if err != nil {
 		return nil, err
@@ -120,6 +120,15 @@ func (p *plan) chooseKeys() error {
 			p.scanOrder = append(p.scanOrder, n)
 		}
 	}
+	return nil
+}
+
+func (p *plan) chooseQuery() error {
+	q, err := parseQuery(p.rule.Query, p.rule.Key.Names(), p.keys, &p.server)
+	if err != nil {
+		return ruleError(p.rule, "query", "%v", err)
+	}
+	p.query = q
 	return nil
 }
 

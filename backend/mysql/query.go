@@ -49,7 +49,8 @@ func tokenize(sql string, srv *server) ([]token, error) {
 					size++
 				}
 			}
-			if size++; size > len(rest) {
+			size++
+			if size > len(rest) {
 				return nil, fmt.Errorf("a %c is never closed", c)
 			}
 		case c == ':', c == '@', isWordByte(c):
@@ -109,7 +110,8 @@ func parseQuery(sql string, names []string, ks keys, srv *server) (*query, error
 		if err := checkWord(t.word, next); err != nil {
 			return nil, err
 		}
-		switch top := &levels[len(levels)-1]; t.word {
+		top := &levels[len(levels)-1]
+		switch t.word {
 		case "(":
 			levels = append(levels, level{})
 		case ")":

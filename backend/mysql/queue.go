@@ -42,7 +42,8 @@ func (src *source) Settle(ctx context.Context, budget backend.Budget, writes []b
 		p, changes, misfits := src.decodeAll(ctx, s, p, upserts)
 		return transact(ctx, s, p, func(tx *transaction) (err error) {
 			tx.rejected, tx.order = slices.Clone(misfits), order
-			if reasons, err = tx.settle(ctx, writes, changes); err != nil {
+			reasons, err = tx.settle(ctx, writes, changes)
+			if err != nil {
 				return err
 			}
 			return beforeCommit()

@@ -101,7 +101,8 @@ func (p *page) readUncommitted(ctx context.Context, span condition) (backend.ID,
 
 	last, numbers := make(backend.ID, len(p.keys)), p.parts[len(p.keys):]
 	for n, k := range p.keys {
-		if last[n] = string(p.parts[n]); k.baseType == "enum" {
+		last[n] = string(p.parts[n])
+		if k.baseType == "enum" {
 			last[n], numbers = string(numbers[0]), numbers[1:]
 		}
 	}

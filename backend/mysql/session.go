@@ -108,7 +108,8 @@ func (s *session) query(ctx context.Context, statement string, args []driver.Val
 			columns[i] = rowjson.Column{Name: name, Type: rowjson.TypeOf(types.ColumnTypeDatabaseTypeName(i))}
 		}
 		err = read(result{columns, rows})
-		if closeErr := rows.Close(); err == nil {
+		closeErr := rows.Close()
+		if err == nil {
 			err = closeErr
 		}
 	}

@@ -72,7 +72,8 @@ func (db *DB) describeTable(ctx context.Context, s *session, srv *server, rule *
 	if err != nil {
 		return nil, err
 	}
-	if t.view = rec["kind"] == "VIEW"; t.view {
+	t.view = rec["kind"] == "VIEW"
+	if t.view {
 		if rec["updatable"] != "YES" {
 			db.log.Warn("the view may hide row locks, so a DEL sent long before COMMIT can leave an old value cached; use a query rule on its tables",
 				"rule", rule.Name, "table", rule.Table)
@@ -88,7 +89,8 @@ func (db *DB) describeTable(ctx context.Context, s *session, srv *server, rule *
 	if !srv.mariaDB || !slices.ContainsFunc(t.columns, func(c column) bool { return c.sqlType == "longtext" }) {
 		return t, nil
 	}
-	if err = t.findJSONAliases(ctx, s); errorNumber(err) == erTableDenied {
+	err = t.findJSONAliases(ctx, s)
+	if errorNumber(err) == erTableDenied {
 		db.log.Warn("JSON columns will be cached as strings; GRANT SELECT on the whole table to nest them", "rule", rule.Name, "table", rule.Table)
 		return t, nil
 	}

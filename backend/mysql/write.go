@@ -129,7 +129,8 @@ func (p *plan) decodeAll(upserts []backend.Upsert) (changes []change, rejected [
 	rejected = make([]error, len(upserts))
 	for i, u := range upserts {
 		var c change
-		if c, rejected[i] = p.decode(u); rejected[i] == nil {
+		c, rejected[i] = p.decode(u)
+		if rejected[i] == nil {
 			c.position = i
 			changes = append(changes, c)
 		}
@@ -274,7 +275,8 @@ func rejection(err error) error {
 	}
 	const marker = " for key "
 	var problem string
-	switch class := string(e.SQLState[:2]); e.Number {
+	class := string(e.SQLState[:2])
+	switch e.Number {
 	case erDuplicate:
 		problem = "another row has the same value in a unique index"
 		if i := strings.LastIndex(e.Message, marker); i >= 0 {

@@ -76,7 +76,8 @@ func TestEveryTypeSurvivesBeingWrittenBack(t *testing.T) {
 		}
 	}
 	f.Exec(t, "DELETE FROM t WHERE id > 1")
-	if f.expect(exact, "1", original); f.checksum() != before {
+	f.expect(exact, "1", original)
+	if f.checksum() != before {
 		t.Error("the row's bytes changed")
 	}
 }
@@ -91,7 +92,8 @@ func TestChangingOneFieldLeavesWhatAValueCannotShow(t *testing.T) {
 		value := f.get(src, "1")
 		f.set(src, "1", strings.Replace(value, `"n":1`, `"n":5`, 1))
 		f.expect(src, "1", strings.Replace(value, `"n":1,"twice":2`, `"n":5,"twice":10`, 1))
-		if f.set(src, "1", value); f.checksum() != before {
+		f.set(src, "1", value)
+		if f.checksum() != before {
 			t.Errorf("%s: the row's bytes changed", format)
 		}
 	}
@@ -112,7 +114,8 @@ func TestWrittenTimesAreExactInTheRepeatedHour(t *testing.T) {
 	before := f.checksum()
 	for _, format := range timeFormats {
 		src := f.writer("{id}", config.Rule{Value: config.Value{Time: format}})
-		if f.set(src, "1", f.get(src, "1"), "2", f.get(src, "2"), "3", f.get(src, "3")); f.checksum() != before {
+		f.set(src, "1", f.get(src, "1"), "2", f.get(src, "2"), "3", f.get(src, "3"))
+		if f.checksum() != before {
 			t.Errorf("%s: the rows changed", format)
 		}
 	}
@@ -181,13 +184,15 @@ func TestABatchCostsAFewStatements(t *testing.T) {
 			pairs = append(pairs, fmt.Sprint(i%1000, "|é"), fmt.Sprintf(`{"n":%d,"s":"%d"}`, i, round))
 		}
 		f.spent = 0
-		if f.set(src, pairs...); f.spent > 8 {
+		f.set(src, pairs...)
+		if f.spent > 8 {
 			t.Errorf("a batch took %d statements", f.spent)
 		}
 		f.expect(src, "0|é", pairs[2001], "999|é", pairs[1999])
 	}
 	f.spent = 0
-	if f.set(src, "1|é", `{"n":0}`); f.spent != 4 {
+	f.set(src, "1|é", `{"n":0}`)
+	if f.spent != 4 {
 		t.Errorf("one upsert took %d statements", f.spent)
 	}
 }
@@ -201,7 +206,8 @@ func TestAFailedWriteLeavesNothingBehind(t *testing.T) {
 	for allowed := range 5 {
 		f.limit = f.spent + allowed
 		_, err := src.Write(t.Context(), f, upserts("1", "2"), true, func() error { return context.Canceled })
-		if f.limit = 0; err == nil {
+		f.limit = 0
+		if err == nil {
 			t.Fatal("the write succeeded")
 		}
 		f.Exec(t, "UPDATE t SET n = n") // waits for the lock

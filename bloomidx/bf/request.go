@@ -86,7 +86,8 @@ func (r *Request) parseReserve(args [][]byte) {
 			r.require(false, "ERR syntax error")
 		}
 	}
-	if r.require(!expands || !nonScaling, "Nonscaling filters cannot expand"); nonScaling {
+	r.require(!expands || !nonScaling, "Nonscaling filters cannot expand")
+	if nonScaling {
 		o.Expansion = 0
 	}
 	r.script, r.args = scripts().reserve, [][]byte{o.header()}

@@ -111,7 +111,8 @@ func gather(metrics prometheus.Gatherer) (figuresByRule, error) {
 					kind = label.GetValue()
 				}
 			}
-			switch f := all.of(rule); {
+			f := all.of(rule)
+			switch {
 			case m.GetGauge() != nil:
 				f.Gauges[name] = m.GetGauge().GetValue()
 			case m.GetCounter() != nil:

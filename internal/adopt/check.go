@@ -47,7 +47,8 @@ func Check(ctx context.Context, cfg *config.Config, out io.Writer) error {
 		return err
 	}
 	defer db.Close()
-	if step("MySQL", func(ctx context.Context) { c.checkMySQL(ctx, db) }); c.db == nil {
+	step("MySQL", func(ctx context.Context) { c.checkMySQL(ctx, db) })
+	if c.db == nil {
 		return c.verdict()
 	}
 	for i := range cfg.Rules {

@@ -63,7 +63,8 @@ func (t trial) best(ctx context.Context, rule config.Rule, formats []config.Valu
 		var different, same int
 		for i, s := range t.samples {
 			n := len(differences(rule.Value, s.value, rows[i].Value))
-			if different += n; n == 0 {
+			different += n
+			if n == 0 {
 				same++
 			}
 		}
@@ -103,7 +104,8 @@ func (d *draft) inferFormat(ctx context.Context, db backend.Database, samples []
 	arrays := 0
 	for _, s := range samples {
 		rows, many := objectsIn(unwrap(d.rule.Value.Envelope, s.value))
-		if cached = append(cached, rows...); many {
+		cached = append(cached, rows...)
+		if many {
 			arrays++
 		}
 	}
@@ -185,7 +187,8 @@ func (d *draft) findEnvelope(samples []sample) (best config.Envelope) {
 		if e.Data == "" {
 			e.Expires = ""
 		}
-		if votes[e]++; votes[e] > votes[best] {
+		votes[e]++
+		if votes[e] > votes[best] {
 			best = e
 		}
 	}

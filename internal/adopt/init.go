@@ -84,14 +84,17 @@ func (d *draft) study(ctx context.Context, server *redis.Server, db *mysql.DB) e
 	if err != nil {
 		return err
 	}
-	if d.found, err = takeSurvey(ctx, server, &d.rule, source.Shape()); err != nil {
+	d.found, err = takeSurvey(ctx, server, &d.rule, source.Shape())
+	if err != nil {
 		return err
 	}
-	if d.foreignRows, _, err = d.found.splitForeign(ctx, source); err != nil {
+	d.foreignRows, _, err = d.found.splitForeign(ctx, source)
+	if err != nil {
 		return err
 	}
 	samples, err := takeSamples(ctx, server, &d.rule, d.found.strings)
-	if d.sampled = len(samples); err != nil || d.sampled == 0 {
+	d.sampled = len(samples)
+	if err != nil || d.sampled == 0 {
 		return err
 	}
 	rows, err := loadRows(ctx, source, samples)
@@ -107,7 +110,8 @@ func (d *draft) study(ctx context.Context, server *redis.Server, db *mysql.DB) e
 		}
 	}
 	d.inferAbsence(absent)
-	if d.compared = len(present); d.compared == 0 {
+	d.compared = len(present)
+	if d.compared == 0 {
 		return nil
 	}
 	if err := d.inferFormat(ctx, db, present); err != nil {

@@ -32,7 +32,8 @@ func TestDatabaseAnswersAndCountsEachStatement(t *testing.T) {
 	visited, pages := 0, 0
 	for ; pages == 0 || after != nil; pages++ {
 		after, err = db.Scan(ctx, unlimited{}, after, func(parts [][]byte) {
-			if visited++; string(parts[0]) != strconv.Itoa(visited) {
+			visited++
+			if string(parts[0]) != strconv.Itoa(visited) {
 				t.Fatalf("visit %d was of ID %s", visited, parts[0])
 			}
 		})

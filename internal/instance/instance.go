@@ -78,7 +78,8 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend
 	if err := in.gate.Redis(testing); errors.Is(err, backend.ErrUnfit) {
 		return nil, err
 	}
-	if in.guard, err = guard.Start(cfg, db, cache.New(own), registry, log); err != nil {
+	in.guard, err = guard.Start(cfg, db, cache.New(own), registry, log)
+	if err != nil {
 		return nil, err
 	}
 	in.closers = append(in.closers, in.guard.Close)
@@ -92,10 +93,12 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, db backend
 		Redis: own, Monitor: monitor, Guard: in.guard, TLS: in.serverTLS(), Protected: cfg.ProtectedMode, MaxClients: cfg.MaxClients,
 		Registry: registry, Log: log,
 	})
-	if in.listener, err = in.listen(ctx, "listen", cfg.Listen); err != nil {
+	in.listener, err = in.listen(ctx, "listen", cfg.Listen)
+	if err != nil {
 		return nil, err
 	}
-	if in.adminListener, err = in.listen(ctx, "admin", cfg.Admin); err != nil {
+	in.adminListener, err = in.listen(ctx, "admin", cfg.Admin)
+	if err != nil {
 		return nil, err
 	}
 	web := admin.NewServer(registry, in.guard, in.gate)

@@ -81,7 +81,8 @@ func (t *redisTest) testRuleRights(ctx context.Context, rule config.Rule) {
 			[]string{"XLEN", own}, []string{"HGET", own, ""}, []string{"HEXISTS", own, ""}, []string{"HDEL", own, ""})
 	}
 	rights, err := t.refused(ctx, rule.DB, commands)
-	switch fix := "+acl|dryrun +acl|whoami"; {
+	const fix = "+acl|dryrun +acl|whoami"
+	switch {
 	case err != nil && rule.Write.ReachesTable():
 		t.add(writing(rule), "write: Redis must say whether a client may SET a key before its row is written: "+err.Error(), "enable ACL, and "+t.grant(ctx, fix))
 	case err != nil:
@@ -92,7 +93,8 @@ func (t *redisTest) testRuleRights(ctx context.Context, rule config.Rule) {
 	default:
 		t.pass("the Redis user may fill these keys")
 	}
-	if filter := rule.Index.Filter; !rule.Index.Confirm {
+	if !rule.Index.Confirm {
+		filter := rule.Index.Filter
 		t.warnIfRefused(ctx, rule.DB, "the Redis user may not use index.filter, so rejections are confirmed by SQL", "~"+strings.ReplaceAll(filter, "%", "%%")+" %s",
 			[]string{"EVALSHA", "0", "1", filter}, []string{"GETRANGE", filter, "0", "0"}, []string{"STRLEN", filter},
 			[]string{"GETBIT", filter, "0"}, []string{"SETRANGE", filter, "0", ""}, []string{"INFO"})

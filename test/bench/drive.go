@@ -26,7 +26,8 @@ func drive(ctx context.Context, addr string, w workload, interval time.Duration,
 			for n := first; n < w.requests && ctx.Err() == nil; n += w.clients {
 				time.Sleep(time.Until(started.Add(time.Duration(n) * interval)))
 				from, err := request(client, n)
-				if latencies[n] = time.Since(from); err != nil {
+				latencies[n] = time.Since(from)
+				if err != nil {
 					fail(err)
 				}
 			}

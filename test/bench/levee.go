@@ -37,10 +37,12 @@ func buildLevee(ctx context.Context, dir string) (string, error) {
 // startLevee starts an instance and waits until it is ready. The settings are
 // YAML to add to its addresses.
 func (l *lab) startLevee(ctx context.Context, redis, settings string) (instance levee, err error) {
-	if instance.addr, err = testserver.FreeAddr(); err != nil {
+	instance.addr, err = testserver.FreeAddr()
+	if err != nil {
 		return levee{}, err
 	}
-	if instance.admin, err = testserver.FreeAddr(); err != nil {
+	instance.admin, err = testserver.FreeAddr()
+	if err != nil {
 		return levee{}, err
 	}
 	config := fmt.Sprintf("listen: %s\nadmin: %s\nredis: {url: %q}\n%s", instance.addr, instance.admin, "redis://"+redis, settings)

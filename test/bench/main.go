@@ -80,7 +80,8 @@ func run(ctx context.Context, opts options) error {
 	defer removeDir()
 
 	if opts.levee == "" {
-		if opts.levee, err = buildLevee(ctx, dir); err != nil {
+		opts.levee, err = buildLevee(ctx, dir)
+		if err != nil {
 			return err
 		}
 	}

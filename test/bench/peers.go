@@ -33,7 +33,8 @@ listen bench
 `
 
 func (l *lab) startTwemproxy(ctx context.Context, redis string) (addr string, err error) {
-	if addr, err = testserver.FreeAddr(); err != nil {
+	addr, err = testserver.FreeAddr()
+	if err != nil {
 		return "", err
 	}
 	// The statistics port cannot be turned off, and is public by default.
@@ -51,7 +52,8 @@ func (l *lab) startTwemproxy(ctx context.Context, redis string) (addr string, er
 }
 
 func (l *lab) startHAProxy(ctx context.Context, redis string) (addr string, err error) {
-	if addr, err = testserver.FreeAddr(); err != nil {
+	addr, err = testserver.FreeAddr()
+	if err != nil {
 		return "", err
 	}
 	_, err = l.start(ctx, fmt.Sprintf(haproxyConfig, addr, redis), listening(addr), "haproxy", "-db", "-f")

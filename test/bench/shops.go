@@ -32,10 +32,12 @@ type shops struct {
 // startShops adds rules to those of shopSettings, and runs the setup statements
 // first. In those, $user stands for Levee's MySQL user.
 func (l *lab) startShops(ctx context.Context, rules string, setup ...string) (s shops, err error) {
-	if s.redis, err = l.startRedis(); err != nil {
+	s.redis, err = l.startRedis()
+	if err != nil {
 		return s, err
 	}
-	if s.db, err = l.startMySQL(); err != nil {
+	s.db, err = l.startMySQL()
+	if err != nil {
 		return s, err
 	}
 	for _, statement := range setup {

@@ -28,7 +28,8 @@ func idleSuite(ctx context.Context, l *lab) (comparison, error) {
 	before, err := instance.metric(resident, "")
 	for i := 0; i < idleClients && err == nil; i++ {
 		var conn net.Conn
-		if conn, err = net.Dial("tcp", instance.addr); err == nil {
+		conn, err = net.Dial("tcp", instance.addr)
+		if err == nil {
 			l.closers = append(l.closers, func() { _ = conn.Close() })
 			_, _ = io.WriteString(conn, "*2\r\n$3\r\nGET\r\n$1\r\nk\r\n")
 			_, err = io.ReadFull(conn, make([]byte, len("$-1\r\n")))
@@ -98,7 +99,8 @@ func (l *lab) measureIndex(ctx context.Context, redis string, db *testserver.Dat
 			return "", fmt.Errorf("no index was built:\n%s", instance.Log())
 		}
 		build, _ := time.ParseDuration(built[1])
-		if size, err = instance.metric("levee_index_bytes", ""); err != nil {
+		size, err = instance.metric("levee_index_bytes", "")
+		if err != nil {
 			return "", err
 		}
 		instance.Kill()

@@ -35,7 +35,8 @@ func (a *adopter) run(args ...string) (stdout, stderr string, status int) {
 	levee := exec.Command(binary, args...)
 	levee.Env = append(append(os.Environ(), "GORACE=atexit_sleep_ms=0"), a.env...)
 	levee.Stdout, levee.Stderr = &out, &errs
-	if err := levee.Run(); levee.ProcessState == nil {
+	err := levee.Run()
+	if levee.ProcessState == nil {
 		a.t.Fatal(err)
 	}
 	return out.String(), errs.String(), levee.ProcessState.ExitCode()

@@ -57,7 +57,8 @@ func TestGuardedReadsGoOnWithinBudgetWhileRedisIsAway(t *testing.T) {
 					running.Go(func() {
 						for ctx.Err() == nil && !t.Failed() {
 							n := served.Add(1)
-							if c.want(getShop(int(n%1000+1)), shop(int(n%1000+1))); n == 300 {
+							c.want(getShop(int(n%1000+1)), shop(int(n%1000+1)))
+							if n == 300 {
 								fault.begin(s.redis)
 							} else if n == 4000 {
 								stop()

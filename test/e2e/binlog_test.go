@@ -87,7 +87,8 @@ func TestEveryKindOfKeyIsReadFromTheLog(t *testing.T) {
 			c, get := levee.dial(), command{"GET", "shop:" + values[1]}
 			c.want(get, bulk("old"))
 			s.exec("UPDATE shop SET name = 'new'")
-			if c.wantEventually(get, bulk("new")); levee.sweeps() != 0 {
+			c.wantEventually(get, bulk("new"))
+			if levee.sweeps() != 0 {
 				t.Error("the rule was swept")
 			}
 		})
@@ -255,7 +256,8 @@ func TestCascadesAndJoinedTablesInvalidate(t *testing.T) {
 
 	s.inSession("UPDATE town SET name = 'c'", "CREATE TABLE other LIKE shop", "SET SESSION binlog_format = 'STATEMENT'",
 		"INSERT INTO other SELECT * FROM shop", "SET SESSION binlog_format = 'ROW'", "INSERT INTO review VALUES (7, 1)")
-	if c.wantEventually(both, array(bulk("cafe1"), bulk("cafe0"))); strings.Contains(levee.Log(), "sweeping") {
+	c.wantEventually(both, array(bulk("cafe1"), bulk("cafe0")))
+	if strings.Contains(levee.Log(), "sweeping") {
 		t.Error("unrelated statements swept the rule")
 	}
 	s.exec("UPDATE kind SET name = 'bar'")

@@ -159,7 +159,8 @@ func (c *client) pipeline(commands ...command) []reply {
 	}()
 	replies := make([]reply, len(commands))
 	for i := range replies {
-		if replies[i] = c.receive(); replies[i] == "" {
+		replies[i] = c.receive()
+		if replies[i] == "" {
 			break
 		}
 	}

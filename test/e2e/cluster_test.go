@@ -90,7 +90,9 @@ func TestClusterLooksLikeOneServer(t *testing.T) {
 	seen := 0
 	for cursor := "0"; !t.Failed(); {
 		page := c.do(command{"SCAN", cursor}).elements()
-		if seen, cursor = seen+len(page[1].elements()), page[0].body(); cursor == "0" {
+		seen += len(page[1].elements())
+		cursor = page[0].body()
+		if cursor == "0" {
 			break
 		}
 	}
@@ -237,7 +239,8 @@ func pushNumbers(ctx context.Context, addr, key string, acknowledged *atomic.Int
 			n++
 			_, _ = conn.Write([]byte("RPUSH " + key + " " + strconv.Itoa(n) + "\r\n"))
 			var got reply
-			if got, err = readReply(in); got.startsWith(":") {
+			got, err = readReply(in)
+			if got.startsWith(":") {
 				acknowledged.Add(1)
 			}
 		}

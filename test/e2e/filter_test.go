@@ -127,7 +127,8 @@ func TestOverfilledFilterKeepsEveryItemAndItsErrorRate(t *testing.T) {
 			return count
 		}
 		kept, wrong := found("in", items), float64(found("out", probes))/probes
-		if t.Logf("at rate %v: %v", rate, wrong); kept != items || wrong > rate {
+		t.Logf("at rate %v: %v", rate, wrong)
+		if kept != items || wrong > rate {
 			t.Errorf("at rate %v: kept %d of %d items, and erred at %v", rate, kept, items, wrong)
 		}
 	}
@@ -140,7 +141,8 @@ func TestDumpRoundTripsBetweenLevees(t *testing.T) {
 	chunks := 0
 	for iterator := "0"; !t.Failed(); chunks++ {
 		next := from.do(command{"BF.SCANDUMP", "f", iterator}).elements()
-		if iterator = strings.Trim(string(next[0]), ":\r\n"); iterator == "0" {
+		iterator = strings.Trim(string(next[0]), ":\r\n")
+		if iterator == "0" {
 			break
 		}
 		to.want(command{"BF.LOADCHUNK", "f", iterator, next[1].body()}, ok)

@@ -71,7 +71,8 @@ func insertAndGetCoupons(s *stack, c *client, codes []string) {
 	s.t.Helper()
 	for _, code := range codes {
 		s.exec("INSERT INTO coupon VALUES (?, ?)", code, "for "+code)
-		if c.want(cmd("GET coupon:%s", code), bulk("for "+code)); s.t.Failed() {
+		c.want(cmd("GET coupon:%s", code), bulk("for "+code))
+		if s.t.Failed() {
 			s.t.FailNow()
 		}
 	}

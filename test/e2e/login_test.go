@@ -341,7 +341,8 @@ func TestDocumentedRightsServeEveryFeatureAndNoMore(t *testing.T) {
 	c.want(cmd(`SET cache:through:6 {"name":"six"}`), ok)
 	s.exec("TRUNCATE shop")
 	eventually(t, "the rule is swept", func() bool { return levee.sweeps() > 0 })
-	if s.redis.wantNothingRefused(); strings.Contains(levee.Log(), "ACL SETUSER") {
+	s.redis.wantNothingRefused()
+	if strings.Contains(levee.Log(), "ACL SETUSER") {
 		t.Errorf("Levee asked for more rights:\n%s", levee.Log())
 	}
 

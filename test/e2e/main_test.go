@@ -44,7 +44,8 @@ func run(m *testing.M) error {
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build levee: %w\n%s", err, out)
 	}
-	if sharedMySQL, err = testserver.StartMySQL(); err != nil {
+	sharedMySQL, err = testserver.StartMySQL()
+	if err != nil {
 		return err
 	}
 	defer sharedMySQL.Close()

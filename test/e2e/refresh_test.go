@@ -112,7 +112,8 @@ func TestWarmKeysAreAlwaysCachedWithNoReader(t *testing.T) {
 	s.serve(rule)
 	c, exists := s.redis.dial(), append(cmd("EXISTS"), forIDs(1, 300, shopKey)...)
 	for start := time.Now(); time.Since(start) < 7*time.Second && !t.Failed(); time.Sleep(20 * time.Millisecond) {
-		if c.want(exists, integer(200)); time.Since(start) > 3*time.Second && !first.Exited() {
+		c.want(exists, integer(200))
+		if time.Since(start) > 3*time.Second && !first.Exited() {
 			first.Kill()
 		}
 	}

@@ -117,7 +117,8 @@ func TestUserWhoMayOnlyReadChangesNoRow(t *testing.T) {
 			c.wantPrefix(setShop(1, "x"), "-NOPERM")
 			c.want(getShop(1), shop(1))
 		}
-		if s.waitUntilDrained(); s.rows(1, 1) != array(shop(1)) {
+		s.waitUntilDrained()
+		if s.rows(1, 1) != array(shop(1)) {
 			t.Error("the row has changed")
 		}
 	}
@@ -173,7 +174,8 @@ func TestAcknowledgedWritesOutliveAnOutageAndAKill(t *testing.T) {
 
 	check(t, proxy.Restore())
 	c = s.serve(behindRule).dial()
-	if s.waitUntilDrained(); s.rows(1, 200) != want {
+	s.waitUntilDrained()
+	if s.rows(1, 200) != want {
 		t.Errorf("the table has %.300q", s.rows(1, 200))
 	}
 	c.want(cmd("FLUSHALL"), ok)
@@ -205,7 +207,8 @@ func TestReplacedDrainerThatResumesWritesNothingOld(t *testing.T) {
 			first.Thaw()
 			_, err := first.WaitForLog("cannot write the backlog")
 			check(t, err)
-			if first.Signal(syscall.SIGTERM); first.Wait() != 0 || s.rows(1, 200) != want {
+			first.Signal(syscall.SIGTERM)
+			if first.Wait() != 0 || s.rows(1, 200) != want {
 				t.Errorf("the table has %.300q", s.rows(1, 200))
 			}
 		})

@@ -36,7 +36,8 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		if err != nil || t.Failed() {
 			t.Fatalf("seed %d, after %q: %v", round, faults, err)
 		}
-		if total += reads; reads < 100 {
+		total += reads
+		if reads < 100 {
 			t.Fatalf("seed %d: only %d reads were answered", round, reads)
 		}
 		goroutines, heap := tr.checkRest()

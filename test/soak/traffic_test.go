@@ -75,7 +75,8 @@ func (tr *traffic) read(random *rand.Rand, id int) {
 			keys = append(keys, fmt.Sprint(key[:6], -1-random.IntN(1000)))
 		}
 		var values []any
-		if values, err = client.MGet(ctx, keys...).Result(); err == nil {
+		values, err = client.MGet(ctx, keys...).Result()
+		if err == nil {
 			text, _ = values[0].(string)
 		}
 	case 1:
@@ -136,7 +137,8 @@ func (tr *traffic) write(e event, attempt func() error) {
 	since := time.Now()
 	tr.history.add(since, event{e.row, begin, e.version})
 	for err := attempt(); err != nil; err = attempt() {
-		if time.Sleep(20 * time.Millisecond); time.Since(since) > giveUp {
+		time.Sleep(20 * time.Millisecond)
+		if time.Since(since) > giveUp {
 			tr.t.Errorf("row %s could not be written for %v: %v", e.row, giveUp, err)
 			return
 		}

@@ -28,7 +28,8 @@ func (m *MySQL) CreateDatabase() (*Database, error) {
 	if err != nil {
 		return nil, fmt.Errorf("create database %s: %w", d.Name, err)
 	}
-	if d.Admin, err = sql.Open("mysql", m.AdminDSN(d.Name)); err != nil {
+	d.Admin, err = sql.Open("mysql", m.AdminDSN(d.Name))
+	if err != nil {
 		return nil, err
 	}
 	return d, nil

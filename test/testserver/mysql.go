@@ -136,7 +136,8 @@ func (m *MySQL) install() error {
 		dir := filepath.Dir(m.program)
 		dirs := append([]string{dir, filepath.Join(dir, "../bin"), filepath.Join(dir, "../scripts")}, searchPath()...)
 		var err error
-		if program, err = findProgram(dirs, "mariadb-install-db"); err != nil {
+		program, err = findProgram(dirs, "mariadb-install-db")
+		if err != nil {
 			return err
 		}
 		args = append(m.storageArgs(), "--skip-test-db", "--skip-name-resolve")

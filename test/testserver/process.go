@@ -154,7 +154,8 @@ func onOurExit(command ...string) (dismiss func(), err error) {
 
 // TempDir makes a directory that lasts until remove is called or this program ends.
 func TempDir() (dir string, remove func(), err error) {
-	if dir, err = os.MkdirTemp("", "levee-"); err != nil {
+	dir, err = os.MkdirTemp("", "levee-")
+	if err != nil {
 		return "", nil, err
 	}
 	dismiss, err := onOurExit("rm", "-rf", dir)
@@ -175,7 +176,8 @@ func FreeAddr() (addr string, err error) {
 	for range attempts {
 		addr = "127.0.0.1:" + strconv.Itoa(lowest+rand.IntN(count))
 		var l net.Listener
-		if l, err = net.Listen("tcp", addr); err == nil {
+		l, err = net.Listen("tcp", addr)
+		if err == nil {
 			return addr, l.Close()
 		}
 	}

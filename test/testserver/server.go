@@ -27,13 +27,16 @@ type server struct {
 func newServer(ready string, dirs []string, programs ...string) (*server, error) {
 	s := &server{ready: ready}
 	var err error
-	if s.program, err = findProgram(dirs, programs...); err != nil {
+	s.program, err = findProgram(dirs, programs...)
+	if err != nil {
 		return nil, err
 	}
-	if s.Addr, err = FreeAddr(); err != nil {
+	s.Addr, err = FreeAddr()
+	if err != nil {
 		return nil, err
 	}
-	if s.Dir, s.removeDir, err = TempDir(); err != nil {
+	s.Dir, s.removeDir, err = TempDir()
+	if err != nil {
 		return nil, err
 	}
 	return s, nil

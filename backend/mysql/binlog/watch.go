@@ -139,7 +139,8 @@ func (w *Watch) idOf(row, earlier image) (backend.ID, bool) {
 			return nil, true
 		}
 		var ok bool
-		if id[n], ok = k.canonical(from.values[k.Place]); !ok {
+		id[n], ok = k.canonical(from.values[k.Place])
+		if !ok {
 			return nil, false
 		}
 	}
@@ -177,7 +178,8 @@ func (k Key) canonical(value any) (string, bool) {
 func (k Key) canonicalText(base, size, text string) (string, bool) {
 	// The log drops the zeros that pad a value of fixed width.
 	pad := func(width int) string { return text + strings.Repeat("\x00", max(0, width-len(text))) }
-	switch charset, _, _ := strings.Cut(k.Collation, "_"); base {
+	charset, _, _ := strings.Cut(k.Collation, "_")
+	switch base {
 	case "binary":
 		width, _ := strconv.Atoi(strings.TrimSuffix(size, ")"))
 		return pad(width), true

@@ -98,13 +98,16 @@ func splitObject(what string, compact []byte) ([]Member, error) {
 			return nil, err
 		}
 		var m Member
-		if m.Name, _ = token.(string); seen[m.Name] {
+		m.Name, _ = token.(string)
+		if seen[m.Name] {
 			return nil, fmt.Errorf("field %.64q appears twice", m.Name)
 		}
 		if err := decoder.Decode(&m.Value); err != nil {
 			return nil, err
 		}
-		if members, seen[m.Name] = append(members, m), true; len(members) > maxMembers {
+		members = append(members, m)
+		seen[m.Name] = true
+		if len(members) > maxMembers {
 			return nil, fmt.Errorf("%s has more fields than a table has columns", what)
 		}
 	}
@@ -132,7 +135,8 @@ func (f *Format) ParseJSON(d *Domain, value json.RawMessage) (Cell, error) {
 	case Text:
 		text, err = unquote(value)
 	case Binary:
-		if text, err = unquote(value); err == nil {
+		text, err = unquote(value)
+		if err == nil {
 			text, err = unbase64(text)
 		}
 	case DateTime, Timestamp:

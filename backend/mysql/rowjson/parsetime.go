@@ -54,14 +54,16 @@ func (f *Format) parseTime(d *Domain, text string) (Cell, error) {
 		at = inZone(wall, f.zone)
 	} else {
 		var ok bool
-		if at, ok = f.parseInstant(text); !ok {
+		at, ok = f.parseInstant(text)
+		if !ok {
 			return Cell{}, f.wrongTimeForm()
 		}
 	}
 
 	const layout = "2006-01-02 15:04:05.999999999"
 	if d.Type == DateTime {
-		if at = at.In(f.zone); at.Year() < 0 || at.Year() > 9999 {
+		at = at.In(f.zone)
+		if at.Year() < 0 || at.Year() > 9999 {
 			return Cell{}, d.misfit("is out of range")
 		}
 		return Cell{Data: at.Format(layout)}, d.checkFraction(at.Format(layout))
