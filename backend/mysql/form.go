@@ -2,12 +2,11 @@ package mysql
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
 	"levee/backend"
-	"levee/backend/mysql/rowjson"
+	"levee/backend/value"
 	"levee/config"
 )
 
@@ -25,7 +24,7 @@ type form struct {
 type field struct {
 	column
 	jsonName string
-	domain   rowjson.Domain
+	domain   *domain
 	// key is the column's place in an ID, or -1.
 	key int
 }
@@ -33,27 +32,23 @@ type field struct {
 // settable reports whether a value decides what the column holds.
 func (f *field) settable() bool { return f.key < 0 && !f.generated }
 
-func (p *plan) newForm(l *layout, columns []rowjson.Column) form {
-	newField := func(name string, as rowjson.Column) field {
+func (p *plan) newForm(l *layout, columns []value.Column) form {
+	newField := func(name string, as value.Column) field {
 		c, _ := p.table.column(name)
-		d := rowjson.NewDomain(as.Type, c.sqlType, c.collation)
-		d.Nullable, d.InvalidDates, d.LastSecond = c.nullable, p.server.hasMode("ALLOW_INVALID_DATES"), math.MaxInt32
-		if p.server.wideTimestamps {
-			d.LastSecond = math.MaxUint32
-		}
+		d := newDomain(as.Type, c, &p.server)
 		return field{c, as.Name, d, slices.IndexFunc(p.keys, func(k key) bool { return k.Name == c.name })}
 	}
 	var f form
 	for i, c := range columns {
-		f.fields = append(f.fields, newField(c.Name, l.fields[i]))
+		f.fields = append(f.fields, newField(c.Name, l.Fields[i]))
 	}
 	for _, k := range p.keys {
-		as := rowjson.Column{Type: rowjson.Text}
+		as := value.Column{Type: value.Text}
 		switch k.Kind {
 		case backend.Integer:
-			as.Type = rowjson.Number
+			as.Type = value.Number
 		case backend.Binary:
-			as.Type = rowjson.Binary
+			as.Type = value.Binary
 		}
 		f.keyFields = append(f.keyFields, newField(k.Name, as))
 	}
@@ -65,9 +60,9 @@ type change struct {
 	// position is the upsert's place in its call of Write.
 	position int
 	id       backend.ID
-	key      []rowjson.Cell
+	key      []value.Cell
 	// cells has one entry per field, which is nil if the column is left alone.
-	cells []*rowjson.Cell
+	cells []*value.Cell
 }
 
 func valueError(format string, args ...any) error {
@@ -76,17 +71,17 @@ func valueError(format string, args ...any) error {
 
 // decode returns a *backend.ValueError if u cannot be a row.
 func (p *plan) decode(u backend.Upsert) (change, error) {
-	c := change{id: u.ID, cells: make([]*rowjson.Cell, len(p.form.fields))}
+	c := change{id: u.ID, cells: make([]*value.Cell, len(p.form.fields))}
 	if u.ID == nil {
 		return c, valueError("no row of rule %s can have this key's ID", p.rule.Name)
 	}
 	for i := range p.keys {
 		f := &p.form.keyFields[i]
-		cell, err := p.format.ParsePlain(&f.domain, u.ID[i])
+		cell, err := p.format.ParsePlain(f.domain, u.ID[i])
 		if err != nil {
 			return c, valueError("the key's %s %v", f.name, err)
 		}
-		if !p.keys[i].admits(u.ID[i]) || f.domain.Alters(u.ID[i]) {
+		if !p.keys[i].admits(u.ID[i]) || f.domain.alters(u.ID[i]) {
 			return c, valueError("the key's %s is not spelt as %s stores it", f.name, f.sqlType)
 		}
 		c.key = append(c.key, cell)
@@ -99,7 +94,7 @@ func (p *plan) decode(u backend.Upsert) (change, error) {
 	case absent != nil && *absent == string(u.Value):
 		err = valueError("the value is the rule's absent.reply, which stands for no row")
 	case p.rule.Value.Column != "":
-		err = c.set(p, 0, func(d *rowjson.Domain) (rowjson.Cell, error) { return p.format.ParsePlain(d, string(u.Value)) })
+		err = c.set(p, 0, func(d value.Domain) (value.Cell, error) { return p.format.ParsePlain(d, string(u.Value)) })
 	case len(u.Value) == 0:
 		err = valueError("the value is an empty string; it must be a JSON object")
 	default:
@@ -112,8 +107,8 @@ func (p *plan) decode(u backend.Upsert) (change, error) {
 	return c, err
 }
 
-func (c *change) setObject(p *plan, value []byte) error {
-	members, err := p.format.Members(value)
+func (c *change) setObject(p *plan, object []byte) error {
+	members, err := p.format.Members(object)
 	if err != nil {
 		return valueError("%v", err)
 	}
@@ -127,37 +122,37 @@ func (c *change) setObject(p *plan, value []byte) error {
 			}
 			return valueError("field %.64q is not a column of the rule; its fields are %s", m.Name, strings.Join(names, ", "))
 		}
-		if err := c.set(p, i, func(d *rowjson.Domain) (rowjson.Cell, error) { return p.format.ParseJSON(d, m.Value) }); err != nil {
+		if err := c.set(p, i, func(d value.Domain) (value.Cell, error) { return p.format.ParseJSON(d, m.Value) }); err != nil {
 			return err
 		}
 	}
 	for i := range fields {
 		if f := &fields[i]; c.cells[i] == nil && p.rule.Value.Nulls == config.NullsOmit && f.nullable && f.settable() {
-			c.cells[i] = new(rowjson.Absent())
+			c.cells[i] = new(value.Omitted())
 		}
 	}
 	return nil
 }
 
 // set gives field i the cell that parse returns.
-func (c *change) set(p *plan, i int, parse func(*rowjson.Domain) (rowjson.Cell, error)) error {
+func (c *change) set(p *plan, i int, parse func(value.Domain) (value.Cell, error)) error {
 	f := &p.form.fields[i]
 	if f.generated && f.key < 0 {
 		return nil
 	}
-	cell, err := parse(&f.domain)
+	cell, err := parse(f.domain)
 	switch {
 	case err != nil:
 		return valueError("%s %v", f.jsonName, err)
 	case f.key < 0:
 		c.cells[i] = &cell
-	case cell.Kind == rowjson.Null || cell.Data != c.key[f.key].Data:
+	case cell.Kind == value.Null || cell.Data != c.key[f.key].Data:
 		return valueError("%s differs from the ID in the key", f.jsonName)
 	}
 	return nil
 }
 
-func sizeOf(cells []*rowjson.Cell) (bytes int) {
+func sizeOf(cells []*value.Cell) (bytes int) {
 	for _, cell := range cells {
 		if cell != nil {
 			bytes += len(cell.Data)

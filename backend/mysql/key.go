@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"levee/backend"
-	"levee/backend/mysql/rowjson"
+	"levee/backend/value"
 )
 
 // A key is a key column, and how its values travel to and from the server.
@@ -128,7 +128,7 @@ func appendPart(dst []byte, v driver.Value) []byte {
 	if text, ok := v.([]byte); ok {
 		return append(dst, text...)
 	}
-	return rowjson.AppendNumber(dst, v)
+	return value.AppendNumber(dst, v)
 }
 
 // keys are a rule's key columns, in the order of its placeholders.

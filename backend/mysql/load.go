@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"levee/backend"
+	"levee/backend/value"
 )
 
 // maxHalvings bounds the statements that one batch spends on finding its locked
@@ -17,7 +18,7 @@ type batch struct {
 	*plan
 	session *session
 	ids     []backend.ID
-	drafts  []draft
+	results []value.Builder
 }
 
 // admitted returns the positions of the IDs that can have a row.
@@ -50,7 +51,7 @@ func (b *batch) load(ctx context.Context, positions []int) error {
 	}
 	err = b.read(ctx, locked, "")
 	for _, i := range locked {
-		b.drafts[i].Locked = true
+		b.results[i].Locked = true
 	}
 	return err
 }
@@ -65,7 +66,7 @@ func (b *batch) readUnlocked(ctx context.Context, positions []int) (locked []int
 		} else if err != nil {
 			return nil, err
 		}
-		return slices.DeleteFunc(positions, func(i int) bool { return b.drafts[i].rows > 0 }), nil
+		return slices.DeleteFunc(positions, func(i int) bool { return b.results[i].Rows > 0 }), nil
 	}
 	for failed, spent := [][]int{positions}, 0; len(failed) > 0; failed = failed[1:] {
 		group := failed[0]
@@ -85,16 +86,16 @@ func (b *batch) readUnlocked(ctx context.Context, positions []int) (locked []int
 	return locked, nil
 }
 
-// read replaces the drafts at positions. After an error they are unfinished.
+// read replaces the results at positions. After an error they are unfinished.
 func (b *batch) read(ctx context.Context, positions []int, lock string) error {
 	for _, i := range positions {
-		b.drafts[i] = draft{}
+		b.results[i] = value.Builder{}
 	}
 	switch {
 	case len(positions) == 0:
 		return nil
 	case b.query != nil:
-		return b.readQuery(ctx, b.ids[positions[0]], &b.drafts[positions[0]], lock)
+		return b.readQuery(ctx, b.ids[positions[0]], &b.results[positions[0]], lock)
 	}
 	where, args := b.keys.match(b.ids, positions)
 	return b.session.query(ctx, b.tableSQL(where, lock), args, func(r result) error {
@@ -105,13 +106,13 @@ func (b *batch) read(ctx context.Context, positions []int, lock string) error {
 		m := newMatcher(b.ids, positions)
 		return r.each(func(row []driver.Value) {
 			if i, ok := m.find(row[len(row)-len(b.keys):]); ok {
-				l.add(&b.drafts[i], row)
+				l.add(&b.results[i], row)
 			}
 		})
 	})
 }
 
-func (b *batch) readQuery(ctx context.Context, id backend.ID, d *draft, lock string) error {
+func (b *batch) readQuery(ctx context.Context, id backend.ID, d *value.Builder, lock string) error {
 	if !b.echoes {
 		if found, err := b.exists(ctx, b.session, []backend.ID{id}, lock); err != nil || !found[0] {
 			return err
@@ -159,7 +160,7 @@ func (p *plan) queryArgs(id backend.ID) []driver.Value {
 // One statement asks both questions. With two, a row that was inserted or deleted
 // between them would count as valueless, and its absence would never be confirmed.
 func (b *batch) explainAbsence(ctx context.Context, position int) error {
-	d, positions := &b.drafts[position], []int{position}
+	d, positions := &b.results[position], []int{position}
 	if d.Found || d.Err != nil || !b.rule.Index.Enabled || !b.rule.Index.Confirm {
 		return nil
 	}

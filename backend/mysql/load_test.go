@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"levee/backend/value"
 	"levee/config"
 )
 
@@ -106,7 +107,7 @@ func TestManyIsOrderedByPrimaryKey(t *testing.T) {
 	f := newFixture(t, `CREATE TABLE t (id INT PRIMARY KEY, g VARCHAR(5), v INT, KEY (g, v)); CREATE VIEW w AS SELECT * FROM t;
 		INSERT INTO t VALUES (1, 'a', 9), (2, 'A', 8), (3, 'a', 7)`)
 	f.expect(f.bind("{g}", config.Rule{Many: true, Columns: []string{"v"}}), "a", `[{"v":9},{"v":7}]`, "A", `[{"v":8}]`, "b", "absent")
-	f.expect(f.bind("{g}", config.Rule{Table: "w", Columns: []string{"v"}}), "a", errSeveralRows.Error(), "A", `{"v":8}`)
+	f.expect(f.bind("{g}", config.Rule{Table: "w", Columns: []string{"v"}}), "a", value.ErrSeveralRows.Error(), "A", `{"v":8}`)
 }
 
 func TestQueryNoticesALockInAnyBlock(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"levee/backend"
-	"levee/backend/mysql/rowjson"
+	"levee/backend/value"
 	"levee/config"
 )
 
@@ -22,7 +22,7 @@ type plan struct {
 	rule   *config.Rule
 	server server
 	table  *table
-	format rowjson.Format
+	format value.Format
 
 	keys keys
 	// unique is set when an index admits only one row for an ID.
@@ -57,7 +57,7 @@ func (db *DB) newPlan(ctx context.Context, s *session, rule *config.Rule) (*plan
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{rule: rule, server: srv, table: t, format: rowjson.New(rule.Value, srv.zone)}
+	p := &plan{rule: rule, server: srv, table: t, format: value.NewFormat(rule.Value, srv.zone)}
 	if err := p.chooseKeys(); err != nil {
 		return nil, err
 	}
@@ -170,7 +170,7 @@ func (p *plan) rehearse(ctx context.Context, s *session) error {
 	if p.query != nil {
 		setting, statement, nulls = "query", p.querySQL, make([]driver.Value, len(p.query.params))
 	}
-	var columns []rowjson.Column
+	var columns []value.Column
 	err := s.query(ctx, statement(""), nulls, func(r result) error {
 		columns = r.columns[:len(r.columns)-p.trailing()]
 		return nil
@@ -179,7 +179,7 @@ func (p *plan) rehearse(ctx context.Context, s *session) error {
 		return blame(p.rule, setting, err)
 	}
 	for _, c := range columns {
-		if c.Type == rowjson.Timestamp {
+		if c.Type == value.Timestamp {
 			p.instants = append(p.instants, c.Name)
 		}
 	}
@@ -189,7 +189,7 @@ func (p *plan) rehearse(ctx context.Context, s *session) error {
 	}
 	for i, c := range columns {
 		repeats := func(k key) bool { return strings.EqualFold(k.Name, c.Name) }
-		p.fields = append(p.fields, backend.Field{Name: l.fields[i].Name, Key: slices.IndexFunc(p.keys, repeats)})
+		p.fields = append(p.fields, backend.Field{Name: l.Fields[i].Name, Key: slices.IndexFunc(p.keys, repeats)})
 	}
 	if p.query == nil {
 		p.form = p.newForm(l, columns)

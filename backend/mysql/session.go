@@ -7,7 +7,7 @@ import (
 	"io"
 
 	"levee/backend"
-	"levee/backend/mysql/rowjson"
+	"levee/backend/value"
 )
 
 // maxPrepared bounds one connection's share of max_prepared_stmt_count.
@@ -83,7 +83,7 @@ func (s *session) forget(statement string) {
 
 // A result is the rows of one statement.
 type result struct {
-	columns []rowjson.Column
+	columns []value.Column
 	rows    driver.Rows
 }
 
@@ -103,9 +103,9 @@ func (s *session) query(ctx context.Context, statement string, args []driver.Val
 	rows, err := stmt.(driver.StmtQueryContext).QueryContext(ctx, named)
 	if err == nil {
 		names, types := rows.Columns(), rows.(driver.RowsColumnTypeDatabaseTypeName)
-		columns := make([]rowjson.Column, len(names))
+		columns := make([]value.Column, len(names))
 		for i, name := range names {
-			columns[i] = rowjson.Column{Name: name, Type: rowjson.TypeOf(types.ColumnTypeDatabaseTypeName(i))}
+			columns[i] = value.Column{Name: name, Type: typeOf(types.ColumnTypeDatabaseTypeName(i))}
 		}
 		err = read(result{columns, rows})
 		closeErr := rows.Close()
@@ -142,10 +142,10 @@ func (s *session) records(ctx context.Context, statement string, args ...driver.
 		return r.each(func(row []driver.Value) {
 			rec := record{}
 			for i, column := range r.columns {
-				if text, ok := row[i].([]byte); ok && column.Type != rowjson.Number {
+				if text, ok := row[i].([]byte); ok && column.Type != value.Number {
 					rec[column.Name] = string(text)
 				} else {
-					rec[column.Name] = string(rowjson.AppendNumber(nil, row[i]))
+					rec[column.Name] = string(value.AppendNumber(nil, row[i]))
 				}
 			}
 			records = append(records, rec)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"levee/backend"
+	"levee/backend/value"
 	"levee/config"
 )
 
@@ -117,9 +118,9 @@ func (src *source) replan(ctx context.Context, s *session, old *plan) error {
 func (src *source) Load(ctx context.Context, budget backend.Budget, ids []backend.ID) ([]backend.Row, error) {
 	rows := make([]backend.Row, len(ids))
 	err := src.withPlan(ctx, budget, "load from", func(s *session, p *plan) error {
-		b := batch{plan: p, session: s, ids: ids, drafts: make([]draft, len(ids))}
+		b := batch{plan: p, session: s, ids: ids, results: make([]value.Builder, len(ids))}
 		err := b.load(ctx, p.admitted(ids))
-		for i, d := range b.drafts {
+		for i, d := range b.results {
 			rows[i] = d.Row
 		}
 		return err

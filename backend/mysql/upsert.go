@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"levee/backend"
-	"levee/backend/mysql/rowjson"
+	"levee/backend/value"
 )
 
 // The bounds of one statement. MariaDB turns a list of 1,000 IDs into a join,
@@ -24,17 +24,17 @@ const (
 // A target is a row, and the sum of the changes to it.
 type target struct {
 	id  backend.ID
-	key []rowjson.Cell
+	key []value.Cell
 	// stored has each field as a read shows it, or is nil if there is no row.
 	stored []string
 	// cells has the last value given for each field, or nil.
-	cells []*rowjson.Cell
+	cells []*value.Cell
 	// changed marks the fields for which some value differed from stored.
 	changed []bool
 }
 
 // replaces reports whether cell takes the place of another value of field i.
-func (t *target) replaces(i int, cell *rowjson.Cell) bool {
+func (t *target) replaces(i int, cell *value.Cell) bool {
 	if t.cells[i] != nil {
 		return t.cells[i].Shown != cell.Shown
 	}
@@ -49,7 +49,7 @@ func (tx *transaction) apply(ctx context.Context, changes []change) error {
 	for i, c := range changes {
 		id := string(m.encode(c.id))
 		if byID[id] == nil {
-			byID[id] = &target{id: c.id, key: c.key, cells: make([]*rowjson.Cell, len(c.cells)), changed: make([]bool, len(c.cells))}
+			byID[id] = &target{id: c.id, key: c.key, cells: make([]*value.Cell, len(c.cells)), changed: make([]bool, len(c.cells))}
 			targets = append(targets, byID[id])
 		}
 		targetOf[i] = byID[id]
@@ -107,7 +107,7 @@ func (tx *transaction) lock(ctx context.Context, targets []*target) error {
 		if err != nil {
 			return err
 		}
-		if !slices.EqualFunc(l.fields, tx.form.fields, func(c rowjson.Column, f field) bool { return c.Name == f.jsonName && c.Type == f.domain.Type }) {
+		if !slices.EqualFunc(l.Fields, tx.form.fields, func(c value.Column, f field) bool { return c.Name == f.jsonName && c.Type == f.domain.Type() }) {
 			return errSchemaChanged
 		}
 		return r.each(func(row []driver.Value) {
@@ -116,8 +116,8 @@ func (tx *transaction) lock(ctx context.Context, targets []*target) error {
 				return
 			}
 			l.placeInstants(row)
-			targets[n].stored = make([]string, len(l.fields))
-			for i, f := range l.fields {
+			targets[n].stored = make([]string, len(l.Fields))
+			for i, f := range l.Fields {
 				targets[n].stored[i] = tx.format.Show(f.Type, row[i])
 			}
 		})
@@ -182,13 +182,13 @@ func (s *statement) add(sql string, args ...driver.Value) {
 }
 
 // addCell states the parameter's type, which the servers would otherwise guess.
-func (s *statement) addCell(cell *rowjson.Cell) {
+func (s *statement) addCell(cell *value.Cell) {
 	switch cell.Kind {
-	case rowjson.Null:
+	case value.Null:
 		s.add("NULL")
-	case rowjson.Bytes:
+	case value.Bytes:
 		s.add("CAST(? AS BINARY)", cell.Data)
-	case rowjson.Instant:
+	case value.Instant:
 		s.add("FROM_UNIXTIME(CAST(? AS DECIMAL(16, 6)))", cell.Data)
 	default:
 		s.add("CONVERT(? USING utf8mb4)", cell.Data)
@@ -208,7 +208,7 @@ func (tx *transaction) update(ctx context.Context, targets []*target) error {
 		switch f := &tx.form.fields[i]; {
 		case t.cells[i] == nil:
 			return leave
-		case t.changed[i], f.domain.Lossless(): // so that more rows share a statement
+		case t.changed[i], f.domain.isLossless(): // so that more rows share a statement
 			return assign
 		case f.stamped:
 			return keep
@@ -303,7 +303,7 @@ func (tx *transaction) insert(ctx context.Context, targets []*target) error {
 // would then put UTC into DATETIME columns.
 func (tx *transaction) settleInstants(ctx context.Context, targets []*target) error {
 	choose := func(t *target, i int) action {
-		if t.changed[i] && t.cells[i].Kind == rowjson.Instant && isRepeated(t.cells[i].At.In(tx.server.zone)) {
+		if t.changed[i] && t.cells[i].Kind == value.Instant && isRepeated(t.cells[i].At.In(tx.server.zone)) {
 			return assign
 		}
 		return leave

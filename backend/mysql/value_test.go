@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"levee/backend/value"
 	"levee/config"
 	"levee/test/testserver"
 )
@@ -120,5 +121,5 @@ func TestValuesFollowAlterTable(t *testing.T) {
 func TestOversizedValueFailsAlone(t *testing.T) {
 	f := newFixture(t, `CREATE TABLE t (id INT PRIMARY KEY, body LONGTEXT);
 		INSERT INTO t VALUES (1, ''), (2, REPEAT(CHAR(1), 11 * 1024 * 1024))`) // six bytes each in JSON
-	f.expect(f.bind("{id}", config.Rule{}), "2", errTooLarge.Error(), "1", `{"id":1,"body":""}`)
+	f.expect(f.bind("{id}", config.Rule{}), "2", value.ErrTooLarge.Error(), "1", `{"id":1,"body":""}`)
 }

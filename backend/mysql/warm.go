@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"levee/backend"
-	"levee/backend/mysql/rowjson"
+	"levee/backend/value"
 )
 
 func (src *source) Listed(ctx context.Context, budget backend.Budget, limit int, visit func(parts [][]byte)) error {
@@ -23,7 +23,7 @@ func (p *plan) listed(ctx context.Context, s *session, limit int, visit func(par
 	return s.query(ctx, statement, []driver.Value{int64(limit)}, func(r result) error {
 		places := make([]int, len(p.keys))
 		for n, k := range p.keys {
-			places[n] = slices.IndexFunc(r.columns, func(c rowjson.Column) bool { return strings.EqualFold(c.Name, k.Name) })
+			places[n] = slices.IndexFunc(r.columns, func(c value.Column) bool { return strings.EqualFold(c.Name, k.Name) })
 		}
 		if slices.Contains(places, -1) {
 			if len(r.columns) != len(p.keys) {

@@ -1,4 +1,4 @@
-package rowjson
+package mysql
 
 import (
 	"errors"
@@ -9,17 +9,40 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
+
+	"levee/backend/value"
 )
 
-// A Domain is the set of values that a column can hold.
-type Domain struct {
-	Type     Type
-	Nullable bool
-	// LastSecond ends the range of a Timestamp.
-	LastSecond int64
-	// InvalidDates is set if the server stores dates such as 30 February.
-	InvalidDates bool
+// typeOf classifies a type by the name that the driver gives it.
+func typeOf(name string) value.Type {
+	switch strings.TrimPrefix(name, "UNSIGNED ") {
+	case "TINYINT", "SMALLINT", "MEDIUMINT", "INT", "BIGINT", "YEAR", "DECIMAL", "FLOAT", "DOUBLE":
+		return value.Number
+	case "CHAR", "VARCHAR", "TINYTEXT", "TEXT", "MEDIUMTEXT", "LONGTEXT", "ENUM", "SET", "DATE", "TIME":
+		return value.Text
+	case "BIT":
+		return value.Bits
+	case "JSON":
+		return value.JSON
+	case "DATETIME":
+		return value.DateTime
+	case "TIMESTAMP":
+		return value.Timestamp
+	default:
+		return value.Binary
+	}
+}
+
+// A domain is the set of values that a column can hold. It implements value.Domain.
+type domain struct {
+	valueType value.Type
+	nullable  bool
+	// lastSecond ends the range of a TIMESTAMP.
+	lastSecond int64
+	// invalidDates is set if the server stores dates such as 30 February.
+	invalidDates bool
 
 	declared, base, charset string
 	unsigned                bool
@@ -30,11 +53,16 @@ type Domain struct {
 
 var quotedLabel = regexp.MustCompile(`(?s)'(?:[^'\\]|''|\\.)*'`)
 
-// NewDomain reads a column's type and collation as SHOW FULL COLUMNS has them.
-func NewDomain(t Type, sqlType, collation string) Domain {
-	d := Domain{Type: t, declared: sqlType}
-	d.charset, _, _ = strings.Cut(collation, "_")
-	base, sizes, _ := strings.Cut(sqlType, "(")
+func newDomain(t value.Type, c column, srv *server) *domain {
+	d := &domain{
+		valueType: t, nullable: c.nullable, declared: c.sqlType,
+		lastSecond: math.MaxInt32, invalidDates: srv.hasMode("ALLOW_INVALID_DATES"),
+	}
+	if srv.wideTimestamps {
+		d.lastSecond = math.MaxUint32
+	}
+	d.charset, _, _ = strings.Cut(c.collation, "_")
+	base, sizes, _ := strings.Cut(c.sqlType, "(")
 	d.base, _, _ = strings.Cut(base, " ")
 	if d.base == "enum" || d.base == "set" {
 		unescape := strings.NewReplacer(`''`, `'`, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\0`, "\x00")
@@ -47,8 +75,32 @@ func NewDomain(t Type, sqlType, collation string) Domain {
 	size, scale, _ := strings.Cut(sizes, ",")
 	d.size, _ = strconv.Atoi(size)
 	d.scale, _ = strconv.Atoi(scale)
-	d.unsigned = strings.Contains(sqlType, "unsigned")
+	d.unsigned = strings.Contains(c.sqlType, "unsigned")
 	return d
+}
+
+func (d *domain) Type() value.Type { return d.valueType }
+
+func (d *domain) Nullable() bool { return d.nullable }
+
+func (d *domain) Fit(cell value.Cell) (value.Cell, error) {
+	var err error
+	switch d.valueType {
+	case value.Number:
+		cell.Data, err = d.number(cell.Data)
+	case value.Bits:
+		cell.Kind = value.Bytes
+		cell.Data, err = d.number(cell.Data)
+	case value.Binary:
+		err = d.checkLength(len(cell.Data), len(cell.Data))
+	case value.DateTime:
+		err = d.checkDateTime(cell)
+	case value.Timestamp:
+		cell.Data, err = d.timestamp(cell)
+	default:
+		err = d.checkText(cell.Data)
+	}
+	return cell, err
 }
 
 // asDescribed spells a label as SHOW COLUMNS does, which answers in utf8mb3.
@@ -61,8 +113,8 @@ func asDescribed(label string) string {
 	}, label)
 }
 
-// Lossless reports whether storing what a value shows always gives the same value.
-func (d *Domain) Lossless() bool {
+// isLossless reports whether storing what a value shows always gives the same value.
+func (d *domain) isLossless() bool {
 	switch d.base {
 	case "tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "year", "bit", "set", "time":
 		return true
@@ -74,33 +126,27 @@ func (d *Domain) Lossless() bool {
 	return false
 }
 
-// Alters reports whether the column would pad or trim text that fits it.
-func (d *Domain) Alters(text string) bool {
+// alters reports whether the column would pad or trim text that fits it.
+func (d *domain) alters(text string) bool {
 	return d.base == "char" && strings.HasSuffix(text, " ") || d.base == "binary" && len(text) != d.size ||
 		d.base == "enum" && !slices.Contains(d.labels, asDescribed(text))
 }
 
-func (d *Domain) misfit(why string) error { return fmt.Errorf("%s for %s", why, d.declared) }
+func (d *domain) errorFor(why string) error { return fmt.Errorf("%s for %s", why, d.declared) }
 
-// The exponent is short, so that no number takes long to expand.
-var numeral = regexp.MustCompile(`^-?(0|[1-9]\d{0,399})(\.\d{1,400})?([eE][-+]?\d{1,3})?$`)
-
-// number returns a Number or Bits in the spelling that the server stores exactly.
-func (d *Domain) number(text string) (string, error) {
-	if !numeral.MatchString(text) {
-		return "", errors.New("must be a number")
-	}
+// number returns a numeral in the spelling that the server stores exactly.
+func (d *domain) number(text string) (string, error) {
 	if d.base == "float" || d.base == "double" {
 		return d.float(text)
 	}
 	exact, _ := new(big.Rat).SetString(text)
 	scaled := new(big.Rat).Mul(exact, new(big.Rat).SetInt(powerOfTen(d.scale)))
 	if !scaled.IsInt() {
-		return "", d.misfit("has too many decimal places")
+		return "", d.errorFor("has too many decimal places")
 	}
 	n := scaled.Num()
 	if !d.spans(n) {
-		return "", d.misfit("is out of range")
+		return "", d.errorFor("is out of range")
 	}
 	switch d.base {
 	case "bit":
@@ -114,7 +160,7 @@ func (d *Domain) number(text string) (string, error) {
 func powerOfTen(n int) *big.Int { return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil) }
 
 // spans reports whether the column holds n units of its last decimal place.
-func (d *Domain) spans(n *big.Int) bool {
+func (d *domain) spans(n *big.Int) bool {
 	if n.Sign() < 0 && (d.unsigned || d.base == "bit") {
 		return false
 	}
@@ -141,7 +187,7 @@ func (d *Domain) spans(n *big.Int) bool {
 	return n.BitLen() < bits || d.unsigned && n.BitLen() == bits
 }
 
-func (d *Domain) float(text string) (string, error) {
+func (d *domain) float(text string) (string, error) {
 	bits, epsilon := 64, 0x1p-51
 	if d.base == "float" {
 		bits, epsilon = 32, 0x1p-22
@@ -150,16 +196,16 @@ func (d *Domain) float(text string) (string, error) {
 	mantissa, _, _ := strings.Cut(strings.ToLower(text), "e")
 	vanishes := n == 0 && strings.ContainsAny(mantissa, "123456789")
 	if err != nil || vanishes || n < 0 && d.unsigned || d.size > 0 && math.Abs(n) > math.Pow10(d.size-d.scale) {
-		return "", d.misfit("is out of range")
+		return "", d.errorFor("is out of range")
 	}
 	if scaled := n * math.Pow10(d.scale); d.size > 0 && math.Abs(scaled-math.Round(scaled)) > math.Abs(scaled)*epsilon {
-		return "", d.misfit("has too many decimal places")
+		return "", d.errorFor("has too many decimal places")
 	}
 	return strconv.FormatFloat(n, 'g', -1, 64), nil
 }
 
 // checkLength takes the least room that a string needs in the column.
-func (d *Domain) checkLength(characters, bytes int) error {
+func (d *domain) checkLength(characters, bytes int) error {
 	length, limit := bytes, math.MaxInt
 	switch d.base {
 	case "char", "varchar", "binary", "varbinary":
@@ -172,15 +218,12 @@ func (d *Domain) checkLength(characters, bytes int) error {
 		limit = 1<<24 - 1
 	}
 	if length > limit {
-		return d.misfit("is too long")
+		return d.errorFor("is too long")
 	}
 	return nil
 }
 
-func (d *Domain) checkText(text string) error {
-	if !utf8.ValidString(text) {
-		return errors.New("is not UTF-8")
-	}
+func (d *domain) checkText(text string) error {
 	unknown := func(label string) bool { return !slices.Contains(d.labels, asDescribed(label)) }
 	switch d.base {
 	case "enum", "set":
@@ -190,11 +233,11 @@ func (d *Domain) checkText(text string) error {
 		}
 		// An ENUM can hold "" without having that label, so only the row can tell.
 		if text != "" && slices.ContainsFunc(labels, unknown) {
-			return d.misfit("has an unknown label")
+			return d.errorFor("has an unknown label")
 		}
 		return nil
 	case "date":
-		if !d.isDate(text) {
+		if !d.IsDate(text) {
 			return errors.New(`must be a date such as "2024-02-29"`)
 		}
 		return nil
@@ -216,4 +259,49 @@ func (d *Domain) checkText(text string) error {
 		return d.checkLength(characters, len(text))
 	}
 	return d.checkLength(characters, characters)
+}
+
+var (
+	dateShape     = regexp.MustCompile(`^\d{4}-(0\d|1[0-2])-([0-2]\d|3[01])$`)
+	durationShape = regexp.MustCompile(`^-?(\d\d|[1-7]\d\d|8[0-2]\d|83[0-8]):[0-5]\d:[0-5]\d(\.\d+)?$`)
+)
+
+// IsDate accepts zero and partly zero dates too.
+func (d *domain) IsDate(text string) bool {
+	_, err := time.Parse(time.DateOnly, text)
+	return dateShape.MatchString(text) && (err == nil || d.invalidDates || strings.Contains(text, "-00"))
+}
+
+func (d *domain) checkDuration(text string) error {
+	if !durationShape.MatchString(text) {
+		return errors.New(`must be a time from "-838:59:59" to "838:59:59"`)
+	}
+	return d.checkFraction(text)
+}
+
+func (d *domain) checkDateTime(cell value.Cell) error {
+	if year := cell.At.Year(); year < 0 || year > 9999 {
+		return d.errorFor("is out of range")
+	}
+	return d.checkFraction(cell.Data)
+}
+
+// timestamp returns an instant's seconds since 1970. The only other thing that
+// a TIMESTAMP holds is the zero time.
+func (d *domain) timestamp(cell value.Cell) (string, error) {
+	switch at := cell.At; {
+	case cell.Kind == value.Instant && at.Unix() >= 1 && at.Unix() <= d.lastSecond:
+		return fmt.Sprintf("%d.%06d", at.Unix(), at.Nanosecond()/1000), d.checkFraction(at.Format("05.999999999"))
+	case cell.Kind != value.Instant && strings.Trim(cell.Data, "0-:. ") == "":
+		return cell.Data, d.checkFraction(cell.Data)
+	}
+	return "", d.errorFor("is out of range")
+}
+
+// checkFraction takes a time that ends with its seconds.
+func (d *domain) checkFraction(text string) error {
+	if _, fraction, _ := strings.Cut(text, "."); len(strings.TrimRight(fraction, "0")) > d.size {
+		return d.errorFor("has too many fractional digits")
+	}
+	return nil
 }

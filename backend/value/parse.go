@@ -1,4 +1,4 @@
-package rowjson
+package value
 
 import (
 	"bytes"
@@ -7,50 +7,25 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"levee/config"
 )
 
-// A Kind says how the server must read a Cell's data.
-type Kind int
-
-// The kinds of cell.
-const (
-	Characters Kind = iota
-	Bytes
-	// Instant data is seconds since 1970.
-	Instant
-	Null
-)
-
-// A Cell is a value that fits its column.
-type Cell struct {
-	Kind Kind
-	Data string
-	// At is set for an Instant.
-	At time.Time
-	// Shown is how the client spelt it, to compare with Format.Show.
-	Shown string
-}
-
 // Show returns a stored value as a read spells it. Where a read has nothing, for
-// a NULL that is omitted or under value.column, it returns what Absent shows.
+// a NULL that is omitted or under value.column, it returns what Omitted shows.
 func (f *Format) Show(t Type, v driver.Value) string {
 	switch {
-	case v == nil && (f.value.Column != "" || f.value.Nulls == config.NullsOmit):
-		return Absent().Shown
-	case f.value.Column != "":
-		return string(f.AppendPlain([]byte{'='}, t, v))
+	case v == nil && (f.settings.Column != "" || f.settings.Nulls == config.NullsOmit):
+		return Omitted().Shown
+	case f.settings.Column != "":
+		return string(f.appendPlain([]byte{'='}, t, v))
 	default:
 		return string(f.appendJSON(nil, t, v))
 	}
 }
-
-// Absent is the cell of a field that nulls: omit has left out.
-func Absent() Cell { return Cell{Kind: Null} }
 
 // A Member is one field of a JSON object.
 type Member struct {
@@ -68,7 +43,7 @@ func (f *Format) Members(value []byte) ([]Member, error) {
 		return nil, fmt.Errorf("the value is not JSON: %w", err)
 	}
 	members, err := splitObject("the value", compact.Bytes())
-	envelope := f.value.Envelope
+	envelope := f.settings.Envelope
 	if err != nil || envelope.Data == "" {
 		return members, err
 	}
@@ -114,24 +89,24 @@ func splitObject(what string, compact []byte) ([]Member, error) {
 	return members, nil
 }
 
-// ParseJSON is the inverse of a field of AppendObject. An error's text follows
+// ParseJSON is the inverse of a field of appendObject. An error's text follows
 // the field's name.
-func (f *Format) ParseJSON(d *Domain, value json.RawMessage) (Cell, error) {
-	omits := f.value.Nulls == config.NullsOmit
+func (f *Format) ParseJSON(d Domain, value json.RawMessage) (Cell, error) {
+	omits := f.settings.Nulls == config.NullsOmit
 	text := string(value)
 	// In a JSON column, null is the document wherever it cannot stand for NULL.
-	if isDocument := d.Type == JSON && (omits || !d.Nullable); text == "null" && !isDocument {
+	if isDocument := d.Type() == JSON && (omits || !d.Nullable()); text == "null" && !isDocument {
 		switch {
-		case !d.Nullable:
+		case !d.Nullable():
 			return Cell{}, errors.New("cannot be null")
 		case omits:
-			return Absent(), nil
+			return Omitted(), nil
 		}
 		return Cell{Kind: Null, Shown: text}, nil
 	}
 
 	var err error
-	switch d.Type {
+	switch d.Type() {
 	case Text:
 		text, err = unquote(value)
 	case Binary:
@@ -153,9 +128,9 @@ func (f *Format) ParseJSON(d *Domain, value json.RawMessage) (Cell, error) {
 	return cell, err
 }
 
-// ParsePlain is the inverse of AppendPlain.
-func (f *Format) ParsePlain(d *Domain, text string) (Cell, error) {
-	if d.Type == JSON && !json.Valid([]byte(text)) {
+// ParsePlain is the inverse of appendPlain.
+func (f *Format) ParsePlain(d Domain, text string) (Cell, error) {
+	if d.Type() == JSON && !json.Valid([]byte(text)) {
 		return Cell{}, errors.New("is not JSON")
 	}
 	cell, err := f.parse(d, text)
@@ -163,21 +138,30 @@ func (f *Format) ParsePlain(d *Domain, text string) (Cell, error) {
 	return cell, err
 }
 
-func (f *Format) parse(d *Domain, text string) (Cell, error) {
-	switch d.Type {
-	case Number:
-		data, err := d.number(text)
-		return Cell{Data: data}, err
-	case Bits:
-		data, err := d.number(text)
-		return Cell{Kind: Bytes, Data: data}, err
+// The exponent is short, so that no number takes long to expand.
+var numeral = regexp.MustCompile(`^-?(0|[1-9]\d{0,399})(\.\d{1,400})?([eE][-+]?\d{1,3})?$`)
+
+// parse checks the form of text, and leaves its size to the column.
+func (f *Format) parse(d Domain, text string) (Cell, error) {
+	switch d.Type() {
+	case Number, Bits:
+		if !numeral.MatchString(text) {
+			return Cell{}, errors.New("must be a number")
+		}
 	case Binary:
-		return Cell{Kind: Bytes, Data: text}, d.checkLength(len(text), len(text))
+		return d.Fit(Cell{Kind: Bytes, Data: text})
 	case DateTime, Timestamp:
-		return f.parseTime(d, text)
+		cell, err := f.parseTime(d, text)
+		if err != nil {
+			return Cell{}, err
+		}
+		return d.Fit(cell)
 	default:
-		return Cell{Data: text}, d.checkText(text)
+		if !utf8.ValidString(text) {
+			return Cell{}, errors.New("is not UTF-8")
+		}
 	}
+	return d.Fit(Cell{Data: text})
 }
 
 func unquote(value json.RawMessage) (string, error) {

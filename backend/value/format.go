@@ -1,6 +1,10 @@
-// Package rowjson turns MySQL rows into cached strings and back. Every column
-// type has one form, which docs/values.md describes.
-package rowjson
+// Package value turns rows into cached values and back, for any database. Every
+// type of column has one form, which docs/values.md describes, and a value that
+// is read and written back unchanged stands for the same row.
+//
+// A database sorts its columns into Types. To read, it hands rows to a Layout.
+// To write, it gives each column a Domain, which says what that column can hold.
+package value
 
 import (
 	"bytes"
@@ -21,36 +25,22 @@ import (
 // A Type is a family of column types that share a form.
 type Type int
 
-// The types of column.
+// The types of column. A row holds nil for NULL, and otherwise a []byte unless
+// the type says more.
 const (
+	// Text is UTF-8. It includes dates without a time, and times without a date.
 	Text Type = iota
+	// A Number is an int64, a float32, a float64 or its decimal digits.
 	Number
+	// Bits are a big-endian number of up to eight bytes.
 	Bits
 	Binary
 	JSON
+	// A DateTime is a clock's reading with no zone: "2024-02-29 10:00:00.120".
 	DateTime
+	// A Timestamp is a Number of seconds since 1970, or the zero DateTime.
 	Timestamp
 )
-
-// TypeOf classifies a type by the name that the driver gives it.
-func TypeOf(name string) Type {
-	switch strings.TrimPrefix(name, "UNSIGNED ") {
-	case "TINYINT", "SMALLINT", "MEDIUMINT", "INT", "BIGINT", "YEAR", "DECIMAL", "FLOAT", "DOUBLE":
-		return Number
-	case "CHAR", "VARCHAR", "TINYTEXT", "TEXT", "MEDIUMTEXT", "LONGTEXT", "ENUM", "SET", "DATE", "TIME":
-		return Text
-	case "BIT":
-		return Bits
-	case "JSON":
-		return JSON
-	case "DATETIME":
-		return DateTime
-	case "TIMESTAMP":
-		return Timestamp
-	default:
-		return Binary
-	}
-}
 
 // A Column is one column of a result.
 type Column struct {
@@ -58,24 +48,23 @@ type Column struct {
 	Type Type
 }
 
-// A Format writes rows. Their values are those of the driver's binary protocol,
-// except that a Timestamp other than zero is the result of UNIX_TIMESTAMP.
+// A Format is the spelling of one rule's values.
 type Format struct {
-	value config.Value
-	zone  *time.Location
+	settings config.Value
+	zone     *time.Location
 }
 
-// New returns the format that value describes, on a server in the given zone.
-func New(value config.Value, server *time.Location) Format {
-	if value.Zone != nil {
-		return Format{value, value.Zone}
+// NewFormat returns the format that settings describe, on a server in the given zone.
+func NewFormat(settings config.Value, server *time.Location) Format {
+	if settings.Zone != nil {
+		return Format{settings, settings.Zone}
 	}
-	return Format{value, server}
+	return Format{settings, server}
 }
 
 // FieldName returns the JSON name of a column.
 func (f *Format) FieldName(column string) string {
-	if f.value.Names != config.NamesCamel {
+	if f.settings.Names != config.NamesCamel {
 		return column
 	}
 	name := make([]byte, 0, len(column))
@@ -94,12 +83,12 @@ func (f *Format) FieldName(column string) string {
 	return string(name)
 }
 
-// AppendObject appends a row as a JSON object. The columns carry field names.
-func (f *Format) AppendObject(dst []byte, fields []Column, row []driver.Value) []byte {
+// appendObject appends a row as a JSON object. The columns carry field names.
+func (f *Format) appendObject(dst []byte, fields []Column, row []driver.Value) []byte {
 	dst = append(dst, '{')
 	start := len(dst)
 	for i, field := range fields {
-		if row[i] == nil && f.value.Nulls == config.NullsOmit {
+		if row[i] == nil && f.settings.Nulls == config.NullsOmit {
 			continue
 		}
 		if len(dst) > start {
@@ -118,7 +107,7 @@ func (f *Format) appendJSON(dst []byte, t Type, v driver.Value) []byte {
 	raw, _ := v.([]byte)
 	switch t {
 	case Number, Bits:
-		return f.AppendPlain(dst, t, v)
+		return f.appendPlain(dst, t, v)
 	case Binary:
 		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), raw), '"')
 	case DateTime, Timestamp:
@@ -129,7 +118,7 @@ func (f *Format) appendJSON(dst []byte, t Type, v driver.Value) []byte {
 		}
 		return appendString(dst, text)
 	case JSON:
-		// MariaDB keeps JSON as text, which can evade its check.
+		// A database that keeps JSON as text may hold some that is not JSON.
 		if out := bytes.NewBuffer(dst); utf8.Valid(raw) && json.Compact(out, raw) == nil {
 			return out.Bytes()
 		}
@@ -137,8 +126,8 @@ func (f *Format) appendJSON(dst []byte, t Type, v driver.Value) []byte {
 	return appendString(dst, raw)
 }
 
-// AppendPlain appends a value that is not NULL, without quoting or escaping.
-func (f *Format) AppendPlain(dst []byte, t Type, v driver.Value) []byte {
+// appendPlain appends a value that is not NULL, without quoting or escaping.
+func (f *Format) appendPlain(dst []byte, t Type, v driver.Value) []byte {
 	raw, _ := v.([]byte)
 	switch t {
 	case Number:
@@ -157,7 +146,7 @@ func (f *Format) AppendPlain(dst []byte, t Type, v driver.Value) []byte {
 	}
 }
 
-// AppendNumber appends a Number with all its digits and no ZEROFILL padding.
+// AppendNumber appends a Number with all its digits and no leading zeros.
 func AppendNumber(dst []byte, v driver.Value) []byte {
 	switch n := v.(type) {
 	case int64:

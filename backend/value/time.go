@@ -1,4 +1,4 @@
-package rowjson
+package value
 
 import (
 	"bytes"
@@ -10,14 +10,14 @@ import (
 	"levee/config"
 )
 
-// IsZeroTime reports whether v is the zero DATETIME or TIMESTAMP.
+// IsZeroTime reports whether v is the zero DateTime, whose date is 0000-00-00.
 func IsZeroTime(v driver.Value) bool {
 	text, _ := v.([]byte)
 	return bytes.HasPrefix(text, []byte("0000-00-00"))
 }
 
 // appendTime appends a DateTime or a Timestamp, and reports whether it wrote a
-// number. A value that is no point in time keeps MySQL's spelling.
+// number. A value that is no point in time keeps the database's spelling.
 func (f *Format) appendTime(dst []byte, t Type, v driver.Value) (out []byte, isNumber bool) {
 	var at time.Time
 	var fraction string // with its point, and as many digits as the column has
@@ -31,13 +31,13 @@ func (f *Format) appendTime(dst []byte, t Type, v driver.Value) (out []byte, isN
 	} else {
 		text, _ := v.([]byte)
 		wall, err := time.Parse(time.DateTime, string(text))
-		if err != nil || f.value.Time == config.TimeSQL {
+		if err != nil || f.settings.Time == config.TimeSQL {
 			return append(dst, text...), false
 		}
 		at, fraction = inZone(wall, f.zone), string(text[len(time.DateTime):])
 	}
 
-	switch f.value.Time {
+	switch f.settings.Time {
 	case config.TimeEpochMS:
 		return strconv.AppendInt(dst, at.UnixMilli(), 10), true
 	case config.TimeEpochS:
