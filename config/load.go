@@ -27,7 +27,11 @@ func Parse(name string, data []byte) (*Config, error) {
 	if len(problems) > 0 {
 		return nil, report(name, problems)
 	}
-	c := readConfig(setting{node: root, line: root.line, problems: &problems}.section())
+	file := setting{node: root, line: 1, problems: &problems}
+	if root != nil {
+		file.line = lineOf(root)
+	}
+	c := readConfig(file.section())
 	if len(problems) > 0 {
 		return nil, report(name, problems)
 	}

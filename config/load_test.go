@@ -176,6 +176,14 @@ func TestTabsSurviveInQuotesAndBlocks(t *testing.T) {
 	}
 }
 
+func TestSizes(t *testing.T) {
+	for text, want := range map[string]int{
+		"0": 0, "0MiB": 0, "1024": 1024, "20_000": 20_000, "500kB": 500_000, "64MiB": 64 << 20, "1.5 gib": 3 << 29, "64M": 64e6,
+	} {
+		equal(t, parse(t, minimal+"    local: {max_bytes: "+text+"}").Rules[0].Local.MaxBytes, want)
+	}
+}
+
 func TestZoneNames(t *testing.T) {
 	for zone, want := range map[string]int{"Asia/Shanghai": 8 * 3600, "UTC": 0, "-03:30": -12600} {
 		_, offset := time.Unix(1e9, 0).In(parse(t, minimal+"    value:\n      zone: "+zone).Rules[0].Value.Zone).Zone()

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/goccy/go-yaml/ast"
 )
 
 // ReservedPrefix starts the keys that Levee keeps for itself.
@@ -16,7 +18,7 @@ func readRules(s setting) []Rule {
 	var rules []Rule
 	for _, item := range s.list(`"- name: shop" with the rule's other settings below it`) {
 		section := item.section()
-		if item.kind == scalar || item.kind == list {
+		if item.is(ast.StringType) || item.is(ast.SequenceType) {
 			continue
 		}
 		rule := readRule(section)
@@ -98,13 +100,13 @@ func readFreshness(s *section, r *Rule) {
 
 func readDependency(item setting, key Pattern) Dependency {
 	const fix = "name a table that the query reads"
-	if item.kind != mapping {
+	if !item.is(ast.MappingType) {
 		return Dependency{Table: item.required(fix)}
 	}
 	s := item.section()
 	defer s.close()
 	d := Dependency{Table: s.get("table").required(fix)}
-	if columns := s.get("key").section(); len(columns.fields) > 0 {
+	if columns := s.get("key").section(); len(pairsOf(columns.node)) > 0 {
 		defer columns.closeAs("not a placeholder of the key")
 		for _, name := range key.names {
 			d.Key = append(d.Key, columns.get(name).required("name the table's column that holds this placeholder"))
@@ -152,14 +154,14 @@ func readKey(s setting) Pattern {
 }
 
 func readColumns(s setting) []string {
-	if s.kind == scalar && s.string() == "*" {
+	if s.is(ast.StringType) && s.string() == "*" {
 		return []string{"*"}
 	}
 	var columns []string
 	for _, item := range s.list(`[id, name], or "*" for all`) {
 		column := item.required("name a column, in quotes if it is called null")
 		switch {
-		case column == "*" && len(s.items) > 1:
+		case column == "*" && len(itemsOf(s.node)) > 1:
 			item.failf(`"*" already means every column; let it stand alone`)
 		case containsFold(columns, column):
 			item.failf("%s is listed twice; keep one", column)
@@ -175,7 +177,7 @@ func containsFold(columns []string, name string) bool {
 }
 
 func readIDs(s *section, key Pattern) map[string]IDCheck {
-	if key.names == nil || len(s.fields) == 0 {
+	if key.names == nil || len(pairsOf(s.node)) == 0 {
 		return nil
 	}
 	defer s.closeAs("not a placeholder of the key")

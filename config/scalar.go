@@ -11,19 +11,21 @@ import (
 	"strings"
 	"time"
 	_ "time/tzdata" // Zone names must work in an image that has no zone files.
-	"unicode"
+
+	"github.com/dustin/go-humanize"
+	"github.com/goccy/go-yaml/ast"
 )
 
 // expanded returns the setting's text with its variables filled in. It reports
 // false if the setting is left out, null or wrong.
 func (s setting) expanded(escape escaper) (string, bool) {
-	if s.kind == list || s.kind == mapping {
+	if s.is(ast.SequenceType) || s.is(ast.MappingType) {
 		s.failf("must be a single value; quote it if it starts with { or [")
 	}
-	if s.kind != scalar {
+	if !s.is(ast.StringType) {
 		return "", false
 	}
-	text, err := expand(s.text, escape)
+	text, err := expand(textOf(s.node), escape)
 	if err != nil {
 		s.failf("%v", err)
 	}
@@ -225,12 +227,10 @@ func parseAnchored(text string) (*regexp.Regexp, error) {
 
 // parseSize reads a number of bytes, such as 64MiB or 500kB.
 func parseSize(text string) (int, error) {
-	digits := strings.TrimRightFunc(text, unicode.IsLetter)
-	unit, known := map[string]float64{
-		"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30,
-	}[strings.ToLower(text[len(digits):])]
-	n, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
-	if size := n * unit; known && err == nil && (size == 0 || (size >= 1<<10 && size <= 1<<40)) {
+	size, err := humanize.ParseBytes(strings.ReplaceAll(text, "_", ""))
+	// ParseBytes would read 1,5MiB as 15MiB, and round 0.5 down to 0, which is off.
+	isZero := !strings.ContainsAny(text, "123456789")
+	if err == nil && !strings.Contains(text, ",") && (isZero || size >= humanize.KiByte && size <= humanize.TiByte) {
 		return int(size), nil
 	}
 	return 0, errors.New("must be 0, or a size from 1KiB to 1024GiB, such as 64MiB")

@@ -5,13 +5,18 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
+
+	"github.com/goccy/go-yaml/ast"
+	"github.com/hbollon/go-edlib"
 )
 
 // A setting is one place in the file, whether or not anything is written there.
 // Reading one never fails: it notes the problem and gives the default, so that
 // one run reports every mistake.
 type setting struct {
-	*node
+	// node has been resolved, and is nil if the setting is left out.
+	node ast.Node
 	path string
 	// line is that of the setting's name or, if it is left out, its section's.
 	line     int
@@ -27,17 +32,21 @@ func (s setting) failf(format string, args ...any) {
 
 // list returns the items of a list. The example shows one to the user.
 func (s setting) list(example string) []setting {
-	if s.kind != list && !s.empty() {
+	if !s.is(ast.SequenceType) && !s.empty() {
 		s.failf("must be a list, such as %s", example)
 	}
-	items := make([]setting, len(s.items))
-	for i, item := range s.items {
-		items[i] = setting{item, itemPath(s.path, i), item.line, s.problems}
+	items := make([]setting, len(itemsOf(s.node)))
+	for i, item := range itemsOf(s.node) {
+		items[i] = setting{item, itemPath(s.path, i), lineOf(item), s.problems}
 	}
 	return items
 }
 
-func (s setting) empty() bool { return s.text == "" && len(s.items) == 0 && len(s.fields) == 0 }
+func (s setting) is(t ast.NodeType) bool { return s.node != nil && s.node.Type() == t }
+
+func (s setting) empty() bool {
+	return textOf(s.node) == "" && len(itemsOf(s.node)) == 0 && len(pairsOf(s.node)) == 0
+}
 
 // A section is a setting that holds others. The names asked of it are its
 // schema: close refuses all the rest.
@@ -47,7 +56,7 @@ type section struct {
 }
 
 func (s setting) section() *section {
-	if s.kind != mapping && !s.empty() {
+	if !s.is(ast.MappingType) && !s.empty() {
 		s.failf("must hold settings, one name: value on each line, with a space after the colon")
 	}
 	return &section{setting: s}
@@ -57,9 +66,9 @@ func (s *section) get(name string) setting {
 	if !slices.Contains(s.known, name) {
 		s.known = append(s.known, name)
 	}
-	child := setting{&node{}, fieldPath(s.path, name), s.line, s.problems}
-	if i := indexOf(s.fields, name); i >= 0 {
-		child.node, child.line = s.fields[i].value, s.fields[i].line
+	child := setting{nil, fieldPath(s.path, name), s.line, s.problems}
+	if pair := findPair(pairsOf(s.node), name); pair != nil {
+		child.node, child.line = pair.Value, lineOf(pair.Key)
 	}
 	return child
 }
@@ -67,16 +76,17 @@ func (s *section) get(name string) setting {
 func (s *section) close() { s.closeAs("unknown setting") }
 
 func (s *section) closeAs(complaint string) {
-	for _, f := range s.fields {
-		if slices.Contains(s.known, f.name) {
+	for _, pair := range pairsOf(s.node) {
+		name := textOf(pair.Key)
+		if slices.Contains(s.known, name) {
 			continue
 		}
-		unknown := setting{f.value, fieldPath(s.path, f.name), f.line, s.problems}
+		unknown := setting{pair.Value, fieldPath(s.path, name), lineOf(pair.Key), s.problems}
 		choices := strings.Join(s.known, ", ")
-		switch near, ok := nearest(f.name, s.known); {
+		switch near, ok := nearest(name, s.known); {
 		case ok:
 			unknown.failf("%s; did you mean %s?", complaint, near)
-		case f.value.kind == null || !isName(f.name):
+		case unknown.is(ast.NullType) || !isName(name):
 			// This may be the part of an unquoted password that follows a comma.
 			unknown.path = s.path
 			unknown.failf("%s; use %s; %s", complaint, choices, quoteAdvice)
@@ -92,36 +102,15 @@ func isName(text string) bool {
 	})
 }
 
-// nearest returns the choice that name is likeliest to be a slip for.
+// nearest returns the choice that name is likeliest to be a slip for. A swap of
+// two neighbours counts as one slip.
 func nearest(name string, choices []string) (best string, ok bool) {
 	name = strings.ToLower(name)
-	limit := 2 + len(name)/4
+	limit := 2 + utf8.RuneCountInString(name)/4
 	for _, choice := range choices {
-		if d := editDistance(name, strings.ToLower(choice)); d < limit {
+		if d := edlib.OSADamerauLevenshteinDistance(name, strings.ToLower(choice)); d < limit {
 			best, limit = choice, d
 		}
 	}
 	return best, best != ""
-}
-
-// editDistance counts insertions, deletions, changes and swaps of neighbours.
-func editDistance(a, b string) int {
-	var older, previous []int
-	for i := range len(a) + 1 {
-		row := make([]int, len(b)+1)
-		for j := range row {
-			switch {
-			case i == 0 || j == 0:
-				row[j] = i + j
-			case a[i-1] == b[j-1]:
-				row[j] = previous[j-1]
-			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
-				row[j] = 1 + min(older[j-2], previous[j], row[j-1])
-			default:
-				row[j] = 1 + min(previous[j-1], previous[j], row[j-1])
-			}
-		}
-		older, previous = previous, row
-	}
-	return previous[len(b)]
 }

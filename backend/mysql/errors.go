@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	mysqldriver "github.com/go-sql-driver/mysql"
+	"github.com/hbollon/go-edlib"
 
 	"levee/backend"
 	"levee/config"
@@ -91,9 +93,9 @@ func suggest(name, plural string, candidates []string) string {
 	if len(candidates) == 0 {
 		return "the user in mysql.dsn sees no " + plural
 	}
-	hint, best := "", len(name)/3+2
+	hint, best := "", utf8.RuneCountInString(name)/3+2
 	for _, candidate := range candidates {
-		if d := editDistance(strings.ToLower(name), strings.ToLower(candidate)); d < best {
+		if d := edlib.OSADamerauLevenshteinDistance(strings.ToLower(name), strings.ToLower(candidate)); d < best {
 			hint, best = "did you mean "+candidate+"? ", d
 		}
 	}
@@ -102,22 +104,4 @@ func suggest(name, plural string, candidates []string) string {
 		candidates = append(candidates[:maxListed:maxListed], "...")
 	}
 	return hint + "the " + plural + " are " + strings.Join(candidates, ", ")
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }
