@@ -5,66 +5,24 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"levee/backend/mysql/sqltoken"
 )
 
-// A token is a word, a quoted string or name, a :placeholder or one symbol.
-type token struct {
-	// space is the white space and comments before the token.
-	space, text string
-	// word is the upper-case text of a symbol or of what may be a keyword.
-	word string
-}
-
-func isWordByte(c byte) bool {
-	return c >= 0x80 || c == '_' || c == '$' || c >= '0' && c <= '9' || c|0x20 >= 'a' && c|0x20 <= 'z'
-}
-
-// tokenize splits SQL as the server would, and drops any trailing comment.
-func tokenize(sql string, srv *server) ([]token, error) {
-	var tokens []token
-	for spaceStart, i := 0, 0; i < len(sql); {
-		rest, size := sql[i:], 1
-		switch c := rest[0]; {
-		case c <= ' ':
-			i++
-			continue
-		case c == '#', strings.HasPrefix(rest, "--") && (len(rest) == 2 || rest[2] <= ' '):
-			line, _, _ := strings.Cut(rest, "\n")
-			i += len(line)
-			continue
-		case strings.HasPrefix(rest, "/*!"), strings.HasPrefix(rest, "/*M!"):
+// tokenise refuses text of which Levee cannot tell what the server would run.
+func tokenise(sql string, srv *server) ([]sqltoken.Token, error) {
+	mode := sqltoken.Mode{ANSIQuotes: srv.hasMode("ANSI_QUOTES"), NoBackslashEscapes: srv.hasMode("NO_BACKSLASH_ESCAPES")}
+	var tokens []sqltoken.Token
+	for t := range sqltoken.All(sql, mode) {
+		switch {
+		case t.Kind == sqltoken.CodeComment:
 			return nil, errors.New("a /*! comment hides SQL; write its contents out")
-		case strings.HasPrefix(rest, "/*"):
-			comment, _, closed := strings.Cut(rest[2:], "*/")
-			if !closed {
-				return nil, errors.New("a comment is never closed; add */")
-			}
-			i += len(comment) + len("/**/")
-			continue
-		case c == '\'', c == '"', c == '`':
-			isString := c == '\'' || c == '"' && !srv.hasMode("ANSI_QUOTES")
-			// A doubled quote reads as two tokens, which comes to the same.
-			for ; size < len(rest) && rest[size] != c; size++ {
-				if rest[size] == '\\' && isString && !srv.hasMode("NO_BACKSLASH_ESCAPES") {
-					size++
-				}
-			}
-			size++
-			if size > len(rest) {
-				return nil, fmt.Errorf("a %c is never closed", c)
-			}
-		case c == ':', c == '@', isWordByte(c):
-			for size < len(rest) && isWordByte(rest[size]) {
-				size++
-			}
-		}
-		t := token{space: sql[spaceStart:i], text: rest[:size]}
-		if qualified := i > 0 && sql[i-1] == '.' && isWordByte(rest[0]); !qualified {
-			t.word = strings.ToUpper(t.text)
+		case t.Kind == sqltoken.Unclosed && t.Text == "/*":
+			return nil, errors.New("a comment is never closed; add */")
+		case t.Kind == sqltoken.Unclosed:
+			return nil, fmt.Errorf("a %s is never closed", t.Text)
 		}
 		tokens = append(tokens, t)
-		i += size
-		spaceStart = i
 	}
 	return tokens, nil
 }
@@ -82,14 +40,14 @@ type query struct {
 
 // parseQuery checks that sql is one SELECT that uses every placeholder.
 func parseQuery(sql string, names []string, ks keys, srv *server) (*query, error) {
-	tokens, err := tokenize(sql, srv)
+	tokens, err := tokenise(sql, srv)
 	if err != nil {
 		return nil, err
 	}
-	if n := len(tokens); n > 0 && tokens[n-1].word == ";" {
+	if n := len(tokens); n > 0 && tokens[n-1].Keyword() == ";" {
 		tokens = tokens[:n-1]
 	}
-	if len(tokens) == 0 || !slices.Contains([]string{"SELECT", "WITH", "("}, tokens[0].word) {
+	if len(tokens) == 0 || !slices.Contains([]string{"SELECT", "WITH", "("}, tokens[0].Keyword()) {
 		return nil, errNotOneSelect
 	}
 
@@ -105,13 +63,13 @@ func parseQuery(sql string, names []string, ks keys, srv *server) (*query, error
 	for i, t := range tokens {
 		next := ""
 		if i+1 < len(tokens) {
-			next = tokens[i+1].word
+			next = tokens[i+1].Keyword()
 		}
-		if err := checkWord(t.word, next); err != nil {
+		if err := checkWord(t.Keyword(), next); err != nil {
 			return nil, err
 		}
 		top := &levels[len(levels)-1]
-		switch t.word {
+		switch t.Keyword() {
 		case "(":
 			levels = append(levels, level{})
 		case ")":
@@ -134,14 +92,15 @@ func parseQuery(sql string, names []string, ks keys, srv *server) (*query, error
 		if top := levels[len(levels)-1]; top.selects && top.combines {
 			return nil, errors.New("each side of a UNION, INTERSECT or EXCEPT must be locked by itself; put every SELECT in parentheses")
 		}
-		if name, ok := strings.CutPrefix(t.text, ":"); ok && name != "" {
+		if t.Kind == sqltoken.Placeholder {
+			name := t.Text[1:]
 			n := slices.Index(names, name)
 			if n < 0 {
 				return nil, fmt.Errorf(":%s is not in the key; %s", name, suggest(name, "placeholders", names))
 			}
-			q.params, t.text = append(q.params, n), " "+ks[n].param
+			q.params, t.Text = append(q.params, n), " "+ks[n].param
 		}
-		piece.WriteString(t.space + t.text)
+		piece.WriteString(t.Space + t.Text)
 	}
 	if len(levels) > 1 {
 		return nil, errUnbalanced

@@ -1,9 +1,10 @@
 package binlog
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"levee/backend/mysql/sqltoken"
 )
 
 // A statement is what SQL text in the log may have changed.
@@ -22,22 +23,34 @@ func (s statement) changes(t Table) bool {
 	return s.anything || strings.EqualFold(s.schema, t.Schema) || slices.ContainsFunc(s.tables, t.is)
 }
 
-// token matches what is to be skipped, or else a name or a dot in its one group.
-// The text of a comment that starts /*! or /*M! is run by the server.
-var token = regexp.MustCompile(`(?s)/\*M?!\d*|/\*.*?\*/|(?:--\s|#)[^\n]*|'(?:[^'\\]|\\.)*'|` +
-	"(`(?:[^`]|``)*`" + `|"(?:[^"\\]|\\.)*"|[\w$\x{80}-\x{10FFFF}]+|\.)`)
-
 // words are a statement's names, keywords and dots, with their quotes.
 type words []string
 
-func split(sql string, limit int) words {
+// maxInsertHead is more tokens than can precede the end of an INSERT's table name.
+const maxInsertHead = 256
+
+// split reads only the head of an INSERT: that names the table, and megabytes of
+// values can follow.
+func split(sql string) words {
 	var all words
-	for _, match := range token.FindAllStringSubmatch(sql, limit) {
-		if match[1] != "" {
-			all = append(all, match[1])
+	tokens, inserts := 0, false
+	for t := range sqltoken.All(sql, sqltoken.Mode{}) {
+		if mayBeName(t) || t.Text == "." {
+			all = append(all, t.Text)
+			inserts = inserts || len(all) == 1 && all.index("INSERT", "REPLACE") == 0
+		}
+		tokens++
+		if inserts && (t.Text == "(" || t.Text == "=" || tokens >= maxInsertHead) {
+			break
 		}
 	}
 	return all
+}
+
+// mayBeName includes a string in double quotes, because the session that wrote
+// it may have had ANSI_QUOTES.
+func mayBeName(t sqltoken.Token) bool {
+	return t.Kind == sqltoken.Word || t.Kind == sqltoken.QuotedName || t.Kind == sqltoken.String && t.Text[0] == '"'
 }
 
 // index returns the place of the first of the keywords, or len(w).
@@ -99,12 +112,7 @@ func unquote(word string) string {
 // statements that mention a table without changing it, such as the CREATE TABLE
 // ... LIKE with which a migration tool starts.
 func parseStatement(sql, schema string) statement {
-	// An INSERT can be megabytes of values, and names its table first.
-	const head = 256
-	w := split(sql, head)
-	if len(w) == 0 || w[:1].index("INSERT", "REPLACE") > 0 {
-		w = split(sql, -1)
-	}
+	w := split(sql)
 	if len(w) > 1 && w[:2].index("STATEMENT") == 1 {
 		w = w[min(w.index("FOR")+1, len(w)):]
 	}

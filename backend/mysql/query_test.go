@@ -1,0 +1,30 @@
+package mysql
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestEveryBlockOfAQueryIsLocked(t *testing.T) {
+	for _, test := range []struct{ mode, sql, want string }{
+		{"", "SELECT t.update FROM t WHERE id=:id; -- done", "SELECT t.update FROM t WHERE id= ? LOCK"},
+		{"", "SELECT (SELECT 1) /* :no */, ':no)''' WHERE id=:id", "SELECT (SELECT 1 LOCK) /* :no */, ':no)''' WHERE id= ? LOCK"},
+		{"", "(SELECT :id) UNION (SELECT 2)", "(SELECT  ? LOCK) UNION (SELECT 2 LOCK)"},
+		{"ANSI_QUOTES", `SELECT "a\",:id`, `SELECT "a\", ? LOCK`},
+		{"NO_BACKSLASH_ESCAPES", `SELECT 'a\',:id`, `SELECT 'a\', ? LOCK`},
+		{"", `SELECT 'a\',:id`, "a ' is never closed"},
+		{"", "SELECT :id /* a", "a comment is never closed"},
+		{"", "SELECT :id /*! FOR UPDATE */", "a /*! comment hides SQL"},
+		{"", "SELECT :id for update", "it has a locking clause"},
+		{"", "SELECT @n := :id", "it must be a single SELECT"},
+		{"", "SELECT :di", ":di is not in the key; did you mean id?"},
+	} {
+		q, err := parseQuery(test.sql, []string{"id"}, keys{{param: "?"}}, &server{sqlMode: []string{test.mode}})
+		switch {
+		case err != nil && !strings.HasPrefix(err.Error(), test.want):
+			t.Errorf("%s: got %v, want %s", test.sql, err, test.want)
+		case err == nil && q.sql(" LOCK", nil) != test.want:
+			t.Errorf("%s: got %s, want %s", test.sql, q.sql(" LOCK", nil), test.want)
+		}
+	}
+}
