@@ -1,0 +1,44 @@
+// Package cli is Levee's command line. It owns what belongs to the process: the
+// arguments, the signals, the standard streams and the runtime's settings.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"github.com/redis/go-redis/v9/logging"
+)
+
+type commandLine struct {
+	Serve   serveCommand     `cmd:"" help:"Relay clients to Redis, and read guarded keys through to MySQL."`
+	Demo    demoCommand      `cmd:"" help:"Show Levee at work on an embedded Redis and database."`
+	Init    initCommand      `cmd:"" help:"Print a configuration for a table."`
+	Check   checkCommand     `cmd:"" help:"Test a configuration against Redis and MySQL."`
+	Version kong.VersionFlag `help:"Print the version."`
+}
+
+// Main runs the command that the process's arguments name, and returns its exit status.
+func Main(version string) int {
+	// Levee logs each of go-redis's failures itself, once.
+	logging.Disable()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process without draining.
+	context.AfterFunc(ctx, stop)
+
+	err := kong.Parse(&commandLine{},
+		kong.Name("levee"),
+		kong.Description("A Redis-compatible front server that reads through to MySQL."),
+		kong.Vars{"version": "levee " + version},
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.UsageOnError(),
+	).Run()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "levee:", err)
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"levee/backend"
+	"levee/backend/mysql"
+	"levee/config"
+	"levee/internal/instance"
+)
+
+type serveCommand struct {
+	Config string `required:"" placeholder:"FILE" help:"The configuration file."`
+}
+
+func (c *serveCommand) Run(ctx context.Context) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	cfg, err := config.Load(c.Config)
+	if err != nil {
+		return err
+	}
+	spareCoreForRedis(cfg.Redis)
+	// Untouched, this takes no memory, but it keeps a small heap from being
+	// collected many times a second.
+	defer runtime.KeepAlive(make([]byte, 16<<20))
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	var db backend.Database
+	if cfg.MySQL.DSN != "" {
+		opened, err := mysql.Open(cfg.MySQL, log)
+		if err != nil {
+			return err
+		}
+		defer opened.Close()
+		db = opened
+	}
+	running, err := instance.Start(ctx, cfg, db, log)
+	if err != nil {
+		return err
+	}
+	go func() {
+		for range hangups {
+			c.reload(running, log)
+		}
+	}()
+	return running.Wait()
+}
+
+func (c *serveCommand) reload(running *instance.Instance, log *slog.Logger) {
+	cfg, err := config.Load(c.Config)
+	if err == nil {
+		err = running.Reload(cfg)
+	}
+	if err != nil {
+		log.Error("the configuration stays as it was", "error", err.Error())
+		return
+	}
+	log.Info("reloaded", "rules", len(cfg.Rules))
+}
+
+// spareCoreForRedis leaves one core to a Redis on this machine. Go's idle
+// threads would spin on it, and delay the replies that they wait for.
+func spareCoreForRedis(redis config.Redis) {
+	if cores := runtime.GOMAXPROCS(0); redis.IsLocal() && cores > 1 && cores == runtime.NumCPU() && os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(cores - 1)
+	}
+}
