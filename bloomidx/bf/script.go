@@ -17,7 +17,7 @@ type Script struct {
 }
 
 type scriptSet struct {
-	exists, add, reserve, info, dump, load, witness *Script
+	exists, add, reserve, info, dump, load, test *Script
 }
 
 var scripts = sync.OnceValue(func() scriptSet {
@@ -29,7 +29,7 @@ var scripts = sync.OnceValue(func() scriptSet {
 		info:    newScript(reads, "change", "info"),
 		dump:    newScript(reads, "dump"),
 		load:    newScript(writes, "change", "load"),
-		witness: newScript(writes, "change", "witness"),
+		test:    newScript(writes, "change", "test"),
 	}
 })
 
@@ -42,5 +42,5 @@ func newScript(readOnly bool, names ...string) *Script {
 // and say which filter that is. It creates one that is missing.
 func Witness(o Options, items [][]byte) (*Script, [][]byte) {
 	o.Capacity = min(o.Capacity, maxCapacity)
-	return scripts().witness, [][]byte{o.header(), hashes(items)}
+	return scripts().test, [][]byte{o.header(), hashes(items)}
 }
