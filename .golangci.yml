@@ -11,6 +11,7 @@ linters:
   default: standard
   enable:
     - bodyclose
+    - depguard
     - durationcheck
     - errorlint
     - gocritic
@@ -21,6 +22,58 @@ linters:
     - unconvert
     - unparam
   settings:
+    # Top-level folders import only downwards: test, internal, resp, guard, backend,
+    # bloomidx, and then the leaves wire and config. In lax mode the longest prefix
+    # decides, so each rule denies levee/ and lists what is below.
+    depguard:
+      rules:
+        internal:
+          files: ["${base-path}/internal/**"]
+          list-mode: lax
+          allow: [levee/internal, levee/resp, levee/guard, levee/backend, levee/bloomidx, levee/wire, levee/config, levee/test/]
+          deny: [{pkg: levee/, desc: folders import only downwards}]
+        resp:
+          files: ["${base-path}/resp/**"]
+          list-mode: lax
+          allow: [levee/resp, levee/guard, levee/backend, levee/bloomidx, levee/wire, levee/config, levee/test/]
+          deny: [{pkg: levee/, desc: folders import only downwards}]
+        guard:
+          files: ["${base-path}/guard/**"]
+          list-mode: lax
+          allow: [levee/guard, levee/backend, levee/bloomidx, levee/wire, levee/config, levee/test/]
+          deny: [{pkg: levee/, desc: folders import only downwards}]
+        backend:
+          files: ["${base-path}/backend/**"]
+          list-mode: lax
+          allow: [levee/backend, levee/bloomidx, levee/wire, levee/config, levee/test/]
+          deny: [{pkg: levee/, desc: folders import only downwards}]
+        bloomidx:
+          files: ["${base-path}/bloomidx/**"]
+          list-mode: lax
+          allow: [levee/bloomidx, levee/wire, levee/config, levee/test/]
+          deny: [{pkg: levee/, desc: folders import only downwards}]
+        wire:
+          files: ["${base-path}/wire/**"]
+          list-mode: lax
+          allow: [levee/wire, levee/test/]
+          deny: [{pkg: levee/, desc: folders import only downwards}]
+        config:
+          files: ["${base-path}/config/**"]
+          list-mode: lax
+          allow: [levee/config, levee/test/]
+          deny: [{pkg: levee/, desc: folders import only downwards}]
+        test-helpers:
+          files: ["$all", "!$test", "!${base-path}/test/**"]
+          deny: [{pkg: levee/test/, desc: only tests may import this}]
+        guard-contracts:
+          files: ["${base-path}/guard/**"]
+          deny:
+            - {pkg: levee/wire, desc: guard knows no RESP}
+            - {pkg: levee/backend/redis, desc: guard declares what it needs of Redis}
+            - {pkg: levee/backend/mysql, desc: guard knows no SQL}
+        no-sockets:
+          files: ["${base-path}/resp/session/**", "${base-path}/resp/handler/**"]
+          deny: [{pkg: levee/resp$, desc: sessions and handlers know no sockets}]
     misspell:
       locale: UK
       mode: restricted # comments only: strings quote Redis, MySQL and HTTP
