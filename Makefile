@@ -11,7 +11,7 @@ LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/golangci-lint
 # Debian keeps its servers in /usr/sbin, which only root has on PATH.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: build test test-latest test-builds test-clients lint bench soak soak-mutants
+.PHONY: build test test-short test-latest test-builds test-clients lint bench soak soak-mutants
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags "-X main.version=$(VERSION)" -o levee .
@@ -19,6 +19,10 @@ build:
 test:
 	@scripts/install-missing redis-server mariadbd
 	go test -race -parallel 4 ./...
+
+# The tests that need no server. They take seconds.
+test-short:
+	go test -short ./...
 
 # The tests that talk to servers, again on Oracle MySQL and the newest Redis.
 test-latest: $(SERVERS)/bin/mysqld

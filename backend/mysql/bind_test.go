@@ -86,6 +86,9 @@ func TestConnectionFailuresArePlainAndKeepThePassword(t *testing.T) {
 			t.Errorf("the password is in %q", said)
 		}
 	}
+}
+
+func TestABadDSNIsNotQuoted(t *testing.T) {
 	for _, dsn := range []config.Secret{"app:hunter2", "app:hunter2/shop", "app:hunter2(host)/shop", "app:a/?timeout=hunter2"} {
 		if _, err := Open(config.MySQL{DSN: dsn}, slog.Default()); !errors.Is(err, errBadDSN) {
 			t.Errorf("%s: got %v", string(dsn), err)

@@ -9,9 +9,11 @@ import (
 
 	"levee/backend/value"
 	"levee/config"
+	"levee/test/testserver"
 )
 
 func TestKeysMatchByteForByte(t *testing.T) {
+	testserver.SkipIfShort(t)
 	const uuid = "123e4567-e89b-12d3-a456-426614174000"
 	type keyCase struct {
 		sqlType, literal, id string

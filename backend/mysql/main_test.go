@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"database/sql"
+	"flag"
 	"log"
 	"log/slog"
 	"slices"
@@ -16,15 +17,19 @@ import (
 )
 
 // shared runs in a zone other than UTC, so that no test passes by coincidence.
+// It is nil under -short.
 var shared *testserver.MySQL
 
 func TestMain(m *testing.M) {
-	var err error
-	shared, err = testserver.StartMySQL("--default-time-zone=+08:00")
-	if err != nil {
-		log.Fatal(err)
+	flag.Parse()
+	if !testing.Short() {
+		var err error
+		shared, err = testserver.StartMySQL("--default-time-zone=+08:00")
+		if err != nil {
+			log.Fatal(err)
+		}
+		defer shared.Close()
 	}
-	defer shared.Close()
 	m.Run()
 }
 
@@ -44,6 +49,7 @@ func newFixture(t *testing.T, setup ...string) *fixture {
 }
 
 func newFixtureOn(t *testing.T, server *testserver.MySQL, setup ...string) *fixture {
+	testserver.SkipIfShort(t)
 	f := &fixture{Database: server.NewDatabase(t, setup...), t: t}
 	f.open(f.DSN(), 10*time.Second)
 	return f

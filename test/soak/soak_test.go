@@ -12,6 +12,8 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/redis/go-redis/v9/logging"
+
+	"levee/test/testserver"
 )
 
 var (
@@ -23,6 +25,7 @@ var (
 const maxGoroutines, maxHeap = 200, 64 << 20
 
 func TestPromisesHoldUnderFaults(t *testing.T) {
+	testserver.SkipIfShort(t)
 	logging.Disable()
 	_ = mysql.SetLogger(log.New(io.Discard, "", 0))
 	tr := &traffic{site: newSite(t)}

@@ -55,6 +55,7 @@ func startMySQL(dirs, args []string) (*MySQL, error) {
 // NewMySQL starts a server for a test that kills it or needs its own settings.
 func NewMySQL(t testing.TB, args ...string) *MySQL {
 	t.Helper()
+	SkipIfShort(t)
 	m, err := StartMySQL(args...)
 	return forTest(t, m, err)
 }

@@ -26,6 +26,7 @@ func startRedis(dirs, args []string) (*Redis, error) {
 // NewRedis starts a Redis that lasts as long as the test.
 func NewRedis(t testing.TB, args ...string) *Redis {
 	t.Helper()
+	SkipIfShort(t)
 	r, err := StartRedis(args...)
 	return forTest(t, r, err)
 }

@@ -70,6 +70,15 @@ func (s *server) Close() {
 	s.removeDir()
 }
 
+// SkipIfShort leaves out, under go test -short, a test that needs a server. The
+// functions that start a server for a test call it.
+func SkipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("needs a server")
+	}
+}
+
 // forTest fails the test on err, and otherwise closes c when the test ends.
 func forTest[C interface{ Close() }](t testing.TB, c C, err error) C {
 	t.Helper()
@@ -99,6 +108,7 @@ func (b Build) path() []string {
 // NewRedis starts this build as the function NewRedis would.
 func (b Build) NewRedis(t testing.TB, args ...string) *Redis {
 	t.Helper()
+	SkipIfShort(t)
 	r, err := startRedis(b.path(), args)
 	return forTest(t, r, err)
 }
@@ -106,6 +116,7 @@ func (b Build) NewRedis(t testing.TB, args ...string) *Redis {
 // NewMySQL starts this build as the function NewMySQL would.
 func (b Build) NewMySQL(t testing.TB, args ...string) *MySQL {
 	t.Helper()
+	SkipIfShort(t)
 	m, err := startMySQL(b.path(), args)
 	return forTest(t, m, err)
 }

@@ -70,6 +70,7 @@ func TestMissingServerIsAnError(t *testing.T) {
 }
 
 func TestServersDieWithTheirParent(t *testing.T) {
+	testserver.SkipIfShort(t)
 	t.Parallel()
 	if os.Getenv("TESTSERVER_PARENT") != "" {
 		fmt.Printf("redis=%s\n", testserver.NewRedis(t).Addr)
