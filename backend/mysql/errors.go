@@ -76,8 +76,8 @@ func ruleError(rule *config.Rule, setting, format string, args ...any) error {
 	return &backend.RuleError{Rule: rule.Name, Setting: setting, Problem: fmt.Sprintf(format, args...)}
 }
 
-// blame turns the server's refusal of a rule's SQL into a RuleError.
-func blame(rule *config.Rule, setting string, err error) error {
+// asRuleError turns the server's refusal of a rule's SQL into a RuleError.
+func asRuleError(rule *config.Rule, setting string, err error) error {
 	switch {
 	case isDenied(err):
 		return ruleError(rule, setting, "check the name, and GRANT SELECT on it to the user in mysql.dsn: %v", err)

@@ -15,8 +15,8 @@ import (
 	"levee/config"
 )
 
-// A Standing is what a server says of itself.
-type Standing struct {
+// A Status is what a server says of itself.
+type Status struct {
 	Version, User string
 	ReadOnly      bool
 	// Replica is set if the server replicates from another. RoleHidden is set if
@@ -28,8 +28,8 @@ type Standing struct {
 	MaxConnections int
 }
 
-// Standing asks the server what it is.
-func (db *DB) Standing(ctx context.Context, budget backend.Budget) (st Standing, err error) {
+// Status asks the server what it is.
+func (db *DB) Status(ctx context.Context, budget backend.Budget) (st Status, err error) {
 	err = db.withSession(ctx, budget, func(s *session) error {
 		rec, err := s.record(ctx, "SELECT VERSION() AS version, CURRENT_USER() AS user, @@read_only AS ro, @@innodb_read_only AS engine,"+
 			" @@max_connections AS conns")
@@ -37,7 +37,7 @@ func (db *DB) Standing(ctx context.Context, budget backend.Budget) (st Standing,
 			return err
 		}
 		isOn := func(value string) bool { return value != "0" && value != "OFF" }
-		st = Standing{Version: rec["version"], User: rec["user"], ReadOnly: isOn(rec["ro"]) || isOn(rec["engine"])}
+		st = Status{Version: rec["version"], User: rec["user"], ReadOnly: isOn(rec["ro"]) || isOn(rec["engine"])}
 		st.MaxConnections, _ = strconv.Atoi(rec["conns"])
 		if strings.Contains(st.Version, "MariaDB") {
 			return st.readMariaDBRole(ctx, s)
@@ -47,7 +47,7 @@ func (db *DB) Standing(ctx context.Context, budget backend.Budget) (st Standing,
 	return st, err
 }
 
-func (st *Standing) readMySQLRole(ctx context.Context, s *session) error {
+func (st *Status) readMySQLRole(ctx context.Context, s *session) error {
 	source, err := s.record(ctx, "SHOW REPLICA STATUS")
 	st.Replica, st.RoleHidden = source != nil, isRefusal(err)
 	if source["Replica_IO_Running"] == "Yes" && source["Replicate_Do_DB"]+source["Replicate_Do_Table"]+source["Replicate_Wild_Do_Table"] == "" {
@@ -62,7 +62,7 @@ func (st *Standing) readMySQLRole(ctx context.Context, s *session) error {
 }
 
 // readMariaDBRole goes by counters that every user may read.
-func (st *Standing) readMariaDBRole(ctx context.Context, s *session) error {
+func (st *Status) readMariaDBRole(ctx context.Context, s *session) error {
 	const counter = "(SELECT VARIABLE_VALUE FROM information_schema.GLOBAL_STATUS WHERE VARIABLE_NAME = '%s')"
 	rec, err := s.record(ctx, fmt.Sprintf("SELECT "+counter+" AS sources, "+counter+" AS replicas,"+
 		" CONCAT_WS('', @@replicate_do_db, @@replicate_do_table, @@replicate_wild_do_table) AS filters", "SLAVES_RUNNING", "SLAVES_CONNECTED"))
@@ -96,15 +96,15 @@ func RefusesSettings(err error) bool {
 	return isRefusal(err)
 }
 
-// An Outline is what a rule for a table has to be written from.
-type Outline struct {
+// A TableInfo is what a rule for a table has to be written from.
+type TableInfo struct {
 	Columns []string
 	// Many is set if several rows can share a key.
 	Many bool
 }
 
-// Outline reads the schema of rule's table, and checks its key against it.
-func (db *DB) Outline(ctx context.Context, budget backend.Budget, rule config.Rule) (o Outline, err error) {
+// TableInfo reads the schema of rule's table, and checks its key against it.
+func (db *DB) TableInfo(ctx context.Context, budget backend.Budget, rule config.Rule) (info TableInfo, err error) {
 	err = db.withSession(ctx, budget, func(s *session) error {
 		srv, err := db.describeServer(ctx, s)
 		if err != nil {
@@ -116,17 +116,17 @@ func (db *DB) Outline(ctx context.Context, budget backend.Budget, rule config.Ru
 		}
 		p := &plan{rule: &rule, server: srv, table: t}
 		err = p.chooseKeys()
-		o.Many = !p.unique && !t.view
+		info.Many = !p.unique && !t.view
 		for _, c := range t.columns {
-			o.Columns = append(o.Columns, c.name)
+			info.Columns = append(info.Columns, c.name)
 		}
 		return err
 	})
-	return o, err
+	return info, err
 }
 
-// An Access is how the server would run a load.
-type Access struct {
+// A LoadPlan is how the server would run a load.
+type LoadPlan struct {
 	// AddIndex is the statement that gives the key an index, if it has none.
 	AddIndex string
 	// Scanned names the tables that are read whole.
@@ -135,12 +135,12 @@ type Access struct {
 	Derived bool
 }
 
-// AccessOf asks the optimiser about the load of id. bound must come from Bind.
-func AccessOf(ctx context.Context, budget backend.Budget, bound backend.Source, id backend.ID) (a Access, err error) {
+// ExplainLoad asks the optimiser about the load of id. bound must come from Bind.
+func ExplainLoad(ctx context.Context, budget backend.Budget, bound backend.Source, id backend.ID) (load LoadPlan, err error) {
 	src := bound.(*source)
 	err = src.withPlan(ctx, budget, "explain a load from", func(s *session, p *plan) error {
 		if p.index == nil && !p.table.view {
-			a.AddIndex = fmt.Sprintf("ALTER TABLE %s ADD INDEX (%s)", p.table.sql(), p.keys.columns())
+			load.AddIndex = fmt.Sprintf("ALTER TABLE %s ADD INDEX (%s)", p.table.sql(), p.keys.columns())
 			return nil
 		}
 		var (
@@ -159,12 +159,12 @@ func AccessOf(ctx context.Context, budget backend.Budget, bound backend.Source, 
 		steps, err := s.records(ctx, "EXPLAIN FORMAT=TRADITIONAL "+statement, args...)
 		for _, step := range steps {
 			if strings.HasPrefix(step["table"], "<") {
-				a.Derived = a.Derived || p.table.view && strings.HasPrefix(step["table"], "<derived")
+				load.Derived = load.Derived || p.table.view && strings.HasPrefix(step["table"], "<derived")
 			} else if step["type"] == "ALL" || step["type"] == "index" {
-				a.Scanned = append(a.Scanned, step["table"])
+				load.Scanned = append(load.Scanned, step["table"])
 			}
 		}
 		return err
 	})
-	return a, err
+	return load, err
 }

@@ -79,8 +79,8 @@ func (l *layout) add(b *value.Builder, row []driver.Value) {
 	}
 }
 
-// echoIn returns the column of a query's result that repeats k, or -1.
-func (k *key) echoIn(columns []value.Column) int {
+// columnIn returns the column of a query's result that repeats k, or -1.
+func (k *key) columnIn(columns []value.Column) int {
 	return slices.IndexFunc(columns, func(c value.Column) bool {
 		return strings.EqualFold(c.Name, k.Name) && (c.Type == value.Binary || c.Type == value.Text && k.Kind == backend.Text)
 	})

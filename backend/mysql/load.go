@@ -129,7 +129,7 @@ func (b *batch) readQuery(ctx context.Context, id backend.ID, d *value.Builder, 
 			if k.Kind == backend.Integer {
 				continue
 			}
-			if i := k.echoIn(columns); i >= 0 {
+			if i := k.columnIn(columns); i >= 0 {
 				echoes[i] = id[n]
 			} else if b.echoes {
 				return errSchemaChanged

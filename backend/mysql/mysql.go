@@ -134,8 +134,8 @@ func setupStatement(variables map[string]string, timeout time.Duration) string {
 // noLimit is how MySQL spells a LIMIT that admits every row.
 const noLimit = "18446744073709551615"
 
-// patientSelect opens a SELECT that has a minute in place of mysql.timeout.
-const patientSelect = "/*M! SET STATEMENT max_statement_time = 60 FOR */ SELECT /*+ MAX_EXECUTION_TIME(60000) */ "
+// slowSelect opens a SELECT that has a minute in place of mysql.timeout.
+const slowSelect = "/*M! SET STATEMENT max_statement_time = 60 FOR */ SELECT /*+ MAX_EXECUTION_TIME(60000) */ "
 
 // withSession runs work on one connection, whose statements budget pays for.
 func (db *DB) withSession(ctx context.Context, budget backend.Budget, work func(*session) error) error {

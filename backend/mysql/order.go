@@ -62,7 +62,7 @@ type referrers map[string][]string
 // readReferrers looks in the table's own schema only, since MariaDB opens every
 // table that it looks at.
 func (t *table) readReferrers(ctx context.Context, s *session) (referrers, error) {
-	records, err := s.records(ctx, patientSelect+`TABLE_NAME AS child, REFERENCED_COLUMN_NAME AS name FROM information_schema.KEY_COLUMN_USAGE
+	records, err := s.records(ctx, slowSelect+`TABLE_NAME AS child, REFERENCED_COLUMN_NAME AS name FROM information_schema.KEY_COLUMN_USAGE
 		WHERE TABLE_SCHEMA = ? AND REFERENCED_TABLE_SCHEMA = ? AND REFERENCED_TABLE_NAME = ?`, t.schema, t.schema, t.name)
 	found := referrers{}
 	for _, rec := range records {

@@ -69,7 +69,7 @@ func (db *DB) newPlan(ctx context.Context, s *session, rule *config.Rule) (*plan
 	if err != nil {
 		return nil, err
 	}
-	if err := p.rehearse(ctx, s); err != nil {
+	if err := p.dryRun(ctx, s); err != nil {
 		return nil, err
 	}
 	if err := checkDependencies(ctx, s, &srv, rule); err != nil {
@@ -77,7 +77,7 @@ func (db *DB) newPlan(ctx context.Context, s *session, rule *config.Rule) (*plan
 	}
 	if rule.Warm != "" {
 		if err := p.listed(ctx, s, 0, nil); err != nil {
-			return nil, blame(rule, "warm", err)
+			return nil, asRuleError(rule, "warm", err)
 		}
 	}
 	if p.index == nil && !t.view {
@@ -162,9 +162,9 @@ func (p *plan) chooseColumns() error {
 	return nil
 }
 
-// rehearse runs the rule's statements on an ID of NULLs, to learn the result's
+// dryRun runs the rule's statements on an ID of NULLs, to learn the result's
 // columns and to hear the server's objections now.
-func (p *plan) rehearse(ctx context.Context, s *session) error {
+func (p *plan) dryRun(ctx context.Context, s *session) error {
 	setting, statement := "columns", func(lock string) string { return p.tableSQL("FALSE", lock) }
 	var nulls []driver.Value
 	if p.query != nil {
@@ -176,7 +176,7 @@ func (p *plan) rehearse(ctx context.Context, s *session) error {
 		return nil
 	})
 	if err != nil {
-		return blame(p.rule, setting, err)
+		return asRuleError(p.rule, setting, err)
 	}
 	for _, c := range columns {
 		if c.Type == value.Timestamp {
@@ -194,16 +194,16 @@ func (p *plan) rehearse(ctx context.Context, s *session) error {
 	if p.query == nil {
 		p.form = p.newForm(l, columns)
 	}
-	p.echoes = !slices.ContainsFunc(p.keys, func(k key) bool { return k.Kind != backend.Integer && k.echoIn(columns) < 0 })
+	p.echoes = !slices.ContainsFunc(p.keys, func(k key) bool { return k.Kind != backend.Integer && k.columnIn(columns) < 0 })
 
 	if _, err := s.prepare(ctx, statement(p.noWait())); err != nil && !isLocked(err) {
-		return blame(p.rule, setting, err)
+		return asRuleError(p.rule, setting, err)
 	}
 	if p.query == nil {
 		return nil
 	}
 	_, err = s.records(ctx, "SELECT "+p.keys.columns()+p.from+" WHERE FALSE")
-	return blame(p.rule, "table", err)
+	return asRuleError(p.rule, "table", err)
 }
 
 func (src *source) Fields() []backend.Field { return src.plan.Load().fields }

@@ -39,9 +39,9 @@ func (src *source) Settle(ctx context.Context, budget backend.Budget, writes []b
 		order.referrers = *referrers
 	}
 	err = src.withPlan(ctx, budget, "write to", func(s *session, p *plan) error {
-		p, changes, misfits := src.decodeAll(ctx, s, p, upserts)
+		p, changes, invalid := src.decodeAll(ctx, s, p, upserts)
 		return transact(ctx, s, p, func(tx *transaction) (err error) {
-			tx.rejected, tx.order = slices.Clone(misfits), order
+			tx.rejected, tx.order = slices.Clone(invalid), order
 			reasons, err = tx.settle(ctx, writes, changes)
 			if err != nil {
 				return err
@@ -62,16 +62,16 @@ func (src *source) Settle(ctx context.Context, budget backend.Budget, writes []b
 //	Redis:  restarts from the snapshot
 //	Levee:  applies SET k old again
 func (tx *transaction) settle(ctx context.Context, writes []backend.QueuedWrite, changes []change) ([]string, error) {
-	l, err := tx.openLedger(ctx, writes)
+	records, err := tx.lockProgress(ctx, writes)
 	if err != nil {
 		return nil, err
 	}
-	superseded := l.superseded(writes)
+	superseded := records.superseded(writes)
 	changes = slices.DeleteFunc(slices.Clone(changes), func(c change) bool {
-		return l.isSettled(writes[c.position].Origin) || superseded[c.position]
+		return records.isSettled(writes[c.position].Origin) || superseded[c.position]
 	})
 	if len(changes) > 0 {
-		err = tx.isolate(ctx, changes)
+		err = tx.applyOrBisect(ctx, changes)
 	}
 	if wait, ok := errors.AsType[waitError](err); ok {
 		writes = writes[:wait.position]
@@ -82,22 +82,22 @@ func (tx *transaction) settle(ctx context.Context, writes []backend.QueuedWrite,
 	reasons := make([]string, len(writes))
 	for i, w := range writes {
 		switch {
-		case l.isSettled(w.Origin):
-			reasons[i] = l.found[rejectedRecord(w.Origin)]
+		case records.isSettled(w.Origin):
+			reasons[i] = records.found[rejectedRecord(w.Origin)]
 			continue
 		case superseded[i]:
 			reasons[i] = errSuperseded.Error()
 		case tx.rejected[i] != nil:
 			reasons[i] = tx.rejected[i].Error()
 		}
-		l.note(w, reasons[i], !superseded[i])
+		records.note(w, reasons[i], !superseded[i])
 	}
-	return reasons, tx.progress().put(ctx, tx.session, l.changed, replaceRecord)
+	return reasons, tx.progress().put(ctx, tx.session, records.changed, replaceRecord)
 }
 
-// openLedger locks the writers' records, so that whoever else has any of these
+// lockProgress locks the writers' records, so that whoever else has any of these
 // writes waits, and then finds them settled.
-func (tx *transaction) openLedger(ctx context.Context, writes []backend.QueuedWrite) (*ledger, error) {
+func (tx *transaction) lockProgress(ctx context.Context, writes []backend.QueuedWrite) (*progressRecords, error) {
 	writers := map[string]string{}
 	var names []string
 	for _, w := range writes {
@@ -112,30 +112,30 @@ func (tx *transaction) openLedger(ctx context.Context, writes []backend.QueuedWr
 	if err != nil {
 		return nil, err
 	}
-	l := &ledger{keyRecord: tx.keyRecord, found: found, changed: map[string]string{}}
+	records := &progressRecords{keyRecord: tx.keyRecord, found: found, changed: map[string]string{}}
 
 	names = nil
 	for _, w := range writes {
-		if l.isSettled(w.Origin) {
+		if records.isSettled(w.Origin) {
 			names = append(names, rejectedRecord(w.Origin))
 		}
 	}
 	rejections, err := tx.progress().get(ctx, tx.session, names)
 	for name, reason := range rejections {
-		l.found[name] = reason
+		records.found[name] = reason
 	}
-	return l, err
+	return records, err
 }
 
-// A ledger is the part of the progress table that one transaction needs.
-type ledger struct {
+// progressRecords is the part of the progress table that one transaction needs.
+type progressRecords struct {
 	keyRecord func(key string) string
 	// found has the records as they were, and changed those to be written.
 	found, changed map[string]string
 }
 
-func (l *ledger) isSettled(o backend.Origin) bool {
-	return o.Number <= number(l.found[writerRecord(o)])
+func (records *progressRecords) isSettled(o backend.Origin) bool {
+	return o.Number <= number(records.found[writerRecord(o)])
 }
 
 func number(record string) uint64 {
@@ -144,15 +144,15 @@ func number(record string) uint64 {
 }
 
 // superseded marks the retries whose letter is no longer its key's last write.
-func (l *ledger) superseded(writes []backend.QueuedWrite) []bool {
+func (records *progressRecords) superseded(writes []backend.QueuedWrite) []bool {
 	marks, written := make([]bool, len(writes)), map[string]bool{}
 	for i, w := range writes {
-		if l.isSettled(w.Origin) {
+		if records.isSettled(w.Origin) {
 			continue
 		}
 		if w.Retries != (backend.Origin{}) {
 			letter := backend.Letter{Key: w.Key, Origin: w.Retries}
-			marks[i] = written[w.Key] || !isLast(letter, l.found[l.keyRecord(w.Key)])
+			marks[i] = written[w.Key] || !isLast(letter, records.found[records.keyRecord(w.Key)])
 		}
 		written[w.Key] = written[w.Key] || !marks[i]
 	}
@@ -167,15 +167,15 @@ func isLast(letter backend.Letter, keyRecord string) bool {
 
 // note records that w is settled, and rejected if there is a reason. If isLatest
 // is set, it supersedes the letters of its key.
-func (l *ledger) note(w backend.QueuedWrite, reason string, isLatest bool) {
+func (records *progressRecords) note(w backend.QueuedWrite, reason string, isLatest bool) {
 	writer := writerRecord(w.Origin)
-	l.changed[writer] = strconv.FormatUint(max(w.Origin.Number, number(l.changed[writer])), 10)
+	records.changed[writer] = strconv.FormatUint(max(w.Origin.Number, number(records.changed[writer])), 10)
 	if reason != "" {
-		l.changed[rejectedRecord(w.Origin)] = reason
+		records.changed[rejectedRecord(w.Origin)] = reason
 	}
-	key := l.keyRecord(w.Key)
-	if hasLetter := reason != "" || l.found[key] != "" || l.changed[key] != ""; hasLetter && isLatest {
-		l.changed[key] = w.Origin.String()
+	key := records.keyRecord(w.Key)
+	if hasLetter := reason != "" || records.found[key] != "" || records.changed[key] != ""; hasLetter && isLatest {
+		records.changed[key] = w.Origin.String()
 	}
 }
 

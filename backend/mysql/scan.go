@@ -118,7 +118,7 @@ func (p *page) readUncommitted(ctx context.Context, span condition) (backend.ID,
 }
 
 func (p *page) read(ctx context.Context, list string, where condition, tail string) error {
-	return p.session.query(ctx, patientSelect+list+p.from+" WHERE "+where.sql+tail, where.args, func(r result) error {
+	return p.session.query(ctx, slowSelect+list+p.from+" WHERE "+where.sql+tail, where.args, func(r result) error {
 		p.parts = make([][]byte, len(r.columns))
 		id := p.parts[:len(p.keys)]
 		return r.each(func(row []driver.Value) {
@@ -152,7 +152,7 @@ func (p *page) matchesCommitted(ctx context.Context, span condition, after, last
 	if len(p.keys) > 1 {
 		id = "CONCAT(" + p.keys.list(", ", func(k *key) string { return "CAST(" + k.bytes() + " AS BINARY), ','" }) + ")"
 	}
-	rec, err := p.session.record(ctx, patientSelect+"COUNT(*) AS n, COALESCE(SUM(CRC32("+id+")), 0) AS checksum"+p.from+" WHERE "+span.sql, span.args...)
+	rec, err := p.session.record(ctx, slowSelect+"COUNT(*) AS n, COALESCE(SUM(CRC32("+id+")), 0) AS checksum"+p.from+" WHERE "+span.sql, span.args...)
 	return rec["n"] == strconv.Itoa(p.rows) && rec["checksum"] == strconv.FormatUint(p.checksum, 10), err
 }
 

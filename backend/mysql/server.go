@@ -80,7 +80,7 @@ func measureZone(ctx context.Context, s *session) (*time.Location, error) {
 		return fmt.Sprintf("(TIMESTAMPDIFF(SECOND, '1970-01-01', FROM_UNIXTIME(LEAST(%[1]s, 2147483647))) - LEAST(%[1]s, 2147483647))", at)
 	}
 	changes := offset("since") + " <> " + offset("since + width")
-	records, err := s.records(ctx, patientSelect+`* FROM (
+	records, err := s.records(ctx, slowSelect+`* FROM (
 		WITH RECURSIVE span (since, width) AS (
 			SELECT 2147483648 - 2147483647, 2147483648 + 0
 			UNION ALL

@@ -26,8 +26,8 @@ type column struct {
 	// jsonAlias marks a text column that MariaDB checks with json_valid.
 	jsonAlias bool
 	generated bool
-	// stamped is set for ON UPDATE CURRENT_TIMESTAMP.
-	stamped bool
+	// autoUpdated is set for ON UPDATE CURRENT_TIMESTAMP.
+	autoUpdated bool
 }
 
 type index struct {
@@ -55,14 +55,14 @@ func (db *DB) describeTable(ctx context.Context, s *session, srv *server, rule *
 	if n := errorNumber(err); n == erUnknownTable || n == erUnknownDatabase || n == erTableDenied {
 		return nil, t.explainMissing(ctx, s, rule, n == erTableDenied)
 	} else if err != nil {
-		return nil, blame(rule, "table", err)
+		return nil, asRuleError(rule, "table", err)
 	}
 	for _, rec := range columns {
 		extra := strings.ToUpper(rec["Extra"])
 		t.columns = append(t.columns, column{
 			name: rec["Field"], sqlType: rec["Type"], collation: rec["Collation"], nullable: rec["Null"] == "YES",
-			generated: strings.Contains(extra, "VIRTUAL GENERATED") || strings.Contains(extra, "STORED GENERATED"),
-			stamped:   strings.Contains(extra, "ON UPDATE"),
+			generated:   strings.Contains(extra, "VIRTUAL GENERATED") || strings.Contains(extra, "STORED GENERATED"),
+			autoUpdated: strings.Contains(extra, "ON UPDATE"),
 		})
 	}
 
@@ -84,7 +84,7 @@ func (db *DB) describeTable(ctx context.Context, s *session, srv *server, rule *
 		return nil, ruleError(rule, "table", "the %s engine has no row locks, which keep old rows out of the cache; run ALTER TABLE %s ENGINE=InnoDB", engine, t.sql())
 	}
 	if err := t.readIndexes(ctx, s); err != nil {
-		return nil, blame(rule, "table", err)
+		return nil, asRuleError(rule, "table", err)
 	}
 	if !srv.mariaDB || !slices.ContainsFunc(t.columns, func(c column) bool { return c.sqlType == "longtext" }) {
 		return t, nil

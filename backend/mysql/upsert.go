@@ -86,7 +86,7 @@ func (tx *transaction) apply(ctx context.Context, changes []change) error {
 	if err := tx.insert(ctx, inserts); err != nil {
 		return err
 	}
-	return tx.settleInstants(ctx, targets)
+	return tx.rewriteRepeatedTimes(ctx, targets)
 }
 
 func (p *plan) matchTargets(targets []*target) (condition, *matcher) {
@@ -210,7 +210,7 @@ func (tx *transaction) update(ctx context.Context, targets []*target) error {
 			return leave
 		case t.changed[i], f.domain.isLossless(): // so that more rows share a statement
 			return assign
-		case f.stamped:
+		case f.autoUpdated:
 			return keep
 		}
 		return leave
@@ -298,10 +298,10 @@ func (tx *transaction) insert(ctx context.Context, targets []*target) error {
 	})
 }
 
-// settleInstants writes again, in UTC, each TIMESTAMP that the session's clock
+// rewriteRepeatedTimes writes again, in UTC, each TIMESTAMP that the session's clock
 // shows twice. The first write cannot be in UTC, because defaults and triggers
 // would then put UTC into DATETIME columns.
-func (tx *transaction) settleInstants(ctx context.Context, targets []*target) error {
+func (tx *transaction) rewriteRepeatedTimes(ctx context.Context, targets []*target) error {
 	choose := func(t *target, i int) action {
 		if t.changed[i] && t.cells[i].Kind == value.Instant && isRepeated(t.cells[i].At.In(tx.server.zone)) {
 			return assign
@@ -326,7 +326,7 @@ func (tx *transaction) settleInstants(ctx context.Context, targets []*target) er
 		var kept []string
 		for _, c := range tx.table.columns {
 			i := slices.IndexFunc(tx.form.fields, func(f field) bool { return f.name == c.name })
-			if c.stamped && (i < 0 || actions[i] != assign) {
+			if c.autoUpdated && (i < 0 || actions[i] != assign) {
 				kept = append(kept, c.name)
 			}
 		}

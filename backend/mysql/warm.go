@@ -19,7 +19,7 @@ func (src *source) Listed(ctx context.Context, budget backend.Budget, limit int,
 // listed takes the key columns by name if the result has them all, and
 // otherwise in order.
 func (p *plan) listed(ctx context.Context, s *session, limit int, visit func(parts [][]byte)) error {
-	statement := patientSelect + "* FROM (" + strings.TrimRight(p.rule.Warm, "; \t\r\n") + "\n) AS warm LIMIT ?"
+	statement := slowSelect + "* FROM (" + strings.TrimRight(p.rule.Warm, "; \t\r\n") + "\n) AS warm LIMIT ?"
 	return s.query(ctx, statement, []driver.Value{int64(limit)}, func(r result) error {
 		places := make([]int, len(p.keys))
 		for n, k := range p.keys {

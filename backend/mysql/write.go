@@ -91,15 +91,15 @@ func (src *source) Check(u backend.Upsert) error {
 
 func (src *source) Write(ctx context.Context, budget backend.Budget, upserts []backend.Upsert, whole bool, beforeCommit func() error) (rejected []error, err error) {
 	err = src.withPlan(ctx, budget, "write to", func(s *session, p *plan) error {
-		p, changes, misfits := src.decodeAll(ctx, s, p, upserts)
-		rejected = misfits
+		p, changes, invalid := src.decodeAll(ctx, s, p, upserts)
+		rejected = invalid
 		if len(changes) == 0 || whole && len(changes) < len(upserts) {
 			return nil
 		}
 		return transact(ctx, s, p, func(tx *transaction) error {
-			rejected = slices.Clone(misfits)
+			rejected = slices.Clone(invalid)
 			tx.whole, tx.rejected = whole, rejected
-			if err := tx.isolate(ctx, changes); err != nil || !tx.applied {
+			if err := tx.applyOrBisect(ctx, changes); err != nil || !tx.applied {
 				return err
 			}
 			return beforeCommit()
@@ -114,15 +114,15 @@ func (src *source) Write(ctx context.Context, budget backend.Budget, upserts []b
 // decodeAll looks at the schema again if an upsert does not fit, and returns the
 // plan that it used.
 func (src *source) decodeAll(ctx context.Context, s *session, p *plan, upserts []backend.Upsert) (*plan, []change, []error) {
-	changes, misfits := p.decodeAll(upserts)
+	changes, invalid := p.decodeAll(upserts)
 	if len(changes) < len(upserts) {
 		fresh := src.refresh(ctx, s)
 		if fresh != p {
 			p = fresh
-			changes, misfits = p.decodeAll(upserts)
+			changes, invalid = p.decodeAll(upserts)
 		}
 	}
-	return p, changes, misfits
+	return p, changes, invalid
 }
 
 func (p *plan) decodeAll(upserts []backend.Upsert) (changes []change, rejected []error) {
@@ -211,9 +211,9 @@ const endSQL = "SET autocommit = 1, sql_mode = @levee_mode, time_zone = @levee_z
 	" lock_wait_timeout = 1, wait_timeout = @levee_idle, net_read_timeout = @levee_read, net_write_timeout = @levee_write" +
 	" /*M! , max_statement_time = @levee_time */ /*!80000 , max_execution_time = @levee_time */"
 
-// isolate applies changes together if it can, and otherwise half by half. After
+// applyOrBisect applies changes together if it can, and otherwise half by half. After
 // a waitError, the changes before its position stand.
-func (tx *transaction) isolate(ctx context.Context, changes []change) error {
+func (tx *transaction) applyOrBisect(ctx context.Context, changes []change) error {
 	cause, err := tx.try(ctx, changes)
 	if len(changes) == 1 && errorNumber(cause) == erDuplicate && err == nil {
 		// Someone may have inserted this ID since it was found missing.
@@ -223,10 +223,10 @@ func (tx *transaction) isolate(ctx context.Context, changes []change) error {
 		return err
 	}
 	if half := len(changes) / 2; half > 0 {
-		if err := tx.isolate(ctx, changes[:half]); err != nil {
+		if err := tx.applyOrBisect(ctx, changes[:half]); err != nil {
 			return err
 		}
-		return tx.isolate(ctx, changes[half:])
+		return tx.applyOrBisect(ctx, changes[half:])
 	}
 	position := changes[0].position
 	if tx.order.holdsRejected(position, cause) {

@@ -25,7 +25,7 @@ type checker struct {
 // Check prints a checklist for cfg, and returns an error if any item failed.
 func Check(ctx context.Context, cfg *config.Config, out io.Writer) error {
 	c := &checker{checklist: checklist{out: out}, cfg: cfg}
-	log := slog.New(logged{&c.checklist})
+	log := slog.New(checklistHandler{&c.checklist})
 	step := func(title string, run func(context.Context)) {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()

@@ -66,14 +66,16 @@ func (c *checklist) verdict() error {
 	return err
 }
 
-// logged puts on a checklist the warnings that levee serve would log.
-type logged struct{ list *checklist }
+// checklistHandler puts on a checklist the warnings that levee serve would log.
+type checklistHandler struct{ list *checklist }
 
-func (logged) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
-func (l logged) WithAttrs([]slog.Attr) slog.Handler             { return l }
-func (l logged) WithGroup(string) slog.Handler                  { return l }
+func (checklistHandler) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn
+}
+func (l checklistHandler) WithAttrs([]slog.Attr) slog.Handler { return l }
+func (l checklistHandler) WithGroup(string) slog.Handler      { return l }
 
-func (l logged) Handle(_ context.Context, record slog.Record) error {
+func (l checklistHandler) Handle(_ context.Context, record slog.Record) error {
 	problem, fix := record.Message, ""
 	for attr := range record.Attrs {
 		if attr.Key == "fix" {

@@ -19,8 +19,8 @@ type draft struct {
 
 	rule  config.Rule
 	found *survey
-	// foreignRows has the keys that stand for a row, and hold no string.
-	foreignRows []foreignKey
+	// nonStringRows has the keys that stand for a row, and hold no string.
+	nonStringRows []nonStringKey
 	// columns has all of the table's, and strays the cached fields that are none of them.
 	columns, strays []string
 	// Of the sampled values, those with a row were compared, and some matched it.
@@ -62,9 +62,9 @@ func (d *draft) String() string {
 func (d *draft) modeLines() []string {
 	var lines []string
 	switch {
-	case d.foreignRows != nil:
+	case d.nonStringRows != nil:
 		lines = []string{"# Do not serve this rule: Levee caches rows as strings, and these keys hold another type."}
-		for _, line := range describeTypes(d.foreignRows) {
+		for _, line := range describeTypes(d.nonStringRows) {
 			lines = append(lines, "#   "+line)
 		}
 	case d.sampled > 0:

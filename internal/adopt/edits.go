@@ -19,8 +19,8 @@ const (
 	editFix = "do not guard keys that INCR, APPEND, a script or the like changes; mode: shadow watches for such commands"
 )
 
-// A suspect is a sampled value that has a row, and may be changed in place.
-type suspect struct {
+// An editCandidate is a sampled value that has a row, and may be changed in place.
+type editCandidate struct {
 	sample
 	row backend.Row
 }
@@ -28,18 +28,18 @@ type suspect struct {
 // checkEdits looks for keys that are changed in place, such as stock counters. It
 // fails only for a change that it has seen itself.
 func (c *checker) checkEdits(ctx context.Context, b boundRule, samples []sample, rows []backend.Row) {
-	var suspects []suspect
+	var candidates []editCandidate
 	var counters []string
 	for i, s := range samples {
 		number, differs := compare.IsNumber(s.value), disagreements(b.Rule, s.value, rows[i]) != nil
 		if rows[i].Found && (number || differs) {
-			suspects = append(suspects, suspect{s, rows[i]})
+			candidates = append(candidates, editCandidate{s, rows[i]})
 		}
 		if rows[i].Found && number && (differs || s.ttl < 0) {
 			counters = append(counters, s.key)
 		}
 	}
-	edited, err := c.watchForEdits(ctx, b, suspects)
+	edited, err := c.watchForEdits(ctx, b, candidates)
 	switch {
 	case err != nil:
 		c.warn("cannot tell whether values are changed in place: "+err.Error(), "check the servers' health and the Redis user's rights, and run this again")
@@ -52,12 +52,12 @@ func (c *checker) checkEdits(ctx context.Context, b boundRule, samples []sample,
 }
 
 // watchForEdits returns the keys whose value moves, and not to follow its row.
-func (c *checker) watchForEdits(ctx context.Context, b boundRule, suspects []suspect) (edited []string, err error) {
-	if len(suspects) == 0 {
+func (c *checker) watchForEdits(ctx context.Context, b boundRule, candidates []editCandidate) (edited []string, err error) {
+	if len(candidates) == 0 {
 		return nil, nil
 	}
-	keys := make([]string, len(suspects))
-	for i, s := range suspects {
+	keys := make([]string, len(candidates))
+	for i, s := range candidates {
 		keys[i] = s.key
 	}
 	before, err := cache.New(c.server).Snapshots(ctx, b.DB, keys)
@@ -66,17 +66,17 @@ func (c *checker) watchForEdits(ctx context.Context, b boundRule, suspects []sus
 		var after []cache.Snapshot
 		after, err = cache.New(c.server).Snapshots(ctx, b.DB, keys)
 		if err == nil {
-			edited, err = editedBetween(ctx, b, suspects, before, after)
+			edited, err = editedBetween(ctx, b, candidates, before, after)
 		}
 		before = after
 	}
 	return edited, err
 }
 
-func editedBetween(ctx context.Context, b boundRule, suspects []suspect, before, after []cache.Snapshot) (edited []string, err error) {
+func editedBetween(ctx context.Context, b boundRule, candidates []editCandidate, before, after []cache.Snapshot) (edited []string, err error) {
 	var moved []sample
 	var places []int
-	for i, s := range suspects {
+	for i, s := range candidates {
 		was, is := before[i], after[i]
 		// Replacing a value gives it a new expiry, unless it has none.
 		if was.Value != nil && is.Value != nil && !bytes.Equal(was.Value, is.Value) &&
@@ -88,9 +88,9 @@ func editedBetween(ctx context.Context, b boundRule, suspects []suspect, before,
 	for n, row := range rows {
 		i := places[n]
 		keptExpiry := after[i].Expires > 0 && after[i].Expires == before[i].Expires
-		rowStood := bytes.Equal(row.Value, suspects[i].row.Value) && !row.Locked
-		if keptExpiry || rowStood && disagreements(b.Rule, after[i].Value, row) != nil {
-			edited = append(edited, suspects[i].key)
+		rowUnchanged := bytes.Equal(row.Value, candidates[i].row.Value) && !row.Locked
+		if keptExpiry || rowUnchanged && disagreements(b.Rule, after[i].Value, row) != nil {
+			edited = append(edited, candidates[i].key)
 		}
 	}
 	return edited, err

@@ -37,13 +37,13 @@ func unwrap(envelope config.Envelope, value []byte) []byte {
 	return outer[envelope.Data]
 }
 
-// A trial loads the rows of samples in candidate formats.
-type trial struct {
+// A formatTrial loads the rows of samples in candidate formats.
+type formatTrial struct {
 	db      backend.Database
 	samples []sample
 }
 
-func (t trial) load(ctx context.Context, rule config.Rule) ([]backend.Row, error) {
+func (t formatTrial) load(ctx context.Context, rule config.Rule) ([]backend.Row, error) {
 	source, err := t.db.Bind(ctx, unlimited{}, rule)
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func (t trial) load(ctx context.Context, rule config.Rule) ([]backend.Row, error
 
 // best returns the first of the formats that leave the fewest fields different,
 // and how many samples it gives in full.
-func (t trial) best(ctx context.Context, rule config.Rule, formats []config.Value) (best config.Value, matched int, err error) {
+func (t formatTrial) best(ctx context.Context, rule config.Rule, formats []config.Value) (best config.Value, matched int, err error) {
 	fewest := math.MaxInt
 	for _, rule.Value = range formats {
 		rows, err := t.load(ctx, rule)
@@ -98,7 +98,7 @@ func differences(format config.Value, cached, row []byte) []compare.Difference {
 
 // inferFormat reads the layout off the cached values, and settles the rest by trial.
 func (d *draft) inferFormat(ctx context.Context, db backend.Database, samples []sample) error {
-	t := trial{db, samples}
+	t := formatTrial{db, samples}
 	d.rule.Value.Envelope = d.findEnvelope(samples)
 	var cached []object
 	arrays := 0
@@ -135,7 +135,7 @@ func (d *draft) inferFormat(ctx context.Context, db backend.Database, samples []
 }
 
 // inferColumn tests whether the values are one column's own bytes.
-func (d *draft) inferColumn(ctx context.Context, t trial) error {
+func (d *draft) inferColumn(ctx context.Context, t formatTrial) error {
 	if d.rule.Many {
 		return nil
 	}

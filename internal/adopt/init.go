@@ -29,7 +29,7 @@ func Init(ctx context.Context, request Request, out io.Writer) error {
 	d := &draft{Request: request, redis: cutURL(request.Redis), mysql: cutDSN(request.DSN)}
 	cfg, err := config.Parse("init", []byte(d.head(login.private)+d.ruleHead()+"    columns: \"*\"\n"))
 	if err != nil {
-		return blameFlags(err)
+		return rewordForFlags(err)
 	}
 	d.rule = cfg.Rules[0]
 
@@ -39,7 +39,7 @@ func Init(ctx context.Context, request Request, out io.Writer) error {
 		return err
 	}
 	defer server.Close()
-	if err := greet(ctx, server, cfg.Redis.Timeout); err != nil {
+	if err := connectRedis(ctx, server, cfg.Redis.Timeout); err != nil {
 		return fmt.Errorf("connect to Redis; check the address and password in --redis: %w", err)
 	}
 	cfg.MySQL.Timeout = patience
@@ -49,29 +49,29 @@ func Init(ctx context.Context, request Request, out io.Writer) error {
 	}
 	defer db.Close()
 
-	if err := d.study(ctx, server, db); err != nil {
+	if err := d.infer(ctx, server, db); err != nil {
 		if wrong, ok := errors.AsType[*backend.RuleError](err); ok {
 			err = errors.New(wrong.Setting + ": " + wrong.Problem)
 		}
-		return blameFlags(err)
+		return rewordForFlags(err)
 	}
 	_, err = io.WriteString(out, d.String())
 	return err
 }
 
-// blameFlags rewords an error about settings for someone who has only given flags.
-func blameFlags(err error) error {
+// rewordForFlags rewords an error about settings for someone who has only given flags.
+func rewordForFlags(err error) error {
 	text := regexp.MustCompile(`(?m)^(?:init:\d+: )?(?:rules\[0\]\.|redis\.|mysql\.)?(url|dsn|table|key|db|listen|admin): `).ReplaceAllString(err.Error(), "--$1: ")
 	return errors.New(strings.NewReplacer("--url:", "--redis:", "mysql.dsn", "--dsn").Replace(text))
 }
 
-// study fits the draft to the table, and then to the cached values.
-func (d *draft) study(ctx context.Context, server *redis.Server, db *mysql.DB) error {
-	outline, err := db.Outline(ctx, unlimited{}, d.rule)
+// infer fits the draft to the table, and then to the cached values.
+func (d *draft) infer(ctx context.Context, server *redis.Server, db *mysql.DB) error {
+	tableInfo, err := db.TableInfo(ctx, unlimited{}, d.rule)
 	if err != nil {
 		return err
 	}
-	d.columns, d.rule.Many, d.rule.Columns = outline.Columns, outline.Many, nil
+	d.columns, d.rule.Many, d.rule.Columns = tableInfo.Columns, tableInfo.Many, nil
 	for _, column := range d.columns {
 		if !looksSecret(column) {
 			d.rule.Columns = append(d.rule.Columns, column)
@@ -88,7 +88,7 @@ func (d *draft) study(ctx context.Context, server *redis.Server, db *mysql.DB) e
 	if err != nil {
 		return err
 	}
-	d.foreignRows, _, err = d.found.splitForeign(ctx, source)
+	d.nonStringRows, _, err = d.found.splitNonStrings(ctx, source)
 	if err != nil {
 		return err
 	}

@@ -74,11 +74,11 @@ func (c *checker) checkSecrets(ctx context.Context, b boundRule) {
 	if b.Value.Column != "" {
 		columns = []string{b.Value.Column}
 	} else if slices.Contains(columns, "*") {
-		outline, err := c.db.Outline(ctx, unlimited{}, *b.Rule)
+		tableInfo, err := c.db.TableInfo(ctx, unlimited{}, *b.Rule)
 		if err != nil {
 			c.fail(err.Error(), "check MySQL's health, and run this again")
 		}
-		columns = outline.Columns
+		columns = tableInfo.Columns
 	}
 	for _, column := range columns {
 		if looksSecret(column) {
@@ -103,7 +103,7 @@ func (c *checker) checkLoad(ctx context.Context, b boundRule) {
 		c.warn("the table is empty, so no load was tried", "run this again when it has rows")
 		return
 	}
-	access, err := mysql.AccessOf(ctx, unlimited{}, b.source, id)
+	access, err := mysql.ExplainLoad(ctx, unlimited{}, b.source, id)
 	switch {
 	case err != nil:
 		c.warn(err.Error(), "for a view, GRANT SHOW VIEW on it and SELECT on its tables")

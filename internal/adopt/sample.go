@@ -37,8 +37,8 @@ type sample struct {
 	ttl time.Duration
 }
 
-// greet connects to Redis, and finds out its topology.
-func greet(ctx context.Context, server *redis.Server, timeout time.Duration) error {
+// connectRedis connects to Redis, and finds out its topology.
+func connectRedis(ctx context.Context, server *redis.Server, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return server.Recognise(ctx)

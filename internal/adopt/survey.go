@@ -20,8 +20,8 @@ const (
 	pageSize = "1000"
 	// It ends once it has asked for the type of maxTyped keys.
 	maxTyped = 100_000
-	// maxForeign bounds the keys of other types whose rows are looked for.
-	maxForeign = 20 * backend.MaxExists
+	// maxNonStrings bounds the keys of other types whose rows are looked for.
+	maxNonStrings = 20 * backend.MaxExists
 )
 
 // A survey is what a bounded scan has found under a rule's key.
@@ -30,12 +30,12 @@ type survey struct {
 	matched  int
 	complete bool
 	// strings has up to maxSamples keys, without their values.
-	strings []sample
-	foreign []foreignKey
+	strings    []sample
+	nonStrings []nonStringKey
 }
 
-// A foreignKey is one that the rule matches, and that holds another type than a string.
-type foreignKey struct {
+// A nonStringKey is one that the rule matches, and that holds another type than a string.
+type nonStringKey struct {
 	sample
 	kind string
 }
@@ -66,7 +66,7 @@ func takeSurvey(ctx context.Context, server *redis.Server, rule *config.Rule, sh
 		v.complete = v.complete && ended
 	}
 	slices.SortFunc(v.strings, func(a, b sample) int { return strings.Compare(a.key, b.key) })
-	slices.SortFunc(v.foreign, func(a, b foreignKey) int { return strings.Compare(a.key, b.key) })
+	slices.SortFunc(v.nonStrings, func(a, b nonStringKey) int { return strings.Compare(a.key, b.key) })
 	return v, nil
 }
 
@@ -90,17 +90,17 @@ func (v *survey) add(ctx context.Context, server *redis.Server, db int, found []
 			return redis.Refusal(kind)
 		case kind == "string" && len(v.strings) < maxSamples:
 			v.strings = append(v.strings, found[i])
-		case kind != "string" && kind != "none" && len(v.foreign) < maxForeign:
-			v.foreign = append(v.foreign, foreignKey{found[i], kind})
+		case kind != "string" && kind != "none" && len(v.nonStrings) < maxNonStrings:
+			v.nonStrings = append(v.nonStrings, nonStringKey{found[i], kind})
 		}
 	}
 	return nil
 }
 
-// splitForeign separates the keys of other types that stand for a row of the table
+// splitNonStrings separates the keys of other types that stand for a row of the table
 // from those that are the application's own.
-func (v *survey) splitForeign(ctx context.Context, source backend.Source) (rows, own []foreignKey, err error) {
-	for batch := range slices.Chunk(v.foreign, backend.MaxExists) {
+func (v *survey) splitNonStrings(ctx context.Context, source backend.Source) (rows, own []nonStringKey, err error) {
+	for batch := range slices.Chunk(v.nonStrings, backend.MaxExists) {
 		ids := make([]backend.ID, len(batch))
 		for i, k := range batch {
 			ids[i] = k.id
@@ -121,7 +121,7 @@ func (v *survey) splitForeign(ctx context.Context, source backend.Source) (rows,
 }
 
 // describeTypes returns a line for each type among the keys.
-func describeTypes(keys []foreignKey) (lines []string) {
+func describeTypes(keys []nonStringKey) (lines []string) {
 	byKind := map[string][]string{}
 	for _, k := range keys {
 		byKind[k.kind] = append(byKind[k.kind], k.key)

@@ -36,7 +36,7 @@ func (c *checker) checkValues(ctx context.Context, b boundRule) {
 
 // checkTypes fails if the application keeps rows as anything but strings.
 func (c *checker) checkTypes(ctx context.Context, b boundRule, found *survey) {
-	rows, own, err := found.splitForeign(ctx, b.source)
+	rows, own, err := found.splitNonStrings(ctx, b.source)
 	if err != nil {
 		c.fail("cannot tell whether keys of other types stand for rows: "+err.Error(), "check MySQL's health, and run this again")
 	}

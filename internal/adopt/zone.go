@@ -11,15 +11,15 @@ import (
 	"levee/config"
 )
 
-// A reading is the offset from UTC that would explain one cached time.
-type reading struct {
+// A timeOffset is the offset from UTC that would explain one cached time.
+type timeOffset struct {
 	format config.TimeFormat
 	at     time.Time
 	offset time.Duration
 }
 
 // readTime relates a cached field to its column, which was loaded as a clock reading in UTC.
-func readTime(p pair) (r reading, ok bool) {
+func readTime(p pair) (r timeOffset, ok bool) {
 	var text string
 	_ = json.Unmarshal(p.loaded, &text) // what is no string is no time
 	wall, err := time.Parse(time.DateTime, text)
@@ -27,9 +27,9 @@ func readTime(p pair) (r reading, ok bool) {
 		return r, false
 	}
 	if n, err := strconv.ParseInt(string(p.cached), 10, 64); err == nil {
-		r = reading{format: config.TimeEpochMS, at: time.UnixMilli(n)}
+		r = timeOffset{format: config.TimeEpochMS, at: time.UnixMilli(n)}
 		if seconds := time.Unix(n, 0); wall.Sub(seconds).Abs() < wall.Sub(r.at).Abs() {
-			r = reading{format: config.TimeEpochS, at: seconds}
+			r = timeOffset{format: config.TimeEpochS, at: seconds}
 		}
 		r.offset = wall.Sub(r.at).Truncate(time.Second)
 		return r, true
@@ -39,10 +39,10 @@ func readTime(p pair) (r reading, ok bool) {
 	}
 	if at, err := time.Parse(time.RFC3339, text); err == nil {
 		_, east := at.Zone()
-		return reading{config.TimeRFC3339, at, time.Duration(east) * time.Second}, true
+		return timeOffset{config.TimeRFC3339, at, time.Duration(east) * time.Second}, true
 	}
 	theirs, err := time.Parse(time.DateTime, text)
-	return reading{config.TimeSQL, wall, theirs.Sub(wall).Round(time.Second)}, err == nil
+	return timeOffset{config.TimeSQL, wall, theirs.Sub(wall).Round(time.Second)}, err == nil
 }
 
 // timeFormats returns base with each form of time and zone that the pairs

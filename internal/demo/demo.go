@@ -71,7 +71,7 @@ func Run(ctx context.Context, listen, admin string, out io.Writer) error {
 		stop()
 		return errors.Join(err, levee.Wait())
 	default:
-		invite(out, dialable(levee.Addr()), dialable(levee.AdminAddr()))
+		printNextSteps(out, dialable(levee.Addr()), dialable(levee.AdminAddr()))
 	}
 	return levee.Wait()
 }
@@ -99,7 +99,7 @@ Without Levee, clients GET, then SELECT and SET on a miss. With it, they only GE
 	return nil
 }
 
-func invite(out io.Writer, addr, admin string) {
+func printNextSteps(out io.Writer, addr, admin string) {
 	host, port, _ := net.SplitHostPort(addr)
 	cli := "redis-cli -p " + port
 	if host != "127.0.0.1" {

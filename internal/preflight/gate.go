@@ -79,7 +79,7 @@ func (g *Gate) testRedis(ctx context.Context, rules []config.Rule) error {
 	if err == nil {
 		err = g.enforce("", report)
 	}
-	for _, rule := range inForce(rules) {
+	for _, rule := range activeRules(rules) {
 		if err == nil {
 			report, err = Rule(ctx, g.server, rule)
 		}
@@ -95,7 +95,7 @@ func (g *Gate) testRedis(ctx context.Context, rules []config.Rule) error {
 func (g *Gate) Reload(ctx context.Context, rules []config.Rule, apply func() error) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	changed := slices.DeleteFunc(inForce(rules), func(rule config.Rule) bool {
+	changed := slices.DeleteFunc(activeRules(rules), func(rule config.Rule) bool {
 		return slices.ContainsFunc(g.rules, func(old config.Rule) bool { return reflect.DeepEqual(old, rule) })
 	})
 	if g.redisPassed && len(changed) > 0 {
@@ -120,7 +120,7 @@ func (g *Gate) enforce(subject string, report Report) error {
 	for _, f := range report {
 		switch f.Level {
 		case Failure:
-			failures = append(failures, unfit(fmt.Sprintf("%s%s; %s", subject, f.Text, f.Fix)))
+			failures = append(failures, failureError(fmt.Sprintf("%s%s; %s", subject, f.Text, f.Fix)))
 		case Warning:
 			if _, logged := g.warned.LoadOrStore(subject+f.Text, nil); !logged {
 				g.log.Warn(subject+f.Text, "fix", f.Fix)
@@ -130,10 +130,10 @@ func (g *Gate) enforce(subject string, report Report) error {
 	return errors.Join(failures...)
 }
 
-type unfit string
+type failureError string
 
-func (e unfit) Error() string      { return string(e) }
-func (unfit) Is(target error) bool { return target == backend.ErrUnfit }
+func (e failureError) Error() string      { return string(e) }
+func (failureError) Is(target error) bool { return target == backend.ErrUnfit }
 
 // Database returns db, which binds no rule until the server has passed.
 func (g *Gate) Database(db *mysql.DB, cfg config.MySQL) backend.Database {

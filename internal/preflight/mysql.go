@@ -12,7 +12,7 @@ import (
 
 // MySQL tests the server behind mysql.dsn. It fails only if that does not answer.
 func MySQL(ctx context.Context, db *mysql.DB, budget backend.Budget, cfg config.MySQL) (Report, error) {
-	server, err := db.Standing(ctx, budget)
+	server, err := db.Status(ctx, budget)
 	if mysql.RefusesSettings(err) {
 		return Report{{Failure, err.Error(), "correct mysql.dsn"}}, nil
 	}
@@ -44,7 +44,7 @@ func (r *Report) testMySQLVersion(version string) {
 	}
 }
 
-func (r *Report) testMySQLRole(server mysql.Standing) {
+func (r *Report) testMySQLRole(server mysql.Status) {
 	const (
 		harm = ": it shows none of the primary's row locks, so old rows can be cached"
 		fix  = "point mysql.dsn at the primary"

@@ -56,7 +56,7 @@ func Redis(ctx context.Context, server *redis.Server, rules []config.Rule) (Repo
 		t.add(Failure, "cannot read the command table, which says what each command writes: "+err.Error(), "enable COMMAND, and "+t.grant(ctx, "+command"))
 	}
 	t.testRelayRights(ctx)
-	rules = inForce(rules)
+	rules = activeRules(rules)
 	if len(rules) == 0 {
 		return t.result()
 	}
@@ -71,7 +71,7 @@ func Redis(ctx context.Context, server *redis.Server, rules []config.Rule) (Repo
 	return t.result()
 }
 
-func inForce(rules []config.Rule) []config.Rule {
+func activeRules(rules []config.Rule) []config.Rule {
 	return slices.DeleteFunc(slices.Clone(rules), func(r config.Rule) bool { return r.Mode == config.ModeBypass })
 }
 
@@ -94,8 +94,8 @@ func (r *Report) testVersion(server redis.Identity) {
 	}
 }
 
-// writing returns how much it matters that a rule cannot write: a shadow does not yet.
-func writing(rule config.Rule) Level {
+// levelIfCannotWrite returns how much it matters that a rule cannot write: a shadow does not yet.
+func levelIfCannotWrite(rule config.Rule) Level {
 	if rule.Mode == config.ModeShadow {
 		return Warning
 	}
@@ -106,7 +106,7 @@ func (t *redisTest) testEviction(ctx context.Context, rules []config.Rule) {
 	level := Pass
 	for _, rule := range rules {
 		if rule.Write == config.WriteBehind {
-			level = max(level, writing(rule))
+			level = max(level, levelIfCannotWrite(rule))
 		}
 	}
 	if level == Pass {
@@ -136,7 +136,7 @@ func Rule(ctx context.Context, server *redis.Server, rule config.Rule) (Report, 
 	case rule.DB != 0:
 		t.add(Failure, "db: a Redis Cluster has only database 0", "remove the setting")
 	case rule.Write == config.WriteBehind:
-		t.add(writing(rule), "write: behind stores a value and queues it in one step, which a Redis Cluster cannot do across slots", "use through")
+		t.add(levelIfCannotWrite(rule), "write: behind stores a value and queues it in one step, which a Redis Cluster cannot do across slots", "use through")
 	}
 	t.testRuleRights(ctx, rule)
 	if rule.Local.MaxBytes > 0 {

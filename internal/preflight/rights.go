@@ -84,7 +84,7 @@ func (t *redisTest) testRuleRights(ctx context.Context, rule config.Rule) {
 	const fix = "+acl|dryrun +acl|whoami"
 	switch {
 	case err != nil && rule.Write.ReachesTable():
-		t.add(writing(rule), "write: Redis must say whether a client may SET a key before its row is written: "+err.Error(), "enable ACL, and "+t.grant(ctx, fix))
+		t.add(levelIfCannotWrite(rule), "write: Redis must say whether a client may SET a key before its row is written: "+err.Error(), "enable ACL, and "+t.grant(ctx, fix))
 	case err != nil:
 		t.add(Warning, "cannot test the Redis user's rights: "+err.Error(), "enable ACL, and "+t.grant(ctx, fix))
 	case rights != "":

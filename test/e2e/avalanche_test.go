@@ -136,7 +136,7 @@ func TestFlushOfAHundredThousandHotKeysStaysWithinBudget(t *testing.T) {
 
 func TestFloodOfBogusIDsStarvesNoRealRow(t *testing.T) {
 	t.Parallel()
-	s := newPressedStack(t)
+	s := newStackWithGaps(t)
 	s.budgets = "max_qps: 100, max_conns: 2, timeout: 5s"
 	levee := s.serve(shopRule)
 	ctx, stop := context.WithTimeout(t.Context(), patience)
@@ -149,7 +149,7 @@ func TestFloodOfBogusIDsStarvesNoRealRow(t *testing.T) {
 	} {
 		c := levee.dial()
 		flood.Go(func() {
-			for first := 0; ctx.Err() == nil; first = (first + 2000) % pressedRows {
+			for first := 0; ctx.Err() == nil; first = (first + 2000) % floodedRows {
 				c.pipeline(forIDs(first, first+1999, bogus)...)
 			}
 		})

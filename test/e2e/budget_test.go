@@ -8,9 +8,9 @@ import (
 	"time"
 )
 
-// press has 40 clients miss for two seconds, on a new key each time: half ask
+// floodWithMisses has 40 clients miss for two seconds, on a new key each time: half ask
 // for rows and half for IDs in the gaps. It calls watch over and over meanwhile.
-func press(t *testing.T, l *instance, watch func()) {
+func floodWithMisses(t *testing.T, l *instance, watch func()) {
 	t.Helper()
 	clients := forIDs(1, 40, func(int) *client { return l.dial() })
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
@@ -21,7 +21,7 @@ func press(t *testing.T, l *instance, watch func()) {
 	for i, c := range clients {
 		running.Go(func() {
 			for ctx.Err() == nil && !t.Failed() {
-				id := 2 * int(turn.Add(1)%pressedRows+1)
+				id := 2 * int(turn.Add(1)%floodedRows+1)
 				want := shop(id)
 				if i%2 == 1 {
 					id, want = id-1, null
@@ -41,22 +41,22 @@ func press(t *testing.T, l *instance, watch func()) {
 	})
 }
 
-const pressedRows = 20_000
+const floodedRows = 20_000
 
-func newPressedStack(t *testing.T) *stack {
+func newStackWithGaps(t *testing.T) *stack {
 	t.Helper()
-	return newStack(t, shopTable, insertShops(2, 2*pressedRows, 2))
+	return newStack(t, shopTable, insertShops(2, 2*floodedRows, 2))
 }
 
 func TestStatementsStayWithinMaxQPS(t *testing.T) {
 	t.Parallel()
 	const maxQPS = 50
-	s := newPressedStack(t)
+	s := newStackWithGaps(t)
 	s.budgets = "max_qps: 50, timeout: 1s"
 	l := s.serve(shopRule)
 	sql := s.meter()
 	start := time.Now()
-	press(t, l, func() {})
+	floodWithMisses(t, l, func() {})
 	got := len(sql.statements())
 	elapsed := time.Since(start)
 	// The budget that was unspent before the start may add one second's worth.
@@ -67,13 +67,13 @@ func TestStatementsStayWithinMaxQPS(t *testing.T) {
 
 func TestConnectionsStayWithinMaxConns(t *testing.T) {
 	t.Parallel()
-	s := newPressedStack(t)
+	s := newStackWithGaps(t)
 	proxy := s.proxy()
 	s.budgets = "max_conns: 2, timeout: 20s"
 	l := s.serve(shopRule)
 	check(t, proxy.SetLatency(30*time.Millisecond))
 	peak := 0
-	press(t, l, func() { peak = max(peak, s.db.Connections(t)) })
+	floodWithMisses(t, l, func() { peak = max(peak, s.db.Connections(t)) })
 	if peak < 1 || peak > 2 {
 		t.Errorf("MySQL saw up to %d connections, want 1 or 2", peak)
 	}

@@ -90,7 +90,7 @@ func TestUserOfOneValkeyDatabaseVoidsAndWritesThereOnly(t *testing.T) {
 	reader, writer := levee.login("one"), levee.login("one")
 	reader.want(cmd("SELECT 1"), ok)
 	writer.want(cmd("SELECT 1"), ok)
-	s.overtake(gate, reader, func() { writer.want(cmd("DEL shop:1"), integer(0)) })
+	s.writeDuringLoad(gate, reader, func() { writer.want(cmd("DEL shop:1"), integer(0)) })
 	writer.want(setShop(2, "two"), ok)
 
 	writer.want(cmd("AUTH zero pw"), ok)

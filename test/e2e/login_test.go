@@ -244,8 +244,8 @@ func TestSelectorsGiveWhatKeyPatternsGive(t *testing.T) {
 	split.wantNoRow(getShop(2))
 }
 
-// overtake has write run while a load of shop 1 is under way, and wants the new row afterwards.
-func (s *stack) overtake(gate *testserver.Gate, reader *client, write func()) {
+// writeDuringLoad has write run while a load of shop 1 is under way, and wants the new row afterwards.
+func (s *stack) writeDuringLoad(gate *testserver.Gate, reader *client, write func()) {
 	s.t.Helper()
 	hold := gate.Hold(shopName(1))
 	reader.send(getShop(1))
@@ -269,7 +269,7 @@ func TestWriteThatRedisRunsAfterSayingNoStillVoids(t *testing.T) {
 			gate := s.gate()
 			levee := s.serve(shopRule)
 			writer := levee.login("late")
-			s.overtake(gate, levee.dial(), func() {
+			s.writeDuringLoad(gate, levee.dial(), func() {
 				verdict := toRedis.Hold("no permissions")
 				writer.send(writes...)
 				verdict.Wait(t)

@@ -73,7 +73,7 @@ func (h *history) add(since time.Time, e event) {
 func (h *history) check() (reads int, err error) {
 	for row, ops := range h.rows {
 		if !porcupine.CheckOperations(promises(), ops) {
-			return 0, fmt.Errorf("broken promise on %s: %s", row, blame(ops))
+			return 0, fmt.Errorf("broken promise on %s: %s", row, describeStaleRead(ops))
 		}
 		for _, op := range ops {
 			if op.Input.(event).kind == read {
@@ -84,8 +84,8 @@ func (h *history) check() (reads int, err error) {
 	return reads, nil
 }
 
-// blame names a read that came after a newer write.
-func blame(ops []porcupine.Operation) string {
+// describeStaleRead names a read that came after a newer write.
+func describeStaleRead(ops []porcupine.Operation) string {
 	for _, r := range ops {
 		seen := r.Input.(event)
 		i := slices.IndexFunc(ops, func(w porcupine.Operation) bool {

@@ -36,11 +36,11 @@ type site struct {
 	redis  *testserver.Redis
 	mysql  *testserver.MySQL
 	db     *testserver.Database
-	posts  [instances]*post
+	slots  [instances]*instanceSlot
 }
 
-// A post is the place of one instance, which outlasts its processes.
-type post struct {
+// An instanceSlot is the place of one instance, which outlasts its processes.
+type instanceSlot struct {
 	toRedis, toMySQL *testserver.Proxy
 	file, admin      string
 	process          *testserver.Process
@@ -63,10 +63,10 @@ func newSite(t *testing.T) *site {
 	for id := range hotRows {
 		s.db.Exec(t, "INSERT INTO item VALUES (?, 1)", id)
 	}
-	for i := range s.posts {
-		p := &post{toRedis: testserver.NewProxy(t, s.redis.Addr), toMySQL: testserver.NewProxy(t, s.mysql.Addr), file: filepath.Join(t.TempDir(), "levee.yaml")}
+	for i := range s.slots {
+		p := &instanceSlot{toRedis: testserver.NewProxy(t, s.redis.Addr), toMySQL: testserver.NewProxy(t, s.mysql.Addr), file: filepath.Join(t.TempDir(), "levee.yaml")}
 		s.must(os.WriteFile(p.file, fmt.Appendf(nil, configuration, p.toRedis.Addr, s.db.DSNVia(p.toMySQL.Addr), maxQPS, maxConns), 0o600))
-		s.posts[i] = p
+		s.slots[i] = p
 		s.start(p)
 		t.Cleanup(func() { s.kill(p) })
 	}
@@ -80,7 +80,7 @@ func (s *site) must(err error) {
 	}
 }
 
-func (s *site) start(p *post) {
+func (s *site) start(p *instanceSlot) {
 	s.t.Helper()
 	var err error
 	p.process, err = testserver.StartProcess(exec.Command(s.binary, "serve", "--config", p.file))
@@ -94,7 +94,7 @@ func (s *site) start(p *post) {
 }
 
 // kill fails the test if the instance had stopped or panicked by itself.
-func (s *site) kill(p *post) {
+func (s *site) kill(p *instanceSlot) {
 	if log := p.process.Log(); p.process.Exited() || regexp.MustCompile(`panic|fatal error`).MatchString(log) {
 		s.t.Errorf("an instance broke down:\n%s", log[max(0, len(log)-5000):])
 	}
@@ -102,7 +102,7 @@ func (s *site) kill(p *post) {
 	_ = p.client.Load().Close()
 }
 
-func (s *site) metric(p *post, name string) int {
+func (s *site) metric(p *instanceSlot, name string) int {
 	s.t.Helper()
 	response, err := http.Get("http://" + p.admin + "/metrics")
 	s.must(err)

@@ -33,7 +33,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	for started := time.Now(); round == *seed || time.Since(started) < *duration; round++ {
 		var faults []string
 		reads, err := tr.run(round, func() {
-			faults = tr.harass(rand.New(rand.NewPCG(round, 0)))
+			faults = tr.injectFaults(rand.New(rand.NewPCG(round, 0)))
 			tr.checkBudgets()
 		}).check()
 		if err != nil || t.Failed() {
@@ -70,7 +70,7 @@ func (tr *traffic) checkBudgets() {
 
 // checkRest returns the most that any instance holds.
 func (tr *traffic) checkRest() (goroutines, heap int) {
-	for _, p := range tr.posts {
+	for _, p := range tr.slots {
 		goroutines, heap = max(goroutines, tr.metric(p, "go_goroutines")), max(heap, tr.metric(p, "go_memstats_heap_inuse_bytes"))
 	}
 	if goroutines > maxGoroutines || heap > maxHeap {

@@ -58,7 +58,7 @@ func (tr *traffic) run(seed uint64, during func()) *history {
 }
 
 func (tr *traffic) client(random *rand.Rand) *redis.Client {
-	return tr.posts[random.IntN(instances)].client.Load()
+	return tr.slots[random.IntN(instances)].client.Load()
 }
 
 // read asks in one of several ways. An error is no answer, so it is not recorded.
