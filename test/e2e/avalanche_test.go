@@ -58,9 +58,10 @@ func TestGuardedReadsGoOnWithinBudgetWhileRedisIsAway(t *testing.T) {
 						for ctx.Err() == nil && !t.Failed() {
 							n := served.Add(1)
 							c.want(getShop(int(n%1000+1)), shop(int(n%1000+1)))
-							if n == 300 {
+							switch n {
+							case 300:
 								fault.begin(s.redis)
-							} else if n == 4000 {
+							case 4000:
 								stop()
 							}
 						}

@@ -107,7 +107,7 @@ func (l *instance) reads(outcome string) int {
 	return l.metric(`levee_reads_total{outcome="` + outcome + `",rule="shop"}`)
 }
 
-func (l *instance) statements(rule, purpose string) int {
+func (l *instance) statements(purpose string) int {
 	l.t.Helper()
-	return l.metric(`levee_sql_statements_total{purpose="` + purpose + `",rule="` + rule + `"}`)
+	return l.metric(`levee_sql_statements_total{purpose="` + purpose + `",rule="shop"}`)
 }

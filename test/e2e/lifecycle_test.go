@@ -86,9 +86,9 @@ func TestMetricsCountEveryReadAndLoad(t *testing.T) {
 			t.Errorf("%d reads are counted as %s, want %d", got, outcome, want)
 		}
 	}
-	sql.wantLoads(l.statements("shop", "load"))
+	sql.wantLoads(l.statements("load"))
 	for _, purpose := range []string{"load", "check", "scan", "schema"} {
-		if l.statements("shop", purpose) == 0 {
+		if l.statements(purpose) == 0 {
 			t.Errorf("no statement is counted as %s", purpose)
 		}
 	}

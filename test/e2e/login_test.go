@@ -33,9 +33,9 @@ func (l *instance) login(user string) *client {
 	return c
 }
 
-func (l *instance) waitForOutageLogins(n int) {
+func (l *instance) waitForTwoOutageLogins() {
 	l.t.Helper()
-	eventually(l.t, "Levee knows who may read", func() bool { return l.metric("levee_outage_logins") == n })
+	eventually(l.t, "Levee knows who may read", func() bool { return l.metric("levee_outage_logins") == 2 })
 }
 
 func (l *instance) waitForLog(pattern string) {
@@ -91,7 +91,7 @@ func TestOnlyRedissYesLetsAnyoneInWhateverIsDisabled(t *testing.T) {
 			}
 
 			if disabled != "ACL" {
-				levee.waitForOutageLogins(2)
+				levee.waitForTwoOutageLogins()
 			}
 			s.redis.server.Kill()
 			levee.waitForLog("lost Redis")
@@ -148,7 +148,7 @@ func TestRevocationThroughLeveeEndsTheGrantAtOnce(t *testing.T) {
 			owner := levee.dial()
 			owner.want(cmd("AUTH secret"), ok)
 			levee.login("reader").want(getShop(1), shop(1))
-			levee.waitForOutageLogins(2)
+			levee.waitForTwoOutageLogins()
 
 			owner.pipeline(revocation...)
 			s.redis.server.Kill()
@@ -170,7 +170,7 @@ func TestRefusalThatLeveeHasSeenEndsTheGrantAtOnce(t *testing.T) {
 			s.redis = lockedRedis(t)
 			levee := s.serve(shopRule + ", local: {max_bytes: 1MiB}")
 			c := levee.login("reader")
-			levee.waitForOutageLogins(2)
+			levee.waitForTwoOutageLogins()
 			eventually(t, "the key is copied", func() bool { return c.do(getShop(1)) == shop(1) && levee.reads("local") > 0 })
 
 			s.redis.configure(cmd("ACL SETUSER reader resetkeys"))
@@ -187,7 +187,7 @@ func TestRefusedPasswordEndsItsGrantButAGuessDoesNot(t *testing.T) {
 	s.redis = lockedRedis(t)
 	levee := s.serve(shopRule)
 	levee.login("reader").want(getShop(1), shop(1))
-	levee.waitForOutageLogins(2)
+	levee.waitForTwoOutageLogins()
 
 	s.redis.configure(cmd("ACL SETUSER reader resetpass >other"))
 	levee.dial().wantPrefix(cmd("AUTH reader pw"), "-WRONGPASS")
@@ -208,7 +208,7 @@ func TestLoginDuringAStallIsJudgedWhenRedisIsBack(t *testing.T) {
 	levee := s.serve(shopRule)
 	old := levee.login("reader")
 	old.want(getShop(1), shop(1))
-	levee.waitForOutageLogins(2)
+	levee.waitForTwoOutageLogins()
 
 	s.redis.configure(cmd("ACL SETUSER reader resetpass >other"))
 	s.redis.server.Freeze()
@@ -236,7 +236,7 @@ func TestSelectorsGiveWhatKeyPatternsGive(t *testing.T) {
 	app.want(getShop(1), shopNamed(1, "one"))
 	app.wantPrefix(cmd("LEVEE.STATS"), "*")
 	split.wantPrefix(cmd("LEVEE.STATS"), "-NOPERM")
-	levee.waitForOutageLogins(2)
+	levee.waitForTwoOutageLogins()
 
 	s.redis.server.Kill()
 	levee.waitForLog("lost Redis")
@@ -324,7 +324,7 @@ func TestDocumentedRightsServeEveryFeatureAndNoMore(t *testing.T) {
 	c := levee.dial()
 	eventually(t, "the key is copied", func() bool { return c.do(cmd("GET cache:shop:1")) == shop(1) && levee.reads("local") > 0 })
 	eventually(t, "it is refreshed", func() bool {
-		return c.do(cmd("GET cache:shop:1")) == shop(1) && levee.statements("shop", "refresh") > 0
+		return c.do(cmd("GET cache:shop:1")) == shop(1) && levee.statements("refresh") > 0
 	})
 	c.want(cmd("DEL cache:shop:2"), integer(0))
 	c.want(cmd("MGET cache:shop:2 cache:shop:99 cache:seeded:99"), array(shop(2), null, null))

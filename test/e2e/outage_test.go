@@ -106,5 +106,5 @@ func TestLeveeStartsWithoutMySQL(t *testing.T) {
 
 	check(t, proxy.Restore())
 	wantRecovery(t, c, 2)
-	eventually(t, "the index is built", func() bool { return l.statements("shop", "scan") > 0 })
+	eventually(t, "the index is built", func() bool { return l.statements("scan") > 0 })
 }
