@@ -11,7 +11,7 @@ LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/golangci-lint
 # Debian keeps its servers in /usr/sbin, which only root has on PATH.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: build test test-latest test-builds test-clients lint bench soak soak-mutants
+.PHONY: build test test-short test-latest test-builds test-clients lint bench soak soak-mutants
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags "-X main.version=$(VERSION)" -o levee .
@@ -20,9 +20,13 @@ test:
 	@scripts/install-missing redis-server mariadbd
 	go test -race -parallel 4 ./...
 
+# The tests that need no server. They take seconds.
+test-short:
+	go test -short ./...
+
 # The tests that talk to servers, again on Oracle MySQL and the newest Redis.
 test-latest: $(SERVERS)/bin/mysqld
-	PATH="$(SERVERS)/bin:$$PATH" go test -race -parallel 4 -count=1 ./test/e2e/... ./backend/...
+	PATH="$(SERVERS)/bin:$$PATH" go test -race -parallel 4 -count=1 ./test/e2e/... ./test/contract/... ./backend/...
 
 # What depends on a server's make or version: on Valkey, on the oldest MySQL that
 # is tested, and on releases that Levee must refuse.
@@ -30,7 +34,7 @@ VALKEY := $(CACHE)/valkey-server-9.1.0
 MYSQL8 := $(CACHE)/mysql-server-8.0.33
 BUILDS := $(VALKEY) $(MYSQL8) $(addprefix $(CACHE)/,redis-server-6.2.6 redis-server-8.8.0 mysql-server-8.0.19)
 test-builds: $(addsuffix /conda-meta/history,$(BUILDS))
-	LEVEE_SERVERS=$(CACHE) PATH="$(VALKEY)/bin:$(MYSQL8)/bin:$$PATH" go test -race -parallel 4 -count=1 -tags builds ./test/e2e/... ./backend/... ./wire/...
+	LEVEE_SERVERS=$(CACHE) PATH="$(VALKEY)/bin:$(MYSQL8)/bin:$$PATH" go test -race -parallel 4 -count=1 -tags builds ./test/e2e/... ./test/contract/... ./backend/... ./wire/...
 
 # Real Redis clients in Go, Python and JavaScript, redis-cli, and the status page in Chromium.
 # Needs Node 20 or later.

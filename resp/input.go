@@ -78,8 +78,8 @@ func (in *input) takePipeline(lastIsUnused func() bool) iter.Seq2[[]byte, [][]by
 		if in.checked > maxKept || !lastIsUnused() {
 			in.kept, in.keptArgs = nil, make([][]byte, 0, 2*in.count)
 		}
-		rest, args := append(in.kept[:0], in.takeChecked()...), in.keptArgs[:0]
-		in.kept = rest
+		in.kept = append(in.kept[:0], in.takeChecked()...)
+		rest, args := in.kept, in.keptArgs[:0]
 		for more := true; more && len(rest) > 0; {
 			var size int
 			first := len(args)

@@ -19,7 +19,8 @@ const (
 func SplitInline(line []byte) ([][]byte, error) {
 	var args [][]byte
 	for {
-		if line = bytes.TrimLeft(line, spaces); len(line) == 0 {
+		line = bytes.TrimLeft(line, spaces)
+		if len(line) == 0 {
 			return args, nil
 		}
 		end := bytes.IndexAny(line, wordEnds+`"'`)
@@ -27,7 +28,8 @@ func SplitInline(line []byte) ([][]byte, error) {
 			end = len(line)
 		}
 		arg := append([]byte{}, line[:end]...)
-		if line = line[end:]; len(line) > 0 && (line[0] == '"' || line[0] == '\'') {
+		line = line[end:]
+		if len(line) > 0 && (line[0] == '"' || line[0] == '\'') {
 			var closed bool
 			arg, line, closed = appendQuoted(arg, line)
 			if !closed || (len(line) > 0 && strings.IndexByte(spaces, line[0]) < 0) {

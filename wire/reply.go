@@ -24,11 +24,13 @@ type ReplyScanner struct {
 // got there. It leaves an incomplete header for the next call.
 func (s *ReplyScanner) Scan(buf []byte) (n int, done bool, err error) {
 	for n < len(buf) {
-		switch rest := buf[n:]; {
+		rest := buf[n:]
+		switch {
 		case s.bulk > 0:
 			step := min(s.bulk, len(rest))
 			n += step
-			if s.bulk -= step; s.bulk == 0 {
+			s.bulk -= step
+			if s.bulk == 0 {
 				s.values--
 			}
 		case s.inLine:

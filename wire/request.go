@@ -86,7 +86,8 @@ func (s *RequestScanner) Scan(buf []byte) (Form, int, error) {
 	}
 	for ; s.args > 0; s.args-- {
 		if s.bulkEnd == 0 {
-			if err := s.scanBulkHeader(buf); s.bulkEnd == 0 {
+			err := s.scanBulkHeader(buf)
+			if s.bulkEnd == 0 {
 				return Partial, 0, err
 			}
 		}
@@ -128,7 +129,8 @@ func (s *RequestScanner) header(buf []byte, tooLong ProtocolError) ([]byte, erro
 		end++
 	}
 	if end+1 >= len(rest) {
-		if s.searched = end; end > MaxLine {
+		s.searched = end
+		if end > MaxLine {
 			return nil, tooLong
 		}
 		return nil, nil
@@ -140,7 +142,8 @@ func (s *RequestScanner) header(buf []byte, tooLong ProtocolError) ([]byte, erro
 func (s *RequestScanner) scanInline(buf []byte) (Form, int, error) {
 	end := bytes.IndexByte(buf[s.searched:], '\n')
 	if end < 0 {
-		if s.searched = len(buf); len(buf) > MaxLine {
+		s.searched = len(buf)
+		if len(buf) > MaxLine {
 			return Partial, 0, ProtocolError("too big inline request")
 		}
 		return Partial, 0, nil

@@ -97,10 +97,12 @@ func scanReplies(input []byte, step int) (ends []int, err error) {
 		have = min(have+step, len(input))
 		for done := true; done; {
 			var n int
-			if n, done, err = scanner.Scan(input[at:have]); err != nil {
+			n, done, err = scanner.Scan(input[at:have])
+			if err != nil {
 				return ends, err
 			}
-			if at += n; done {
+			at += n
+			if done {
 				ends = append(ends, at)
 			}
 		}
@@ -174,7 +176,8 @@ func FuzzReplyScanner(f *testing.F) {
 		start := 0
 		for _, end := range whole {
 			frame := Frame(input[start:end])
-			if start = end; len(frame.Text()) >= len(frame) || len(frame.Elements()) >= len(frame) {
+			start = end
+			if len(frame.Text()) >= len(frame) || len(frame.Elements()) >= len(frame) {
 				t.Fatalf("%q holds more than itself", frame)
 			}
 		}

@@ -59,7 +59,8 @@ func TestWrongRuleNamesItsFix(t *testing.T) {
 
 func TestKeyWithoutIndexIsWarnedOf(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, g INT)")
-	if f.bind("{id}", config.Rule{}); f.log.Len() > 0 {
+	f.bind("{id}", config.Rule{})
+	if f.log.Len() > 0 {
 		t.Errorf("logged %s", &f.log)
 	}
 	if src := f.bind("{g}", config.Rule{Many: true}); src.Shape().Ranged || !strings.Contains(f.log.String(), "ADD INDEX (`g`)") {
@@ -85,6 +86,9 @@ func TestConnectionFailuresArePlainAndKeepThePassword(t *testing.T) {
 			t.Errorf("the password is in %q", said)
 		}
 	}
+}
+
+func TestABadDSNIsNotQuoted(t *testing.T) {
 	for _, dsn := range []config.Secret{"app:hunter2", "app:hunter2/shop", "app:hunter2(host)/shop", "app:a/?timeout=hunter2"} {
 		if _, err := Open(config.MySQL{DSN: dsn}, slog.Default()); !errors.Is(err, errBadDSN) {
 			t.Errorf("%s: got %v", string(dsn), err)

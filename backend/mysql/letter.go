@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"levee/backend"
+	"levee/backend/value"
 )
 
 // A rowMark is the state in which a rejected write left its row. The write is not
@@ -30,11 +31,11 @@ func (p *plan) rowRecord(key string) string {
 func (p *plan) digestRows(ctx context.Context, s *session, ids []backend.ID, lock string) ([]string, error) {
 	var digests []string
 	for chunk := range slices.Chunk(ids, maxLoad) {
-		b := batch{plan: p, session: s, ids: chunk, drafts: make([]draft, len(chunk))}
+		b := batch{plan: p, session: s, ids: chunk, results: make([]value.Builder, len(chunk))}
 		if err := b.read(ctx, p.admitted(chunk), lock); err != nil {
 			return nil, err
 		}
-		for _, d := range b.drafts {
+		for _, d := range b.results {
 			digest := sha256.Sum256(fmt.Appendf(nil, "%t %s", d.Found, d.Value))
 			digests = append(digests, fmt.Sprintf("%x", digest[:16]))
 		}

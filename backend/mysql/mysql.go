@@ -105,7 +105,8 @@ func setupStatement(variables map[string]string, timeout time.Duration) string {
 	var theirs strings.Builder
 	mode := "@@sql_mode"
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		switch value := variables[name]; name {
+		value := variables[name]
+		switch name {
 		case "tx_isolation", "transaction_isolation": // each server knows only one of the two
 		case "sql_mode":
 			if strings.ContainsAny(value, `'"@`) {
@@ -133,8 +134,8 @@ func setupStatement(variables map[string]string, timeout time.Duration) string {
 // noLimit is how MySQL spells a LIMIT that admits every row.
 const noLimit = "18446744073709551615"
 
-// patientSelect opens a SELECT that has a minute in place of mysql.timeout.
-const patientSelect = "/*M! SET STATEMENT max_statement_time = 60 FOR */ SELECT /*+ MAX_EXECUTION_TIME(60000) */ "
+// slowSelect opens a SELECT that has a minute in place of mysql.timeout.
+const slowSelect = "/*M! SET STATEMENT max_statement_time = 60 FOR */ SELECT /*+ MAX_EXECUTION_TIME(60000) */ "
 
 // withSession runs work on one connection, whose statements budget pays for.
 func (db *DB) withSession(ctx context.Context, budget backend.Budget, work func(*session) error) error {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"levee/backend"
-	"levee/backend/mysql/rowjson"
+	"levee/backend/value"
 	"levee/config"
 )
 
@@ -22,7 +22,7 @@ type plan struct {
 	rule   *config.Rule
 	server server
 	table  *table
-	format rowjson.Format
+	format value.Format
 
 	keys keys
 	// unique is set when an index admits only one row for an ID.
@@ -57,19 +57,19 @@ func (db *DB) newPlan(ctx context.Context, s *session, rule *config.Rule) (*plan
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{rule: rule, server: srv, table: t, format: rowjson.New(rule.Value, srv.zone)}
+	p := &plan{rule: rule, server: srv, table: t, format: value.NewFormat(rule.Value, srv.zone)}
 	if err := p.chooseKeys(); err != nil {
 		return nil, err
 	}
 	if rule.Query == "" {
 		err = p.chooseColumns()
-	} else if p.query, err = parseQuery(rule.Query, rule.Key.Names(), p.keys, &srv); err != nil {
-		err = ruleError(rule, "query", "%v", err)
+	} else {
+		err = p.chooseQuery()
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err := p.rehearse(ctx, s); err != nil {
+	if err := p.dryRun(ctx, s); err != nil {
 		return nil, err
 	}
 	if err := checkDependencies(ctx, s, &srv, rule); err != nil {
@@ -77,7 +77,7 @@ func (db *DB) newPlan(ctx context.Context, s *session, rule *config.Rule) (*plan
 	}
 	if rule.Warm != "" {
 		if err := p.listed(ctx, s, 0, nil); err != nil {
-			return nil, blame(rule, "warm", err)
+			return nil, asRuleError(rule, "warm", err)
 		}
 	}
 	if p.index == nil && !t.view {
@@ -123,6 +123,15 @@ func (p *plan) chooseKeys() error {
 	return nil
 }
 
+func (p *plan) chooseQuery() error {
+	q, err := parseQuery(p.rule.Query, p.rule.Key.Names(), p.keys, &p.server)
+	if err != nil {
+		return ruleError(p.rule, "query", "%v", err)
+	}
+	p.query = q
+	return nil
+}
+
 func (p *plan) chooseColumns() error {
 	if !p.rule.Many && !p.unique && !p.table.view {
 		return ruleError(p.rule, "key", "no unique index lies within (%s), so several rows can share a key; add one, or set many: true", p.keys.columns())
@@ -153,24 +162,24 @@ func (p *plan) chooseColumns() error {
 	return nil
 }
 
-// rehearse runs the rule's statements on an ID of NULLs, to learn the result's
+// dryRun runs the rule's statements on an ID of NULLs, to learn the result's
 // columns and to hear the server's objections now.
-func (p *plan) rehearse(ctx context.Context, s *session) error {
+func (p *plan) dryRun(ctx context.Context, s *session) error {
 	setting, statement := "columns", func(lock string) string { return p.tableSQL("FALSE", lock) }
 	var nulls []driver.Value
 	if p.query != nil {
 		setting, statement, nulls = "query", p.querySQL, make([]driver.Value, len(p.query.params))
 	}
-	var columns []rowjson.Column
+	var columns []value.Column
 	err := s.query(ctx, statement(""), nulls, func(r result) error {
 		columns = r.columns[:len(r.columns)-p.trailing()]
 		return nil
 	})
 	if err != nil {
-		return blame(p.rule, setting, err)
+		return asRuleError(p.rule, setting, err)
 	}
 	for _, c := range columns {
-		if c.Type == rowjson.Timestamp {
+		if c.Type == value.Timestamp {
 			p.instants = append(p.instants, c.Name)
 		}
 	}
@@ -180,21 +189,21 @@ func (p *plan) rehearse(ctx context.Context, s *session) error {
 	}
 	for i, c := range columns {
 		repeats := func(k key) bool { return strings.EqualFold(k.Name, c.Name) }
-		p.fields = append(p.fields, backend.Field{Name: l.fields[i].Name, Key: slices.IndexFunc(p.keys, repeats)})
+		p.fields = append(p.fields, backend.Field{Name: l.Fields[i].Name, Key: slices.IndexFunc(p.keys, repeats)})
 	}
 	if p.query == nil {
 		p.form = p.newForm(l, columns)
 	}
-	p.echoes = !slices.ContainsFunc(p.keys, func(k key) bool { return k.Kind != backend.Integer && k.echoIn(columns) < 0 })
+	p.echoes = !slices.ContainsFunc(p.keys, func(k key) bool { return k.Kind != backend.Integer && k.columnIn(columns) < 0 })
 
 	if _, err := s.prepare(ctx, statement(p.noWait())); err != nil && !isLocked(err) {
-		return blame(p.rule, setting, err)
+		return asRuleError(p.rule, setting, err)
 	}
 	if p.query == nil {
 		return nil
 	}
 	_, err = s.records(ctx, "SELECT "+p.keys.columns()+p.from+" WHERE FALSE")
-	return blame(p.rule, "table", err)
+	return asRuleError(p.rule, "table", err)
 }
 
 func (src *source) Fields() []backend.Field { return src.plan.Load().fields }

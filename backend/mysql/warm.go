@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"levee/backend"
-	"levee/backend/mysql/rowjson"
+	"levee/backend/value"
 )
 
 func (src *source) Listed(ctx context.Context, budget backend.Budget, limit int, visit func(parts [][]byte)) error {
@@ -19,11 +19,11 @@ func (src *source) Listed(ctx context.Context, budget backend.Budget, limit int,
 // listed takes the key columns by name if the result has them all, and
 // otherwise in order.
 func (p *plan) listed(ctx context.Context, s *session, limit int, visit func(parts [][]byte)) error {
-	statement := patientSelect + "* FROM (" + strings.TrimRight(p.rule.Warm, "; \t\r\n") + "\n) AS warm LIMIT ?"
+	statement := slowSelect + "* FROM (" + strings.TrimRight(p.rule.Warm, "; \t\r\n") + "\n) AS warm LIMIT ?"
 	return s.query(ctx, statement, []driver.Value{int64(limit)}, func(r result) error {
 		places := make([]int, len(p.keys))
 		for n, k := range p.keys {
-			places[n] = slices.IndexFunc(r.columns, func(c rowjson.Column) bool { return strings.EqualFold(c.Name, k.Name) })
+			places[n] = slices.IndexFunc(r.columns, func(c value.Column) bool { return strings.EqualFold(c.Name, k.Name) })
 		}
 		if slices.Contains(places, -1) {
 			if len(r.columns) != len(p.keys) {

@@ -57,9 +57,11 @@ func TestGuardedReadsGoOnWithinBudgetWhileRedisIsAway(t *testing.T) {
 					running.Go(func() {
 						for ctx.Err() == nil && !t.Failed() {
 							n := served.Add(1)
-							if c.want(getShop(int(n%1000+1)), shop(int(n%1000+1))); n == 300 {
+							c.want(getShop(int(n%1000+1)), shop(int(n%1000+1)))
+							switch n {
+							case 300:
 								fault.begin(s.redis)
-							} else if n == 4000 {
+							case 4000:
 								stop()
 							}
 						}
@@ -135,7 +137,7 @@ func TestFlushOfAHundredThousandHotKeysStaysWithinBudget(t *testing.T) {
 
 func TestFloodOfBogusIDsStarvesNoRealRow(t *testing.T) {
 	t.Parallel()
-	s := newPressedStack(t)
+	s := newStackWithGaps(t)
 	s.budgets = "max_qps: 100, max_conns: 2, timeout: 5s"
 	levee := s.serve(shopRule)
 	ctx, stop := context.WithTimeout(t.Context(), patience)
@@ -148,7 +150,7 @@ func TestFloodOfBogusIDsStarvesNoRealRow(t *testing.T) {
 	} {
 		c := levee.dial()
 		flood.Go(func() {
-			for first := 0; ctx.Err() == nil; first = (first + 2000) % pressedRows {
+			for first := 0; ctx.Err() == nil; first = (first + 2000) % floodedRows {
 				c.pipeline(forIDs(first, first+1999, bogus)...)
 			}
 		})

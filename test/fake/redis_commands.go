@@ -180,7 +180,8 @@ func (c *RedisConn) acl(args []string) string {
 	if args[1] == "WHOAMI" {
 		return Bulk(c.User)
 	}
-	switch user := c.redis.users[args[len(args)-1]]; args[1] {
+	user := c.redis.users[args[len(args)-1]]
+	switch args[1] {
 	case "GETUSER":
 		if user == nil {
 			return c.text("", false)

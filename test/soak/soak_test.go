@@ -12,6 +12,8 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/redis/go-redis/v9/logging"
+
+	"levee/test/testserver"
 )
 
 var (
@@ -23,6 +25,7 @@ var (
 const maxGoroutines, maxHeap = 200, 64 << 20
 
 func TestPromisesHoldUnderFaults(t *testing.T) {
+	testserver.SkipIfShort(t)
 	logging.Disable()
 	_ = mysql.SetLogger(log.New(io.Discard, "", 0))
 	tr := &traffic{site: newSite(t)}
@@ -30,13 +33,14 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	for started := time.Now(); round == *seed || time.Since(started) < *duration; round++ {
 		var faults []string
 		reads, err := tr.run(round, func() {
-			faults = tr.harass(rand.New(rand.NewPCG(round, 0)))
+			faults = tr.injectFaults(rand.New(rand.NewPCG(round, 0)))
 			tr.checkBudgets()
 		}).check()
 		if err != nil || t.Failed() {
 			t.Fatalf("seed %d, after %q: %v", round, faults, err)
 		}
-		if total += reads; reads < 100 {
+		total += reads
+		if reads < 100 {
 			t.Fatalf("seed %d: only %d reads were answered", round, reads)
 		}
 		goroutines, heap := tr.checkRest()
@@ -66,7 +70,7 @@ func (tr *traffic) checkBudgets() {
 
 // checkRest returns the most that any instance holds.
 func (tr *traffic) checkRest() (goroutines, heap int) {
-	for _, p := range tr.posts {
+	for _, p := range tr.slots {
 		goroutines, heap = max(goroutines, tr.metric(p, "go_goroutines")), max(heap, tr.metric(p, "go_memstats_heap_inuse_bytes"))
 	}
 	if goroutines > maxGoroutines || heap > maxHeap {

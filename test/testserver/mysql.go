@@ -55,6 +55,7 @@ func startMySQL(dirs, args []string) (*MySQL, error) {
 // NewMySQL starts a server for a test that kills it or needs its own settings.
 func NewMySQL(t testing.TB, args ...string) *MySQL {
 	t.Helper()
+	SkipIfShort(t)
 	m, err := StartMySQL(args...)
 	return forTest(t, m, err)
 }
@@ -136,7 +137,8 @@ func (m *MySQL) install() error {
 		dir := filepath.Dir(m.program)
 		dirs := append([]string{dir, filepath.Join(dir, "../bin"), filepath.Join(dir, "../scripts")}, searchPath()...)
 		var err error
-		if program, err = findProgram(dirs, "mariadb-install-db"); err != nil {
+		program, err = findProgram(dirs, "mariadb-install-db")
+		if err != nil {
 			return err
 		}
 		args = append(m.storageArgs(), "--skip-test-db", "--skip-name-resolve")

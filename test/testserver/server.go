@@ -27,13 +27,16 @@ type server struct {
 func newServer(ready string, dirs []string, programs ...string) (*server, error) {
 	s := &server{ready: ready}
 	var err error
-	if s.program, err = findProgram(dirs, programs...); err != nil {
+	s.program, err = findProgram(dirs, programs...)
+	if err != nil {
 		return nil, err
 	}
-	if s.Addr, err = FreeAddr(); err != nil {
+	s.Addr, err = FreeAddr()
+	if err != nil {
 		return nil, err
 	}
-	if s.Dir, s.removeDir, err = TempDir(); err != nil {
+	s.Dir, s.removeDir, err = TempDir()
+	if err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -67,6 +70,15 @@ func (s *server) Close() {
 	s.removeDir()
 }
 
+// SkipIfShort leaves out, under go test -short, a test that needs a server. The
+// functions that start a server for a test call it.
+func SkipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("needs a server")
+	}
+}
+
 // forTest fails the test on err, and otherwise closes c when the test ends.
 func forTest[C interface{ Close() }](t testing.TB, c C, err error) C {
 	t.Helper()
@@ -96,6 +108,7 @@ func (b Build) path() []string {
 // NewRedis starts this build as the function NewRedis would.
 func (b Build) NewRedis(t testing.TB, args ...string) *Redis {
 	t.Helper()
+	SkipIfShort(t)
 	r, err := startRedis(b.path(), args)
 	return forTest(t, r, err)
 }
@@ -103,6 +116,7 @@ func (b Build) NewRedis(t testing.TB, args ...string) *Redis {
 // NewMySQL starts this build as the function NewMySQL would.
 func (b Build) NewMySQL(t testing.TB, args ...string) *MySQL {
 	t.Helper()
+	SkipIfShort(t)
 	m, err := startMySQL(b.path(), args)
 	return forTest(t, m, err)
 }

@@ -108,7 +108,7 @@ func (s *Spec) ControlsTransaction() bool {
 
 // StandsAlone reports whether the command must be sent by itself: because it may
 // block, or changes how the commands after it are understood.
-func (s *Spec) StandsAlone() bool { return s.Blocks || !(s.IsAboutData() || s.ControlsTransaction()) }
+func (s *Spec) StandsAlone() bool { return s.Blocks || (!s.IsAboutData() && !s.ControlsTransaction()) }
 
 // RunsBeforeAuth reports whether the command is dealt with whether or not its client
 // has logged in.

@@ -2,30 +2,26 @@ package command
 
 import (
 	"bytes"
-	"context"
 	"fmt"
+	"io"
 	"net"
 	"strings"
 	"testing"
 
-	"levee/backend/redis/relay"
 	"levee/test/testserver"
 	"levee/wire"
 )
 
 func realTable(t *testing.T) *Table {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("this test takes its table from a real Redis")
-	}
-	addr := testserver.NewRedis(t).Addr
-	pool := relay.NewPool(func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", addr) }, relay.Credentials{})
-	defer pool.Close()
-	x := &relay.Exchange{Request: wire.AppendCommand(nil, "COMMAND"), Count: 1}
-	if err := pool.Open(relay.Login{}).Do(t.Context(), x); err != nil {
+	conn, err := net.Dial("tcp", testserver.NewRedis(t).Addr)
+	if err != nil {
 		t.Fatal(err)
 	}
-	table, err := ParseTable(x.Reply(0), false)
+	defer conn.Close()
+	_, _ = io.WriteString(conn, "COMMAND\r\nQUIT\r\n") // a failure leaves no table to read
+	replies, _ := io.ReadAll(conn)
+	table, err := ParseTable(bytes.TrimSuffix(replies, []byte(wire.OK)), false)
 	if err != nil {
 		t.Fatal(err)
 	}

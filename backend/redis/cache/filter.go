@@ -11,7 +11,7 @@ import (
 
 // TestFilter implements backend.FilterTester.
 func (c *Cache) TestFilter(ctx context.Context, db int, key string, o bf.Options, items [][]byte) (backend.FilterResult, error) {
-	script, args := bf.Witness(o, items)
+	script, args := bf.TestFilter(o, items)
 	call := redis.Call{Keys: []string{key}}
 	for _, arg := range args {
 		call.Args = append(call.Args, string(arg))

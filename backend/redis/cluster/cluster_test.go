@@ -171,7 +171,8 @@ func TestRedirectedCommandRunsOnceWhereItIsSent(t *testing.T) {
 func TestCommandDoesNotOvertakeOneThatMustTryAgain(t *testing.T) {
 	run(t, func(s *site) {
 		once(s.nodes[1], "MSET", "-TRYAGAIN Multiple keys request during rehashing of slot\r\n")
-		s.want(s.send("MSET {a}1 x {a}2 x", "SET {a}1 y", "GET {a}1"), wire.OK, wire.OK, fake.Bulk("y"))
+		s.want(s.send("MSET {a}1 x {a}2 x", "SET {a}1 y"), wire.OK, wire.OK)
+		s.want(s.send("GET {a}1"), fake.Bulk("y"))
 	})
 }
 
