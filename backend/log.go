@@ -1,9 +1,9 @@
 package backend
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"levee/config"
@@ -15,9 +15,12 @@ type Log interface {
 	End(ctx context.Context, budget Budget) (Position, error)
 
 	// Follow streams the changes to the rules' rows, on a connection of its own.
-	// It starts at from, or at the end if that is the zero Position. It fails
+	// It starts at from, or at the end if that is nil. It fails
 	// with a *LogError or ErrGap if trying again will not help.
 	Follow(ctx context.Context, budget Budget, rules []config.Rule, from Position) (Stream, error)
+
+	// ParsePosition reads the JSON of a Position, also as an earlier release saved it.
+	ParsePosition(text []byte) (Position, error)
 }
 
 // ErrGap means that the log no longer has a position: it was purged or reset,
@@ -70,16 +73,13 @@ type Change struct {
 	Inserts  bool
 }
 
-// A Position is a place in one server's log.
-type Position struct {
-	Server string `json:"server"`
-	File   string `json:"file"`
-	// Created tells the file from an earlier one of its name. It may be zero.
-	Created uint32 `json:"created"`
-	Offset  uint32 `json:"offset"`
-}
-
-// Before reports whether p comes before q, which must be of the same server.
-func (p Position) Before(q Position) bool {
-	return cmp.Or(cmp.Compare(len(p.File), len(q.File)), cmp.Compare(p.File, q.File), cmp.Compare(p.Offset, q.Offset)) < 0
+// A Position is a place in one server's log. Only its Log knows what it is made of.
+// It can be saved as JSON, which Log.ParsePosition reads.
+type Position interface {
+	// SameLog reports whether other is of the same server.
+	SameLog(other Position) bool
+	// Before reports whether this comes before other, which must be of the same log.
+	Before(other Position) bool
+	// Attrs describes the place, for a line in Levee's own log.
+	Attrs() []slog.Attr
 }

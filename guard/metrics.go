@@ -1,13 +1,23 @@
 package guard
 
 import (
+	"fmt"
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	dto "github.com/prometheus/client_model/go"
+
+	"levee/guard/audit"
+	"levee/guard/budget"
+	"levee/guard/index"
+	"levee/guard/miss"
+	"levee/guard/write"
 )
 
 // metrics holds the families, which outlast reloads. Each has a rule label.
 type metrics struct {
-	with         promauto.Factory
+	factory      promauto.Factory
 	counters     map[string]*prometheus.CounterVec
 	gauges       map[string]*prometheus.GaugeVec
 	missDuration *prometheus.HistogramVec
@@ -17,20 +27,23 @@ type metrics struct {
 
 // ruleMetrics holds one rule's series, so that the hot path looks up no label.
 type ruleMetrics struct {
-	reads        [outcomes]prometheus.Counter
-	statements   [purposes]prometheus.Counter
+	reads        [miss.Outcomes]prometheus.Counter
+	statements   [budget.Purposes]prometheus.Counter
 	missDuration prometheus.Observer
-	shadowMisses *prometheus.CounterVec // by outcome
 
-	auditsSame, auditsDiffer, invalidations, sweeps    prometheus.Counter
-	changedInPlace                                     prometheus.Counter
-	indexIDs, indexCapacity, indexBytes, indexFollowed prometheus.Gauge
-	breakerOpen, backlog, backlogAge, deadLetters      prometheus.Gauge
+	invalidations, sweeps, changedInPlace prometheus.Counter
+	breakerOpen                           prometheus.Gauge
+
+	audit   audit.Metrics
+	index   index.Metrics
+	backlog write.BacklogMetrics
 }
 
+func (m *ruleMetrics) statementsFor(p budget.Purpose) prometheus.Counter { return m.statements[p] }
+
 func newMetrics(registry prometheus.Registerer) *metrics {
-	m := &metrics{with: promauto.With(registry), counters: map[string]*prometheus.CounterVec{}, gauges: map[string]*prometheus.GaugeVec{}}
-	m.missDuration = m.with.NewHistogramVec(prometheus.HistogramOpts{
+	m := &metrics{factory: promauto.With(registry), counters: map[string]*prometheus.CounterVec{}, gauges: map[string]*prometheus.GaugeVec{}}
+	m.missDuration = m.factory.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "levee_miss_duration_seconds", Help: "The time that misses took to resolve.", Buckets: prometheus.ExponentialBuckets(0.00025, 2, 15),
 	}, []string{"rule"})
 	m.binlogStatements = m.statements("").WithLabelValues("binlog")
@@ -40,26 +53,32 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 func (m *metrics) forRule(rule string) ruleMetrics {
 	audits := m.counter(rule, "levee_audits_total", "Sampled hits that were compared with the database.", "result")
 	r := ruleMetrics{
-		missDuration:  m.missDuration.WithLabelValues(rule),
-		shadowMisses:  m.counter(rule, "levee_shadow_misses_total", "What a rule in shadow mode would have done about misses.", "outcome"),
-		auditsSame:    audits.WithLabelValues("same"),
-		auditsDiffer:  audits.WithLabelValues("differs"),
-		invalidations: m.counter(rule, "levee_invalidations_total", "Keys deleted because the binlog reported a change, or a sweep found one.").WithLabelValues(),
-		sweeps:        m.counter(rule, "levee_sweeps_total", "Times that all of a rule's keys were compared with their rows.").WithLabelValues(),
-		indexIDs:      m.gauge(rule, "levee_index_ids", "IDs in the Bloom index."),
-		indexCapacity: m.gauge(rule, "levee_index_capacity", "IDs that the Bloom index holds before it grows."),
-		indexBytes:    m.gauge(rule, "levee_index_bytes", "Memory of the Bloom index."),
-		indexFollowed: m.gauge(rule, "levee_index_followed", "1 while the binlog, and not the table, confirms floods of rejections."),
-		breakerOpen:   m.gauge(rule, "levee_breaker_open", "1 while misses fail at once, because the database keeps failing."),
-		backlog:       m.gauge(rule, "levee_backlog_writes", "Writes that wait for the database."),
-		backlogAge:    m.gauge(rule, "levee_backlog_age_seconds", "How long the oldest of them has waited."),
-		deadLetters:   m.gauge(rule, "levee_dead_letters", "Queued writes that the database rejected."),
+		missDuration:   m.missDuration.WithLabelValues(rule),
+		invalidations:  m.counter(rule, "levee_invalidations_total", "Keys deleted because the binlog reported a change, or a sweep found one.").WithLabelValues(),
+		sweeps:         m.counter(rule, "levee_sweeps_total", "Times that all of a rule's keys were compared with their rows.").WithLabelValues(),
+		changedInPlace: m.counter(rule, "levee_changed_in_place_total", "Sampled writes that changed a row's key in place, as no cache is.").WithLabelValues(),
+		breakerOpen:    m.gauge(rule, "levee_breaker_open", "1 while misses fail at once, because the database keeps failing."),
+		audit: audit.Metrics{
+			Same:         audits.WithLabelValues("same"),
+			Differs:      audits.WithLabelValues("differs"),
+			ShadowMisses: m.counter(rule, "levee_shadow_misses_total", "What a rule in shadow mode would have done about misses.", "outcome"),
+		},
+		index: index.Metrics{
+			IDs:      m.gauge(rule, "levee_index_ids", "IDs in the Bloom index."),
+			Capacity: m.gauge(rule, "levee_index_capacity", "IDs that the Bloom index holds before it grows."),
+			Bytes:    m.gauge(rule, "levee_index_bytes", "Memory of the Bloom index."),
+			Followed: m.gauge(rule, "levee_index_followed", "1 while the binlog, and not the table, confirms floods of rejections."),
+		},
+		backlog: write.BacklogMetrics{
+			Length:      m.gauge(rule, "levee_backlog_writes", "Writes that wait for the database."),
+			Age:         m.gauge(rule, "levee_backlog_age_seconds", "How long the oldest of them has waited."),
+			DeadLetters: m.gauge(rule, "levee_dead_letters", "Queued writes that the database rejected."),
+		},
 	}
-	r.changedInPlace = m.counter(rule, "levee_changed_in_place_total", "Sampled writes that changed a row's key in place, as no cache is.").WithLabelValues()
-	for o := range outcomes {
+	for o := range miss.Outcomes {
 		r.reads[o] = m.counter(rule, "levee_reads_total", "Reads of guarded keys.", "outcome").WithLabelValues(o.String())
 	}
-	for p := range purposes {
+	for p := range budget.Purposes {
 		r.statements[p] = m.statements(rule).WithLabelValues(p.String())
 	}
 	return r
@@ -72,14 +91,14 @@ func (m *metrics) statements(rule string) *prometheus.CounterVec {
 // counter returns a rule's part of a family, which it registers when first asked.
 func (m *metrics) counter(rule, name, help string, labels ...string) *prometheus.CounterVec {
 	if m.counters[name] == nil {
-		m.counters[name] = m.with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append(labels, "rule"))
+		m.counters[name] = m.factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append(labels, "rule"))
 	}
 	return m.counters[name].MustCurryWith(prometheus.Labels{"rule": rule})
 }
 
 func (m *metrics) gauge(rule, name, help string) prometheus.Gauge {
 	if m.gauges[name] == nil {
-		m.gauges[name] = m.with.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"rule"})
+		m.gauges[name] = m.factory.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"rule"})
 	}
 	return m.gauges[name].WithLabelValues(rule)
 }
@@ -91,22 +110,53 @@ func (m *metrics) forget(rule string) {
 	}
 }
 
-// watchFollower exports the state of the binlog.
-func (g *Guard) watchFollower(registry prometheus.Registerer) {
-	with := promauto.With(registry)
-	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "levee_binlog_following", Help: "1 while the binlog is followed."}, func() float64 {
-		following, _ := g.follower.Load().state()
-		return oneIf(following)
+// watchLogs exports the state of the log that is worst off.
+func (m *metrics) watchLogs(databases []*database) {
+	m.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "levee_binlog_following", Help: "1 while the binlog is followed."}, func() float64 {
+		for _, d := range databases {
+			if following, _ := d.logState(); !following {
+				return 0
+			}
+		}
+		return 1
 	})
-	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "levee_binlog_lag_seconds", Help: "How far the follower is behind."}, func() float64 {
-		_, lag := g.follower.Load().state()
-		return lag.Seconds()
+	m.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "levee_binlog_lag_seconds", Help: "How far the follower is behind."}, func() float64 {
+		var worst time.Duration
+		for _, d := range databases {
+			_, lag := d.logState()
+			worst = max(worst, lag)
+		}
+		return worst.Seconds()
 	})
 }
 
-func oneIf(condition bool) float64 {
-	if condition {
-		return 1
+// Stats returns the rule's counters.
+func (r *Rule) Stats() []Fact {
+	m := &r.metrics
+	facts := []Fact{{"mode", string(r.config.Mode)}}
+	add := func(name string, metric prometheus.Metric) {
+		var sample dto.Metric
+		_ = metric.Write(&sample)
+		facts = append(facts, Fact{name, fmt.Sprintf("%.0f", sample.GetCounter().GetValue()+sample.GetGauge().GetValue())})
 	}
-	return 0
+	for o := range miss.Outcomes {
+		add("reads_"+o.String(), m.reads[o])
+	}
+	for p := range budget.Purposes {
+		add("statements_"+p.String(), m.statements[p])
+	}
+	if r.Shadows() {
+		for _, o := range []Outcome{Failed, Hit, Loaded, Absent, Rejected} {
+			add("shadow_misses_"+o.String(), m.audit.ShadowMisses.WithLabelValues(o.String()))
+		}
+	}
+	add("audits_same", m.audit.Same)
+	add("audits_differs", m.audit.Differs)
+	add("changed_in_place", m.changedInPlace)
+	add("index_ids", m.index.IDs)
+	add("index_bytes", m.index.Bytes)
+	add("breaker_open", m.breakerOpen)
+	add("backlog_writes", m.backlog.Length)
+	add("dead_letters", m.backlog.DeadLetters)
+	return facts
 }

@@ -1,20 +1,37 @@
 package guard
 
 import (
-	"errors"
-	"sync"
+	"context"
 	"time"
 
-	"levee/backend"
 	"levee/config"
+	"levee/guard/failure"
+	"levee/guard/miss"
 )
 
-// The failures that a client is told of. Their causes go to the log, because
-// those can name hosts, users and tables.
+// The failures that a client is told of. Their causes go to the log.
 var (
-	ErrDatabase   = errors.New("the database did not answer; see Levee's log")
-	ErrTimeout    = errors.New("no answer from the database within mysql.timeout")
-	ErrOverloaded = errors.New("too many misses are waiting for the database")
+	ErrDatabase   = failure.ErrDatabase
+	ErrTimeout    = failure.ErrTimeout
+	ErrOverloaded = failure.ErrOverloaded
+	ErrFlood      = failure.ErrFlood
+)
+
+type (
+	// An Answer is what to tell the client about a Miss.
+	Answer = miss.Answer
+	// Outcome is how a guarded read ended.
+	Outcome = miss.Outcome
+)
+
+// The outcomes, as package miss describes them.
+const (
+	Failed   = miss.Failed
+	Hit      = miss.Hit
+	Loaded   = miss.Loaded
+	Absent   = miss.Absent
+	Rejected = miss.Rejected
+	Local    = miss.Local
 )
 
 // A Miss is a guarded key that Redis did not have.
@@ -27,176 +44,128 @@ type Miss struct {
 	Offline bool
 }
 
-// Outcome is how a guarded read ended.
-type Outcome int
-
-// The outcomes, which label levee_reads_total.
-const (
-	// Failed is a miss that could not be resolved.
-	Failed Outcome = iota
-	// Hit is a value from Redis.
-	Hit
-	// Loaded is a value from the database.
-	Loaded
-	// Absent is a row that a load did not find, now or earlier.
-	Absent
-	// Rejected is an ID that the checks or the index ruled out.
-	Rejected
-	// Local is a value from this process's memory.
-	Local
-	outcomes
-)
-
-func (o Outcome) String() string {
-	return [outcomes]string{"error", "hit", "loaded", "absent", "rejected", "local"}[o]
-}
-
-// An Answer is what to tell the client about a Miss.
-type Answer struct {
-	Outcome Outcome
-	// Value is the reply if Found is set. Several answers may share it.
-	Value []byte
-	Found bool
-	Err   error
-	// Stored is set if Redis now holds Value.
-	Stored bool
-}
-
-// Resolve answers each miss within mysql.timeout.
+// Resolve answers each miss within the timeout of its rule's database.
+//
+//	a write that waits? → ID checks → index ── "maybe" ─────────→ lease → load → fill
+//	                                    └ "no" → check ── found ──┘
 func (g *Guard) Resolve(misses []Miss) []Answer {
-	call := &resolution{
-		deadline: time.Now().Add(g.timeout),
-		answers:  make([]Answer, len(misses)),
-		pending:  len(misses),
-		done:     make(chan struct{}),
-	}
+	started := time.Now()
+	parts := splitByRule(misses)
 	// A rule gets all its misses at once, so that they share statements.
-	byRule := map[*Rule][]*waiter{}
-	waiters := make([]waiter, len(misses))
-	for i, m := range misses {
-		call.answers[i].Err = ErrTimeout
-		waiters[i] = waiter{Miss: m, call: call, place: i}
-		byRule[m.Rule] = append(byRule[m.Rule], &waiters[i])
+	for _, p := range parts {
+		group, waiters := miss.NewGroup(len(p.places), started.Add(p.rule.database.timeout))
+		for i, w := range waiters {
+			m := &misses[p.places[i]]
+			w.Key, w.Fill, w.Offline = m.Key, m.Fill, m.Offline
+		}
+		p.group = group
+		p.rule.dispatch(waiters)
 	}
-	for r, waiters := range byRule {
-		r.resolve(waiters)
+	answers := make([]Answer, len(misses))
+	for _, p := range parts {
+		for i, answer := range p.group.Wait() {
+			answers[p.places[i]] = answer
+		}
 	}
-	answers := call.wait()
-	took := (g.timeout - time.Until(call.deadline)).Seconds()
+	took := time.Since(started)
 	for i, m := range misses {
-		m.Rule.finish(m.Key, &answers[i])
-		m.Rule.hot.note([]byte(m.Key))
-		m.Rule.metrics.missDuration.Observe(took)
+		m.Rule.countMiss(m.Key, answers[i].Outcome, took)
+		answers[i] = m.Rule.shapeAnswer(m.Key, answers[i])
 	}
 	return answers
 }
 
-func (r *Rule) resolve(waiters []*waiter) {
-	if r.drainer != nil {
-		waiters = r.drainer.answerPending(waiters)
-	}
-	b := r.bound.Load()
-	var admitted, rejected []*waiter
-	for _, w := range waiters {
-		if b == nil {
-			w.answer(Answer{Err: ErrDatabase})
-			continue
+// A rulePart is the misses of one rule, by their places in a call of Resolve.
+type rulePart struct {
+	rule   *Rule
+	places []int
+	group  *miss.Group
+}
+
+func splitByRule(misses []Miss) (parts []*rulePart) {
+	byRule := map[*Rule]*rulePart{}
+	for i, m := range misses {
+		p := byRule[m.Rule]
+		if p == nil {
+			p = &rulePart{rule: m.Rule}
+			byRule[m.Rule] = p
+			parts = append(parts, p)
 		}
-		switch w.id = r.parse(b, w.Key); {
-		case w.id == nil:
-			w.answer(Answer{Outcome: Rejected})
-		case r.index == nil || r.index.admits(w.Key):
+		p.places = append(p.places, i)
+	}
+	return parts
+}
+
+// dispatch answers each waiter, or hands it to the worker that will.
+func (r *Rule) dispatch(waiters []*miss.Waiter) {
+	if r.backlog != nil {
+		waiters = r.backlog.AnswerPending(r.ctx, waiters)
+	}
+	if !r.table.IsBound() {
+		miss.AnswerAll(waiters, Answer{Err: ErrDatabase})
+		return
+	}
+	var admitted, rejected []*miss.Waiter
+	for _, w := range waiters {
+		w.ID = r.table.ID(w.Key)
+		switch {
+		case w.ID == nil:
+			w.Answer(Answer{Outcome: Rejected})
+		case r.index == nil || r.index.Admits(w.Key):
 			admitted = append(admitted, w)
 		default:
 			rejected = append(rejected, w)
 		}
 	}
-	r.loader.join(admitted)
+	r.loader.Join(admitted)
 	if len(rejected) > 0 {
-		r.index.confirm(rejected)
+		r.index.ConfirmRejected(rejected)
 	}
 }
 
-// finish counts an answer, and gives it the form that the rule asks for.
-func (r *Rule) finish(key string, a *Answer) {
-	r.metrics.reads[a.Outcome].Inc()
+func (r *Rule) countMiss(key string, outcome Outcome, took time.Duration) {
+	r.metrics.reads[outcome].Inc()
+	r.metrics.missDuration.Observe(took.Seconds())
+	r.hot.NoteRead([]byte(key))
+}
+
+// shapeAnswer gives an absence or a failure the form that the rule asks for.
+func (r *Rule) shapeAnswer(key string, a Answer) Answer {
 	switch a.Outcome {
 	case Absent, Rejected:
-		if reply := r.config.Absent.Reply; reply != nil {
-			a.Value, a.Found = []byte(*reply), true
+		if marker := r.config.Absent.Reply; marker != nil {
+			a.Value, a.Found = []byte(*marker), true
 		} else {
-			r.echoes.absent.set([]byte(key), echoTime)
+			r.fallbacks.NoteAbsent(key)
 		}
 	case Failed:
 		if r.config.OnError == config.OnErrorMiss {
 			a.Err = nil
 		}
 	}
+	return a
 }
 
-// A resolution is one call of Resolve.
-type resolution struct {
-	deadline time.Time
-	done     chan struct{}
-
-	mu      sync.Mutex // guards answers and pending
-	answers []Answer   // nil once the caller has taken them
-	pending int
+// ShadowMiss counts what the rule would have done about a miss.
+func (r *Rule) ShadowMiss(key string) {
+	r.hot.NoteRead([]byte(key))
+	r.auditor.NoteShadowMiss(key)
 }
 
-func (c *resolution) wait() []Answer {
-	timer := time.NewTimer(time.Until(c.deadline))
-	defer timer.Stop()
-	select {
-	case <-c.done:
-	case <-timer.C:
+// Untrack tells the clients that track the missed keys not to keep their answers.
+// Redis would not: a DEL of a key that was never cached changes nothing.
+func (g *Guard) Untrack(misses []Miss) error {
+	ctx, cancel := context.WithTimeout(g.ctx, g.timeout)
+	defer cancel()
+	byDB := map[int][]string{}
+	for _, m := range misses {
+		db := m.Rule.DB()
+		byDB[db] = append(byDB[db], m.Key)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	answers := c.answers
-	c.answers = nil
-	return answers
-}
-
-// A waiter is one miss on its way to an answer.
-type waiter struct {
-	Miss
-	id    backend.ID
-	call  *resolution
-	place int
-	// absent is set while a check confirms the key's cached absence, and found once
-	// a check has found its row. They belong to the step that has the waiter.
-	absent, found bool
-}
-
-// presume sets what the caller is told if no answer comes in time.
-func (w *waiter) presume(a Answer) {
-	c := w.call
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.answers != nil {
-		c.answers[w.place] = a
+	for db, keys := range byDB {
+		if err := g.cache.NotifyTracking(ctx, db, keys); err != nil {
+			return err
+		}
 	}
-}
-
-func (w *waiter) answer(a Answer) {
-	c := w.call
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.answers == nil {
-		return
-	}
-	c.answers[w.place] = a
-	if c.pending--; c.pending == 0 {
-		close(c.done)
-	}
-}
-
-// expired reports whether the caller has stopped waiting.
-func (w *waiter) expired() bool { return time.Until(w.call.deadline) <= 0 }
-
-func answerAll(waiters []*waiter, a Answer) {
-	for _, w := range waiters {
-		w.answer(a)
-	}
+	return nil
 }

@@ -2,102 +2,125 @@ package guard
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 
 	"levee/backend"
 	"levee/config"
+	"levee/guard/audit"
+	"levee/guard/write"
 )
 
-// A Set is a value that a client gives one of a rule's keys.
-type Set struct {
-	Key   string
-	Value []byte
+// A Write is a guarded key that a client is about to change.
+type Write struct {
+	Rule *Rule
+	Key  string
+	// Stores is set if the write surely gives the key a new value, and Deletes if it
+	// surely deletes it.
+	Stores, Deletes bool
+	// Command is the write's name. Edits is set if it makes the new value from the old.
+	// If there is no telling, Script has its arguments.
+	Command string
+	Edits   bool
+	Script  [][]byte
 }
 
-// Write carries values to their rows, all or none, as the rule's write setting
-// says. The caller has made sure that the client may set the keys.
-func (r *Rule) Write(ctx context.Context, sets []Set) error {
-	defer func() {
-		for _, s := range sets {
-			r.Forget(s.Key)
-		}
-	}()
-	b := r.bound.Load()
-	switch {
-	case b == nil:
-		return ErrDatabase
-	case len(sets) > backend.MaxWrite:
-		return fmt.Errorf("more than %d rows in one command; split it", backend.MaxWrite)
-	}
-	upserts, keys := make([]backend.Upsert, len(sets)), make([]string, len(sets))
-	entries := make([]backend.Entry, len(sets))
-	for i, s := range sets {
-		upserts[i] = backend.Upsert{ID: r.idOf(b, s.Key), Value: s.Value}
-		if upserts[i].ID == nil {
-			return &backend.ValueError{Problem: "no row of rule " + r.Name() + " can have this key's ID"}
-		}
-		if err := r.check(ctx, b, upserts[i]); err != nil {
-			return err
-		}
-		keys[i], entries[i] = s.Key, backend.Entry{Key: s.Key, Value: string(s.Value)}
-	}
-	if r.config.Write == config.WriteBehind {
-		return r.drainer.append(ctx, entries)
-	}
-	return r.writeThrough(ctx, b, upserts, keys)
-}
-
-// idOf returns the ID in a key, or nil if no row of the rule can have it.
-func (r *Rule) idOf(b *binding, key string) backend.ID {
-	if !r.Matches([]byte(key)) {
+// Void makes sure that no load under way can fill the keys, and forgets their cached
+// absence. The writes must not be sent before it returns, or if it fails.
+func (g *Guard) Void(ctx context.Context, writes []Write) error {
+	if len(writes) == 0 {
 		return nil
 	}
-	return r.parse(b, key)
+	showToAuditors(ctx, writes)
+	changes := make([]write.Change, len(writes))
+	for i, w := range writes {
+		changes[i] = write.Change{
+			KeyWrite: backend.KeyWrite{Key: w.Key, Stores: w.Stores, Deletes: w.Deletes},
+			DB:       w.Rule.DB(),
+			// A shadow voids for the instances that already serve, but fails no write.
+			BestEffort: w.Rule.Shadows(),
+		}
+	}
+	return g.voider.Void(ctx, changes)
 }
 
-// check looks at the schema again before it refuses, since a column may have grown.
-func (r *Rule) check(ctx context.Context, b *binding, u backend.Upsert) error {
-	writer := b.Source.(backend.Writer)
-	err := writer.Check(u)
-	if err != nil {
-		r.rechecks.Do(func() {
-			if _, failure := r.loadAside(ctx, b, []backend.ID{u.ID}); failure == nil {
-				err = writer.Check(u)
+func showToAuditors(ctx context.Context, writes []Write) {
+	for _, w := range writes {
+		w.Rule.edits.Offer(ctx, w.forAudit())
+	}
+	for _, w := range writes {
+		w.Rule.edits.Note(w.forAudit())
+		if w.Stores {
+			w.Rule.fallbacks.NoteSet(w.Key)
+		}
+	}
+}
+
+func (w Write) forAudit() audit.Write {
+	return audit.Write{Key: w.Key, Command: w.Command, Edits: w.Edits, Script: w.Script}
+}
+
+// VoidLate is Void for writes that have run already. A key that a write did not surely
+// store is deleted too:
+//
+//	A: misses, reads the old row
+//	B: commits the new row, deletes the key
+//	A: stores the old row
+//	B: voids a lease that has been used
+func (g *Guard) VoidLate(ctx context.Context, writes []Write) error {
+	if err := g.Void(ctx, writes); err != nil {
+		return err
+	}
+	for _, w := range writes {
+		if !w.Stores && !w.Rule.Shadows() {
+			if err := g.cache.Invalidate(ctx, w.Rule.DB(), []string{w.Key}); err != nil {
+				return err
 			}
-		})
+		}
+		w.Rule.Forget(w.Key)
+	}
+	return nil
+}
+
+// Forget drops the local copy of a key that has been written.
+func (r *Rule) Forget(key string) {
+	if r.local != nil {
+		r.local.Invalidate(key)
+	}
+}
+
+// ForgetAll drops every rule's local copies.
+func (g *Guard) ForgetAll() {
+	for _, r := range g.Rules() {
+		if r.local != nil {
+			r.local.InvalidateAll()
+		}
+	}
+}
+
+// A Set is a value that a client gives one of a rule's keys.
+type Set = write.Set
+
+// Write carries values to their rows, all or none, as the rule's write setting says.
+// The caller has made sure that the client may set the keys.
+func (r *Rule) Write(ctx context.Context, sets []Set) error {
+	err := r.writer.Write(ctx, sets)
+	for _, set := range sets {
+		r.Forget(set.Key)
 	}
 	return err
 }
 
-// writeThrough invalidates the keys while it holds their rows' locks, which keep
-// any load from caching until the commit. So there is no moment at which a crash
-// could leave the old value cached beside the new row.
-func (r *Rule) writeThrough(ctx context.Context, b *binding, upserts []backend.Upsert, keys []string) error {
-	ctx, cancel := context.WithTimeout(ctx, r.guard.timeout)
-	defer cancel()
-	t, err := r.admit(ctx, forThrough)
-	if err != nil {
-		return ErrOverloaded
+// Flush runs FLUSHALL or FLUSHDB, with an option or none, for a client of the Redis
+// database db, unless that would drop queued writes. It looks and flushes in one step,
+// so that no write is acknowledged in between.
+func (g *Guard) Flush(ctx context.Context, db int, command, option string) error {
+	spared := func(rule *config.Rule) bool { return command != "flushall" && rule.DB != db }
+	affected := slices.DeleteFunc(slices.Clone(g.rules.writingBehind()), spared)
+	pending, err := g.cache.Flush(ctx, db, command, option, write.BacklogIDs(affected))
+	g.ForgetAll()
+	if err == nil && pending > 0 {
+		return fmt.Errorf("that would drop %d writes that have not reached the database", pending)
 	}
-	defer t.release()
-	var redisErr error
-	rejected, err := b.Source.(backend.Writer).Write(ctx, t, upserts, true, func() error {
-		redisErr = r.guard.store.Invalidate(ctx, r.DB(), keys)
-		return redisErr
-	})
-	switch {
-	case redisErr != nil:
-		return redisErr
-	case err != nil:
-		r.report("write failed", err)
-		return fmt.Errorf("the row may not have been written: %w", forClient(err))
-	}
-	if err := errors.Join(rejected...); err != nil {
-		return err
-	}
-	if r.warmer != nil {
-		r.warmer.reload(keys)
-	}
-	return nil
+	return err
 }

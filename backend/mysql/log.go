@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,10 +45,10 @@ func (id *identity) needsGrant() error {
 }
 
 // logStatus returns the log's end, and the row that it is from.
-func (s *session) logStatus(ctx context.Context) (backend.Position, record, error) {
+func (s *session) logStatus(ctx context.Context) (binlog.Position, record, error) {
 	id, err := s.identify(ctx)
 	if err != nil {
-		return backend.Position{}, nil, err
+		return binlog.Position{}, nil, err
 	}
 	statement := "SHOW BINARY LOG STATUS"
 	if id.isMariaDB() || strings.HasPrefix(id.version, "8.0.") || strings.HasPrefix(id.version, "8.1.") {
@@ -65,7 +64,7 @@ func (s *session) logStatus(ctx context.Context) (backend.Position, record, erro
 		err = &backend.LogError{Reason: "the server writes no binlog", Fix: "start it with log_bin and binlog_format=ROW", Unlogged: true}
 	}
 	offset, _ := strconv.ParseUint(rec["Position"], 10, 32)
-	return backend.Position{Server: id.name, File: rec["File"], Offset: uint32(offset)}, rec, err
+	return binlog.Position{Server: id.name, File: rec["File"], Offset: uint32(offset)}, rec, err
 }
 
 // End implements backend.Log.
@@ -76,6 +75,9 @@ func (db *DB) End(ctx context.Context, budget backend.Budget) (end backend.Posit
 	})
 	return end, err
 }
+
+// ParsePosition implements backend.Log.
+func (db *DB) ParsePosition(text []byte) (backend.Position, error) { return binlog.ParsePosition(text) }
 
 // A stream is a binlog.Stream that holds one of the pool's connections.
 type stream struct {
@@ -94,16 +96,22 @@ func (s *stream) Close() {
 // Follow implements backend.Log.
 func (db *DB) Follow(ctx context.Context, budget backend.Budget, rules []config.Rule, from backend.Position) (backend.Stream, error) {
 	var (
-		id *identity
-		w  = watcher{log: db.log, complete: slices.Repeat([]bool{true}, len(rules))}
+		id    *identity
+		start binlog.Position
+		w     = watcher{log: db.log, resumes: from != nil, complete: slices.Repeat([]bool{true}, len(rules))}
 	)
 	err := db.withSession(ctx, budget, func(s *session) error {
 		end, status, err := s.logStatus(ctx)
 		if err != nil {
 			return err
 		}
-		w.resumes, w.mariaDB = from != backend.Position{}, s.identity.isMariaDB()
-		if id, from = s.identity, cmp.Or(from, end); from.Server != end.Server {
+		id, w.mariaDB = s.identity, s.identity.isMariaDB()
+		switch {
+		case from == nil:
+			start = end
+		case end.SameLog(from):
+			start = from.(binlog.Position)
+		default:
 			return backend.ErrGap
 		}
 		return w.describe(ctx, s, rules, status)
@@ -117,9 +125,10 @@ func (db *DB) Follow(ctx context.Context, budget backend.Budget, rules []config.
 	db.limitConns(db.maxConns - 1)
 	server := db.server
 	server.MariaDB = id.isMariaDB()
-	opened, err := binlog.Open(ctx, server, w.watches, from)
+	opened, err := binlog.Open(ctx, server, w.watches, start)
 	if err != nil {
-		if db.limitConns(db.maxConns); errors.Is(err, binlog.ErrDenied) {
+		db.limitConns(db.maxConns)
+		if errors.Is(err, binlog.ErrDenied) {
 			err = id.needsGrant()
 		}
 		return nil, err

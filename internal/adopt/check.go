@@ -114,7 +114,7 @@ func (c *checker) tryBinlog(ctx context.Context) error {
 	for _, b := range c.bound {
 		rules = append(rules, *b.Rule)
 	}
-	stream, err := c.db.Follow(ctx, unlimited{}, rules, backend.Position{})
+	stream, err := c.db.Follow(ctx, unlimited{}, rules, nil)
 	if err == nil {
 		stream.Close()
 	}

@@ -46,8 +46,8 @@ type Server struct {
 type Stream struct {
 	syncer *replication.BinlogSyncer
 	mapper *mapper
-	start  backend.Position
-	at     backend.Position
+	start  Position
+	at     Position
 	events chan backend.Event
 	stop   context.CancelFunc
 	err    error
@@ -55,7 +55,7 @@ type Stream struct {
 
 // Open starts to read at from. It returns once the server has accepted that
 // position.
-func Open(ctx context.Context, server Server, watches []Watch, from backend.Position) (*Stream, error) {
+func Open(ctx context.Context, server Server, watches []Watch, from Position) (*Stream, error) {
 	s := &Stream{
 		syncer: replication.NewBinlogSyncer(server.config(ctx)),
 		mapper: newMapper(server.flavor(), watches),
@@ -63,14 +63,8 @@ func Open(ctx context.Context, server Server, watches []Watch, from backend.Posi
 		events: make(chan backend.Event, buffered),
 	}
 	source, err := s.syncer.StartSync(mysql.Position{Name: from.File, Pos: from.Offset})
-	for described := false; err == nil && !described; {
-		var e *replication.BinlogEvent
-		if e, err = source.GetEvent(ctx); err == nil && e.Header.EventType == replication.FORMAT_DESCRIPTION_EVENT {
-			described, err = true, s.mapper.describe(e.RawData)
-			if s.at.Created = e.Header.Timestamp; from.Created != 0 && from.Created != s.at.Created {
-				err = backend.ErrGap
-			}
-		}
+	if err == nil {
+		err = s.readDescription(ctx, source)
 	}
 	if err != nil {
 		s.syncer.Close()
@@ -88,6 +82,25 @@ func Open(ctx context.Context, server Server, watches []Watch, from backend.Posi
 		s.err = explain(s.read(ctx, source))
 	}()
 	return s, nil
+}
+
+// readDescription waits for the event that describes the first file. It fails with
+// ErrGap if that is another file than the position is of, under the same name.
+func (s *Stream) readDescription(ctx context.Context, source *replication.BinlogStreamer) error {
+	for {
+		e, err := source.GetEvent(ctx)
+		if err != nil {
+			return err
+		}
+		if e.Header.EventType != replication.FORMAT_DESCRIPTION_EVENT {
+			continue
+		}
+		if s.at.Created != 0 && s.at.Created != e.Header.Timestamp {
+			return backend.ErrGap
+		}
+		s.at.Created = e.Header.Timestamp
+		return s.mapper.describe(e.RawData)
+	}
 }
 
 func (server Server) flavor() string {
@@ -157,15 +170,18 @@ func (s *Stream) read(ctx context.Context, source *replication.BinlogStreamer) e
 			rotate := e.Event.(*replication.RotateEvent)
 			s.at.File, s.at.Offset, s.at.Created = string(rotate.NextLogName), uint32(rotate.Position), 0
 		case replication.FORMAT_DESCRIPTION_EVENT:
-			s.at.Created, s.at.Offset, event.Resumable = e.Header.Timestamp, max(s.at.Offset, e.Header.LogPos), true
+			s.at.Created, s.at.Offset = e.Header.Timestamp, max(s.at.Offset, e.Header.LogPos)
+			event.Resumable = true
 			err = s.mapper.describe(e.RawData)
 		default:
-			if err = s.mapper.read(e, emit); err != nil && ctx.Err() == nil {
+			err = s.mapper.read(e, emit)
+			if err != nil && ctx.Err() == nil {
 				// Reading it again would fail again.
 				s.mapper.unmapAll("an event that cannot be decoded")
 				err = nil
 			}
-			s.at.Offset, event.Resumable = max(s.at.Offset, e.Header.LogPos), e.Header.LogPos > 0 && endsStatement(e.Header.EventType)
+			s.at.Offset = max(s.at.Offset, e.Header.LogPos)
+			event.Resumable = e.Header.LogPos > 0 && endsStatement(e.Header.EventType)
 		}
 		if err == nil {
 			err = emit()

@@ -1,0 +1,58 @@
+// Package agenda remembers when keys are next worth a look. It takes no lock,
+// allocates nothing and has a fixed size, so that every hit can consult it. In
+// return it may forget a key early.
+package agenda
+
+import (
+	"hash/maphash"
+	"sync/atomic"
+	"time"
+)
+
+// The usual numbers of slots.
+const (
+	Small = 1 << 14
+	Large = 1 << 18
+)
+
+const (
+	// A slot holds 24 bits of a key's hash above a time in milliseconds.
+	timeBits = 40
+	timeMask = 1<<timeBits - 1
+)
+
+// An Agenda has a time for each of the keys that were seen lately. A key has a
+// choice of two slots, so that two hot keys do not keep evicting each other.
+type Agenda struct {
+	seed  maphash.Seed
+	start time.Time
+	slots []atomic.Uint64
+}
+
+// New returns an empty Agenda. The number of slots must be a power of two.
+func New(slots int) *Agenda {
+	return &Agenda{seed: maphash.MakeSeed(), start: time.Now(), slots: make([]atomic.Uint64, slots)}
+}
+
+// Pending reports whether key has a time that is still to come.
+func (a *Agenda) Pending(key []byte) bool {
+	hash := maphash.Bytes(a.seed, key)
+	entry := a.slot(hash).Load()
+	return entry>>timeBits == hash>>timeBits && entry&timeMask > uint64(time.Since(a.start).Milliseconds())
+}
+
+// Set gives key the time that is wait from now.
+func (a *Agenda) Set(key []byte, wait time.Duration) {
+	hash := maphash.Bytes(a.seed, key)
+	a.slot(hash).Store(hash&^timeMask | uint64((time.Since(a.start) + wait).Milliseconds()))
+}
+
+// slot returns the slot that has the hash, or else the one that is due first.
+func (a *Agenda) slot(hash uint64) *atomic.Uint64 {
+	i, tag := hash&uint64(len(a.slots)-1), hash>>timeBits
+	first, second := a.slots[i].Load(), a.slots[i^1].Load()
+	if first>>timeBits != tag && (second>>timeBits == tag || second&timeMask < first&timeMask) {
+		i ^= 1
+	}
+	return &a.slots[i]
+}

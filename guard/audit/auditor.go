@@ -1,0 +1,229 @@
+// Package audit watches a rule's traffic, and tells the operator what it sees: values
+// that differ from their rows, keys that are no cache, clients that ask the database
+// themselves, and the hottest keys. It changes no key and no reply, and draws only on
+// the background budget.
+package audit
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+
+	"levee/backend"
+	"levee/config"
+	"levee/guard/agenda"
+	"levee/guard/compare"
+	"levee/guard/failure"
+	"levee/guard/miss"
+	"levee/guard/pause"
+	"levee/guard/queue"
+	"levee/guard/table"
+)
+
+const (
+	// A rule that serves audits one hit in auditSample, at most once in auditInterval.
+	auditSample, auditInterval = 1000, 5 * time.Second
+	// A rule in shadow mode looks at each key once in shadowInterval.
+	shadowInterval = 10 * time.Second
+	// auditPause follows each batch, and lets a write that is under way finish before
+	// a difference counts.
+	auditPause = 100 * time.Millisecond
+	// maxUnaudited bounds the reads that wait, and maxAuditedValue each one's value.
+	maxUnaudited, maxAuditedValue = 1024, 64 << 10
+)
+
+// A Cache has the values.
+type Cache interface {
+	Describe(ctx context.Context, db int, key string) (backend.KeyState, error)
+}
+
+// A Table has the rows. Its other methods need IsBound to be true.
+type Table interface {
+	IsBound() bool
+	Shape() backend.Shape
+	// ID returns nil for a key that no row can have.
+	ID(key string) backend.ID
+	// Inspect reads rows on the background budget, and does not wait long for it.
+	Inspect(ctx context.Context, ids []backend.ID) ([]backend.Row, error)
+}
+
+// An Index says which misses it would reject.
+type Index interface {
+	Admits(key string) bool
+}
+
+// A Backlog has the values that are ahead of their rows.
+type Backlog interface {
+	// Pending returns the value of each key's last write that waits, or nil.
+	Pending(ctx context.Context, keys []string) ([][]byte, error)
+}
+
+// Metrics count the hits that were compared, and a shadow's misses by outcome.
+type Metrics struct {
+	Same, Differs prometheus.Counter
+	ShadowMisses  *prometheus.CounterVec
+}
+
+// Options are what an Auditor works with.
+type Options struct {
+	Rule  *config.Rule
+	Cache Cache
+	Table Table
+	// Index and Backlog are nil if the rule has none.
+	Index        Index
+	Backlog      Backlog
+	CacheTimeout time.Duration
+	Metrics      Metrics
+	Log          *slog.Logger
+	Report       failure.Report
+}
+
+// An Auditor compares reads with the database after they have been answered.
+type Auditor struct {
+	opts    Options
+	shadows bool
+	// nextAudit has a time for each key of a shadow, and otherwise one for all, under nil.
+	nextAudit     *agenda.Agenda
+	reads         *queue.Queue[read]
+	differenceLog rate.Sometimes
+}
+
+// A read is a hit's value, or a miss if that is nil.
+type read struct {
+	key   string
+	value []byte
+}
+
+// NewAuditor returns an Auditor that holds its reads until Run is called.
+func NewAuditor(opts Options) *Auditor {
+	a := &Auditor{
+		opts:          opts,
+		shadows:       opts.Rule.Mode == config.ModeShadow,
+		nextAudit:     agenda.New(agenda.Small),
+		reads:         queue.New[read](maxUnaudited),
+		differenceLog: rate.Sometimes{Interval: failure.LogInterval},
+	}
+	a.nextAudit.Set(nil, auditInterval)
+	if a.shadows {
+		// The series exist from the start, at zero.
+		for _, outcome := range []miss.Outcome{miss.Loaded, miss.Absent, miss.Rejected} {
+			opts.Metrics.ShadowMisses.WithLabelValues(outcome.String())
+		}
+	}
+	return a
+}
+
+// NoteHit does not block, and allocates only for a hit that it is going to compare.
+func (a *Auditor) NoteHit(key, value []byte) {
+	subject, interval := key, shadowInterval
+	if !a.shadows {
+		if rand.IntN(auditSample) != 0 {
+			return
+		}
+		subject, interval = nil, auditInterval
+	}
+	if len(value) <= maxAuditedValue && !a.nextAudit.Pending(subject) {
+		a.nextAudit.Set(subject, interval)
+		a.reads.Push(read{key: string(key), value: append([]byte{}, value...)})
+	}
+}
+
+// NoteShadowMiss counts what the rule would have done about a miss.
+func (a *Auditor) NoteShadowMiss(key string) {
+	const unchecked = "unchecked"
+	switch {
+	case !a.opts.Table.IsBound():
+		a.countShadowMiss(unchecked)
+	case a.opts.Table.ID(key) == nil:
+		a.countShadowMiss(miss.Rejected.String())
+	default:
+		refused := a.reads.Push(read{key: key})
+		if len(refused) > 0 {
+			a.countShadowMiss(unchecked)
+		}
+	}
+}
+
+func (a *Auditor) countShadowMiss(outcome string) {
+	a.opts.Metrics.ShadowMisses.WithLabelValues(outcome).Inc()
+}
+
+// Run needs the Table to be bound, and returns once ctx has ended.
+func (a *Auditor) Run(ctx context.Context) {
+	for a.reads.Wait(ctx) {
+		a.audit(ctx, a.reads.Take(a.opts.Table.Shape().MaxLoad))
+	}
+}
+
+func (a *Auditor) audit(ctx context.Context, reads []read) {
+	reads = slices.DeleteFunc(reads, func(r read) bool { return a.opts.Table.ID(r.key) == nil })
+	ids, places := table.DistinctIDs(reads, func(r read) (string, backend.ID) { return r.key, a.opts.Table.ID(r.key) })
+	rows, err := a.opts.Table.Inspect(ctx, ids)
+	pause.For(ctx, auditPause)
+	if err != nil {
+		a.opts.Report("cannot audit", err)
+		rows = slices.Repeat([]backend.Row{{Err: err}}, len(ids))
+	}
+	for i, r := range reads {
+		switch row := rows[places[i]]; {
+		case r.value == nil:
+			a.countShadowMiss(a.outcomeOf(r.key, row).String())
+		case row.Err == nil && !row.Locked:
+			a.judgeHit(ctx, r, row)
+		}
+	}
+}
+
+// outcomeOf returns how a miss would have ended.
+func (a *Auditor) outcomeOf(key string, row backend.Row) miss.Outcome {
+	switch {
+	case row.Err != nil:
+		return miss.Failed
+	case row.Found:
+		return miss.Loaded
+	case a.opts.Index != nil && !a.opts.Index.Admits(key):
+		return miss.Rejected
+	}
+	return miss.Absent
+}
+
+// judgeHit counts a difference only if it lasts:
+//
+//	A:     reads the key
+//	B:     commits a new row
+//	audit: finds that A's value differs from it
+//	B:     deletes the key, as it should
+func (a *Auditor) judgeHit(ctx context.Context, hit read, row backend.Row) {
+	if !compare.Differs(a.opts.Rule, hit.value, row) {
+		a.opts.Metrics.Same.Inc()
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.opts.CacheTimeout)
+	defer cancel()
+	if a.mayBePending(ctx, hit.key) || !a.isStillCached(ctx, hit) {
+		return
+	}
+	a.opts.Metrics.Differs.Inc()
+	a.differenceLog.Do(func() {
+		a.opts.Log.Info("a cached value differs from its row; LEVEE.EXPLAIN names the fields", "key", hit.key)
+	})
+}
+
+func (a *Auditor) mayBePending(ctx context.Context, key string) bool {
+	if a.opts.Backlog == nil {
+		return false
+	}
+	pending, err := a.opts.Backlog.Pending(ctx, []string{key})
+	return err != nil || pending[0] != nil
+}
+
+func (a *Auditor) isStillCached(ctx context.Context, hit read) bool {
+	now, err := a.opts.Cache.Describe(ctx, a.opts.Rule.DB, hit.key)
+	return err == nil && now.Exists && bytes.Equal(now.Value, hit.value)
+}

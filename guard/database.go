@@ -1,0 +1,127 @@
+package guard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"levee/backend"
+	"levee/config"
+	"levee/guard/budget"
+	"levee/guard/follow"
+)
+
+// maxCatchUp bounds a check's wait for the follower.
+const maxCatchUp = 250 * time.Millisecond
+
+// A database is one server that rules read. It has its own budget, timeout and
+// follower, so its trouble stays with its rules.
+type database struct {
+	// name is the section of the configuration that has its settings.
+	name   string
+	server backend.Database
+	// log is nil if the server can report no changes, or is not to.
+	log         backend.Log
+	logRequired bool
+	timeout     time.Duration
+
+	budget *budget.Budget
+	// logAccount pays for the statements about the log, which are for no one rule.
+	logAccount *budget.Account
+	// follower is nil if no rule wants the log, and for a moment during a reload.
+	follower atomic.Pointer[follow.Follower]
+	// sweepTurn lets one rule sweep at a time.
+	sweepTurn sync.Mutex
+}
+
+func newDatabase(name string, server backend.Database, settings config.MySQL, logStatements prometheus.Counter) *database {
+	d := &database{
+		name:        name,
+		server:      server,
+		logRequired: settings.Binlog == config.BinlogRequired,
+		timeout:     settings.Timeout,
+		budget:      budget.New(settings.MaxConns, settings.MaxQPS),
+	}
+	d.logAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return logStatements })
+	if settings.Binlog != config.BinlogNever {
+		d.log, _ = server.(backend.Log)
+	}
+	return d
+}
+
+// databaseOf returns the database that a rule reads. All read the one under mysql.
+func (g *Guard) databaseOf(*config.Rule) *database { return g.databases[0] }
+
+// cacheTimeout bounds a call to Redis, and leaves a miss time for its load.
+func (d *database) cacheTimeout() time.Duration { return d.timeout / 2 }
+
+// follow starts a follower for those of a database's rules that serve. If the database
+// is known to answer, the log is opened first, so that an index built next can rely on it.
+func (g *Guard) follow(d *database, rules []*Rule, answers bool) error {
+	rules = serving(rules)
+	if d.log == nil || len(rules) == 0 {
+		return nil
+	}
+	opts := follow.Options{
+		Source: d.log, Cache: g.cache, Budget: d.logAccount,
+		MaxCatchUp: min(maxCatchUp, d.timeout/4), CacheTimeout: d.cacheTimeout(), Log: g.log,
+	}
+	for _, r := range rules {
+		opts.Rules = append(opts.Rules, r.forFollower())
+	}
+	follower := follow.New(g.ctx, opts)
+	var err error
+	if answers {
+		err = follower.Open()
+	}
+	follower.Start()
+	d.follower.Store(follower)
+	_, refused := errors.AsType[*backend.LogError](err)
+	if refused && d.logRequired {
+		return d.logMissing(err)
+	}
+	return nil
+}
+
+// stopFollowing returns once the follower has handed over its leads.
+func (d *database) stopFollowing() {
+	follower := d.follower.Swap(nil)
+	if follower != nil {
+		follower.Close()
+	}
+}
+
+// checkLog fails if rules that serve would go without a log that is required.
+func (d *database) checkLog(ctx context.Context, rules []*Rule) error {
+	if d.log == nil || !d.logRequired || len(serving(rules)) == 0 {
+		return nil
+	}
+	if _, err := follow.End(ctx, d.log, d.logAccount); err != nil {
+		return d.logMissing(err)
+	}
+	return nil
+}
+
+func (d *database) logMissing(why error) error {
+	return fmt.Errorf("%s.binlog is required, but %w", d.name, why)
+}
+
+// logState reports whether the log is followed, and how far behind at most.
+func (d *database) logState() (following bool, lag time.Duration) {
+	follower := d.follower.Load()
+	if follower == nil {
+		return false, 0
+	}
+	return follower.State()
+}
+
+// CatchUp implements index.Follower, by whichever follower the database has now.
+func (d *database) CatchUp(ctx context.Context, ticket backend.Budget) bool {
+	follower := d.follower.Load()
+	return follower != nil && follower.CatchUp(ctx, ticket)
+}

@@ -1,0 +1,54 @@
+// Package failure decides who hears what of a failure. Its cause can name hosts,
+// users and tables, so that goes to the log, and a client is told only its kind.
+package failure
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// The failures that a client is told of.
+var (
+	ErrDatabase   = errors.New("the database did not answer; see Levee's log")
+	ErrTimeout    = errors.New("no answer from the database within mysql.timeout")
+	ErrOverloaded = errors.New("too many misses are waiting for the database")
+	// ErrFlood is the answer to IDs that the index rejects faster than they can
+	// be confirmed.
+	ErrFlood = errors.New("too many unknown IDs to check; try again")
+)
+
+const (
+	// LogInterval is the least time between two lines about one rule's trouble.
+	LogInterval = 10 * time.Second
+	// AdviceInterval is the least time between two lines that suggest the same fix.
+	AdviceInterval = time.Hour
+)
+
+// ForClient returns what a client may know of a database's error.
+func ForClient(err error) error {
+	switch {
+	case errors.Is(err, ErrOverloaded):
+		return ErrOverloaded
+	case errors.Is(err, context.DeadlineExceeded):
+		return ErrTimeout
+	}
+	return ErrDatabase
+}
+
+// A Report logs what has failed and why, unless another failure was logged just now.
+type Report func(what string, err error)
+
+// NewReport returns the Report that all of a rule's workers share. It falls silent
+// once ctx is cancelled, because being stopped is no failure.
+func NewReport(ctx context.Context, log *slog.Logger) Report {
+	limit := rate.Sometimes{Interval: LogInterval}
+	return func(what string, err error) {
+		if !errors.Is(ctx.Err(), context.Canceled) {
+			limit.Do(func() { log.Warn(what, "error", err) })
+		}
+	}
+}

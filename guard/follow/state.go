@@ -1,0 +1,127 @@
+package follow
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"levee/backend"
+)
+
+// clockSlack is the lag that an up-to-date follower can seem to have. Events bear
+// whole seconds, and an idle log sends one each second.
+const clockSlack = 2 * time.Second
+
+// State reports whether the log is followed, and how far behind at most.
+func (f *Follower) State() (following bool, lag time.Duration) { return f.state.read() }
+
+// CatchUp reports whether the indexes have had every change that was visible when it
+// was called. That costs one statement, unless the Follower is known to be behind.
+func (f *Follower) CatchUp(ctx context.Context, ticket backend.Budget) bool {
+	following, lag := f.State()
+	if !following || lag > 0 {
+		return false
+	}
+	end, err := f.opts.Source.End(ctx, ticket)
+	if err != nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, f.opts.MaxCatchUp)
+	defer cancel()
+	return f.state.await(ctx, end)
+}
+
+// state is how far a Follower has come, for other goroutines to read and wait for.
+type state struct {
+	mu        sync.Mutex // guards the rest
+	following bool
+	// reached is nil until a stream has opened. It goes back only after a gap: what
+	// a rewind reads again, the indexes have had already.
+	reached backend.Position
+	// upToDate is the last time at which the Follower is known to have had every
+	// change so far.
+	upToDate time.Time
+	changed  chan struct{} // closed at the next change; nil if nobody waits
+}
+
+func (s *state) opened(at backend.Position, afterGap bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if afterGap || s.reached.Before(at) {
+		s.reached = at
+	}
+	s.following, s.upToDate = true, time.Now()
+	s.wake()
+}
+
+func (s *state) advance(event backend.Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.reached.Before(event.Reached) {
+		s.reached = event.Reached
+	}
+	s.upToDate = cmp.Or(event.Time, time.Now())
+	s.wake()
+}
+
+func (s *state) closed() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.following = false
+	s.wake()
+}
+
+// wake needs mu.
+func (s *state) wake() {
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
+	}
+}
+
+func (s *state) neverOpened() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.reached == nil
+}
+
+func (s *state) read() (following bool, lag time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.reached == nil {
+		return false, 0
+	}
+	return s.following, max(0, time.Since(s.upToDate)-clockSlack)
+}
+
+// await reports whether the Follower reaches end before ctx ends or the stream does.
+func (s *state) await(ctx context.Context, end backend.Position) bool {
+	for {
+		reached, changed := s.compare(end)
+		if changed == nil {
+			return reached
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// compare returns a channel to wait on if end is still to come.
+func (s *state) compare(end backend.Position) (reached bool, changed <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.following || !s.reached.SameLog(end) {
+		return false, nil
+	}
+	if !s.reached.Before(end) {
+		return true, nil
+	}
+	if s.changed == nil {
+		s.changed = make(chan struct{})
+	}
+	return false, s.changed
+}

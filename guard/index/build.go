@@ -1,0 +1,185 @@
+package index
+
+import (
+	"context"
+	"time"
+
+	"levee/backend"
+	"levee/guard/budget"
+	"levee/guard/pause"
+)
+
+const (
+	// progressInterval is the time between log lines during a build.
+	progressInterval = 5 * time.Second
+	// tailInterval is the least time between two scans of the table's tail.
+	tailInterval = 250 * time.Millisecond
+	// restShare is how many times as long as a build took the next one waits.
+	restShare = 3
+	// maxRetryDelay caps the growing pause between failed builds.
+	maxRetryDelay = 30 * time.Second
+)
+
+// A schedule says when the next build starts.
+type schedule struct {
+	timer *time.Timer
+	// interval is index.rebuild.
+	interval time.Duration
+	// retryDelay follows the next failure. rest comes before a build that is brought
+	// forward, so that gaps in a row do not keep the database scanning.
+	retryDelay, rest time.Duration
+	// soon is set while the next build is as early as it may be.
+	soon bool
+}
+
+func newSchedule(interval time.Duration) *schedule {
+	return &schedule{timer: time.NewTimer(0), interval: interval, retryDelay: pause.Retry, rest: pause.Retry, soon: true}
+}
+
+func (s *schedule) afterBuild(took time.Duration) {
+	s.retryDelay = pause.Retry
+	s.rest = max(pause.Retry, restShare*took)
+	s.soon = false
+	s.timer.Reset(s.interval)
+}
+
+func (s *schedule) afterFailure() {
+	s.timer.Reset(s.retryDelay)
+	s.retryDelay = min(2*s.retryDelay, maxRetryDelay)
+}
+
+func (s *schedule) bringForward() {
+	s.soon = true
+	s.timer.Reset(min(s.rest, s.interval))
+}
+
+// runBuilds does all scans of the table. It calls built after each build, and at its end.
+func (x *Index) runBuilds(ctx context.Context, built func()) {
+	defer built()
+	next := newSchedule(x.opts.Rule.Index.Rebuild)
+	defer next.timer.Stop()
+	for {
+		select {
+		case <-next.timer.C:
+			started := time.Now()
+			if err := x.build(ctx); err != nil {
+				x.opts.Report("cannot build the index", err)
+				next.afterFailure()
+			} else {
+				next.afterBuild(time.Since(started))
+			}
+			x.publishMetrics()
+			built()
+		case <-x.mayBeOutdated:
+			asked := x.rebuildAsked.Swap(false)
+			if !next.soon && (asked || x.isOutdated(ctx)) {
+				next.bringForward()
+			}
+			x.publishMetrics()
+		case <-x.grown:
+			if err := x.scanTail(ctx); err != nil {
+				x.opts.Report("cannot add new IDs to the index", err)
+			}
+			pause.For(ctx, tailInterval)
+			x.publishMetrics()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// isOutdated reports whether, since the last build began, the log has had a gap or
+// the shared filter has been replaced.
+func (x *Index) isOutdated(ctx context.Context) bool {
+	if x.gaps.Load() != x.gapsScanned.Load() {
+		return true
+	}
+	if x.opts.Rule.Index.Confirm {
+		return false
+	}
+	shared, err := x.testShared(ctx, nil)
+	return err == nil && !x.trusts(shared)
+}
+
+// build replaces the filter. It notes the gaps and the shared filter before it scans,
+// because a scan makes up only for what was lost before it began:
+//
+//	build: scans past ID 5
+//	A:     inserts row 5, in a way that the log cannot map
+//	build: ends, and takes the index for complete
+func (x *Index) build(ctx context.Context) error {
+	started, gaps := time.Now(), x.gaps.Load()
+	expected, span, err := x.measure(ctx)
+	if err != nil {
+		return err
+	}
+	shared := x.sharedIdentity(ctx)
+	expected = max(expected, x.filter.Stats().IDs)
+	err = x.filter.Build(expected, func(add func(key []byte)) error {
+		return x.opts.Table.ScanKeys(ctx, nil, x.withProgress(add, started, expected))
+	})
+	if err != nil {
+		return err
+	}
+	x.sharedAtBuild.Store(shared)
+	x.gapsScanned.Store(gaps)
+	x.span.Store(&span)
+	stats := x.filter.Stats()
+	x.opts.Log.Info("index built", "ids", stats.IDs, "bytes", stats.Bytes, "took", time.Since(started).Round(time.Millisecond))
+	return nil
+}
+
+// measure returns about how many IDs the table has, and their range if that is cheap.
+func (x *Index) measure(ctx context.Context) (expected int, span backend.Range, err error) {
+	err = x.opts.Budget.Run(ctx, budget.ForScan, func(ctx context.Context, ticket *budget.Ticket) error {
+		expected, err = x.opts.Table.Estimate(ctx, ticket)
+		if err == nil && x.opts.Table.Shape().Ranged {
+			span, err = x.opts.Table.Range(ctx, ticket)
+		}
+		return err
+	})
+	return expected, span, err
+}
+
+// withProgress has add log how far a long build has come.
+func (x *Index) withProgress(add func(key []byte), started time.Time, expected int) func(key []byte) {
+	seen, logged := 0, started
+	return func(key []byte) {
+		add(key)
+		seen++
+		if seen%1024 == 0 && time.Since(logged) > progressInterval {
+			x.opts.Log.Info("building the index", "ids", seen, "expected", expected)
+			logged = time.Now()
+		}
+	}
+}
+
+// scanTail adds the IDs above the last scan's maximum, so that new rows need no
+// check. Those that commit out of order are left to the checks.
+func (x *Index) scanTail(ctx context.Context) error {
+	var span backend.Range
+	err := x.opts.Budget.Run(ctx, budget.ForScan, func(ctx context.Context, ticket *budget.Ticket) (err error) {
+		span, err = x.opts.Table.Range(ctx, ticket)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var after backend.ID
+	if top := x.span.Load().Max; top != "" {
+		after = backend.ID{top}
+	}
+	if err := x.opts.Table.ScanKeys(ctx, after, x.filter.Add); err != nil {
+		return err
+	}
+	x.span.Store(&span)
+	return nil
+}
+
+// noteID asks for a scan of the table's tail if id is a new maximum.
+func (x *Index) noteID(id string) {
+	top := x.span.Load().Max
+	if !x.isFollowed() && (top == "" || backend.CompareIntegers(id, top) > 0) {
+		x.grown.Send()
+	}
+}

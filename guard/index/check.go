@@ -1,0 +1,237 @@
+package index
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/time/rate"
+
+	"levee/backend"
+	"levee/guard/budget"
+	"levee/guard/failure"
+	"levee/guard/miss"
+	"levee/guard/table"
+)
+
+const (
+	checksPerSecond = 200
+	checkBurst      = 4
+	// maxDirectLookups is the most IDs that are looked up without trying a cheaper check.
+	maxDirectLookups = 8
+	// lookupsPerSecond bounds the IDs that checks look up in the table.
+	lookupsPerSecond = 10_000
+	// maxUnconfirmed bounds the rejections and cached absences that wait for a check.
+	maxUnconfirmed = 500_000
+)
+
+// ConfirmRejected takes over waiters that Admits has refused. The row may have been
+// inserted a moment ago, so each needs a check that starts after this call:
+//
+//	A: asks for a row, and its check finds none
+//	B: inserts the row
+//	C: asks for it, shares A's check, is told that it is absent
+func (x *Index) ConfirmRejected(waiters []*miss.Waiter) {
+	if len(waiters) == 0 {
+		return
+	}
+	if x.opts.Rule.Index.Confirm || waiters[0].Offline {
+		x.queueChecks(waiters)
+	} else {
+		answerFlood(x.toTest.Push(waiters...))
+	}
+}
+
+// ConfirmAbsent takes over waiters that met a cached absence. One that was cached
+// because the table lacked the ID is no better than a rejection: the row may have
+// been inserted since. So it goes to the same check, and spares the database only the load.
+func (x *Index) ConfirmAbsent(waiters []*miss.Waiter) {
+	for _, w := range waiters {
+		w.NoteCachedAbsence()
+	}
+	x.queueChecks(waiters)
+}
+
+func (x *Index) queueChecks(waiters []*miss.Waiter) { answerFlood(x.toCheck.Push(waiters...)) }
+
+func answerFlood(refused []*miss.Waiter) { miss.AnswerAll(refused, miss.Answer{Err: failure.ErrFlood}) }
+
+// runChecks shares each check among all who wait for one.
+func (x *Index) runChecks(ctx context.Context) {
+	budget.Batcher[*miss.Waiter]{
+		Queue: x.toCheck, Account: x.opts.Budget, Purpose: budget.ForCheck, Pace: x.checkRate.Wait,
+		Take: func() []*miss.Waiter { return x.toCheck.Take(maxUnconfirmed) },
+		Work: x.check,
+	}.Run(ctx)
+}
+
+func (x *Index) check(ctx context.Context, ticket *budget.Ticket, waiters []*miss.Waiter) {
+	ctx, cancel := context.WithTimeout(ctx, x.opts.Timeout)
+	defer cancel()
+	waiters = slices.DeleteFunc(waiters, (*miss.Waiter).Expired)
+	if len(waiters) <= maxDirectLookups {
+		x.lookUp(ctx, ticket, waiters)
+		return
+	}
+	upToDate := x.catchUp(ctx, ticket)
+	if upToDate {
+		x.checkByFilter(waiters)
+	} else {
+		x.checkByRange(ctx, ticket, waiters)
+	}
+}
+
+// catchUp reports whether the log has given the filter every ID that was committed
+// before the call. It looks again afterwards, because the wait may have passed a gap.
+func (x *Index) catchUp(ctx context.Context, ticket *budget.Ticket) bool {
+	return x.isFollowed() && x.opts.Follower.CatchUp(ctx, ticket) && x.isFollowed()
+}
+
+// checkByFilter decides any number of IDs, once the filter has caught up. It still
+// admits a deleted ID, so its "maybe" overrules no cached absence.
+func (x *Index) checkByFilter(waiters []*miss.Waiter) {
+	var undecided, others []*miss.Waiter
+	for _, w := range waiters {
+		if w.AbsenceCached() && x.Admits(w.Key) {
+			undecided = append(undecided, w)
+		} else {
+			others = append(others, w)
+		}
+	}
+	x.queueLookups(undecided)
+	x.decide(others, func(i int) bool { return x.Admits(others[i].Key) })
+}
+
+// checkByRange rejects, with one statement, all the IDs that are outside the table's
+// range. The others have to be looked up.
+func (x *Index) checkByRange(ctx context.Context, ticket *budget.Ticket, waiters []*miss.Waiter) {
+	if !x.opts.Table.Shape().Ranged {
+		x.queueLookups(waiters)
+		return
+	}
+	inside, outside := splitByRange(waiters, *x.span.Load())
+	x.queueLookups(inside)
+	if len(outside) == 0 {
+		return
+	}
+	span, err := x.opts.Table.Range(ctx, ticket)
+	if err != nil {
+		x.failCheck(outside, err)
+		return
+	}
+	if span.Max != "" {
+		x.noteID(span.Max)
+	}
+	inside, outside = splitByRange(outside, span)
+	x.queueLookups(inside)
+	for _, w := range outside {
+		w.AnswerNoRow()
+	}
+}
+
+func splitByRange(waiters []*miss.Waiter, span backend.Range) (inside, outside []*miss.Waiter) {
+	for _, w := range waiters {
+		if span.Contains(w.ID[0]) {
+			inside = append(inside, w)
+		} else {
+			outside = append(outside, w)
+		}
+	}
+	return inside, outside
+}
+
+// queueLookups counts each key once, however many wait for it.
+func (x *Index) queueLookups(waiters []*miss.Waiter) {
+	ids, places := table.DistinctIDs(waiters, identify)
+	byKey := make([][]*miss.Waiter, len(ids))
+	for i, w := range waiters {
+		byKey[places[i]] = append(byKey[places[i]], w)
+	}
+	refused := x.toLookUp.Push(byKey...)
+	answerFlood(slices.Concat(refused...))
+}
+
+func identify(w *miss.Waiter) (key string, id backend.ID) { return w.Key, w.ID }
+
+// runLookups works through the IDs that no cheaper check could decide.
+func (x *Index) runLookups(ctx context.Context) {
+	idRate := rate.NewLimiter(lookupsPerSecond, backend.MaxExists)
+	paidFor := 0
+	budget.Batcher[[]*miss.Waiter]{
+		Queue: x.toLookUp, Account: x.opts.Budget, Purpose: budget.ForCheck,
+		Pace: func(ctx context.Context) error {
+			paidFor = min(x.toLookUp.Len(), backend.MaxExists)
+			if err := idRate.WaitN(ctx, paidFor); err != nil {
+				return err
+			}
+			return x.checkRate.Wait(ctx)
+		},
+		Take: func() [][]*miss.Waiter { return x.toLookUp.Take(paidFor) },
+		Work: func(ctx context.Context, ticket *budget.Ticket, byKey [][]*miss.Waiter) {
+			ctx, cancel := context.WithTimeout(ctx, x.opts.Timeout)
+			defer cancel()
+			x.lookUp(ctx, ticket, slices.DeleteFunc(slices.Concat(byKey...), (*miss.Waiter).Expired))
+		},
+	}.Run(ctx)
+}
+
+// lookUp asks the table for the IDs themselves.
+func (x *Index) lookUp(ctx context.Context, ticket *budget.Ticket, waiters []*miss.Waiter) {
+	if len(waiters) == 0 {
+		return
+	}
+	ids, places := table.DistinctIDs(waiters, identify)
+	exists, err := x.opts.Table.Exists(ctx, ticket, ids)
+	if err != nil {
+		x.failCheck(waiters, err)
+		return
+	}
+	found := x.decide(waiters, func(i int) bool { return exists[places[i]] })
+	x.verifyLog(ctx, ticket, found)
+	x.learn(found)
+}
+
+// verifyLog stops relying on the log if that never reported one of the found rows.
+func (x *Index) verifyLog(ctx context.Context, ticket *budget.Ticket, found []*miss.Waiter) {
+	unknown := func(w *miss.Waiter) bool { return !x.Admits(w.Key) }
+	if !slices.ContainsFunc(found, unknown) {
+		return
+	}
+	upToDate := x.catchUp(ctx, ticket)
+	if upToDate && slices.ContainsFunc(found, unknown) {
+		x.opts.Log.Warn("found a row that the binlog never reported; confirming by SQL until the index is rebuilt")
+		x.MarkIncomplete()
+	}
+}
+
+// decide answers the waiters whose row does not exist. It passes the others to the
+// Loader, and returns them, of which only Key and ID may be read from then on.
+func (x *Index) decide(waiters []*miss.Waiter, exists func(i int) bool) (found []*miss.Waiter) {
+	for i, w := range waiters {
+		if exists(i) {
+			w.NoteRowFound()
+			found = append(found, w)
+		} else {
+			w.AnswerNoRow()
+		}
+	}
+	x.opts.Loader.Join(found)
+	return found
+}
+
+// learn spares the found rows another check.
+func (x *Index) learn(found []*miss.Waiter) {
+	ranged := x.opts.Table.Shape().Ranged
+	for _, w := range found {
+		x.Add(w.Key)
+		if ranged {
+			x.noteID(w.ID[0])
+		}
+	}
+}
+
+func (x *Index) failCheck(waiters []*miss.Waiter, err error) {
+	x.opts.Report("cannot check IDs", err)
+	for _, w := range waiters {
+		w.AnswerUnchecked(err)
+	}
+}

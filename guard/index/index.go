@@ -1,0 +1,183 @@
+// Package index keeps bogus IDs away from the database, and never hides a committed
+// row. It holds a Bloom filter of a rule's keys. That can lag behind the table, so its
+// "no" stands only once a check that began after the read has confirmed it.
+//
+//	Admits ── "no" ──→ ConfirmRejected ─┬→ check → found → the Loader
+//	a cached absence → ConfirmAbsent ───┘        └ not found → answer
+//
+// One check serves all who wait for it, and takes the cheapest way that is sound: the
+// log, the table's range, the clients' shared filter, or a lookup of the IDs.
+package index
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+
+	"levee/backend"
+	"levee/bloomidx"
+	"levee/bloomidx/bf"
+	"levee/config"
+	"levee/guard/budget"
+	"levee/guard/failure"
+	"levee/guard/miss"
+	"levee/guard/queue"
+)
+
+// A Table has the IDs.
+type Table interface {
+	Shape() backend.Shape
+	// Exists reports which of up to backend.MaxExists IDs have a committed row.
+	Exists(ctx context.Context, ticket backend.Budget, ids []backend.ID) ([]bool, error)
+	// Range returns the span of the first key column, if the Shape is Ranged.
+	Range(ctx context.Context, ticket backend.Budget) (backend.Range, error)
+	// Estimate guesses the number of IDs.
+	Estimate(ctx context.Context, ticket backend.Budget) (int, error)
+	// ScanKeys visits the key of every ID that follows after, or of all if that is
+	// nil. It includes rows whose insert is uncommitted.
+	ScanKeys(ctx context.Context, after backend.ID, visit func(key []byte)) error
+}
+
+// A Cache has the filter under index.filter, in which clients announce their rows.
+type Cache interface {
+	// TestFilter creates a filter that is missing, with a new identity.
+	TestFilter(ctx context.Context, db int, key string, o bf.Options, items [][]byte) (backend.FilterResult, error)
+}
+
+// A Follower passes the inserts in the database's log to Add.
+type Follower interface {
+	// CatchUp reports whether every change that was visible at the call has been passed
+	// on. That costs one statement at most, and it does not wait long.
+	CatchUp(ctx context.Context, ticket backend.Budget) bool
+}
+
+// A Loader takes over the waiters whose rows exist.
+type Loader interface {
+	Join(waiters []*miss.Waiter)
+}
+
+// Metrics describe the filter in use.
+type Metrics struct {
+	IDs, Capacity, Bytes, Followed prometheus.Gauge
+}
+
+// Options are what an Index works with.
+type Options struct {
+	Rule     *config.Rule
+	Table    Table
+	Cache    Cache
+	Follower Follower
+	Loader   Loader
+	Budget   *budget.Account
+	// Timeout bounds one check.
+	Timeout, CacheTimeout time.Duration
+	Metrics               Metrics
+	Log                   *slog.Logger
+	Report                failure.Report
+}
+
+// An Index keeps one rule's filter close to its table.
+type Index struct {
+	opts   Options
+	filter *bloomidx.Index
+	// span is the range of IDs when last seen. It only chooses the kind of check.
+	span atomic.Pointer[backend.Range]
+
+	// gaps counts the times that the log may have missed an insert, its start among
+	// them, and gapsScanned is that count when the last build began.
+	gaps, gapsScanned atomic.Int64
+	// insertsLogged is set while a follower expects the log to have every insert.
+	insertsLogged atomic.Bool
+	// sharedAtBuild is the identity of the shared filter when the last build began.
+	sharedAtBuild atomic.Pointer[string]
+
+	// mayBeOutdated has the builder see whether a build is needed, and rebuildAsked
+	// says that an operator wants one anyway. grown asks for a scan of the table's tail.
+	mayBeOutdated, grown queue.Signal
+	rebuildAsked         atomic.Bool
+
+	toTest   *queue.Queue[*miss.Waiter]
+	toCheck  *queue.Queue[*miss.Waiter]
+	toLookUp *queue.Queue[[]*miss.Waiter] // each item has the waiters of one key
+	// checkRate is shared by checks and lookups.
+	checkRate *rate.Limiter
+}
+
+// New returns an Index that admits every key until Run has built it.
+func New(opts Options) *Index {
+	// Lookups that would not start within half the timeout are refused at once.
+	maxLookups := max(backend.MaxExists, int(lookupsPerSecond*opts.Timeout.Seconds()/2))
+	x := &Index{
+		opts:          opts,
+		filter:        bloomidx.New(opts.Rule.Index.ErrorRate),
+		mayBeOutdated: queue.NewSignal(),
+		grown:         queue.NewSignal(),
+		toTest:        queue.New[*miss.Waiter](maxUnconfirmed),
+		toCheck:       queue.New[*miss.Waiter](maxUnconfirmed),
+		toLookUp:      queue.New[[]*miss.Waiter](maxLookups),
+		checkRate:     rate.NewLimiter(checksPerSecond, checkBurst),
+	}
+	x.span.Store(&backend.Range{})
+	return x
+}
+
+// Run builds the index, keeps it up and checks its rejections, until ctx ends. It
+// needs the Table to be bound. It calls built once, when the first build has ended,
+// well or badly.
+func (x *Index) Run(ctx context.Context, built func()) {
+	var checkers sync.WaitGroup
+	defer checkers.Wait()
+	checkers.Go(func() { x.runSharedTests(ctx) })
+	checkers.Go(func() { x.runChecks(ctx) })
+	checkers.Go(func() { x.runLookups(ctx) })
+	x.runBuilds(ctx, sync.OnceFunc(built))
+}
+
+// Admits reports whether the table may have the key's row.
+func (x *Index) Admits(key string) bool { return x.filter.MayContain([]byte(key)) }
+
+// IsBuilt reports whether a build has succeeded.
+func (x *Index) IsBuilt() bool { return x.filter.Stats().Capacity > 0 }
+
+// Add takes the key of a row that exists, or soon may.
+func (x *Index) Add(key string) { x.filter.Add([]byte(key)) }
+
+// Rebuild asks for a build, and does not wait for it.
+func (x *Index) Rebuild() {
+	x.rebuildAsked.Store(true)
+	x.mayBeOutdated.Send()
+}
+
+// MarkIncomplete says that the log may have missed an insert. No check relies on the
+// log again until a build that begins after this call has ended.
+func (x *Index) MarkIncomplete() {
+	x.gaps.Add(1)
+	x.opts.Metrics.Followed.Set(0)
+	x.mayBeOutdated.Send()
+}
+
+// SetInsertsLogged says whether Add will be told of every insert from now on.
+func (x *Index) SetInsertsLogged(logged bool) { x.insertsLogged.Store(logged) }
+
+// isFollowed reports whether the filter has every ID up to the follower's position.
+func (x *Index) isFollowed() bool {
+	gaps := x.gaps.Load()
+	return gaps > 0 && gaps == x.gapsScanned.Load() && x.insertsLogged.Load()
+}
+
+func (x *Index) publishMetrics() {
+	stats, m := x.filter.Stats(), x.opts.Metrics
+	if x.isFollowed() {
+		m.Followed.Set(1)
+	} else {
+		m.Followed.Set(0)
+	}
+	m.IDs.Set(float64(stats.IDs))
+	m.Capacity.Set(float64(stats.Capacity))
+	m.Bytes.Set(float64(stats.Bytes))
+}

@@ -1,0 +1,276 @@
+// Package load reads a missed row and caches it. Any number of concurrent misses on
+// a key, on any instances, cost one load, and a row that a write has overtaken is
+// neither cached nor given to a read that started after that write.
+//
+//	Join → flight → lease ── leased, or not to be cached ──→ load → fill → answer
+//	                  ↑ ├── present, or absent ────────────────────────→ answer
+//	                  └─┘ held by another load
+//
+// Each arrow before a round trip is a queue, in which flights merge.
+package load
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"levee/backend"
+	"levee/guard/budget"
+	"levee/guard/failure"
+	"levee/guard/miss"
+	"levee/guard/queue"
+	"levee/guard/table"
+)
+
+const (
+	// maxClaims is the most leases asked for in one round trip.
+	maxClaims = 1024
+	// A flight whose lease is held elsewhere asks again after these delays.
+	firstPoll, lastPoll = 2 * time.Millisecond, 32 * time.Millisecond
+)
+
+// A Cache gives the leases that let one load at a time fill a key.
+type Cache interface {
+	// NewToken returns a token that no other lease has.
+	NewToken() string
+	// Lease answers each claim. A lease ends after ttl, or when its key is written.
+	Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []backend.Claim) ([]backend.LeaseResult, error)
+}
+
+// A Table has the rows.
+type Table interface {
+	Shape() backend.Shape
+	// Load returns one Row per ID, within the database's timeout. A row is absent
+	// only when the database said so, because absence gets cached.
+	Load(ctx context.Context, ticket backend.Budget, ids []backend.ID) ([]backend.Row, error)
+}
+
+// An AbsenceChecker finds out whether a row has been inserted since its absence was cached.
+type AbsenceChecker interface {
+	// ConfirmAbsent takes over the waiters and does not block. It answers them, or
+	// joins them again with RowFound set.
+	ConfirmAbsent(waiters []*miss.Waiter)
+}
+
+// Options are what a Loader works with.
+type Options struct {
+	// DB is the Redis database of the rule's keys.
+	DB     int
+	Cache  Cache
+	Table  Table
+	Filler *Filler
+	Budget *budget.Account
+	// LeaseTime is how long a loader that has died keeps the others waiting.
+	LeaseTime    time.Duration
+	CacheTimeout time.Duration
+	Report       failure.Report
+}
+
+// A Loader takes one rule's flights through lease, load and fill. A flight is in one
+// queue or one step at a time, so the queues cannot overflow.
+type Loader struct {
+	opts    Options
+	flights flights
+	toLease *queue.Queue[*flight]
+	toLoad  *queue.Queue[*flight]
+	// absences is nil if a cached absence is final.
+	absences AbsenceChecker
+}
+
+// NewLoader returns a Loader that holds its waiters until Run is called.
+func NewLoader(opts Options) *Loader {
+	return &Loader{
+		opts:    opts,
+		flights: flights{byClaim: map[backend.Claim]*flight{}},
+		toLease: queue.New[*flight](maxFlights),
+		toLoad:  queue.New[*flight](maxFlights),
+	}
+}
+
+// CheckAbsencesWith has every cached absence confirmed. It must be called before Run.
+func (l *Loader) CheckAbsencesWith(checker AbsenceChecker) { l.absences = checker }
+
+// Run needs the Table to be bound, and returns once ctx has ended.
+func (l *Loader) Run(ctx context.Context) {
+	var leases sync.WaitGroup
+	defer leases.Wait()
+	leases.Go(func() {
+		for l.toLease.Wait(ctx) {
+			l.lease(ctx, l.toLease.Take(maxClaims))
+		}
+	})
+	budget.Batcher[*flight]{
+		Queue: l.toLoad, Account: l.opts.Budget, Purpose: budget.ForLoad, Take: l.takeLoads, Work: l.loadAndFill,
+	}.Run(ctx)
+}
+
+// Join takes over the waiters, whose IDs are set. It does not block.
+func (l *Loader) Join(waiters []*miss.Waiter) { l.start(l.flights.join(waiters)...) }
+
+// start queues flights for their first step.
+func (l *Loader) start(all ...*flight) {
+	var online, offline []*flight
+	for _, f := range all {
+		if f.claim.Purpose == backend.Offline {
+			offline = append(offline, f)
+		} else {
+			online = append(online, f)
+		}
+	}
+	l.toLease.Push(online...)
+	l.toLoad.Push(offline...)
+}
+
+// lease asks Redis what each flight is to do, and passes it on accordingly.
+func (l *Loader) lease(ctx context.Context, all []*flight) {
+	wanted, deserted := l.flights.snapshotWaiters(all)
+	for _, f := range deserted {
+		l.complete(f, miss.Answer{})
+	}
+	token := l.opts.Cache.NewToken()
+	results, err := l.askForLeases(ctx, token, wanted)
+	if err != nil {
+		l.opts.Report("no lease from Redis; loading without caching", err)
+		l.toLoad.Push(wanted...)
+		return
+	}
+	var loads []*flight
+	var absent []*miss.Waiter
+	for i, f := range wanted {
+		switch results[i].Status {
+		case backend.Leased:
+			f.token = token
+			loads = append(loads, f)
+		case backend.Unleased:
+			loads = append(loads, f)
+		case backend.Held:
+			l.pollLater(f)
+		case backend.Absent:
+			absent = append(absent, l.detach(f)...)
+		case backend.Valueless:
+			l.complete(f, miss.Answer{Outcome: miss.Absent})
+		case backend.NotString:
+			l.complete(f, miss.Answer{Outcome: miss.Hit, Stored: true})
+		case backend.Present:
+			l.complete(f, miss.Answer{Outcome: miss.Hit, Value: results[i].Value, Found: true, Stored: true})
+		}
+	}
+	l.toLoad.Push(loads...)
+	if l.absences != nil {
+		l.absences.ConfirmAbsent(absent)
+	} else {
+		miss.AnswerAll(absent, miss.Answer{Outcome: miss.Absent})
+	}
+}
+
+func (l *Loader) askForLeases(ctx context.Context, token string, all []*flight) ([]backend.LeaseResult, error) {
+	claims := make([]backend.Claim, len(all))
+	for i, f := range all {
+		claims[i] = f.claim
+	}
+	ctx, cancel := context.WithTimeout(ctx, l.opts.CacheTimeout)
+	defer cancel()
+	return l.opts.Cache.Lease(ctx, l.opts.DB, token, l.opts.LeaseTime, claims)
+}
+
+func (l *Loader) pollLater(f *flight) {
+	f.pollDelay = min(max(2*f.pollDelay, firstPoll), lastPoll)
+	time.AfterFunc(f.pollDelay, func() { l.toLease.Push(f) })
+}
+
+// takeLoads returns the flights of one statement. Deserted ones come along, because
+// they may have leases to end, but a statement is not spent on them alone.
+func (l *Loader) takeLoads() (batch []*flight) {
+	maxLoad := l.opts.Table.Shape().MaxLoad
+	for l.toLoad.Len() > 0 {
+		taken := l.toLoad.Take(maxLoad)
+		batch = append(batch, taken...)
+		wanted, _ := l.flights.snapshotWaiters(taken)
+		if len(wanted) > 0 {
+			break
+		}
+	}
+	return batch
+}
+
+func (l *Loader) loadAndFill(ctx context.Context, ticket *budget.Ticket, batch []*flight) {
+	wanted, deserted := splitDeserted(batch)
+	rows := l.load(ctx, ticket, wanted)
+	ticket.Release()
+	for range deserted {
+		rows = append(rows, backend.Row{Err: failure.ErrTimeout})
+	}
+	l.fill(ctx, append(wanted, deserted...), rows)
+}
+
+// load reads the flights' rows. A failure is in each row's Err.
+func (l *Loader) load(ctx context.Context, ticket *budget.Ticket, all []*flight) []backend.Row {
+	if len(all) == 0 {
+		return nil
+	}
+	// Flights of one key with different purposes share an ID.
+	ids, places := table.DistinctIDs(all, func(f *flight) (string, backend.ID) { return f.claim.Key, f.id })
+	loaded, err := l.opts.Table.Load(ctx, ticket, ids)
+	if err != nil {
+		l.opts.Report("load failed", err)
+		return slices.Repeat([]backend.Row{{Err: failure.ForClient(err)}}, len(all))
+	}
+	rows := make([]backend.Row, len(all))
+	for i, place := range places {
+		rows[i] = loaded[place]
+	}
+	return rows
+}
+
+// fill caches the rows that may be cached, ends every lease, and answers.
+func (l *Loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
+	var (
+		leased  []*flight
+		fills   []backend.Fill
+		answers []miss.Answer
+	)
+	for i, f := range all {
+		answer, fill := l.opts.Filler.prepare(f.claim.Key, f.token, rows[i])
+		if f.token == "" {
+			l.complete(f, answer)
+			continue
+		}
+		leased = append(leased, f)
+		fills = append(fills, fill)
+		answers = append(answers, answer)
+	}
+	joined := l.flights.countWaiters(leased)
+	results := l.opts.Filler.send(ctx, fills)
+	for i, f := range leased {
+		if l.vouchesForLateJoiners(fills[i], results[i]) {
+			f.entitled = joined[i]
+			answers[i].Stored = fills[i].Kind == backend.FillRow
+		}
+		l.complete(f, answers[i])
+	}
+}
+
+// vouchesForLateJoiners reports whether a row may also go to the waiters that joined
+// between its SELECT and its fill. An accepted fill shows that the key was not written
+// meanwhile. But where absences are confirmed, an insert needs no write of the key:
+//
+//	A: misses, and its SELECT finds no row
+//	B: inserts the row
+//	C: misses, joins A's flight, is told that the row is absent
+func (l *Loader) vouchesForLateJoiners(fill backend.Fill, result backend.FillResult) bool {
+	needsCheck := fill.Kind == backend.FillNoRow && l.absences != nil
+	return result.Accepted && !needsCheck
+}
+
+// complete answers the waiters that are entitled to the step's result.
+func (l *Loader) complete(f *flight, a miss.Answer) { miss.AnswerAll(l.detach(f), a) }
+
+// detach returns the entitled waiters, and starts the flight again for any others.
+func (l *Loader) detach(f *flight) []*miss.Waiter {
+	entitled, othersLeft := l.flights.detach(f)
+	if othersLeft {
+		l.start(f)
+	}
+	return entitled
+}

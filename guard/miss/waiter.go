@@ -1,0 +1,135 @@
+package miss
+
+import (
+	"sync"
+	"time"
+
+	"levee/backend"
+	"levee/guard/failure"
+)
+
+// A Group is misses that one caller waits for together.
+type Group struct {
+	deadline time.Time
+	done     chan struct{}
+
+	mu         sync.Mutex // guards answers and unanswered
+	answers    []Answer   // nil once the caller has taken them
+	unanswered int
+}
+
+// NewGroup returns a Group of n waiters, which the caller fills in.
+func NewGroup(n int, deadline time.Time) (*Group, []*Waiter) {
+	g := &Group{deadline: deadline, done: make(chan struct{}), answers: make([]Answer, n), unanswered: n}
+	storage, waiters := make([]Waiter, n), make([]*Waiter, n)
+	for i := range n {
+		g.answers[i].Err = failure.ErrTimeout
+		storage[i] = Waiter{group: g, place: i}
+		waiters[i] = &storage[i]
+	}
+	return g, waiters
+}
+
+// Wait returns one Answer per waiter, once all have one or the deadline has passed.
+func (g *Group) Wait() []Answer {
+	timer := time.NewTimer(time.Until(g.deadline))
+	defer timer.Stop()
+	select {
+	case <-g.done:
+	case <-timer.C:
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	answers := g.answers
+	g.answers = nil
+	return answers
+}
+
+// A Waiter is one miss on its way to an answer. It belongs to one step at a time,
+// which either answers it or passes it on.
+type Waiter struct {
+	Key string
+	// ID is set once the key has passed the rule's ID checks.
+	ID backend.ID
+	// Fill is false if the key must be left missing.
+	Fill bool
+	// Offline is set if Redis did not miss the key, but could not be asked.
+	Offline bool
+
+	group *Group
+	place int
+
+	absenceCached, rowFound bool
+}
+
+// Answer ends the wait. It must be called at most once.
+func (w *Waiter) Answer(a Answer) {
+	g := w.group
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.answers == nil {
+		return
+	}
+	g.answers[w.place] = a
+	g.unanswered--
+	if g.unanswered == 0 {
+		close(g.done)
+	}
+}
+
+// AnswerAll gives each waiter the same Answer.
+func AnswerAll(waiters []*Waiter, a Answer) {
+	for _, w := range waiters {
+		w.Answer(a)
+	}
+}
+
+// Expired reports whether the caller has stopped waiting.
+func (w *Waiter) Expired() bool { return time.Until(w.group.deadline) <= 0 }
+
+// NoteCachedAbsence records that the key's absence is cached. That stands if the
+// database does not answer.
+func (w *Waiter) NoteCachedAbsence() {
+	w.absenceCached = true
+	w.setFallback(Answer{Outcome: Absent})
+}
+
+// NoteRowFound records that a check has found the row, which overrules any absence.
+func (w *Waiter) NoteRowFound() {
+	w.absenceCached, w.rowFound = false, true
+	w.setFallback(Answer{Err: failure.ErrTimeout})
+}
+
+// AbsenceCached reports whether the waiter has met a cached absence that still stands.
+func (w *Waiter) AbsenceCached() bool { return w.absenceCached }
+
+// RowFound reports whether a check has found the row.
+func (w *Waiter) RowFound() bool { return w.rowFound }
+
+// AnswerNoRow ends a check that did not find the row.
+func (w *Waiter) AnswerNoRow() {
+	if w.absenceCached {
+		w.Answer(Answer{Outcome: Absent})
+	} else {
+		w.Answer(Answer{Outcome: Rejected})
+	}
+}
+
+// AnswerUnchecked ends a check that the database did not answer.
+func (w *Waiter) AnswerUnchecked(err error) {
+	if w.absenceCached {
+		w.Answer(Answer{Outcome: Absent})
+	} else {
+		w.Answer(Answer{Err: failure.ForClient(err)})
+	}
+}
+
+// setFallback sets what the caller is told if no answer comes in time.
+func (w *Waiter) setFallback(a Answer) {
+	g := w.group
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.answers != nil {
+		g.answers[w.place] = a
+	}
+}

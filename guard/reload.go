@@ -1,0 +1,101 @@
+package guard
+
+import (
+	"errors"
+	"reflect"
+	"slices"
+	"time"
+
+	"levee/config"
+)
+
+// Reload replaces the rules, or fails and leaves them as they are. Those whose settings
+// are the same keep their indexes and caches. It must not run twice at once.
+func (g *Guard) Reload(configs []config.Rule) error {
+	old, next := g.rules.Load(), g.newRuleSet(configs)
+	if slices.Equal(old.rules, next.rules) {
+		return nil
+	}
+	added, removed := next.without(old), old.without(next)
+	if err := g.checkReload(next, added, removed); err != nil {
+		abandonReload(added, removed)
+		return err
+	}
+	for _, r := range removed {
+		g.retire(r, next.named(r.Name()))
+	}
+	for _, d := range g.databases {
+		d.stopFollowing()
+	}
+	g.rules.Store(next)
+	for _, d := range g.databases {
+		if err := g.follow(d, next.rulesOf(d), true); err != nil {
+			g.log.Error("not following the binlog", "error", err)
+		}
+	}
+	for _, r := range added {
+		g.run(r)
+	}
+	return nil
+}
+
+// checkReload does all that can fail. It closes the backlogs that would be left
+// without a drainer.
+func (g *Guard) checkReload(next *ruleSet, added, removed []*Rule) error {
+	if g.databases[0].server == nil {
+		return errors.New("Levee was started without mysql.dsn; restart it") //nolint:staticcheck // Levee is a name
+	}
+	for _, r := range removed {
+		if r.backlog == nil || canDrain(next.named(r.Name()), r) {
+			continue
+		}
+		if err := r.backlog.Close(r.ctx); err != nil {
+			return err
+		}
+	}
+	for _, d := range g.databases {
+		if err := d.checkLog(g.ctx, next.rulesOf(d)); err != nil {
+			return err
+		}
+	}
+	if err := next.check(next.rules); err != nil {
+		return err
+	}
+	return prepareBacklogs(g.ctx, added)
+}
+
+// canDrain reports whether successor, which may be nil, would make the same rows of the
+// writes that r has queued.
+func canDrain(successor, r *Rule) bool {
+	if successor == nil || successor.backlog == nil || successor.database != r.database {
+		return false
+	}
+	a, b := &successor.config, &r.config
+	return a.DB == b.DB && a.Table == b.Table && slices.Equal(a.Columns, b.Columns) &&
+		reflect.DeepEqual(a.Key, b.Key) && reflect.DeepEqual(a.Value, b.Value) && reflect.DeepEqual(a.IDs, b.IDs)
+}
+
+func abandonReload(added, removed []*Rule) {
+	for _, r := range added {
+		r.stop()
+	}
+	for _, r := range removed {
+		if r.backlog != nil {
+			r.backlog.Reopen()
+		}
+	}
+}
+
+// retire stops a rule, once the misses that are under way have their answers.
+// successor is the new rule of its name, or nil.
+func (g *Guard) retire(r, successor *Rule) {
+	r.filler.Retire()
+	time.AfterFunc(r.database.timeout, r.stop)
+	if successor == nil {
+		g.metrics.forget(r.Name())
+	}
+	stillWrites := successor != nil && successor.config.Write.ReachesTable()
+	if r.config.Write.ReachesTable() && !stillWrites {
+		r.log.Warn("a SET of the rule's keys no longer reaches the database")
+	}
+}

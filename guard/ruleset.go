@@ -1,0 +1,173 @@
+package guard
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync/atomic"
+
+	"levee/backend"
+	"levee/config"
+	"levee/guard/table"
+)
+
+// A ruleSet is the rules of one reading of the configuration. It does not change.
+type ruleSet struct {
+	rules []*Rule
+	// behind has the settings of those that write behind.
+	behind []*config.Rule
+	// writesRows is set if any rule writes to its table.
+	writesRows bool
+	number     int64
+}
+
+// newRuleSet keeps those of the present rules whose settings are the same.
+func (g *Guard) newRuleSet(configs []config.Rule) *ruleSet {
+	set := &ruleSet{number: g.Reloads() + 1}
+	for _, cfg := range configs {
+		if cfg.Mode == config.ModeBypass {
+			continue
+		}
+		if cfg.Mode == config.ModeShadow {
+			cfg = watchOnly(cfg)
+		}
+		set.add(g.ruleFor(cfg))
+	}
+	return set
+}
+
+func (g *Guard) ruleFor(cfg config.Rule) *Rule {
+	for _, r := range g.Rules() {
+		if reflect.DeepEqual(r.config, cfg) {
+			return r
+		}
+	}
+	return g.newRule(cfg)
+}
+
+func (set *ruleSet) add(r *Rule) {
+	set.rules = append(set.rules, r)
+	if r.backlog != nil {
+		set.behind = append(set.behind, &r.config)
+	}
+	if r.config.Write.ReachesTable() {
+		set.writesRows = true
+	}
+}
+
+// watchOnly takes out of a rule all that would write to Redis or the database.
+func watchOnly(cfg config.Rule) config.Rule {
+	cfg.Stale, cfg.RefreshAhead, cfg.Warm = 0, 0, ""
+	cfg.Local, cfg.Write = config.Local{}, config.WriteAside
+	cfg.Index.Filter, cfg.Index.Confirm = "", true
+	return cfg
+}
+
+func (set *ruleSet) rulesOf(d *database) []*Rule {
+	return slices.DeleteFunc(slices.Clone(set.rules), func(r *Rule) bool { return r.database != d })
+}
+
+// without returns the rules that other does not have.
+func (set *ruleSet) without(other *ruleSet) []*Rule {
+	return slices.DeleteFunc(slices.Clone(set.rules), func(r *Rule) bool { return slices.Contains(other.rules, r) })
+}
+
+// named returns nil if there is no such rule.
+func (set *ruleSet) named(name string) *Rule {
+	for _, r := range set.rules {
+		if r.Name() == name {
+			return r
+		}
+	}
+	return nil
+}
+
+// serving leaves out the rules that only watch.
+func serving(rules []*Rule) []*Rule { return slices.DeleteFunc(slices.Clone(rules), (*Rule).Shadows) }
+
+// check binds those of the given rules that are not bound yet. A *backend.RuleError
+// says that one is wrong.
+func (set *ruleSet) check(rules []*Rule) error {
+	for _, r := range rules {
+		if r.backlog == nil {
+			continue
+		}
+		if err := r.backlog.CheckPolicy(r.ctx); err != nil {
+			return &backend.RuleError{Rule: r.Name(), Setting: "write", Problem: err.Error()}
+		}
+	}
+	for _, r := range rules {
+		if r.table.IsBound() {
+			continue
+		}
+		if err := r.bind(set.rules); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// bind reads the rule's schema, and checks it against the other rules.
+func (r *Rule) bind(rules []*Rule) error {
+	return r.table.Bind(r.ctx, func(shape backend.Shape) error { return r.checkOverlap(shape, rules) })
+}
+
+// checkOverlap fails if a key could belong both to r, with the given shape, and to
+// another of the rules whose shape is known.
+func (r *Rule) checkOverlap(shape backend.Shape, rules []*Rule) error {
+	for _, other := range rules {
+		if other == r || !other.table.IsBound() || other.DB() != r.DB() {
+			continue
+		}
+		key, overlaps := r.config.Key.Overlap(other.config.Key, integers(shape), integers(other.table.Shape()))
+		if overlaps {
+			return &backend.RuleError{Rule: r.Name(), Setting: "key", Problem: fmt.Sprintf(
+				"overlaps rule %s: %q would belong to both; give one of them another prefix", other.Name(), key)}
+		}
+	}
+	return nil
+}
+
+func integers(shape backend.Shape) []bool {
+	is := make([]bool, len(shape.Keys))
+	for i, column := range shape.Keys {
+		is[i] = column.Kind == backend.Integer
+	}
+	return is
+}
+
+// prepareBacklogs readies the database for the rules that write behind, which must be
+// bound and not yet running. It fails only with a *backend.RuleError: after any other
+// failure, the rule tries again before it drains.
+func prepareBacklogs(ctx context.Context, rules []*Rule) error {
+	ctx, cancel := context.WithTimeout(ctx, table.BindTimeout)
+	defer cancel()
+	for _, r := range rules {
+		if r.backlog == nil {
+			continue
+		}
+		if err := r.backlog.Prepare(ctx); isRuleError(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// currentRules holds the ruleSet in force. Its methods are all that a worker may ask
+// about other rules.
+type currentRules struct {
+	atomic.Pointer[ruleSet]
+}
+
+func (c *currentRules) writingBehind() []*config.Rule { return c.Load().behind }
+
+// servesFirst is true of one of the rules that serve each Redis database.
+func (c *currentRules) servesFirst(cfg *config.Rule) bool {
+	for _, r := range c.Load().rules {
+		if r.DB() == cfg.DB && !r.Shadows() {
+			return &r.config == cfg
+		}
+	}
+	return false
+}

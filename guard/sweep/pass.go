@@ -1,0 +1,235 @@
+package sweep
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"levee/backend"
+	"levee/config"
+	"levee/guard/budget"
+	"levee/guard/compare"
+	"levee/guard/pause"
+)
+
+const (
+	// A pass looks at this many keys a second, and rests for this many times as long
+	// as each step of its scan took.
+	keysPerSecond, restShare = 10_000, 3
+	// maxReleases is the most keys released in one round trip.
+	maxReleases = 1024
+	// maxTries is how often one batch is tried before the sweep starts again.
+	maxTries = 10
+)
+
+// A pass is one sweep.
+type pass struct {
+	rule    *config.Rule
+	backlog string
+	cache   Cache
+	table   Table
+	emptied func(keys []string)
+	format  compare.Format
+	keyRate *rate.Limiter
+
+	// removed counts the deleted values. spared counts the strings that have no row
+	// and are not known to be one.
+	removed, spared int
+	lastSpared      string
+}
+
+func newPass(opts Options) *pass {
+	return &pass{
+		rule: opts.Rule, backlog: opts.Backlog, cache: opts.Cache, table: opts.Table, emptied: opts.Emptied,
+		format: opts.Table.Format(), keyRate: rate.NewLimiter(keysPerSecond, keysPerSecond),
+	}
+}
+
+// run visits side keys before values. So a load that was under way at the start loses
+// its lease, or else has its fill compared. Otherwise:
+//
+//	A:     misses, reads the old row
+//	B:     changes every row, which asks for a sweep
+//	sweep: finds no value under the key
+//	A:     stores the old row
+func (p *pass) run(ctx context.Context) error {
+	db, prefix := p.rule.DB, p.rule.Key.Prefix()
+	if err := p.cache.ScanSideKeys(ctx, db, prefix, p.inBatches(ctx, maxReleases, p.release)); err != nil {
+		return err
+	}
+	return p.cache.ScanKeys(ctx, db, prefix, p.inBatches(ctx, p.table.Shape().MaxLoad, p.correct))
+}
+
+// A step deals with one batch of keys, and can be repeated.
+type step func(ctx context.Context, keys []string) error
+
+// inBatches passes the rule's keys among those of a scan to do, at the sweep's pace.
+func (p *pass) inBatches(ctx context.Context, size int, do step) backend.VisitKeys {
+	return func(keys []string, took time.Duration) error {
+		pause.For(ctx, min(restShare*took, pause.Retry))
+		keys = slices.DeleteFunc(keys, func(key string) bool { return p.table.ID(key) == nil })
+		// A scan may repeat a key, and a load takes each once.
+		slices.Sort(keys)
+		keys = slices.Compact(keys)
+		for batch := range slices.Chunk(keys, size) {
+			if err := p.keyRate.WaitN(ctx, len(batch)); err != nil {
+				return err
+			}
+			if err := withRetries(ctx, do, batch); err != nil {
+				return err
+			}
+		}
+		return ctx.Err()
+	}
+}
+
+// withRetries repeats a step that fails, so that a brief fault does not undo a long sweep.
+func withRetries(ctx context.Context, do step, keys []string) error {
+	for tries := 1; ; tries++ {
+		stepCtx, cancel := context.WithTimeout(ctx, budget.BackgroundTimeout)
+		err := do(stepCtx, keys)
+		cancel()
+		if err == nil || tries == maxTries {
+			return err
+		}
+		if !pause.For(ctx, pause.Retry) {
+			return err
+		}
+	}
+}
+
+func (p *pass) release(ctx context.Context, keys []string) error {
+	if err := p.cache.Release(ctx, p.rule.DB, keys); err != nil {
+		return err
+	}
+	p.emptied(keys)
+	return nil
+}
+
+// correct deletes those of the keys that hold a wrong row. It reads values before
+// rows, and deletes a key only if it still holds the value that was judged:
+//
+//	A: reads the key, and finds a row that is gone
+//	B: stores its own data there
+//	A: deletes the key
+func (p *pass) correct(ctx context.Context, keys []string) error {
+	values, err := p.cache.Strings(ctx, p.rule.DB, p.backlog, keys)
+	if err != nil || len(values) == 0 {
+		return err
+	}
+	rows, err := p.rowsOf(ctx, values)
+	if err != nil {
+		return err
+	}
+	var wrongValues, unfamiliarValues []backend.CachedValue
+	for i, v := range values {
+		switch p.judge(v, rows[i]) {
+		case wrong:
+			wrongValues = append(wrongValues, v)
+		case unfamiliar:
+			unfamiliarValues = append(unfamiliarValues, v)
+		}
+	}
+	own, err := p.ownFills(ctx, unfamiliarValues)
+	if err != nil {
+		return err
+	}
+	removed, err := p.cache.Remove(ctx, p.rule.DB, p.backlog, append(wrongValues, own...))
+	p.removed += len(removed)
+	p.emptied(removed)
+	return err
+}
+
+// A verdict is what a sweep makes of one value.
+type verdict int
+
+const (
+	right verdict = iota
+	// wrong is a cached row that the table does not vouch for.
+	wrong
+	// unfamiliar has no row, and does not look like one.
+	unfamiliar
+)
+
+// judge takes no locked row for proof, because the log reports a change while its
+// row is still locked:
+//
+//	A:     changes every row; the log asks for a sweep
+//	sweep: finds that a key holds the last committed row
+//	A:     commits
+func (p *pass) judge(v backend.CachedValue, row backend.Row) verdict {
+	switch {
+	case row.Err != nil:
+		return wrong
+	case row.Found, row.Valueless, compare.IsMarker(p.rule, v.Value):
+		if row.Locked || compare.Differs(p.rule, v.Value, row) {
+			return wrong
+		}
+		return right
+	case p.format.Fits(p.table.ID(v.Key), v.Value):
+		return wrong
+	}
+	return unfamiliar
+}
+
+// rowsOf returns the row of each value. One that the table has, but that cannot be
+// loaded, has Err set.
+func (p *pass) rowsOf(ctx context.Context, values []backend.CachedValue) ([]backend.Row, error) {
+	ids := make([]backend.ID, len(values))
+	for i, v := range values {
+		ids[i] = p.table.ID(v.Key)
+	}
+	rows, err := p.table.LoadInBackground(ctx, budget.ForSweep, ids)
+	if err != nil {
+		return p.unloadable(ctx, ids, err)
+	}
+	// Beside a locked row, every absent one seems locked. Alone, it is so only if an
+	// insert is under way.
+	for i, row := range rows {
+		if len(rows) > 1 && row.Locked && !row.Found && compare.IsMarker(p.rule, values[i].Value) {
+			alone, err := p.rowsOf(ctx, values[i:i+1])
+			if err != nil {
+				return nil, err
+			}
+			rows[i] = alone[0]
+		}
+	}
+	return rows, nil
+}
+
+// unloadable tells a load that fails, which must not hold up the sweep for good,
+// from a database that is away, for which the sweep waits.
+func (p *pass) unloadable(ctx context.Context, ids []backend.ID, loadErr error) ([]backend.Row, error) {
+	rows := make([]backend.Row, len(ids))
+	exists, err := p.table.ExistsInBackground(ctx, budget.ForSweep, ids)
+	if errors.Is(err, backend.ErrStatement) {
+		// A table that is gone, or may not be read, has no rows to show.
+		return rows, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	for i := range rows {
+		if exists[i] {
+			rows[i].Err = loadErr
+		}
+	}
+	return rows, nil
+}
+
+// ownFills returns the values that are on record as Levee's, and counts the rest as spared.
+func (p *pass) ownFills(ctx context.Context, values []backend.CachedValue) (own []backend.CachedValue, err error) {
+	recorded, err := p.cache.Recorded(ctx, p.rule.DB, values)
+	for i := range recorded {
+		if recorded[i] {
+			own = append(own, values[i])
+		} else {
+			p.spared++
+			p.lastSpared = values[i].Key
+		}
+	}
+	return own, err
+}

@@ -1,0 +1,81 @@
+package table
+
+import (
+	"bytes"
+	"strings"
+
+	"levee/backend"
+	"levee/config"
+)
+
+// Matches reports whether key belongs to the rule. While the column types are
+// unknown, every key of the pattern does. It does not allocate.
+func (t *Table) Matches(key []byte) bool {
+	var buf [config.MaxPlaceholders][]byte
+	parts, ok := t.opts.Rule.Key.Split(key, buf[:0])
+	if !ok || bytes.HasPrefix(key, []byte(config.ReservedPrefix)) {
+		return false
+	}
+	b := t.bound.Load()
+	if b == nil {
+		return true
+	}
+	for i, part := range parts {
+		if !b.shape.Keys[i].Canonical(part) {
+			return false
+		}
+	}
+	return true
+}
+
+// ID returns the ID in a key, or nil if no row of the rule can have that key.
+func (t *Table) ID(key string) backend.ID { return ParseID(t.opts.Rule, t.bound.Load().shape, key) }
+
+// Key returns the key of an ID.
+func (t *Table) Key(id backend.ID) string {
+	parts := make([][]byte, len(id))
+	for i, part := range id {
+		parts[i] = []byte(part)
+	}
+	return string(t.opts.Rule.Key.AppendKey(nil, parts))
+}
+
+// ParseID is Table.ID, for a caller that has read the schema itself.
+func ParseID(rule *config.Rule, shape backend.Shape, key string) backend.ID {
+	parts, ok := rule.Key.Split([]byte(key), nil)
+	if !ok || strings.HasPrefix(key, config.ReservedPrefix) {
+		return nil
+	}
+	id := make(backend.ID, len(parts))
+	for i, part := range parts {
+		column, check := &shape.Keys[i], rule.IDs[rule.Key.Names()[i]]
+		id[i] = string(part)
+		if !column.Canonical(part) || !column.Holds(id[i]) || !passes(check, id[i]) {
+			return nil
+		}
+	}
+	return id
+}
+
+func passes(check config.IDCheck, value string) bool {
+	return (check.Min == "" || backend.CompareIntegers(value, check.Min) >= 0) &&
+		(check.Max == "" || backend.CompareIntegers(value, check.Max) <= 0) &&
+		(check.Pattern == nil || check.Pattern.MatchString(value))
+}
+
+// DistinctIDs returns the items' IDs without repeats, as a statement takes them, and
+// each item's place among them.
+func DistinctIDs[T any](items []T, identify func(T) (key string, id backend.ID)) (ids []backend.ID, places []int) {
+	placeOf := make(map[string]int, len(items))
+	for _, item := range items {
+		key, id := identify(item)
+		place, seen := placeOf[key]
+		if !seen {
+			place = len(ids)
+			placeOf[key] = place
+			ids = append(ids, id)
+		}
+		places = append(places, place)
+	}
+	return ids, places
+}

@@ -1,0 +1,199 @@
+package guard
+
+import (
+	"context"
+	"sync"
+
+	"levee/config"
+	"levee/guard/audit"
+	"levee/guard/budget"
+	"levee/guard/failure"
+	"levee/guard/follow"
+	"levee/guard/index"
+	"levee/guard/load"
+	"levee/guard/local"
+	"levee/guard/pause"
+	"levee/guard/refresh"
+	"levee/guard/sweep"
+	"levee/guard/table"
+	"levee/guard/write"
+)
+
+// newRule builds a rule and its workers, none of which runs yet.
+func (g *Guard) newRule(cfg config.Rule) *Rule {
+	r := &Rule{
+		config:   cfg,
+		database: g.databaseOf(&cfg),
+		cache:    g.cache,
+		metrics:  g.metrics.forRule(cfg.Name),
+		log:      g.log.With("rule", cfg.Name),
+		ready:    make(chan struct{}),
+	}
+	r.ctx, r.stop = context.WithCancel(g.ctx)
+	r.report = failure.NewReport(r.ctx, r.log)
+	account := r.database.budget.Account(r.metrics.statementsFor)
+	r.table = table.New(table.Options{
+		Rule: &r.config, Database: r.database.server, Budget: account, Timeout: r.database.timeout,
+		BreakerOpen: r.metrics.breakerOpen, Log: r.log,
+	})
+	r.addLoader(account, &g.rules)
+	r.addIndex(account)
+	r.addRefreshers(account)
+	r.addWriters(account, &g.rules)
+	r.addAuditors()
+	r.addLocal()
+	return r
+}
+
+func (r *Rule) addLoader(account *budget.Account, rules *currentRules) {
+	cfg, d := &r.config, r.database
+	r.retractor = load.NewRetractor(load.RetractorOptions{
+		DB: cfg.DB, Cache: r.cache, CacheTimeout: d.cacheTimeout(),
+		ReadsList: func() bool { return rules.servesFirst(cfg) }, Report: r.report,
+	})
+	r.filler = load.NewFiller(load.FillerOptions{
+		Rule: cfg, Cache: r.cache, Schema: r.table, Retractor: r.retractor, CacheTimeout: d.cacheTimeout(), Report: r.report,
+	})
+	r.loader = load.NewLoader(load.Options{
+		DB: cfg.DB, Cache: r.cache, Table: r.table, Filler: r.filler, Budget: account,
+		LeaseTime: d.timeout, CacheTimeout: d.cacheTimeout(), Report: r.report,
+	})
+}
+
+func (r *Rule) addIndex(account *budget.Account) {
+	if !r.config.Index.Enabled {
+		return
+	}
+	d := r.database
+	r.index = index.New(index.Options{
+		Rule: &r.config, Table: r.table, Cache: r.cache, Follower: d, Loader: r.loader, Budget: account,
+		Timeout: d.timeout, CacheTimeout: d.cacheTimeout(), Metrics: r.metrics.index, Log: r.log, Report: r.report,
+	})
+	// Under index.confirm: false, announcing a row ends its cached absence instead.
+	if r.config.Index.Confirm {
+		r.loader.CheckAbsencesWith(r.index)
+	}
+}
+
+func (r *Rule) addRefreshers(account *budget.Account) {
+	if !load.IsRefreshed(&r.config) {
+		return
+	}
+	r.refresher = refresh.NewRefresher(refresh.Options{
+		Rule: &r.config, Cache: r.cache, Table: r.table, Filler: r.filler, Budget: account,
+		Timeout: r.database.timeout, Report: r.report,
+	})
+	if r.config.Warm != "" {
+		r.warmer = refresh.NewWarmer(refresh.WarmerOptions{
+			Rule: &r.config, Refresher: r.refresher, Elector: r.cache, Lister: r.table, Budget: account,
+			Timeout: r.database.timeout, Log: r.log, Report: r.report,
+		})
+	}
+}
+
+// rewarm returns what a worker is to call with the keys that it has deleted.
+func (r *Rule) rewarm() func(keys []string) {
+	if r.warmer == nil {
+		return func([]string) {}
+	}
+	return r.warmer.Reload
+}
+
+func (r *Rule) addWriters(account *budget.Account, rules *currentRules) {
+	d := r.database
+	if r.config.Write == config.WriteBehind {
+		r.backlog = write.NewBacklog(write.BacklogOptions{
+			Rule: &r.config, Cache: r.cache, Table: r.table, Budget: account, RulesBehind: rules.writingBehind,
+			Timeout: d.timeout, CacheTimeout: d.cacheTimeout(), Metrics: r.metrics.backlog, Report: r.report,
+		})
+	}
+	r.writer = write.NewWriter(write.Options{
+		Rule: &r.config, Cache: r.cache, Table: r.table, Backlog: r.backlog, Budget: account,
+		Timeout: d.timeout, Invalidated: r.rewarm(), Report: r.report,
+	})
+}
+
+func (r *Rule) addAuditors() {
+	opts := audit.Options{
+		Rule: &r.config, Cache: r.cache, Table: r.table, CacheTimeout: r.database.cacheTimeout(),
+		Metrics: r.metrics.audit, Log: r.log, Report: r.report,
+	}
+	if r.index != nil {
+		opts.Index = r.index
+	}
+	if r.backlog != nil {
+		opts.Backlog = r.backlog
+	}
+	r.auditor = audit.NewAuditor(opts)
+	r.edits = audit.NewEditWatcher(audit.EditOptions{
+		Rule: &r.config, Cache: r.cache, Table: r.table, CacheTimeout: r.database.cacheTimeout(),
+		ChangedInPlace: r.metrics.changedInPlace, Log: r.log,
+	})
+	r.fallbacks = audit.NewFallbackWatcher(r.log)
+	r.hot = audit.NewHotKeys()
+}
+
+func (r *Rule) addLocal() {
+	if r.config.Local.MaxBytes > 0 {
+		r.local = local.New(r.cache, r.DB(), r.config.Local.MaxBytes)
+		context.AfterFunc(r.ctx, r.local.Close)
+	}
+}
+
+// forFollower returns the rule as a new follower is to see it. The sweeper lasts as
+// long as that follower: what it still owes is saved with the position.
+func (r *Rule) forFollower() follow.Rule {
+	sweeper := sweep.New(sweep.Options{
+		Rule: &r.config, Backlog: load.BacklogOf(&r.config), Cache: r.cache, Table: r.table, Turn: &r.database.sweepTurn,
+		Emptied: r.rewarm(), Metrics: sweep.Metrics{Sweeps: r.metrics.sweeps, Invalidations: r.metrics.invalidations},
+		Log: r.log, Report: r.report,
+	})
+	rule := follow.Rule{
+		Config: &r.config, Key: r.table.Key, Sweeper: sweeper,
+		Invalidated: r.rewarm(), Invalidations: r.metrics.invalidations, Report: r.report,
+	}
+	if r.index != nil {
+		rule.Index = r.index
+	}
+	return rule
+}
+
+// run runs the rule's workers until it is stopped. Those that need the schema wait
+// until bind has succeeded.
+func (r *Rule) run(bind func() error) {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	start := func(run func(context.Context)) { workers.Go(func() { run(r.ctx) }) }
+	markReady := sync.OnceFunc(func() { close(r.ready) })
+
+	start(r.retractor.Run)
+	for !r.table.IsBound() {
+		markReady()
+		if !pause.For(r.ctx, pause.Retry) {
+			return
+		}
+		if err := bind(); err != nil {
+			r.report("cannot read the schema", err)
+		}
+	}
+	start(r.loader.Run)
+	start(r.auditor.Run)
+	start(r.edits.Run)
+	if r.refresher != nil {
+		start(r.refresher.Run)
+	}
+	if r.backlog != nil {
+		start(r.backlog.Run)
+	}
+	var firstBuild sync.WaitGroup
+	if r.index != nil {
+		firstBuild.Add(1)
+		workers.Go(func() { r.index.Run(r.ctx, firstBuild.Done) })
+	}
+	if r.warmer != nil {
+		r.warmer.WarmUp(r.ctx)
+		start(r.warmer.Run)
+	}
+	firstBuild.Wait()
+	markReady()
+}

@@ -1,0 +1,180 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"levee/backend"
+	"levee/config"
+	"levee/guard/budget"
+	"levee/guard/failure"
+	"levee/guard/miss"
+)
+
+// A BacklogCache keeps the writes that wait.
+type BacklogCache interface {
+	Backlog(db int, rule string) backend.Backlog
+	// EvictionPolicy fails with backend.ErrPolicyHidden if Redis answers, but names none.
+	EvictionPolicy(ctx context.Context) (string, error)
+}
+
+// A BacklogTable takes them in the end. Its other methods need IsBound to be true.
+type BacklogTable interface {
+	IsBound() bool
+	// ID returns nil for a key that no row can have.
+	ID(key string) backend.ID
+	QueueWriter() backend.QueueWriter
+}
+
+// BacklogMetrics describe a backlog: its writes, the age of the oldest in seconds,
+// and its dead letters.
+type BacklogMetrics struct {
+	Length, Age, DeadLetters prometheus.Gauge
+}
+
+// BacklogOptions are what a Backlog works with.
+type BacklogOptions struct {
+	Rule   *config.Rule
+	Cache  BacklogCache
+	Table  BacklogTable
+	Budget *budget.Account
+	// RulesBehind returns the rules that write behind now, this one among them or not.
+	RulesBehind func() []*config.Rule
+	// Timeout bounds a step that an operator waits for, and CacheTimeout one of a miss.
+	Timeout, CacheTimeout time.Duration
+	Metrics               BacklogMetrics
+	Report                failure.Report
+}
+
+// A Backlog is one rule's writes that wait in Redis for the database. Every instance
+// appends to it, and one at a time drains it.
+type Backlog struct {
+	opts    BacklogOptions
+	entries backend.Backlog
+	policy  *policyWatcher
+	drainer *drainer
+	// closed is set when a reload is about to leave the backlog without a drainer.
+	closed atomic.Bool
+}
+
+// NewBacklog returns a Backlog that takes no write until CheckPolicy or Run has seen
+// that Redis will keep it.
+func NewBacklog(opts BacklogOptions) *Backlog {
+	entries := opts.Cache.Backlog(opts.Rule.DB, opts.Rule.Name)
+	return &Backlog{opts: opts, entries: entries, policy: newPolicyWatcher(opts), drainer: newDrainer(opts, entries)}
+}
+
+// CheckPolicy fails only if Redis has answered, and has not named a safe eviction policy.
+func (b *Backlog) CheckPolicy(ctx context.Context) error { return b.policy.check(ctx) }
+
+// Prepare readies the database's record of settled writes. It needs the Table to be
+// bound, and may be called only before Run, which otherwise does it.
+func (b *Backlog) Prepare(ctx context.Context) error { return b.drainer.prepare(ctx) }
+
+// Run needs the Table to be bound, and returns once ctx has ended.
+func (b *Backlog) Run(ctx context.Context) {
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	watcher.Go(func() { b.policy.run(ctx) })
+	b.drainer.run(ctx)
+}
+
+// Close refuses further writes, and fails unless all have reached the database. It
+// refuses before it counts:
+//
+//	reload: finds the backlog empty
+//	A:      queues a write, is told OK
+//	reload: removes the rule, and nobody drains that write
+func (b *Backlog) Close(ctx context.Context) error {
+	b.closed.Store(true)
+	ctx, cancel := context.WithTimeout(ctx, b.opts.Timeout)
+	defer cancel()
+	n, err := b.entries.Length(ctx)
+	if err == nil && n > 0 {
+		return fmt.Errorf("rule %s still has %d writes that have not reached the database; let them drain first", b.opts.Rule.Name, n)
+	}
+	return err
+}
+
+// Reopen undoes Close.
+func (b *Backlog) Reopen() { b.closed.Store(false) }
+
+func (b *Backlog) append(ctx context.Context, sets []Set) error {
+	options, err := b.appendOptions()
+	if err != nil {
+		return err
+	}
+	entries := make([]backend.Entry, len(sets))
+	for i, set := range sets {
+		entries[i] = backend.Entry{Key: set.Key, Value: string(set.Value)}
+	}
+	return b.entries.Append(ctx, options, entries)
+}
+
+// appendOptions fails while no write may be queued.
+func (b *Backlog) appendOptions() (backend.AppendOptions, error) {
+	if err := b.policy.refusal(); err != nil {
+		return backend.AppendOptions{}, err
+	}
+	if b.closed.Load() {
+		return backend.AppendOptions{}, errors.New("the rules are being reloaded; try again")
+	}
+	rule := b.opts.Rule
+	return backend.AppendOptions{Limit: rule.MaxBacklog, TTL: rule.TTL, Peers: BacklogIDs(b.opts.peers())}, nil
+}
+
+// peers returns the other rules that write behind.
+func (o *BacklogOptions) peers() (peers []*config.Rule) {
+	for _, rule := range o.RulesBehind() {
+		if rule.Name != o.Rule.Name {
+			peers = append(peers, rule)
+		}
+	}
+	return peers
+}
+
+// BacklogIDs names the backlogs of rules that write behind.
+func BacklogIDs(rules []*config.Rule) (ids []backend.BacklogID) {
+	for _, rule := range rules {
+		ids = append(ids, backend.BacklogID{DB: rule.DB, Rule: rule.Name})
+	}
+	return ids
+}
+
+// Pending returns the value of each key's last write that waits, or nil.
+func (b *Backlog) Pending(ctx context.Context, keys []string) ([][]byte, error) {
+	return b.entries.Pending(ctx, keys)
+}
+
+// AnswerPending answers the misses whose key has a write that waits, and returns the
+// others. The database has only an older row for those:
+//
+//	A: sets the key, which is then evicted or deleted
+//	A: misses, and loads the row that its write has yet to reach
+func (b *Backlog) AnswerPending(ctx context.Context, waiters []*miss.Waiter) (others []*miss.Waiter) {
+	keys := make([]string, len(waiters))
+	for i, w := range waiters {
+		keys[i] = w.Key
+	}
+	ctx, cancel := context.WithTimeout(ctx, b.opts.CacheTimeout)
+	defer cancel()
+	values, err := b.Pending(ctx, keys)
+	if err != nil {
+		miss.AnswerAll(waiters, miss.Answer{Err: err})
+		return nil
+	}
+	for i, w := range waiters {
+		if values[i] != nil {
+			w.Answer(miss.Answer{Outcome: miss.Hit, Value: values[i], Found: true})
+		} else {
+			others = append(others, w)
+		}
+	}
+	return others
+}

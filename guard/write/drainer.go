@@ -1,0 +1,179 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"levee/backend"
+	"levee/config"
+	"levee/guard/budget"
+	"levee/guard/pause"
+)
+
+const (
+	// claimTime is how long a dead drainer keeps the others waiting.
+	claimTime = 2 * time.Second
+	// drainTimeout bounds the writing of one batch.
+	drainTimeout = 30 * time.Second
+	// The database's record is prepared again after prepareInterval, or after
+	// minPrepareInterval while statements are refused.
+	prepareInterval, minPrepareInterval = 10 * time.Minute, 2 * time.Second
+)
+
+// A drainer carries one rule's backlog to the database, whenever it can claim a batch.
+// It belongs to run, once that has started.
+type drainer struct {
+	opts       BacklogOptions
+	entries    backend.Backlog
+	order      *writeOrder
+	preparedAt time.Time
+	// keepers extend the claims of batches.
+	keepers sync.WaitGroup
+}
+
+func newDrainer(opts BacklogOptions, entries backend.Backlog) *drainer {
+	return &drainer{opts: opts, entries: entries, order: newWriteOrder(opts.Rule.Name)}
+}
+
+func (d *drainer) run(ctx context.Context) {
+	defer d.keepers.Wait()
+	pace := newDrainPace()
+	for pause.For(ctx, pace.pause) {
+		result, err := d.drain(ctx, pace.size)
+		if err != nil {
+			d.opts.Report("cannot write the backlog; trying again", err)
+			pace.afterError(err)
+		} else {
+			pace.after(result)
+		}
+		if errors.Is(err, backend.ErrStatement) && time.Since(d.preparedAt) > minPrepareInterval {
+			d.preparedAt = time.Time{} // the record may have been dropped
+		}
+		if result.waits && d.order.stalledBy != "" {
+			d.opts.Report("the backlog is held up by a foreign key", fmt.Errorf("an earlier write of rule %s has not reached the database", d.order.stalledBy))
+		}
+	}
+}
+
+// drain writes one batch.
+func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
+	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	peers := d.opts.peers()
+	batch, err := d.entries.Take(ctx, size, claimTime, BacklogIDs(peers))
+	if err != nil {
+		return drainResult{}, err
+	}
+	d.publishMetrics(batch)
+	if len(batch.Entries) == 0 && len(batch.Untracked) == 0 {
+		return drainResult{}, nil
+	}
+	d.keepers.Go(func() { d.keepClaim(ctx, batch.Claim) })
+	if err := d.prepare(ctx); err != nil {
+		return drainResult{}, err
+	}
+	if len(batch.Untracked) > 0 {
+		return drainResult{more: true}, d.track(ctx, batch)
+	}
+	reasons, err := d.settle(ctx, batch, peers)
+	if err != nil {
+		return drainResult{}, err
+	}
+	settled := len(reasons)
+	result := drainResult{settled: settled, waits: settled < len(batch.Entries), more: settled < batch.Length}
+	return result, d.entries.Acknowledge(ctx, batch, reasons)
+}
+
+func (d *drainer) publishMetrics(batch backend.Batch) {
+	d.opts.Metrics.Length.Set(float64(batch.Length))
+	d.opts.Metrics.Age.Set(batch.Age.Seconds())
+	d.opts.Metrics.DeadLetters.Set(float64(batch.Dead))
+}
+
+// keepClaim returns once ctx has ended or the claim is lost.
+func (d *drainer) keepClaim(ctx context.Context, claim backend.DrainClaim) {
+	for pause.For(ctx, claimTime/4) {
+		if err := d.entries.Keep(ctx, claim); err != nil {
+			return
+		}
+	}
+}
+
+// prepare readies the database's record of settled writes, unless that was done lately.
+func (d *drainer) prepare(ctx context.Context) error {
+	if time.Since(d.preparedAt) < prepareInterval {
+		return nil
+	}
+	err := d.opts.Budget.Run(ctx, budget.ForSchema, func(ctx context.Context, ticket *budget.Ticket) error {
+		return d.opts.Table.QueueWriter().Prepare(ctx, ticket)
+	})
+	if err == nil {
+		d.preparedAt = time.Now()
+	}
+	return err
+}
+
+// settle returns, for each entry before the first that has to wait, why it was
+// rejected or "".
+//
+// The database skips the writes that it has settled, so a drainer that was frozen and
+// replaced repeats none. But it may hold writes that Redis has lost since, and that
+// nobody has settled:
+//
+//	A: takes a write, freezes
+//	   Redis goes back to before that write
+//	B: takes over, and commits a newer write of the row
+//	A: wakes, and commits the older one
+//
+// So the claim is checked while the rows are locked. A drainer either fails that
+// check, or commits before its successor can touch those rows.
+func (d *drainer) settle(ctx context.Context, batch backend.Batch, peers []*config.Rule) (reasons []string, err error) {
+	writes, err := d.decode(batch.Entries)
+	if err != nil {
+		return nil, err
+	}
+	heads := make([]peerHead, len(peers))
+	for i, peer := range peers {
+		heads[i] = peerHead{Head: batch.Heads[i], rule: peer.Name, table: peer.Table}
+	}
+	mustWait := func(i int, tables []string) bool { return d.order.mustWait(batch.Entries[i].Order, tables, heads) }
+	checkClaim := func() error { return d.entries.Keep(ctx, batch.Claim) }
+	err = d.opts.Budget.Run(ctx, budget.ForBehind, func(ctx context.Context, ticket *budget.Ticket) error {
+		reasons, err = d.opts.Table.QueueWriter().Settle(ctx, ticket, writes, mustWait, checkClaim)
+		return err
+	})
+	for _, reason := range reasons {
+		if reason != "" {
+			d.opts.Report("a write was rejected; see LEVEE.DEAD", errors.New(reason))
+		}
+	}
+	return reasons, err
+}
+
+func (d *drainer) decode(entries []backend.Entry) ([]backend.QueuedWrite, error) {
+	writes := make([]backend.QueuedWrite, len(entries))
+	for i, e := range entries {
+		if e.Version != backend.EntryVersion {
+			return nil, errors.New("the backlog has writes that need a newer Levee")
+		}
+		upsert := backend.Upsert{ID: d.opts.Table.ID(e.Key), Value: []byte(e.Value)}
+		writes[i] = backend.QueuedWrite{Upsert: upsert, Key: e.Key, Origin: e.Origin, Retries: e.Retries}
+	}
+	return writes, nil
+}
+
+// track tells the database of the dead letters that were made without it.
+func (d *drainer) track(ctx context.Context, batch backend.Batch) error {
+	untracked := slices.DeleteFunc(identify(batch.Untracked), backend.Letter.Tracked)
+	err := d.opts.Budget.Run(ctx, budget.ForBehind, func(ctx context.Context, ticket *budget.Ticket) error {
+		return d.opts.Table.QueueWriter().Track(ctx, ticket, untracked)
+	})
+	if err != nil {
+		return err
+	}
+	return d.entries.MarkTracked(ctx, batch)
+}

@@ -1,0 +1,100 @@
+package write
+
+import (
+	"context"
+	"errors"
+
+	"levee/backend"
+	"levee/guard/budget"
+	"levee/guard/failure"
+)
+
+// DeadLetters returns up to n of the writes that the database rejected: from the given
+// ID on, after it if "(" comes first, or from "-".
+func (b *Backlog) DeadLetters(ctx context.Context, from string, n int) ([]backend.Entry, error) {
+	return b.entries.Dead(ctx, from, n)
+}
+
+// Discard deletes a dead letter.
+func (b *Backlog) Discard(ctx context.Context, letter backend.Entry) error {
+	return b.entries.Discard(ctx, letter.ID)
+}
+
+// Retry queues up to limit dead letters again, and tells written of each key that it
+// may have set. It leaves those that a later write of their key has superseded.
+//
+// A write that arrives meanwhile is caught when the retry is queued, or else when that
+// is settled, which makes it a letter again.
+func (b *Backlog) Retry(ctx context.Context, letters []backend.Entry, limit int, written func(key string)) (queued, superseded int, err error) {
+	options, err := b.appendOptions()
+	if err != nil {
+		return 0, 0, err
+	}
+	retryable, err := b.retryable(ctx, letters)
+	if err != nil {
+		return 0, 0, err
+	}
+	for i, letter := range letters {
+		if queued >= limit {
+			break
+		}
+		if !retryable[i] {
+			superseded++
+			continue
+		}
+		err := b.entries.Retry(ctx, options, letter)
+		written(letter.Key)
+		switch {
+		case err == nil:
+			queued++
+		case errors.Is(err, backend.ErrSuperseded):
+			superseded++
+		default:
+			return queued, superseded, err
+		}
+	}
+	return queued, superseded, nil
+}
+
+// retryable reports which letters have no later write. Writes move from Redis to the
+// database, so it asks in that order:
+//
+//	retry:   asks the database, which has no later write yet
+//	drainer: commits a later write, takes it off the backlog
+//	retry:   asks Redis, which has none any more
+func (b *Backlog) retryable(ctx context.Context, letters []backend.Entry) (retryable []bool, err error) {
+	if !b.opts.Table.IsBound() {
+		return nil, failure.ErrDatabase
+	}
+	ctx, cancel := context.WithTimeout(ctx, b.opts.Timeout)
+	defer cancel()
+	keys := make([]string, len(letters))
+	for i, letter := range letters {
+		keys[i] = letter.Key
+	}
+	pending, err := b.Pending(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
+	err = b.opts.Budget.Run(ctx, budget.ForBehind, func(ctx context.Context, ticket *budget.Ticket) error {
+		retryable, err = b.opts.Table.QueueWriter().Retryable(ctx, ticket, identify(letters))
+		return err
+	})
+	if err != nil {
+		b.opts.Report("cannot tell whether dead letters may be retried", err)
+		return nil, failure.ForClient(err)
+	}
+	for i := range retryable {
+		retryable[i] = retryable[i] && pending[i] == nil
+	}
+	return retryable, nil
+}
+
+// identify returns letters as the database knows them.
+func identify(letters []backend.Entry) []backend.Letter {
+	known := make([]backend.Letter, len(letters))
+	for i, letter := range letters {
+		known[i] = backend.Letter{Key: letter.Key, Origin: letter.Origin}
+	}
+	return known
+}

@@ -1,0 +1,58 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"levee/backend"
+	"levee/guard/failure"
+	"levee/guard/pause"
+)
+
+const (
+	// drainPause follows a batch that was not full, so that writes merge.
+	drainPause = 50 * time.Millisecond
+	// A write that waits for another rule's is tried again after these delays.
+	firstOrderPause, lastOrderPause = 2 * time.Millisecond, 250 * time.Millisecond
+	// minWaitingBatch is the size of a batch whose first write waits.
+	minWaitingBatch = 4
+)
+
+// A drainResult is what became of one batch.
+type drainResult struct {
+	settled int
+	// waits is set if the next write waits for another rule's, and more if there is a next write.
+	waits, more bool
+}
+
+// A drainPace is the size of the next batch, and the pause before it.
+type drainPace struct {
+	size  int
+	pause time.Duration
+}
+
+func newDrainPace() drainPace { return drainPace{size: backend.MaxWrite} }
+
+func (p *drainPace) after(r drainResult) {
+	switch {
+	case r.waits && r.settled == 0:
+		p.size, p.pause = minWaitingBatch, min(max(2*p.pause, firstOrderPause), lastOrderPause)
+	case r.waits:
+		// Finding the write that waits takes a few statements per halving of the batch.
+		p.size, p.pause = min(max(2*r.settled, minWaitingBatch), backend.MaxWrite), firstOrderPause
+	case r.more:
+		p.size, p.pause = min(2*p.size, backend.MaxWrite), 0
+	default:
+		p.size, p.pause = backend.MaxWrite, drainPause
+	}
+}
+
+// afterError shrinks the batch after a timeout, since one of many bad rows may not
+// be sorted out in time.
+func (p *drainPace) afterError(err error) {
+	p.pause = pause.Retry
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, failure.ErrOverloaded) {
+		p.size = max(1, p.size/2)
+	}
+}

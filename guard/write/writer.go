@@ -1,0 +1,144 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"levee/backend"
+	"levee/config"
+	"levee/guard/budget"
+	"levee/guard/failure"
+)
+
+// schemaInterval is the least time between two fresh looks at the schema.
+const schemaInterval = time.Second
+
+// A Cache holds the rows that a write outdates.
+type Cache interface {
+	// Invalidate deletes the keys' cached rows, leases and cached absences.
+	Invalidate(ctx context.Context, db int, keys []string) error
+}
+
+// A Table takes the rows. Its other methods need IsBound to be true.
+type Table interface {
+	IsBound() bool
+	// ID returns nil for a key that no row can have.
+	ID(key string) backend.ID
+	// Inspect loads rows, which also has the schema read again if that has changed.
+	Inspect(ctx context.Context, ids []backend.ID) ([]backend.Row, error)
+	Writer() backend.Writer
+}
+
+// A Set is a value that a client gives one of a rule's keys.
+type Set struct {
+	Key   string
+	Value []byte
+}
+
+// Options are what a Writer works with.
+type Options struct {
+	Rule  *config.Rule
+	Cache Cache
+	Table Table
+	// Backlog is nil unless the rule writes behind.
+	Backlog *Backlog
+	Budget  *budget.Account
+	// Timeout bounds a write through.
+	Timeout time.Duration
+	// Invalidated is told of the keys whose rows were written through.
+	Invalidated func(keys []string)
+	Report      failure.Report
+}
+
+// A Writer carries one rule's values to their rows.
+type Writer struct {
+	opts        Options
+	schemaLooks rate.Sometimes
+}
+
+// NewWriter returns a Writer, which needs no goroutine.
+func NewWriter(opts Options) *Writer {
+	return &Writer{opts: opts, schemaLooks: rate.Sometimes{Interval: schemaInterval}}
+}
+
+// Write takes all of the values or none, as the rule's write setting says.
+func (w *Writer) Write(ctx context.Context, sets []Set) error {
+	if !w.opts.Table.IsBound() {
+		return failure.ErrDatabase
+	}
+	if len(sets) > backend.MaxWrite {
+		return fmt.Errorf("more than %d rows in one command; split it", backend.MaxWrite)
+	}
+	upserts := make([]backend.Upsert, len(sets))
+	for i, set := range sets {
+		upserts[i] = backend.Upsert{ID: w.opts.Table.ID(set.Key), Value: set.Value}
+		if err := w.validate(ctx, upserts[i]); err != nil {
+			return err
+		}
+	}
+	if w.opts.Backlog != nil {
+		return w.opts.Backlog.append(ctx, sets)
+	}
+	return w.writeThrough(ctx, sets, upserts)
+}
+
+// validate looks at the schema again before it refuses, since a column may have grown.
+func (w *Writer) validate(ctx context.Context, u backend.Upsert) error {
+	if u.ID == nil {
+		return &backend.ValueError{Problem: "no row of rule " + w.opts.Rule.Name + " can have this key's ID"}
+	}
+	writer := w.opts.Table.Writer()
+	refusal := writer.Check(u)
+	if refusal == nil {
+		return nil
+	}
+	w.schemaLooks.Do(func() {
+		_, err := w.opts.Table.Inspect(ctx, []backend.ID{u.ID})
+		if err == nil {
+			refusal = writer.Check(u)
+		}
+	})
+	return refusal
+}
+
+// writeThrough invalidates the keys while it holds their rows' locks, which keep any
+// load from caching until the commit. So there is no moment for this:
+//
+//	A: commits the new row
+//	A: dies, or loses Redis, and the old value stays cached
+func (w *Writer) writeThrough(ctx context.Context, sets []Set, upserts []backend.Upsert) error {
+	ctx, cancel := context.WithTimeout(ctx, w.opts.Timeout)
+	defer cancel()
+	ticket, err := w.opts.Budget.Admit(ctx, budget.ForThrough)
+	if err != nil {
+		return failure.ErrOverloaded
+	}
+	defer ticket.Release()
+
+	keys := make([]string, len(sets))
+	for i, set := range sets {
+		keys[i] = set.Key
+	}
+	var cacheErr error
+	invalidate := func() error {
+		cacheErr = w.opts.Cache.Invalidate(ctx, w.opts.Rule.DB, keys)
+		return cacheErr
+	}
+	rejected, err := w.opts.Table.Writer().Write(ctx, ticket, upserts, true, invalidate)
+	if cacheErr != nil {
+		return cacheErr
+	}
+	if err != nil {
+		w.opts.Report("write failed", err)
+		return fmt.Errorf("the row may not have been written: %w", failure.ForClient(err))
+	}
+	if err := errors.Join(rejected...); err != nil {
+		return err
+	}
+	w.opts.Invalidated(keys)
+	return nil
+}
