@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"levee/config"
 	"levee/guard/budget"
 	"levee/guard/follow"
+	"levee/guard/sweep"
 )
 
 // maxCatchUp bounds a check's wait for the follower.
@@ -34,9 +34,8 @@ type database struct {
 	// logAccount pays for the statements about the log, which are for no one rule.
 	logAccount *budget.Account
 	// follower is nil if no rule wants the log, and for a moment during a reload.
-	follower atomic.Pointer[follow.Follower]
-	// sweepTurn lets one rule sweep at a time.
-	sweepTurn sync.Mutex
+	follower  atomic.Pointer[follow.Follower]
+	sweepTurn sweep.Turn
 }
 
 func newDatabase(name string, server backend.Database, settings config.MySQL, logStatements prometheus.Counter) *database {
@@ -46,6 +45,7 @@ func newDatabase(name string, server backend.Database, settings config.MySQL, lo
 		logRequired: settings.Binlog == config.BinlogRequired,
 		timeout:     settings.Timeout,
 		budget:      budget.New(settings.MaxConns, settings.MaxQPS),
+		sweepTurn:   sweep.NewTurn(),
 	}
 	d.logAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return logStatements })
 	if settings.Binlog != config.BinlogNever {

@@ -144,7 +144,7 @@ func (r *Rule) addLocal() {
 // long as that follower: what it still owes is saved with the position.
 func (r *Rule) forFollower() follow.Rule {
 	sweeper := sweep.New(sweep.Options{
-		Rule: &r.config, Backlog: load.BacklogOf(&r.config), Cache: r.cache, Table: r.table, Turn: &r.database.sweepTurn,
+		Rule: &r.config, Backlog: load.BacklogOf(&r.config), Cache: r.cache, Table: r.table, Turn: r.database.sweepTurn,
 		Emptied: r.rewarm(), Metrics: sweep.Metrics{Sweeps: r.metrics.sweeps, Invalidations: r.metrics.invalidations},
 		Log: r.log, Report: r.report,
 	})

@@ -5,9 +5,8 @@ package local
 
 import (
 	"bytes"
-	"slices"
+	"hash/maphash"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/maypok86/otter/v2"
@@ -17,10 +16,6 @@ import (
 )
 
 const (
-	// grantTime is how long a read that Redis allowed vouches for more like it.
-	grantTime = time.Second
-	// maxGrants bounds the readers that one entry remembers.
-	maxGrants = 8
 	// hotTime is how soon a key must be read again to be worth a copy.
 	hotTime = 10 * time.Second
 	// maxFetches bounds the copies that are on their way.
@@ -46,7 +41,10 @@ type Reader struct {
 
 // Copies are those of one rule.
 type Copies struct {
-	entries    *otter.Cache[string, *entry]
+	// entries go by the hash of the key, since a string would have to be allocated for
+	// each read.
+	entries    *otter.Cache[uint64, *entry]
+	seed       maphash.Seed
 	tracker    backend.Tracker
 	readLately *agenda.Agenda
 	maxBytes   int
@@ -63,23 +61,12 @@ type Copies struct {
 	lastFetch uint64
 }
 
-type entry struct {
-	value   []byte
-	expires time.Time
-	grants  atomic.Pointer[[]grant]
-}
-
-type grant struct {
-	reader  Reader
-	expires time.Time
-}
-
 // New returns Copies of up to maxBytes, for keys of the Redis database db.
 func New(cache Cache, db, maxBytes int) *Copies {
-	c := &Copies{readLately: agenda.New(agenda.Large), maxBytes: maxBytes, fetches: map[string]uint64{}}
-	c.entries = otter.Must(&otter.Options[string, *entry]{
+	c := &Copies{seed: maphash.MakeSeed(), readLately: agenda.New(agenda.Large), maxBytes: maxBytes, fetches: map[string]uint64{}}
+	c.entries = otter.Must(&otter.Options[uint64, *entry]{
 		MaximumWeight: uint64(maxBytes),
-		Weigher:       func(key string, e *entry) uint32 { return uint32(len(key) + len(e.value) + entryOverhead) },
+		Weigher:       func(_ uint64, e *entry) uint32 { return uint32(len(e.key) + len(e.value) + entryOverhead) },
 	})
 	c.tracker = cache.Track(db, c)
 	return c
@@ -91,28 +78,22 @@ func (c *Copies) Close() { c.tracker.Close() }
 // Get returns the copy of key's value, if Redis lately let reader have that value.
 // The caller must not change it.
 func (c *Copies) Get(key []byte, reader *Reader, now time.Time) ([]byte, bool) {
-	e, ok := c.entries.GetIfPresent(string(key))
-	if !ok || !now.Before(e.expires) {
+	e := c.find(key)
+	if e == nil || !now.Before(e.expires) || !e.allows(reader, now) {
 		return nil, false
 	}
-	grants := *e.grants.Load()
-	for i := range grants {
-		if grants[i].reader == *reader {
-			return e.value, now.Before(grants[i].expires)
-		}
-	}
-	return nil, false
+	return e.value, true
 }
 
 // NoteHit learns from a value that Redis has just given to reader.
 func (c *Copies) NoteHit(key, value []byte, reader Reader) {
 	now := time.Now()
-	e, ok := c.entries.GetIfPresent(string(key))
-	if ok && now.Before(e.expires) && bytes.Equal(e.value, value) {
+	e := c.find(key)
+	if e != nil && now.Before(e.expires) && bytes.Equal(e.value, value) {
 		e.grant(reader, now)
 		return
 	}
-	if ok {
+	if e != nil {
 		c.Invalidate(string(key))
 	}
 	switch {
@@ -123,13 +104,13 @@ func (c *Copies) NoteHit(key, value []byte, reader Reader) {
 	}
 }
 
-// grant replaces the slice, which readers go through without a lock.
-func (e *entry) grant(reader Reader, now time.Time) {
-	grants := slices.Clone(*e.grants.Load())
-	grants = slices.DeleteFunc(grants, func(g grant) bool { return g.reader == reader })
-	grants = append(grants, grant{reader: reader, expires: now.Add(grantTime)})
-	grants = grants[max(0, len(grants)-maxGrants):]
-	e.grants.Store(&grants)
+// find returns nil if key has no copy.
+func (c *Copies) find(key []byte) *entry {
+	e, ok := c.entries.GetIfPresent(maphash.Bytes(c.seed, key))
+	if !ok || e.key != string(key) {
+		return nil
+	}
+	return e
 }
 
 func (c *Copies) fetch(key string) {
@@ -160,9 +141,7 @@ func (c *Copies) Fetched(key string, number uint64, value []byte, expires time.T
 	}
 	delete(c.fetches, key)
 	if value != nil {
-		e := &entry{value: bytes.Clone(value), expires: expires}
-		e.grants.Store(&[]grant{})
-		c.entries.Set(key, e)
+		c.entries.Set(maphash.String(c.seed, key), newEntry(key, bytes.Clone(value), expires))
 	}
 }
 
@@ -171,7 +150,7 @@ func (c *Copies) Invalidate(key string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.fetches, key)
-	c.entries.Invalidate(key)
+	c.entries.Invalidate(maphash.String(c.seed, key))
 }
 
 // InvalidateAll implements backend.Mirror.

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -54,6 +53,12 @@ type Metrics struct {
 	Sweeps, Invalidations prometheus.Counter
 }
 
+// A Turn lets one of the Sweepers that share it sweep at a time.
+type Turn chan struct{}
+
+// NewTurn returns a Turn that nobody has.
+func NewTurn() Turn { return make(Turn, 1) }
+
 // Options are what a Sweeper works with.
 type Options struct {
 	Rule *config.Rule
@@ -61,8 +66,7 @@ type Options struct {
 	Backlog string
 	Cache   Cache
 	Table   Table
-	// Turn is held during a sweep. The rules of a database share it.
-	Turn *sync.Mutex
+	Turn    Turn
 	// Emptied is told of keys that have lost their value, lease or cached absence.
 	Emptied func(keys []string)
 	Metrics Metrics
@@ -123,8 +127,8 @@ func (s *Sweeper) Run(ctx context.Context) {
 }
 
 func (s *Sweeper) meetRequests(ctx context.Context) error {
-	s.opts.Turn.Lock()
-	defer s.opts.Turn.Unlock()
+	s.opts.Turn <- struct{}{}
+	defer func() { <-s.opts.Turn }()
 	requests := s.requests.Load()
 	if err := s.sweep(ctx); err != nil {
 		return err

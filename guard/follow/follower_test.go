@@ -1,0 +1,80 @@
+package follow
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"levee/backend"
+	"levee/backend/mysql/binlog"
+	"levee/config"
+	"levee/guard/budget"
+	"levee/test/fake"
+)
+
+// A slowIndex takes a key only when the test does.
+type slowIndex chan string
+
+func (x slowIndex) Add(key string)      { x <- key }
+func (slowIndex) MarkIncomplete()       {}
+func (slowIndex) SetInsertsLogged(bool) {}
+
+type idleSweeper struct{}
+
+func (idleSweeper) Request(string)      {}
+func (idleSweeper) IsOwed() bool        { return false }
+func (idleSweeper) Run(context.Context) {}
+
+func TestFollowerHasNotCaughtUpUntilTheIndexHasTheRow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, index := fake.NewDatabase(), make(slowIndex)
+		shops := db.CreateTable("shop", fake.Schema{})
+		counter := prometheus.NewCounter(prometheus.CounterOpts{Name: "count"})
+		account := budget.New(4, 1000).Account(func(budget.Purpose) prometheus.Counter { return counter })
+		f := New(t.Context(), Options{
+			Source: fake.NewLog(db), Cache: fake.NewStore().Instance(), Budget: account,
+			MaxCatchUp: time.Second, CacheTimeout: time.Second, Log: slog.New(slog.DiscardHandler),
+			Rules: []Rule{{
+				Config: &config.Rule{Name: "shop", Table: "shop"}, Key: func(id backend.ID) string { return id[0] },
+				Index: index, Sweeper: idleSweeper{}, Invalidated: func([]string) {}, Invalidations: counter,
+			}},
+		})
+		if err := f.Open(); err != nil {
+			t.Fatal(err)
+		}
+		f.Start()
+		defer f.Close()
+		ticket, err := account.Admit(t.Context(), budget.ForCheck)
+		if err != nil {
+			t.Fatal(err)
+		}
+
+		shops.Put("new", "1")
+		if f.CatchUp(t.Context(), ticket) {
+			t.Error("it has caught up before the index has the row")
+		}
+		<-index
+		if !f.CatchUp(t.Context(), ticket) {
+			t.Error("it has not caught up afterwards")
+		}
+	})
+}
+
+// A mysqlLog reads positions as MySQL's does.
+type mysqlLog struct{ backend.Log }
+
+func (mysqlLog) ParsePosition(text []byte) (backend.Position, error) {
+	return binlog.ParsePosition(text)
+}
+
+func TestProgressKeepsTheJSONThatEarlierReleasesSaved(t *testing.T) {
+	const saved = `{"position":{"server":"1/db/3306","file":"binlog.000007","created":1700000000,"offset":1234},"sweep":true}`
+	p, err := decodeProgress(mysqlLog{}, saved)
+	if err != nil || !p.Sweep || p.encode() != saved {
+		t.Errorf("read %+v, %v", p, err)
+	}
+}

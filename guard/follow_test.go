@@ -1,0 +1,190 @@
+package guard_test
+
+import (
+	"testing"
+	"time"
+
+	"levee/backend"
+)
+
+func TestCommittedChangeEndsItsCachedRow(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		a, b := s.start(shop("")), s.start(shop(""))
+		a.mget(key(1), key(2))
+		s.put(1, "new")
+		pass(time.Millisecond)
+		want(t, "changed row", b.get(key(1)), row(1, "new"))
+		want(t, "other key", s.cached(key(2)), row(2, "old"))
+		want(t, "invalidations", a.metric("levee_invalidations_total")+b.metric("levee_invalidations_total"), 1)
+		want(t, "following", a.metric("levee_binlog_following"), 1)
+		s.log.Delay()
+		pass(10 * time.Second)
+		if lag := a.metric("levee_binlog_lag_seconds"); lag < 7 {
+			t.Errorf("the lag is %v s", lag)
+		}
+	})
+}
+
+func TestLogLeavesAKeyOfAnotherType(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		s.start(shop(""))
+		s.redis.SetOtherType(key(1))
+		s.put(1, "new")
+		pass(time.Second)
+		want(t, "keys", len(s.redis.Keys()), 1)
+	})
+}
+
+func TestNewLeaderGoesBackToWhereTheDeadOneLeftOff(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		leader, other := s.start(shop("")), s.start(shop(""))
+		other.get(key(1))
+		leader.die()
+		s.put(1, "new")
+		pass(3 * time.Second)
+		want(t, "cached", s.cached(key(1)), absent)
+		want(t, "sweeps", other.metric("levee_sweeps_total"), 0)
+	})
+}
+
+func TestChangeWhileEveryInstanceIsDownIsSeenAtTheNextStart(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		in := s.start(shop(""))
+		in.get(key(1))
+		in.Close()
+		s.put(1, "new")
+		s.start(shop(""))
+		want(t, "cached", s.cached(key(1)), absent)
+	})
+}
+
+func TestFailedInvalidationIsTriedAgain(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		in := s.start(shop(""))
+		in.get(key(1))
+		in.cache.FailNext("Invalidate", errAway)
+		s.put(1, "new")
+		pass(time.Second)
+		want(t, "cached", s.cached(key(1)), absent)
+	})
+}
+
+func TestInvalidationThatRedisHasLostIsRepeated(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		s.start(shop("")).get(key(1))
+		snapshot := s.store.Snapshot()
+		s.put(1, "new")
+		pass(time.Second)
+		s.store.Restore(snapshot)
+		pass(time.Second)
+		want(t, "cached", s.cached(key(1)), absent)
+	})
+}
+
+func TestLossOfTheSavedPositionIsNotTakenForAFirstStart(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		leader, other := s.start(shop("")), s.start(shop(""))
+		other.get(key(1))
+		leader.die()
+		s.put(1, "new")
+		pass(time.Millisecond)
+		s.redis.EvictProgress("shop")
+		pass(time.Second)
+		want(t, "cached", s.cached(key(1)), absent)
+	})
+}
+
+func TestBrokenStreamResumesWithoutASweep(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		in := s.start(shop(""))
+		in.get(key(1))
+		mend := s.log.Fail("Follow", errAway)
+		s.log.Break(errAway)
+		pass(3 * time.Second)
+		want(t, "following", in.metric("levee_binlog_following"), 0)
+		s.put(1, "new")
+		mend()
+		pass(time.Second)
+		want(t, "cached", s.cached(key(1)), absent)
+		want(t, "warnings", in.logged("lost the binlog"), 1)
+		want(t, "sweeps", in.metric("levee_sweeps_total"), 0)
+	})
+}
+
+func TestChangeThatTheLogCannotShowIsSwept(t *testing.T) {
+	// Each loss changes row 1 behind the log's back.
+	losses := map[string]func(*site, *instance){
+		"purged": func(s *site, _ *instance) {
+			s.log.Break(errAway)
+			pass(time.Millisecond)
+			s.put(1, "new")
+			s.log.Purge()
+		},
+		"another server": func(s *site, _ *instance) {
+			s.log.Unlogged(func() { s.put(1, "new") })
+			s.log.MoveTo("second")
+		},
+		"switched off for a while": func(s *site, _ *instance) {
+			s.log.FailNext("Follow", &backend.LogError{Reason: "no binlog", Unlogged: true})
+			s.log.Break(errAway)
+			s.log.Unlogged(func() { s.put(1, "new") })
+		},
+		"reset while Levee was down": func(s *site, in *instance) {
+			s.put(3, "new")
+			pass(time.Second)
+			in.Close()
+			s.put(1, "new")
+			s.log.Reset()
+			s.start(shop(""))
+		},
+		"another server while Levee was down": func(s *site, in *instance) {
+			in.Close()
+			s.log.Unlogged(func() { s.put(1, "new") })
+			s.log.MoveTo("second")
+			s.start(shop(""))
+		},
+		"a sweep that was cut short": func(s *site, in *instance) {
+			in.cache.Stall("ScanKeys")
+			s.changeUnmapped(func() { s.put(1, "new") })
+			pass(time.Second)
+			in.Close()
+			s.start(shop(""))
+		},
+	}
+	for name, lose := range losses {
+		t.Run(name, func(t *testing.T) {
+			runWithLog(t, func(t *testing.T, s *site) {
+				in := s.start(shop(""))
+				in.mget(key(1), key(2))
+				lose(s, in)
+				pass(5 * time.Second)
+				want(t, "changed key", s.cached(key(1)), absent)
+				want(t, "other key", s.cached(key(2)), row(2, "old"))
+			})
+		})
+	}
+}
+
+func TestOnlyARequiredLogStopsTheStart(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		s.log.Fail("Follow", &backend.LogError{Reason: "no right", Fix: "grant it"})
+		in := s.start(shop(""))
+		pass(5 * time.Minute)
+		want(t, "warnings", in.logged("not following the binlog"), 1)
+		s.mysql = "binlog: required"
+		_, err := s.launch(shop(""))
+		wantError(t, err, "mysql.binlog is required, but no right; grant it")
+		s.mysql = "binlog: required, max_conns: 2"
+		_, err = s.launch(shop(""))
+		wantError(t, err, "raise mysql.max_conns to 3")
+	})
+}
+
+func TestLogIsLeftAloneIfItIsNotWanted(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		s.start(shop("mode: shadow"))
+		s.mysql = "binlog: never"
+		s.start(shop(""))
+		want(t, "streams", s.log.Count("Follow"), 0)
+	})
+}

@@ -1,0 +1,116 @@
+package guard_test
+
+import (
+	"testing"
+	"time"
+
+	"levee/backend"
+	"levee/guard"
+	"levee/test/fake"
+)
+
+func (in *instance) reload(rules ...string) error { return in.Reload(in.site.config(rules...).Rules) }
+
+func TestWrongRuleStopsTheStart(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		_, err := s.launch(rule("shop", "shop:{id}", "nowhere", ""))
+		wantError(t, err, "there is no table nowhere")
+		s.db.CreateTable("user", fake.Schema{Keys: []backend.KeyColumn{fake.TextKey("name")}})
+		_, err = s.launch(rule("user", "user:{name}", "user", ""), rule("cart", "user:cart:{id}", "shop", ""))
+		wantError(t, err, "overlaps rule user")
+		s.db.FailNext("Prepare", &backend.RuleError{Rule: "shop", Setting: "write", Problem: "create the table"})
+		_, err = s.launch(shop(behind))
+		wantError(t, err, "create the table")
+	})
+}
+
+func TestDatabaseThatIsAwayDoesNotStopTheStart(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		mend := s.db.Fail(fake.AnyMethod, errAway)
+		in := s.start(shop(through))
+		want(t, "read", in.get(key(1)), guard.ErrDatabase.Error())
+		want(t, "write", in.write(key(1), row(1, "new")), guard.ErrDatabase)
+		mend()
+		pass(time.Second)
+		want(t, "read once it answers", in.get(key(1)), row(1, "old"))
+		want(t, "following", in.metric("levee_binlog_following"), 1)
+	})
+}
+
+func TestStopDoesNotWaitForASilentRedisForGood(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		in := s.start(shop(""))
+		in.cache.Stall(fake.AnyMethod)
+		started := time.Now()
+		in.Close()
+		if took := time.Since(started); took > 2*time.Second {
+			t.Errorf("it took %v", took)
+		}
+	})
+}
+
+func TestReloadKeepsTheRulesThatAreTheSame(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		in := s.start(shop(""))
+		kept, reloads := in.rule(), in.Reloads()
+		must(t, in.reload(shop("")))
+		want(t, "reloads after no change", in.Reloads(), reloads)
+		wantError(t, in.reload(rule("other", "other:{id}", "nowhere", "")), "no table")
+		must(t, in.reload(shop(""), rule("other", "other:{id}", "shop", ""), rule("off", "off:{id}", "shop", "mode: bypass")))
+		want(t, "first rule", in.rule(), kept)
+		want(t, "rules", len(in.Rules()), 2)
+		in.mget(key(1), "other:1")
+		s.put(1, "new")
+		pass(time.Second)
+		want(t, "keys that the log has left", len(s.redis.Keys()), 0)
+	})
+}
+
+func TestReloadIsRefusedWithoutARequiredLog(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		s.mysql = "binlog: required"
+		in := s.start(shop("mode: shadow"))
+		s.log.Fail(fake.AnyMethod, &backend.LogError{Reason: "no right", Fix: "grant it"})
+		wantError(t, in.reload(shop("")), "mysql.binlog is required")
+	})
+}
+
+func TestRemovedRuleFillsNothing(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		in := s.start(shop(through))
+		load := s.db.HoldAfter("Load")
+		early := in.getLater(key(1))
+		must(t, in.reload())
+		s.put(1, "new")
+		in.del(key(1))
+		load.Release()
+		want(t, "read under way", early(), row(1, "old"))
+		want(t, "cached", s.cached(key(1)), absent)
+		want(t, "warnings", in.logged("no longer reaches the database"), 1)
+	})
+}
+
+func TestReloadLeavesNoBacklogWithoutADrainer(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		in := s.start(shop(behind))
+		settle := s.db.Stall("Settle")
+		must(t, in.write(key(1), row(1, "new")))
+		wantError(t, in.reload(shop("")), "still has 1 writes")
+		must(t, in.write(key(2), row(2, "new")))
+		must(t, in.reload(shop(behind+", ttl: 1h")))
+		settle.Release()
+		pass(5 * time.Second)
+		want(t, "stored", s.stored(2), row(2, "new"))
+	})
+}
+
+func TestNoWriteIsQueuedOnceAReloadHasCountedTheBacklog(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		in := s.start(shop(behind))
+		count := in.cache.HoldAfter("Length")
+		reload := later(func() error { return in.reload(shop("")) })
+		wantError(t, in.write(key(1), row(1, "new")), "being reloaded")
+		count.Release()
+		must(t, reload())
+	})
+}

@@ -1,0 +1,286 @@
+package fake
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"levee/backend"
+	"levee/config"
+)
+
+// logHeartbeat is how often an idle stream sends an event.
+const logHeartbeat = time.Second
+
+// A Log is a Database together with the backend.Log of its commits. Its Calls cover
+// End and Follow. Each open stream has a goroutine, which closing it ends.
+type Log struct {
+	*Calls
+	db *Database
+
+	mu      sync.Mutex // guards the rest, and the streams' fields
+	server  string
+	entries []logEntry
+	// purged is the number of entries that can no longer be read.
+	purged          int
+	delayed, muted  bool
+	incompleteTable string
+	streams         []*logStream
+	// changed is closed, and replaced, when a stream may have something new to do.
+	changed chan struct{}
+}
+
+var (
+	_ backend.Log      = (*Log)(nil)
+	_ backend.Database = (*Log)(nil)
+)
+
+// A logEntry is one commit, or a change to a table that cannot be mapped to rows.
+type logEntry struct {
+	rows          []RowChange
+	unmappedTable string
+	inserts       bool
+	time          time.Time
+}
+
+// NewLog logs db's commits from now on.
+func NewLog(db *Database) *Log {
+	l := &Log{Calls: newCalls([]string{"End", "Follow"}), db: db, server: "first", changed: make(chan struct{})}
+	db.OnCommit(func(rows []RowChange) { l.Report(rows...) })
+	return l
+}
+
+// Bind implements backend.Database.
+func (l *Log) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
+	return l.db.Bind(ctx, budget, rule)
+}
+
+// change runs a step with the mutex held, and then wakes the streams.
+func (l *Log) change(step func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	step()
+	close(l.changed)
+	l.changed = make(chan struct{})
+}
+
+func (l *Log) append(entry logEntry) {
+	entry.time = time.Now()
+	l.change(func() {
+		if !l.muted {
+			l.entries = append(l.entries, entry)
+		}
+	})
+}
+
+// Report logs changes without a commit, as a server does just before one.
+func (l *Log) Report(rows ...RowChange) { l.append(logEntry{rows: rows}) }
+
+// ReportUnmapped logs that any row of a table may have changed, as after TRUNCATE.
+// inserts says whether there may be new rows too.
+func (l *Log) ReportUnmapped(table string, inserts bool) {
+	l.append(logEntry{unmappedTable: table, inserts: inserts})
+}
+
+// Unlogged keeps the commits that do makes out of the log, as sql_log_bin=0 does.
+func (l *Log) Unlogged(do func()) {
+	l.change(func() { l.muted = true })
+	defer l.change(func() { l.muted = false })
+	do()
+}
+
+// MarkIncomplete has new streams say that a table's inserts are not all logged.
+func (l *Log) MarkIncomplete(table string) { l.change(func() { l.incompleteTable = table }) }
+
+// Delay keeps all events from the streams, until resume is called. End is not delayed.
+func (l *Log) Delay() (resume func()) {
+	l.change(func() { l.delayed = true })
+	return func() { l.change(func() { l.delayed = false }) }
+}
+
+// Break ends the open streams with err.
+func (l *Log) Break(err error) {
+	l.change(func() {
+		for _, s := range l.streams {
+			s.broken, s.err = true, err
+		}
+	})
+}
+
+// Purge leaves no position to start from but the end.
+func (l *Log) Purge() { l.change(func() { l.purged = len(l.entries) }) }
+
+// Reset empties the log, so that its positions start again. No stream may be open.
+func (l *Log) Reset() { l.change(func() { l.entries, l.purged = nil, 0 }) }
+
+// MoveTo has new connections reach another server. The open streams stay as they are.
+func (l *Log) MoveTo(server string) { l.change(func() { l.server = server }) }
+
+// A logPosition has Entries entries before it.
+type logPosition struct {
+	Server  string `json:"server"`
+	Entries int    `json:"entries"`
+}
+
+func (p logPosition) SameLog(other backend.Position) bool {
+	return p.Server == other.(logPosition).Server
+}
+
+func (p logPosition) Before(other backend.Position) bool {
+	return p.Entries < other.(logPosition).Entries
+}
+
+func (p logPosition) Attrs() []slog.Attr { return []slog.Attr{slog.Int("entries", p.Entries)} }
+
+// ParsePosition implements backend.Log.
+func (l *Log) ParsePosition(text []byte) (backend.Position, error) {
+	var p logPosition
+	err := json.Unmarshal(text, &p)
+	return p, err
+}
+
+// call runs step, with the mutex held, as a method that spends one statement.
+func (l *Log) call(ctx context.Context, budget backend.Budget, method string, step func(end logPosition) error) error {
+	if err := budget.Spend(ctx); err != nil {
+		return err
+	}
+	return l.run(ctx, method, func() error {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return step(logPosition{Server: l.server, Entries: len(l.entries)})
+	})
+}
+
+// End implements backend.Log.
+func (l *Log) End(ctx context.Context, budget backend.Budget) (position backend.Position, err error) {
+	err = l.call(ctx, budget, "End", func(end logPosition) error {
+		position = end
+		return nil
+	})
+	return position, err
+}
+
+// Follow implements backend.Log.
+func (l *Log) Follow(ctx context.Context, budget backend.Budget, rules []config.Rule, from backend.Position) (backend.Stream, error) {
+	s := &logStream{log: l, rules: rules, events: make(chan backend.Event, 64), closed: make(chan struct{})}
+	err := l.call(ctx, budget, "Follow", func(end logPosition) error {
+		s.start, s.incompleteTable = end, l.incompleteTable
+		if from != nil {
+			s.start = from.(logPosition)
+		}
+		if !s.start.SameLog(end) || s.start.Entries < l.purged || end.Before(s.start) {
+			return backend.ErrGap
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	l.change(func() { l.streams = append(l.streams, s) })
+	go s.run()
+	return s, nil
+}
+
+type logStream struct {
+	log             *Log
+	rules           []config.Rule
+	start           logPosition
+	incompleteTable string
+	events          chan backend.Event
+	closed          chan struct{}
+
+	broken bool
+	err    error
+}
+
+func (s *logStream) Start() backend.Position { return s.start }
+
+func (s *logStream) Complete(rule int) bool { return s.rules[rule].Table != s.incompleteTable }
+
+func (s *logStream) Events() <-chan backend.Event { return s.events }
+
+func (s *logStream) Err() error {
+	s.log.mu.Lock()
+	defer s.log.mu.Unlock()
+	return s.err
+}
+
+func (s *logStream) Close() {
+	close(s.closed)
+	for range s.events {
+	}
+	s.log.change(func() {
+		s.log.streams = slices.DeleteFunc(s.log.streams, func(other *logStream) bool { return other == s })
+	})
+}
+
+func (s *logStream) run() {
+	defer close(s.events)
+	heartbeats := time.NewTicker(logHeartbeat)
+	defer heartbeats.Stop()
+	at, beat := s.start, false
+	for {
+		event, changed, broken := s.next(at, beat)
+		if broken {
+			return
+		}
+		if event == nil {
+			select {
+			case <-changed:
+			case <-heartbeats.C:
+				beat = true
+			case <-s.closed:
+				return
+			}
+			continue
+		}
+		select {
+		case s.events <- *event:
+			at, beat = event.Reached.(logPosition), false
+		case <-s.closed:
+			return
+		}
+	}
+}
+
+// next returns the event that follows at, or else a channel to wait on.
+func (s *logStream) next(at logPosition, beat bool) (event *backend.Event, changed <-chan struct{}, broken bool) {
+	l := s.log
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.delayed:
+	case at.Entries < len(l.entries):
+		entry := l.entries[at.Entries]
+		at.Entries++
+		event = &backend.Event{Changes: s.changesIn(entry), Reached: at, Resumable: true, Time: entry.time}
+	case beat:
+		event = &backend.Event{Reached: at}
+	}
+	return event, l.changed, s.broken
+}
+
+func (s *logStream) changesIn(entry logEntry) (changes []backend.Change) {
+	for i, rule := range s.rules {
+		change := backend.Change{Rule: i}
+		if entry.unmappedTable == rule.Table {
+			change.Unmapped, change.Inserts = "a statement that cannot be mapped", entry.inserts
+		}
+		for _, row := range entry.rows {
+			if row.Table != rule.Table {
+				continue
+			}
+			change.IDs = append(change.IDs, row.ID)
+			if row.Exists {
+				change.Present = append(change.Present, row.ID)
+			}
+		}
+		if change.Unmapped != "" || change.IDs != nil {
+			changes = append(changes, change)
+		}
+	}
+	return changes
+}
