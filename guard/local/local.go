@@ -1,0 +1,162 @@
+// Package local keeps copies of a rule's hot values in this process. A copy is dropped
+// as soon as its key is known to be written, and goes only to a reader whom Redis has
+// just allowed the same read.
+package local
+
+import (
+	"bytes"
+	"hash/maphash"
+	"sync"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+
+	"levee/backend"
+	"levee/guard/agenda"
+)
+
+const (
+	// hotTime is how soon a key must be read again to be worth a copy.
+	hotTime = 10 * time.Second
+	// maxFetches bounds the copies that are on their way.
+	maxFetches = 1024
+	// entryOverhead is about what an entry takes beside its key and value.
+	entryOverhead = 256
+)
+
+// A Cache has the originals.
+type Cache interface {
+	// Track returns a Tracker, which fetches values for mirror and tells it of their
+	// next change, by whichever instance or client.
+	Track(db int, mirror backend.Mirror) backend.Tracker
+}
+
+// A Reader is what Redis's ACLs judge a read by, beside its key.
+type Reader struct {
+	User, Password, Command string
+	// Revocations counts the times that the user may have lost a right, so that
+	// nothing which Redis allowed before one vouches for a read after it.
+	Revocations int64
+}
+
+// Copies are those of one rule.
+type Copies struct {
+	// entries go by the hash of the key, since a string would have to be allocated for
+	// each read.
+	entries    *otter.Cache[uint64, *entry]
+	seed       maphash.Seed
+	tracker    backend.Tracker
+	readLately *agenda.Agenda
+	maxBytes   int
+
+	// mu orders invalidations with the ends of fetches, and guards the rest.
+	// Invalidating a key also cancels its fetch:
+	//
+	//	fetch: reads the old value
+	//	A:     writes the key, which drops no copy yet, and is told OK
+	//	fetch: ends, and A's next read gets the old value
+	mu sync.Mutex
+	// fetches has the number of each key's fetch that is on its way.
+	fetches   map[string]uint64
+	lastFetch uint64
+}
+
+// New returns Copies of up to maxBytes, for keys of the Redis database db.
+func New(cache Cache, db, maxBytes int) *Copies {
+	c := &Copies{seed: maphash.MakeSeed(), readLately: agenda.New(agenda.Large), maxBytes: maxBytes, fetches: map[string]uint64{}}
+	c.entries = otter.Must(&otter.Options[uint64, *entry]{
+		MaximumWeight: uint64(maxBytes),
+		Weigher:       func(_ uint64, e *entry) uint32 { return uint32(len(e.key) + len(e.value) + entryOverhead) },
+	})
+	c.tracker = cache.Track(db, c)
+	return c
+}
+
+// Close ends the tracking.
+func (c *Copies) Close() { c.tracker.Close() }
+
+// Get returns the copy of key's value, if Redis lately let reader have that value.
+// The caller must not change it.
+func (c *Copies) Get(key []byte, reader *Reader, now time.Time) ([]byte, bool) {
+	e := c.find(key)
+	if e == nil || !now.Before(e.expires) || !e.allows(reader, now) {
+		return nil, false
+	}
+	return e.value, true
+}
+
+// NoteHit learns from a value that Redis has just given to reader.
+func (c *Copies) NoteHit(key, value []byte, reader Reader) {
+	now := time.Now()
+	e := c.find(key)
+	if e != nil && now.Before(e.expires) && bytes.Equal(e.value, value) {
+		e.grant(reader, now)
+		return
+	}
+	if e != nil {
+		c.Invalidate(string(key))
+	}
+	switch {
+	case !c.readLately.Pending(key):
+		c.readLately.Set(key, hotTime)
+	case len(key)+len(value)+entryOverhead <= c.maxBytes:
+		c.fetch(string(key))
+	}
+}
+
+// find returns nil if key has no copy.
+func (c *Copies) find(key []byte) *entry {
+	e, ok := c.entries.GetIfPresent(maphash.Bytes(c.seed, key))
+	if !ok || e.key != string(key) {
+		return nil
+	}
+	return e
+}
+
+func (c *Copies) fetch(key string) {
+	number, ok := c.beginFetch(key)
+	if ok {
+		c.tracker.Fetch(key, number)
+	}
+}
+
+func (c *Copies) beginFetch(key string) (number uint64, ok bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, fetching := c.fetches[key]
+	if fetching || len(c.fetches) >= maxFetches {
+		return 0, false
+	}
+	c.lastFetch++
+	c.fetches[key] = c.lastFetch
+	return c.lastFetch, true
+}
+
+// Fetched implements backend.Mirror.
+func (c *Copies) Fetched(key string, number uint64, value []byte, expires time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.fetches[key] != number {
+		return
+	}
+	delete(c.fetches, key)
+	if value != nil {
+		c.entries.Set(maphash.String(c.seed, key), newEntry(key, bytes.Clone(value), expires))
+	}
+}
+
+// Invalidate drops the copy of a key that has been written. It implements backend.Mirror.
+func (c *Copies) Invalidate(key string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.fetches, key)
+	c.entries.Invalidate(maphash.String(c.seed, key))
+}
+
+// InvalidateAll implements backend.Mirror.
+func (c *Copies) InvalidateAll() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.fetches)
+	c.entries.InvalidateAll()
+}
