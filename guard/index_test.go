@@ -13,7 +13,7 @@ import (
 func (in *instance) withFlood(key string) string {
 	in.site.t.Helper()
 	replies := in.mget(append(keys(1_000_000, 20), key)...)
-	wantAll(in.site.t, "bogus reads", replies[:20], absent)
+	wantAllAbsent(in.site.t, "bogus reads", replies[:20])
 	return replies[20]
 }
 
@@ -45,7 +45,7 @@ func TestRowThatIsDeletedAndInsertedAgainIsSeenAtOnce(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop(""))
 		s.shops.Delete("1")
-		wantAll(t, "after the delete", []string{in.get(key(1)), in.get(key(1))}, absent)
+		wantAllAbsent(t, "after the delete", []string{in.get(key(1)), in.get(key(1))})
 		want(t, "loads", s.db.Count("Load"), 1)
 		s.put(1, "new")
 		want(t, "after the insert", in.get(key(1)), row(1, "new"))
@@ -70,7 +70,7 @@ func TestFloodOutsideTheTablesRangeCostsOneStatement(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop(""))
 		before := s.db.Statements(fake.AnyMethod)
-		wantAll(t, "reads", in.mget(keys(100, 200)...), absent)
+		wantAllAbsent(t, "reads", in.mget(keys(100, 200)...))
 		want(t, "checks of the range", s.db.Statements(fake.AnyMethod)-before-s.db.Statements("Load"), 1)
 	})
 }

@@ -94,7 +94,7 @@ func TestLateJoinerIsNotToldOfAnAbsenceThatHasEnded(t *testing.T) {
 func TestLockedRowIsServedButNotCached(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop(""))
-		tx := s.begin(1, "new")
+		tx := s.lockFirstRow("new")
 		in.del(key(1))
 		pass(backend.SettlingTime)
 		want(t, "read before the commit", in.get(key(1)), row(1, "old"))
@@ -255,7 +255,7 @@ func TestRowWithoutAValueIsLoadedOnce(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		s.shops.PutValueless("4")
 		in := s.start(shop(""))
-		wantAll(t, "reads", []string{in.get(key(4)), in.get(key(4))}, absent)
+		wantAllAbsent(t, "reads", []string{in.get(key(4)), in.get(key(4))})
 		want(t, "statements", s.db.Count("Load")+s.db.Count("Exists"), 1)
 	})
 }
@@ -263,7 +263,7 @@ func TestRowWithoutAValueIsLoadedOnce(t *testing.T) {
 func TestIDThatFailsItsChecksCostsNoStatement(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop("ids: {id: {min: 2, max: 100}}"))
-		wantAll(t, "reads", in.mget(key(1), key(101), "shop:99999999999999999999"), absent)
+		wantAllAbsent(t, "reads", in.mget(key(1), key(101), "shop:99999999999999999999"))
 		want(t, "statements", s.db.Count("Load")+s.db.Count("Exists"), 0)
 		want(t, "rule of another spelling", in.Match(0, []byte("shop:02")), nil)
 		want(t, "rule in another Redis database", in.Match(1, []byte(key(2))), nil)

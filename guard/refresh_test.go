@@ -94,7 +94,7 @@ func TestWarmKeysStayCachedWithoutReadsOrTheirFirstInstance(t *testing.T) {
 func TestWarmKeyIsLoadedAgainOnceItsChangedRowIsUnlocked(t *testing.T) {
 	runWithLog(t, func(t *testing.T, s *site) {
 		s.start(shop(warm))
-		tx := s.begin(1, "new")
+		tx := s.lockFirstRow("new")
 		s.log.Report(fake.RowChange{Table: "shop", ID: backend.ID{"1"}, Existed: true, Exists: true})
 		pass(20 * time.Millisecond)
 		s.log.Unlogged(tx.Commit)

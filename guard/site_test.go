@@ -84,10 +84,10 @@ func row(id int, name string) string { return fmt.Sprintf(`{"id":%d,"name":%q}`,
 // put commits a row, and tells Levee nothing.
 func (s *site) put(id int, name string) { s.shops.Put(row(id, name), strconv.Itoa(id)) }
 
-// begin changes a row, and leaves it locked.
-func (s *site) begin(id int, name string) *fake.Tx {
+// lockFirstRow renames row 1, and does not commit.
+func (s *site) lockFirstRow(name string) *fake.Tx {
 	tx := s.db.Begin()
-	tx.Put(s.shops, row(id, name), strconv.Itoa(id))
+	tx.Put(s.shops, row(1, name), "1")
 	return tx
 }
 
@@ -305,11 +305,11 @@ func want[T comparable](t *testing.T, what string, got, wanted T) {
 	}
 }
 
-func wantAll(t *testing.T, what string, got []string, wanted string) {
+func wantAllAbsent(t *testing.T, what string, got []string) {
 	t.Helper()
 	for i := range got {
-		if got[i] != wanted {
-			t.Errorf("%s: number %d is %s, want %s", what, i, got[i], wanted)
+		if got[i] != absent {
+			t.Errorf("%s: number %d is %s, want %s", what, i, got[i], absent)
 			return
 		}
 	}

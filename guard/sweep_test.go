@@ -94,7 +94,7 @@ func TestLoadUnderWayDoesNotOutlastASweep(t *testing.T) {
 func TestSweepTakesNoLockedRowForProof(t *testing.T) {
 	runWithLog(t, func(t *testing.T, s *site) {
 		s.start(shop("")).get(key(1))
-		tx := s.begin(1, "new")
+		tx := s.lockFirstRow("new")
 		s.log.ReportUnmapped("shop", false)
 		pass(time.Second)
 		s.log.Unlogged(tx.Commit)

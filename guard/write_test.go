@@ -153,7 +153,7 @@ func TestWriteWaitsForTheEarlierOneThatItsForeignKeyNeeds(t *testing.T) {
 func TestStalledBacklogOfAnotherTableHoldsNoWriteUpForLong(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in, _, _ := startOrders(s)
-		defer s.begin(1, "locked").Rollback()
+		defer s.lockFirstRow("locked").Rollback()
 		must(t, in.write(key(1), row(1, "new")))
 		must(t, in.write("item:99", "an item of no order"))
 		pass(6 * time.Second)

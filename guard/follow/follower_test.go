@@ -10,7 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"levee/backend"
-	"levee/backend/mysql/binlog"
 	"levee/config"
 	"levee/guard/budget"
 	"levee/test/fake"
@@ -41,6 +40,7 @@ func TestFollowerHasNotCaughtUpUntilTheIndexHasTheRow(t *testing.T) {
 			Rules: []Rule{{
 				Config: &config.Rule{Name: "shop", Table: "shop"}, Key: func(id backend.ID) string { return id[0] },
 				Index: index, Sweeper: idleSweeper{}, Invalidated: func([]string) {}, Invalidations: counter,
+				Report: func(string, error) {},
 			}},
 		})
 		if err := f.Open(); err != nil {
@@ -64,16 +64,9 @@ func TestFollowerHasNotCaughtUpUntilTheIndexHasTheRow(t *testing.T) {
 	})
 }
 
-// A mysqlLog reads positions as MySQL's does.
-type mysqlLog struct{ backend.Log }
-
-func (mysqlLog) ParsePosition(text []byte) (backend.Position, error) {
-	return binlog.ParsePosition(text)
-}
-
 func TestProgressKeepsTheJSONThatEarlierReleasesSaved(t *testing.T) {
-	const saved = `{"position":{"server":"1/db/3306","file":"binlog.000007","created":1700000000,"offset":1234},"sweep":true}`
-	p, err := decodeProgress(mysqlLog{}, saved)
+	const saved = `{"position":{"server":"first","entries":3},"sweep":true}`
+	p, err := decodeProgress(fake.NewLog(fake.NewDatabase()), saved)
 	if err != nil || !p.Sweep || p.encode() != saved {
 		t.Errorf("read %+v, %v", p, err)
 	}
