@@ -66,6 +66,34 @@ func TestCachedAbsenceStandsIfTheDatabaseCannotConfirmIt(t *testing.T) {
 	})
 }
 
+func TestCachedAbsenceDoesNotOutlastAWaitForTheBudget(t *testing.T) {
+	for name, c := range map[string]struct{ budgetWait, answerWait time.Duration }{
+		"no time to ask":    {3 * time.Second, 0},
+		"no time to answer": {1900 * time.Millisecond, 200 * time.Millisecond},
+	} {
+		run(t, func(t *testing.T, s *site) {
+			s.mysql = "max_conns: 2"
+			in := s.start(shop(""))
+			s.shops.Delete("1")
+			in.get(key(1))
+			s.put(1, "new")
+
+			// A scan for a new maximum takes the only connection for background work.
+			scan := s.db.HoldBefore("Scan")
+			s.put(9, "new")
+			in.get(key(9))
+			scan.Wait()
+			lookUp := s.db.HoldBefore("Exists")
+			read := in.getLater(key(1))
+			pass(c.budgetWait)
+			scan.Release()
+			pass(c.answerWait)
+			lookUp.Release()
+			want(t, name, read(), guard.ErrTimeout.Error())
+		})
+	}
+}
+
 func TestFloodOutsideTheTablesRangeCostsOneStatement(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop(""))

@@ -113,9 +113,12 @@ func (x *Index) checkByRange(ctx context.Context, ticket *budget.Ticket, waiters
 	if len(outside) == 0 {
 		return
 	}
-	span, err := x.opts.Table.Range(ctx, ticket)
-	if err != nil {
-		x.failCheck(outside, err)
+	var span backend.Range
+	answered := x.ask(outside, func() (err error) {
+		span, err = x.opts.Table.Range(ctx, ticket)
+		return err
+	})
+	if !answered {
 		return
 	}
 	if span.Max != "" {
@@ -180,9 +183,12 @@ func (x *Index) lookUp(ctx context.Context, ticket *budget.Ticket, waiters []*mi
 		return
 	}
 	ids, places := table.DistinctIDs(waiters, identify)
-	exists, err := x.opts.Table.Exists(ctx, ticket, ids)
-	if err != nil {
-		x.failCheck(waiters, err)
+	var exists []bool
+	answered := x.ask(waiters, func() (err error) {
+		exists, err = x.opts.Table.Exists(ctx, ticket, ids)
+		return err
+	})
+	if !answered {
 		return
 	}
 	found := x.decide(waiters, func(i int) bool { return exists[places[i]] })
@@ -229,9 +235,17 @@ func (x *Index) learn(found []*miss.Waiter) {
 	}
 }
 
-func (x *Index) failCheck(waiters []*miss.Waiter, err error) {
+// ask sends a statement about the waiters. If that fails, it answers them.
+func (x *Index) ask(waiters []*miss.Waiter, statement func() error) (answered bool) {
+	end := miss.LetAbsencesStand(waiters, x.opts.Timeout/2)
+	err := statement()
+	end()
+	if err == nil {
+		return true
+	}
 	x.opts.Report("cannot check IDs", err)
 	for _, w := range waiters {
 		w.AnswerUnchecked(err)
 	}
+	return false
 }

@@ -1,6 +1,7 @@
 package miss
 
 import (
+	"errors"
 	"sync"
 	"time"
 
@@ -87,18 +88,29 @@ func AnswerAll(waiters []*Waiter, a Answer) {
 // Expired reports whether the caller has stopped waiting.
 func (w *Waiter) Expired() bool { return time.Until(w.group.deadline) <= 0 }
 
-// NoteCachedAbsence records that the key's absence is cached. That stands if the
-// database does not answer.
-func (w *Waiter) NoteCachedAbsence() {
-	w.absenceCached = true
-	w.setFallback(Answer{Outcome: Absent})
+// NoteCachedAbsence records that the key's absence is cached.
+func (w *Waiter) NoteCachedAbsence() { w.absenceCached = true }
+
+// LetAbsencesStand is called as the database is asked about the waiters, and end before
+// any is answered. A cached absence outlasts a database that is silent for minSilence. It
+// does not outlast a wait for Levee's own budget, which shows nothing about the database.
+func LetAbsencesStand(waiters []*Waiter, minSilence time.Duration) (end func()) {
+	var standing []*Waiter
+	for _, w := range waiters {
+		if w.absenceCached && time.Until(w.group.deadline) >= minSilence {
+			w.setFallback(Answer{Outcome: Absent})
+			standing = append(standing, w)
+		}
+	}
+	return func() {
+		for _, w := range standing {
+			w.setFallback(Answer{Err: failure.ErrTimeout})
+		}
+	}
 }
 
 // NoteRowFound records that a check has found the row, which overrules any absence.
-func (w *Waiter) NoteRowFound() {
-	w.absenceCached, w.rowFound = false, true
-	w.setFallback(Answer{Err: failure.ErrTimeout})
-}
+func (w *Waiter) NoteRowFound() { w.absenceCached, w.rowFound = false, true }
 
 // AbsenceCached reports whether the waiter has met a cached absence that still stands.
 func (w *Waiter) AbsenceCached() bool { return w.absenceCached }
@@ -117,7 +129,7 @@ func (w *Waiter) AnswerNoRow() {
 
 // AnswerUnchecked ends a check that the database did not answer.
 func (w *Waiter) AnswerUnchecked(err error) {
-	if w.absenceCached {
+	if w.absenceCached && !errors.Is(err, failure.ErrOverloaded) {
 		w.Answer(Answer{Outcome: Absent})
 	} else {
 		w.Answer(Answer{Err: failure.ForClient(err)})
