@@ -23,6 +23,13 @@ type Format struct {
 // Opaque reports whether nothing but a record of the fill can show a value to be a row.
 func (f Format) Opaque() bool { return f.AnyText && f.Value.Column != "" }
 
+// NeedsRecord reports whether a row can have a value that does not fit. A row of NULLs
+// is {}, if those are omitted and no field repeats the key.
+func (f Format) NeedsRecord() bool {
+	namesKey := slices.ContainsFunc(f.Fields, func(field backend.Field) bool { return field.Key >= 0 })
+	return f.Opaque() || (f.AnyText && f.Value.Nulls == config.NullsOmit && !namesKey)
+}
+
 // Fits reports whether value is, or once was, the row of id. The application may
 // have cached it with fields of its own, or the table may have had other columns.
 func (f Format) Fits(id backend.ID, value []byte) bool {

@@ -59,7 +59,7 @@ func (f *Filler) Freshness() backend.Freshness {
 	return backend.Freshness{
 		Stale:     rule.Stale,
 		Refreshed: IsRefreshed(rule),
-		Recorded:  f.opts.Schema.Format().Opaque(),
+		Recorded:  f.opts.Schema.Format().NeedsRecord(),
 		Backlog:   BacklogOf(rule),
 	}
 }

@@ -111,6 +111,18 @@ func TestSweepTellsOneColumnFromTheApplicationsStrings(t *testing.T) {
 	})
 }
 
+func TestSweepDeletesItsOwnRowOfNulls(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, userTable, userRows, "UPDATE user SET mail = NULL")
+	levee := s.follow(userKey + "columns: [mail], value: {nulls: omit}")
+	c := levee.dial()
+	c.want(cmd("GET user:ann"), bulk("{}"))
+	c.want(cmd("SET user:settings {}"), ok)
+	s.exec("TRUNCATE user")
+	levee.awaitSweep()
+	s.redis.dial().want(cmd("MGET user:ann user:settings"), array(null, bulk("{}")))
+}
+
 func TestSweepKeepsToTheIDChecks(t *testing.T) {
 	t.Parallel()
 	s := newStack(t, userTable, userRows)
