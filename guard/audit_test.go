@@ -1,6 +1,7 @@
 package guard_test
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -88,6 +89,35 @@ func TestKeyThatIsChangedInPlaceIsReported(t *testing.T) {
 			s.redis.Set(c.write.Key, c.leaves, 0)
 			pass(time.Second)
 			want(t, c.name, in.stat("changed_in_place"), c.counts)
+		})
+	}
+}
+
+func TestShadowNoticesChangesInPlaceThatNoCommandShows(t *testing.T) {
+	cases := []struct {
+		name string
+		// step runs ten times a second, with a falling number.
+		step     func(s *site, n string)
+		warnings int
+	}{
+		{"a counter", func(s *site, n string) { s.redis.Set(key(4), n, 0) }, 1},
+		{"a counter without a row", func(s *site, n string) { s.redis.Set(key(5), n, 0) }, 0},
+		{"a value that stays", func(s *site, _ string) { s.redis.Set(key(4), "7", 0) }, 0},
+		{"a value that follows its row", func(s *site, n string) {
+			behind := s.stored(4)
+			s.shops.Put(n, "4")
+			s.redis.Set(key(4), behind, 0)
+		}, 0},
+	}
+	for _, c := range cases {
+		run(t, func(t *testing.T, s *site) {
+			s.shops.Put("1000", "4")
+			in := s.start(shop(shadow))
+			for n := 999; n > 800; n-- {
+				c.step(s, strconv.Itoa(n))
+				pass(100 * time.Millisecond)
+			}
+			want(t, c.name, in.logged("in place"), c.warnings)
 		})
 	}
 }

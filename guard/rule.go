@@ -46,6 +46,7 @@ type Rule struct {
 	warmer    *refresh.Warmer
 	backlog   *write.Backlog
 	local     *local.Copies
+	patrol    *audit.Patrol
 }
 
 // Name returns the rule's name.

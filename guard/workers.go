@@ -129,6 +129,12 @@ func (r *Rule) addAuditors() {
 		Rule: &r.config, Cache: r.cache, Table: r.table, CacheTimeout: r.database.cacheTimeout(),
 		ChangedInPlace: r.metrics.changedInPlace, Log: r.log,
 	})
+	if r.Shadows() {
+		r.patrol = &audit.Patrol{
+			Rule: &r.config, Cache: r.cache, Table: r.table, CacheTimeout: r.database.cacheTimeout(),
+			Found: func(key string) { r.edits.Report(key, "unseen") }, Report: r.report,
+		}
+	}
 	r.fallbacks = audit.NewFallbackWatcher(r.log)
 	r.hot = audit.NewHotKeys()
 }
@@ -179,6 +185,9 @@ func (r *Rule) run(bind func() error) {
 	start(r.loader.Run)
 	start(r.auditor.Run)
 	start(r.edits.Run)
+	if r.patrol != nil {
+		start(r.patrol.Run)
+	}
 	if r.refresher != nil {
 		start(r.refresher.Run)
 	}

@@ -170,16 +170,21 @@ func (w *EditWatcher) Run(ctx context.Context) {
 
 func (w *EditWatcher) look(ctx context.Context, e *edit) {
 	if w.changesRowInPlace(ctx, e) {
-		w.opts.ChangedInPlace.Inc()
-		w.warnings.Do(func() {
-			w.opts.Log.Warn("clients change the rule's keys in place, so these are no cache: loading one again would lose those changes",
-				"key", e.key, "command", e.command, "fix", "do not guard these keys; remove the rule, or narrow its key or ids")
-		})
+		w.Report(e.key, e.command)
 	}
 	pause.For(ctx, editPause)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.current = nil
+}
+
+// Report counts a change in place, and warns of it.
+func (w *EditWatcher) Report(key, command string) {
+	w.opts.ChangedInPlace.Inc()
+	w.warnings.Do(func() {
+		w.opts.Log.Warn("clients change the rule's keys in place, so these are no cache: loading one again would lose those changes",
+			"key", key, "command", command, "fix", "do not guard these keys; remove the rule, or narrow its key or ids")
+	})
 }
 
 // changesRowInPlace is false for a key without a row, which is the application's own.
@@ -244,8 +249,7 @@ func (w *EditWatcher) looksEdited(e *edit, after backend.Snapshot) bool {
 			return false
 		}
 	}
-	keptExpiry := after.Expires > 0 && after.Expires == e.before.Expires
-	return keptExpiry || compare.Derived(e.before.Value, after.Value)
+	return compare.Moved(e.before, after)
 }
 
 func (w *EditWatcher) wasReplaced(e *edit, value []byte) bool {

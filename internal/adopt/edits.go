@@ -77,19 +77,15 @@ func editedBetween(ctx context.Context, b boundRule, candidates []editCandidate,
 	var moved []sample
 	var places []int
 	for i, s := range candidates {
-		was, is := before[i], after[i]
-		// Replacing a value gives it a new expiry, unless it has none.
-		if was.Value != nil && is.Value != nil && !bytes.Equal(was.Value, is.Value) &&
-			(was.Expires > 0 && was.Expires == is.Expires || compare.Derived(was.Value, is.Value)) {
+		if compare.Moved(before[i], after[i]) {
 			moved, places = append(moved, s.sample), append(places, i)
 		}
 	}
 	rows, err := loadRows(ctx, b.source, moved)
 	for n, row := range rows {
 		i := places[n]
-		keptExpiry := after[i].Expires > 0 && after[i].Expires == before[i].Expires
 		rowUnchanged := bytes.Equal(row.Value, candidates[i].row.Value) && !row.Locked
-		if keptExpiry || rowUnchanged && disagreements(b.Rule, after[i].Value, row) != nil {
+		if compare.KeptExpiry(before[i], after[i]) || rowUnchanged && disagreements(b.Rule, after[i].Value, row) != nil {
 			edited = append(edited, candidates[i].key)
 		}
 	}
