@@ -13,23 +13,17 @@ import (
 // acceptPause follows a failed accept, such as one for lack of descriptors.
 const acceptPause = 50 * time.Millisecond
 
-// standIn makes redcon take a turn that has no command for its parser. It is never changed.
-var standIn = []byte("*1\r\n$0\r\n\r\n")
+// greeting makes redcon take a first turn, before the client has sent anything. It is
+// never changed.
+var greeting = []byte("*1\r\n$0\r\n\r\n")
 
-// serveWithRedcon has redcon accept clients and run the main loop of each:
-//
-//	for { command := parse(conn.Read()); client.takeTurn(command) }
-//
-// Its parser can be made to panic, spin or recurse, so Read gives it nothing but one
-// whole command that has been checked. Any other input is left to takeTurn: inline
-// and large commands, and pipelines, on which three allocations a command would show.
+// serveWithRedcon has redcon accept clients, and parse the commands that arrive alone.
+// Its parser can be made to panic, spin or recurse, so it is given nothing but one whole
+// command that has been checked. Any other input goes around it: inline and large
+// commands, and pipelines, on which three allocations a command would show.
 func (s *Server) serveWithRedcon(ln net.Listener) error {
 	return redcon.Serve(&listener{ln, s}, func(conn redcon.Conn, parsed redcon.Command) {
-		c := conn.NetConn().(*redconConn)
-		if c.stoodIn {
-			parsed = redcon.Command{}
-		}
-		c.client.takeTurn(parsed.Raw, parsed.Args)
+		conn.NetConn().(*redconConn).serve(parsed)
 	}, nil, nil)
 }
 
@@ -50,30 +44,39 @@ func (l *listener) Accept() (net.Conn, error) {
 		time.Sleep(acceptPause)
 		return nil, err
 	}
-	// The first turn greets the client, which may never send anything.
-	return &redconConn{Conn: conn, client: l.server.open(conn), unread: standIn, stoodIn: true}, nil
+	return &redconConn{Conn: conn, client: l.server.open(conn), unread: greeting}, nil
 }
 
 // A redconConn is a client, as redcon sees it.
 type redconConn struct {
 	net.Conn
-	client  *client
-	unread  []byte
-	stoodIn bool
-	closed  sync.Once
+	client *client
+	unread []byte
+	closed sync.Once
 }
 
-// Read waits until there is a turn to take.
+// serve is the client's main loop. It returns for redcon to parse the next command, and
+// is then called again, or else because the client has left.
+func (c *redconConn) serve(parsed redcon.Command) {
+	if c.client.greeted {
+		c.client.takeTurn(parsed.Raw, parsed.Args)
+	} else {
+		c.client.takeTurn(nil, nil)
+	}
+	for {
+		lone, open := c.client.awaitInput()
+		if lone != nil || !open {
+			c.unread = lone
+			return
+		}
+		c.client.takeTurn(nil, nil)
+	}
+}
+
+// Read never waits. It has what serve has left for the parser.
 func (c *redconConn) Read(p []byte) (int, error) {
 	if len(c.unread) == 0 {
-		lone, open := c.client.awaitInput()
-		if !open {
-			return 0, io.EOF
-		}
-		c.unread, c.stoodIn = lone, lone == nil
-		if c.stoodIn {
-			c.unread = standIn
-		}
+		return 0, io.EOF
 	}
 	n := copy(p, c.unread)
 	c.unread = c.unread[n:]

@@ -33,6 +33,8 @@ type Batch struct {
 	// mayWrite is set if a call may write, other than to a filter. needsOwnConn is
 	// set if one cannot share a connection.
 	mayWrite, needsOwnConn bool
+	// hasEffects is set unless every call is an ordinary command that changes nothing.
+	hasEffects bool
 	// needsRewrite is set if the replies cannot be passed on as they are.
 	needsRewrite bool
 	reads        readKeys
@@ -70,6 +72,7 @@ func (b *Batch) add(raw []byte, args [][]byte, spec *command.Spec) *Call {
 	b.size += len(raw)
 	b.mayWrite = b.mayWrite || (spec.Writes && spec.Role != command.Filter)
 	b.needsOwnConn = b.needsOwnConn || spec.Place != command.Shared
+	b.hasEffects = b.hasEffects || spec.Writes || spec.ChangesAnyKey || !spec.IsOrdinary()
 	return c
 }
 

@@ -140,13 +140,19 @@ func (s *Set) Prepare(raw []byte, args [][]byte, spec *command.Spec, changesRows
 
 // BeforeSend does what has to precede the batch in Redis.
 func (s *Set) BeforeSend() {
-	s.write.void()
-	s.filter.chooseScripts()
+	if s.client.Batch.hasEffects {
+		s.write.void()
+		s.filter.chooseScripts()
+	}
 }
 
 // AfterSend follows as soon as Redis has run some of the batch's calls, and before
 // the client hears of them.
-func (s *Set) AfterSend() { s.write.forget() }
+func (s *Set) AfterSend() {
+	if s.client.Batch.hasEffects {
+		s.write.forget()
+	}
+}
 
 // PassOn reports whether the replies so far can go to the client as Redis sent
 // them, and if so counts the hits among them. It does not block.
@@ -158,13 +164,15 @@ func (s *Set) PassOn() bool {
 	x := &b.Request.Exchange
 	for i := range x.Answered() {
 		reply := x.Reply(i)
-		if access.ShowsRefusal(reply) || s.read.lacksValue(&b.Calls[i], reply) {
+		if access.ShowsRefusal(reply) || (b.reads.exist && s.read.lacksValue(&b.Calls[i], reply)) {
 			b.needsRewrite = true
 			return false
 		}
 	}
-	for i := range x.Answered() {
-		s.read.countHits(&b.Calls[i], x.Reply(i))
+	if b.reads.exist {
+		for i := range x.Answered() {
+			s.read.countHits(&b.Calls[i], x.Reply(i))
+		}
 	}
 	return true
 }

@@ -44,9 +44,9 @@ type Request struct {
 	// CanServeOffline reports whether command i can do without Redis's reply.
 	CanServeOffline func(i int) bool
 
-	place    command.Place
-	size     int
-	mayBlock bool
+	place              command.Place
+	size               int
+	mayBlock, mayWrite bool
 }
 
 // Reset makes r ready for other commands, and keeps its buffers.
@@ -62,6 +62,7 @@ func (r *Request) Add(c *Command) {
 	r.size += len(c.Raw)
 	r.place = max(r.place, c.Spec.Place)
 	r.mayBlock = r.mayBlock || c.Spec.Blocks || c.Spec.Place == command.Pinned
+	r.mayWrite = r.mayWrite || c.Spec.Writes
 }
 
 // IsEmpty reports whether there is nothing to send.

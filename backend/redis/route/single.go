@@ -63,9 +63,7 @@ func (*Single) StandsAlone(*command.Spec) bool { return false }
 func (s *Single) Send(r *Request) (hangUp func()) {
 	r.seal()
 	r.Exchange.RESP3, r.Exchange.Effect = s.login.RESP3, effectOf(r.Commands[0])
-	for _, c := range r.Commands {
-		s.wroteElsewhere = s.wroteElsewhere || (c.Spec.Writes && !s.pinned && !r.NeedsAuth)
-	}
+	s.wroteElsewhere = s.wroteElsewhere || (r.mayWrite && !s.pinned && !r.NeedsAuth)
 	link := s.linkFor(r)
 	if r.mayBlock && link == s.link {
 		hangUp = func() { link.HangUp(s.Owner) }
