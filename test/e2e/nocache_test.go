@@ -139,7 +139,9 @@ func TestShadowNoticesAScriptThatBuildsItsOwnKey(t *testing.T) {
 		s.redis.dial().want(cmd("SET stock:1 1000000"), ok)
 		levee := s.serve(stockRule + ", mode: shadow")
 		c := levee.dial()
-		defer meanwhile(t, func() { c.do(command{"EVAL", "return redis.call('DECR', 'stock:' .. ARGV[1])", "1", "{stock:1}orders", "1"}) })()
+		defer meanwhile(t, func() {
+			c.do(command{"EVAL", "return redis.call('DECR', 'stock:' .. ARGV[1])", "1", "{stock:1}orders", "1"})
+		})()
 		_, err := levee.WaitForLog(`in place, so these are no cache.* key=stock:1 command=unseen`)
 		check(t, err)
 	})
