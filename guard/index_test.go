@@ -66,6 +66,24 @@ func TestCachedAbsenceStandsIfTheDatabaseCannotConfirmIt(t *testing.T) {
 	})
 }
 
+func TestCachedAbsenceStandsThoughSilentChecksHoldTheBudget(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		s.mysql = "max_conns: 4"
+		in := s.start(shop(""))
+		s.shops.Delete("1")
+		in.get(key(1))
+		s.db.Stall("Exists")
+		var reads []func() string
+		for range 100 {
+			reads = append(reads, in.getLater(key(1)))
+			pass(70 * time.Millisecond)
+		}
+		for _, read := range reads {
+			want(t, "read", read(), absent)
+		}
+	})
+}
+
 func TestCachedAbsenceDoesNotOutlastAWaitForTheBudget(t *testing.T) {
 	for name, c := range map[string]struct{ budgetWait, answerWait time.Duration }{
 		"no time to ask":    {3 * time.Second, 0},

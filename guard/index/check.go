@@ -45,8 +45,9 @@ func (x *Index) ConfirmRejected(waiters []*miss.Waiter) {
 // because the table lacked the ID is no better than a rejection: the row may have
 // been inserted since. So it goes to the same check, and spares the database only the load.
 func (x *Index) ConfirmAbsent(waiters []*miss.Waiter) {
+	stands := x.trouble.fromNowOn()
 	for _, w := range waiters {
-		w.NoteCachedAbsence()
+		w.NoteCachedAbsence(stands)
 	}
 	x.queueChecks(waiters)
 }
@@ -237,9 +238,7 @@ func (x *Index) learn(found []*miss.Waiter) {
 
 // ask sends a statement about the waiters. If that fails, it answers them.
 func (x *Index) ask(waiters []*miss.Waiter, statement func() error) (answered bool) {
-	end := miss.LetAbsencesStand(waiters, x.opts.Timeout/2)
-	err := statement()
-	end()
+	err := x.trouble.watch(statement)
 	if err == nil {
 		return true
 	}

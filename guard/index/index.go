@@ -106,6 +106,7 @@ type Index struct {
 	toLookUp *queue.Queue[[]*miss.Waiter] // each item has the waiters of one key
 	// checkRate is shared by checks and lookups.
 	checkRate *rate.Limiter
+	trouble   trouble
 }
 
 // New returns an Index that admits every key until Run has built it.
@@ -114,6 +115,7 @@ func New(opts Options) *Index {
 	maxLookups := max(backend.MaxExists, int(lookupsPerSecond*opts.Timeout.Seconds()/2))
 	x := &Index{
 		opts:          opts,
+		trouble:       trouble{minSilence: opts.Timeout / 2},
 		filter:        bloomidx.New(opts.Rule.Index.ErrorRate),
 		mayBeOutdated: queue.NewSignal(),
 		grown:         queue.NewSignal(),

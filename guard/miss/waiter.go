@@ -1,7 +1,6 @@
 package miss
 
 import (
-	"errors"
 	"sync"
 	"time"
 
@@ -14,10 +13,15 @@ type Group struct {
 	deadline time.Time
 	done     chan struct{}
 
-	mu         sync.Mutex // guards answers and unanswered
+	mu         sync.Mutex // guards the rest
 	answers    []Answer   // nil once the caller has taken them
 	unanswered int
+	// absences has, by their places, the unanswered waiters whose absence is cached.
+	absences map[int]Stands
 }
+
+// Stands reports whether a cached absence is the answer although nothing has confirmed it.
+type Stands func() bool
 
 // NewGroup returns a Group of n waiters, which the caller fills in.
 func NewGroup(n int, deadline time.Time) (*Group, []*Waiter) {
@@ -43,6 +47,11 @@ func (g *Group) Wait() []Answer {
 	defer g.mu.Unlock()
 	answers := g.answers
 	g.answers = nil
+	for place, stands := range g.absences {
+		if stands() {
+			answers[place] = Answer{Outcome: Absent}
+		}
+	}
 	return answers
 }
 
@@ -60,7 +69,9 @@ type Waiter struct {
 	group *Group
 	place int
 
-	absenceCached, rowFound bool
+	// stands is nil unless the key's absence is cached.
+	stands   Stands
+	rowFound bool
 }
 
 // Answer ends the wait. It must be called at most once.
@@ -72,6 +83,7 @@ func (w *Waiter) Answer(a Answer) {
 		return
 	}
 	g.answers[w.place] = a
+	delete(g.absences, w.place)
 	g.unanswered--
 	if g.unanswered == 0 {
 		close(g.done)
@@ -89,38 +101,35 @@ func AnswerAll(waiters []*Waiter, a Answer) {
 func (w *Waiter) Expired() bool { return time.Until(w.group.deadline) <= 0 }
 
 // NoteCachedAbsence records that the key's absence is cached.
-func (w *Waiter) NoteCachedAbsence() { w.absenceCached = true }
-
-// LetAbsencesStand is called as the database is asked about the waiters, and end before
-// any is answered. A cached absence outlasts a database that is silent for minSilence. It
-// does not outlast a wait for Levee's own budget, which shows nothing about the database.
-func LetAbsencesStand(waiters []*Waiter, minSilence time.Duration) (end func()) {
-	var standing []*Waiter
-	for _, w := range waiters {
-		if w.absenceCached && time.Until(w.group.deadline) >= minSilence {
-			w.setFallback(Answer{Outcome: Absent})
-			standing = append(standing, w)
-		}
+func (w *Waiter) NoteCachedAbsence(stands Stands) {
+	w.stands = stands
+	g := w.group
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.absences == nil {
+		g.absences = map[int]Stands{}
 	}
-	return func() {
-		for _, w := range standing {
-			w.setFallback(Answer{Err: failure.ErrTimeout})
-		}
-	}
+	g.absences[w.place] = stands
 }
 
 // NoteRowFound records that a check has found the row, which overrules any absence.
-func (w *Waiter) NoteRowFound() { w.absenceCached, w.rowFound = false, true }
+func (w *Waiter) NoteRowFound() {
+	w.stands, w.rowFound = nil, true
+	g := w.group
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.absences, w.place)
+}
 
-// AbsenceCached reports whether the waiter has met a cached absence that still stands.
-func (w *Waiter) AbsenceCached() bool { return w.absenceCached }
+// AbsenceCached reports whether the waiter has met a cached absence that no check has overruled.
+func (w *Waiter) AbsenceCached() bool { return w.stands != nil }
 
 // RowFound reports whether a check has found the row.
 func (w *Waiter) RowFound() bool { return w.rowFound }
 
 // AnswerNoRow ends a check that did not find the row.
 func (w *Waiter) AnswerNoRow() {
-	if w.absenceCached {
+	if w.AbsenceCached() {
 		w.Answer(Answer{Outcome: Absent})
 	} else {
 		w.Answer(Answer{Outcome: Rejected})
@@ -129,19 +138,9 @@ func (w *Waiter) AnswerNoRow() {
 
 // AnswerUnchecked ends a check that the database did not answer.
 func (w *Waiter) AnswerUnchecked(err error) {
-	if w.absenceCached && !errors.Is(err, failure.ErrOverloaded) {
+	if w.AbsenceCached() && w.stands() {
 		w.Answer(Answer{Outcome: Absent})
 	} else {
 		w.Answer(Answer{Err: failure.ForClient(err)})
-	}
-}
-
-// setFallback sets what the caller is told if no answer comes in time.
-func (w *Waiter) setFallback(a Answer) {
-	g := w.group
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.answers != nil {
-		g.answers[w.place] = a
 	}
 }
