@@ -103,6 +103,7 @@ func TestShadowNoticesChangesInPlaceThatNoCommandShows(t *testing.T) {
 		{"a counter", func(s *site, n string) { s.redis.Set(key(4), n, 0) }, 1},
 		{"a counter without a row", func(s *site, n string) { s.redis.Set(key(5), n, 0) }, 0},
 		{"a value that stays", func(s *site, _ string) { s.redis.Set(key(4), "7", 0) }, 0},
+		{"a value that is replaced, and stale", func(s *site, n string) { s.redis.Set(key(4), n, time.Minute) }, 0},
 		{"a value that follows its row", func(s *site, n string) {
 			behind := s.stored(4)
 			s.shops.Put(n, "4")

@@ -79,7 +79,8 @@ func (p Patrol) watch(ctx context.Context, keys []string) error {
 		return err
 	}
 	for i, key := range keys {
-		if compare.Moved(before[i], after[i]) {
+		// With a new expiry it has been replaced, and may just have gone stale since.
+		if compare.Moved(before[i], after[i]) && before[i].Expires == after[i].Expires {
 			return p.compareWithRow(ctx, key)
 		}
 	}
