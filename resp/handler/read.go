@@ -231,12 +231,16 @@ func (g *gap) patch(answers []guard.Answer) {
 }
 
 // repeat sends a read again, so that it has its effect on the key that was just filled.
+// Redis may only now refuse its options, which it does not look at for a missing key.
 func (h *readHandler) repeat(c *Call, db int) {
 	login := h.client.Login
 	login.DB = db
-	_, err := h.redis.Do(h.health.UntilDown(), login, c.Spec.Read.Keys(c.Args), [][]byte{wire.AppendCommand(nil, c.Args...)})
-	if err != nil {
+	replies, err := h.redis.Do(h.health.UntilDown(), login, c.Spec.Read.Keys(c.Args), [][]byte{wire.AppendCommand(nil, c.Args...)})
+	switch {
+	case err != nil:
 		c.Reply = ErrorReply(err)
+	case replies[0].IsError():
+		c.Reply = replies[0]
 	}
 }
 

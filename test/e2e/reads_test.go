@@ -55,6 +55,8 @@ func TestGETEXAppliesItsExpiryAfterAFill(t *testing.T) {
 		}
 	}
 	c.want(cmd("GETEX shop:99 EX 100"), null)
+	c.wantPrefix(cmd("GETEX shop:9 EX 0"), "-ERR invalid expire time")
+	c.wantPrefix(cmd("GETEX shop:10 EX abc"), "-ERR value is not an integer")
 }
 
 func TestRESP3ClientsReadThrough(t *testing.T) {
