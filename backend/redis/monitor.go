@@ -102,15 +102,17 @@ func (m *Monitor) Contact() (*Contact, error) {
 func (m *Monitor) keepContact() {
 	log := m.options.Log
 	for up := m.contact.Load() != nil; m.ctx.Err() == nil; m.rest() {
-		err := m.greet()
+		link := m.server.Home().Open(m.server.Login(0))
+		err := m.greetAfter(link)
 		if err == nil {
 			wasUnfit := m.unfit.Swap(false)
 			if wasUnfit || !up {
 				log.Info("Redis answers")
 			}
 			up = true
-			err = m.pingUntilLost()
+			err = m.pingUntilLost(link)
 		}
+		link.Close()
 		switch {
 		case m.ctx.Err() != nil:
 		case !relay.IsSilence(err):
@@ -123,6 +125,22 @@ func (m *Monitor) keepContact() {
 			up = false
 		}
 	}
+}
+
+// greetAfter greets Redis once link has reached it, so that link is lost with the
+// server that was greeted. Otherwise:
+//
+//	Monitor: finds Redis fit
+//	Redis:   comes back as an older version
+//	Monitor: connects link, and pings that version for good
+func (m *Monitor) greetAfter(link *relay.Link) error {
+	ctx, cancel := context.WithTimeout(m.ctx, contactTimeout)
+	defer cancel()
+	// The preflight says more about a refusal.
+	if _, err := link.DoAll(ctx, wire.AppendCommand(nil, "PING")); relay.IsSilence(err) {
+		return err
+	}
+	return m.greet()
 }
 
 func (m *Monitor) greet() error {
@@ -149,9 +167,7 @@ func (m *Monitor) greet() error {
 	return err
 }
 
-func (m *Monitor) pingUntilLost() error {
-	link := m.server.Home().Open(m.server.Login(0))
-	defer link.Close()
+func (m *Monitor) pingUntilLost(link *relay.Link) error {
 	for {
 		m.Heard()
 		m.rest()

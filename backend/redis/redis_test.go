@@ -139,3 +139,31 @@ func TestRedisThatComesBackUnfitIsNotUsedUntilItIsFit(t *testing.T) {
 		}
 	})
 }
+
+func TestRestartRightAfterAGreetingIsNoticed(t *testing.T) {
+	run(t, func(t *testing.T, scripted *fake.Redis, server *redis.Server) {
+		var preflights atomic.Int64
+		monitor, err := server.Watch(redis.MonitorOptions{
+			HasFallback: func() bool { return true }, Log: slog.New(slog.DiscardHandler),
+			Preflight: func(context.Context) error {
+				switch preflights.Add(1) {
+				case 1:
+					return nil
+				case 2:
+					scripted.Kill()
+					scripted.Restart()
+					return nil
+				}
+				return backend.ErrUnfit
+			},
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer monitor.Close()
+		time.Sleep(10 * time.Second)
+		if _, err := monitor.Contact(); !errors.Is(err, redis.ErrUnfit) {
+			t.Errorf("got %v, want %v", err, redis.ErrUnfit)
+		}
+	})
+}
