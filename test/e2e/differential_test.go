@@ -119,14 +119,17 @@ var (
 	channelOrder = regexp.MustCompile(`unsubscribe\r\n\$2\r\nc\d`)
 )
 
-// play sends the input in random pieces, and returns all that comes back until
-// the server closes the connection.
-func (s *script) play(t *testing.T, addr string) string {
+// play sends the input whole or in random pieces, and returns all that comes back
+// until the server closes the connection.
+func (s *script) play(t *testing.T, addr string, whole bool) string {
 	t.Helper()
 	c := dial(t, addr)
 	defer c.close()
 	for rest, longest := s.input, []int{3, 60, 10_000}[s.IntN(3)]; len(rest) > 0; {
 		n := min(1+s.IntN(longest), len(rest))
+		if whole {
+			n = len(rest)
+		}
 		_, _ = c.conn.Write(rest[:n])
 		rest = rest[n:]
 	}
@@ -162,7 +165,8 @@ func TestRandomInputGetsRedissOwnRepliesAndDisconnects(t *testing.T) {
 			isValkey := strings.Contains(s.redis.do(cmd("INFO server")).body(), "server_name:valkey")
 			for seed := range uint64(150) {
 				script := randomScript(seed, name == "open", !isValkey)
-				want, got := script.play(t, direct.Addr), script.play(t, levee.addr)
+				// Valkey 9.1 leaves what arrives during a blocking command unanswered, until more comes.
+				want, got := script.play(t, direct.Addr, isValkey), script.play(t, levee.addr, false)
 				if got != want {
 					same := 0
 					for same < min(len(got), len(want)) && got[same] == want[same] {
