@@ -45,7 +45,8 @@ func TestWrongNumberOfArguments(t *testing.T) {
 	for _, command := range []string{
 		"BF.CARD", "BF.CARD k x", "BF.ADD k", "BF.ADD k a b", "BF.MADD k", "BF.EXISTS k a b", "BF.MEXISTS k", "BF.INFO k SIZE x",
 		"BF.RESERVE k 0.1", "BF.RESERVE k 0.1 9 EXPANSION 2 NONSCALING x", "BF.INSERT k ITEMS", "BF.INSERT k NOCREATE ITEMS",
-		"BF.INSERT k CAPACITY 9", "BF.SCANDUMP k", "BF.LOADCHUNK k 1", "BF.OTHER k",
+		"BF.INSERT k CAPACITY 9", "BF.INSERT k NOCREATE CAPACITY", "BF.INSERT k NOCREATE NONSCALING",
+		"BF.SCANDUMP k", "BF.LOADCHUNK k 1", "BF.OTHER k",
 	} {
 		if _, ok := tryParse(command); ok {
 			t.Errorf("accepted %s", command)
@@ -55,22 +56,35 @@ func TestWrongNumberOfArguments(t *testing.T) {
 
 func TestMistakesHaveRedisBloomsWordsAndChangeNothing(t *testing.T) {
 	for command, want := range map[string]string{
-		"BF.RESERVE k x x":                          "ERR bad error rate",
-		"BF.RESERVE k nan 9":                        "ERR bad error rate",
-		"BF.RESERVE k 0 9":                          "ERR error rate must be in the range (0.000000, 1.000000)",
-		"BF.RESERVE k 1 9":                          "ERR error rate must be in the range (0.000000, 1.000000)",
-		"BF.RESERVE k 0.1 1.5":                      "ERR bad capacity",
-		"BF.RESERVE k 0.1 0":                        "ERR capacity must be in the range [1, 1073741824]",
-		"BF.RESERVE k 0.1 1073741825":               "ERR capacity must be in the range [1, 1073741824]",
-		"BF.RESERVE k 0.1 9 EXPANSION":              "ERR no expansion",
-		"BF.RESERVE k 0.1 9 EXPANSION x":            "ERR bad expansion",
-		"BF.RESERVE k 0.1 9 EXPANSION 32769":        "ERR expansion must be in the range [0, 32768]",
-		"BF.RESERVE k 0.1 9 NONSCALING EXPANSION 2": "Nonscaling filters cannot expand",
-		"BF.INSERT k OTHER ITEMS a":                 "Unknown argument received",
-		"BF.INFO k OTHER":                           "Invalid information value",
-		"BF.SCANDUMP k x":                           "Second argument must be numeric",
-		"BF.LOADCHUNK k x data":                     "ERR Second argument must be numeric",
-		"BF.LOADCHUNK k 1 data":                     "ERR received bad data",
+		"BF.RESERVE k x x":                           "ERR bad error rate",
+		"BF.RESERVE k nan 9":                         "ERR bad error rate",
+		"BF.RESERVE k 0 9":                           "ERR error rate must be in the range (0.000000, 1.000000)",
+		"BF.RESERVE k 1 9":                           "ERR error rate must be in the range (0.000000, 1.000000)",
+		"BF.RESERVE k 0.1 1.5":                       "ERR bad capacity",
+		"BF.RESERVE k 0.1 0":                         "ERR capacity must be in the range [1, 1073741824]",
+		"BF.RESERVE k 0.1 1073741825":                "ERR capacity must be in the range [1, 1073741824]",
+		"BF.RESERVE k 0.1 9 EXPANSION":               "ERR no expansion",
+		"BF.RESERVE k 0.1 9 EXPANSION x":             "ERR bad expansion",
+		"BF.RESERVE k 0.1 9 EXPANSION 32769":         "ERR expansion must be in the range [0, 32768]",
+		"BF.RESERVE k 0.1 9 NONSCALING EXPANSION 2":  "Nonscaling filters cannot expand",
+		"BF.INSERT k OTHER ITEMS a":                  "Unknown argument received",
+		"BF.INSERT k NOCREATE OTHER":                 "Unknown argument received",
+		"BF.INSERT k CAPACITY x ITEMS a":             "Bad capacity",
+		"BF.INSERT k CAPACITY 0 ITEMS a":             "Bad capacity",
+		"BF.INSERT k CAPACITY 1073741825 ITEMS a":    "Bad capacity",
+		"BF.INSERT k CAPACITY ITEMS":                 "Bad capacity",
+		"BF.INSERT k ERROR x ITEMS a":                "Bad error rate",
+		"BF.INSERT k ERROR 1 CAPACITY 0 ITEMS a":     "Bad error rate",
+		"BF.INSERT k EXPANSION -1 ITEMS a":           "Bad expansion",
+		"BF.INSERT k EXPANSION 32769 ITEMS a":        "Bad expansion",
+		"BF.INSERT k E 0.1 ITEMS a":                  "Bad expansion",
+		"BF.RESERVE k 0.1 9 EXPANSION -1 NONSCALING": "Nonscaling filters cannot expand",
+		"BF.RESERVE k 0.1 9 EXPANSION NONSCALING":    "ERR bad expansion",
+		"BF.RESERVE k 0.1 9 OTHER EXPANSION":         "ERR no expansion",
+		"BF.INFO k OTHER":                            "Invalid information value",
+		"BF.SCANDUMP k x":                            "Second argument must be numeric",
+		"BF.LOADCHUNK k x data":                      "ERR Second argument must be numeric",
+		"BF.LOADCHUNK k 1 data":                      "ERR received bad data",
 
 		"BF.MADD k" + strings.Repeat(" a", maxItems+1): "ERR levee: more than 100000 items",
 	} {
@@ -95,6 +109,11 @@ func TestOptionsReachTheHeader(t *testing.T) {
 		"BF.RESERVE k 0.01 9 EXPANSION 0":             {7, 0, 9},
 		"BF.RESERVE k 0.01 9 EXPANSION 0 NONSCALING":  {7, 0, 9},
 		"BF.RESERVE k 0.9 9 NONSCALING":               {2, 0, 9},
+		"BF.RESERVE k 0.01 9 EXP 4 NONSCAL":           {8, 2, 9},
+		"BF.RESERVE k 0.01 9 OTHER EXPANSION 4":       {8, 4, 9},
+		"BF.RESERVE k 0.01 9 EXPANSION 4 EXPANSION":   {8, 4, 9},
+		"BF.INSERT k c 7 ER 0.125 e 3 i a":            {4, 3, 7},
+		"BF.INSERT k CAPPCITY 7 NO ITEM a":            {7, 0, 7},
 		"BF.INSERT k capacity 7 ERROR 0.125 ITEMS a":  {4, 2, 7},
 		"BF.INSERT k NONSCALING EXPANSION 4 ITEMS a":  {7, 0, 100},
 		"BF.INSERT k EXPANSION 4 ITEMS CAPACITY 9 ok": {8, 4, 100},
@@ -103,7 +122,7 @@ func TestOptionsReachTheHeader(t *testing.T) {
 			t.Errorf("%s: got %+v, want %+v", command, got, want)
 		}
 	}
-	if r := parse(t, "BF.INSERT k NOCREATE ITEMS ITEMS b"); r.args[0] != nil || fmt.Sprintf("%s", r.Items) != "[ITEMS b]" {
+	if r := parse(t, "BF.INSERT k noc ITEMS ITEMS b"); r.args[0] != nil || fmt.Sprintf("%s", r.Items) != "[ITEMS b]" {
 		t.Errorf("NOCREATE gave the header %q and the items %s", r.args[0], r.Items)
 	}
 }

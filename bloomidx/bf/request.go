@@ -69,47 +69,51 @@ func Parse(name string, args [][]byte) (*Request, bool) {
 	return r, true
 }
 
+// parseReserve looks for the two options among the words, and ignores all others.
 func (r *Request) parseReserve(args [][]byte) {
 	o := defaults()
-	o.ErrorRate, o.Capacity = r.errorRate(args[0]), r.capacity(args[1])
-	var expands, nonScaling bool
-	for rest := args[2:]; len(rest) > 0; rest = rest[1:] {
-		switch option := upper(rest[0]); {
-		case option == "NONSCALING":
-			nonScaling = true
-		case option == "EXPANSION" && len(rest) > 1:
-			rest = rest[1:]
-			o.Expansion = r.expansion(rest[0])
-			expands = o.Expansion > 0
-		default:
-			r.require(option != "EXPANSION", "ERR no expansion")
-			r.require(false, "ERR syntax error")
-		}
+	o.ErrorRate = r.errorRate(args[0], "ERR bad error rate", "ERR error rate must be in the range (0.000000, 1.000000)")
+	o.Capacity = r.within(args[1], 1, maxCapacity, "ERR bad capacity", "ERR capacity must be in the range [1, 1073741824]")
+	words := args[2:]
+	find := func(option string) int {
+		return slices.IndexFunc(words, func(word []byte) bool { return upper(word) == option })
 	}
-	r.require(!expands || !nonScaling, "Nonscaling filters cannot expand")
-	if nonScaling {
+	scales := find("NONSCALING") < 0
+	switch at := find("EXPANSION"); {
+	case at < 0:
+	case at == len(words)-1:
+		r.require(false, "ERR no expansion")
+	default:
+		n := r.integer(words[at+1], "ERR bad expansion")
+		r.require(scales || n == 0, "Nonscaling filters cannot expand")
+		r.require(0 <= n && n <= maxExpansion, "ERR expansion must be in the range [0, 32768]")
+		o.Expansion = int(n)
+	}
+	if !scales {
 		o.Expansion = 0
 	}
 	r.script, r.args = scripts().reserve, [][]byte{o.header()}
 }
 
-// parseInsert reports false if the arguments end too soon.
+// parseInsert reports false if the arguments end too soon, with no mistake before that.
 func (r *Request) parseInsert(rest [][]byte) bool {
 	o, creates, scales := defaults(), true, true
-	for ; len(rest) > 1 && upper(rest[0]) != "ITEMS"; rest = rest[1:] {
-		switch upper(rest[0]) {
-		case "NOCREATE":
-			creates = false
-		case "NONSCALING":
-			scales = false
-		case "CAPACITY":
-			o.Capacity, rest = r.capacity(rest[1]), rest[1:]
-		case "ERROR":
-			o.ErrorRate, rest = r.errorRate(rest[1]), rest[1:]
-		case "EXPANSION":
-			o.Expansion, rest = r.expansion(rest[1]), rest[1:]
-		default:
+	for ; len(rest) > 0 && insertOptionOf(rest[0]) != optionItems; rest = rest[1:] {
+		switch option := insertOptionOf(rest[0]); {
+		case option == optionUnknown:
 			r.require(false, "Unknown argument received")
+		case option == optionNoCreate:
+			creates = false
+		case option == optionNonScaling:
+			scales = false
+		case len(rest) == 1:
+			// The option lacks its value.
+		case option == optionCapacity:
+			o.Capacity, rest = r.within(rest[1], 1, maxCapacity, "Bad capacity", "Bad capacity"), rest[1:]
+		case option == optionError:
+			o.ErrorRate, rest = r.errorRate(rest[1], "Bad error rate", "Bad error rate"), rest[1:]
+		case option == optionExpansion:
+			o.Expansion, rest = r.within(rest[1], 0, maxExpansion, "Bad expansion", "Bad expansion"), rest[1:]
 		}
 	}
 	if len(rest) < 2 {
@@ -123,6 +127,40 @@ func (r *Request) parseInsert(rest [][]byte) bool {
 		r.args[0] = o.header()
 	}
 	return true
+}
+
+// An insertOption is what a word of BF.INSERT means.
+type insertOption int
+
+const (
+	optionUnknown insertOption = iota
+	optionItems
+	optionCapacity
+	optionError
+	optionExpansion
+	optionNoCreate
+	optionNonScaling
+)
+
+// insertOptionOf reads no more letters than tell the options apart, as RedisBloom does.
+// So a client may shorten them, or misspell them and never know.
+func insertOptionOf(word []byte) insertOption {
+	has := func(at int, small byte) bool { return at < len(word) && word[at]|('a'-'A') == small }
+	switch {
+	case has(0, 'i'):
+		return optionItems
+	case has(0, 'c'):
+		return optionCapacity
+	case has(0, 'e') && has(1, 'r'):
+		return optionError
+	case has(0, 'e'):
+		return optionExpansion
+	case has(0, 'n') && has(2, 'c'):
+		return optionNoCreate
+	case has(0, 'n'):
+		return optionNonScaling
+	}
+	return optionUnknown
 }
 
 // require keeps the first problem.
@@ -147,23 +185,17 @@ func (r *Request) integer(text []byte, problem string) int64 {
 	return n
 }
 
-func (r *Request) errorRate(text []byte) float64 {
+func (r *Request) within(text []byte, least, most int64, malformed, outOfRange string) int {
+	n := r.integer(text, malformed)
+	r.require(least <= n && n <= most, outOfRange)
+	return int(n)
+}
+
+func (r *Request) errorRate(text []byte, malformed, outOfRange string) float64 {
 	rate, err := strconv.ParseFloat(string(text), 64)
-	r.require(err == nil && !math.IsNaN(rate), "ERR bad error rate")
-	r.require(0 < rate && rate < 1, "ERR error rate must be in the range (0.000000, 1.000000)")
+	r.require(err == nil && !math.IsNaN(rate), malformed)
+	r.require(0 < rate && rate < 1, outOfRange)
 	return rate
-}
-
-func (r *Request) capacity(text []byte) int {
-	n := r.integer(text, "ERR bad capacity")
-	r.require(1 <= n && n <= maxCapacity, "ERR capacity must be in the range [1, 1073741824]")
-	return int(n)
-}
-
-func (r *Request) expansion(text []byte) int {
-	n := r.integer(text, "ERR bad expansion")
-	r.require(0 <= n && n <= maxExpansion, "ERR expansion must be in the range [0, 32768]")
-	return int(n)
 }
 
 func upper(text []byte) string { return strings.ToUpper(string(text)) }
