@@ -1,6 +1,7 @@
 // Package refresh loads keys before a reader misses them: those that are read and
 // about to go stale, and those that a rule lists as warm. No read waits for it, it
-// draws on the background budget, and it never replaces a client's own value.
+// draws on the background budget, and it replaces a client's own value only if that says
+// that it has expired.
 package refresh
 
 import (
@@ -13,6 +14,7 @@ import (
 	"levee/config"
 	"levee/guard/agenda"
 	"levee/guard/budget"
+	"levee/guard/compare"
 	"levee/guard/failure"
 	"levee/guard/queue"
 )
@@ -32,11 +34,16 @@ type Cache interface {
 	// Otherwise it returns the time until the key may be due, which is negative if the
 	// value is a client's.
 	Due(ctx context.Context, db int, r backend.Refresh) ([]time.Duration, error)
+	// Values leaves out the keys that are missing or have a write in backlog.
+	Values(ctx context.Context, db int, backlog string, keys []string) ([]backend.CachedValue, error)
+	// Adopt makes stale fills of those values that their keys still hold, and returns those keys.
+	Adopt(ctx context.Context, db int, values []backend.CachedValue) ([]string, error)
 }
 
 // A Table has the rows.
 type Table interface {
 	Shape() backend.Shape
+	Format() compare.Format
 	// ID returns nil for a key that no row can have.
 	ID(key string) backend.ID
 	Load(ctx context.Context, ticket backend.Budget, ids []backend.ID) ([]backend.Row, error)
@@ -88,7 +95,7 @@ func (r *Refresher) NoteHit(key []byte) {
 		return
 	}
 	// This stands if the look or the refresh fails.
-	r.nextLook.Set(key, min(r.opts.Rule.TTL/4, time.Second))
+	r.nextLook.Set(key, r.retryWait())
 	r.toInspect.Push(string(key))
 }
 
@@ -115,7 +122,7 @@ func (r *Refresher) Run(ctx context.Context) {
 // inspect queues the keys that are due, and notes when the others may be.
 func (r *Refresher) inspect(ctx context.Context, keys []string) {
 	rule := r.opts.Rule
-	waits, err := r.due(ctx, keys, rule.RefreshAhead, "")
+	waits, err := r.look(ctx, keys, rule.RefreshAhead)
 	if err != nil {
 		r.opts.Report("cannot refresh", err)
 		return
@@ -158,6 +165,26 @@ func (r *Refresher) refresh(ctx context.Context, ticket *budget.Ticket, keys []s
 	r.opts.Filler.Fill(ctx, token, keys, rows)
 	return err
 }
+
+// look returns how long it is until each key may be due, as Cache.Due does.
+func (r *Refresher) look(ctx context.Context, keys []string, ahead time.Duration) ([]time.Duration, error) {
+	waits, err := r.due(ctx, keys, ahead, "")
+	if err != nil {
+		return nil, err
+	}
+	if err := r.adoptExpired(ctx, keys, waits, ahead); err != nil {
+		r.opts.Report("cannot refresh", err)
+		// The other keys go on, and these get another look soon.
+		for i, wait := range waits {
+			if wait < 0 {
+				waits[i] = r.retryWait()
+			}
+		}
+	}
+	return waits, nil
+}
+
+func (r *Refresher) retryWait() time.Duration { return min(r.opts.Rule.TTL/4, time.Second) }
 
 func (r *Refresher) due(ctx context.Context, keys []string, ahead time.Duration, token string) ([]time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.opts.Timeout)

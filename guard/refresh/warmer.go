@@ -134,7 +134,7 @@ func (w *Warmer) round(ctx context.Context, relist bool, mayGoOn func() bool) (i
 	ahead := max(w.opts.Rule.RefreshAhead, 3*w.period)
 	done, logged := 0, time.Now()
 	for keys := range slices.Chunk(*listed, maxInspected) {
-		waits, err := w.opts.Refresher.due(ctx, keys, ahead, "")
+		waits, err := w.opts.Refresher.look(ctx, keys, ahead)
 		if err != nil || !mayGoOn() {
 			return 0, err
 		}

@@ -74,7 +74,7 @@ func (p *player) step() string {
 	key, value := pick(p, "j", "k"), pick(p, "1", "2", "")
 	call := pick(p, p.load, p.load, p.load, p.write, p.correct, p.drain)(key, value)
 	s := p.describe(key)
-	if !s.Recorded {
+	if !s.Recorded || s.Fresh < 0 {
 		s.Fresh = 0
 	}
 	return fmt.Sprintf("%s %q: %s -> %q, TTL %s, lease %s, absence %s, settling %s, fresh %s", key, value, call,
@@ -131,7 +131,7 @@ func (p *player) write(key, value string) string {
 
 func (p *player) correct(key, value string) string {
 	ctx, keys, values := p.Context(), list(key), list(cached(key, value))
-	switch p.random.IntN(7) {
+	switch p.random.IntN(8) {
 	case 0:
 		return fmt.Sprint("Invalidate ", p.b.Invalidate(ctx, 0, keys))
 	case 1:
@@ -144,6 +144,8 @@ func (p *player) correct(key, value string) string {
 		return fmt.Sprint("Remove ", must(p.b.Remove(ctx, 0, p.freshness.Backlog, values)))
 	case 5:
 		return fmt.Sprint("ScanSideKeys ", p.scan(p.b.ScanSideKeys, ""))
+	case 6:
+		return fmt.Sprint("Adopt ", must(p.b.Adopt(ctx, 0, values)))
 	}
 	return fmt.Sprint("Retract ", len(p.retract(pick(p, false, true), key)))
 }

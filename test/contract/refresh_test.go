@@ -69,6 +69,28 @@ func TestRefreshSparesAValueThatWasSetPastLevee(t *testing.T) {
 	})
 }
 
+func TestAdoptedValueIsRefreshedUnlessItIsWrittenAgain(t *testing.T) {
+	everywhere(t, func(w *world) {
+		for _, key := range list("k", "changed", "voided", "overtaken") {
+			w.app.Set(key, "old", 0)
+		}
+		values := list(cached("k", "old"), cached("changed", "older"), cached("missing", "old"), cached("voided", "old"), cached("overtaken", "old"))
+		wantList(w, "the adopted keys", must(w.a.Adopt(w.Context(), 0, values)), "k", "voided", "overtaken")
+		w.wantValue("k", "old")
+		w.wantAccepted(refreshed, w.beginRefresh(refreshed, "k"))
+		w.wantValue("k", "new")
+		w.wantLeft("the TTL", w.app.TTL("k"), 2*long)
+
+		w.void(backend.KeyWrite{Key: "voided", Stores: true})
+		want(w, "a value that is being set is the client's", w.due(refreshed, "voided", long, "") < 0, true)
+		want(w, "another value is the client's", w.due(refreshed, "changed", long, "") < 0, true)
+		f := w.beginRefresh(refreshed, "overtaken")
+		w.app.Set("overtaken", "mine", 0)
+		w.wantRefused(refreshed, f)
+		w.wantValue("overtaken", "mine")
+	})
+}
+
 func TestOnlyASureWriteMakesAFillTheClients(t *testing.T) {
 	everywhere(t, func(w *world) {
 		for _, write := range list(backend.KeyWrite{Key: "set", Stores: true}, backend.KeyWrite{Key: "del", Deletes: true}, backend.KeyWrite{Key: "maybe"}) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -71,6 +72,40 @@ func TestValueThatNeverExpiresIsRefreshedWithoutItsSideKey(t *testing.T) {
 	}
 	s.rename(1, "renamed")
 	eventually(t, "the refresh shows", func() bool { return c.do(getShop(1)) == shopNamed(1, "renamed") })
+}
+
+func TestApplicationsExpiredEnvelopeIsServedWhileOneRefreshRuns(t *testing.T) {
+	t.Parallel()
+	const rule = shopRule + ", stale: forever, value: {envelope: {data: data, expires: expireTime}}"
+	envelope := func(id int, left time.Duration) string {
+		return fmt.Sprintf(`{"expireTime":%d,"data":%s}`, time.Now().Add(left).UnixMilli(), shop(id).body())
+	}
+	s := newShops(t, 10)
+	gate := s.gate()
+	a, b := s.serve(rule).dial(), s.serve(rule).dial()
+	expired, current := envelope(1, -time.Hour), envelope(2, time.Hour)
+	eventually(t, "no sweep is owed", func() bool {
+		s.redis.configure(command{"SET", "shop:9", strings.Replace(envelope(9, time.Hour), "Shop", "Stall", 1)})
+		return strings.Contains(a.do(getShop(9)).body(), "Stall") && strings.Contains(b.do(getShop(9)).body(), "Stall")
+	})
+	s.redis.configure(command{"SET", "shop:1", expired})
+	s.redis.configure(command{"SET", "shop:2", current})
+	s.exec("UPDATE shop SET name = 'renamed'")
+
+	sql, hold := s.meter(), gate.Hold("renamed")
+	a.want(getShop(2), bulk(current))
+	a.want(getShop(1), bulk(expired))
+	hold.Wait(t)
+	for range 100 {
+		a.want(getShop(1), bulk(expired))
+		b.want(getShop(1), bulk(expired))
+	}
+	sql.wantLoads(1)
+	hold.Release()
+	eventually(t, "the refresh shows", func() bool {
+		return strings.HasPrefix(b.do(getShop(1)).body(), `{"data":{"id":1,"name":"renamed"},"expireTime":`)
+	})
+	a.want(getShop(2), bulk(current))
 }
 
 func TestStaleValueIsServedWhileMySQLIsDown(t *testing.T) {

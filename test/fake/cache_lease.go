@@ -14,6 +14,7 @@ const (
 	timeToRetract = millis(time.Hour / time.Millisecond)
 	longestRecord = 24 * timeToRetract
 	signedTTL     = 365 * longestRecord
+	timeToRefresh = 60_000
 	recordSlack   = 1000
 	leasedWait    = 100
 )
@@ -113,6 +114,21 @@ func (k *keyspace) untilDue(key string, s *sideKey, r backend.Refresh) millis {
 		return -1
 	}
 	return 0
+}
+
+// Adopt implements backend.Leaser.
+func (c *Cache) Adopt(ctx context.Context, db int, values []backend.CachedValue) ([]string, error) {
+	return atomically(ctx, c, "Adopt", db, func(k *keyspace) (adopted []string, _ error) {
+		for _, v := range values {
+			if value := string(v.Value); k.holds(v.Key, value) {
+				s := k.side(v.Key)
+				s.filled, s.fresh, s.kept = &value, k.now, k.now+timeToRefresh
+				k.sides[v.Key] = s
+				adopted = append(adopted, v.Key)
+			}
+		}
+		return adopted, nil
+	})
 }
 
 // Fill implements backend.Leaser.

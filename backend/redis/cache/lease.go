@@ -72,6 +72,23 @@ func (c *Cache) Due(ctx context.Context, db int, r backend.Refresh) ([]time.Dura
 	return waits, nil
 }
 
+// Adopt implements backend.Leaser.
+func (c *Cache) Adopt(ctx context.Context, db int, values []backend.CachedValue) (adopted []string, err error) {
+	replies, err := c.runEach(ctx, db, c.scripts.adopt, redis.Call{}, len(values), func(call *redis.Call, i int) {
+		call.Keys = append(call.Keys, values[i].Key, sideKey(values[i].Key))
+		call.Args = append(call.Args, digest(values[i].Value))
+	})
+	if err := c.unlessSharded(err); err != nil {
+		return nil, fmt.Errorf("adopt expired values: %w", err)
+	}
+	for i, reply := range replies {
+		if readBool(reply) {
+			adopted = append(adopted, values[i].Key)
+		}
+	}
+	return adopted, nil
+}
+
 // Fill implements backend.Leaser.
 func (c *Cache) Fill(ctx context.Context, db int, freshness backend.Freshness, fills []backend.Fill) ([]backend.FillResult, error) {
 	common := withArgs(spellStale(freshness.Stale), spellBool(freshness.Refreshed || freshness.Recorded), pendingKey(freshness.Backlog))

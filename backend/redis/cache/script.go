@@ -20,7 +20,7 @@ const keysPerCall = 128
 var lua embed.FS
 
 type scripts struct {
-	lease, due, fill, void                        wire.Script
+	lease, due, adopt, fill, void                 wire.Script
 	listProvisional, takeEnded, retract           wire.Script
 	invalidate, release, values, recorded, remove wire.Script
 	takeTurn, lead, sweeps                        wire.Script
@@ -35,6 +35,7 @@ func newScripts(kind config.Type) scripts {
 
 		lease: typed("clock", "side_key", "lease"),
 		due:   join("clock", "side_key", "due"),
+		adopt: join("clock", "side_key", "adopt"),
 		fill:  typed("clock", "side_key", "content", "fill"),
 		void:  join("clock", "side_key", "void"),
 

@@ -6,7 +6,7 @@
 --   absent         until when the row's absence is cached
 --   valueless      1 if the table has the ID all the same
 --   settling       until when fills are provisional, after a delete
---   digest, kept   the SHA-1 of Levee's last fill, and until when it is needed
+--   digest, kept   the SHA-1 of Levee's last fill or adopted value, and until when it is needed
 --   fresh          until when that fill is not stale
 --   provisional, ends  the SHA-1 of a provisional fill, and when it is to go. No
 --                  write clears these, since any write may turn out to do nothing.

@@ -1,0 +1,20 @@
+-- KEYS: pairs of a key and its side key
+-- ARGV: per pair, the SHA-1 of a value
+-- Returns per pair: 1 if the key holds that value, which is now on record as a stale fill, else 0
+
+-- A refresh that has not begun by then needs the value to be adopted again.
+local TIME_TO_REFRESH = 60000
+
+local function adopt(key, side, digest)
+  if digest_of(key) ~= digest then return 0 end
+  local s = load(side)
+  s.digest, s.fresh, s.kept = digest, now, now + TIME_TO_REFRESH
+  save(side, s)
+  return 1
+end
+
+local results = {}
+for i, digest in ipairs(ARGV) do
+  results[i] = adopt(KEYS[2 * i - 1], KEYS[2 * i], digest)
+end
+return results
