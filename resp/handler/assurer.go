@@ -15,7 +15,7 @@ type assurer struct {
 
 // mayPeek is false at once unless a rule is strong.
 func (a assurer) mayPeek(c *Call) bool {
-	return a.guard.HasStrongRules() && c.Spec.Peeks() && c.Spec.HasKeys() && !a.client.Batch.NeedsAuth
+	return a.guard.HasStrongRules() && c.Spec.Peeks(c.Args) && c.Spec.HasKeys() && !a.client.Batch.NeedsAuth
 }
 
 // noteTransaction takes the reads that an EXEC is to run for having arrived with it. tx has

@@ -167,7 +167,7 @@ func (s *Spec) Changes(args [][]byte, db int, visit func(Change)) {
 // replacesOrRemoves reports whether a command that writes treats each value as a whole.
 func (s *Spec) replacesOrRemoves() bool {
 	switch s.Name {
-	case "set", "setnx", "setex", "psetex", "getset", "mset", "msetnx", "msetex", "delex", "delifeq",
+	case "set", "setnx", "setex", "psetex", "getset", "mset", "msetnx", "msetex",
 		"rename", "renamenx", "move", "copy", "restore", "restore-asking", "migrate", "sort", "bitop":
 		return true
 	}
@@ -176,13 +176,19 @@ func (s *Spec) replacesOrRemoves() bool {
 
 // OnlyRemoves reports whether the command can change a key only by deleting it.
 func (s *Spec) OnlyRemoves() bool {
-	return slices.Contains([]string{"del", "unlink", "getdel", "getex", "expire", "pexpire", "expireat", "pexpireat"}, s.Name)
+	return slices.Contains([]string{"del", "unlink", "delex", "delifeq", "getdel", "getex", "expire", "pexpire", "expireat", "pexpireat"}, s.Name)
 }
 
-// Peeks reports whether the command may show something of its keys' values, and yet does
-// not read through.
-func (s *Spec) Peeks() bool {
-	return s.Read == nil && s.Role != Watch && (!s.OnlyRemoves() || s.Name == "getdel")
+// Peeks reports whether a request may show something of its keys' values, and yet does
+// not read through. A delete with a condition shows whether the value met it.
+func (s *Spec) Peeks(args [][]byte) bool {
+	switch s.Name {
+	case "getdel", "delifeq":
+		return true
+	case "delex":
+		return len(args) > 2
+	}
+	return s.Read == nil && s.Role != Watch && !s.OnlyRemoves()
 }
 
 // IsPlainSet reports whether a SET has no option but an expiry.

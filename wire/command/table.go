@@ -58,6 +58,13 @@ func ParseTable(reply wire.Frame, native bool) (*Table, error) {
 		known, _ := knownTraits(name)
 		t.put(&Spec{Name: name, Role: known.role, Place: known.place})
 	}
+	// A client may try these, and fall back if Redis says that it lacks them. Any other
+	// unknown command gets Levee's own refusal on the key of a rule that takes over writes.
+	for _, name := range []string{"delex", "delifeq"} {
+		if t.specs[name] == nil {
+			t.put(&Spec{Name: name, Writes: true, keys: []keySpec{{first: 1, step: 1, changed: true}}})
+		}
+	}
 	for name, writes := range map[string]bool{
 		"bf.reserve": true, "bf.add": true, "bf.madd": true, "bf.insert": true, "bf.loadchunk": true,
 		"bf.exists": false, "bf.mexists": false, "bf.card": false, "bf.info": false, "bf.scandump": false,

@@ -37,13 +37,25 @@ func TestChangedKeys(t *testing.T) {
 		"EVAL script 2 a b c": "0/a 0/b", "EVAL_RO script 1 a": "", "EVAL script 99 a": "0/a", "EVAL script -1 a": "",
 		"MIGRATE h 1 x 0 1 KEYS a b": "0/x 0/a 0/b", "NEW.COMMAND a b": "0/a 0/b", "SET": "",
 		"EXPIRE a 10": "", "EXPIRE a 0": "0/a", "PEXPIREAT a 5": "0/a", "EXPIREAT a 99999999999": "", "PERSIST a": "",
-		"GETEX a EX 10": "", "GETEX a PXAT 5": "0/a", "GETDEL a": "0/a",
+		"GETEX a EX 10": "", "GETEX a PXAT 5": "0/a", "GETDEL a": "0/a", "DELEX a IFEQ b": "0/a", "DELIFEQ a b": "0/a",
 	} {
 		args := bytes.Fields([]byte(request))
 		var got []string
 		table.Lookup(args).Changes(args, 0, func(c Change) { got = append(got, fmt.Sprintf("%d/%s", c.DB, c.Key)) })
 		if strings.Join(got, " ") != want {
 			t.Errorf("%s changes %q, want %q", request, got, want)
+		}
+	}
+}
+
+func TestDeletePeeksOnlyIfItsReplyDependsOnTheValue(t *testing.T) {
+	table := realTable(t)
+	for request, peeks := range map[string]bool{
+		"DEL a b": false, "UNLINK a": false, "DELEX a": false, "DELEX a IFNE b": true, "DELIFEQ a b": true, "GETDEL a": true,
+	} {
+		args := bytes.Fields([]byte(request))
+		if spec := table.Lookup(args); !spec.OnlyRemoves() || spec.Peeks(args) != peeks {
+			t.Errorf("%s: only removes %t, peeks %t", request, spec.OnlyRemoves(), spec.Peeks(args))
 		}
 	}
 }
