@@ -22,20 +22,25 @@ func Load(path string) (*Config, error) {
 // Parse reads a configuration from YAML, taking ${VARIABLES} from the
 // environment. Its error has a line for each mistake, in the form
 // "name:line: setting: what to do", and never holds a password.
-func Parse(name string, data []byte) (*Config, error) {
+func Parse(name string, data []byte) (*Config, error) { return parse(name, data, readConfig) }
+
+// ParseRule is Parse for a document that has the settings of one rule.
+func ParseRule(name string, data []byte) (Rule, error) { return parse(name, data, readRule) }
+
+func parse[T any](name string, data []byte, read func(*section) T) (none T, err error) {
 	root, problems := readDocument(data)
 	if len(problems) > 0 {
-		return nil, report(name, problems)
+		return none, report(name, problems)
 	}
 	file := setting{node: root, line: 1, problems: &problems}
 	if root != nil {
 		file.line = lineOf(root)
 	}
-	c := readConfig(file.section())
+	result := read(file.section())
 	if len(problems) > 0 {
-		return nil, report(name, problems)
+		return none, report(name, problems)
 	}
-	return c, nil
+	return result, nil
 }
 
 func report(name string, problems []problem) error {

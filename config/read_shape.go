@@ -42,6 +42,8 @@ func checkType(s *section, r Rule) {
 		value.failf("score goes with type: zset, which needs it to name a column")
 	case (r.Type == Geo) != (v.Lon != "") || (r.Type == Geo) != (v.Lat != ""):
 		value.failf("lon and lat go with type: geo, which needs both to name a column")
+	case v.TypeHint != "" && !r.Many:
+		value.failf("type_hint names the type of an array, so it needs many: true; a row's type goes under constants")
 	case r.Type == Hash && v.Column != "":
 		value.failf("column cannot stand beside type: hash; list the fields in columns")
 	}

@@ -25,21 +25,29 @@ type Value struct {
 	// Zone is the zone of DATETIME columns, or nil for the server's.
 	Zone     *time.Location
 	Envelope Envelope
+	// TypeHint stands before an array of rows, as in ["java.util.ArrayList",[...]].
+	TypeHint string
 }
 
 // A Constant is a field that is the same in every row.
 type Constant struct{ Name, JSON string }
 
-// A Field gives one column another name or form. Either may be empty.
+// A Field gives one column another name or form. Any part may be empty.
 type Field struct {
 	Name string
 	As   As
+	// Time takes the place of the rule's. It makes a date the moment at which it begins.
+	Time TimeFormat
+	// WallClock reads a TIMESTAMP as the DATETIME that the server's clocks showed.
+	WallClock bool
+	// TypeHint stands before the value, as in ["java.math.BigDecimal",1.50].
+	TypeHint string
 }
 
 // As is a form that a column has in place of its type's own.
 type As string
 
-// The values of as. AsUUID cannot be asked for: it goes with a key of that format.
+// The values of as. A key of format: uuid implies AsUUID.
 const (
 	AsBool   As = "bool"
 	AsString As = "string"
@@ -85,7 +93,12 @@ const (
 	TimeISOUTC   TimeFormat = "iso_utc"
 	TimeEpochMS  TimeFormat = "epoch_ms"
 	TimeEpochS   TimeFormat = "epoch_s"
+	TimeArray    TimeFormat = "array"
 )
+
+func readTimeFormat(s setting) TimeFormat {
+	return oneOf(s, TimeRFC3339, TimeSQL, TimeEpochMS, TimeEpochS, TimeISOLocal, TimeISOUTC, TimeArray)
+}
 
 func readValue(s *section) Value {
 	defer s.close()
@@ -98,9 +111,10 @@ func readValue(s *section) Value {
 		Fields:    readFields(s.get("fields").section()),
 		Names:     oneOf(s.get("names"), NamesColumn, NamesCamel, NamesPascal),
 		Nulls:     oneOf(s.get("nulls"), NullsKeep, NullsOmit),
-		Time:      oneOf(s.get("time"), TimeRFC3339, TimeSQL, TimeEpochMS, TimeEpochS, TimeISOLocal, TimeISOUTC),
+		Time:      readTimeFormat(s.get("time")),
 		Zone:      read(s.get("zone"), nil, parseZone),
 		Envelope:  readEnvelope(s.get("envelope").section()),
+		TypeHint:  s.get("type_hint").string(),
 	}
 	switch {
 	case v.Column == "*":
@@ -182,9 +196,12 @@ func readFields(s *section) (fields map[string]Field) {
 
 func readField(s *section) Field {
 	defer s.close()
-	f := Field{Name: s.get("name").string()}
+	f := Field{Name: s.get("name").string(), WallClock: s.get("wall_clock").bool(false), TypeHint: s.get("type_hint").string()}
 	if as := s.get("as"); !as.empty() {
-		f.As = oneOf(as, AsBool, AsString, AsJSON, AsGoNull)
+		f.As = oneOf(as, AsBool, AsString, AsJSON, AsGoNull, AsUUID)
+	}
+	if form := s.get("time"); !form.empty() {
+		f.Time = readTimeFormat(form)
 	}
 	return f
 }

@@ -37,7 +37,7 @@ func typeOf(name string) value.Type {
 
 func columnOf(name, typeName string) value.Column {
 	hasFraction := strings.HasSuffix(typeName, "DECIMAL") || typeName == "FLOAT" || typeName == "DOUBLE"
-	return value.Column{Name: name, Type: typeOf(typeName), HasFraction: hasFraction}
+	return value.Column{Name: name, Type: typeOf(typeName), HasFraction: hasFraction, IsDate: typeName == "DATE"}
 }
 
 // A domain is the set of values that a column can hold. It implements value.Domain.

@@ -47,7 +47,7 @@ func (p *plan) newForm(l *layout, columns []value.Column) form {
 		as := value.Column{Type: value.Text}
 		switch {
 		case k.isPacked:
-			as.Type, as.As = value.Binary, config.AsUUID
+			as.Type, as.Form.As = value.Binary, config.AsUUID
 		case k.Kind == backend.Integer:
 			as.Type = value.Number
 		case k.Kind == backend.Binary:

@@ -11,7 +11,6 @@ import (
 	mysqldriver "github.com/go-sql-driver/mysql"
 
 	"levee/backend"
-	"levee/config"
 )
 
 // A Status is what a server says of itself.
@@ -100,35 +99,6 @@ func RefusesSettings(err error) bool {
 		return true
 	}
 	return isRefusal(err)
-}
-
-// A TableInfo is what a rule for a table has to be written from.
-type TableInfo struct {
-	Columns []string
-	// Many is set if several rows can share a key.
-	Many bool
-}
-
-// TableInfo reads the schema of rule's table, and checks its key against it.
-func (db *DB) TableInfo(ctx context.Context, budget backend.Budget, rule config.Rule) (info TableInfo, err error) {
-	err = db.withSession(ctx, budget, func(s *session) error {
-		srv, err := db.describeServer(ctx, s)
-		if err != nil {
-			return err
-		}
-		t, err := db.describeTable(ctx, s, &srv, &rule)
-		if err != nil {
-			return err
-		}
-		p := &plan{rule: &rule, server: srv, table: t}
-		err = p.chooseKeys()
-		info.Many = !p.unique && !t.view
-		for _, c := range t.columns {
-			info.Columns = append(info.Columns, c.name)
-		}
-		return err
-	})
-	return info, err
 }
 
 // A LoadPlan is how the server would run a load.

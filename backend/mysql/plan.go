@@ -120,7 +120,9 @@ func valueSettings(rule *config.Rule) config.Value {
 	for name, check := range rule.IDs {
 		name = strings.ToLower(name)
 		if check.UUID {
-			settings.Fields[name] = config.Field{Name: settings.Fields[name].Name, As: config.AsUUID}
+			field := settings.Fields[name]
+			field.As = config.AsUUID
+			settings.Fields[name] = field
 		}
 	}
 	return settings

@@ -211,7 +211,7 @@ func (tx *transaction) update(ctx context.Context, targets []*target) error {
 		switch f := &tx.form.fields[i]; {
 		case t.cells[i] == nil:
 			return leave
-		case t.changed[i], f.domain.isLossless() && f.as.As == "": // so that more rows share a statement
+		case t.changed[i], f.domain.isLossless() && f.as.HasUsualForm(): // so that more rows share a statement
 			return assign
 		case f.autoUpdated:
 			return keep

@@ -61,11 +61,12 @@ func (l *Layout) place(row []driver.Value) (score float64, isPlaced bool, err er
 		if row[i] == nil {
 			return math.NaN()
 		}
-		format := *l.format
+		own, field, v := l.format.ownTime(l.Fields[i], row[i])
+		format := *own
 		if format.settings.Time != config.TimeEpochS {
 			format.settings.Time = config.TimeEpochMS
 		}
-		return format.number(l.Fields[i].Type, row[i])
+		return format.number(field.Type, v)
 	}
 	switch {
 	case l.score >= 0:

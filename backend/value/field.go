@@ -18,15 +18,19 @@ import (
 // newField returns a column as a row's object has it.
 func (f *Format) newField(c Column) (Column, error) {
 	field := c
-	field.Name, field.As = f.FieldName(c.Name), f.settings.Fields[strings.ToLower(c.Name)].As
+	field.Name, field.Form = f.FieldName(c.Name), f.settings.Fields[strings.ToLower(c.Name)]
 	switch {
-	case field.As == config.AsUUID && c.Type != Binary:
-		field.As = ""
-	case field.As == config.AsBool && c.Type != Number && c.Type != Bits:
+	case field.Form.Time != "" && c.Type != DateTime && c.Type != Timestamp && !c.IsDate:
+		return field, fmt.Errorf("%w: time needs a DATE, DATETIME or TIMESTAMP, and %s is none", ErrField, c.Name)
+	case field.Form.WallClock && c.Type != Timestamp:
+		return field, fmt.Errorf("%w: wall_clock needs a TIMESTAMP, and %s is none", ErrField, c.Name)
+	case field.Form.As == config.AsUUID && c.Type != Binary:
+		field.Form.As = ""
+	case field.Form.As == config.AsBool && c.Type != Number && c.Type != Bits:
 		return field, fmt.Errorf("%w: as: bool needs a number, and %s is none", ErrField, c.Name)
-	case field.As == config.AsJSON && c.Type != Text && c.Type != JSON:
+	case field.Form.As == config.AsJSON && c.Type != Text && c.Type != JSON:
 		return field, fmt.Errorf("%w: as: json needs text, and %s is none", ErrField, c.Name)
-	case field.As == config.AsJSON:
+	case field.Form.As == config.AsJSON:
 		field.Type = JSON
 	}
 	return field, nil
@@ -34,26 +38,33 @@ func (f *Format) newField(c Column) (Column, error) {
 
 // OmitsNull reports whether a field is left out for a NULL.
 func (f *Format) OmitsNull(field Column) bool {
-	return f.settings.Nulls == config.NullsOmit && field.As != config.AsGoNull
+	return f.settings.Nulls == config.NullsOmit && field.Form.As != config.AsGoNull
 }
 
 func (f *Format) appendField(dst []byte, field Column, v driver.Value) []byte {
 	switch {
-	case field.As == config.AsGoNull:
+	case field.Form.TypeHint != "" && v != nil:
+		dst = appendTypeHint(dst, field.Form.TypeHint)
+		field.Form.TypeHint = ""
+		return append(f.appendField(dst, field, v), ']')
+	case field.hasOwnTime():
+		format, reading, v := f.ownTime(field, v)
+		return format.appendField(dst, reading, v)
+	case field.Form.As == config.AsGoNull:
 		name, zero := goNullOf(field)
 		dst = append(append(append(dst, `{"`...), name...), `":`...)
 		if v == nil {
 			return append(append(dst, zero...), `,"Valid":false}`...)
 		}
-		field.As = ""
+		field.Form.As = ""
 		if name == "String" {
-			field.As = config.AsString
+			field.Form.As = config.AsString
 		}
 		return append(f.appendField(dst, field, v), `,"Valid":true}`...)
 	case v == nil:
-	case field.As == config.AsBool:
+	case field.Form.As == config.AsBool:
 		return f.appendText(dst, field, v)
-	case field.As == config.AsUUID, field.As == config.AsString && field.Type != Binary:
+	case field.Form.As == config.AsUUID, field.Form.As == config.AsString && field.Type != Binary:
 		return appendString(dst, f.appendText(nil, field, v))
 	}
 	return f.appendJSON(dst, field.Type, v)
@@ -61,7 +72,10 @@ func (f *Format) appendField(dst []byte, field Column, v driver.Value) []byte {
 
 // appendText is appendPlain for a field, which is not NULL.
 func (f *Format) appendText(dst []byte, field Column, v driver.Value) []byte {
-	switch field.As {
+	if field.hasOwnTime() {
+		f, field, v = f.ownTime(field, v)
+	}
+	switch field.Form.As {
 	case config.AsBool:
 		return strconv.AppendBool(dst, f.number(field.Type, v) != 0)
 	case config.AsUUID:
@@ -98,15 +112,20 @@ func goNullOf(field Column) (name, zero string) {
 // ParseField is the inverse of appendField. An error's text follows the field's name.
 func (f *Format) ParseField(field Column, d Domain, value json.RawMessage) (cell Cell, err error) {
 	switch text := string(value); {
-	case field.As == config.AsGoNull:
+	case field.Form.TypeHint != "" && text != "null":
+		cell, err = f.parseHinted(field, d, value)
+	case field.hasOwnTime():
+		format, reading, _ := f.ownTime(field, nil)
+		return format.ParseField(reading, f.readingsOf(field, d), value)
+	case field.Form.As == config.AsGoNull:
 		cell, err = f.parseGoNull(field, d, value)
-	case text == "null" && field.As == config.AsString:
+	case text == "null" && field.Form.As == config.AsString:
 		return f.parseNull(d)
-	case text == "null", field.As == "", field.As == config.AsJSON, field.As == config.AsString && field.Type == Binary:
+	case text == "null", field.Form.As == "", field.Form.As == config.AsJSON, field.Form.As == config.AsString && field.Type == Binary:
 		return f.ParseJSON(d, value)
-	case field.As == config.AsBool && text != "true" && text != "false":
+	case field.Form.As == config.AsBool && text != "true" && text != "false":
 		err = errors.New("must be true or false")
-	case field.As == config.AsBool:
+	case field.Form.As == config.AsBool:
 		cell, err = f.parse(d, map[string]string{"true": "1", "false": "0"}[text])
 	default:
 		text, err = unquote(value)
@@ -120,7 +139,7 @@ func (f *Format) ParseField(field Column, d Domain, value json.RawMessage) (cell
 
 // ParseText is ParsePlain for a field that may be a UUID.
 func (f *Format) ParseText(field Column, d Domain, text string) (Cell, error) {
-	if field.As != config.AsUUID {
+	if field.Form.As != config.AsUUID {
 		return f.ParsePlain(d, text)
 	}
 	packed, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
@@ -142,9 +161,9 @@ func (f *Format) parseGoNull(field Column, d Domain, value json.RawMessage) (Cel
 	case err != nil || valid != "true" || object[name] == nil:
 		return Cell{}, fmt.Errorf("must be an object with %s and Valid", name)
 	}
-	field.As = ""
+	field.Form.As = ""
 	if name == "String" {
-		field.As = config.AsString
+		field.Form.As = config.AsString
 	}
 	return f.ParseField(field, d, object[name])
 }

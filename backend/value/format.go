@@ -8,6 +8,7 @@ package value
 
 import (
 	"bytes"
+	"cmp"
 	"database/sql/driver"
 	"encoding/base64"
 	"encoding/json"
@@ -48,22 +49,24 @@ type Column struct {
 	Type Type
 	// HasFraction is set for a Number that need not be whole.
 	HasFraction bool
-	// As is set only in a Layout's Fields.
-	As config.As
+	// IsDate is set for Text that is a date without a time.
+	IsDate bool
+	// Form is set only in a Layout's Fields.
+	Form config.Field
 }
 
 // A Format is the spelling of one rule's values.
 type Format struct {
 	settings config.Value
-	zone     *time.Location
+	// zone is that of DateTimes, which is the server's unless the settings name another.
+	zone, server *time.Location
+	// datesOnly is set in the format of one field, whose DateTimes stand for dates.
+	datesOnly bool
 }
 
 // NewFormat returns the format that settings describe, on a server in the given zone.
 func NewFormat(settings config.Value, server *time.Location) Format {
-	if settings.Zone != nil {
-		return Format{settings, settings.Zone}
-	}
-	return Format{settings, server}
+	return Format{settings: settings, zone: cmp.Or(settings.Zone, server), server: server}
 }
 
 // FieldName returns the JSON name of a column.
@@ -125,8 +128,8 @@ func (f *Format) appendJSON(dst []byte, t Type, v driver.Value) []byte {
 		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), raw), '"')
 	case DateTime, Timestamp:
 		var buf [40]byte
-		text, isNumber := f.appendTime(buf[:0], t, v)
-		if isNumber {
+		text, isJSON := f.appendTime(buf[:0], t, v)
+		if isJSON {
 			return append(dst, text...)
 		}
 		return appendString(dst, text)

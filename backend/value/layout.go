@@ -47,11 +47,16 @@ type Layout struct {
 	shape  Shape
 	// These are the fields that the settings of the same names pick, or -1.
 	only, score, lon, lat int
+	// These stand around the rows of an array.
+	arrayStart, arrayEnd string
 }
 
 // NewLayout returns the layout of a result.
 func (f *Format) NewLayout(columns []Column, shape Shape) (l Layout, err error) {
-	l = Layout{Fields: make([]Column, len(columns)), format: f, shape: shape}
+	l = Layout{Fields: make([]Column, len(columns)), format: f, shape: shape, arrayStart: "[", arrayEnd: "]"}
+	if hint := f.settings.TypeHint; hint != "" {
+		l.arrayStart, l.arrayEnd = string(appendTypeHint(nil, hint))+"[", "]]"
+	}
 	for i, c := range columns {
 		l.Fields[i], err = f.newField(c)
 		if err != nil {
@@ -124,10 +129,10 @@ func (l *Layout) Add(b *Builder, row []driver.Value) {
 	case !l.shape.Many:
 		b.Value = l.appendElement(nil, row)
 	case b.Rows == 1:
-		b.Value = append(l.appendElement([]byte{'['}, row), ']')
+		b.Value = append(l.appendElement([]byte(l.arrayStart), row), l.arrayEnd...)
 	default:
-		b.Value[len(b.Value)-1] = ','
-		b.Value = append(l.appendElement(b.Value, row), ']')
+		b.Value = append(b.Value[:len(b.Value)-len(l.arrayEnd)], ',')
+		b.Value = append(l.appendElement(b.Value, row), l.arrayEnd...)
 	}
 	if len(b.Value) > maxSize {
 		b.Err = ErrTooLarge

@@ -126,7 +126,7 @@ func (f *Format) ParseJSON(d Domain, value json.RawMessage) (Cell, error) {
 		}
 	case DateTime, Timestamp:
 		// An epoch in quotes keeps them, and so is refused.
-		if inner, err := unquote(value); err == nil && (!f.timeIsNumber() || sqlTimeShape.MatchString(inner)) {
+		if inner, err := unquote(value); err == nil && (f.timeIsQuoted() || sqlTimeShape.MatchString(inner)) {
 			text = inner
 		}
 	}

@@ -3,6 +3,7 @@ package value
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -15,6 +16,9 @@ var sqlTimeShape = regexp.MustCompile(`^(\S{10}) ([01]\d|2[0-3]):[0-5]\d:[0-5]\d
 // unless text is no point in time.
 func (f *Format) parseTime(d Domain, text string) (Cell, error) {
 	if wall, err := time.Parse(isoLocal, text); err == nil && f.settings.Time == config.TimeISOLocal {
+		return f.cellOfReading(d.Type(), wall), nil
+	}
+	if wall, ok := ParseTimeArray(text); ok && f.settings.Time == config.TimeArray {
 		return f.cellOfReading(d.Type(), wall), nil
 	}
 	parts := sqlTimeShape.FindStringSubmatch(text)
@@ -60,7 +64,7 @@ func (f *Format) parseInstant(text string) (at time.Time, ok bool) {
 		at = time.UnixMilli(n)
 	case config.TimeEpochS:
 		at = time.Unix(n, 0)
-	case config.TimeSQL, config.TimeISOLocal:
+	case config.TimeSQL, config.TimeISOLocal, config.TimeArray:
 		return at, false
 	default:
 		at, err = time.Parse(time.RFC3339, text)
@@ -68,8 +72,8 @@ func (f *Format) parseInstant(text string) (at time.Time, ok bool) {
 	return at, err == nil
 }
 
-func (f *Format) timeIsNumber() bool {
-	return f.settings.Time == config.TimeEpochMS || f.settings.Time == config.TimeEpochS
+func (f *Format) timeIsQuoted() bool {
+	return !slices.Contains([]config.TimeFormat{config.TimeEpochMS, config.TimeEpochS, config.TimeArray}, f.settings.Time)
 }
 
 func (f *Format) wrongTimeForm() error {
@@ -80,6 +84,8 @@ func (f *Format) wrongTimeForm() error {
 		return errors.New("must be a whole number of seconds since 1970")
 	case config.TimeSQL:
 		return errors.New(`must be a time such as "2024-02-29 10:00:00"`)
+	case config.TimeArray:
+		return errors.New("must be a time such as [2024,2,29,10,0]")
 	case config.TimeISOLocal:
 		return errors.New(`must be a time such as "2024-02-29T10:00:00"`)
 	default:

@@ -73,7 +73,7 @@ func randomSample(r *rand.Rand, s config.Value) sample {
 		at := randomTime(r, s)
 		stored := fmt.Appendf(nil, "%d.%06d", at.Unix(), at.Nanosecond()/1000)
 		// The SQL form has no offset, so it stands for the first of two equal readings.
-		if earlier := at.Add(-time.Hour); (s.Time == config.TimeSQL || s.Time == config.TimeISOLocal) && earlier.Format(time.DateTime) == at.Format(time.DateTime) {
+		if earlier := at.Add(-time.Hour); (s.Time == config.TimeSQL || s.Time == config.TimeISOLocal || s.Time == config.TimeArray) && earlier.Format(time.DateTime) == at.Format(time.DateTime) {
 			at = earlier
 		}
 		return sample{value.Timestamp, stored, value.Cell{Kind: value.Instant, At: at}}
@@ -104,7 +104,7 @@ func TestAValueThatIsWrittenBackStandsForTheSameRow(t *testing.T) {
 		settings := config.Value{
 			Names: pick(r, config.NamesColumn, config.NamesCamel, config.NamesPascal),
 			Nulls: pick(r, config.NullsKeep, config.NullsOmit),
-			Time:  pick(r, config.TimeRFC3339, config.TimeSQL, config.TimeEpochMS, config.TimeEpochS, config.TimeISOLocal, config.TimeISOUTC),
+			Time:  pick(r, config.TimeRFC3339, config.TimeSQL, config.TimeEpochMS, config.TimeEpochS, config.TimeISOLocal, config.TimeISOUTC, config.TimeArray),
 			Zone:  pick(r, zones...),
 		}
 		var (

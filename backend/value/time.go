@@ -3,6 +3,8 @@ package value
 import (
 	"bytes"
 	"database/sql/driver"
+	"encoding/json"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -18,9 +20,9 @@ func IsZeroTime(v driver.Value) bool {
 	return bytes.HasPrefix(text, []byte("0000-00-00"))
 }
 
-// appendTime appends a DateTime or a Timestamp, and reports whether it wrote a
-// number. A value that is no point in time keeps the database's spelling.
-func (f *Format) appendTime(dst []byte, t Type, v driver.Value) (out []byte, isNumber bool) {
+// appendTime appends a DateTime or a Timestamp, and reports whether it wrote JSON,
+// which takes no quotes. A value that is no point in time keeps the database's spelling.
+func (f *Format) appendTime(dst []byte, t Type, v driver.Value) (out []byte, isJSON bool) {
 	var at time.Time
 	var fraction string // with its point, and as many digits as the column has
 	if t == Timestamp && !IsZeroTime(v) {
@@ -48,6 +50,8 @@ func (f *Format) appendTime(dst []byte, t Type, v driver.Value) (out []byte, isN
 		return append(at.AppendFormat(dst, time.DateTime), fraction...), false
 	case config.TimeISOLocal:
 		return append(at.AppendFormat(dst, isoLocal), fraction...), false
+	case config.TimeArray:
+		return appendTimeArray(dst, at, f.datesOnly), true
 	case config.TimeISOUTC:
 		return at.UTC().AppendFormat(dst, isoLocal+".000Z"), false
 	default:
@@ -57,6 +61,34 @@ func (f *Format) appendTime(dst []byte, t Type, v driver.Value) (out []byte, isN
 		dst = append(at.AppendFormat(dst, isoLocal), fraction...)
 		return at.AppendFormat(dst, "Z07:00"), false
 	}
+}
+
+// appendTimeArray ends with the last part that is not zero, but not before the minute.
+func appendTimeArray(dst []byte, at time.Time, isDate bool) []byte {
+	dst = at.AppendFormat(strconv.AppendInt(append(dst, '['), int64(at.Year()), 10), ",1,2")
+	if isDate {
+		return append(dst, ']')
+	}
+	dst = fmt.Appendf(dst, ",%d,%d", at.Hour(), at.Minute())
+	switch {
+	case at.Nanosecond() > 0:
+		dst = fmt.Appendf(dst, ",%d,%d", at.Second(), at.Nanosecond())
+	case at.Second() > 0:
+		dst = fmt.Appendf(dst, ",%d", at.Second())
+	}
+	return append(dst, ']')
+}
+
+// ParseTimeArray reads a clock's reading in the form array, as a time in UTC.
+func ParseTimeArray(text string) (wall time.Time, ok bool) {
+	var parts []int
+	if json.Unmarshal([]byte(text), &parts) != nil || len(parts) < 3 || len(parts) > 7 {
+		return wall, false
+	}
+	p := [7]int{}
+	copy(p[:], parts)
+	wall = time.Date(p[0], time.Month(p[1]), p[2], p[3], p[4], p[5], p[6], time.UTC)
+	return wall, p == [7]int{wall.Year(), int(wall.Month()), wall.Day(), wall.Hour(), wall.Minute(), wall.Second(), wall.Nanosecond()}
 }
 
 // inZone returns the moment at which clocks in zone show wall. A time that a

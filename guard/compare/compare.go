@@ -4,10 +4,13 @@ package compare
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"maps"
 	"math/big"
+	"regexp"
 	"slices"
+	"strings"
 
 	"levee/config"
 )
@@ -22,7 +25,7 @@ type Difference struct {
 }
 
 // Fields compares a cached value with a row as a Source loads it, without the
-// envelope. The order of fields, spacing, the spelling of numbers and the
+// envelope. The order of fields, spacing, the spelling of numbers and times, and the
 // envelope's time do not count.
 func Fields(format config.Value, cached, row []byte) []Difference {
 	var envelope, ours, theirs map[string]json.RawMessage
@@ -32,7 +35,7 @@ func Fields(format config.Value, cached, row []byte) []Difference {
 		}
 		cached = envelope[name]
 	}
-	if bytes.Equal(cached, row) || (format.Column == "" && same(cached, row)) {
+	if bytes.Equal(cached, row) || (format.Column == "" && Same(cached, row)) {
 		return nil
 	}
 	if format.Column != "" || json.Unmarshal(cached, &theirs) != nil || json.Unmarshal(row, &ours) != nil || theirs == nil || ours == nil {
@@ -42,7 +45,7 @@ func Fields(format config.Value, cached, row []byte) []Difference {
 	maps.Copy(all, theirs)
 	var differences []Difference
 	for _, field := range slices.Sorted(maps.Keys(all)) {
-		if !same(theirs[field], ours[field]) {
+		if !Same(theirs[field], ours[field]) {
 			differences = append(differences, Difference{field, string(theirs[field]), string(ours[field])})
 		}
 	}
@@ -58,7 +61,8 @@ func Names(differences []Difference) []string {
 	return names
 }
 
-func same(a, b []byte) bool {
+// Same reports whether two texts are JSON, and say the same.
+func Same(a, b []byte) bool {
 	x, okA := parse(a)
 	y, okB := parse(b)
 	return okA && okB && equal(x, y)
@@ -86,6 +90,22 @@ func equal(a, b any) bool {
 		m, _, errX := big.ParseFloat(string(x), 10, bits, big.ToNearestEven)
 		n, _, errY := big.ParseFloat(string(y), 10, bits, big.ToNearestEven)
 		return errX == nil && errY == nil && m.Cmp(n) == 0
+	case string:
+		y, ok := b.(string)
+		return ok && SameText(x, y)
 	}
 	return a == b
+}
+
+// SameText reports whether two texts are equal, or are ISO 8601 for the same time in the
+// same zone. Libraries differ in which zeros they write.
+func SameText(a, b string) bool {
+	return a == b || (isoTime.MatchString(a) && isoTime.MatchString(b) && shortestTime(a) == shortestTime(b))
+}
+
+var isoTime = regexp.MustCompile(`^(\d{4}-\d\d-\d\dT\d\d:\d\d)(?:(:\d\d)(\.\d{1,9})?)?(Z|[-+]\d\d:\d\d)?$`)
+
+func shortestTime(text string) string {
+	parts := isoTime.FindStringSubmatch(text)
+	return parts[1] + cmp.Or(parts[2], ":00") + strings.TrimRight(parts[3], ".0") + strings.Replace(parts[4], "+00:00", "Z", 1)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"levee/backend"
+	"levee/backend/value"
 	"levee/config"
 )
 
@@ -31,19 +32,22 @@ func (f Format) NeedsRecord() bool {
 	return f.Opaque() || (f.AnyText && f.Value.Nulls == config.NullsOmit && !namesKey)
 }
 
-// Fits reports whether value is, or once was, the row of id. The application may
+// Fits reports whether a cached value is, or once was, the row of id. The application may
 // have cached it with fields of its own, or the table may have had other columns.
-func (f Format) Fits(id backend.ID, value []byte) bool {
+func (f Format) Fits(id backend.ID, cached []byte) bool {
 	if f.Value.Column != "" || !f.Type.IsString() {
 		return !f.Opaque()
 	}
 	if name := f.Value.Envelope.Data; name != "" {
-		value = objectIn(value)[name]
+		cached = objectIn(cached)[name]
+	}
+	if f.Value.TypeHint != "" {
+		_, cached = value.CutTypeHint(cached)
 	}
 	var rows []json.RawMessage
 	if !f.Many {
-		rows = append(rows, value)
-	} else if json.Unmarshal(value, &rows) != nil {
+		rows = append(rows, cached)
+	} else if json.Unmarshal(cached, &rows) != nil {
 		return false
 	}
 	return len(rows) > 0 && !slices.ContainsFunc(rows, func(row json.RawMessage) bool { return !f.fitsRow(id, objectIn(row)) })
@@ -60,12 +64,12 @@ func objectIn(text []byte) (object map[string]json.RawMessage) {
 func (f Format) fitsRow(id backend.ID, row map[string]json.RawMessage) bool {
 	known, namesID, namesOther := 0, false, false
 	for _, field := range f.Fields {
-		value, present := row[field.Name]
+		spelt, present := row[field.Name]
 		if present {
 			known++
 		}
 		if field.Key >= 0 {
-			right := spells(value, id[field.Key])
+			right := spells(spelt, id[field.Key])
 			namesID, namesOther = namesID || right, namesOther || !right
 		}
 	}
@@ -85,10 +89,11 @@ func (f Format) fitsRow(id backend.ID, row map[string]json.RawMessage) bool {
 }
 
 // spells reports whether a JSON value is one part of an ID.
-func spells(value json.RawMessage, part string) bool {
+func spells(field json.RawMessage, part string) bool {
+	_, field = value.CutTypeHint(field)
 	var text string
-	if json.Unmarshal(value, &text) != nil {
-		return string(value) == part
+	if json.Unmarshal(field, &text) != nil {
+		return string(field) == part
 	}
 	return text == part || text == base64.StdEncoding.EncodeToString([]byte(part))
 }

@@ -2,7 +2,6 @@ package compare
 
 import (
 	"bytes"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
@@ -14,18 +13,12 @@ import (
 // items is Row for a hash or a collection.
 func items(rule *config.Rule, cached, loaded []byte) []string {
 	theirs, ours := slices.Collect(backend.Items(cached)), slices.Collect(backend.Items(loaded))
-	spell := func(member []byte) string {
-		if rule.Value.Column != "" {
-			return string(member)
-		}
-		return canonical(member)
-	}
 	var isSame bool
 	switch rule.Type {
 	case config.Hash:
 		return fieldsThatDiffer(theirs, ours)
 	case config.List:
-		isSame = slices.EqualFunc(theirs, ours, func(a, b []byte) bool { return bytes.Equal(a, b) || spell(a) == spell(b) })
+		isSame = slices.EqualFunc(theirs, ours, func(a, b []byte) bool { return bytes.Equal(a, b) || (rule.Value.Column == "" && Same(a, b)) })
 	default:
 		// A member is looked up by its bytes, so its spelling counts.
 		isSame = maps.Equal(scores(rule.Type, theirs), scores(rule.Type, ours))
@@ -34,16 +27,6 @@ func items(rule *config.Rule, cached, loaded []byte) []string {
 		return nil
 	}
 	return []string{Whole}
-}
-
-// canonical spells JSON without its spacing and the order of its fields.
-func canonical(text []byte) string {
-	value, ok := parse(text)
-	if !ok {
-		return string(text)
-	}
-	spelt, _ := json.Marshal(value)
-	return string(spelt)
 }
 
 // scores has 0 for each member of a plain set.
@@ -75,7 +58,7 @@ func fieldsThatDiffer(theirs, ours [][]byte) (names []string) {
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		_, inA := a[name]
 		_, inB := b[name]
-		if inA != inB || a[name] != b[name] {
+		if inA != inB || !SameText(a[name], b[name]) {
 			names = append(names, name)
 		}
 	}

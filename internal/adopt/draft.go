@@ -1,178 +1,205 @@
 package adopt
 
 import (
-	"cmp"
+	"encoding/base64"
 	"fmt"
-	"regexp"
+	"maps"
 	"slices"
 	"strconv"
-	"strings"
-	"time"
+	"unicode/utf8"
 
+	"levee/backend"
+	"levee/backend/mysql"
 	"levee/config"
+	"levee/internal/adopt/infer"
 )
 
-// A draft is a configuration in the making.
+// A draft is a rule in the making, and what its reader should know about it.
 type draft struct {
-	Request
-	redis, mysql login
+	infer.Finding
 
-	rule  config.Rule
-	found *survey
-	// nonStringRows has the keys that stand for a row, and hold no string.
-	nonStringRows []otherKey
-	// columns has all of the table's, and strays the cached fields that are none of them.
-	columns, strays []string
-	// Of the sampled values, those with a row were compared, and some matched it.
-	sampled, compared, matched int
-	// ttlNote says where the TTL is from, unless it is the default.
-	ttlNote string
+	table mysql.TableInfo
+	// source reads all columns that do not look secret.
+	source backend.Source
+	found  *survey
+	// otherRows has the keys that stand for a row, and hold another type than the rule's.
+	otherRows []otherKey
+	// Of the sampled values, those with a row are compared. That gives a result, unless it failed.
+	sampled  int
+	compared []sample
+	result   comparison
+	untested error
 }
 
-// head writes the settings before the rules.
-func (d *draft) head(spell func(login) string) string {
-	return fmt.Sprintf("listen: %s\nadmin: %s\nredis:\n  url: %q\nmysql:\n  dsn: %q\n", scalar(d.Listen), scalar(d.Admin), spell(d.redis), spell(d.mysql))
-}
-
-func (d *draft) ruleHead() string {
-	name := cmp.Or(strings.Trim(regexp.MustCompile(`[^\w.-]+`).ReplaceAllString(d.Table, "_"), "_"), "rule")
-	text := fmt.Sprintf("rules:\n  - name: %s\n    key: %s\n    table: %s\n", scalar(name), scalar(d.Key), scalar(d.Table))
-	if d.DB != 0 {
-		text += fmt.Sprintf("    db: %d\n", d.DB)
+// lines returns the rule's settings, with comments.
+func (d *draft) lines() []string {
+	r := &d.Rule
+	lines := slices.Concat(setting("name", r.Name), setting("key", r.Key.String()), setting("database", r.Database), setting("table", r.Table))
+	if r.DB != 0 {
+		lines = append(lines, fmt.Sprint("db: ", r.DB))
 	}
-	return text
+	if !r.Type.IsString() {
+		lines = append(lines, "type: "+string(r.Type))
+	}
+	return slices.Concat(lines, d.idLines(), d.modeLines(), d.rowLines(), d.columnLines(), d.verdictLines(), d.valueLines(), d.ttlLines(), d.absentLines())
 }
 
-// String returns the file.
-func (d *draft) String() string {
-	lines := []string{"# Test this file with: levee check --config FILE"}
-	for _, l := range []login{d.redis, d.mysql} {
-		if l.variable != "" {
-			lines = append(lines, "# Set "+l.variable+" in the environment, to the password as it is.")
+func (d *draft) idLines() (lines []string) {
+	for _, name := range d.Rule.Key.Names() {
+		switch check := d.Rule.IDs[name]; {
+		case check.UUID:
+			lines = append(lines, mapKey(name)+": {format: uuid}")
+		case check.Pattern != nil:
+			lines = append(lines, mapKey(name)+": {pattern: "+scalar(check.Pattern.String())+"}  # no other key of the application's may fit")
 		}
 	}
-	text := strings.Join(lines, "\n") + "\n" + d.head(login.public) + d.ruleHead()
-	for _, line := range slices.Concat(d.modeLines(), d.columnLines(), d.valueLines(), d.ttlLines(), d.absentLines()) {
-		text += "    " + line + "\n"
-	}
-	return text
+	return section("ids", lines)
 }
 
 // modeLines serves only if it is certain that the application has no key of the rule.
 func (d *draft) modeLines() []string {
 	var lines []string
 	switch {
-	case d.nonStringRows != nil:
-		lines = []string{"# Do not serve this rule: Levee caches rows as strings, and these keys hold another type."}
-		for _, line := range describeTypes(d.nonStringRows) {
-			lines = append(lines, "#   "+line)
-		}
+	case d.otherRows != nil:
+		lines = comment("Do not serve this rule: it caches rows as a %s, and these keys hold another type.", d.Rule.Type.InRedis())
+		lines = append(lines, indent("#   ", describeTypes(d.otherRows))...)
 	case d.sampled > 0:
-		lines = []string{"# The application caches these keys already. Shadow changes no reply: it only", "# compares. Change it to serve when the values agree."}
+		lines = comment("The application caches these keys already. Shadow changes no reply: it only compares. Change it to serve when the values agree.")
 	case d.found.matched > 0:
-		lines = []string{"# Keys of the application's match, though none holds a cached row, so the format and the", "# TTL are the defaults. Shadow changes no reply. levee check names the keys."}
+		lines = comment("Keys of the application's match, though none gave a cached row, so the format and the TTL are the defaults. " +
+			"Shadow changes no reply. levee check names the keys.")
 	case !d.found.complete:
-		lines = []string{"# No key matched, but Redis has too many to look at all, so the format and the TTL are the", "# defaults. Shadow changes no reply. Change it to serve if the application has no such key."}
+		lines = comment("No key matched, but Redis has too many to look at all, so the format and the TTL are the defaults. " +
+			"Shadow changes no reply. Change it to serve if the application has no such key.")
 	default:
 		return []string{"# No key matches, so the format and the TTL are the defaults.", "mode: serve"}
 	}
 	return append(lines, "mode: shadow")
 }
 
+// rowLines says which rows a key stands for.
+func (d *draft) rowLines() (lines []string) {
+	switch deletion := d.SoftDelete; {
+	case d.Rule.Where != "":
+		lines = []string{"where: " + scalar(d.Rule.Where) + "  # the other rows look deleted, and none of them is cached"}
+	case deletion.Cached > 0:
+		lines = append(comment("This would hide the rows that look deleted, but the application has cached %d of them.", deletion.Cached), "# where: "+scalar(deletion.Where))
+	case deletion.Where != "":
+		lines = append(comment("If this tells the rows that are not deleted, take the # away."), "# where: "+scalar(deletion.Where))
+	}
+	if others := d.OtherOrders; others != nil {
+		lines = append(lines, comment("Compare this with the application's SQL, since the samples also fit %.80q.", others[:min(len(others), 5)])...)
+	}
+	lines = append(lines, setting("order_by", d.Rule.OrderBy)...)
+	if d.Rule.Limit > 0 {
+		lines = append(lines, fmt.Sprintf("limit: %d  # the cached values have no more rows", d.Rule.Limit))
+	}
+	if d.Rule.Many {
+		lines = append(lines, "many: true  # the value is an array of the key's rows")
+	}
+	return lines
+}
+
 func (d *draft) columnLines() []string {
-	if d.rule.Value.Column != "" {
+	if d.Rule.Value.Column != "" {
 		return nil
 	}
 	var lines []string
-	if d.rule.Many {
-		lines = append(lines, "many: true  # the value is an array of the key's rows")
+	for _, column := range d.Rule.Columns {
+		line := "- " + scalar(column)
+		if slices.Contains(d.Guessed, column) {
+			line += "  # NULL in every sample, so its form is a guess"
+		}
+		lines = append(lines, line)
 	}
-	lines = append(lines, "columns:")
-	for _, column := range d.columns {
-		switch {
-		case slices.Contains(d.rule.Columns, column):
-			lines = append(lines, "  - "+scalar(column))
-		case looksSecret(column):
-			lines = append(lines, "  # - "+scalar(column)+"  # looks secret")
+	for _, column := range d.table.Columns {
+		switch line := "# - " + scalar(column); {
+		case slices.Contains(d.Rule.Columns, column):
+		case slices.Contains(d.Withheld, column):
+			lines = append(lines, line+"  # looks secret, but the application caches it")
+		case infer.LooksSecret(column):
+			lines = append(lines, line+"  # looks secret")
 		default:
-			lines = append(lines, "  # - "+scalar(column)+"  # not in the cached values")
+			lines = append(lines, line+"  # not in the cached values")
 		}
 	}
-	if d.strays != nil {
-		lines = append(lines, fmt.Sprintf("# The cached fields %.40q are not columns. A query in place of columns can add them.", d.strays[:min(len(d.strays), 10)]))
+	return section("columns", lines)
+}
+
+// verdictLines says how near the rule comes to the cached values.
+func (d *draft) verdictLines() []string {
+	values := count(len(d.compared), "cached value")
+	switch {
+	case d.compared == nil && d.sampled > 0:
+		return comment("No sampled key holds a row of this table, so the format and the TTL are the defaults.")
+	case d.compared == nil:
+		return nil
+	case d.untested != nil:
+		return comment("This rule could not be tried on the %s: %s", values, explain(d.untested))
+	case d.result.same == len(d.compared):
+		return comment("This rule gives %d of the %s compared.", d.result.same, values)
+	}
+	return slices.Concat(comment("This rule gives %d of the %s compared. In the rest:", d.result.same, values), indent("#   ", d.differences()), d.adviceLines())
+}
+
+func (d *draft) differences() (lines []string) {
+	const maxLines = 10
+	for _, what := range slices.Sorted(maps.Keys(d.result.keysBy)) {
+		lines = append(lines, fmt.Sprintf("%s (%s)", what, count(len(d.result.keysBy[what]), "key")))
+	}
+	if len(lines) > maxLines {
+		return append(lines[:maxLines], fmt.Sprintf("and %d more, which levee check lists", len(lines)-maxLines))
 	}
 	return lines
 }
 
-func (d *draft) valueLines() []string {
-	if d.compared == 0 {
-		return nil
+func (d *draft) adviceLines() []string {
+	if format := foreignFormat(d.compared); format != "" {
+		return comment("The values are %s, which Levee cannot write. Have the application cache JSON first.", format)
 	}
-	v := d.rule.Value
-	lines := []string{fmt.Sprintf("# This format gives %d of the %s compared.", d.matched, count(d.compared, "cached value"))}
-	if d.matched < d.compared {
-		lines[0] += " levee check shows where the rest differ."
+	var lines []string
+	if d.Strays != nil {
+		lines = comment("No column gives the fields %.40q. A query in place of columns can compute them, or join them in.", d.Strays[:min(len(d.Strays), 10)])
 	}
-	lines = append(lines, "value:")
-	if v.Column != "" {
-		return append(lines, "  column: "+scalar(v.Column))
+	if d.Withheld != nil {
+		lines = append(lines, comment("The columns %.64q look secret and were not read. If they are safe to cache, take their # away.", d.Withheld)...)
 	}
-	lines = append(lines, "  names: "+string(v.Names), "  nulls: "+string(v.Nulls), "  time: "+string(v.Time))
-	if v.Zone != nil {
-		lines = append(lines, "  zone: "+scalar(v.Zone.String())+"  # the server's zone does not fit the cached times")
+	switch {
+	case lines != nil:
+		return lines
+	case 2*d.result.same >= len(d.compared):
+		return comment("Most agree, so these are probably out of date.")
 	}
-	if v.Envelope.Data != "" {
-		lines = append(lines, "  envelope:", "    data: "+scalar(v.Envelope.Data))
-	}
-	if v.Envelope.Expires != "" {
-		lines = append(lines, "    expires: "+scalar(v.Envelope.Expires))
-	}
-	return lines
+	return comment("Either the cache is out of date, or the application reworks what it reads; a query can do the same. LEVEE.EXPLAIN shows both sides of a key.")
 }
 
 func (d *draft) ttlLines() []string {
-	lines := []string{"ttl: " + spellDuration(d.rule.TTL)}
-	if d.ttlNote != "" {
-		lines[0] += "  # " + d.ttlNote
-	}
-	if d.rule.Stale == config.Forever {
+	lines := []string{"ttl: " + spellDuration(d.Rule.TTL) + map[infer.TTLSource]string{
+		infer.NoExpiry:       "  # the default; the cached keys never expire",
+		infer.KeyExpiry:      "  # the longest time left on a cached key, rounded up",
+		infer.EnvelopeExpiry: "  # the longest time left in a cached envelope, rounded up",
+	}[d.TTLSource]}
+	if d.Rule.Stale == config.Forever {
 		lines = append(lines, "stale: forever  # the cached keys never expire: serve the old value during a refresh")
 	}
 	return lines
 }
 
 func (d *draft) absentLines() []string {
-	if reply := d.rule.Absent.Reply; reply != nil {
-		return []string{
-			"# The application caches this reply for IDs with no row, so it takes nil to mean",
-			"# \"ask MySQL\". Levee answers as it does, which keeps those IDs from the database.",
-			"absent:", "  reply: " + strconv.Quote(plain(*reply)), "  ttl: " + spellDuration(d.rule.Absent.TTL),
-		}
-	}
-	return []string{
-		"# What does nil mean to the application? If it means \"no such row\", keep null. If it",
-		"# means \"ask MySQL\", bogus IDs will still reach the database: set a reply that the",
-		"# application reads as \"no such row\", such as \"\".",
-		"absent:", "  reply: null",
-	}
-}
-
-// scalar writes text as a YAML value on one line.
-func scalar(text string) string {
-	if regexp.MustCompile(`^[A-Za-z]\w*$`).MatchString(text) && !slices.Contains([]string{"null", "true", "false"}, strings.ToLower(text)) {
-		return text
-	}
-	return strconv.Quote(plain(text))
-}
-
-func spellDuration(d time.Duration) string {
+	absent := d.Rule.Absent
 	switch {
-	case d%day == 0:
-		return fmt.Sprintf("%dd", d/day)
-	case d%time.Hour == 0:
-		return fmt.Sprintf("%dh", d/time.Hour)
-	case d%time.Minute == 0:
-		return fmt.Sprintf("%dm", d/time.Minute)
+	case !d.Rule.Type.IsString():
+		return nil
+	case absent.Reply == nil:
+		return slices.Concat(comment(`What does nil mean to the application? If it means "no such row", keep null. If it means "ask MySQL", `+
+			`bogus IDs will still reach the database: set a reply that the application reads as "no such row", such as "".`),
+			section("absent", []string{"reply: null"}))
 	}
-	return fmt.Sprintf("%ds", d/time.Second)
+	reply := "reply: " + strconv.Quote(plain(*absent.Reply))
+	if !utf8.ValidString(*absent.Reply) || printable(*absent.Reply) != *absent.Reply {
+		reply = "reply_base64: " + strconv.Quote(base64.StdEncoding.EncodeToString([]byte(*absent.Reply)))
+	}
+	return slices.Concat(comment(`The application caches this reply for IDs with no row, so it takes nil to mean "ask MySQL". `+
+		"Levee answers as it does, which keeps those IDs from the database."),
+		section("absent", []string{reply, "ttl: " + spellDuration(absent.TTL)}))
 }

@@ -1,13 +1,16 @@
 package adopt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"levee/backend"
 	"levee/backend/mysql"
@@ -18,118 +21,141 @@ import (
 
 // A Request is the arguments of levee init.
 type Request struct {
-	Redis, DSN, Table, Key string
-	DB                     int
-	Listen, Admin          string
+	Servers Servers
+	// Config is the file to add to, which then names the servers, and Database one of its databases.
+	Config, Database string
+	// Without Table and Key, the rules are discovered.
+	Table, Key string
+	DB         int
 }
 
-// Init writes a configuration with one rule to out, or nothing if it fails.
+// Init writes a configuration to out, or adds rules to the request's. If it fails it does neither.
 func Init(ctx context.Context, request Request, out io.Writer) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
-	defer cancel()
-	d := &draft{Request: request, redis: cutURL(request.Redis), mysql: cutDSN(request.DSN)}
-	cfg, err := config.Parse("init", []byte(d.head(login.private)+d.ruleHead()+"    columns: \"*\"\n"))
-	if err != nil {
-		return rewordForFlags(err)
-	}
-	d.rule = cfg.Rules[0]
-	if len(d.rule.Key.Names()) == 0 {
-		return errors.New("--key: needs a placeholder that names a column, as in cache:shop:{id}")
-	}
-
-	quiet := slog.New(slog.DiscardHandler) // levee check reports what these would log
-	server, err := redis.Open(cfg.Redis, quiet)
+	cfg, err := request.settings()
 	if err != nil {
 		return err
 	}
-	defer server.Close()
-	if err := connectRedis(ctx, server, cfg.Redis.Timeout); err != nil {
-		return fmt.Errorf("connect to Redis; check the address and password in --redis: %w", err)
-	}
-	cfg.MySQL.Timeout = patience
-	db, err := mysql.Open(cfg.MySQL, quiet)
+	rules, notes, err := request.draftRules(ctx, cfg)
 	if err != nil {
+		return request.reword(err)
+	}
+	var lines []string
+	if request.Config == "" {
+		lines = slices.Concat(request.Servers.preamble(), request.Servers.lines(login.public), rulesSection(rules))
+	} else if lines, err = addToFile(request.Config, rules); err != nil {
 		return err
 	}
-	defer db.Close()
-
-	report, err := preflight.MySQL(ctx, db, unlimited{}, cfg.MySQL)
-	if err != nil {
-		return rewordForFlags(err)
-	}
-	for _, f := range report {
-		if f.Level == preflight.Failure {
-			return rewordForFlags(errors.New(f.Text + "; " + f.Fix))
-		}
-	}
-	if err := d.infer(ctx, server, db); err != nil {
-		if wrong, ok := errors.AsType[*backend.RuleError](err); ok {
-			err = errors.New(wrong.Setting + ": " + wrong.Problem)
-		}
-		return rewordForFlags(err)
-	}
-	_, err = io.WriteString(out, d.String())
+	_, err = io.WriteString(out, document(append(lines, notes...)))
 	return err
 }
 
-// rewordForFlags rewords an error about settings for someone who has only given flags.
-func rewordForFlags(err error) error {
-	text := regexp.MustCompile(`(?m)^(?:init:\d+: )?(?:rules\[0\]\.|redis\.|mysql\.)?(url|dsn|table|key|db|listen|admin): `).ReplaceAllString(err.Error(), "--$1: ")
-	return errors.New(strings.NewReplacer("--url:", "--redis:", "mysql.dsn", "--dsn").Replace(text))
+func rulesSection(rules []*draft) []string {
+	if rules == nil {
+		return []string{"rules: []"}
+	}
+	return section("rules", ruleItems(rules))
 }
 
-// infer fits the draft to the table, and then to the cached values.
-func (d *draft) infer(ctx context.Context, server *redis.Server, db *mysql.DB) error {
-	tableInfo, err := db.TableInfo(ctx, unlimited{}, d.rule)
-	if err != nil {
-		return err
+func ruleItems(rules []*draft) (lines []string) {
+	for _, d := range rules {
+		lines = append(lines, listItem(d.lines())...)
 	}
-	d.columns, d.rule.Many, d.rule.Columns = tableInfo.Columns, tableInfo.Many, nil
-	for _, column := range d.columns {
-		if !looksSecret(column) {
-			d.rule.Columns = append(d.rule.Columns, column)
+	return lines
+}
+
+func (r Request) settings() (*config.Config, error) {
+	switch {
+	case (r.Table == "") != (r.Key == ""):
+		return nil, errors.New("--table and --key go together; leave out both to have the rules discovered")
+	case r.Config != "" && r.Servers != Servers{}:
+		return nil, errors.New("--config names the servers and addresses itself; leave out the flags for those")
+	case r.Config != "":
+		return config.Load(r.Config)
+	case r.Database != "":
+		return nil, errors.New("--database names one under databases in a file; give --config too")
+	case r.Servers.DSN == "":
+		return nil, errors.New("--dsn: missing; give user:password@tcp(host:3306)/database, or a file to add to with --config")
+	}
+	cfg, err := config.Parse("init", []byte(document(r.Servers.lines(login.private))))
+	if err != nil {
+		return nil, r.reword(err)
+	}
+	return cfg, nil
+}
+
+func (r Request) draftRules(ctx context.Context, cfg *config.Config) (rules []*draft, notes []string, err error) {
+	databases := cfg.AllDatabases()
+	i := slices.IndexFunc(databases, func(m config.MySQL) bool { return m.Name == r.Database })
+	if i < 0 {
+		return nil, nil, fmt.Errorf("%s has no %s.dsn; add it, or name another database with --database", r.Config, config.MySQL{Name: r.Database}.Section())
+	}
+	quiet := slog.New(slog.DiscardHandler) // levee check reports what these would log
+	server, err := redis.Open(cfg.Redis, quiet)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer server.Close()
+	if err := connectRedis(ctx, server, cfg.Redis.Timeout); err != nil {
+		return nil, nil, fmt.Errorf("connect to Redis; check the address and password in redis.url: %w", err)
+	}
+	db, err := connectMySQL(ctx, databases[i], quiet)
+	if err != nil {
+		return nil, nil, databases[i].Reword(err)
+	}
+	defer db.Close()
+
+	w := &drafter{server: server, db: db, database: r.Database, redisDB: r.DB}
+	w.claimRules(ctx, cfg.Rules)
+	if r.Table == "" {
+		return w.discover(ctx)
+	}
+	d, err := w.draftRule(ctx, r.Table, r.Key)
+	return []*draft{d}, nil, err
+}
+
+func connectMySQL(ctx context.Context, settings config.MySQL, log *slog.Logger) (*mysql.DB, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	settings.Timeout = max(settings.Timeout, 5*time.Second)
+	db, err := mysql.Open(settings, log)
+	if err != nil {
+		return nil, err
+	}
+	report, err := preflight.MySQL(ctx, db, unlimited{}, settings)
+	for _, f := range report {
+		if f.Level == preflight.Failure {
+			err = cmp.Or(err, errors.New(f.Text+"; "+f.Fix))
 		}
 	}
-	if d.rule.Columns == nil {
-		return errors.New("table: every column looks secret, so none was chosen; write the rule's columns yourself")
-	}
-	source, err := db.Bind(ctx, unlimited{}, d.rule)
 	if err != nil {
-		return err
+		db.Close()
+		return nil, err
 	}
-	d.found, err = takeSurvey(ctx, server, &d.rule, source.Shape())
-	if err != nil {
-		return err
+	return db, nil
+}
+
+var (
+	draftPlace  = regexp.MustCompile(`(?m)^init:\d+: `)
+	ruleSetting = regexp.MustCompile(`(?m)^(table|key|db): `)
+	// The flag of redis.sentinel.tls.ca is --sentinel-ca.
+	serverSetting = regexp.MustCompile(`\b(?:redis\.)?(redis|sentinel|mysql)\.(?:tls\.)?(ca|cert|key|master|addrs|username|password)\b`)
+	ownAddress    = regexp.MustCompile(`(?m)^(listen|admin): `)
+)
+
+// reword has an error name the flags that were given in place of settings.
+func (r Request) reword(err error) error {
+	text := ruleSetting.ReplaceAllString(draftPlace.ReplaceAllString(explain(err), ""), "--$1: ")
+	if r.Config == "" {
+		text = ownAddress.ReplaceAllString(serverSetting.ReplaceAllString(text, "--$1-$2"), "--$1: ")
+		text = strings.NewReplacer("redis.url", "--redis", "mysql.dsn", "--dsn", "redis.tls", "--redis-ca, -cert or -key").Replace(text)
 	}
-	d.nonStringRows, _, err = d.found.splitOthers(ctx, source)
-	if err != nil {
-		return err
+	return errors.New(text)
+}
+
+// explain leaves out the name of a rule that its reader has not seen yet.
+func explain(err error) string {
+	if wrong, ok := errors.AsType[*backend.RuleError](err); ok {
+		return wrong.Setting + ": " + wrong.Problem
 	}
-	samples, err := takeSamples(ctx, server, &d.rule, d.found.samples)
-	d.sampled = len(samples)
-	if err != nil || d.sampled == 0 {
-		return err
-	}
-	rows, err := loadRows(ctx, source, samples)
-	if err != nil {
-		return err
-	}
-	var present, absent []sample
-	for i, s := range samples {
-		if !rows[i].Found {
-			absent = append(absent, s)
-		} else if !isMarker(s.value) {
-			present = append(present, s)
-		}
-	}
-	d.inferAbsence(absent)
-	d.compared = len(present)
-	if d.compared == 0 {
-		return nil
-	}
-	if err := d.inferFormat(ctx, db, present); err != nil {
-		return err
-	}
-	d.inferTTL(present)
-	return nil
+	return err.Error()
 }

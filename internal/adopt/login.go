@@ -33,6 +33,12 @@ func cutLogin(text string, from, to int, variable string) login {
 	return l
 }
 
+func bareLogin(password, variable string) login {
+	l := cutLogin(":"+password+"@", 0, len(password)+2, variable)
+	l.before, l.after = "", ""
+	return l
+}
+
 func cutDSN(dsn string) login {
 	return cutLogin(dsn, 0, max(strings.LastIndexByte(dsn, '/'), 0), "MYSQL_PASSWORD")
 }

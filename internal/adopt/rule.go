@@ -12,6 +12,7 @@ import (
 	"levee/bloomidx"
 	"levee/config"
 	"levee/guard"
+	"levee/internal/adopt/infer"
 	"levee/internal/preflight"
 )
 
@@ -19,14 +20,6 @@ import (
 type boundRule struct {
 	*config.Rule
 	source backend.Source
-}
-
-// integers says which placeholders take only integers.
-func (b boundRule) integers() (is []bool) {
-	for _, column := range b.source.Shape().Keys {
-		is = append(is, column.Kind == backend.Integer)
-	}
-	return is
 }
 
 func (c *checker) checkRule(ctx context.Context, rule *config.Rule) {
@@ -48,7 +41,7 @@ func (c *checker) checkRule(ctx context.Context, rule *config.Rule) {
 	b := boundRule{rule, source}
 	c.pass("the key, columns and grants fit table %s", rule.Table)
 	for _, other := range c.bound {
-		if key, ok := rule.Key.Overlap(other.Key, b.integers(), other.integers()); ok && rule.DB == other.DB {
+		if key, ok := rule.Key.Overlap(other.Key, integers(source.Shape()), integers(other.source.Shape())); ok && rule.DB == other.DB {
 			c.fail(fmt.Sprintf("the key %q would also belong to rule %s", key, other.Name), "give one of them another prefix")
 		}
 	}
@@ -95,7 +88,7 @@ func (c *checker) checkSecrets(ctx context.Context, b boundRule) {
 		columns = tableInfo.Columns
 	}
 	for _, column := range columns {
-		if looksSecret(column) {
+		if infer.LooksSecret(column) {
 			c.warn(fmt.Sprintf("column %q looks secret, and would be cached", column), "list only the columns that the application needs")
 		}
 	}

@@ -4,22 +4,27 @@
 package adopt
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"levee/backend"
 	"levee/backend/redis"
-	"levee/backend/redis/cache"
 	"levee/config"
+	"levee/internal/adopt/infer"
 	"levee/wire"
 )
 
 const (
 	maxSamples = 100
+	// Sampling ends once the values take maxSampleBytes. It leaves out a longer string,
+	// and a collection of more than maxElements.
+	maxSampleBytes = 64 << 20
+	maxElements    = 10_000
 	// patience bounds each step: one connection, or the work on one rule.
 	patience = 30 * time.Second
 )
@@ -45,57 +50,97 @@ func connectRedis(ctx context.Context, server *redis.Server, timeout time.Durati
 	return server.Recognise(ctx)
 }
 
-// takeSamples reads the values of the strings that a survey has found.
-func takeSamples(ctx context.Context, server *redis.Server, rule *config.Rule, found []sample) ([]sample, error) {
-	if !rule.Type.IsString() {
-		return takeCollections(ctx, server, rule, found)
+// askEach sends one command about each key, which comes before the other arguments.
+func askEach(ctx context.Context, server *redis.Server, db int, keys []sample, name string, args ...string) ([]wire.Frame, error) {
+	if len(keys) == 0 {
+		return nil, nil
 	}
-	var samples []sample
-	for _, s := range found {
-		replies, err := server.Do(ctx, server.Login(rule.DB),
-			[][]byte{[]byte(s.key), []byte(s.key)},
-			[][]byte{wire.AppendCommand(nil, "PTTL", s.key), wire.AppendCommand(nil, "GET", s.key)})
-		if err == nil {
-			if i := slices.IndexFunc(replies, wire.Frame.IsError); i >= 0 {
-				err = redis.Refusal(replies[i].Text())
-			}
+	names, commands := make([][]byte, len(keys)), make([][]byte, len(keys))
+	for i, s := range keys {
+		names[i], commands[i] = []byte(s.key), wire.AppendCommand(nil, append([]string{name, s.key}, args...)...)
+	}
+	replies, err := server.Do(ctx, server.Login(db), names, commands)
+	if i := slices.IndexFunc(replies, wire.Frame.IsError); i >= 0 {
+		return nil, fmt.Errorf("%s: %w", name, redis.Refusal(replies[i].Text()))
+	}
+	return replies, err
+}
+
+// A reading is the commands that measure a value of one type, and that read it whole.
+type reading struct {
+	length, read string
+	args         []string
+}
+
+var readings = map[string]reading{
+	"string": {"STRLEN", "GET", nil}, "hash": {"HLEN", "HGETALL", nil}, "set": {"SCARD", "SMEMBERS", nil},
+	"list": {"LLEN", "LRANGE", []string{"0", "-1"}}, "zset": {"ZCARD", "ZRANGE", []string{"0", "-1", "WITHSCORES"}},
+}
+
+// takeSamples reads the values of keys that have the rule's type, one at a time.
+func takeSamples(ctx context.Context, server *redis.Server, rule *config.Rule, found []sample) (samples []sample, err error) {
+	how, maxLength := readings[rule.Type.InRedis()], max(maxElements, rule.MaxRows)
+	if rule.Type.IsString() {
+		maxLength = maxSampleBytes
+	}
+	lengths, err := askEach(ctx, server, rule.DB, found, how.length)
+	if err != nil {
+		return nil, fmt.Errorf("read cached values: %w", err)
+	}
+	ttls, err := askEach(ctx, server, rule.DB, found, "PTTL")
+	if err != nil {
+		return nil, fmt.Errorf("read cached values: %w", err)
+	}
+	bytes := 0
+	for i, s := range found {
+		if int(lengths[i].Int()) > maxLength || bytes >= maxSampleBytes {
+			continue
 		}
+		replies, err := askEach(ctx, server, rule.DB, found[i:i+1], how.read, how.args...)
 		if err != nil {
-			return nil, fmt.Errorf("read %q: %w", s.key, err)
+			return nil, fmt.Errorf("read cached values: %w", err)
 		}
-		if !replies[1].IsNull() { // it may have expired since the scan
-			s.ttl, s.value = time.Duration(replies[0].Int())*time.Millisecond, slices.Clone(replies[1].Text())
-			samples = append(samples, s)
+		s.ttl, s.value = time.Duration(ttls[i].Int())*time.Millisecond, valueIn(rule.Type, replies[0])
+		if s.value != nil { // it may have expired since the scan
+			samples, bytes = append(samples, s), bytes+len(s.value)
 		}
 	}
 	return samples, nil
 }
 
-func takeCollections(ctx context.Context, server *redis.Server, rule *config.Rule, found []sample) (samples []sample, err error) {
-	values := cache.New(server).Holding(rule.Type)
-	for _, s := range found {
-		got, err := values.Values(ctx, rule.DB, "", []string{s.key})
-		if err != nil {
-			return nil, err
-		}
-		if len(got) > 0 {
-			samples = append(samples, sample{key: s.key, id: s.id, value: got[0].Value})
-		}
+// valueIn returns a value as a Source would load it, or nil if there is none.
+func valueIn(kind config.Type, reply wire.Frame) (value []byte) {
+	switch {
+	case reply.IsNull():
+		return nil
+	case kind.IsString():
+		return append([]byte{}, reply.Text()...)
 	}
-	return samples, nil
+	elements := reply.Elements()
+	for i := range elements {
+		if kind.InRedis() == "zset" {
+			i ^= 1 // the score comes first
+		}
+		value = backend.AppendItem(value, elements[i].Text())
+	}
+	return value
+}
+
+func idsOf(samples []sample) []backend.ID {
+	ids := make([]backend.ID, len(samples))
+	for i, s := range samples {
+		ids[i] = s.id
+	}
+	return ids
 }
 
 // loadRows returns the row of each sample.
 func loadRows(ctx context.Context, source backend.Source, samples []sample) ([]backend.Row, error) {
 	var rows []backend.Row
 	for batch := range slices.Chunk(samples, source.Shape().MaxLoad) {
-		ids := make([]backend.ID, len(batch))
-		for i, s := range batch {
-			ids[i] = s.id
-		}
-		loaded, err := source.Load(ctx, unlimited{}, ids)
+		loaded, err := source.Load(ctx, unlimited{}, idsOf(batch))
 		for _, row := range loaded {
-			err = errors.Join(err, row.Err)
+			err = cmp.Or(err, row.Err)
 		}
 		if err != nil {
 			return nil, err
@@ -105,15 +150,28 @@ func loadRows(ctx context.Context, source backend.Source, samples []sample) ([]b
 	return rows, nil
 }
 
-// looksSecret reports whether a column's name suggests that it should not be cached.
-func looksSecret(column string) bool {
-	name := fold(column)
-	return slices.ContainsFunc([]string{"password", "passwd", "passphrase", "pwd", "secret", "token", "salt", "apikey", "privatekey", "credential"},
-		func(word string) bool { return strings.Contains(name, word) })
+// foreignFormat names the serialisation of the first value that has one other than JSON.
+func foreignFormat(samples []sample) string {
+	for _, s := range samples {
+		for _, f := range foreignFormats {
+			if strings.HasPrefix(string(s.value), f.start) && !infer.IsMarker(s.value) {
+				return f.name
+			}
+		}
+		if phpSerialised.Match(s.value) {
+			return "in PHP's serialisation"
+		}
+	}
+	return ""
 }
 
-// fold gives a column and its field the same name, however either is spelt.
-func fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+var (
+	foreignFormats = []struct{ start, name string }{
+		{"\xac\xed\x00\x05", "in Java's serialisation"}, {"\x80\x04\x95", "Python pickles"}, {"\x80\x05\x95", "Python pickles"},
+		{"\x04\x08", "in Ruby's Marshal format"}, {"\x1f\x8b", "compressed with gzip"},
+	}
+	phpSerialised = regexp.MustCompile(`^(a:\d+:\{|[Os]:\d+:")`)
+)
 
 // count writes a number with its noun.
 func count(n int, noun string) string {

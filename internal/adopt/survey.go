@@ -11,7 +11,6 @@ import (
 	"levee/backend/redis"
 	"levee/config"
 	"levee/guard"
-	"levee/wire"
 )
 
 const (
@@ -20,8 +19,8 @@ const (
 	pageSize = "1000"
 	// It ends once it has asked for the type of maxTyped keys.
 	maxTyped = 100_000
-	// maxOthers bounds the keys of other types whose rows are looked for.
-	maxOthers = 20 * backend.MaxExists
+	// maxKept bounds the keys of one type that it keeps.
+	maxKept = 20 * backend.MaxExists
 )
 
 // A survey is what a bounded scan has found under a rule's key.
@@ -29,95 +28,135 @@ type survey struct {
 	// matched counts the keys of any type, and complete is set if no key went unseen.
 	matched  int
 	complete bool
-	// samples has up to maxSamples keys, without their values.
-	samples []sample
-	others  []otherKey
+	// byType has keys without their values, by what TYPE answers.
+	byType map[string][]sample
 }
 
-// A otherKey is one that the rule matches, and that holds another type than the rule's.
+// An otherKey is one that the rule matches, and that holds another type than the rule's.
 type otherKey struct {
 	sample
 	kind string
 }
 
-func takeSurvey(ctx context.Context, server *redis.Server, rule *config.Rule, shape backend.Shape) (*survey, error) {
-	match := redis.Glob(rule.Key.Prefix())
-	v, seen := &survey{complete: true}, map[string]bool{}
+// scan passes the keys that match a glob to visit, a page at a time, until that has had enough.
+// A key may come twice. It reports whether it saw them all.
+func scan(ctx context.Context, server *redis.Server, db int, glob string, visit func(keys []string) (wantsMore bool, err error)) (complete bool, err error) {
+	complete = true
 	for _, pool := range server.Upstream().Primaries() {
-		cursor, ended := "0", false
-		for page := 0; !ended && page < maxPages && v.matched < maxTyped; page++ {
-			reply, err := redis.Ask(ctx, pool.Shared(server.Login(rule.DB), 0), "SCAN", cursor, "MATCH", match, "COUNT", pageSize)
+		cursor, ended, wantsMore := "0", false, true
+		for page := 0; !ended && wantsMore && page < maxPages; page++ {
+			reply, err := redis.Ask(ctx, pool.Shared(server.Login(db), 0), "SCAN", cursor, "MATCH", glob, "COUNT", pageSize)
 			if err != nil {
-				return nil, fmt.Errorf("look for cached values: %w", err)
+				return false, fmt.Errorf("look for cached values: %w", err)
 			}
-			var found []sample
+			var keys []string
 			for _, frame := range reply.Elements()[1].All() {
-				key := string(frame.Text())
-				if id := guard.ParseID(rule, shape, key); id != nil && !seen[key] {
-					seen[key], found = true, append(found, sample{key: key, id: id})
-				}
+				keys = append(keys, string(frame.Text()))
 			}
-			if err := v.add(ctx, server, rule, found); err != nil {
-				return nil, fmt.Errorf("look for cached values: %w", err)
+			if wantsMore, err = visit(keys); err != nil {
+				return false, fmt.Errorf("look for cached values: %w", err)
 			}
 			cursor = string(reply.Elements()[0].Text())
 			ended = cursor == "0"
 		}
-		v.complete = v.complete && ended
+		complete = complete && ended
 	}
-	slices.SortFunc(v.samples, func(a, b sample) int { return strings.Compare(a.key, b.key) })
-	slices.SortFunc(v.others, func(a, b otherKey) int { return strings.Compare(a.key, b.key) })
-	return v, nil
+	return complete, nil
+}
+
+func takeSurvey(ctx context.Context, server *redis.Server, rule *config.Rule, shape backend.Shape) (v *survey, err error) {
+	v = &survey{byType: map[string][]sample{}}
+	if key := rule.Key.Prefix(); len(rule.Key.Names()) == 0 {
+		v.complete = true
+		return v, v.add(ctx, server, rule.DB, []sample{{key: key, id: guard.ParseID(rule, shape, key)}})
+	}
+	seen := map[string]bool{}
+	v.complete, err = scan(ctx, server, rule.DB, redis.Glob(rule.Key.Prefix()), func(keys []string) (bool, error) {
+		var found []sample
+		for _, key := range keys {
+			if id := guard.ParseID(rule, shape, key); id != nil && !seen[key] {
+				seen[key], found = true, append(found, sample{key: key, id: id})
+			}
+		}
+		err := v.add(ctx, server, rule.DB, found)
+		return v.matched < maxTyped, err
+	})
+	return v, err
 }
 
 // add sorts keys by their type.
-func (v *survey) add(ctx context.Context, server *redis.Server, rule *config.Rule, found []sample) error {
-	if len(found) == 0 {
-		return nil
-	}
-	keys, commands := make([][]byte, len(found)), make([][]byte, len(found))
-	for i, s := range found {
-		keys[i], commands[i] = []byte(s.key), wire.AppendCommand(nil, "TYPE", s.key)
-	}
-	replies, err := server.Do(ctx, server.Login(rule.DB), keys, commands)
-	if err != nil {
-		return err
-	}
-	v.matched += len(found)
+func (v *survey) add(ctx context.Context, server *redis.Server, db int, found []sample) error {
+	replies, err := askEach(ctx, server, db, found, "TYPE")
 	for i, reply := range replies {
-		switch kind := string(reply.Text()); {
-		case reply.IsError():
-			return redis.Refusal(kind)
-		case kind == rule.Type.InRedis() && len(v.samples) < maxSamples:
-			v.samples = append(v.samples, found[i])
-		case kind != rule.Type.InRedis() && kind != "none" && len(v.others) < maxOthers:
-			v.others = append(v.others, otherKey{found[i], kind})
+		kind := string(reply.Text())
+		if kind == "none" {
+			continue
+		}
+		v.matched++
+		if len(v.byType[kind]) < maxKept {
+			v.byType[kind] = append(v.byType[kind], found[i])
 		}
 	}
-	return nil
+	return err
+}
+
+// samples returns some keys of one type, in order.
+func (v *survey) samples(kind config.Type) []sample {
+	keys := v.byType[kind.InRedis()]
+	return slices.SortedFunc(slices.Values(keys[:min(len(keys), maxSamples)]), compareKeys)
+}
+
+func compareKeys(a, b sample) int { return strings.Compare(a.key, b.key) }
+
+// ruleTypes are those that a rule can have and TYPE can tell apart.
+var ruleTypes = []config.Type{config.String, config.Hash, config.List, config.Set, config.ZSet}
+
+// typeOfRows returns the type that most keys with a row have.
+func (v *survey) typeOfRows(ctx context.Context, source backend.Source) (config.Type, error) {
+	best, most := config.String, 0
+	for _, kind := range ruleTypes {
+		rows, _, err := splitByRow(ctx, source, string(kind), v.samples(kind))
+		if err != nil {
+			return "", err
+		}
+		if len(rows) > most {
+			best, most = kind, len(rows)
+		}
+	}
+	return best, nil
 }
 
 // splitOthers separates the keys of other types that stand for a row of the table
 // from those that are the application's own.
-func (v *survey) splitOthers(ctx context.Context, source backend.Source) (rows, own []otherKey, err error) {
-	for batch := range slices.Chunk(v.others, backend.MaxExists) {
-		ids := make([]backend.ID, len(batch))
-		for i, k := range batch {
-			ids[i] = k.id
+func (v *survey) splitOthers(ctx context.Context, source backend.Source, ruleType config.Type) (rows, own []otherKey, err error) {
+	for kind, keys := range v.byType {
+		if kind == ruleType.InRedis() {
+			continue
 		}
-		exists, err := source.Exists(ctx, unlimited{}, ids)
+		with, without, err := splitByRow(ctx, source, kind, slices.SortedFunc(slices.Values(keys), compareKeys))
 		if err != nil {
 			return nil, nil, err
 		}
-		for i, k := range batch {
+		rows, own = append(rows, with...), append(own, without...)
+	}
+	return rows, own, nil
+}
+
+func splitByRow(ctx context.Context, source backend.Source, kind string, keys []sample) (with, without []otherKey, err error) {
+	for batch := range slices.Chunk(keys, backend.MaxExists) {
+		exists, err := source.Exists(ctx, unlimited{}, idsOf(batch))
+		if err != nil {
+			return nil, nil, err
+		}
+		for i, s := range batch {
 			if exists[i] {
-				rows = append(rows, k)
+				with = append(with, otherKey{s, kind})
 			} else {
-				own = append(own, k)
+				without = append(without, otherKey{s, kind})
 			}
 		}
 	}
-	return rows, own, nil
+	return with, without, nil
 }
 
 // describeTypes returns a line for each type among the keys.

@@ -16,7 +16,7 @@ import (
 type commandLine struct {
 	Serve   serveCommand     `cmd:"" help:"Relay clients to Redis, and read guarded keys through to MySQL."`
 	Demo    demoCommand      `cmd:"" help:"Show Levee at work on an embedded Redis and database."`
-	Init    initCommand      `cmd:"" help:"Print a configuration for a table."`
+	Init    initCommand      `cmd:"" help:"Write rules that match what an application has cached."`
 	Check   checkCommand     `cmd:"" help:"Test a configuration against Redis and MySQL."`
 	Version kong.VersionFlag `help:"Print the version."`
 }

@@ -101,7 +101,7 @@ func TestAdoptionNeedsNoHandEdits(t *testing.T) {
 	}
 	for line := range strings.Lines(a.redis.do(cmd("INFO commandstats")).body()) {
 		if name, _, ok := strings.Cut(strings.TrimPrefix(line, "cmdstat_"), ":"); ok &&
-			!slices.Contains(strings.Fields("config|resetstat hello command info ping acl|dryrun acl|whoami acl|getuser command|info scan type pttl pexpiretime get select"), name) {
+			!slices.Contains(strings.Fields("config|resetstat hello command info ping acl|dryrun acl|whoami acl|getuser command|info scan type pttl pexpiretime strlen get select"), name) {
 			t.Errorf("init and check sent %s to Redis", name)
 		}
 	}
@@ -122,7 +122,7 @@ func TestAdoptionNeedsNoHandEdits(t *testing.T) {
 	levee = launch(t, strings.Replace(yaml, "mode: shadow", "mode: serve", 1), a.env...).ready()
 	c = levee.dial()
 	filled := c.do(cmd("GET store:3"))
-	wantPhrases(t, filled.body(), `{"data":{"id":3,"storeName":"Figs","createdAt":1704067201000},"expireTime":`)
+	wantPhrases(t, filled.body(), `{"data":{"createdAt":1704067201000,"id":3,"storeName":"Figs"},"expireTime":`)
 	c.want(cmd("GET store:405"), bulk(""))
 	levee.Signal(syscall.SIGTERM)
 	levee.Wait()
@@ -157,7 +157,8 @@ func TestInitNamesTheWrongFlag(t *testing.T) {
 	t.Parallel()
 	a := newAdopter(t, storeTable)
 	for flag, want := range map[string]string{
-		"--table=stor": "did you mean store?", "--key=store": "--key: ", "--key=s:{idd}": "did you mean id?",
+		"--table=stor": "did you mean store?", "--key=store:{id": "--key: ", "--key=": "go together", "--mysql-ca=none.pem": "--mysql-ca: cannot read",
+		"--sentinel-master=main": "--sentinel-addrs: missing", "--config=levee.yaml": "leave out the flags", "--listen=x": "--listen: ", "--key=s:{idd}": "did you mean id?",
 		"--dsn=mysql://app:hunter2@localhost/db": "--dsn: is a URL", "--redis=http://:hunter2@localhost": "--redis: ",
 	} {
 		out, errs, status := a.run("init", "--redis", a.redis.server.URL(), "--dsn", a.dsn, "--table=store", "--key=store:{id}", flag)

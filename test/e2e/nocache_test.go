@@ -12,8 +12,8 @@ func TestRowsOfAnotherTypeFailTheCheckAndAreNotServed(t *testing.T) {
 		a := newAdopter(t, shopTable, insertShops(1, 10, 1))
 		a.redis.dial().pipeline(cmd("HSET shop:1 name a"), cmd("HSET shop:2 name b"), cmd("ZADD shop:3 1 c"))
 		yaml := a.init(a.redis.server.URL(), "shop", "shop:{id}")
-		wantPhrases(t, yaml, "mode: shadow", `hash (2 keys, such as "shop:1")`)
-		a.check(yaml, 1, "FAIL  keys that stand for rows hold another type", `hash (2 keys, such as "shop:1")`, `zset (1 key, such as "shop:3")`)
+		wantPhrases(t, yaml, "mode: shadow", "type: hash", "Do not serve", `zset (1 key, such as "shop:3")`)
+		a.check(a.config(shopRule), 1, "FAIL  keys that stand for rows hold another type", `hash (2 keys, such as "shop:1")`, `zset (1 key, such as "shop:3")`)
 	})
 }
 

@@ -35,6 +35,9 @@ mysql: {dsn: %[5]q, timeout: 20s, tls: {ca: %[1]q}}, rules: [{%[6]s}]}`, cert.Ce
 	}
 	levee := launch(t, config(cert.CertFile)).ready()
 
+	yaml, errs, _ := (&adopter{stack: s}).run("init", "--redis", s.redis.server.URL(), "--dsn", s.dsn, "--mysql-ca", cert.CertFile)
+	wantPhrases(t, yaml+errs, "    ca: ", "rules: []", "has no keys")
+
 	c := dialTLS(t, levee.addr, cert.Client)
 	c.want(getShop(1), shop(1))
 	large := strings.Repeat("x", 8<<20)

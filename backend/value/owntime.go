@@ -1,0 +1,88 @@
+package value
+
+import (
+	"cmp"
+	"database/sql/driver"
+	"errors"
+	"strings"
+	"time"
+
+	"levee/config"
+)
+
+// This file has the fields with a time or a wall_clock of their own. Drivers hand a DATE
+// and a TIMESTAMP to a program as they do a DATETIME, so these become one first.
+
+const midnight = " 00:00:00"
+
+// HasUsualForm reports whether no setting under fields changes what a field says.
+func (c Column) HasUsualForm() bool { return c.Form.As == "" && !c.hasOwnTime() }
+
+func (c Column) hasOwnTime() bool { return c.Form.Time != "" || c.Form.WallClock }
+
+// ownTime returns a format, a field and a value that give the same with no such settings.
+func (f *Format) ownTime(field Column, v driver.Value) (*Format, Column, driver.Value) {
+	if !field.hasOwnTime() {
+		return f, field, v
+	}
+	format := *f
+	format.settings.Time, format.datesOnly = cmp.Or(field.Form.Time, f.settings.Time), field.IsDate
+	switch {
+	case v == nil:
+	case field.IsDate:
+		date, _ := v.([]byte)
+		v = []byte(string(date) + midnight)
+	case field.Form.WallClock:
+		clocks := NewFormat(config.Value{Time: config.TimeSQL}, f.server)
+		v, _ = clocks.appendTime(nil, Timestamp, v)
+	}
+	if field.IsDate || field.Form.WallClock {
+		field.Type = DateTime
+	}
+	field.Form.Time, field.Form.WallClock = "", false
+	return &format, field, v
+}
+
+// readingsOf returns the domain of the field that ownTime returns.
+func (f *Format) readingsOf(field Column, d Domain) Domain {
+	switch {
+	case field.IsDate:
+		return midnights{d, f.zone}
+	case field.Form.WallClock:
+		return serverClocks{d, f.server}
+	}
+	return d
+}
+
+// midnights is a domain of dates, as the DateTimes at which they begin.
+type midnights struct {
+	Domain
+	zone *time.Location
+}
+
+func (midnights) Type() Type { return DateTime }
+
+func (m midnights) Fit(cell Cell) (Cell, error) {
+	date, _, _ := strings.Cut(cell.Data, " ")
+	// Where summer time starts at midnight, that day begins at another reading.
+	wall, _ := time.Parse(time.DateOnly, date)
+	if cell.Data != date+midnight && !cell.At.Equal(inZone(wall, m.zone)) {
+		return Cell{}, errors.New("must be the start of a day")
+	}
+	return m.Domain.Fit(Cell{Data: date})
+}
+
+// serverClocks is a domain of Timestamps, as the DateTimes that the server's clocks show.
+type serverClocks struct {
+	Domain
+	server *time.Location
+}
+
+func (serverClocks) Type() Type { return DateTime }
+
+func (s serverClocks) Fit(cell Cell) (Cell, error) {
+	if wall, err := time.Parse(time.DateTime, cell.Data); err == nil {
+		cell = Cell{Kind: Instant, At: inZone(wall, s.server)}
+	}
+	return s.Domain.Fit(cell)
+}

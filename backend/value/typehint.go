@@ -1,0 +1,32 @@
+package value
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+// Jackson names the class of a value that is no object by wrapping it in an array:
+// ["java.math.BigDecimal",1.50].
+
+// appendTypeHint appends all that comes before the value.
+func appendTypeHint(dst []byte, hint string) []byte {
+	return append(appendString(append(dst, '['), []byte(hint)), ',')
+}
+
+// CutTypeHint returns a value's hint and what that wraps, or "" and the value itself.
+func CutTypeHint(value []byte) (hint string, inner []byte) {
+	var pair []json.RawMessage
+	if json.Unmarshal(value, &pair) != nil || len(pair) != 2 || json.Unmarshal(pair[0], &hint) != nil || hint == "" {
+		return "", value
+	}
+	return hint, pair[1]
+}
+
+func (f *Format) parseHinted(field Column, d Domain, value json.RawMessage) (Cell, error) {
+	hint, inner := CutTypeHint(value)
+	if hint != field.Form.TypeHint {
+		return Cell{}, fmt.Errorf("must be an array of %q and the value", field.Form.TypeHint)
+	}
+	field.Form.TypeHint = ""
+	return f.ParseField(field, d, inner)
+}

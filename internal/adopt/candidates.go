@@ -1,0 +1,77 @@
+package adopt
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"levee/backend/mysql"
+	"levee/internal/adopt/infer"
+)
+
+// A candidate is a table that may have the rows of a shape's keys, with a column for each slot.
+type candidate struct {
+	table   string
+	columns []string
+	score   int
+}
+
+// candidates returns the likeliest few. Their columns lead an index, so that a trial reads
+// no whole table. fields are names in the cached values.
+func candidates(tables []mysql.TableInfo, shape keyShape, fields []string) (found []candidate) {
+	const maxCandidates, keyNamesTable, keyNamesColumn = 12, 4, 2
+	words, isField := infer.Fold(shape.String()), map[string]bool{}
+	for _, field := range fields {
+		isField[infer.Fold(field)] = true
+	}
+	for _, t := range tables {
+		score := 0
+		for _, column := range t.Columns {
+			if isField[infer.Fold(column)] {
+				score++
+			}
+		}
+		if strings.Contains(words, stem(t.Name)) {
+			score += keyNamesTable
+		}
+		for _, columns := range keyColumns(t, shape.slots) {
+			c := candidate{t.Name, columns, score}
+			if slices.ContainsFunc(columns, func(column string) bool { return strings.Contains(words, stem(column)) }) {
+				c.score += keyNamesColumn
+			}
+			found = append(found, c)
+		}
+	}
+	slices.SortStableFunc(found, func(a, b candidate) int { return b.score - a.score })
+	return found[:min(len(found), maxCandidates)]
+}
+
+var affixes = regexp.MustCompile(`^(?i:(?:t|tb|tbl|sys)_)?(.{2,}?)(?i:_id|ies|s|y)?$`)
+
+// stem returns what a key that is named after a table or a column would contain.
+func stem(name string) string { return infer.Fold(affixes.ReplaceAllString(name, "$1")) }
+
+func keyColumns(t mysql.TableInfo, slots []slotKind) (choices [][]string) {
+	for _, index := range t.Indexes {
+		if len(index) < len(slots) {
+			continue
+		}
+		forward := index[:len(slots)]
+		backward := slices.Clone(forward)
+		slices.Reverse(backward)
+		for _, columns := range [][]string{forward, backward} {
+			fits := slices.EqualFunc(columns, slots, func(column string, slot slotKind) bool { return slotTypes[slot].MatchString(t.TypeOf(column)) })
+			if fits && !slices.ContainsFunc(choices, func(chosen []string) bool { return slices.Equal(chosen, columns) }) {
+				choices = append(choices, columns)
+			}
+		}
+	}
+	return choices
+}
+
+// slotTypes has the types of column that can hold what a slot has.
+var slotTypes = map[slotKind]*regexp.Regexp{
+	numberSlot: regexp.MustCompile(`^((tiny|small|medium|big)?int|(var)?char)\b`),
+	uuidSlot:   regexp.MustCompile(`^((var)?char\b|uuid|binary\(16\))`),
+	textSlot:   regexp.MustCompile(`^((var)?char|enum|date)\b`),
+}

@@ -1,0 +1,82 @@
+package adopt
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"levee/backend"
+	"levee/config"
+)
+
+// A claim is the name and the keys of a rule, which no new one may have.
+type claim struct {
+	rule *config.Rule
+	// integers says which placeholders take only those.
+	integers []bool
+}
+
+// claimRules takes a placeholder for any text if it cannot learn the column's type.
+func (w *drafter) claimRules(ctx context.Context, rules []config.Rule) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for i, rule := range rules {
+		c := claim{&rules[i], make([]bool, len(rule.Key.Names()))}
+		if rule.Database == w.database {
+			if source, err := w.db.Bind(ctx, unlimited{}, rule); err == nil {
+				c.integers = integers(source.Shape())
+			}
+		}
+		w.claims = append(w.claims, c)
+	}
+}
+
+func integers(shape backend.Shape) (is []bool) {
+	for _, column := range shape.Keys {
+		is = append(is, column.Kind == backend.Integer)
+	}
+	return is
+}
+
+// claim names a draft, and fails if another rule has some of its keys.
+func (w *drafter) claim(d *draft) error {
+	own := claim{&d.Rule, integers(d.source.Shape())}
+	for _, other := range w.claims {
+		if key, ok := d.Rule.Key.Overlap(other.rule.Key, own.integers, other.integers); ok && other.rule.DB == w.redisDB {
+			return fmt.Errorf("key: overlaps rule %s, as both match %q", other.rule.Name, key)
+		}
+	}
+	d.Rule.Name = w.freeName(d.Rule)
+	w.claims = append(w.claims, own)
+	return nil
+}
+
+var unfitForName = regexp.MustCompile(`[^A-Za-z0-9.-]+`)
+
+// freeName prefers the table's name, and then the words of the key.
+func (w *drafter) freeName(rule config.Rule) string {
+	clean := func(text string) string { return strings.Trim(unfitForName.ReplaceAllString(text, "_"), "_") }
+	words := clean(rule.Key.Prefix() + ":" + rule.Key.Suffix())
+	name := cmp.Or(clean(rule.Table), words, "rule")
+	names := []string{name, cmp.Or(words, name)}
+	for n := range w.claims {
+		names = append(names, name+"_"+strconv.Itoa(n+2))
+	}
+	return names[slices.IndexFunc(names, func(name string) bool {
+		return !slices.ContainsFunc(w.claims, func(c claim) bool { return c.rule.Name == name })
+	})]
+}
+
+func (w *drafter) isClaimed(key string) bool {
+	return slices.ContainsFunc(w.claims, func(c claim) bool {
+		parts, ok := c.rule.Key.Split([]byte(key), nil)
+		for i, part := range parts {
+			ok = ok && (!c.integers[i] || backend.IsInteger(part))
+		}
+		return ok && c.rule.DB == w.redisDB
+	})
+}

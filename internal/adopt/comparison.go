@@ -1,0 +1,122 @@
+package adopt
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"levee/backend"
+	"levee/backend/value"
+	"levee/config"
+	"levee/guard/compare"
+	"levee/internal/adopt/infer"
+)
+
+// A comparison is how some cached values stand to their rows.
+type comparison struct {
+	same int
+	// keysBy has the other keys, by each way in which they differ.
+	keysBy map[string][]string
+}
+
+func compareSamples(rule *config.Rule, samples []sample, rows []backend.Row) comparison {
+	c := comparison{keysBy: map[string][]string{}}
+	for i, s := range samples {
+		found := disagreements(rule, s.value, rows[i])
+		for _, what := range found {
+			c.keysBy[what] = append(c.keysBy[what], s.key)
+		}
+		if found == nil {
+			c.same++
+		}
+	}
+	return c
+}
+
+// disagreements says how a cached value is unlike Levee's, without quoting either.
+func disagreements(rule *config.Rule, cached []byte, row backend.Row) (found []string) {
+	marked := rule.Absent.Reply != nil && *rule.Absent.Reply == string(cached)
+	switch {
+	case !row.Found && marked:
+		return nil
+	case !row.Found:
+		return []string{"there is no row, and the value is not absent.reply"}
+	case marked && string(cached) != string(row.Value):
+		return []string{"there is a row, but it is cached as absent"}
+	case rule.Type == config.Hash:
+		for _, name := range compare.Row(rule, cached, row) {
+			found = append(found, fmt.Sprintf("field %.64q has other contents, or is missing", name))
+		}
+		return found
+	case !rule.Type.IsString() && compare.Row(rule, cached, row) == nil:
+		return nil
+	case !rule.Type.IsString():
+		return elementDisagreements(rule, slices.Collect(backend.Items(cached)), slices.Collect(backend.Items(row.Value)))
+	}
+	return describeDifferences(rule, differences(rule.Value, cached, row.Value))
+}
+
+func elementDisagreements(rule *config.Rule, theirs, ours [][]byte) []string {
+	switch {
+	case len(theirs) > len(ours):
+		return []string{"the cache has more elements"}
+	case len(theirs) < len(ours):
+		return []string{"the cache has fewer elements"}
+	case rule.Type == config.List && rule.Value.Column == "":
+		return describeDifferences(rule, pairwise(theirs, ours))
+	case rule.Type == config.List:
+		return []string{"the elements differ, or their order"}
+	}
+	return []string{"the members differ, if only in their spelling or score"}
+}
+
+func describeDifferences(rule *config.Rule, differences []compare.Difference) (found []string) {
+	for _, d := range differences {
+		what := fmt.Sprintf("field %.64q", d.Field)
+		if d.Field == compare.Whole {
+			what = "the value"
+		}
+		switch theirs, ours := infer.KindOf(d.Cached), infer.KindOf(d.Loaded); {
+		case theirs == ours || rule.Value.Column != "":
+			what += " has other contents"
+		default:
+			what += " is " + theirs + " in the cache, and " + ours + " from Levee"
+		}
+		if !slices.Contains(found, what) {
+			found = append(found, what)
+		}
+	}
+	return found
+}
+
+// differences goes row by row through arrays of the same length.
+func differences(format config.Value, cached, row []byte) []compare.Difference {
+	all := compare.Fields(format, cached, row)
+	if all == nil || format.Column != "" {
+		return all
+	}
+	if name := format.Envelope.Data; name != "" {
+		var envelope map[string]json.RawMessage
+		_ = json.Unmarshal(cached, &envelope) // without one, there is no array either
+		cached = envelope[name]
+	}
+	if theirs, ours := rowsIn(cached), rowsIn(row); len(theirs) == len(ours) {
+		if within := pairwise(theirs, ours); within != nil {
+			return within
+		}
+	}
+	return all
+}
+
+func rowsIn(array []byte) (rows []json.RawMessage) {
+	_, array = value.CutTypeHint(array)
+	_ = json.Unmarshal(array, &rows) // what is no array has none
+	return rows
+}
+
+func pairwise[T ~[]byte](theirs, ours []T) (differences []compare.Difference) {
+	for i := range ours {
+		differences = append(differences, compare.Fields(config.Value{}, theirs[i], ours[i])...)
+	}
+	return differences
+}

@@ -1,0 +1,214 @@
+package adopt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"levee/backend/mysql"
+	"levee/config"
+	"levee/guard"
+	"levee/internal/adopt/infer"
+)
+
+// These bound a discovery, however large Redis and the database are.
+const (
+	maxDiscoveredKeys = 100_000
+	maxKeyLength      = 512
+	// It reads samplesPerShape values of each shape, and tries at most maxShapes, narrower ones included.
+	samplesPerShape  = 20
+	maxShapes        = 300
+	maxDiscoveryTime = 5 * time.Minute
+)
+
+// A discovery looks for the tables behind the keys in Redis.
+type discovery struct {
+	*drafter
+
+	tables     []mysql.TableInfo
+	shapesLeft int
+	deadline   time.Time
+	rules      []*draft
+}
+
+// discover returns a rule for each shape of key whose values a table gives, and comments on the others.
+func (w *drafter) discover(ctx context.Context) (rules []*draft, notes []string, err error) {
+	v := &discovery{drafter: w, shapesLeft: maxShapes, deadline: time.Now().Add(maxDiscoveryTime)}
+	ctx, cancel := context.WithDeadline(ctx, v.deadline.Add(patience))
+	defer cancel()
+	if v.tables, err = w.db.Tables(ctx, unlimited{}); err != nil {
+		return nil, nil, err
+	}
+	keys, notes, err := v.listKeys(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	var misses []string
+	shapes := groupKeys(keys)
+	for i, shape := range shapes {
+		if !v.mayGoOn() {
+			notes = append(notes, comment("%s of keys with fewer keys went untried. Give --table and --key for any that you miss.", count(len(shapes)-i, "pattern"))...)
+			break
+		}
+		reason, err := v.match(ctx, shape)
+		if err != nil {
+			return nil, nil, err
+		}
+		if left := v.unclaimed(shape); left > 0 {
+			misses = append(misses, fmt.Sprintf("#   %.100q (%s)", shape, count(left, "key")))
+			for _, line := range comment("%s", reason) {
+				misses = append(misses, "#    "+line[1:])
+			}
+		}
+	}
+	if misses != nil {
+		notes = slices.Concat([]string{"# These keys have no rule:"}, misses, notes)
+	}
+	return v.rules, notes, nil
+}
+
+func (v *discovery) mayGoOn() bool { return v.shapesLeft > 0 && time.Now().Before(v.deadline) }
+
+func (v *discovery) unclaimed(shape keyShape) (n int) {
+	for _, k := range shape.keys {
+		if !v.isClaimed(k.key) {
+			n++
+		}
+	}
+	return n
+}
+
+// listKeys returns some that no rule has, from each server alike.
+func (v *discovery) listKeys(ctx context.Context) (keys, notes []string, err error) {
+	share, seen, unfit := maxDiscoveredKeys/len(v.server.Upstream().Primaries()), 0, 0
+	complete, err := scan(ctx, v.server, v.redisDB, "*", func(page []string) (bool, error) {
+		before := len(keys)
+		for _, key := range page {
+			switch {
+			case len(key) > maxKeyLength || !utf8.ValidString(key) || printable(key) != key:
+				unfit++
+			case !strings.HasPrefix(key, config.ReservedPrefix) && !v.isClaimed(key):
+				keys = append(keys, key)
+			}
+		}
+		seen += len(page)
+		return len(keys)/share == before/share && len(keys) < maxDiscoveredKeys, nil
+	})
+	switch {
+	case seen == 0:
+		notes = comment("Database %d of Redis has no keys. Let the application fill its cache, or name another with --db.", v.redisDB)
+	case !complete:
+		notes = comment("Redis has more keys than the %d that were looked at, so a rare pattern may be missing.", seen)
+	}
+	if unfit > 0 {
+		notes = append(notes, comment("Left out as too long or not text: %s. Spring's RedisTemplate writes such keys unless it has a StringRedisSerializer for them.", count(unfit, "key"))...)
+	}
+	return keys, notes, err
+}
+
+// match adds rules for a shape or for narrower ones. It says why any of its keys have none.
+func (v *discovery) match(ctx context.Context, shape keyShape) (reason string, err error) {
+	v.shapesLeft--
+	best, err := v.bestTrial(ctx, shape)
+	switch {
+	case err != nil:
+		return "", err
+	case best.isMatch():
+		if err := v.claim(best.draft); err != nil {
+			return fmt.Sprintf("Table %s gives the values, but the %v.", best.draft.Rule.Table, strings.Replace(err.Error(), ":", "", 1)), nil
+		}
+		v.rules = append(v.rules, best.draft)
+		return fmt.Sprintf("They do not fit the key of rule %s.", best.draft.Rule.Name), nil
+	}
+	reason = best.reason()
+	for _, narrow := range shape.narrower() {
+		if !v.mayGoOn() || v.unclaimed(narrow) == 0 {
+			continue
+		}
+		nearer, err := v.match(ctx, narrow)
+		if err != nil {
+			return "", err
+		}
+		if strings.HasPrefix(nearer, nearMiss) && best.draft == nil {
+			reason = nearer
+		}
+	}
+	return reason, nil
+}
+
+// bestTrial tries the likeliest tables on a shape's values, until one gives them all.
+func (v *discovery) bestTrial(ctx context.Context, shape keyShape) (best trial, err error) {
+	if len(shape.slots) > 0 && shape.literals[0] == "" || len(shape.slots) > config.MaxPlaceholders {
+		return trial{obstacle: "They have no prefix in common."}, nil
+	}
+	found := &survey{byType: map[string][]sample{}}
+	if err := found.add(ctx, v.server, v.redisDB, spread(shape.keys, samplesPerShape)); err != nil || found.matched == 0 {
+		return trial{obstacle: "They have expired."}, err
+	}
+	kind := config.Type(slices.MaxFunc(slices.Sorted(maps.Keys(found.byType)), func(a, b string) int { return len(found.byType[a]) - len(found.byType[b]) }))
+	if !slices.Contains(ruleTypes, kind) {
+		return trial{obstacle: fmt.Sprintf("No rule has the type %s.", kind)}, nil
+	}
+	samples, err := takeSamples(ctx, v.server, &config.Rule{Type: kind, DB: v.redisDB}, found.samples(kind))
+	if err != nil {
+		return best, err
+	}
+	values := slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return infer.IsMarker(s.value) })
+	switch format := foreignFormat(values); {
+	case format != "":
+		return trial{obstacle: fmt.Sprintf("The values are %s, which Levee cannot write.", format)}, nil
+	case len(values) == 0:
+		return trial{obstacle: "The values are empty, stand for no row, or are too large to sample."}, nil
+	}
+	for _, c := range candidates(v.tables, shape, infer.FieldNames(kind, values[0].value)) {
+		next := v.try(ctx, shape.pattern(c.columns), c.table, kind, found, samples)
+		if err := ctx.Err(); err != nil {
+			return best, err
+		}
+		if next.values = len(values); next.isBetterThan(best) {
+			best = next
+		}
+		if best.isMatch() && best.draft.result.same == len(values) || !time.Now().Before(v.deadline) {
+			break
+		}
+	}
+	return best, nil
+}
+
+// spread returns up to n keys, from all parts of the list.
+func spread(keys []sample, n int) (some []sample) {
+	n = min(n, len(keys))
+	for i := range n {
+		some = append(some, keys[i*len(keys)/n])
+	}
+	return some
+}
+
+func (v *discovery) try(ctx context.Context, key, table string, kind config.Type, found *survey, values []sample) trial {
+	d, err := v.begin(ctx, table, key, true)
+	if err != nil {
+		return trial{failure: fmt.Sprintf("Table %s could not be tried: %s.", table, explain(err))}
+	}
+	d.Rule.Type, d.found = kind, found
+	var samples []sample
+	for _, s := range values {
+		if s.id = guard.ParseID(&d.Rule, d.source.Shape(), s.key); s.id != nil {
+			samples = append(samples, s)
+		}
+	}
+	switch err := v.study(ctx, d, samples); {
+	case errors.Is(err, infer.ErrNoScore):
+		return trial{}
+	case err != nil:
+		return trial{failure: fmt.Sprintf("Table %s could not be tried: %s.", table, explain(err))}
+	case d.Agreeing == 0:
+		return trial{}
+	}
+	v.verify(ctx, d)
+	return trial{draft: d}
+}

@@ -1,0 +1,191 @@
+package adopt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"levee/backend"
+	"levee/backend/mysql"
+	"levee/backend/redis"
+	"levee/config"
+	"levee/internal/adopt/infer"
+)
+
+// A drafter writes rules for one database of Redis and one of MySQL.
+type drafter struct {
+	server   *redis.Server
+	db       *mysql.DB
+	database string
+	redisDB  int
+	claims   []claim
+}
+
+// draftRule writes the rule for a table and a key pattern, whatever is cached.
+func (w *drafter) draftRule(ctx context.Context, table, key string) (*draft, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	defer cancel()
+	d, err := w.survey(ctx, table, key, true)
+	if err == nil && d.found.matched == 0 && d.Rule.IDs != nil {
+		// The keys may hold the 16 bytes themselves.
+		if raw, err := w.survey(ctx, table, key, false); err == nil && raw.found.matched > 0 {
+			d = raw
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if d.Rule.Type, err = d.found.typeOfRows(ctx, d.source); err != nil {
+		return nil, err
+	}
+	if d.otherRows, _, err = d.found.splitOthers(ctx, d.source, d.Rule.Type); err != nil {
+		return nil, err
+	}
+	samples, err := takeSamples(ctx, w.server, &d.Rule, d.found.samples(d.Rule.Type))
+	if err != nil {
+		return nil, err
+	}
+	if err := w.study(ctx, d, samples); err != nil {
+		return nil, err
+	}
+	w.verify(ctx, d)
+	return d, w.claim(d)
+}
+
+func (w *drafter) survey(ctx context.Context, table, key string, spellsUUIDs bool) (*draft, error) {
+	d, err := w.begin(ctx, table, key, spellsUUIDs)
+	if err != nil {
+		return nil, err
+	}
+	d.found, err = takeSurvey(ctx, w.server, &d.Rule, d.source.Shape())
+	return d, err
+}
+
+// begin returns a draft that knows its table, and nothing of the cache.
+func (w *drafter) begin(ctx context.Context, table, key string, spellsUUIDs bool) (*draft, error) {
+	rule, err := config.ParseRule("init", []byte(document(slices.Concat(
+		setting("name", "draft"), setting("key", key), setting("table", table), setting("columns", "*"), []string{fmt.Sprint("db: ", w.redisDB)}))))
+	if err != nil {
+		return nil, err
+	}
+	rule.Database = w.database
+	d := &draft{}
+	if d.table, err = w.db.TableInfo(ctx, unlimited{}, rule); err != nil {
+		return nil, err
+	}
+	for _, name := range rule.Key.Names() {
+		if spellsUUIDs && d.table.TypeOf(name) == "binary(16)" {
+			rule.IDs = withCheck(rule.IDs, name, config.IDCheck{UUID: true})
+		}
+	}
+	rule.Many, rule.Columns = d.table.Many, slices.DeleteFunc(slices.Clone(d.table.Columns), infer.LooksSecret)
+	if len(rule.Columns) == 0 {
+		return nil, errors.New("table: every column looks secret, so none was chosen; write the rule's columns yourself")
+	}
+	d.Rule = rule
+	d.source, err = w.db.Bind(ctx, unlimited{}, rule)
+	return d, err
+}
+
+func withCheck(checks map[string]config.IDCheck, name string, check config.IDCheck) map[string]config.IDCheck {
+	if checks == nil {
+		checks = map[string]config.IDCheck{}
+	}
+	checks[name] = check
+	return checks
+}
+
+// study reads the rows of samples, and infers the draft's rule from the two.
+func (w *drafter) study(ctx context.Context, d *draft, samples []sample) (err error) {
+	reader := mysql.NewRowReader(d.source)
+	table := infer.Table{Columns: reader.Columns, Nullable: reader.Nullable, Order: reader.Order, Zone: reader.Zone, Many: d.table.Many}
+	for _, column := range d.table.Columns {
+		if infer.LooksSecret(column) {
+			table.Withheld = append(table.Withheld, column)
+		}
+	}
+	evidence := make([]infer.Sample, len(samples))
+	for i, s := range samples {
+		rows, err := rowsOf(ctx, reader, d.Rule.Type, s, maxSampleBytes/len(samples))
+		if err != nil {
+			return err
+		}
+		evidence[i] = infer.Sample{Value: s.value, TTL: s.ttl, Rows: rows}
+		if len(rows) > 0 && !infer.IsMarker(s.value) {
+			d.compared = append(d.compared, s)
+		}
+	}
+	d.sampled = len(samples)
+	if d.compared == nil {
+		d.Rule.Type = config.String
+	}
+	if d.Finding, err = infer.Rule(d.Rule, table, evidence); err != nil {
+		return fmt.Errorf("key: %w; if the application counts them in Redis they are no cache, and otherwise write a rule with a query", err)
+	}
+	d.narrowIDs()
+	return nil
+}
+
+// rowsOf returns a key's first rows and, if there are more, also those that the cached value names.
+func rowsOf(ctx context.Context, reader mysql.RowReader, kind config.Type, s sample, maxBytes int) ([]infer.Row, error) {
+	const maxMentions = 1000
+	rows, isCut, err := reader.First(ctx, unlimited{}, s.id, nil, maxElements+1, maxBytes)
+	if err != nil || !isCut || reader.Order == nil {
+		return rows, err
+	}
+	mentions := infer.Mentions(kind, s.value, reader.Order[0])
+	if mentions == nil {
+		return rows, nil
+	}
+	named, _, err := reader.First(ctx, unlimited{}, s.id, mentions[:min(len(mentions), maxMentions)], maxMentions, maxBytes)
+	isRead := map[string]bool{}
+	for _, row := range rows {
+		isRead[fmt.Sprint(row)] = true
+	}
+	return append(rows, slices.DeleteFunc(named, func(row infer.Row) bool { return isRead[fmt.Sprint(row)] })...), err
+}
+
+// narrowIDs keeps the application's other keys out of a rule that would drop writes to them.
+func (d *draft) narrowIDs() {
+	for i, column := range d.source.Shape().Keys {
+		if d.Rule.Type.IsString() || column.Kind == backend.Integer || column.IsUUID {
+			continue
+		}
+		colons := 0
+		for _, s := range d.compared {
+			colons = max(colons, strings.Count(s.id[i], ":"))
+		}
+		pattern := "[^:]+"
+		if colons > 0 {
+			pattern = fmt.Sprintf("[^:]*(:[^:]*){0,%d}", min(colons, 100))
+		}
+		d.Rule.IDs = withCheck(d.Rule.IDs, d.Rule.Key.Names()[i], config.IDCheck{Pattern: regexp.MustCompile(pattern)})
+	}
+}
+
+// verify loads the samples under the rule as it is printed, and compares them.
+func (w *drafter) verify(ctx context.Context, d *draft) {
+	if d.compared == nil {
+		return
+	}
+	rule, err := config.ParseRule("init", []byte(document(d.lines())))
+	if err != nil {
+		d.untested = err
+		return
+	}
+	if rule.MaxRows == 0 {
+		rule.MaxRows = maxElements
+	}
+	source, err := w.db.Bind(ctx, unlimited{}, rule)
+	if err != nil {
+		d.untested = err
+		return
+	}
+	rows, err := loadRows(ctx, source, d.compared)
+	if d.untested = err; err == nil {
+		d.result = compareSamples(&rule, d.compared, rows)
+	}
+}

@@ -1,0 +1,209 @@
+package infer
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"levee/backend/value"
+	"levee/config"
+)
+
+// inferFields turns the fits of the records' fields into settings.
+func (s *study) inferFields() {
+	t := fitter{table: &s.table, pairs: s.pairs(), isPlain: s.Rule.Type == config.Hash}
+	fields := fieldsIn(t.pairs)
+	fits := s.inBestZone(t, fields, fitter.assign)
+	forms := map[int]config.Field{}
+	var columns []int
+	for i, f := range fields {
+		if fit := fits[i]; fit.column >= 0 {
+			if fit.agrees() && !s.isKey(fit.column) && len(f.distinct()) > 0 {
+				s.Agreeing++
+			}
+			fit.form.Name = f.name
+			columns, forms[fit.column] = append(columns, fit.column), fit.form
+		} else {
+			s.explainStray(f)
+		}
+	}
+	if columns == nil {
+		s.Rule.Value.Constants = nil
+		for _, c := range s.table.Columns {
+			s.Rule.Columns = append(s.Rule.Columns, c.Name)
+		}
+		return
+	}
+	s.inferArray()
+	for _, column := range s.inferNulls(t, fields, fits) {
+		if _, isCached := forms[column]; !isCached {
+			columns = append(columns, column)
+		}
+		forms[column] = s.guessForm(t.pairs, column, forms)
+		s.Guessed = append(s.Guessed, s.table.Columns[column].Name)
+	}
+	s.setForms(columns, forms)
+}
+
+// fieldsIn keeps the order of the fullest record.
+func fieldsIn(pairs []pair) (fields []field) {
+	const maxFields = 1000
+	seen := map[string]bool{}
+	for _, p := range slices.SortedStableFunc(slices.Values(pairs), func(a, b pair) int { return len(b.fields) - len(a.fields) }) {
+		for _, m := range p.fields {
+			if !seen[m.Name] && len(fields) < maxFields {
+				seen[m.Name] = true
+				fields = append(fields, newField(m.Name, pairs, func(p pair) []byte { return fieldOf(p.fields, m.Name) }))
+			}
+		}
+	}
+	return fields
+}
+
+func (s *study) explainStray(f field) {
+	withheld := slices.IndexFunc(s.table.Withheld, func(column string) bool { return Fold(column) == Fold(f.name) })
+	switch {
+	case withheld >= 0:
+		s.Withheld = append(s.Withheld, s.table.Withheld[withheld])
+	case s.isConstant(f) && s.Rule.Type == config.Hash:
+		quoted, _ := json.Marshal(string(f.values[0]))
+		s.Rule.Value.Constants = append(s.Rule.Value.Constants, config.Constant{Name: f.name, JSON: string(quoted)})
+	case s.isConstant(f):
+		s.Rule.Value.Constants = append(s.Rule.Value.Constants, config.Constant{Name: f.name, JSON: string(f.values[0])})
+	default:
+		s.Strays = append(s.Strays, f.name)
+	}
+}
+
+// isConstant wants several keys to agree, since a field may come from another table. One is
+// enough for a field that names the type.
+func (s *study) isConstant(f field) bool {
+	const enough, maxLength = 3, 200
+	first := string(f.values[0])
+	isScalar := !strings.HasPrefix(first, "{") && !strings.HasPrefix(first, "[")
+	if slices.ContainsFunc(f.values, func(v []byte) bool { return v == nil || string(v) != first }) ||
+		LooksSecret(f.name) || len(first) > maxLength || (!isScalar && len(first) > len("[]")) {
+		return false
+	}
+	return namesType(f.name) || first == "null" || len(s.values) >= enough || (len(s.Rule.Key.Names()) == 0 && len(f.values) >= enough)
+}
+
+func namesType(field string) bool {
+	return slices.Contains([]string{"@class", "@c", "@type", "_class", "$type", "__type", "__typename"}, field)
+}
+
+// isTyped reports whether the values name their class, as Jackson's do.
+func (s *study) isTyped() bool {
+	return slices.ContainsFunc(s.Rule.Value.Constants, func(c config.Constant) bool { return c.Name == "@class" })
+}
+
+func (s *study) inferArray() {
+	arrays := slices.DeleteFunc(slices.Clone(s.values), func(c *cached) bool { return !c.isArray })
+	s.Rule.Many = 2*len(arrays) > len(s.values)
+	if s.Rule.Many {
+		s.Rule.Value.TypeHint = arrays[0].hint
+	}
+}
+
+// inferNulls returns the columns that are cached, or may be, but were NULL in every pair.
+func (s *study) inferNulls(t fitter, fields []field, fits []fit) (neverSet []int) {
+	kept, omitted := 0, 0
+	for i, fit := range fits {
+		for n, v := range fields[i].values {
+			switch {
+			case fit.column < 0 || t.pairs[n].values[fit.column] != nil || fit.form.As == config.AsGoNull:
+			case v == nil:
+				omitted++
+			default:
+				kept++
+			}
+		}
+	}
+	mayOmit := t.isPlain || omitted > kept || (kept == 0 && !s.isTyped())
+	for column := range s.table.Columns {
+		isCached := slices.ContainsFunc(fits, func(f fit) bool { return f.column == column })
+		if !isEverSet(t.pairs, column) && (isCached || (mayOmit && !s.marksDeletion(column))) {
+			neverSet = append(neverSet, column)
+			if !isCached {
+				omitted++
+			}
+		}
+	}
+	if omitted > kept && !t.isPlain {
+		s.Rule.Value.Nulls = config.NullsOmit
+	}
+	return neverSet
+}
+
+func isEverSet(pairs []pair, column int) bool {
+	return slices.ContainsFunc(pairs, func(p pair) bool { return p.values[column] != nil })
+}
+
+// guessForm spells a time or a decimal that was never seen as another of its type is spelt.
+func (s *study) guessForm(pairs []pair, column int, forms map[int]config.Field) config.Field {
+	c, form := s.table.Columns[column], forms[column]
+	if !isTime(c) && !c.HasFraction {
+		return form
+	}
+	for other, o := range s.table.Columns {
+		model, isCached := forms[other]
+		if isCached && o.Type == c.Type && o.HasFraction == c.HasFraction && o.IsDate == c.IsDate && isEverSet(pairs, other) {
+			form.Time, form.WallClock, form.TypeHint = model.Time, model.WallClock, model.TypeHint
+			if model.As == config.AsString {
+				form.As = model.As
+			}
+			return form
+		}
+	}
+	if c.HasFraction && s.isTyped() {
+		form.TypeHint = "java.math.BigDecimal"
+	}
+	return form
+}
+
+// setForms makes the commonest spellings the rule's, and leaves the exceptions under fields.
+func (s *study) setForms(columns []int, forms map[int]config.Field) {
+	v := &s.Rule.Value
+	v.Names = commonest([]config.Names{config.NamesColumn, config.NamesCamel, config.NamesPascal}, columns, func(names config.Names, column int) bool {
+		return s.usualName(names, column) == forms[column].Name
+	})
+	v.Time = commonest(timeForms, columns, func(form config.TimeFormat, column int) bool {
+		return forms[column].Time == form && !s.table.Columns[column].IsDate
+	})
+	v.Fields = map[string]config.Field{}
+	for _, column := range columns {
+		c, form := s.table.Columns[column], forms[column]
+		s.Rule.Columns = append(s.Rule.Columns, c.Name)
+		if form.Name == s.usualName(v.Names, column) {
+			form.Name = ""
+		}
+		if form.Time == v.Time && !c.IsDate {
+			form.Time = ""
+		}
+		if s.isKey(column) && form.As == config.AsUUID && len(s.Rule.IDs) > 0 {
+			form.As = ""
+		}
+		if form != (config.Field{}) {
+			v.Fields[strings.ToLower(c.Name)] = form
+		}
+	}
+}
+
+func (s *study) usualName(names config.Names, column int) string {
+	format := value.NewFormat(config.Value{Names: names}, nil)
+	return format.FieldName(s.table.Columns[column].Name)
+}
+
+// commonest returns the first of the choices that suit the most columns.
+func commonest[T comparable](choices []T, columns []int, suits func(T, int) bool) T {
+	votes := map[T]int{}
+	for _, choice := range choices {
+		for _, column := range columns {
+			if suits(choice, column) {
+				votes[choice]++
+			}
+		}
+	}
+	return slices.MaxFunc(choices, func(a, b T) int { return cmp.Compare(votes[a], votes[b]) })
+}

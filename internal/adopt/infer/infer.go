@@ -1,0 +1,112 @@
+// Package infer works out a rule from values that an application has cached and the rows
+// that they stand for. It goes field by field, so one odd field spoils no other. It talks to
+// no server, and what it finds is a guess until a real load has confirmed it.
+package infer
+
+import (
+	"database/sql/driver"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"levee/backend/value"
+	"levee/config"
+)
+
+// A Table describes the rows of samples.
+type Table struct {
+	Columns  []value.Column
+	Nullable []bool
+	// Order names the columns that break ties, and Withheld those that were not read.
+	Order, Withheld []string
+	// Zone is the server's.
+	Zone *time.Location
+	// Many is set if several rows can share a key.
+	Many bool
+}
+
+// A Row has a value for each of a table's columns.
+type Row = []driver.Value
+
+// A Sample is a cached value, and the rows that have its key.
+type Sample struct {
+	Value []byte
+	// TTL is the time left, and negative for a key that does not expire.
+	TTL  time.Duration
+	Rows []Row
+}
+
+// A Finding is a rule, and what its author should know about it.
+type Finding struct {
+	Rule config.Rule
+	// Strays are the cached fields that no column gives. Withheld are the columns that were
+	// not read, although a field has their name.
+	Strays, Withheld []string
+	// Agreeing counts the columns, other than the key's, whose values are cached.
+	Agreeing int
+	// Guessed are the rule's columns that were NULL in every sample.
+	Guessed []string
+	// OtherOrders fit the cached values as well as the rule's order_by.
+	OtherOrders []string
+	// Shift is how much later the cached moments are than the server's zone makes them.
+	Shift      time.Duration
+	SoftDelete SoftDelete
+	TTLSource  TTLSource
+}
+
+// ErrNoScore says that the values are sorted sets, which no rule can give.
+var ErrNoScore = errors.New("no column gives the scores of the sorted sets")
+
+// Rule completes base, which has its key and its type.
+func Rule(base config.Rule, t Table, samples []Sample) (Finding, error) {
+	s := &study{Finding: Finding{Rule: base}, table: t}
+	s.Rule.Columns, s.Rule.Many = nil, t.Many && base.Type.IsString()
+	var present, absent []Sample
+	for _, sample := range samples {
+		if len(sample.Rows) == 0 || (base.Type.IsString() && IsMarker(sample.Value)) {
+			absent = append(absent, sample)
+		} else {
+			present = append(present, sample)
+		}
+	}
+	s.inferAbsence(absent)
+	s.read(present)
+	if !s.inferColumn() {
+		s.pairObjects()
+		s.inferFields()
+	}
+	err := s.inferScore()
+	s.inferSoftDelete()
+	s.inferOrder()
+	s.inferTTL()
+	return s.Finding, err
+}
+
+// A study is a finding in the making.
+type study struct {
+	Finding
+
+	table  Table
+	values []*cached
+}
+
+func (t *Table) column(name string) int {
+	return slices.IndexFunc(t.Columns, func(c value.Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+func (s *study) isKey(column int) bool {
+	return slices.ContainsFunc(s.Rule.Key.Names(), func(name string) bool { return s.table.column(name) == column })
+}
+
+// LooksSecret reports whether a name suggests something that should not be cached.
+func LooksSecret(name string) bool {
+	name = Fold(name)
+	return slices.ContainsFunc([]string{"password", "passwd", "passphrase", "pwd", "secret", "token", "salt", "apikey", "privatekey", "credential"},
+		func(word string) bool { return strings.Contains(name, word) })
+}
+
+// Fold gives a column and its field the same name, however either is spelt.
+func Fold(name string) string { return strings.ToLower(separators.Replace(name)) }
+
+var separators = strings.NewReplacer("_", "", "-", "")

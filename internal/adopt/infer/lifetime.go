@@ -1,0 +1,99 @@
+package infer
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"levee/config"
+)
+
+const day = 24 * time.Hour
+
+// IsMarker reports whether a value is one that applications cache for "no such row".
+func IsMarker(cachedValue []byte) bool {
+	const maxLength = 128
+	if len(cachedValue) > maxLength {
+		return false
+	}
+	_, inner := cutClass(cachedValue)
+	return slices.Contains([]string{"", `""`, "*", "-", "null", "nil", "none", "{}", "[]"}, strings.ToLower(string(inner))) ||
+		bytes.Contains(cachedValue, []byte("org.springframework.cache.support.NullValue"))
+}
+
+// inferAbsence takes the commonest marker among the values that have no row. An
+// unfamiliar one must be short and repeated, since it may be a deleted row.
+func (s *study) inferAbsence(samples []Sample) {
+	const maxLength = 64
+	if !s.Rule.Type.IsString() {
+		return
+	}
+	seen, best := map[string]int{}, 0
+	for _, sample := range samples {
+		text := string(sample.Value)
+		seen[text]++
+		if n := seen[text]; n > best && (IsMarker(sample.Value) || (n > 1 && len(text) <= maxLength)) {
+			best, s.Rule.Absent.Reply = n, &text
+		}
+	}
+	var longest time.Duration
+	for _, sample := range samples {
+		if best > 0 && string(sample.Value) == *s.Rule.Absent.Reply {
+			longest = max(longest, sample.TTL)
+		}
+	}
+	if longest > 0 {
+		s.Rule.Absent.TTL = roundUp(longest)
+	}
+}
+
+// A TTLSource says where a rule's TTL is from.
+type TTLSource int
+
+// The sources of a TTL. It is the default under NoValues and NoExpiry.
+const (
+	NoValues TTLSource = iota
+	NoExpiry
+	KeyExpiry
+	EnvelopeExpiry
+)
+
+// inferTTL goes by the youngest value, whose time left is nearest to its whole TTL.
+func (s *study) inferTTL() {
+	var physical, logical time.Duration
+	expires := s.Rule.Value.Envelope.Expires
+	for _, c := range s.values {
+		physical = max(physical, c.TTL)
+		if ms, err := strconv.ParseInt(string(fieldOf(membersOf(c.Value), expires)), 10, 64); err == nil && expires != "" {
+			logical = max(logical, time.Until(time.UnixMilli(ms)))
+		}
+	}
+	if expires != "" && physical == 0 {
+		s.Rule.Stale = config.Forever
+	}
+	switch {
+	case logical > 0:
+		s.Rule.TTL, s.TTLSource = roundUp(logical), EnvelopeExpiry
+	case physical > 0:
+		s.Rule.TTL, s.TTLSource = roundUp(physical), KeyExpiry
+	case len(s.values) > 0:
+		s.TTLSource = NoExpiry
+	}
+}
+
+// roundUp returns the next duration that a person would have chosen.
+func roundUp(d time.Duration) time.Duration {
+	for _, unit := range []time.Duration{time.Second, time.Minute} {
+		for _, n := range []int{1, 2, 3, 5, 10, 15, 20, 30} {
+			if round := time.Duration(n) * unit; d <= round {
+				return round
+			}
+		}
+	}
+	if d <= day {
+		return (d + time.Hour - 1).Truncate(time.Hour)
+	}
+	return (min(d, 3650*day) + day - 1).Truncate(day)
+}

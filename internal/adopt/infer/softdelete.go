@@ -1,0 +1,77 @@
+package infer
+
+import (
+	"regexp"
+
+	"levee/backend/value"
+)
+
+// A SoftDelete is a column that seems to mark deleted rows. It is the rule's where only if the
+// cached values bear it out, since a wrong one would hide rows.
+type SoftDelete struct {
+	// Where picks the other rows, or is empty if there is no such column.
+	Where string
+	// Cached counts the cached rows that it would hide.
+	Cached int
+
+	column    int
+	isInForce bool
+}
+
+var namesDeletion = regexp.MustCompile(`^(is|gmt)?(del|deleted?|removed)(at|on|time|date|flag|mark|state|status)?$`)
+
+func (s *study) marksDeletion(column int) bool {
+	c := s.table.Columns[column]
+	canSayNo := isNumber(c) || (c.Type == value.Text && !c.IsDate) || (isTime(c) && s.table.Nullable[column])
+	return canSayNo && namesDeletion.MatchString(Fold(c.Name))
+}
+
+func (s *study) inferSoftDelete() {
+	d := &s.SoftDelete
+	for column, c := range s.table.Columns {
+		// Beside a flag, a time only says when that was set.
+		if s.marksDeletion(column) && (d.Where == "" || !isTime(c)) {
+			d.column, d.Where = column, s.liveCondition(column)
+		}
+	}
+	if d.Where == "" {
+		return
+	}
+	live := 0
+	for _, c := range s.values {
+		for _, r := range c.records {
+			switch {
+			case r.row < 0:
+			case d.marks(c, r.row):
+				d.Cached++
+			default:
+				live++
+			}
+		}
+	}
+	d.isInForce = d.Cached == 0 && (live > 0 || isTime(s.table.Columns[d.column]))
+	if d.isInForce {
+		s.Rule.Where = d.Where
+	}
+}
+
+func (s *study) liveCondition(column int) string {
+	c, zero := s.table.Columns[column], "0"
+	if c.Type == value.Text {
+		zero = "'0'"
+	}
+	switch name := quote(c.Name); {
+	case isTime(c):
+		return name + " IS NULL"
+	case s.table.Nullable[column]:
+		return "COALESCE(" + name + ", " + zero + ") = " + zero
+	default:
+		return name + " = " + zero
+	}
+}
+
+func (d SoftDelete) marks(c *cached, row int) bool {
+	return c.Rows[row][d.column] != nil && c.texts[row][d.column] != "0"
+}
+
+func (d SoftDelete) hides(c *cached, row int) bool { return d.isInForce && d.marks(c, row) }

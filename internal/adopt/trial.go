@@ -1,0 +1,70 @@
+package adopt
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A trial is how well a table explains the values under one shape of key.
+type trial struct {
+	// draft is nil unless the values have something in common with the rows.
+	draft *draft
+	// values counts the sampled ones that should have a row.
+	values int
+	// An obstacle kept all tables from being tried, and a failure this one.
+	obstacle, failure string
+}
+
+// isMatch wants most values to agree, in a way that chance would not explain.
+func (t trial) isMatch() bool {
+	return t.draft != nil && 2*t.draft.result.same > t.values && t.draft.isTelling()
+}
+
+// isTelling reports whether the values say more than a flag or a small number does, and
+// whether the key picks their rows. Any row of a table would fit a fixed key.
+func (d *draft) isTelling() bool {
+	const enough = 8
+	var values []string
+	for _, s := range d.compared {
+		values = append(values, string(s.value))
+	}
+	slices.Sort(values)
+	picksAnyRow := len(d.Rule.Key.Names()) == 0 && !d.Rule.HasManyRows() && (d.Rule.OrderBy != "" || d.Rule.Value.Column != "")
+	return len(strings.Join(slices.Compact(values), "")) >= enough && !picksAnyRow
+}
+
+func (t trial) isBetterThan(other trial) bool {
+	switch {
+	case t.draft == nil:
+		return other.draft == nil && other.failure == ""
+	case other.draft == nil || t.isMatch() != other.isMatch():
+		return !other.isMatch()
+	}
+	return cmp.Or(t.draft.result.same-other.draft.result.same, t.draft.Agreeing-other.draft.Agreeing) > 0
+}
+
+// nearMiss starts the reason of a trial that came near.
+const nearMiss = "Table "
+
+// reason says why the trial is no match.
+func (t trial) reason() string {
+	d := t.draft
+	if d == nil {
+		return cmp.Or(t.obstacle, t.failure, "No table has rows with these IDs and values.")
+	}
+	if !d.isTelling() {
+		return "The values say too little to tell a table by."
+	}
+	why := fmt.Sprintf("gives %d of %s", d.result.same, count(t.values, "sampled value"))
+	switch {
+	case d.untested != nil:
+		why = "could not be loaded: " + explain(d.untested)
+	case d.Strays != nil:
+		why = fmt.Sprintf("has no column for the fields %.40q", d.Strays[:min(len(d.Strays), 10)])
+	case d.Withheld != nil:
+		why = fmt.Sprintf("has cached columns that look secret: %.64q", d.Withheld)
+	}
+	return fmt.Sprintf("%s%s comes near, but %s. To see a rule: --table %q --key %q", nearMiss, d.Rule.Table, why, d.Rule.Table, d.Rule.Key)
+}
