@@ -36,14 +36,21 @@ BUILDS := $(VALKEY) $(MYSQL8) $(addprefix $(CACHE)/,redis-server-6.2.6 redis-ser
 test-builds: $(addsuffix /conda-meta/history,$(BUILDS))
 	LEVEE_SERVERS=$(CACHE) PATH="$(VALKEY)/bin:$(MYSQL8)/bin:$$PATH" go test -race -parallel 4 -count=1 -tags builds ./test/e2e/... ./test/contract/... ./backend/... ./wire/...
 
-# Real Redis clients in Go, Python and JavaScript, redis-cli, and the status page in Chromium.
-# Needs Node 20 or later.
+# The go-zero service is a module of its own. To build quickly, it is not optimised, and its
+# go.mod asks for Levee's versions of go-redis and Prometheus, which are compiled already.
+IN_GOZERO := cd test/e2e/clients/gozero && GOFLAGS="$$GOFLAGS '-gcflags=-N -l' '-gcflags=github.com/zeromicro/...=-N -l'"
+
+# Real Redis clients in Go, Python and JavaScript, redis-cli, services that cache with mysql2
+# and go-zero, and the status page in Chromium. Needs Node 20.19 or later.
 test-clients: $(PYTHON)/bin/python3 test/e2e/clients/node_modules/.package-lock.json
 	@scripts/install-missing redis-server mariadbd chromium
+	$(IN_GOZERO) go build -buildvcs=false -ldflags=-w -o "$(CURDIR)/bin/gozero" .
 	PATH="$(PYTHON)/bin:$$PATH" go test -race -parallel 4 -count=1 -v -tags clients -run '^TestRealClient' ./test/e2e
 
-lint: $(LINT)
+lint: $(LINT) test/e2e/clients/node_modules/.package-lock.json
 	$(LINT) run
+	$(IN_GOZERO) $(LINT) run
+	test/e2e/clients/node_modules/.bin/eslint --config test/e2e/clients/eslint.config.js .
 
 # For example: make bench ARGS="-suites relay -rounds 9"
 bench:

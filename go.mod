@@ -64,3 +64,6 @@ require (
 	modernc.org/mathutil v1.7.1 // indirect
 	modernc.org/memory v1.12.1 // indirect
 )
+
+// An npm package that ESLint needs has Go files.
+ignore ./test/e2e/clients/node_modules
