@@ -17,9 +17,10 @@ type candidate struct {
 }
 
 // candidates returns the likeliest few. Their columns lead an index, so that a trial reads
-// no whole table. fields are names in the cached values.
+// no whole table. fields are names in the cached values. If there are any, a table needs
+// some name in common with them or with the key.
 func candidates(tables []mysql.TableInfo, shape keyShape, fields []string) (found []candidate) {
-	const maxCandidates, keyNamesTable, keyNamesColumn = 12, 4, 2
+	const maxCandidates, keyNamesTable, keyNamesColumn, tellingLength = 12, 4, 2, 4
 	words, isField := infer.Fold(shape.String()), map[string]bool{}
 	for _, field := range fields {
 		isField[infer.Fold(field)] = true
@@ -27,7 +28,7 @@ func candidates(tables []mysql.TableInfo, shape keyShape, fields []string) (foun
 	for _, t := range tables {
 		score := 0
 		for _, column := range t.Columns {
-			if isField[infer.Fold(column)] {
+			if name := infer.Fold(column); isField[name] || (fields == nil && len(name) >= tellingLength && strings.Contains(words, name)) {
 				score++
 			}
 		}
@@ -39,7 +40,9 @@ func candidates(tables []mysql.TableInfo, shape keyShape, fields []string) (foun
 			if slices.ContainsFunc(columns, func(column string) bool { return strings.Contains(words, stem(column)) }) {
 				c.score += keyNamesColumn
 			}
-			found = append(found, c)
+			if c.score > 0 || fields == nil {
+				found = append(found, c)
+			}
 		}
 	}
 	slices.SortStableFunc(found, func(a, b candidate) int { return b.score - a.score })

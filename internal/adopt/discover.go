@@ -20,7 +20,7 @@ import (
 const (
 	maxDiscoveredKeys = 100_000
 	maxKeyLength      = 512
-	// It reads samplesPerShape values of each shape, and tries at most maxShapes, narrower ones included.
+	// It reads samplesPerShape values of each shape, and asks MySQL about at most maxShapes, narrower ones included.
 	samplesPerShape  = 20
 	maxShapes        = 300
 	maxDiscoveryTime = 5 * time.Minute
@@ -48,19 +48,18 @@ func (w *drafter) discover(ctx context.Context) (rules []*draft, notes []string,
 	if err != nil {
 		return nil, nil, err
 	}
-	var misses []string
 	shapes := groupKeys(keys)
-	for i, shape := range shapes {
-		if !v.mayGoOn() {
-			notes = append(notes, comment("%s of keys with fewer keys went untried. Give --table and --key for any that you miss.", count(len(shapes)-i, "pattern"))...)
-			break
-		}
-		reason, err := v.match(ctx, shape)
-		if err != nil {
-			return nil, nil, err
-		}
-		if left := v.unclaimed(shape); left > 0 {
-			misses = append(misses, fmt.Sprintf("#   %.100q (%s)", shape, count(left, "key")))
+	reasons, err := v.matchAll(ctx, shapes[:min(len(shapes), maxShapes)])
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(reasons) < len(shapes) || !v.mayGoOn() {
+		notes = append(notes, comment("There are too many patterns to try them all. Give --table and --key for any that you miss.")...)
+	}
+	var misses []string
+	for i, reason := range reasons {
+		if left := v.unclaimed(shapes[i]); left > 0 {
+			misses = append(misses, fmt.Sprintf("#   %.100q (%s)", shapes[i], count(left, "key")))
 			for _, line := range comment("%s", reason) {
 				misses = append(misses, "#    "+line[1:])
 			}
@@ -111,38 +110,52 @@ func (v *discovery) listKeys(ctx context.Context) (keys, notes []string, err err
 	return keys, notes, err
 }
 
-// match adds rules for a shape or for narrower ones. It says why any of its keys have none.
-func (v *discovery) match(ctx context.Context, shape keyShape) (reason string, err error) {
-	v.shapesLeft--
-	best, err := v.bestTrial(ctx, shape)
-	switch {
-	case err != nil:
-		return "", err
-	case best.isMatch():
-		if err := v.claim(best.draft); err != nil {
-			return fmt.Sprintf("Table %s gives the values, but the %v.", best.draft.Rule.Table, strings.Replace(err.Error(), ":", "", 1)), nil
+// matchAll adds rules for shapes, or for narrower ones. For each that it gets to, it says why any
+// of its keys have none. The narrower ones come last, since one shape can have hundreds.
+func (v *discovery) matchAll(ctx context.Context, shapes []keyShape) (reasons []string, err error) {
+	var trials []trial
+	for _, shape := range shapes {
+		if !v.mayGoOn() {
+			break
 		}
-		v.rules = append(v.rules, best.draft)
-		return fmt.Sprintf("They do not fit the key of rule %s.", best.draft.Rule.Name), nil
+		best, err := v.bestTrial(ctx, shape)
+		if err != nil {
+			return nil, err
+		}
+		trials, reasons = append(trials, best), append(reasons, v.adopt(best))
 	}
-	reason = best.reason()
-	for _, narrow := range shape.narrower() {
-		if !v.mayGoOn() || v.unclaimed(narrow) == 0 {
+	for i, best := range trials {
+		if best.isMatch() {
 			continue
 		}
-		nearer, err := v.match(ctx, narrow)
+		nearer, err := v.matchAll(ctx, shapes[i].narrower())
 		if err != nil {
-			return "", err
+			return nil, err
 		}
-		if strings.HasPrefix(nearer, nearMiss) && best.draft == nil {
-			reason = nearer
+		if n := slices.IndexFunc(nearer, func(reason string) bool { return strings.HasPrefix(reason, nearMiss) }); n >= 0 && best.draft == nil {
+			reasons[i] = nearer[n]
 		}
 	}
-	return reason, nil
+	return reasons, nil
+}
+
+// adopt adds the rule of a trial that is a match. It says why any of the shape's keys have none.
+func (v *discovery) adopt(t trial) (reason string) {
+	if !t.isMatch() {
+		return t.reason()
+	}
+	if err := v.claim(t.draft); err != nil {
+		return fmt.Sprintf("Table %s gives the values, but the %v.", t.draft.Rule.Table, strings.Replace(err.Error(), ":", "", 1))
+	}
+	v.rules = append(v.rules, t.draft)
+	return fmt.Sprintf("They do not fit the key of rule %s.", t.draft.Rule.Name)
 }
 
 // bestTrial tries the likeliest tables on a shape's values, until one gives them all.
 func (v *discovery) bestTrial(ctx context.Context, shape keyShape) (best trial, err error) {
+	if v.unclaimed(shape) == 0 {
+		return trial{}, nil
+	}
 	if len(shape.slots) > 0 && shape.literals[0] == "" || len(shape.slots) > config.MaxPlaceholders {
 		return trial{obstacle: "They have no prefix in common."}, nil
 	}
@@ -165,7 +178,11 @@ func (v *discovery) bestTrial(ctx context.Context, shape keyShape) (best trial, 
 	case len(values) == 0:
 		return trial{obstacle: "The values are empty, stand for no row, or are too large to sample."}, nil
 	}
-	for _, c := range candidates(v.tables, shape, infer.FieldNames(kind, values[0].value)) {
+	likeliest := candidates(v.tables, shape, infer.FieldNames(kind, values[0].value))
+	if len(likeliest) > 0 {
+		v.shapesLeft--
+	}
+	for _, c := range likeliest {
 		next := v.try(ctx, shape.pattern(c.columns), c.table, kind, found, samples)
 		if err := ctx.Err(); err != nil {
 			return best, err
@@ -192,7 +209,7 @@ func spread(keys []sample, n int) (some []sample) {
 func (v *discovery) try(ctx context.Context, key, table string, kind config.Type, found *survey, values []sample) trial {
 	d, err := v.begin(ctx, table, key, true)
 	if err != nil {
-		return trial{failure: fmt.Sprintf("Table %s could not be tried: %s.", table, explain(err))}
+		return failedTrial(table, err)
 	}
 	d.Rule.Type, d.found = kind, found
 	var samples []sample
@@ -201,11 +218,15 @@ func (v *discovery) try(ctx context.Context, key, table string, kind config.Type
 			samples = append(samples, s)
 		}
 	}
+	// One statement rules out most tables, where study would send one for each key.
+	if withRow, _, err := splitByRow(ctx, d.source, string(kind), samples); err == nil && withRow == nil {
+		return trial{}
+	}
 	switch err := v.study(ctx, d, samples); {
 	case errors.Is(err, infer.ErrNoScore):
 		return trial{}
 	case err != nil:
-		return trial{failure: fmt.Sprintf("Table %s could not be tried: %s.", table, explain(err))}
+		return failedTrial(table, err)
 	case d.Agreeing == 0:
 		return trial{}
 	}

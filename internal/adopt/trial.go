@@ -17,6 +17,10 @@ type trial struct {
 	obstacle, failure string
 }
 
+func failedTrial(table string, err error) trial {
+	return trial{failure: fmt.Sprintf("No table that could be tried has rows with these IDs and values. Table %s could not: %s.", table, explain(err))}
+}
+
 // isMatch wants most values to agree, in a way that chance would not explain.
 func (t trial) isMatch() bool {
 	return t.draft != nil && 2*t.draft.result.same > t.values && t.draft.isTelling()

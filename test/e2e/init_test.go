@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -210,4 +211,26 @@ func TestInitTakesSentinelAndTLSSettings(t *testing.T) {
 		}
 		a.check(yaml, 0, "the same for 1 cached value")
 	}
+}
+
+func TestInitDiscoversARarePatternAmongHundreds(t *testing.T) {
+	t.Parallel()
+	a := newMarket(t)
+	writes := slices.Clone(marketCaches["Go's nulls under a UUID"].writes)
+	for i := range 400 {
+		for id := 1; id <= 2; id++ {
+			writes = append(writes, cmd(`SET feature:%c%c:%d {"weight":%d}`, 'a'+i/20, 'a'+i%20, id, i), cmd("SET seen:%c%c:%d yes", 'a'+i/20, 'a'+i%20, 100+id))
+		}
+	}
+	a.redis.dial().pipeline(writes...)
+	meter := a.meter()
+	wantPhrases(t, a.discover(), `key: "cache:member:id:{id}"`, `"feature:*:*" (800 keys)`, "too many patterns")
+	if reads := meter.statements().Matching(`LIMIT 10001`); len(reads) > 10 {
+		t.Errorf("init read the rows of %d keys, though only two have any", len(reads))
+	}
+}
+
+func (a *adopter) discover() string {
+	a.t.Helper()
+	return a.init(a.redis.server.URL(), "", "")
 }
