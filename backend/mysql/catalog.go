@@ -157,3 +157,23 @@ func copyRow(row []driver.Value) (copied []driver.Value, size int) {
 	}
 	return copied, size + perValue*len(row)
 }
+
+// WithoutLocks takes a source that comes from Bind, and returns one whose loads delay no
+// writer. They miss a change in progress, so what they give must not be cached.
+func WithoutLocks(bound backend.Source) backend.Source { return unlocked{bound.(*source)} }
+
+type unlocked struct{ *source }
+
+func (u unlocked) Load(ctx context.Context, budget backend.Budget, ids []backend.ID) (rows []backend.Row, err error) {
+	err = u.withPlan(ctx, budget, "load from", func(s *session, p *plan) error {
+		b := batch{plan: p, session: s, results: make([]value.Builder, len(ids))}
+		b.ids, b.pages = p.splitPages(ids)
+		err := b.read(ctx, p.admitted(b.ids), "")
+		rows = nil
+		for _, result := range b.results {
+			rows = append(rows, result.Row)
+		}
+		return err
+	})
+	return rows, err
+}

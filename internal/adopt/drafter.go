@@ -184,7 +184,8 @@ func (w *drafter) verify(ctx context.Context, d *draft) {
 		d.untested = err
 		return
 	}
-	rows, err := loadRows(ctx, source, d.compared)
+	// A guessed order_by may have no index, and so would lock a whole table.
+	rows, err := loadRows(ctx, mysql.WithoutLocks(source), d.compared)
 	if d.untested = err; err == nil {
 		d.result = compareSamples(&rule, d.compared, rows)
 	}

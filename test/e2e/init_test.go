@@ -146,7 +146,7 @@ func TestInitDiscoversRulesAndExplainsTheRest(t *testing.T) {
 		if n := strings.Count(yaml, "mode: shadow"); n != len(marketCaches) || strings.Contains(yaml, "abcdef") || strings.Contains(yaml, "hunter2") {
 			t.Errorf("init printed %d rules, a token or a secret:\n%s", n, yaml)
 		}
-		if writes := meter.statements().Matching(`^\s*(INSERT|UPDATE|DELETE|REPLACE|CREATE|ALTER)`); len(writes) > 0 {
+		if writes := meter.statements().Matching(`^\s*(INSERT|UPDATE|DELETE|REPLACE|CREATE|ALTER)|(\)|LIMIT [1-9]\d*|LIMIT 0, [1-9]\d*) (FOR SHARE|LOCK IN)`); len(writes) > 0 {
 			t.Errorf("init sent %q", writes)
 		}
 		a.wantServed(yaml, reads...)
