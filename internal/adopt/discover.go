@@ -144,6 +144,9 @@ func (v *discovery) adopt(t trial) (reason string) {
 	if !t.isMatch() {
 		return t.reason()
 	}
+	if doubt := t.draft.doubt(); doubt != "" {
+		return fmt.Sprintf("Table %s gives the values. %s %s", t.draft.Rule.Table, doubt, t.draft.flags())
+	}
 	if err := v.claim(t.draft); err != nil {
 		return fmt.Sprintf("Table %s gives the values, but the %v.", t.draft.Rule.Table, strings.Replace(err.Error(), ":", "", 1))
 	}

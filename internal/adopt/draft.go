@@ -63,6 +63,8 @@ func (d *draft) modeLines() []string {
 	case d.otherRows != nil:
 		lines = comment("Do not serve this rule: it caches rows as a %s, and these keys hold another type.", d.Rule.Type.InRedis())
 		lines = append(lines, indent("#   ", describeTypes(d.otherRows))...)
+	case d.doubt() != "":
+		lines = comment("%s Serve this rule only if the keys are a cache.", d.doubt())
 	case d.sampled > 0:
 		lines = comment("The application caches these keys already. Shadow changes no reply: it only compares. Change it to serve when the values agree.")
 	case d.found.matched > 0:

@@ -70,5 +70,9 @@ func (t trial) reason() string {
 	case d.Withheld != nil:
 		why = fmt.Sprintf("has cached columns that look secret: %.64q", d.Withheld)
 	}
-	return fmt.Sprintf("%s%s comes near, but %s. To see a rule: --table %q --key %q", nearMiss, d.Rule.Table, why, d.Rule.Table, d.Rule.Key)
+	return fmt.Sprintf("%s%s comes near, but %s. %s", nearMiss, d.Rule.Table, why, d.flags())
+}
+
+func (d *draft) flags() string {
+	return fmt.Sprintf("To see a rule: --table %q --key %q", d.Rule.Table, d.Rule.Key)
 }

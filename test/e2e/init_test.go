@@ -141,7 +141,7 @@ func TestInitDiscoversRulesAndExplainsTheRest(t *testing.T) {
 		for _, cache := range marketCaches {
 			wantPhrases(t, yaml, append(cache.want, fmt.Sprintf("key: %q\n    table: %s\n", cache.key, cache.table))...)
 		}
-		wantPhrases(t, strings.Join(strings.Fields(strings.ReplaceAll(yaml, "#", "")), " "), `"login:token:*" (30 keys) No table has rows`, `"lock:stall:*" (2 keys) The values say too little`,
+		wantPhrases(t, unwrapped(yaml), `"login:token:*" (30 keys) No table has rows`, `"lock:stall:*" (2 keys) The values say too little`,
 			"No rule has the type stream", "in Java's serialisation", "not text: 1 key", `has no column for the fields ["distance"]. To see a rule: --table "tb_stall" --key "card:{id}"`)
 		if n := strings.Count(yaml, "mode: shadow"); n != len(marketCaches) || strings.Contains(yaml, "abcdef") || strings.Contains(yaml, "hunter2") {
 			t.Errorf("init printed %d rules, a token or a secret:\n%s", n, yaml)
@@ -233,4 +233,23 @@ func TestInitDiscoversARarePatternAmongHundreds(t *testing.T) {
 func (a *adopter) discover() string {
 	a.t.Helper()
 	return a.init(a.redis.server.URL(), "", "")
+}
+
+func TestInitDiscoversNoRuleForLocksLoginsOrCounters(t *testing.T) {
+	t.Parallel()
+	a := newAdopter(t, `CREATE TABLE account (id INT PRIMARY KEY, api_token VARCHAR(20) UNIQUE, worker VARCHAR(20), credit INT)`,
+		`INSERT INTO account VALUES (1, 'a1b2c3', 'first host', 70001), (2, 'd4e5f6', 'second host', 70002)`)
+	a.redis.dial().pipeline(command{"SET", "jobLock:1", "first host"}, command{"SET", "block:1", "first host"}, cmd("MSET credit:1 70001 credit:2 70002"),
+		cmd(`MSET auth:a1b2c3 {"credit":70001} auth:d4e5f6 {"credit":70002}`))
+	yaml := a.discover()
+	wantPhrases(t, unwrapped(yaml), `key: "block:{id}"`, "look like locks", "look like logins", "look like counters", `--key "credit:{id}"`)
+	if strings.Count(yaml, "mode:") != 1 {
+		t.Errorf("init printed:\n%s", yaml)
+	}
+	wantPhrases(t, unwrapped(a.init(a.redis.server.URL(), "account", "credit:{id}")), "look like counters", "mode: shadow")
+}
+
+// unwrapped puts comments on one line.
+func unwrapped(yaml string) string {
+	return strings.Join(strings.Fields(strings.ReplaceAll(yaml, "#", "")), " ")
 }

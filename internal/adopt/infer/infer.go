@@ -6,6 +6,7 @@ package infer
 import (
 	"database/sql/driver"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -53,6 +54,8 @@ type Finding struct {
 	Shift      time.Duration
 	SoftDelete SoftDelete
 	TTLSource  TTLSource
+	// MayBeCounter is set for strings that hold a number other than an ID, and never expire.
+	MayBeCounter bool
 }
 
 // ErrNoScore says that the values are sorted sets, which no rule can give.
@@ -80,6 +83,7 @@ func Rule(base config.Rule, t Table, samples []Sample) (Finding, error) {
 	s.inferSoftDelete()
 	s.inferOrder()
 	s.inferTTL()
+	s.MayBeCounter = s.TTLSource == NoExpiry && s.holdsAmount()
 	return s.Finding, err
 }
 
@@ -97,6 +101,14 @@ func (t *Table) column(name string) int {
 
 func (s *study) isKey(column int) bool {
 	return slices.ContainsFunc(s.Rule.Key.Names(), func(name string) bool { return s.table.column(name) == column })
+}
+
+var namesID = regexp.MustCompile(`(^|_)(?i:id)$|[a-z]I[dD]$`)
+
+func (s *study) holdsAmount() bool {
+	name := s.Rule.Value.Column
+	return name != "" && s.Rule.Type.IsString() && isNumber(s.table.Columns[s.table.column(name)]) &&
+		!namesID.MatchString(name) && !slices.Contains(s.table.Order, name)
 }
 
 // LooksSecret reports whether a name suggests something that should not be cached.
