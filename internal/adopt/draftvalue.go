@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"levee/config"
+	"levee/internal/adopt/infer"
 )
 
 // valueLines returns a draft's value section.
@@ -36,6 +37,9 @@ func constantLines(constants []config.Constant) (lines []string) {
 		var text string
 		if strings.HasPrefix(spelt, `"`) && json.Unmarshal([]byte(spelt), &text) == nil {
 			spelt = strconv.Quote(plain(text))
+		}
+		if !infer.NamesType(c.Name) {
+			spelt += "  # the same in every sample; make sure that it never varies"
 		}
 		lines = append(lines, mapKey(c.Name)+": "+spelt)
 	}

@@ -58,7 +58,7 @@ var (
 	nextSegment = regexp.MustCompile(`^([^:#/|{}]*)([:#/|{}]*)`)
 	isUUID      = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 	// looksLikeID matches addresses, hashes and tokens.
-	looksLikeID = regexp.MustCompile(`.@.|\d[A-Za-z]+\d|\d{6}`)
+	looksLikeID = regexp.MustCompile(`.@.|(\d+\.){3}\d|\d[A-Za-z]+\d|\d{6}|([A-Z]{2,}[a-z].*){2}`)
 )
 
 // grow returns the shapes of keys that all start as s does.
@@ -143,7 +143,8 @@ func (s keyShape) after(next step, keys []sample) keyShape {
 var trailingNumber = regexp.MustCompile(`^(.*?\D)(0|[1-9]\d*)$`)
 
 // narrower returns the shapes in which less varies: shop_{} and the fixed keys for {}, or
-// v:2:shop:{} for v:{}:shop:{}. It leaves out what would make very many.
+// v:2:shop:{} for v:{}:shop:{}. It leaves out what would make very many, and what would
+// spell out one key's token.
 func (s keyShape) narrower() (shapes []keyShape) {
 	place := slices.IndexFunc(s.slots, func(kind slotKind) bool { return kind == textSlot })
 	for i := 0; place < 0 && i < len(s.slots) && len(s.slots) > 1; i++ {
@@ -163,7 +164,7 @@ func (s keyShape) narrower() (shapes []keyShape) {
 		}
 	}
 	for stem, keys := range byStem {
-		if len(byStem) <= maxLiterals || len(keys) > maxLiterals {
+		if (len(byStem) <= maxLiterals || len(keys) > maxLiterals) && (len(keys) > 1 || !looksLikeID.MatchString(keys[0].id[place])) {
 			shapes = append(shapes, s.withStem(place, stem, keys))
 		}
 		if len(keys) == 1 {
@@ -171,7 +172,7 @@ func (s keyShape) narrower() (shapes []keyShape) {
 		}
 	}
 	for text, keys := range byText {
-		if len(byText) <= maxLiterals || len(keys) > 1 {
+		if len(keys) > 1 || (len(byText) <= maxLiterals && !looksLikeID.MatchString(text)) {
 			shapes = append(shapes, s.withText(place, text, keys))
 		}
 	}

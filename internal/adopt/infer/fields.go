@@ -3,6 +3,7 @@ package infer
 import (
 	"cmp"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -77,7 +78,7 @@ func (s *study) explainStray(f field) {
 }
 
 // isConstant wants several keys to agree, since a field may come from another table. One is
-// enough for a field that names the type.
+// enough for a field that names the type. Any other text may be private, and is not printed.
 func (s *study) isConstant(f field) bool {
 	const enough, maxLength = 3, 200
 	first := string(f.values[0])
@@ -86,10 +87,19 @@ func (s *study) isConstant(f field) bool {
 		LooksSecret(f.name) || len(first) > maxLength || (!isScalar && len(first) > len("[]")) {
 		return false
 	}
-	return namesType(f.name) || first == "null" || len(s.values) >= enough || (len(s.Rule.Key.Names()) == 0 && len(f.values) >= enough)
+	if text := f.cores[0]; !isLiteral.MatchString(text) && !NamesType(f.name) && !namesFormat.MatchString(Fold(f.name)) {
+		return false
+	}
+	return NamesType(f.name) || first == "null" || len(s.values) >= enough || (len(s.Rule.Key.Names()) == 0 && len(f.values) >= enough)
 }
 
-func namesType(field string) bool {
+var (
+	isLiteral   = regexp.MustCompile(`^(|null|true|false|-?\d{1,3}(\.\d+)?|\[\]|\{\})$`)
+	namesFormat = regexp.MustCompile(`^(class|type|kind|object|v|(api|schema)?version)$`)
+)
+
+// NamesType reports whether a field is one in which serialisers name a class.
+func NamesType(field string) bool {
 	return slices.Contains([]string{"@class", "@c", "@type", "_class", "$type", "__type", "__typename"}, field)
 }
 

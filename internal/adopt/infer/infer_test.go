@@ -121,3 +121,15 @@ func TestAFieldThatOneKeyHasIsNoConstant(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestWhatMayBePrivateIsNoConstant(t *testing.T) {
+	var samples []infer.Sample
+	for id := range 5 {
+		cached := fmt.Appendf(nil, `{"id":%d,"object":"shop","liked":false,"tenant":"sk_live_1","phone":13800138000}`, id)
+		samples = append(samples, infer.Sample{Value: cached, Rows: []infer.Row{randomShop(rand.New(rand.NewPCG(1, 0)), id)}})
+	}
+	found := inferShops(t, samples)
+	if got := fmt.Sprint(found.Rule.Value.Constants, found.Strays); got != `[{object "shop"} {liked false}] [tenant phone]` {
+		t.Errorf("got %s", got)
+	}
+}
