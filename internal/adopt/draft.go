@@ -89,6 +89,10 @@ func (d *draft) rowLines() (lines []string) {
 	case deletion.Where != "":
 		lines = append(comment("If this tells the rows that are not deleted, take the # away."), "# where: "+scalar(deletion.Where))
 	}
+	if d.Filters != nil {
+		lines = append(lines, comment("The cached rows agree in %.64q, and the rows left out differ. If the application picks them by that, "+
+			"write a where, and take out any limit that it does not have.", d.Filters[:min(len(d.Filters), 5)])...)
+	}
 	if others := d.OtherOrders; others != nil {
 		lines = append(lines, comment("Compare this with the application's SQL, since the samples also fit %.80q.", others[:min(len(others), 5)])...)
 	}

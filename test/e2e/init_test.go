@@ -253,3 +253,13 @@ func TestInitDiscoversNoRuleForLocksLoginsOrCounters(t *testing.T) {
 func unwrapped(yaml string) string {
 	return strings.Join(strings.Fields(strings.ReplaceAll(yaml, "#", "")), " ")
 }
+
+func TestInitHidesNoRowsWithoutAWord(t *testing.T) {
+	t.Parallel()
+	a := newAdopter(t, `CREATE TABLE paste (id INT PRIMARY KEY, delete_at DATETIME);
+		CREATE TABLE note (id INT PRIMARY KEY, post_id INT, approved INT, is_deleted CHAR(1) NOT NULL, KEY (post_id))`,
+		`INSERT INTO paste VALUES (1, '2099-01-01'); INSERT INTO note VALUES (1, 7, 1, 'N'), (2, 7, 1, 'N'), (3, 7, 1, 'N'), (4, 7, 0, 'N'), (5, 7, 1, 'Y')`)
+	wantPhrases(t, a.init(a.redis.server.URL(), "paste", "paste:{id}"), `# where: "delete_at IS NULL"`)
+	a.redis.do(cmd(`SET notes:7 [{"id":1},{"id":2},{"id":3}]`))
+	wantPhrases(t, a.init(a.redis.server.URL(), "note", "notes:{post_id}"), `  where: "is_deleted = 'N'"`, `The cached rows agree in ["approved"]`)
+}

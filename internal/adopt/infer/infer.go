@@ -50,6 +50,8 @@ type Finding struct {
 	Guessed []string
 	// OtherOrders fit the cached values as well as the rule's order_by.
 	OtherOrders []string
+	// Filters are columns by which the application may pick the rows that it caches.
+	Filters []string
 	// Shift is how much later the cached moments are than the server's zone makes them.
 	Shift      time.Duration
 	SoftDelete SoftDelete

@@ -23,6 +23,7 @@ func (s *study) inferOrder() {
 	if !s.table.Many || len(s.values) == 0 {
 		return
 	}
+	s.Filters = s.filters()
 	limit := s.commonLimit()
 	if !s.Rule.HasManyRows() {
 		limit, s.Rule.Limit = 1, 1
@@ -82,6 +83,32 @@ func (s *study) leftOut(c *cached) (rows []int) {
 		}
 	}
 	return rows
+}
+
+// filters returns the columns that have one value in the cached rows, and others in those left out.
+func (s *study) filters() (names []string) {
+	const enough = 3
+	kept, left := [][]string{}, [][]string{}
+	for _, c := range s.values {
+		for _, r := range c.records {
+			if r.row >= 0 {
+				kept = append(kept, c.texts[r.row])
+			}
+		}
+		for _, row := range s.leftOut(c) {
+			left = append(left, c.texts[row])
+		}
+	}
+	if len(kept) < enough || len(left) == 0 {
+		return nil
+	}
+	for column, c := range s.table.Columns {
+		isSame := func(texts []string) bool { return texts[column] == kept[0][column] }
+		if !slices.ContainsFunc(kept, func(texts []string) bool { return !isSame(texts) }) && !slices.ContainsFunc(left, isSame) {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }
 
 var namesOrder = regexp.MustCompile(`sort|order(s|num|by)?$|position|rank|seq|weight|priority`)

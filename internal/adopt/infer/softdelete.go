@@ -2,6 +2,8 @@ package infer
 
 import (
 	"regexp"
+	"slices"
+	"strings"
 
 	"levee/backend/value"
 )
@@ -14,7 +16,9 @@ type SoftDelete struct {
 	// Cached counts the cached rows that it would hide.
 	Cached int
 
-	column    int
+	column int
+	// live is what a flag holds in the other rows.
+	live      string
 	isInForce bool
 }
 
@@ -31,7 +35,8 @@ func (s *study) inferSoftDelete() {
 	for column, c := range s.table.Columns {
 		// Beside a flag, a time only says when that was set.
 		if s.marksDeletion(column) && (d.Where == "" || !isTime(c)) {
-			d.column, d.Where = column, s.liveCondition(column)
+			d.column, d.live = column, s.liveText(column)
+			d.Where = s.liveCondition(column, d.live)
 		}
 	}
 	if d.Where == "" {
@@ -49,16 +54,27 @@ func (s *study) inferSoftDelete() {
 			}
 		}
 	}
-	d.isInForce = d.Cached == 0 && (live > 0 || isTime(s.table.Columns[d.column]))
+	d.isInForce = d.Cached == 0 && live > 0
 	if d.isInForce {
 		s.Rule.Where = d.Where
 	}
 }
 
-func (s *study) liveCondition(column int) string {
-	c, zero := s.table.Columns[column], "0"
+func (s *study) liveText(column int) string {
+	for _, c := range s.values {
+		for _, texts := range c.texts {
+			if text := texts[column]; slices.Contains([]string{"n", "no", "f", "false"}, strings.ToLower(text)) {
+				return text
+			}
+		}
+	}
+	return "0"
+}
+
+func (s *study) liveCondition(column int, zero string) string {
+	c := s.table.Columns[column]
 	if c.Type == value.Text {
-		zero = "'0'"
+		zero = "'" + zero + "'"
 	}
 	switch name := quote(c.Name); {
 	case isTime(c):
@@ -71,7 +87,7 @@ func (s *study) liveCondition(column int) string {
 }
 
 func (d SoftDelete) marks(c *cached, row int) bool {
-	return c.Rows[row][d.column] != nil && c.texts[row][d.column] != "0"
+	return c.Rows[row][d.column] != nil && c.texts[row][d.column] != d.live
 }
 
 func (d SoftDelete) hides(c *cached, row int) bool { return d.isInForce && d.marks(c, row) }
