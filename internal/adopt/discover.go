@@ -44,6 +44,9 @@ func (w *drafter) discover(ctx context.Context) (rules []*draft, notes []string,
 	if v.tables, err = w.db.Tables(ctx, unlimited{}); err != nil {
 		return nil, nil, err
 	}
+	if v.tables == nil {
+		return nil, nil, fmt.Errorf("%s.dsn: the user sees no table with an index; end it with /database, and grant SELECT on that", config.MySQL{Name: w.database}.Section())
+	}
 	keys, notes, err := v.listKeys(ctx)
 	if err != nil {
 		return nil, nil, err

@@ -24,6 +24,9 @@ type drafter struct {
 	claims   []claim
 }
 
+// foreignPlaceholder matches those of globs, printf, templates and routes, and what a shell leaves of ${id}.
+var foreignPlaceholder = regexp.MustCompile(`\*|%[dsv]|\$\{|<\w+>|^[^{]*[:#_]$`)
+
 // draftRule writes the rule for a table and a key pattern, whatever is cached.
 func (w *drafter) draftRule(ctx context.Context, table, key string) (*draft, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*patience)
@@ -37,6 +40,9 @@ func (w *drafter) draftRule(ctx context.Context, table, key string) (*draft, err
 	}
 	if err != nil {
 		return nil, err
+	}
+	if d.found.matched == 0 && foreignPlaceholder.MatchString(key) {
+		return nil, fmt.Errorf("key: no key in Redis matches %q; write what varies as a column's name in braces, as in cache:shop:{id}", key)
 	}
 	if d.Rule.Type, err = d.found.typeOfRows(ctx, d.source); err != nil {
 		return nil, err

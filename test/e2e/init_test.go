@@ -263,3 +263,18 @@ func TestInitHidesNoRowsWithoutAWord(t *testing.T) {
 	a.redis.do(cmd(`SET notes:7 [{"id":1},{"id":2},{"id":3}]`))
 	wantPhrases(t, a.init(a.redis.server.URL(), "note", "notes:{post_id}"), `  where: "is_deleted = 'N'"`, `The cached rows agree in ["approved"]`)
 }
+
+func TestInitRefusesFlagsThatAreProbablyMistakes(t *testing.T) {
+	t.Parallel()
+	a := newAdopter(t, shopTable, insertShops(1, 3, 1))
+	a.redis.do(command{"SET", "shop:1", shop(1).body()})
+	for _, key := range []string{"shop:*", "shop:%d", "shop:${id}", "shop:<id>", "shop:"} {
+		if out, errs, status := a.run("init", "--redis", a.redis.server.URL(), "--dsn", a.dsn, "--table", "shop", "--key", key); status != 1 || !strings.Contains(errs, "--key: no key") {
+			t.Errorf("for %s, init exited with %d: %s%s", key, status, errs, out)
+		}
+	}
+	noDatabase := a.dsn[:strings.LastIndexByte(a.dsn, '/')+1]
+	if out, errs, status := a.run("init", "--redis", a.redis.server.URL(), "--dsn", noDatabase); status != 1 || !strings.Contains(errs, "--dsn: the user sees no table") {
+		t.Errorf("with no database, init exited with %d: %s%s", status, errs, out)
+	}
+}
