@@ -93,7 +93,7 @@ func takeSamples(ctx context.Context, server *redis.Server, rule *config.Rule, f
 	}
 	bytes := 0
 	for i, s := range found {
-		if int(lengths[i].Int()) > maxLength || bytes >= maxSampleBytes {
+		if lengths[i].Int() > maxLength || bytes >= maxSampleBytes {
 			continue
 		}
 		replies, err := askEach(ctx, server, rule.DB, found[i:i+1], how.read, how.args...)
