@@ -54,6 +54,9 @@ func (w *drafter) draftRule(ctx context.Context, table, key string) (*draft, err
 	if err != nil {
 		return nil, err
 	}
+	if samples == nil && !d.Rule.Type.IsString() {
+		return nil, fmt.Errorf("key: each %s has more than %d elements, too many to sample; if it is a cache, write its rule yourself, with max_rows", d.Rule.Type, maxElements)
+	}
 	if err := w.study(ctx, d, samples); err != nil {
 		return nil, err
 	}

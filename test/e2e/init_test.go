@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -192,6 +193,19 @@ func TestInitFindsTheFewRowsThatALargeTableHasCached(t *testing.T) {
 	}
 	a.redis.do(newest)
 	wantPhrases(t, a.init(a.redis.server.URL(), "shop", "newest"), `order_by: "id DESC"`, "limit: 5", "gives 1 of the 1")
+}
+
+func TestInitWritesNoStringRuleForAHugeCollection(t *testing.T) {
+	t.Parallel()
+	a := newAdopter(t, shopTable, insertShops(1, 3, 1))
+	all := command{"SADD", "all"}
+	for id := range 10_001 {
+		all = append(all, strconv.Itoa(id))
+	}
+	a.redis.do(all)
+	if out, errs, status := a.run("init", "--redis", a.redis.server.URL(), "--dsn", a.dsn, "--table", "shop", "--key", "all"); status != 1 || !strings.Contains(errs, "too many to sample") {
+		t.Errorf("init exited with %d: %s%s", status, errs, out)
+	}
 }
 
 func TestInitTakesSentinelAndTLSSettings(t *testing.T) {
