@@ -35,8 +35,9 @@ const (
 // editCall finds a command that changes a string in place, in a script's source.
 var editCall = regexp.MustCompile(`(?i)call\s*\(\s*['"](incr|decr|append|setrange|setbit|bitfield)`)
 
-// An EditCache shows a key before and after a script.
+// An EditCache shows a string before and after a script, and a collection after a write.
 type EditCache interface {
+	Cache
 	Snapshots(ctx context.Context, db int, keys []string) ([]backend.Snapshot, error)
 }
 
@@ -71,7 +72,7 @@ type Write struct {
 // loading it again loses them.
 //
 // It looks at one write at a time. A command's name says what it does. A script's does
-// not, so the value is read before and after it.
+// not, so the value is read before and after it. A collection is compared with its rows.
 type EditWatcher struct {
 	opts     EditOptions
 	nextLook *agenda.Agenda
@@ -195,6 +196,9 @@ func (w *EditWatcher) Report(key, command string) {
 
 // changesRowInPlace is false for a key without a row, which is the application's own.
 func (w *EditWatcher) changesRowInPlace(ctx context.Context, e *edit) bool {
+	if !e.isScript && !w.opts.Rule.Type.IsString() {
+		return w.differsFromRows(ctx, e.key)
+	}
 	var after backend.Snapshot
 	if e.isScript {
 		after = w.awaitChange(ctx, e)
@@ -210,6 +214,31 @@ func (w *EditWatcher) changesRowInPlace(ctx context.Context, e *edit) bool {
 	newExpiry := after.Expires > 0 && after.Expires != e.before.Expires
 	reloaded := newExpiry && !compare.Differs(w.opts.Rule, after.Value, row)
 	return !reloaded
+}
+
+// differsFromRows is for a hash or a collection. The commands that change one in place are
+// also those that fill it, so only the result can tell.
+func (w *EditWatcher) differsFromRows(ctx context.Context, key string) bool {
+	if !pause.For(ctx, lastLook) {
+		return false
+	}
+	content := w.content(ctx, key)
+	if content == nil {
+		return false
+	}
+	row, found := w.rowOf(ctx, key)
+	return found && compare.Differs(w.opts.Rule, content, row)
+}
+
+// content is nil if the key does not hold the rule's type, or Redis does not answer.
+func (w *EditWatcher) content(ctx context.Context, key string) []byte {
+	ctx, cancel := context.WithTimeout(ctx, w.opts.CacheTimeout)
+	defer cancel()
+	state, err := w.opts.Cache.Describe(ctx, w.opts.Rule.DB, key)
+	if err != nil {
+		return nil
+	}
+	return state.Value
 }
 
 // rowOf finds no row if the database does not answer.

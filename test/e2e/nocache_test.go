@@ -175,3 +175,25 @@ func TestReplacingDeletingAndTheApplicationsCountersRaiseNoAlarm(t *testing.T) {
 		})
 	}
 }
+
+func TestShadowTellsTheFillOfACollectionFromAChangeInPlace(t *testing.T) {
+	t.Parallel()
+	for kind, test := range map[string]struct{ value, fill, change string }{
+		"hash": {"columns: [n]", "HMSET stock:1 n 1000", "HINCRBY stock:2 n -1"},
+		"list": {"value: {column: n}", "RPUSH stock:1 1000", "RPUSH stock:2 1000"},
+	} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			s := newStack(t, stockTable, stockRows)
+			levee := s.serve(`name: stock, key: "stock:{id}", table: stock, mode: shadow, type: ` + kind + ", " + test.value)
+			c := levee.dial()
+			c.do(strings.Fields(test.fill))
+			// Writes are judged in turn, and only the first alarm is logged.
+			eventually(t, "a true change is logged", func() bool {
+				c.do(strings.Fields(test.change))
+				return strings.Contains(levee.Log(), "no cache")
+			})
+			wantPhrases(t, levee.Log(), "key=stock:2 ")
+		})
+	}
+}
