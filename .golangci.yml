@@ -6,6 +6,7 @@ run:
   build-tags:
     - builds
     - clients
+    - java
 
 linters:
   default: standard

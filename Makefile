@@ -8,6 +8,10 @@ PYTHON           := $(CACHE)/redis-py-$(REDIS_PY_VERSION)
 LINT_VERSION := v2.15.0
 LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/golangci-lint
 
+# A build is over before Java's optimising compiler would pay for itself.
+MAVEN := MAVEN_OPTS="-XX:TieredStopAtLevel=1 $$MAVEN_OPTS" mvn --batch-mode --quiet
+JARS  := test/java/target/built
+
 # Debian keeps its servers in /usr/sbin, which only root has on PATH.
 export PATH := $(PATH):/usr/sbin
 
@@ -47,9 +51,31 @@ test-clients: $(PYTHON)/bin/python3 test/e2e/clients/node_modules/.package-lock.
 	$(IN_GOZERO) go build -buildvcs=false -ldflags=-w -o "$(CURDIR)/bin/gozero" .
 	PATH="$(PYTHON)/bin:$$PATH" go test -race -parallel 4 -count=1 -v -tags clients -run '^TestRealClient' ./test/e2e
 
+# Real Lettuce, Jedis, Redisson, Jackson and Hutool, and examples/spring-boot. Needs Java 17 or later, and Maven.
+.PHONY: test-java example
+test-java: $(JARS)
+	@scripts/install-missing redis-server mariadbd
+	go test -race -parallel 4 -count=1 -v -tags java -run '^TestJava' ./test/e2e
+
+# Runs Checkstyle on all the Java, and builds it.
+$(JARS): $(shell find test/java examples/spring-boot -name target -prune -o -type f -print)
+	$(MAVEN) --file test/java package
+	@touch $@
+
+# What the test targets download or build beforehand, so that .ci/run can get it early.
+.PHONY: fetch-conda fetch-in-tree
+fetch-conda: $(SERVERS)/bin/mysqld $(addsuffix /conda-meta/history,$(BUILDS)) $(PYTHON)/bin/python3
+fetch-in-tree: test/e2e/clients/node_modules/.package-lock.json $(JARS)
+
+# The Spring Boot service behind Levee, or without it: make example ARGS=-own-cache
+example: build
+	@scripts/install-missing redis-server mariadbd
+	$(MAVEN) --file examples/spring-boot package
+	@go run ./test/example $(ARGS)
+
 lint: $(LINT) test/e2e/clients/node_modules/.package-lock.json
-	$(LINT) run
-	$(IN_GOZERO) $(LINT) run
+	$(LINT) run $(ARGS)
+	$(IN_GOZERO) $(LINT) run $(ARGS)
 	test/e2e/clients/node_modules/.bin/eslint --config test/e2e/clients/eslint.config.js .
 
 # For example: make bench ARGS="-suites relay -rounds 9"

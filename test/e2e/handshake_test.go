@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"regexp"
-	"strings"
 	"sync"
 	"testing"
 )
@@ -14,27 +13,6 @@ const redisPassword = "redis-s3cret"
 type handshake struct {
 	driver string
 	rounds [][]command
-}
-
-// javaHandshakes hold nothing that ties a client to a connection.
-func javaHandshakes() []handshake {
-	auth := command{"AUTH", redisPassword}
-	lettuce, jedis := setInfo("Lettuce", "7.0.0"), setInfo("jedis", "5.2.0")
-	return []handshake{
-		// RedisHandshake.java
-		{"Lettuce", [][]command{
-			{cmd("HELLO 3 AUTH default %s", redisPassword)},
-			lettuce,
-			{cmd("CLIENT MAINT_NOTIFICATIONS on moving-endpoint-type internal-ip")},
-		}},
-		{"Lettuce named in RESP2", [][]command{{auth}, append([]command{cmd("CLIENT SETNAME app")}, lettuce...)}},
-		// Connection.java
-		{"Jedis", [][]command{{auth}, jedis}},
-		{"Jedis in RESP3", [][]command{{auth}, {cmd("HELLO 3")}, jedis}},
-		// BaseConnectionHandler.java
-		{"Redisson", [][]command{{auth, cmd("PING")}}},
-		{"Redisson named in RESP3", [][]command{{auth, cmd("HELLO 3"), cmd("CLIENT SETNAME app"), cmd("PING")}}},
-	}
 }
 
 // stackExchangeHandshake follows ServerEndPoint.cs, with every optional probe.
@@ -110,7 +88,7 @@ func newShopsWithPassword(t *testing.T, n int) *stack {
 
 func TestHandshakesGetRedissRepliesAndThenReadThrough(t *testing.T) {
 	t.Parallel()
-	handshakes := append(javaHandshakes(), stackExchangeHandshake("2"), stackExchangeHandshake("3"))
+	handshakes := []handshake{stackExchangeHandshake("2"), stackExchangeHandshake("3")}
 	s := newShopsWithPassword(t, len(handshakes))
 	levee := s.serve(shopRule)
 	for i, h := range handshakes {
@@ -154,22 +132,14 @@ func upstreamFor(t *testing.T, crowd int, handshakes ...handshake) int {
 		})
 	}
 	clients.Wait()
-	const asking = 1
-	upstream := strings.Count(s.redis.do(cmd("CLIENT LIST")).body(), "\n") - asking
+	upstream := s.redis.connections()
 	t.Logf("%d clients, %d connections to Redis", crowd, upstream)
 	return upstream
 }
 
-// handful is the sum of bounds that do not grow with the clients: four doors,
+// handful is the sum of bounds that do not grow with the clients: four for logins,
 // a shared and a spare connection for each protocol, and eight for Levee's own work.
 const handful = 4 + 2*2 + 8
-
-func TestTwoHundredJavaClientsShareAHandfulOfConnections(t *testing.T) {
-	t.Parallel()
-	if got := upstreamFor(t, 200, javaHandshakes()...); got > handful {
-		t.Errorf("Levee holds %d connections to Redis, want at most %d", got, handful)
-	}
-}
 
 // The driver sends CLIENT ID, and an ID must name one client alone.
 func TestStackExchangeClientsHoldAConnectionEach(t *testing.T) {

@@ -134,6 +134,13 @@ func (r *topology) wantCached(key string, want reply) {
 	}
 }
 
+// connections returns how many others are open to a single server.
+func (r *topology) connections() int {
+	r.t.Helper()
+	const asking = 1
+	return strings.Count(r.do(cmd("CLIENT LIST")).body(), "\n") - asking
+}
+
 // misses returns how many lookups have found no key.
 func (r *topology) misses() int {
 	r.t.Helper()

@@ -70,6 +70,16 @@ func (d *Database) DSNVia(addr string) string {
 	return fmt.Sprintf("%s:%s@tcp(%s)/%s", d.Name, d.Password, addr, d.Name)
 }
 
+// JDBC returns the URL with which Java logs in as the database's user.
+func (d *Database) JDBC() string {
+	return fmt.Sprintf("jdbc:mysql://%s/%s?user=%[2]s&password=%s", d.Server.Addr, d.Name, d.Password)
+}
+
+// Shell returns the command with which a person logs in as the database's user.
+func (d *Database) Shell() string {
+	return fmt.Sprintf("mysql -h 127.0.0.1 -P %s -u %s -p%s %[2]s", portOf(d.Server.Addr), d.Name, d.Password)
+}
+
 // Exec runs one or more statements as the administrator.
 func (d *Database) Exec(t testing.TB, query string, args ...any) {
 	t.Helper()

@@ -1,0 +1,4 @@
+package com.example.shop;
+
+public record ShopType(Long id, String name, Integer sort) {
+}
