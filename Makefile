@@ -9,7 +9,7 @@ LINT_VERSION := v2.15.0
 LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 # A build is over before Java's optimising compiler would pay for itself.
-MAVEN := MAVEN_OPTS="-XX:TieredStopAtLevel=1 $$MAVEN_OPTS" mvn --batch-mode --quiet
+MAVEN := MAVEN_OPTS="-XX:TieredStopAtLevel=1 -Djansi.noreset=true $$MAVEN_OPTS" mvn --batch-mode --quiet
 JARS  := test/java/target/built
 
 # Debian keeps its servers in /usr/sbin, which only root has on PATH.
