@@ -18,9 +18,8 @@ type Invalidator interface {
 	// ScanKeys visits the keys, of any type, that start with prefix.
 	ScanKeys(ctx context.Context, db int, prefix string, visit VisitKeys) error
 
-	// ScanSideKeys visits the keys that start with prefix and have a side key, which
-	// holds a key's lease, its cached absence and the record of its fill.
-	ScanSideKeys(ctx context.Context, db int, prefix string, visit VisitKeys) error
+	// ScanLeases visits the keys that start with prefix and have a lease or a cached absence.
+	ScanLeases(ctx context.Context, db int, prefix string, visit VisitKeys) error
 
 	// Values reads those of the keys that hold the Cache's type and have no write in backlog.
 	Values(ctx context.Context, db int, backlog string, keys []string) ([]CachedValue, error)

@@ -158,7 +158,7 @@ func TestLoadUnderWayPlantsNoOldRowForAStrongRead(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			runWithLog(t, func(t *testing.T, s *site) {
 				in := s.start(shop(strong))
-				in.cache.Stall("ScanSideKeys")
+				in.cache.Stall("ScanLeases")
 				load := s.db.HoldAfter("Load")
 				early := in.getLater(key(1))
 				change(s)

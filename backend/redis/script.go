@@ -41,13 +41,20 @@ func (s *Server) eval(ctx context.Context, db int, verb, script string, calls []
 			ops[i].Slot = slot.Of(c.Keys[0])
 		}
 	}
+	s.Run(ctx, db, ops)
+	for i, c := range calls {
+		c.Reply, c.Err = ops[i].Reply, ops[i].Err
+	}
+}
+
+// Run sends commands on the connections of the scripts. An error reply sets Err too.
+func (s *Server) Run(ctx context.Context, db int, ops []*route.Op) {
 	login := s.Login(db)
 	login.ForScripts = true
 	s.Upstream().Run(ctx, login, ops)
-	for i, c := range calls {
-		c.Reply, c.Err = ops[i].Reply, ops[i].Err
-		if c.Reply.IsError() {
-			c.Err = NewRefusal(c.Reply)
+	for _, op := range ops {
+		if op.Reply.IsError() {
+			op.Err = NewRefusal(op.Reply)
 		}
 	}
 }

@@ -62,7 +62,7 @@ func newPass(opts Options) *pass {
 //	A:     stores the old row
 func (p *pass) run(ctx context.Context) error {
 	db, prefix := p.rule.DB, p.rule.Key.Prefix()
-	if err := p.cache.ScanSideKeys(ctx, db, prefix, p.inBatches(ctx, func() int { return maxReleases }, p.release)); err != nil {
+	if err := p.cache.ScanLeases(ctx, db, prefix, p.inBatches(ctx, func() int { return maxReleases }, p.release)); err != nil {
 		return err
 	}
 	return p.cache.ScanKeys(ctx, db, prefix, p.inBatches(ctx, func() int { return p.table.Shape().MaxLoad }, p.correct))

@@ -45,8 +45,8 @@ const (
 type Cache interface {
 	// Sweeps keeps the count of requests that all instances share, and picks who sweeps.
 	Sweeps(ctx context.Context, db int, rule string, report backend.SweepReport) (backend.SweepRecord, error)
-	// ScanSideKeys visits the keys that may have a lease or a cached absence.
-	ScanSideKeys(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error
+	// ScanLeases visits the keys that may have a lease or a cached absence.
+	ScanLeases(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error
 	// Release ends those, and leaves the values.
 	Release(ctx context.Context, db int, keys []string) error
 	// ScanKeys visits the keys of any type, and Values reads those that hold a string.

@@ -17,7 +17,7 @@ type comparison struct {
 	baselines []string
 	// notes, if set, returns Markdown to follow the table. A suite that measures
 	// sizes has only that.
-	notes func() string
+	notes func(results) string
 }
 
 // A subject is one way to serve a workload. Its run is usually redis-benchmark,
@@ -31,6 +31,17 @@ type subject struct {
 type sample struct {
 	perSecond float64
 	p99Millis float64
+	// micros is the processor time that a request has cost in each role.
+	micros [roles]float64
+}
+
+// perItem turns the sample of requests with n items each into one of items.
+func (s sample) perItem(n int) sample {
+	s.perSecond *= float64(n)
+	for r := range roles {
+		s.micros[r] /= float64(n)
+	}
+	return s
 }
 
 type cell struct {
@@ -72,50 +83,56 @@ func (c comparison) measure(ctx context.Context, rounds int) (results, error) {
 
 func (c comparison) markdown(measured results) string {
 	if c.subjects == nil {
-		return "### " + c.title + "\n\n" + c.notes()
+		return "### " + c.title + "\n\n" + c.notes(measured)
 	}
 	var b strings.Builder
-	fmt.Fprintf(&b, "### %s\n\n| Workload | Served by | Requests/s | Range | p99 (ms) |", c.title)
+	fmt.Fprintf(&b, "### %s\n\n| Workload | Served by | Requests/s | Range | p99 (ms) | Proxy (µs) | Redis (µs) | MySQL (µs) |", c.title)
 	for _, baseline := range c.baselines {
 		fmt.Fprintf(&b, " × %s |", baseline)
 	}
-	fmt.Fprintf(&b, "\n|---|---|%s\n", strings.Repeat("--:|", 3+len(c.baselines)))
+	fmt.Fprintf(&b, "\n|---|---|%s\n", strings.Repeat("--:|", 6+len(c.baselines)))
 
 	for _, w := range c.workloads {
 		for _, s := range c.subjects {
-			rates, p99s := sorted(measured[cell{w, s.name}])
-			fmt.Fprintf(&b, "| %s | %s | %.0f | %.0f–%.0f | %.2f |",
-				w, s.name, median(rates), rates[0], rates[len(rates)-1], median(p99s))
+			samples := measured[cell{w, s.name}]
+			rates := sorted(samples, rateOf)
+			fmt.Fprintf(&b, "| %s | %s | %.0f | %.0f–%.0f | %.2f |", w, s.name, median(rates), rates[0], rates[len(rates)-1], median(sorted(samples, p99Of)))
+			for r := range roles {
+				fmt.Fprintf(&b, " %.2f |", median(sorted(samples, func(s sample) float64 { return s.micros[r] })))
+			}
 			for _, baseline := range c.baselines {
-				fmt.Fprintf(&b, " %.2f |", ratio(measured[cell{w, s.name}], measured[cell{w, baseline}]))
+				fmt.Fprintf(&b, " %.2f |", ratio(samples, measured[cell{w, baseline}], rateOf))
 			}
 			b.WriteByte('\n')
 		}
 	}
 	if c.notes != nil {
-		b.WriteString("\n" + c.notes())
+		b.WriteString("\n" + c.notes(measured))
 	}
 	return b.String()
 }
 
 // ratio is the median of each round's ratio. A shared machine changes speed
 // between rounds, and two separate medians can come from different speeds.
-func ratio(samples, baseline []sample) float64 {
+func ratio(samples, baseline []sample, of func(sample) float64) float64 {
 	ratios := make([]float64, len(samples))
 	for round := range samples {
-		ratios[round] = samples[round].perSecond / baseline[round].perSecond
+		ratios[round] = of(samples[round]) / of(baseline[round])
 	}
 	slices.Sort(ratios)
 	return median(ratios)
 }
 
-func sorted(samples []sample) (rates, p99s []float64) {
+func rateOf(s sample) float64 { return s.perSecond }
+func p99Of(s sample) float64  { return s.p99Millis }
+func costOf(s sample) float64 { return s.micros[proxyRole] + s.micros[redisRole] }
+
+func sorted(samples []sample, of func(sample) float64) (figures []float64) {
 	for _, s := range samples {
-		rates, p99s = append(rates, s.perSecond), append(p99s, s.p99Millis)
+		figures = append(figures, of(s))
 	}
-	slices.Sort(rates)
-	slices.Sort(p99s)
-	return rates, p99s
+	slices.Sort(figures)
+	return figures
 }
 
 func median(sorted []float64) float64 {

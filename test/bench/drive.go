@@ -11,6 +11,10 @@ import (
 
 // drive runs a workload's requests on its clients, one in each interval if that
 // is not zero. A request returns the time from which its latency counts.
+func (l *lab) drive(ctx context.Context, addr string, w workload, interval time.Duration, request func(*redis.Client, int) (time.Time, error)) (sample, error) {
+	return l.timed(w, func() (sample, error) { return drive(ctx, addr, w, interval, request) })
+}
+
 func drive(ctx context.Context, addr string, w workload, interval time.Duration, request func(*redis.Client, int) (time.Time, error)) (sample, error) {
 	client := redis.NewClient(&redis.Options{Addr: addr, PoolSize: w.clients, MaxRetries: -1})
 	defer client.Close()

@@ -20,9 +20,11 @@ const startTimeout = time.Minute
 type lab struct {
 	dir       string
 	leveePath string
+	chartPath string
 	// requests is the length of a run of 50 clients with no pipeline.
 	requests int
 
+	servers []server
 	closers []func()
 }
 
@@ -37,18 +39,18 @@ func (l *lab) startRedis() (addr string, err error) {
 	if err != nil {
 		return "", err
 	}
-	l.closers = append(l.closers, redis.Close)
+	l.closers, l.servers = append(l.closers, redis.Close), append(l.servers, server{redisRole, redis})
 	return redis.Addr, nil
 }
 
 // startMySQL starts a server, and returns an empty database on it.
 func (l *lab) startMySQL(args ...string) (*testserver.Database, error) {
-	server, err := testserver.StartMySQL(args...)
+	mysql, err := testserver.StartMySQL(args...)
 	if err != nil {
 		return nil, err
 	}
-	l.closers = append(l.closers, server.Close)
-	db, err := server.CreateDatabase()
+	l.closers, l.servers = append(l.closers, mysql.Close), append(l.servers, server{mysqlRole, mysql})
+	db, err := mysql.CreateDatabase()
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +73,7 @@ func (l *lab) start(ctx context.Context, config string, ready func() error, comm
 	if err != nil {
 		return nil, err
 	}
-	l.closers = append(l.closers, process.Kill)
+	l.closers, l.servers = append(l.closers, process.Kill), append(l.servers, server{proxyRole, process})
 
 	for deadline := time.Now().Add(startTimeout); ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		err := ready()

@@ -28,8 +28,13 @@ type suite struct {
 
 func allSuites() []suite {
 	return []suite{
+		{"mix", mixSuite},
 		{"relay", relaySuite},
 		{"guarded", guardedSuite},
+		{"local", localSuite},
+		{"hash", hashSuite},
+		{"rules", rulesSuite},
+		{"void", voidSuite},
 		{"filter", filterSuite},
 		{"binlog", binlogSuite},
 		{"strong", strongSuite},
@@ -46,6 +51,7 @@ type options struct {
 	rounds   int
 	requests int
 	levee    string
+	chart    string
 }
 
 func main() {
@@ -58,6 +64,7 @@ func main() {
 	flag.IntVar(&opts.rounds, "rounds", 11, "runs of each measurement")
 	flag.IntVar(&opts.requests, "requests", 30_000, "requests in a run of 50 clients; other workloads scale it to take about as long")
 	flag.StringVar(&opts.levee, "levee", "", "`path` of the Levee binary (default: build this checkout)")
+	flag.StringVar(&opts.chart, "chart", "", "`path` at which the suite mix draws its results, as SVG")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -103,7 +110,7 @@ func run(ctx context.Context, opts options) error {
 }
 
 func runSuite(ctx context.Context, s suite, opts options, dir string) error {
-	l := &lab{dir: dir, leveePath: opts.levee, requests: opts.requests}
+	l := &lab{dir: dir, leveePath: opts.levee, chartPath: opts.chart, requests: opts.requests}
 	defer l.close()
 
 	c, err := s.prepare(ctx, l)

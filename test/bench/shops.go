@@ -22,7 +22,7 @@ rules:
   - {name: local, key: "local:shop:{id}", table: shop, value: {column: body}, ttl: 24h, local: {max_bytes: 64MiB}}
 `
 
-// shops is an instance whose rules guard a table of keyCount rows.
+// shops is an instance whose rules guard a table of manyKeys rows.
 type shops struct {
 	redis string
 	db    *testserver.Database
@@ -63,10 +63,6 @@ func createShops(ctx context.Context, db *testserver.Database) error {
 	if _, err := db.Admin.ExecContext(ctx, "CREATE TABLE shop (id BIGINT PRIMARY KEY, body TEXT NOT NULL)"); err != nil {
 		return err
 	}
-	for i := range int64(keyCount) {
-		if _, err := db.Admin.ExecContext(ctx, "INSERT INTO shop VALUES (?, ?)", firstID+i, value()); err != nil {
-			return err
-		}
-	}
-	return nil
+	_, err := db.Admin.ExecContext(ctx, fmt.Sprintf("INSERT INTO shop SELECT %d + n, '%s' FROM (%s) numbers", firstID, value(), numbers(4)))
+	return err
 }

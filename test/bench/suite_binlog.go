@@ -21,7 +21,7 @@ func binlogSuite(ctx context.Context, l *lab) (comparison, error) {
 	version := 0
 	update := func(ctx context.Context, w workload) (sample, error) {
 		version++
-		return drive(ctx, s.levee.addr, w, time.Second/updatesPerSecond, func(c *redis.Client, n int) (time.Time, error) {
+		return l.drive(ctx, s.levee.addr, w, time.Second/updatesPerSecond, func(c *redis.Client, n int) (time.Time, error) {
 			id := firstID + int64(n%keyCount)
 			key, body := "cache:shop:"+strconv.FormatInt(id, 10), fmt.Sprint(version, "/", n)
 			if err := c.Get(ctx, key).Err(); err != nil {

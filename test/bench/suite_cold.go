@@ -23,6 +23,7 @@ const (
 // A cold is a table of which Redis has nothing at the start of each run.
 type cold struct {
 	shops
+	lab    *lab
 	direct *redis.Client
 	query  *sql.Stmt
 	// statements and keys add up each subject's runs.
@@ -30,7 +31,7 @@ type cold struct {
 }
 
 func (l *lab) startCold(ctx context.Context) (*cold, error) {
-	c := &cold{statements: map[string]int{}, keys: map[string]int{}}
+	c := &cold{lab: l, statements: map[string]int{}, keys: map[string]int{}}
 	var err error
 	c.shops, err = l.startShops(ctx, coldRule,
 		"CREATE TABLE cold (id BIGINT PRIMARY KEY, body TEXT NOT NULL)",
@@ -71,13 +72,12 @@ func (c *cold) subject(name, addr string, width int, read func(context.Context, 
 		}
 		c.keys[name] += w.requests
 		w.requests /= width
-		got, err := drive(ctx, addr, w, 0, func(client *redis.Client, n int) (time.Time, error) {
+		got, err := c.lab.drive(ctx, addr, w, 0, func(client *redis.Client, n int) (time.Time, error) {
 			return time.Now(), read(ctx, client, n*width)
 		})
 		after, countErr := c.questions(ctx)
 		c.statements[name] += after - before
-		got.perSecond *= float64(width)
-		return got, errors.Join(err, countErr)
+		return got.perItem(width), errors.Join(err, countErr)
 	}}
 }
 
@@ -123,7 +123,7 @@ func coldSuite(ctx context.Context, l *lab) (comparison, error) {
 		workloads: []workload{{clients: 1, pipeline: 1, requests: coldRows / 5}, {clients: 50, pipeline: 1, requests: coldRows}},
 		subjects:  subjects,
 		baselines: []string{subjects[0].name},
-		notes: func() string {
+		notes: func(results) string {
 			text := "Statements per key, over both workloads:"
 			for _, s := range subjects {
 				text += fmt.Sprintf(" %s %.2f;", s.name, float64(c.statements[s.name])/float64(c.keys[s.name]))

@@ -46,9 +46,9 @@ func collectionSuite(ctx context.Context, l *lab) (comparison, error) {
 		if err := errors.Join(err, afterErr); err != nil {
 			return comparison{}, err
 		}
-		rates, _ := sorted(samples)
+		rates := sorted(samples, rateOf)
 		took := 1 / median(rates)
 		fmt.Fprintf(&table, "| %d | %.1f ms | %.1f µs | %.0f B |\n", size, took*1e3, took*1e6/float64(size), (after-before)/float64(rounds*size))
 	}
-	return comparison{title: "Cold collections", notes: table.String}, nil
+	return comparison{title: "Cold collections", notes: func(results) string { return table.String() }}, nil
 }

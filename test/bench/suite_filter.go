@@ -37,20 +37,19 @@ func filterSuite(ctx context.Context, l *lab) (comparison, error) {
 	}
 
 	// Three random numbers make nearly every item a new one.
-	madd := sending("BF.MADD, items at 100 a call", instance.addr,
+	madd := l.sending("BF.MADD, items at 100 a call", instance.addr,
 		append([]string{"BF.MADD", "growing"}, slices.Repeat([]string{randomID + randomID + randomID}, itemsPerMADD)...)...)
 	return comparison{
 		title:     "Bloom filters",
 		workloads: []workload{{clients: 50, pipeline: 1, requests: l.requests}},
 		subjects: []subject{
-			sending("relayed GET", instance.addr, "GET", "plain:"+randomID),
-			sending("BF.EXISTS, capacity 10,000", instance.addr, "BF.EXISTS", "small", randomID),
-			sending("BF.EXISTS, capacity 100 million", instance.addr, "BF.EXISTS", "large", randomID),
+			l.sending("relayed GET", instance.addr, "GET", "plain:"+randomID),
+			l.sending("BF.EXISTS, capacity 10,000", instance.addr, "BF.EXISTS", "small", randomID),
+			l.sending("BF.EXISTS, capacity 100 million", instance.addr, "BF.EXISTS", "large", randomID),
 			{madd.name, func(ctx context.Context, w workload) (sample, error) {
 				w.requests /= 30
 				got, err := madd.run(ctx, w)
-				got.perSecond *= itemsPerMADD
-				return got, err
+				return got.perItem(itemsPerMADD), err
 			}},
 		},
 		baselines: []string{"relayed GET"},

@@ -3,12 +3,14 @@ package main
 import (
 	"context"
 	"fmt"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // guardedSuite compares hits on a rule's keys with GETs of keys that belong to
 // no rule, through one instance.
 func guardedSuite(ctx context.Context, l *lab) (comparison, error) {
-	const guarded, stale, local, relayed = "cache:shop:", "stale:shop:", "local:shop:", "plain:shop:"
+	const guarded, stale, relayed = "cache:shop:", "stale:shop:", "plain:shop:"
 
 	s, err := l.startShops(ctx, "")
 	if err != nil {
@@ -18,27 +20,92 @@ func guardedSuite(ctx context.Context, l *lab) (comparison, error) {
 	if err := setKeys(ctx, redis, relayed); err != nil {
 		return comparison{}, err
 	}
-	for _, prefix := range []string{guarded, stale, local, relayed} {
+	for _, prefix := range []string{guarded, stale, relayed} {
 		if err := readKeys(ctx, instance.addr, prefix); err != nil {
 			return comparison{}, err
 		}
 	}
 
 	return comparison{
-		title: "Guarded hits",
-		workloads: []workload{
-			{clients: 50, pipeline: 1, requests: l.requests},
-			{clients: 50, pipeline: 16, requests: l.requests * 6},
-		},
+		title:     "Guarded hits",
+		workloads: l.plainAndPipelined(),
 		subjects: []subject{
-			sending("direct Redis", redis, "GET", relayed+randomID),
-			sending("relayed GET", instance.addr, "GET", relayed+randomID),
-			onlyHits(instance, sending("guarded hit", instance.addr, "GET", guarded+randomID)),
-			onlyHits(instance, sending("guarded hit, stale set", instance.addr, "GET", stale+randomID)),
-			sending("local hit", instance.addr, "GET", local+randomID),
+			l.sending("relayed GET", instance.addr, "GET", relayed+randomID),
+			onlyHits(instance, l.sending("guarded hit", instance.addr, "GET", guarded+randomID)),
+			onlyHits(instance, l.sending("guarded hit, stale set", instance.addr, "GET", stale+randomID)),
 		},
-		baselines: []string{"relayed GET", "direct Redis"},
+		baselines: []string{"relayed GET"},
 	}, nil
+}
+
+func (l *lab) plainAndPipelined() []workload {
+	return []workload{{clients: 50, pipeline: 1, requests: l.requests}, {clients: 50, pipeline: 16, requests: l.requests * 10}}
+}
+
+// localSuite compares hits in Levee's own memory with Redis.
+func localSuite(ctx context.Context, l *lab) (comparison, error) {
+	const local = "local:shop:"
+	s, err := l.startShops(ctx, "")
+	if err != nil {
+		return comparison{}, err
+	}
+	for range 3 { // a load, and the two hits that earn a copy
+		if err := readKeys(ctx, s.levee.addr, local); err != nil {
+			return comparison{}, err
+		}
+	}
+	w := workload{clients: 50, pipeline: 16, requests: l.requests * 40, keys: manyKeys}
+	direct, hit := l.sending("direct Redis", s.redis, "GET", local+randomID), l.sending("local hit", s.levee.addr, "GET", local+randomID)
+	return comparison{
+		title: "Local hits", workloads: []workload{w}, subjects: []subject{direct, hit}, baselines: []string{direct.name},
+		notes: func(measured results) string {
+			return fmt.Sprintf("A local hit costs Levee and Redis together %.2f times the processor time of a direct one.\n",
+				ratio(measured[cell{w, hit.name}], measured[cell{w, direct.name}], costOf))
+		},
+	}, nil
+}
+
+// hashSuite compares HGETALL of a rule's keys with that of copies which belong to no rule.
+func hashSuite(ctx context.Context, l *lab) (comparison, error) {
+	const guarded, relayed = "hashes:shop:", "plains:shop:"
+	s, err := l.startShops(ctx, `  - {name: hash, key: "hashes:shop:{id}", type: hash, table: shop, columns: [id, body], ttl: 24h}`+"\n")
+	if err != nil {
+		return comparison{}, err
+	}
+	client := redis.NewClient(&redis.Options{Addr: s.levee.addr})
+	defer client.Close()
+	for _, id := range keys("")[:keyCount] {
+		if err := client.HSet(ctx, relayed+id, client.HGetAll(ctx, guarded+id).Val()).Err(); err != nil {
+			return comparison{}, err
+		}
+	}
+	plain := l.sending("relayed HGETALL", s.levee.addr, "HGETALL", relayed+randomID)
+	return comparison{
+		title: "Hash hits", workloads: l.plainAndPipelined(), baselines: []string{plain.name},
+		subjects: []subject{plain, onlyHits(s.levee, l.sending("guarded HGETALL", s.levee.addr, "HGETALL", guarded+randomID))},
+	}, nil
+}
+
+// rulesSuite measures what rules cost the keys that none of them has. Those start as the rules' do.
+func rulesSuite(ctx context.Context, l *lab) (comparison, error) {
+	const relayed = "cache:plain:"
+	s, err := l.startShops(ctx, "")
+	if err != nil {
+		return comparison{}, err
+	}
+	c := comparison{title: "Unguarded GET", workloads: l.plainAndPipelined()[1:], baselines: []string{"1 rule"}}
+	for i, name := range []string{"1 rule", "100 rules"} {
+		settings := fmt.Sprintf("mysql: {dsn: %q}\nrules:\n", s.db.DSN())
+		for n := range 1 + 99*i {
+			settings += fmt.Sprintf(`  - {name: r%[1]d, key: "cache:table%[1]d:{id}", table: shop, columns: [id]}`+"\n", n)
+		}
+		instance, err := l.startLevee(ctx, s.redis, settings)
+		if err != nil {
+			return comparison{}, err
+		}
+		c.subjects = append(c.subjects, l.sending(name, instance.addr, "GET", relayed+randomID))
+	}
+	return c, setKeys(ctx, s.redis, relayed)
 }
 
 // onlyHits fails a run unless the instance counted a guarded hit for each

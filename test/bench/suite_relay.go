@@ -39,6 +39,10 @@ func relaySuite(ctx context.Context, l *lab) (comparison, error) {
 		},
 		baselines: []string{"direct Redis", "twemproxy"},
 	}
+	c.notes = func(measured results) string {
+		w := c.workloads[2]
+		return fmt.Sprintf("At %s, Levee's p99 is %.2f times twemproxy's.\n", w, ratio(measured[cell{w, "Levee"}], measured[cell{w, "twemproxy"}], p99Of))
+	}
 	for _, server := range []struct{ name, addr string }{
 		{"direct Redis", redis},
 		{"twemproxy", twemproxy},
@@ -48,7 +52,7 @@ func relaySuite(ctx context.Context, l *lab) (comparison, error) {
 		if err := readKeys(ctx, server.addr, prefix); err != nil {
 			return comparison{}, fmt.Errorf("%s: %w", server.name, err)
 		}
-		c.subjects = append(c.subjects, sending(server.name, server.addr, "GET", prefix+randomID))
+		c.subjects = append(c.subjects, l.sending(server.name, server.addr, "GET", prefix+randomID))
 	}
 	return c, nil
 }

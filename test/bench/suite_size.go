@@ -39,7 +39,7 @@ func idleSuite(ctx context.Context, l *lab) (comparison, error) {
 		return comparison{}, err
 	}
 	after, err := instance.metric(resident, "")
-	return comparison{title: "Idle clients", notes: func() string {
+	return comparison{title: "Idle clients", notes: func(results) string {
 		return fmt.Sprintf("%d clients that have each sent one GET add %.1f KiB of resident memory apiece.\n", idleClients, (after-before)/idleClients/1024)
 	}}, err
 }
@@ -76,7 +76,7 @@ func indexSuite(ctx context.Context, l *lab) (comparison, error) {
 			fmt.Fprintf(&table, "| %d million | %s |\n", millions, row)
 		}
 	}
-	return comparison{title: "The index", notes: table.String}, nil
+	return comparison{title: "The index", notes: func(results) string { return table.String() }}, nil
 }
 
 func (l *lab) measureIndex(ctx context.Context, redis string, db *testserver.Database) (string, error) {
@@ -106,9 +106,8 @@ func (l *lab) measureIndex(ctx context.Context, redis string, db *testserver.Dat
 		instance.Kill()
 		builds, scans = append(builds, sample{perSecond: 1 / build.Seconds()}), append(scans, sample{perSecond: 1 / scan.Seconds()})
 	}
-	buildRates, _ := sorted(builds)
-	scanRates, _ := sorted(scans)
-	return fmt.Sprintf("%.1f MB | %.2f s | %.2f s | %.2f", size/1e6, 1/median(buildRates), 1/median(scanRates), ratio(scans, builds)), nil
+	buildRates, scanRates := sorted(builds, rateOf), sorted(scans, rateOf)
+	return fmt.Sprintf("%.1f MB | %.2f s | %.2f s | %.2f", size/1e6, 1/median(buildRates), 1/median(scanRates), ratio(scans, builds, rateOf)), nil
 }
 
 func bareScan(ctx context.Context, db *testserver.Database) (time.Duration, error) {

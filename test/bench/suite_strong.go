@@ -31,7 +31,7 @@ func strongSuite(ctx context.Context, l *lab) (comparison, error) {
 	}
 
 	workloads := []workload{{clients: 1, pipeline: 1, requests: l.requests / 10}, {clients: 50, pipeline: 1, requests: l.requests}, {clients: 50, pipeline: 16, requests: l.requests * 6}}
-	hits, statements, reads := onlyHits(s.levee, sending("strong hit", s.levee.addr, "GET", strong+randomID)), map[string]int{}, map[string]int{}
+	hits, statements, reads := onlyHits(s.levee, l.sending("strong hit", s.levee.addr, "GET", strong+randomID)), map[string]int{}, map[string]int{}
 	counted := subject{hits.name, func(ctx context.Context, w workload) (sample, error) {
 		before, err := s.questions(ctx)
 		got, runErr := hits.run(ctx, w)
@@ -42,9 +42,9 @@ func strongSuite(ctx context.Context, l *lab) (comparison, error) {
 	}}
 	return comparison{
 		title: "Strong hits", workloads: workloads,
-		subjects:  []subject{onlyHits(s.levee, sending("eventual hit", s.levee.addr, "GET", eventual+randomID)), counted, selects},
+		subjects:  []subject{onlyHits(s.levee, l.sending("eventual hit", s.levee.addr, "GET", eventual+randomID)), counted, selects},
 		baselines: []string{"eventual hit", selects.name},
-		notes: func() string {
+		notes: func(results) string {
 			var costs []string
 			for _, w := range workloads {
 				costs = append(costs, fmt.Sprintf("%.4f at %s", float64(statements[w.String()])/float64(reads[w.String()]), w))
@@ -66,7 +66,7 @@ func (l *lab) pointSelects(ctx context.Context, s shops) (subject, error) {
 	query, err := app.PrepareContext(ctx, "SELECT body FROM shop WHERE id = ?") //nolint:sqlclosecheck // it closes with app
 	return subject{"point SELECT", func(ctx context.Context, w workload) (sample, error) {
 		w.requests /= w.pipeline
-		return drive(ctx, s.redis, w, 0, func(_ *redis.Client, n int) (time.Time, error) {
+		return l.drive(ctx, s.redis, w, 0, func(_ *redis.Client, n int) (time.Time, error) {
 			return time.Now(), query.QueryRowContext(ctx, firstID+int64(n%keyCount)).Scan(new(string))
 		})
 	}}, err

@@ -15,10 +15,10 @@ func writeSuite(ctx context.Context, l *lab) (comparison, error) {
 	if err != nil {
 		return comparison{}, err
 	}
-	through := sending("through", s.levee.addr, "SET", "through:"+randomID, randomID+value())
-	behind := sending("behind, until drained", s.levee.addr, "SET", "behind:"+randomID, randomID+value())
+	through := l.sending("through", s.levee.addr, "SET", "through:"+randomID, randomID+value())
+	behind := l.sending("behind, until drained", s.levee.addr, "SET", "behind:"+randomID, randomID+value())
 	return comparison{
-		title:     "Writes",
+		title:     "Writing rows",
 		workloads: []workload{{clients: 50, pipeline: 1, requests: l.requests}},
 		subjects: []subject{
 			{through.name, func(ctx context.Context, w workload) (sample, error) {
@@ -36,5 +36,23 @@ func writeSuite(ctx context.Context, l *lab) (comparison, error) {
 			}},
 		},
 		baselines: []string{through.name},
+	}, nil
+}
+
+// voidSuite compares writes of a rule's keys with those of keys that belong to no rule.
+func voidSuite(ctx context.Context, l *lab) (comparison, error) {
+	const guarded, relayed = "cache:shop:", "plain:shop:"
+	s, err := l.startShops(ctx, "")
+	if err != nil {
+		return comparison{}, err
+	}
+	return comparison{
+		title: "Writes of guarded keys", workloads: l.plainAndPipelined(), baselines: []string{"relayed SET", "relayed DEL"},
+		subjects: []subject{
+			l.sending("relayed SET", s.levee.addr, "SET", relayed+randomID, value()),
+			l.sending("guarded SET", s.levee.addr, "SET", guarded+randomID, value()),
+			l.sending("relayed DEL", s.levee.addr, "DEL", relayed+randomID),
+			l.sending("guarded DEL", s.levee.addr, "DEL", guarded+randomID),
+		},
 	}, nil
 }

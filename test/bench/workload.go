@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/csv"
 	"fmt"
@@ -18,7 +19,8 @@ import (
 const (
 	valueSize = 256
 	keyCount  = 1000
-	// randomID becomes one of the keyCount IDs from firstID up. redis-benchmark
+	manyKeys  = 10_000
+	// randomID becomes one of a workload's IDs, from firstID up. redis-benchmark
 	// pads its number to 12 digits, and the 1 makes that a canonical integer.
 	randomID       = "1__rand_int__"
 	firstID  int64 = 1_000_000_000_000
@@ -31,6 +33,8 @@ type workload struct {
 	clients  int
 	pipeline int
 	requests int
+	// keys is 0 for keyCount, and at most manyKeys.
+	keys int
 }
 
 func (w workload) String() string {
@@ -41,12 +45,15 @@ func (w workload) String() string {
 	if w.pipeline > 1 {
 		text += fmt.Sprintf(", pipeline %d", w.pipeline)
 	}
+	if w.keys > 0 {
+		text += fmt.Sprintf(", %d keys", w.keys)
+	}
 	return text
 }
 
 // sending returns a subject that has redis-benchmark send one command to addr.
 // An error reply fails the run.
-func sending(name, addr string, command ...string) subject {
+func (l *lab) sending(name, addr string, command ...string) subject {
 	return subject{name, func(ctx context.Context, w workload) (sample, error) {
 		host, port, err := net.SplitHostPort(addr)
 		if err != nil {
@@ -54,14 +61,16 @@ func sending(name, addr string, command ...string) subject {
 		}
 		ctx, cancel := context.WithTimeout(ctx, runTimeout)
 		defer cancel()
-		report, err := output(ctx, "redis-benchmark", append([]string{
-			"--csv", "-h", host, "-p", port, "-r", strconv.Itoa(keyCount),
-			"-c", strconv.Itoa(w.clients), "-P", strconv.Itoa(w.pipeline), "-n", strconv.Itoa(w.requests),
-		}, command...)...)
-		if err != nil {
-			return sample{}, err
-		}
-		return parseReport(report)
+		return l.timed(w, func() (sample, error) {
+			report, err := output(ctx, "redis-benchmark", append([]string{
+				"--csv", "-h", host, "-p", port, "-r", strconv.Itoa(cmp.Or(w.keys, keyCount)),
+				"-c", strconv.Itoa(w.clients), "-P", strconv.Itoa(w.pipeline), "-n", strconv.Itoa(w.requests),
+			}, command...)...)
+			if err != nil {
+				return sample{}, err
+			}
+			return parseReport(report)
+		})
 	}}
 }
 
@@ -79,7 +88,7 @@ func parseReport(report string) (sample, error) {
 		perSecond, hasRate := field("rps")
 		p99, hasP99 := field("p99_latency_ms")
 		if hasRate && hasP99 {
-			return sample{perSecond, p99}, nil
+			return sample{perSecond: perSecond, p99Millis: p99}, nil
 		}
 	}
 	return sample{}, fmt.Errorf("no rate and p99 in %q; use redis-benchmark 6.2 or later", report)
@@ -89,7 +98,7 @@ func value() string { return strings.Repeat("v", valueSize) }
 
 // keys returns every key that prefix+randomID can become.
 func keys(prefix string) []string {
-	all := make([]string, keyCount)
+	all := make([]string, manyKeys)
 	for i := range all {
 		all[i] = prefix + strconv.FormatInt(firstID+int64(i), 10)
 	}

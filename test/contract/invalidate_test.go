@@ -70,7 +70,7 @@ func TestScansTakeTheirPrefixLiterally(t *testing.T) {
 		w.lease("ab[:6")
 		w.wantAccepted(plain, w.lease("a*[:7"))
 		wantList(w, "the keys", w.scan(w.a.ScanKeys, "a*[:"), "a*[:1", "a*[:2", "a*[:7")
-		wantList(w, "the keys with a side key", w.scan(w.a.ScanSideKeys, "a*[:"), "a*[:5", "a*[:{4}")
+		wantList(w, "the keys with a lease or an absence", w.scan(w.a.ScanLeases, "a*[:"), "a*[:5", "a*[:{4}")
 
 		stop := errors.New("stop")
 		want(w, "the error", w.a.ScanKeys(w.Context(), 0, "a", func([]string, time.Duration) error { return stop }), stop)
@@ -84,7 +84,7 @@ func TestScanHasEveryPage(t *testing.T) {
 			claims[i] = backend.Claim{Key: fmt.Sprint("k", i), Purpose: backend.ToFill}
 		}
 		must(w.a.Lease(w.Context(), 0, w.a.NewToken(), long, claims))
-		want(w, "the number of keys", len(w.scan(w.a.ScanSideKeys, "k")), len(claims))
+		want(w, "the number of keys", len(w.scan(w.a.ScanLeases, "k")), len(claims))
 	})
 }
 

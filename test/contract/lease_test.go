@@ -214,7 +214,7 @@ func TestFoundIDOverrulesOnlyAnAbsenceForLackOfIt(t *testing.T) {
 func TestFailedCallsSayWhatIsSafe(t *testing.T) {
 	onOneServer(t, func(w *world) {
 		ctx := w.Context()
-		w.refuseScripts()
+		w.refuseWrites()
 		fills, err := w.a.Fill(ctx, 0, plain, list(rowFill("k", "token")))
 		want(w, "Fill fails", err != nil, true)
 		wantList(w, "the fills", fills, backend.FillResult{Provisional: backend.SettlingTime})

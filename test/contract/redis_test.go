@@ -119,7 +119,7 @@ func (s *redisStore) putClockBack(rule string) {
 	c.Expire(name+":drainer", c.TTL(name+":drainer")+time.Hour)
 }
 
-func (s *redisStore) refuseScripts() { s.dial(0).on(0, "ACL", "SETUSER", "default", "-@scripting") }
+func (s *redisStore) refuseWrites() { s.dial(0).on(0, "ACL", "SETUSER", "default", "-@scripting", "-del") }
 
 func (s *redisStore) setEvictionPolicy(policy string) {
 	s.dial(0).on(0, "CONFIG", "SET", "maxmemory-policy", policy)
@@ -204,11 +204,16 @@ func (c redisClient) Flush() {
 	}
 }
 
-func sideKey(key string) string {
-	return "levee:{" + slot.Tag(slot.Of(key)) + "}" + key
+func sideKey(kind, key string) string {
+	return "levee:" + kind + "{" + slot.Tag(slot.Of(key)) + "}" + key
 }
 
-func (c redisClient) EvictSideKey(key string)   { c.Del(sideKey(key)) }
+func (c redisClient) EvictSideKey(key string) {
+	for _, kind := range []string{"lease:", "", "settling:", "provisional:"} {
+		c.Del(sideKey(kind, key))
+	}
+}
+
 func (c redisClient) EvictProgress(rule string) { c.Del("levee:binlog:" + rule) }
 
 func (c redisClient) AddUntrackedLetter(rule, key, value, reason string) {

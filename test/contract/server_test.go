@@ -1,7 +1,9 @@
 package contract
 
 import (
+	"crypto/sha1"
 	"errors"
+	"fmt"
 	"net"
 	"testing"
 	"time"
@@ -148,8 +150,10 @@ func TestKeyIsVoidedAndInvalidatedWhileItsSlotMoves(t *testing.T) {
 		wantList(w, "the strings", must(w.b.Values(w.Context(), 0, "", list("k"))), cached("k", "row"))
 		w.ok(w.b.Invalidate(w.Context(), 0, list("k")))
 		want(w, "the keys that have moved", c.on(to, "DBSIZE"), any(int64(0)))
-		want(w, "the lease", c.do("HGET", sideKey("k"), "token"), any(""))
+		want(w, "the leases", len(w.scan(w.a.ScanLeases, "")), 0)
 		w.void(backend.KeyWrite{Key: "k", Deletes: true})
+		c.on(to, "CLUSTER", "SETSLOT", slot.Of("k"), "NODE", c.on(to, "CLUSTER", "MYID"))
+		c.on(from, "CLUSTER", "SETSLOT", slot.Of("k"), "NODE", c.on(to, "CLUSTER", "MYID"))
 		w.wantLeft("the settling time", w.describe("k").Settling, backend.SettlingTime)
 	})
 }
@@ -166,7 +170,7 @@ func TestClusterEndsTheLeaseBeforeItDeletesTheValue(t *testing.T) {
 func TestNodeThatRefusesTroublesOnlyItsOwnKeys(t *testing.T) {
 	onRedis(t, newCluster, func(w *world, c redisClient) {
 		const bad, good = "a", "b" // on different nodes
-		c.on(c.nodeOf(bad), "ACL", "SETUSER", "default", "-@scripting")
+		c.on(c.nodeOf(bad), "ACL", "SETUSER", "default", "-@scripting", "-del")
 		token := w.a.NewToken()
 		claims := []backend.Claim{{Key: bad, Purpose: backend.ToFill}, {Key: good, Purpose: backend.ToFill}}
 		wantList(w, "the leases", must(w.a.Lease(w.Context(), 0, token, long, claims)),
@@ -181,5 +185,19 @@ func TestNodeThatRefusesTroublesOnlyItsOwnKeys(t *testing.T) {
 		remaining, err := w.a.Retract(w.Context(), 0, list(bad, good), true)
 		want(w, "Retract fails", err != nil, true)
 		wantList(w, "the fills that remain", remaining, backend.ProvisionalFill{Key: bad})
+	})
+}
+
+func TestSideKeysOfTheFirstReleaseDoNoHarm(t *testing.T) {
+	onRedis(t, newStandalone, func(w *world, c redisClient) {
+		later := time.Now().Add(time.Hour).UnixMilli()
+		for _, key := range list("k", "old") {
+			c.do("HSET", sideKey("", key), "token", "theirs", "leased", later, "absent", later, "settling", 0, "digest", "", "kept", 0, "fresh", 0)
+		}
+		w.wantAccepted(refreshed, w.lease("k"))
+
+		c.Set("old", "row", long)
+		c.do("HSET", sideKey("", "old"), "digest", fmt.Sprintf("%x", sha1.Sum([]byte("row"))), "fresh", 1)
+		w.beginRefresh(refreshed, "old")
 	})
 }

@@ -31,8 +31,8 @@ type store interface {
 	failover()
 	// putClockBack makes it seem that a rule's backlog and lead were last used an hour from now.
 	putClockBack(rule string)
-	// refuseScripts makes the calls that need one fail from now on.
-	refuseScripts()
+	// refuseWrites makes the calls that need a script or a DEL fail from now on.
+	refuseWrites()
 	setEvictionPolicy(policy string)
 }
 
@@ -64,7 +64,7 @@ func (s *fakeStore) instance() backend.Cache {
 	return c
 }
 
-func (s *fakeStore) refuseScripts() {
+func (s *fakeStore) refuseWrites() {
 	for _, c := range s.instances {
 		c.Fail(fake.AnyMethod, backend.Refusal("NOPERM"))
 	}

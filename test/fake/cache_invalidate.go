@@ -39,10 +39,10 @@ func (c *Cache) ScanKeys(ctx context.Context, db int, prefix string, visit backe
 	return c.scan(ctx, "ScanKeys", db, prefix, visit, (*keyspace).keys)
 }
 
-// ScanSideKeys implements backend.Invalidator, in the manner of ScanKeys.
-func (c *Cache) ScanSideKeys(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error {
-	return c.scan(ctx, "ScanSideKeys", db, prefix, visit, func(k *keyspace) []string {
-		return slices.DeleteFunc(slices.Sorted(maps.Keys(k.sides)), func(key string) bool { return k.side(key) == sideKey{} })
+// ScanLeases implements backend.Invalidator, in the manner of ScanKeys.
+func (c *Cache) ScanLeases(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error {
+	return c.scan(ctx, "ScanLeases", db, prefix, visit, func(k *keyspace) []string {
+		return slices.DeleteFunc(slices.Sorted(maps.Keys(k.sides)), func(key string) bool { return max(k.sides[key].leased, k.sides[key].absent) <= k.now })
 	})
 }
 

@@ -19,7 +19,7 @@ const (
 	leasedWait    = 100
 )
 
-// A sideKey is Levee's state for one key. side_key.lua describes the fields.
+// A sideKey is what the side keys of one key hold. Each time is when one of them expires.
 type sideKey struct {
 	token                    string
 	leased, absent, settling millis
@@ -29,23 +29,22 @@ type sideKey struct {
 	kept, fresh, ends   millis
 }
 
-func (s *sideKey) expires() millis {
-	last := max(s.leased, s.absent, s.settling, s.kept)
-	if s.ends > 0 {
-		return max(last, s.ends+timeToRetract)
-	}
-	return last
-}
-
 func (s *sideKey) release() { s.token, s.leased, s.absent = "", 0, 0 }
 
 func (s *sideKey) forgetFill() { s.filled, s.kept, s.fresh = nil, 0, 0 }
 
 func (k *keyspace) side(key string) sideKey {
-	if s := k.sides[key]; s.expires() <= k.now {
-		delete(k.sides, key)
+	s := k.sides[key]
+	if s.leased <= k.now {
+		s.token = ""
 	}
-	return k.sides[key]
+	if s.kept <= k.now {
+		s.forgetFill()
+	}
+	if s.ends+timeToRetract <= k.now {
+		s.provisional = nil
+	}
+	return s
 }
 
 // holdsFill reports whether the key's value is Levee's last fill.
@@ -89,7 +88,7 @@ func (c *Cache) Due(ctx context.Context, db int, r backend.Refresh) ([]time.Dura
 		s := k.side(key)
 		wait := k.untilDue(key, &s, r)
 		if wait == 0 && r.Token != "" {
-			s.token, s.leased = r.Token, k.now+toMillis(r.Lease)
+			s.token, s.leased, s.absent = r.Token, k.now+toMillis(r.Lease), 0
 		}
 		k.sides[key] = s
 		return wait.duration()
@@ -141,7 +140,7 @@ func (c *Cache) Fill(ctx context.Context, db int, freshness backend.Freshness, f
 	}
 	results, err := perItem(ctx, c, "Fill", db, fills, func(k *keyspace, f backend.Fill) backend.FillResult {
 		s := k.side(f.Key)
-		if s.token != f.Token {
+		if s.token != f.Token || s.token == "" {
 			return backend.FillResult{}
 		}
 		s.token, s.leased = "", 0
@@ -179,7 +178,7 @@ func (k *keyspace) fill(f backend.Fill, s *sideKey, freshness backend.Freshness)
 			stored.expires, stored.signed, kept = k.now+signedTTL, true, until+longestRecord
 		}
 		k.set(f.Key, stored)
-		if freshness.Refreshed || freshness.Recorded {
+		if freshness.Refreshed || freshness.Recorded || freshness.Stale != 0 {
 			s.filled, s.fresh, s.kept = &value, until, kept
 		}
 	}

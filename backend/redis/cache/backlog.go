@@ -32,7 +32,7 @@ func (c *Cache) Backlog(db int, rule string) backend.Backlog {
 func (b *backlog) run(ctx context.Context, script wire.Script, entries []backend.Entry, args []string) (wire.Frame, error) {
 	keys := b.keys.list()
 	for _, e := range entries {
-		keys = append(keys, e.Key, sideKey(e.Key))
+		keys = appendAllKeys(keys, e.Key)
 	}
 	return b.cache.run(ctx, b.db, script, redis.Call{Keys: keys, Args: args})
 }

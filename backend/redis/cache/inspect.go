@@ -19,7 +19,7 @@ func (c *Cache) Describe(ctx context.Context, db int, key string) (backend.KeySt
 	if ttl.IsError() {
 		return backend.KeyState{}, redis.NewRefusal(ttl)
 	}
-	reply, err := c.run(ctx, db, c.scripts.describe, redis.Call{Keys: []string{sideKey(key)}})
+	reply, err := c.run(ctx, db, c.scripts.describe, redis.Call{Keys: []string{leaseKey.of(key), recordKey.of(key), settlingKey.of(key)}})
 	if err != nil {
 		return backend.KeyState{}, fmt.Errorf("describe a key: %w", err)
 	}

@@ -13,7 +13,7 @@ func (c *Cache) Invalidate(ctx context.Context, db int, keys []string) error {
 		return c.invalidateApart(ctx, keys)
 	}
 	_, err := c.runEach(ctx, db, c.scripts.invalidate, redis.Call{}, len(keys), func(call *redis.Call, i int) {
-		call.Keys = append(call.Keys, keys[i], sideKey(keys[i]))
+		call.Keys = appendAllKeys(call.Keys, keys[i])
 	})
 	if err != nil {
 		return fmt.Errorf("invalidate: %w", err)
@@ -34,17 +34,6 @@ func (c *Cache) invalidateApart(ctx context.Context, keys []string) error {
 	})
 	if err != nil {
 		return fmt.Errorf("invalidate: %w", err)
-	}
-	return nil
-}
-
-// Release implements backend.Invalidator.
-func (c *Cache) Release(ctx context.Context, db int, keys []string) error {
-	_, err := c.runEach(ctx, db, c.scripts.release, redis.Call{}, len(keys), func(call *redis.Call, i int) {
-		call.Keys = append(call.Keys, sideKey(keys[i]))
-	})
-	if err != nil {
-		return fmt.Errorf("end leases: %w", err)
 	}
 	return nil
 }

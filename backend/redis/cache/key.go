@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"strconv"
 	"strings"
 
 	"levee/backend/redis"
@@ -11,19 +12,44 @@ import (
 // provisionalList names, in each database, the list of keys with a provisional fill.
 const provisionalList = config.ReservedPrefix + "provisional"
 
-// sideKey names the key that holds Levee's state for key. It is in key's
-// cluster slot, so that one script can change both.
-func sideKey(key string) string {
-	return config.ReservedPrefix + "{" + slot.Tag(slot.Of(key)) + "}" + key
+// A sideKind is one of the keys that hold Levee's state for a guarded key. They are in that key's
+// cluster slot, so that one script can change them all. Each has one job and expires with
+// it, which lets a write void a lease with native commands.
+type sideKind string
+
+const (
+	// leaseKey has the token of the load that may fill, or says that the row is absent.
+	leaseKey sideKind = config.ReservedPrefix + "lease:{"
+	// recordKey is a hash with the digest of Levee's last fill, and until when that is fresh.
+	recordKey sideKind = config.ReservedPrefix + "{"
+	// settlingKey exists while fills are provisional, after a delete.
+	settlingKey sideKind = config.ReservedPrefix + "settling:{"
+	// provisionalKey has the digest of such a fill. No write deletes it, since any write
+	// may turn out to do nothing.
+	provisionalKey sideKind = config.ReservedPrefix + "provisional:{"
+)
+
+func (kind sideKind) of(key string) string { return string(kind) + slot.Tag(slot.Of(key)) + "}" + key }
+
+// appendBulk appends what of returns as an argument of a command, without making a string.
+func (kind sideKind) appendBulk(dst []byte, keySlot int, key string) []byte {
+	tag := slot.Tag(keySlot)
+	dst = strconv.AppendInt(append(dst, '$'), int64(len(kind)+len(tag)+len("}")+len(key)), 10)
+	dst = append(append(append(dst, "\r\n"...), kind...), tag...)
+	return append(append(append(dst, '}'), key...), "\r\n"...)
 }
 
-// sideKeyGlob matches the side keys of the keys that start with prefix.
-func sideKeyGlob(prefix string) string { return config.ReservedPrefix + "{*}" + redis.Glob(prefix) }
+// glob matches those of the keys that start with prefix.
+func (kind sideKind) glob(prefix string) string { return string(kind) + "*}" + redis.Glob(prefix) }
 
-// keyOfSideKey undoes sideKey.
 func keyOfSideKey(side string) string {
 	_, key, _ := strings.Cut(side, "}")
 	return key
+}
+
+// appendAllKeys has the order of all_keys in side_keys.lua.
+func appendAllKeys(keys []string, key string) []string {
+	return append(keys, key, leaseKey.of(key), recordKey.of(key), settlingKey.of(key), provisionalKey.of(key))
 }
 
 func jobKey(job string) string { return config.ReservedPrefix + job }

@@ -10,8 +10,6 @@ import (
 
 	"levee/backend"
 	"levee/backend/redis"
-	"levee/backend/redis/relay"
-	"levee/backend/redis/slot"
 	"levee/config"
 )
 
@@ -31,7 +29,7 @@ func (c *Cache) tokenPrefix() string { return strconv.FormatInt(c.redis.Era(), 1
 // Lease implements backend.Leaser.
 func (c *Cache) Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []backend.Claim) ([]backend.LeaseResult, error) {
 	replies, err := c.runEach(ctx, db, c.scripts.lease, withArgs(token, spellDuration(ttl)), len(claims), func(call *redis.Call, i int) {
-		call.Keys = append(call.Keys, claims[i].Key, sideKey(claims[i].Key))
+		call.Keys = append(call.Keys, claims[i].Key, leaseKey.of(claims[i].Key))
 		call.Args = append(call.Args, string(claims[i].Purpose), spellBool(claims[i].Found))
 	})
 	if err := c.unlessSharded(err); err != nil {
@@ -57,7 +55,7 @@ func (c *Cache) Lease(ctx context.Context, db int, token string, ttl time.Durati
 func (c *Cache) Due(ctx context.Context, db int, r backend.Refresh) ([]time.Duration, error) {
 	common := withArgs(r.Token, spellDuration(r.Lease), spellDuration(r.Ahead), spellBool(r.Stale == config.Forever))
 	replies, err := c.runEach(ctx, db, c.scripts.due, common, len(r.Keys), func(call *redis.Call, i int) {
-		call.Keys = append(call.Keys, r.Keys[i], sideKey(r.Keys[i]))
+		call.Keys = appendAllKeys(call.Keys, r.Keys[i])
 	})
 	if err := c.unlessSharded(err); err != nil {
 		return nil, fmt.Errorf("read the age of values: %w", err)
@@ -75,7 +73,7 @@ func (c *Cache) Due(ctx context.Context, db int, r backend.Refresh) ([]time.Dura
 // Adopt implements backend.Leaser.
 func (c *Cache) Adopt(ctx context.Context, db int, values []backend.CachedValue) (adopted []string, err error) {
 	replies, err := c.runEach(ctx, db, c.scripts.adopt, redis.Call{}, len(values), func(call *redis.Call, i int) {
-		call.Keys = append(call.Keys, values[i].Key, sideKey(values[i].Key))
+		call.Keys = append(call.Keys, values[i].Key, recordKey.of(values[i].Key))
 		call.Args = append(call.Args, digest(values[i].Value))
 	})
 	if err := c.unlessSharded(err); err != nil {
@@ -91,13 +89,13 @@ func (c *Cache) Adopt(ctx context.Context, db int, values []backend.CachedValue)
 
 // Fill implements backend.Leaser.
 func (c *Cache) Fill(ctx context.Context, db int, freshness backend.Freshness, fills []backend.Fill) ([]backend.FillResult, error) {
-	common := withArgs(spellStale(freshness.Stale), spellBool(freshness.Refreshed || freshness.Recorded), pendingKey(freshness.Backlog))
+	common := withArgs(spellStale(freshness.Stale), spellBool(freshness.Refreshed || freshness.Recorded || freshness.Stale != 0), pendingKey(freshness.Backlog))
 	replies, err := c.runEach(ctx, db, c.scripts.fill, common, len(fills), func(call *redis.Call, i int) {
 		f := fills[i]
 		if !strings.HasPrefix(f.Token, c.tokenPrefix()) {
 			f.Kind = backend.FillNothing
 		}
-		call.Keys = append(call.Keys, f.Key, sideKey(f.Key))
+		call.Keys = appendAllKeys(call.Keys, f.Key)
 		call.Args = append(call.Args, f.Token, strconv.Itoa(int(f.Kind)), string(f.Value), spellDuration(f.TTL))
 	})
 	results := make([]backend.FillResult, len(replies))
@@ -120,36 +118,4 @@ func spellStale(stale time.Duration) string {
 		return "-1"
 	}
 	return spellDuration(stale)
-}
-
-// ShardOf implements backend.Leaser.
-func (c *Cache) ShardOf(key string) int {
-	if !c.isSharded() {
-		return 0
-	}
-	return c.redis.Upstream().ShardOf(slot.Of(key))
-}
-
-// Void implements backend.Leaser. A void that runs twice costs at most a load, so it
-// is sent again if its connection was lost, rather than fail a client's write.
-func (c *Cache) Void(ctx context.Context, db int, writes []backend.KeyWrite) (failed []bool, err error) {
-	failed, err = c.void(ctx, db, writes)
-	if relay.IsSilence(err) {
-		return c.void(ctx, db, writes)
-	}
-	return failed, err
-}
-
-func (c *Cache) void(ctx context.Context, db int, writes []backend.KeyWrite) (failed []bool, err error) {
-	replies, err := c.runEach(ctx, db, c.scripts.void, withArgs(spellDuration(backend.SettlingTime)), len(writes), func(call *redis.Call, i int) {
-		call.Keys = append(call.Keys, sideKey(writes[i].Key))
-		call.Args = append(call.Args, spellBool(writes[i].Stores), spellBool(writes[i].Deletes))
-	})
-	if err == nil {
-		return nil, nil
-	}
-	for _, reply := range replies {
-		failed = append(failed, reply == nil)
-	}
-	return failed, fmt.Errorf("void leases: %w", err)
 }

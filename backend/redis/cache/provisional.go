@@ -38,7 +38,7 @@ func (c *Cache) TakeEnded(ctx context.Context, db, n int) ([]string, error) {
 // Retract implements backend.Retractor.
 func (c *Cache) Retract(ctx context.Context, db int, keys []string, early bool) (remaining []backend.ProvisionalFill, err error) {
 	replies, err := c.runEach(ctx, db, c.scripts.retract, withArgs(spellBool(early)), len(keys), func(call *redis.Call, i int) {
-		call.Keys = append(call.Keys, keys[i], sideKey(keys[i]))
+		call.Keys = append(call.Keys, keys[i], provisionalKey.of(keys[i]))
 	})
 	for i, reply := range replies {
 		if left := readDuration(reply); reply == nil || left > 0 {

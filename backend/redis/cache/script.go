@@ -20,46 +20,43 @@ const keysPerCall = 128
 var lua embed.FS
 
 type scripts struct {
-	lease, due, adopt, fill, void                 wire.Script
-	listProvisional, takeEnded, retract           wire.Script
-	invalidate, release, values, recorded, remove wire.Script
-	takeTurn, lead, sweeps                        wire.Script
-	append, pending, take, acknowledge, flush     wire.Script
-	describe, notifyTracking                      wire.Script
+	lease, due, adopt, fill, settle           wire.Script
+	listProvisional, takeEnded, retract       wire.Script
+	invalidate, values, remove                wire.Script
+	takeTurn, lead, sweeps                    wire.Script
+	append, pending, take, acknowledge, flush wire.Script
+	describe, notifyTracking                  wire.Script
 }
 
 func newScripts(kind config.Type) scripts {
 	join := func(files ...string) wire.Script { return wire.NewScript(lua, files...) }
 	typed := func(files ...string) wire.Script { return join(files...).With("KIND", kind.InRedis()) }
 	return scripts{
+		lease:  typed("side_keys", "lease"),
+		due:    join("clock", "side_keys", "record", "due"),
+		adopt:  join("clock", "side_keys", "record", "adopt"),
+		fill:   typed("clock", "side_keys", "record", "content", "fill"),
+		settle: join("settle"),
 
-		lease: typed("clock", "side_key", "lease"),
-		due:   join("clock", "side_key", "due"),
-		adopt: join("clock", "side_key", "adopt"),
-		fill:  typed("clock", "side_key", "content", "fill"),
-		void:  join("clock", "side_key", "void"),
+		listProvisional: join("clock", "side_keys", "list_provisional"),
+		takeEnded:       join("clock", "side_keys", "take_ended"),
+		retract:         join("side_keys", "retract"),
 
-		listProvisional: join("clock", "side_key", "list_provisional"),
-		takeEnded:       join("clock", "side_key", "take_ended"),
-		retract:         join("clock", "side_key", "retract"),
-
-		invalidate: typed("clock", "side_key", "content", "invalidate"),
-		release:    join("clock", "side_key", "release"),
+		invalidate: typed("side_keys", "content", "invalidate"),
 		values:     typed("content", "values"),
-		recorded:   join("clock", "side_key", "recorded"),
 		remove:     typed("content", "remove"),
 
 		takeTurn: join("clock", "election", "take_turn"),
 		lead:     join("clock", "election", "lead"),
 		sweeps:   join("clock", "election", "sweeps"),
 
-		append:      join("clock", "backlog", "append"),
+		append:      join("clock", "side_keys", "backlog", "append"),
 		pending:     join("backlog", "pending"),
 		take:        join("clock", "election", "backlog", "drain", "take"),
-		acknowledge: join("clock", "election", "backlog", "drain", "acknowledge"),
+		acknowledge: join("clock", "election", "side_keys", "backlog", "drain", "acknowledge"),
 		flush:       join("flush"),
 
-		describe:       join("clock", "side_key", "describe"),
+		describe:       join("clock", "side_keys", "record", "describe"),
 		notifyTracking: join("notify_tracking"),
 	}
 }

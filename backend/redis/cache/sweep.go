@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha1"
 	"fmt"
@@ -8,19 +9,21 @@ import (
 
 	"levee/backend"
 	"levee/backend/redis"
+	"levee/backend/redis/route"
+	"levee/backend/redis/slot"
+	"levee/wire"
 )
 
-// The scripts here take no key together with its side key, so they work while a
-// slot moves.
+// No command here takes a key together with a side key, so they work while a slot moves.
 
 // ScanKeys implements backend.Invalidator.
 func (c *Cache) ScanKeys(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error {
 	return c.redis.Scan(ctx, db, redis.Glob(prefix), visit)
 }
 
-// ScanSideKeys implements backend.Invalidator.
-func (c *Cache) ScanSideKeys(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error {
-	return c.redis.Scan(ctx, db, sideKeyGlob(prefix), func(keys []string, took time.Duration) error {
+// ScanLeases implements backend.Invalidator.
+func (c *Cache) ScanLeases(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error {
+	return c.redis.Scan(ctx, db, leaseKey.glob(prefix), func(keys []string, took time.Duration) error {
 		for i, side := range keys {
 			keys[i] = keyOfSideKey(side)
 		}
@@ -47,16 +50,20 @@ func (c *Cache) Values(ctx context.Context, db int, backlog string, keys []strin
 
 // Recorded implements backend.Invalidator.
 func (c *Cache) Recorded(ctx context.Context, db int, values []backend.CachedValue) ([]bool, error) {
-	replies, err := c.runEach(ctx, db, c.scripts.recorded, redis.Call{}, len(values), func(call *redis.Call, i int) {
-		call.Keys = append(call.Keys, sideKey(values[i].Key))
-		call.Args = append(call.Args, digest(values[i].Value))
-	})
-	if err != nil {
-		return nil, fmt.Errorf("read the record of fills: %w", err)
+	var ops []*route.Op
+	for _, v := range values {
+		ops = append(ops, &route.Op{Command: wire.AppendCommand(nil, "HMGET", recordKey.of(v.Key), "digest"), Slot: slot.Of(v.Key)},
+			&route.Op{Command: wire.AppendCommand(nil, "GET", provisionalKey.of(v.Key)), Slot: slot.Of(v.Key)})
 	}
-	recorded := make([]bool, len(replies))
-	for i, reply := range replies {
-		recorded[i] = readBool(reply)
+	c.redis.Run(ctx, db, ops)
+	recorded := make([]bool, len(values))
+	for i, v := range values {
+		record, provisional := ops[2*i], ops[2*i+1]
+		if err := cmp.Or(record.Err, provisional.Err); err != nil {
+			return nil, fmt.Errorf("read the record of fills: %w", err)
+		}
+		sum := digest(v.Value)
+		recorded[i] = string(record.Reply.Elements()[0].Text()) == sum || string(provisional.Reply.Text()) == sum
 	}
 	return recorded, nil
 }

@@ -1,7 +1,7 @@
--- KEYS: the backlog's, then pairs of a key and its side key
+-- KEYS: the backlog's, then all keys of each entry
 -- ARGV: the batch's token; the ms for which it keeps the drain; the ID of the entry
 --       that is left to wait, or ''; the ID of the last dead letter that is now
---       tracked, or ''; then per pair: the entry's ID, why it was rejected or '',
+--       tracked, or ''; then per entry: the entry's ID, why it was rejected or '',
 --       and its origin
 -- Returns 1, or 0 if the batch has lost the drain and nothing was done
 
@@ -9,8 +9,8 @@ local token, job, waiting, tracked = ARGV[1], drain_job(tonumber(ARGV[2])), ARGV
 
 if holder(job) ~= token then return 0 end
 claim_drain(job, token)
-for i = 1, (#KEYS - OWN_KEYS) / 2 do
-  local key, side = KEYS[OWN_KEYS + 2 * i - 1], KEYS[OWN_KEYS + 2 * i]
+for i = 1, (#KEYS - OWN_KEYS) / ALL do
+  local key, lease, record, settling, provisional = all_keys(i, OWN_KEYS)
   local id, reason, origin = ARGV[2 + 3 * i], ARGV[3 + 3 * i], ARGV[4 + 3 * i]
   local entry = reason ~= '' and redis.call('XRANGE', stream, id, id)[1]
   if entry then
@@ -21,7 +21,7 @@ for i = 1, (#KEYS - OWN_KEYS) / 2 do
   -- the next read loads the row.
   if redis.call('HGET', pending, key) == id then
     redis.call('HDEL', pending, key)
-    redis.call('DEL', side)
+    redis.call('DEL', lease, record, settling, provisional)
     if redis.call('TYPE', key).ok == 'string' then redis.call('DEL', key) end
   end
 end

@@ -1,11 +1,11 @@
--- KEYS: the backlog's, then pairs of a key and its side key
+-- KEYS: the backlog's, then all keys of each write
 -- ARGV: the most writes that may wait; the TTL of a value in ms; the ID and the
 --       origin of the dead letter that this write replaces, or '' twice; a value
---       and its origin per pair; the peers
+--       and its origin per write; the peers
 -- Returns 0 if all are queued, else why none is
 
 local QUEUED, FULL, NO_LETTER, SUPERSEDED = 0, 1, 2, 3
-local count, limit, ttl, letter = (#KEYS - OWN_KEYS) / 2, tonumber(ARGV[1]), ARGV[2], ARGV[3]
+local count, limit, ttl, letter = (#KEYS - OWN_KEYS) / ALL, tonumber(ARGV[1]), ARGV[2], ARGV[3]
 
 if redis.call('XLEN', stream) + count > limit then return FULL end
 if letter == '' then
@@ -27,12 +27,11 @@ order = string.format('%.0f', order + 1)
 
 -- XADD is the first write, so a Redis that is full refuses them all.
 for i = 1, count do
-  local key, side, value = KEYS[OWN_KEYS + 2 * i - 1], KEYS[OWN_KEYS + 2 * i], ARGV[3 + 2 * i]
+  local value, key, lease, record, settling, provisional = ARGV[3 + 2 * i], all_keys(i, OWN_KEYS)
   local fields = {'v', VERSION, 'key', key, 'value', value, 'origin', ARGV[4 + 2 * i], 'order', order}
   if letter ~= '' then fields[11], fields[12] = 'retries', ARGV[4] end
   redis.call('HSET', pending, key, redis.call('XADD', stream, '*', unpack(fields)))
-  -- Deleting the side key ends any lease and cached absence.
-  redis.call('DEL', side)
+  redis.call('DEL', lease, record, settling, provisional)
   redis.call('SET', key, value, 'PX', ttl)
 end
 redis.call('HSET', state, 'order', order)

@@ -1,61 +1,57 @@
--- KEYS: pairs of a key and its side key
+-- KEYS: all keys of each item
 -- ARGV: ms for which a value is served stale, or -1 for ever; whether fills
 --       are put on record (1 or 0); the hash of keys with a pending write, or '';
---       then per pair: token, kind, value, TTL in ms
--- Returns per pair: -1 if refused, else the ms for which the fill is provisional
+--       then per item: token, kind, value, TTL in ms
+-- Returns per item: -1 if refused, else the ms for which the fill is provisional
 
 local REFUSED = -1
-local NOTHING, ROW, NO_VALUE = '0', '1', '3'
+local NOTHING, ROW, VALUELESS = '0', '1', '3'
 local LONGEST_RECORD = 86400000
 local stale, recorded = tonumber(ARGV[1]), ARGV[2] == '1'
 
 local function digest(value) return KIND == 'string' and redis.sha1hex(value) or KIND end
 
-local function store(key, s, value, ttl)
-  if KIND ~= 'string' and is_ours(key) then redis.call('DEL', key) end
-  if s.settling > now then
-    put(key, value, math.min(ttl, s.settling - now))
-    s.provisional, s.ends = digest(value), s.settling
-    return
-  end
-  if recorded then
-    s.digest, s.fresh = digest(value), now + ttl
-    s.kept = s.fresh + (stale < 0 and LONGEST_RECORD or stale)
-  end
-  if stale < 0 then
-    redis.call('SET', key, value, 'PXAT', signed_expiry(s.digest))
-  else
-    put(key, value, ttl + stale)
-  end
+-- ttl stays text if it can, since Redis is slow to spell a number.
+local function store(key, record, value, ttl)
+  if not recorded then return put(key, value, ttl) end
+  local sum = digest(value)
+  write_record(record, sum, now + ttl, ttl + (stale < 0 and LONGEST_RECORD or stale))
+  if stale < 0 then return redis.call('SET', key, value, 'PXAT', signed_expiry(sum)) end
+  put(key, value, ttl + stale)
 end
 
-local function fill(key, side, token, kind, value, ttl)
-  local s = load(side)
-  if s.token ~= token then return REFUSED end
-  s.token, s.leased = '', 0
-  local exists = redis.call('EXISTS', key) == 1
+local function fill(token, kind, value, ttl, key, lease, record, settling, provisional)
+  if redis.call('GET', lease) ~= token then return REFUSED end
+  -- Most fills meet none of these, which one call shows.
+  local is_plain = redis.call('EXISTS', key, record, settling, provisional) == 0
+  local exists = not is_plain and redis.call('EXISTS', key) == 1
   local outdated = ARGV[3] ~= '' and redis.call('HEXISTS', ARGV[3], key) == 1
-  if kind == NOTHING or outdated or (exists and not holds_fill(key, s, stale < 0)) then
-    save(side, s)
+  if kind == NOTHING or outdated or (exists and not holds_fill(key, (read_record(record)), stale < 0)) then
+    redis.call('DEL', lease)
     return REFUSED
   end
 
-  if s.settling <= now then s.settling = 0 end
-  s.digest, s.kept, s.fresh, s.provisional, s.ends = '', 0, 0, '', 0
-  if kind == ROW then
-    store(key, s, value, ttl)
-  else
-    if exists then redis.call('DEL', key) end
-    s.absent = math.min(now + ttl, s.settling > 0 and s.settling or math.huge)
-    s.valueless = kind == NO_VALUE and 1 or 0
+  local left = is_plain and 0 or ms_left(settling)
+  if left > 0 then ttl = math.min(ttl, left) end
+  if not is_plain then redis.call('DEL', record, provisional) end
+  if exists and (kind ~= ROW or KIND ~= 'string') then redis.call('DEL', key) end
+  if kind ~= ROW and tonumber(ttl) > 0 then
+    redis.call('SET', lease, kind == VALUELESS and NO_VALUE or NO_ROW, 'PX', ttl)
+    return left
   end
-  save(side, s)
-  return math.max(s.settling - now, 0)
+  if kind == ROW and left > 0 then
+    put(key, value, ttl)
+    redis.call('SET', provisional, digest(value), 'PX', left + TIME_TO_RETRACT)
+  elseif kind == ROW then
+    store(key, record, value, ttl)
+  end
+  redis.call('DEL', lease)
+  return left
 end
 
 local results = {}
-for i = 1, #KEYS / 2 do
+for i = 1, #KEYS / ALL do
   local a = 4 * i - 1
-  results[i] = fill(KEYS[2 * i - 1], KEYS[2 * i], ARGV[a + 1], ARGV[a + 2], ARGV[a + 3], tonumber(ARGV[a + 4]))
+  results[i] = fill(ARGV[a + 1], ARGV[a + 2], ARGV[a + 3], ARGV[a + 4], all_keys(i))
 end
 return results

@@ -1,11 +1,12 @@
--- KEYS: pairs of a key and its side key
+-- KEYS: pairs of a key and its lease key
 -- ARGV: token, lease in ms, then per pair: the purpose, and whether the table
 --       is known to have the ID (1 or 0)
 -- Returns per pair: the key's value, a status, or minus the end of the lease that is held
 
 local LEASED, UNLEASED, ABSENT, VALUELESS, NOT_STRING = 0, 1, 3, 4, 5
 
-local function lease(key, side, purpose, found)
+-- Returns nil if nothing stands in the way of a load.
+local function obstacle(key, lease, purpose, found)
   local value = redis.pcall('GET', key)
   if KIND == 'string' then
     if type(value) == 'table' then return NOT_STRING end
@@ -13,18 +14,23 @@ local function lease(key, side, purpose, found)
     return NOT_STRING
   end
   if value and purpose == 'fill' then return value end
-  local s = load(side)
-  if s.absent > now and s.valueless == 1 then return VALUELESS end
-  if s.absent > now and not found then return ABSENT end
+  local holder = redis.call('GET', lease)
+  if holder == NO_VALUE then return VALUELESS end
+  if holder == NO_ROW then return not found and ABSENT or nil end
+  if holder and purpose == 'fill' then return -redis.call('PEXPIRETIME', lease) end
+end
+
+local function claim(key, lease, purpose, found)
+  -- Most misses meet neither key, which one call shows.
+  local answer = redis.call('EXISTS', key, lease) > 0 and obstacle(key, lease, purpose, found)
+  if answer then return answer end
   if purpose == 'serve' then return UNLEASED end
-  if s.leased > now then return -s.leased end
-  s.token, s.leased, s.absent = ARGV[1], now + ARGV[2], 0
-  save(side, s)
+  redis.call('SET', lease, ARGV[1], 'PX', ARGV[2])
   return LEASED
 end
 
 local results = {}
 for i = 1, #KEYS / 2 do
-  results[i] = lease(KEYS[2 * i - 1], KEYS[2 * i], ARGV[1 + 2 * i], ARGV[2 + 2 * i] == '1')
+  results[i] = claim(KEYS[2 * i - 1], KEYS[2 * i], ARGV[1 + 2 * i], ARGV[2 + 2 * i] == '1')
 end
 return results

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A role is what a process does in a measurement.
+type role int
+
+const (
+	proxyRole role = iota
+	redisRole
+	mysqlRole
+	roles
+)
+
+// processorTime is that of the processes in each role.
+type processorTime [roles]time.Duration
+
+// A server is a process whose time counts.
+type server struct {
+	role    role
+	process interface {
+		PID() int
+		Exited() bool
+	}
+}
+
+// processorTime adds up the servers' own clocks, which Linux keeps to the nanosecond.
+func (l *lab) processorTime() (total processorTime, err error) {
+	for _, s := range l.servers {
+		var used unix.Timespec
+		if s.process.Exited() {
+			continue
+		}
+		// This is the ID that clock_getcpuclockid(3) gives.
+		if err := unix.ClockGettime(int32(^s.process.PID()<<3|2), &used); err != nil {
+			return total, fmt.Errorf("read a server's processor time, which needs Linux: %w", err)
+		}
+		total[s.role] += time.Duration(used.Nano())
+	}
+	return total, nil
+}
+
+// timed adds to a run's sample what each of its requests has cost.
+func (l *lab) timed(w workload, run func() (sample, error)) (sample, error) {
+	before, err := l.processorTime()
+	if err != nil {
+		return sample{}, err
+	}
+	got, err := run()
+	if err != nil {
+		return sample{}, err
+	}
+	after, err := l.processorTime()
+	for r := range roles {
+		got.micros[r] = (after[r] - before[r]).Seconds() * 1e6 / float64(w.requests)
+	}
+	return got, err
+}
