@@ -62,7 +62,7 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 	}
 	g.metrics.watchLogs(g.databases)
 
-	g.rules.Store(&ruleSet{})
+	g.rules.Store(&ruleSet{byPrefix: newPrefixTree(nil)})
 	set := g.newRuleSet(cfg.Rules)
 	g.rules.Store(set)
 	if err := g.connectAll(set); err != nil {
@@ -150,6 +150,9 @@ func (g *Guard) Close() {
 // Rules returns the rules that are not bypassed. The caller must not change the slice.
 func (g *Guard) Rules() []*Rule { return g.rules.Load().rules }
 
+// Candidates returns those of Rules that key may belong to, in any database.
+func (g *Guard) Candidates(key []byte) []*Rule { return g.rules.Load().byPrefix.find(key) }
+
 // Reloads counts the times that the rules have changed.
 func (g *Guard) Reloads() int64 { return g.rules.Load().number }
 
@@ -167,7 +170,7 @@ func (g *Guard) Reread(ctx context.Context, reads []*backend.Reread) { g.cache.R
 
 // Match returns the rule that guards key in the Redis database db, or nil.
 func (g *Guard) Match(db int, key []byte) *Rule {
-	for _, r := range g.Rules() {
+	for _, r := range g.Candidates(key) {
 		if r.config.DB == db && r.table.Matches(key) {
 			return r
 		}

@@ -15,7 +15,8 @@ import (
 
 // A ruleSet is the rules of one reading of the configuration. It does not change.
 type ruleSet struct {
-	rules []*Rule
+	rules    []*Rule
+	byPrefix *prefixTree
 	// behind has the settings of those that write behind.
 	behind []*config.Rule
 	// takesOverWrites is set if any rule takes over its clients' writes.
@@ -37,6 +38,7 @@ func (g *Guard) newRuleSet(configs []config.Rule) *ruleSet {
 		}
 		set.add(g.ruleFor(cfg))
 	}
+	set.byPrefix = newPrefixTree(set.rules)
 	return set
 }
 

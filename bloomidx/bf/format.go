@@ -1,5 +1,5 @@
 // Package bf gives RedisBloom's BF.* commands to any Redis. A filter is one
-// string, and each command is one script, so a filter is atomic, shared by all
+// string, and each command is one script or one read, so a filter is atomic, shared by all
 // instances, and as durable as Redis.
 //
 // The stored format is users' data. docs/filters.md describes it, and a change
@@ -15,9 +15,10 @@ import (
 )
 
 const (
-	magic   = "\x89LVBF\r\n"
-	version = 1
-	idSize  = 10
+	magic      = "\x89LVBF\r\n"
+	version    = 1
+	idSize     = 10
+	headerSize = 32
 	// An item is three hashes of 48 bits, which Lua's numbers hold exactly.
 	hashesPerItem, hashSize = 3, 6
 

@@ -26,6 +26,8 @@ type Request struct {
 	field int
 	// problem is the error reply, if the arguments are wrong.
 	problem string
+	// guess is set once Peek has given a command.
+	guess *layout
 }
 
 // Parse reads the command of the given lower-case name. It reports false for a

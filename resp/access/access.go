@@ -25,6 +25,8 @@ type Checker struct {
 	// needsAuth is whether a new connection last got NOAUTH.
 	needsAuth atomic.Bool
 	permits   permits
+	// strangers are the clients without a login that are connecting.
+	strangers sharedQuestion
 }
 
 // NewChecker returns a Checker for the rules that are in force at any moment.
@@ -101,7 +103,7 @@ func (c *Checker) NeedsAuth() (bool, error) {
 // Admits reports whether Redis lets a new connection in with the credentials.
 func (c *Checker) Admits(credentials relay.Credentials) (bool, error) {
 	if !credentials.Given() {
-		return c.isOpen(c.patience(credentials))
+		return c.strangers.ask(func() (bool, error) { return c.isOpen(c.patience(credentials)) })
 	}
 	_, err := c.redis.Try(c.patience(credentials), relay.Login{Credentials: credentials})
 	return err == nil, err

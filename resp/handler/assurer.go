@@ -45,7 +45,7 @@ func (a assurer) noteTransaction(tx *Transaction) {
 func (a assurer) note(c *Call, inAnyDB bool) {
 	assurance := &a.client.Batch.assurance
 	for i := range c.Spec.Keys(c.Args) {
-		for _, rule := range a.guard.Rules() {
+		for _, rule := range a.guard.Candidates(c.Args[i]) {
 			switch key := c.Args[i]; {
 			case (!inAnyDB && rule.DB() != a.client.Login.DB) || !rule.Matches(key):
 			case c.Spec.Read != nil && rule.HoldsStrings(), c.Spec.ReadsCollection && !rule.HoldsStrings():

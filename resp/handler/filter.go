@@ -11,13 +11,17 @@ import (
 	"levee/wire"
 )
 
-// A filterHandler runs the BF.* commands as scripts, with the client's own login.
+// A filterHandler runs the BF.* commands as scripts or reads of bits, with the client's own login.
 type filterHandler struct {
-	client *Client
-	guard  *guard.Guard
-	redis  *redis.Server
-	health *relay.Health
-	write  *writeHandler
+	client  *Client
+	guard   *guard.Guard
+	redis   *redis.Server
+	health  *relay.Health
+	write   *writeHandler
+	rights  rights
+	layouts *bf.Layouts
+	// cannotPeek is set once Redis has refused this client a read of bits.
+	cannotPeek bool
 }
 
 // Prepare reads the command. What Redis is sent is settled by chooseScripts.
@@ -52,7 +56,7 @@ func (h *filterHandler) Prepare(c *Call) {
 //
 // A script is called by its hash, and sent again if Redis has forgotten it.
 // That must not reorder commands, and cannot be done in a transaction. So only
-// the calls of one script that end the batch go without its source.
+// the calls of one script that end the batch go without its source, or without it at all.
 func (h *filterHandler) chooseScripts() {
 	h.leaveNativeFilters()
 	calls := h.client.Batch.Calls
@@ -60,11 +64,30 @@ func (h *filterHandler) chooseScripts() {
 	for i := len(calls) - 1; i >= 0; i-- {
 		c := &calls[i]
 		withSource = withSource || c.filter == nil || c.Queued || c.filter.Script() != last.Script()
-		if c.filter != nil {
+		if c.filter == nil {
+			continue
+		}
+		c.Raw = nil
+		if !withSource && c.filter.CanPeek() && h.mayPeek(c) {
+			c.Raw = c.filter.Peek(h.layouts)
+		}
+		if c.Raw == nil {
 			c.Raw = c.filter.Command(withSource)
 		}
 	}
 }
+
+// mayPeek wants the right to the script too, so that a user's answers do not depend on which is sent.
+func (h *filterHandler) mayPeek(c *Call) bool {
+	if h.cannotPeek || h.client.Batch.NeedsAuth {
+		return false
+	}
+	key := c.Args[1]
+	h.cannotPeek = h.rights.wouldRefuseWords(wordBitfield, key) || h.rights.wouldRefuseWords(wordEvalSHA, nil, wordOne, key)
+	return !h.cannotPeek
+}
+
+var wordBitfield, wordEvalSHA, wordOne = []byte("BITFIELD_RO"), []byte("EVALSHA_RO"), []byte("1")
 
 // leaveNativeFilters relays the commands that Redis has itself, except on the
 // filters that Levee made before it had them, and on a rule's. Only the key's
@@ -101,16 +124,30 @@ func (h *filterHandler) Finish(c *Call) {
 	if c.filter == nil {
 		return
 	}
-	if c.Reply.HasPrefix("-NOSCRIPT") {
-		replies, err := h.redis.Do(h.health.UntilDown(), h.client.Login, c.Args[1:2], [][]byte{c.filter.Command(true)})
-		if err != nil {
-			c.Reply = ErrorReply(err)
-			h.client.Conn.Stop()
-			return
+	var err error
+	if c.filter.HasPeeked() && !c.Reply.HasPrefix("-NOAUTH") {
+		h.cannotPeek = h.cannotPeek || c.Reply.HasPrefix("-ERR")
+		if c.Reply = c.filter.ReadPeek(c.Reply, h.layouts); c.Reply == nil {
+			c.Reply, err = h.runScript(c, false)
 		}
-		c.Reply = replies[0]
+	}
+	if c.Reply.HasPrefix("-NOSCRIPT") {
+		c.Reply, err = h.runScript(c, true)
+	}
+	if err != nil {
+		c.Reply = ErrorReply(err)
+		h.client.Conn.Stop()
+		return
 	}
 	c.Reply = c.filter.Reply(c.Reply, h.client.Login.RESP3, h.scannedIDs(c))
+}
+
+func (h *filterHandler) runScript(c *Call, withSource bool) (wire.Frame, error) {
+	replies, err := h.redis.Do(h.health.UntilDown(), h.client.Login, c.Args[1:2], [][]byte{c.filter.Command(withSource)})
+	if err != nil {
+		return nil, err
+	}
+	return replies[0], nil
 }
 
 // scannedIDs returns a test for the IDs that scans have found, or nil if c's key is

@@ -8,6 +8,7 @@ import (
 
 	"levee/backend/redis"
 	"levee/backend/redis/relay"
+	"levee/bloomidx/bf"
 	"levee/guard"
 	"levee/resp/access"
 	"levee/wire"
@@ -31,6 +32,7 @@ type Services struct {
 	Redis   *redis.Server
 	Monitor *redis.Monitor
 	Access  *access.Checker
+	Layouts *bf.Layouts
 	Log     *slog.Logger
 	Roster  Roster
 }
@@ -68,7 +70,7 @@ func NewSet(client *Client, sv *Services) *Set {
 	s.transaction = transactionHandler{client: client, assurer: s.assurer, collection: &s.collection, write: &s.write, finishStep: s.finishRun}
 	s.outage = outage{client: client, guard: sv.Guard, grants: sv.Access.Grants, log: sv.Log}
 	s.login = loginHandler{client: client, access: sv.Access}
-	s.filter = filterHandler{client: client, guard: sv.Guard, redis: sv.Redis, health: health, write: &s.write}
+	s.filter = filterHandler{client: client, guard: sv.Guard, redis: sv.Redis, health: health, write: &s.write, rights: rights, layouts: sv.Layouts}
 	s.admin = adminHandler{client: client, guard: sv.Guard, redis: sv.Redis, health: health, rights: rights}
 	s.connection = connectionHandler{client: client, health: health, log: sv.Log}
 	s.clients = clientsHandler{client: client, roster: &sv.Roster, redis: sv.Redis}

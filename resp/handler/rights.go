@@ -61,3 +61,8 @@ func (r rights) wouldRefuse(c *Call, rule *guard.Rule) bool {
 	}
 	return r.access.WouldRefuse(r.client.Login, rule.Name(), spec, args)
 }
+
+// wouldRefuseWords is wouldRefuse for a command that Levee sends in the client's name.
+func (r rights) wouldRefuseWords(args ...[]byte) bool {
+	return r.access.WouldRefuse(r.client.Login, "", r.client.Contact.Commands.Lookup(args), args)
+}

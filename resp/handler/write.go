@@ -39,12 +39,11 @@ func (h *writeHandler) Prepare(c *Call) {
 
 // guardedWrites returns the guarded keys that a command may change.
 func (h *writeHandler) guardedWrites(spec *command.Spec, args [][]byte) (writes []guard.Write) {
-	rules := h.guard.Rules()
-	if len(rules) == 0 {
+	if len(h.guard.Rules()) == 0 {
 		return nil
 	}
 	spec.Changes(args, h.client.Login.DB, func(change command.Change) {
-		for _, r := range rules {
+		for _, r := range h.guard.Candidates(change.Key) {
 			if !h.client.mayBeIn(r.DB(), change.DB) || !r.Matches(change.Key) {
 				continue
 			}

@@ -3,6 +3,8 @@ package e2e
 import (
 	"encoding/hex"
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -252,4 +254,59 @@ func TestAnnouncementEndsCachedAbsence(t *testing.T) {
 	s.exec(insertShops(3, 3, 1))
 	c.do(cmd("BF.ADD ids 3"))
 	c.want(getShop(3), shop(3))
+}
+
+func TestFewItemsAreTestedWithoutAScriptAndAsTheScriptWould(t *testing.T) {
+	onBothTopologies(t, func(t *testing.T) {
+		s := newStack(t)
+		c := s.serve().dial()
+		// In a transaction, every test is a script.
+		compare := func(key string) {
+			t.Helper()
+			tests := []command{withItems(cmd("BF.MEXISTS %s", key), "in", 28, 31)}
+			for i := range 60 {
+				tests = append(tests, cmd("BF.EXISTS %s in%d", key, i))
+			}
+			replies := c.pipeline(slices.Concat([]command{cmd("MULTI")}, tests, []command{cmd("EXEC")})...)
+			for i, want := range replies[len(replies)-1].elements() {
+				c.want(tests[i], want)
+			}
+		}
+		for _, options := range []string{"0.2 100", "0.1 4 EXPANSION 3", "0.25 40 NONSCALING", "0.01 1 EXPANSION 1", "0.001 5000000"} {
+			c.pipeline(cmd("DEL f"), cmd("BF.RESERVE f %s", options), withItems(cmd("BF.MADD f"), "in", 0, 3))
+			compare("f")
+			c.do(withItems(cmd("BF.MADD f"), "in", 4, 29))
+			compare("f")
+		}
+		c.pipeline(cmd("SET text %s", strings.Repeat("\xff", 999)), cmd("LPUSH list a"))
+		for _, key := range []string{"text", "list", "missing"} {
+			compare(key)
+		}
+
+		c.pipeline(cmd("BF.ADD g a"), cmd("BF.EXISTS g a"))
+		scripts := func() []string {
+			return regexp.MustCompile(`evalsha_ro:calls=\d+`).FindAllString(s.redis.fromAll(cmd("INFO commandstats")), -1)
+		}
+		before := scripts()
+		c.want(cmd("BF.MEXISTS g a b"), array(integer(1), integer(0)))
+		if after := scripts(); !slices.Equal(before, after) {
+			t.Errorf("Redis counts %s, after %s", after, before)
+		}
+	})
+}
+
+func TestFilterNeedsNoRightToBitfieldRO(t *testing.T) {
+	t.Parallel()
+	s := newStack(t)
+	s.redis.configure(cmd("ACL SETUSER app on >pw ~* +@all -bitfield_ro"))
+	s.redis.configure(cmd("ACL SETUSER plain on >pw ~* +@all -@scripting"))
+	c := s.serve().dial()
+	c.pipeline(cmd("BF.ADD f a"), cmd("BF.EXISTS f a"), cmd("AUTH app pw"))
+	c.want(cmd("BF.EXISTS f a"), integer(1))
+	if log := s.redis.do(cmd("ACL LOG")); log != array() {
+		t.Errorf("Redis has logged %q", log)
+	}
+	c = s.serve().dial()
+	c.want(cmd("AUTH plain pw"), ok)
+	c.wantPrefix(cmd("BF.EXISTS missing a"), "-NOPERM")
 }

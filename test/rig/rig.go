@@ -18,6 +18,7 @@ import (
 	"levee/backend"
 	"levee/backend/redis"
 	"levee/backend/redis/relay"
+	"levee/bloomidx/bf"
 	"levee/config"
 	"levee/guard"
 	"levee/resp/access"
@@ -121,7 +122,7 @@ func (r *Rig) Assemble(settings string) {
 	r.must(err)
 	r.T.Cleanup(monitor.Close)
 	<-g.Ready()
-	r.Services = &handler.Services{Guard: g, Redis: server, Monitor: monitor, Access: access.NewChecker(server, monitor.Health, g.Rules), Log: log}
+	r.Services = &handler.Services{Guard: g, Redis: server, Monitor: monitor, Access: access.NewChecker(server, monitor.Health, g.Rules), Layouts: bf.NewLayouts(), Log: log}
 }
 
 // Pass lets time pass, and waits until all that it has set off is done.

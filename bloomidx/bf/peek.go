@@ -1,0 +1,155 @@
+package bf
+
+import (
+	"encoding/binary"
+	"hash/maphash"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/tidwall/redcon"
+
+	"levee/wire"
+)
+
+// A test of a few items needs no script. One BITFIELD_RO reads the filter's header and the items'
+// bits together, where the last header that was seen would have them. If the header has changed
+// since, the bits mean nothing, and the script runs after all.
+
+// maxPeeked is the most bits that are read so.
+const maxPeeked = 128
+
+// A layout is the part of a header that says where the bits are.
+type layout struct{ hashes, expansion, layers, capacity int }
+
+// bitsPerItem counts those of all layers.
+func (l layout) bitsPerItem() int { return l.layers*l.hashes + l.layers*(l.layers-1)/2 }
+
+// Layouts are guesses at those of filters, in a fixed space. The zero value is not ready for use.
+type Layouts struct {
+	seed  maphash.Seed
+	byKey [4096]atomic.Pointer[layout]
+	// latest is the guess for a filter that has none.
+	latest atomic.Pointer[layout]
+}
+
+// NewLayouts returns Layouts that know of no filter.
+func NewLayouts() *Layouts {
+	ls := &Layouts{seed: maphash.MakeSeed()}
+	ls.latest.Store(&layout{})
+	return ls
+}
+
+func (ls *Layouts) slot(key []byte) *atomic.Pointer[layout] {
+	return &ls.byKey[maphash.Bytes(ls.seed, key)%uint64(len(ls.byKey))]
+}
+
+// CanPeek reports whether r only tests items.
+func (r *Request) CanPeek() bool { return r.script == scripts().exists && r.Items != nil }
+
+// Peek returns a command to send in the place of the script, or nil if that is not worth it.
+// Its reply goes to ReadPeek.
+func (r *Request) Peek(ls *Layouts) []byte {
+	const relearnEvery = 64
+	guess := ls.slot(r.key).Load()
+	if guess == nil {
+		guess = ls.latest.Load()
+	}
+	bits := len(r.Items) * guess.bitsPerItem()
+	if bits > maxPeeked {
+		if rand.IntN(relearnEvery) > 0 {
+			return nil
+		}
+		guess, bits = &layout{}, 0
+	}
+	r.guess = guess
+	command := redcon.AppendArray(make([]byte, 0, 160+len(r.key)+40*bits), 2+3*(headerFields+bits))
+	command = append(redcon.AppendBulk(append(command, "$11\r\nBITFIELD_RO\r\n"...), r.key), readHeader...)
+	for hashed := r.args[0]; len(hashed) > 0; hashed = hashed[hashesPerItem*hashSize:] {
+		command = guess.appendReads(command, hashed)
+	}
+	return command
+}
+
+// readHeader asks for the magic and the version; for hashes, expansion and layers; and for the capacity.
+const (
+	readHeader   = get + "$3\r\ni64\r\n$1\r\n0\r\n" + get + "$3\r\nu48\r\n$2\r\n64\r\n" + get + "$3\r\nu32\r\n$3\r\n112\r\n"
+	headerFields = 3
+	get          = "$3\r\nGET\r\n"
+)
+
+// appendReads asks for an item's bits. It follows add_layer and has in filter.lua.
+func (l layout) appendReads(command, hashed []byte) []byte {
+	hash := func(n int) uint64 {
+		var word [8]byte
+		copy(word[8-hashSize:], hashed[n*hashSize:])
+		return binary.BigEndian.Uint64(word[:])
+	}
+	first, capacity := uint64(headerSize*8), l.capacity
+	for layer := range l.layers {
+		bits := layerBits(capacity, l.hashes+layer)
+		x, y, z := hash(0), hash(1), hash(2)
+		for range l.hashes + layer {
+			var digits [20]byte
+			x %= bits
+			command = redcon.AppendBulk(append(command, get+"$2\r\nu1\r\n"...), strconv.AppendUint(digits[:0], first+x, 10))
+			x, y = x+y%bits, y%bits+z
+		}
+		first, capacity = first+bits, capacity*l.expansion
+	}
+	return command
+}
+
+func layerBits(capacity, hashes int) uint64 { return uint64(capacity*hashes*3/16+8) * 8 }
+
+// fits reports whether a filter can have the layout.
+func (l layout) fits() bool {
+	const maxBits, maxHashes = 1 << 32, 2048
+	size, capacity := uint64(headerSize*8), l.capacity
+	for layer := 0; layer < l.layers && size <= maxBits && l.hashes+layer <= maxHashes; layer++ {
+		size, capacity = size+layerBits(capacity, l.hashes+layer), capacity*l.expansion
+	}
+	return l.layers > 0 && l.hashes > 0 && l.hashes+l.layers-1 <= maxHashes && size <= maxBits
+}
+
+// HasPeeked reports whether Redis was sent the command of Peek.
+func (r *Request) HasPeeked() bool { return r.guess != nil }
+
+// ReadPeek returns the reply that the script would have given, or nil if that has to run.
+func (r *Request) ReadPeek(reply wire.Frame, ls *Layouts) wire.Frame {
+	var buf [headerFields + maxPeeked]int64
+	numbers := buf[:0]
+	for _, element := range reply.All() {
+		n, _ := wire.ParseInt(element.Text())
+		numbers = append(numbers, n)
+	}
+	if len(numbers) < headerFields {
+		return nil
+	}
+	start, shape, bits := uint64(numbers[0]), int(numbers[1]), numbers[headerFields:]
+	found := layout{hashes: shape >> 32, expansion: shape >> 16 & 0xffff, layers: shape & 0xffff, capacity: int(numbers[2])}
+	switch {
+	case start == 0: // the key is missing, or no filter
+		found = layout{}
+	case start != binary.BigEndian.Uint64([]byte(magic+string(rune(version)))) || !found.fits():
+		return nil
+	case found != *r.guess:
+		learnt := found
+		ls.slot(r.key).Store(&learnt)
+		ls.latest.Store(&learnt)
+		return nil
+	case ls.slot(r.key).Load() == nil:
+		ls.slot(r.key).Store(r.guess)
+	}
+	answers := redcon.AppendArray(make([]byte, 0, 8+4*len(r.Items)), len(r.Items))
+	for range r.Items {
+		has := false
+		for layer := range found.layers {
+			has = has || !slices.Contains(bits[:found.hashes+layer], 0)
+			bits = bits[found.hashes+layer:]
+		}
+		answers = appendBool(answers, has, false)
+	}
+	return answers
+}
