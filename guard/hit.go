@@ -29,8 +29,9 @@ func (r *Rule) WatchedHit() { r.metrics.reads[Hit].Inc() }
 func (r *Rule) HasLocal() bool { return r.local != nil }
 
 // Local returns this process's copy of key's value, if Redis lately let reader have
-// that value. The caller must not change it, and calls LocalHit if it serves it.
-func (r *Rule) Local(key []byte, reader *Reader, now time.Time) ([]byte, bool) {
+// that value, and otherwise nil. hasLapsed is set if only that is too long ago. The caller must
+// not change the value, and calls LocalHit if it serves it.
+func (r *Rule) Local(key []byte, reader *Reader, now time.Time) (value []byte, hasLapsed bool) {
 	return r.local.Get(key, reader, now)
 }
 

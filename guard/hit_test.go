@@ -10,8 +10,8 @@ import (
 const local = "local: {max_bytes: 1MB}"
 
 func (in *instance) local(key string, reader guard.Reader) string {
-	value, ok := in.rule().Local([]byte(key), &reader, time.Now())
-	if !ok {
+	value, _ := in.rule().Local([]byte(key), &reader, time.Now())
+	if value == nil {
 		return absent
 	}
 	return string(value)
@@ -71,7 +71,7 @@ func TestHitsDoNotAllocate(t *testing.T) {
 				if !r.HasLocal() {
 					return
 				}
-				if _, ok := r.Local(key, &reader, now); !ok {
+				if value, _ := r.Local(key, &reader, now); value == nil {
 					t.Fatal("there is no local copy")
 				}
 				r.LocalHit(key)

@@ -33,7 +33,7 @@ func (g *Guard) Void(ctx context.Context, writes []Write) error {
 	}
 	showToAuditors(ctx, writes)
 	respelt := respell(writes)
-	writes = slices.Concat(writes, respelt)
+	writes = append(slices.Clip(writes), respelt...)
 	changes := make([]write.Change, len(writes))
 	for i, w := range writes {
 		changes[i] = write.Change{

@@ -58,7 +58,7 @@ func Open(cfg config.MySQL, log *slog.Logger) (*DB, error) {
 		cfg.TLS.Apply(dsn.TLS)
 	}
 	dsn.Params = nil
-	dsn.Logger = driverLog{log}
+	dsn.Logger, dsn.DialFunc = driverLog{log}, dialDirect
 	dialer, err := mysqldriver.NewConnector(dsn)
 	if err != nil {
 		return nil, errBadDSN

@@ -6,11 +6,13 @@ import (
 	"database/sql/driver"
 	"errors"
 	"io"
+	"net"
 	"sync/atomic"
 	"time"
 
 	"levee/backend"
 	"levee/backend/value"
+	"levee/wire/direct"
 )
 
 // maxPrepared bounds one connection's share of max_prepared_stmt_count.
@@ -33,6 +35,7 @@ type driverConn interface {
 // behind the budget's back and no row is copied.
 type session struct {
 	driverConn
+	socket   *direct.Conn
 	dialer   driver.Connector
 	prepared map[string]driver.Stmt
 	// ready is set while the session has the settings of DB.setup.
@@ -53,6 +56,27 @@ type session struct {
 // with a former primary.
 func (s *session) IsValid() bool { return s.ready && s.era == s.eras.Load() && s.driverConn.IsValid() }
 
+// ResetSession keeps a connection that the server has closed meanwhile from being used.
+func (s *session) ResetSession(ctx context.Context) error {
+	if !s.socket.IsQuiet() {
+		return driver.ErrBadConn
+	}
+	return s.driverConn.ResetSession(ctx)
+}
+
+// dialingSession is the key under which a context brings its session to dialDirect.
+type dialingSession struct{}
+
+func dialDirect(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+	if err != nil {
+		return nil, err
+	}
+	s := ctx.Value(dialingSession{}).(*session)
+	s.socket = direct.Wrap(conn)
+	return s.socket, nil
+}
+
 type connector struct {
 	driver.Connector
 	eras *atomic.Int64
@@ -68,7 +92,7 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 
 func (s *session) connect(ctx context.Context) error {
 	s.ready, s.era, s.prepared = false, s.eras.Load(), map[string]driver.Stmt{}
-	conn, err := s.dialer.Connect(ctx)
+	conn, err := s.dialer.Connect(context.WithValue(ctx, dialingSession{}, s))
 	if err == nil {
 		s.driverConn = conn.(driverConn)
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/tidwall/redcon"
+
 	"levee/backend/redis/route"
 	"levee/backend/redis/slot"
 	"levee/wire"
@@ -34,9 +36,8 @@ func (s *Server) Eval(ctx context.Context, db int, script wire.Script, calls ...
 func (s *Server) eval(ctx context.Context, db int, verb, script string, calls []*Call) {
 	ops := make([]*route.Op, len(calls))
 	for i, c := range calls {
-		args := slices.Concat([]string{verb, script, strconv.Itoa(len(c.Keys))}, c.Keys, c.Args)
 		// Several keys cannot be used together while their slot moves.
-		ops[i] = &route.Op{Command: wire.AppendCommand(nil, args...), Slot: route.NoSlot, NoRetry: len(c.Keys) > 1}
+		ops[i] = &route.Op{Command: c.command(verb, script), Slot: route.NoSlot, NoRetry: len(c.Keys) > 1}
 		if len(c.Keys) > 0 {
 			ops[i].Slot = slot.Of(c.Keys[0])
 		}
@@ -45,6 +46,24 @@ func (s *Server) eval(ctx context.Context, db int, verb, script string, calls []
 	for i, c := range calls {
 		c.Reply, c.Err = ops[i].Reply, ops[i].Err
 	}
+}
+
+// command allocates once, since a fill may carry many values.
+func (c *Call) command(verb, script string) []byte {
+	const framing = len("$1000\r\n\r\n")
+	groups, size := [...][]string{{verb, script, strconv.Itoa(len(c.Keys))}, c.Keys, c.Args}, framing
+	for _, group := range groups {
+		for _, arg := range group {
+			size += framing + len(arg)
+		}
+	}
+	command := redcon.AppendArray(make([]byte, 0, size), len(groups[0])+len(c.Keys)+len(c.Args))
+	for _, group := range groups {
+		for _, arg := range group {
+			command = redcon.AppendBulkString(command, arg)
+		}
+	}
+	return command
 }
 
 // Run sends commands on the connections of the scripts. An error reply sets Err too.

@@ -51,7 +51,11 @@ func (s standalone) Run(ctx context.Context, login relay.Login, ops []*route.Op)
 		}
 		return
 	}
-	x := new(relay.Exchange)
+	size := 0
+	for _, op := range ops {
+		size += len(op.Command)
+	}
+	x := &relay.Exchange{Request: make([]byte, 0, size)}
 	for _, op := range ops {
 		x.Add(op.Command)
 	}

@@ -10,7 +10,7 @@ import (
 // It takes a batch only once it has the Ticket, so the longer the database keeps it
 // waiting, the more items share one statement:
 //
-//	items wait → Pace → Ticket → Take → Work, on a goroutine of its own
+//	items wait → Pace → Ticket → Take → Work, beside the other batches
 type Batcher[T any] struct {
 	Queue   Queue
 	Account *Account
@@ -33,6 +33,9 @@ type Queue interface {
 func (b Batcher[T]) Run(ctx context.Context) {
 	var batches panics.Group
 	defer batches.Wait()
+	// A goroutine stays for later batches, since its stack has grown to fit them.
+	toIdle := make(chan func())
+	defer close(toIdle)
 	for b.Queue.Wait(ctx) {
 		ticket, err := b.admit(ctx)
 		if err != nil {
@@ -43,10 +46,19 @@ func (b Batcher[T]) Run(ctx context.Context) {
 			ticket.Release()
 			continue
 		}
-		batches.Go(func() {
+		work := func() {
 			defer ticket.Release()
 			b.Work(ctx, ticket, batch)
-		})
+		}
+		select {
+		case toIdle <- work:
+		default:
+			batches.Go(func() {
+				for more := true; more; work, more = <-toIdle {
+					work()
+				}
+			})
+		}
 	}
 }
 

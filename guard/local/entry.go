@@ -1,8 +1,6 @@
 package local
 
 import (
-	"cmp"
-	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -10,62 +8,86 @@ import (
 const (
 	// grantTime is how long a read that Redis allowed vouches for more like it.
 	grantTime = time.Second
-	// maxGrants bounds the readers that one entry remembers.
-	maxGrants = 8
+	// maxGrants bounds the readers that one entry remembers, and maxReaders those of a rule.
+	maxGrants, maxReaders = 8, 256
 )
 
-// An entry is the copy of one value, and the readers who may have it.
+// An entry is the copy of one value, and the readers who may have it. A hit is as slow as the
+// pointers that it follows, so there is only one.
 type entry struct {
-	key              string
-	value            []byte
-	created, expires time.Time
-	// grants is replaced and never changed, so reads take no lock. Of two readers that
-	// are added at once one may be lost, which costs it one more read from Redis.
-	grants atomic.Pointer[[]*grant]
+	// data has the key, and then the value.
+	data    []byte
+	keySize int
+	expires millis
+	// Of two readers that are added at once one may be lost, which costs it one more read from Redis.
+	grants [maxGrants]atomic.Uint64
 }
 
-type grant struct {
-	reader Reader
-	// until is the age of the entry, in nanoseconds, at which the grant ends.
-	until atomic.Int64
+// millis is a time since the Copies were made.
+type millis uint64
+
+// A grant has a reader's number, and below that the time at which it ends.
+const timeBits = 40
+
+func newEntry(key string, value []byte, expires millis) *entry {
+	return &entry{data: append(append(make([]byte, 0, len(key)+len(value)), key...), value...), keySize: len(key), expires: expires}
 }
 
-func newEntry(key string, value []byte, expires time.Time) *entry {
-	e := &entry{key: key, value: value, created: time.Now(), expires: expires}
-	e.grants.Store(&[]*grant{})
-	return e
-}
+func (e *entry) key() []byte   { return e.data[:e.keySize] }
+func (e *entry) value() []byte { return e.data[e.keySize:] }
 
-// grantOf returns nil if reader has none, ended or not.
-func (e *entry) grantOf(reader *Reader) *grant {
-	for _, g := range *e.grants.Load() {
-		if g.reader == *reader {
-			return g
+// grantOf returns the place of a reader's grant, or else that of the one which ends first.
+func (e *entry) grantOf(reader uint64) (place int, until millis) {
+	earliest := millis(1 << timeBits)
+	for i := range e.grants {
+		grant := e.grants[i].Load()
+		ends := millis(grant & (1<<timeBits - 1))
+		if grant>>timeBits == reader {
+			return i, ends
+		}
+		if ends < earliest {
+			place, earliest = i, ends
 		}
 	}
-	return nil
+	return place, 0
 }
 
-func (e *entry) allows(reader *Reader, now time.Time) bool {
-	g := e.grantOf(reader)
-	return g != nil && int64(now.Sub(e.created)) < g.until.Load()
+func (e *entry) grant(reader uint64, now millis) {
+	place, _ := e.grantOf(reader)
+	e.grants[place].Store(reader<<timeBits | uint64(now+millis(grantTime.Milliseconds())))
 }
 
-// grant allocates only for a new reader, who may take the place of the one whose grant
-// ends first.
-func (e *entry) grant(reader Reader, now time.Time) {
-	until := int64(now.Sub(e.created) + grantTime)
-	if g := e.grantOf(&reader); g != nil {
-		g.until.Store(until)
-		return
+// readers numbers those of one rule, from 1. No number is given twice while a grant could stand.
+type readers struct {
+	// known is replaced and never changed, so reads take no lock.
+	known atomic.Pointer[[]numberedReader]
+	last  atomic.Uint64
+}
+
+type numberedReader struct {
+	Reader
+	number uint64
+}
+
+// find returns 0 for a reader who has no number.
+func (rs *readers) find(reader *Reader) uint64 {
+	if known := rs.known.Load(); known != nil {
+		for i := range *known {
+			if (*known)[i].Reader == *reader {
+				return (*known)[i].number
+			}
+		}
 	}
-	added := &grant{reader: reader}
-	added.until.Store(until)
-	grants := slices.Clone(*e.grants.Load())
-	if len(grants) == maxGrants {
-		first := slices.MinFunc(grants, func(a, b *grant) int { return cmp.Compare(a.until.Load(), b.until.Load()) })
-		grants = slices.DeleteFunc(grants, func(g *grant) bool { return g == first })
+	return 0
+}
+
+// add may take the place of the oldest reader, or lose one who is added at the same time.
+func (rs *readers) add(reader Reader) uint64 {
+	const numbers = 1<<(64-timeBits) - 1
+	known := []numberedReader{{reader, rs.last.Add(1)%numbers + 1}}
+	if old := rs.known.Load(); old != nil {
+		known = append(known, (*old)[:min(len(*old), maxReaders-1)]...)
 	}
-	grants = append(grants, added)
-	e.grants.Store(&grants)
+	rs.known.Store(&known)
+	return known[0].number
 }

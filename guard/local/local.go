@@ -48,6 +48,8 @@ type Copies struct {
 	tracker    backend.Tracker
 	readLately *agenda.Agenda
 	maxBytes   int
+	readers    readers
+	start      time.Time
 
 	// mu orders invalidations with the ends of fetches, and guards the rest.
 	// Invalidating a key also cancels its fetch:
@@ -63,10 +65,10 @@ type Copies struct {
 
 // New returns Copies of up to maxBytes, for keys of the Redis database db.
 func New(cache Cache, db, maxBytes int) *Copies {
-	c := &Copies{seed: maphash.MakeSeed(), readLately: agenda.New(agenda.Large), maxBytes: maxBytes, fetches: map[string]uint64{}}
+	c := &Copies{start: time.Now(), seed: maphash.MakeSeed(), readLately: agenda.New(agenda.Large), maxBytes: maxBytes, fetches: map[string]uint64{}}
 	c.entries = otter.Must(&otter.Options[uint64, *entry]{
 		MaximumWeight: uint64(maxBytes),
-		Weigher:       func(_ uint64, e *entry) uint32 { return uint32(len(e.key) + len(e.value) + entryOverhead) },
+		Weigher:       func(_ uint64, e *entry) uint32 { return uint32(len(e.data) + entryOverhead) },
 	})
 	c.tracker = cache.Track(db, c)
 	return c
@@ -75,22 +77,31 @@ func New(cache Cache, db, maxBytes int) *Copies {
 // Close ends the tracking.
 func (c *Copies) Close() { c.tracker.Close() }
 
-// Get returns the copy of key's value, if Redis lately let reader have that value.
-// The caller must not change it.
-func (c *Copies) Get(key []byte, reader *Reader, now time.Time) ([]byte, bool) {
-	e := c.find(key)
-	if e == nil || !now.Before(e.expires) || !e.allows(reader, now) {
+// Get returns the copy of key's value, if Redis lately let reader have that value. hasLapsed is
+// set if only that is too long ago. The caller must not change the value.
+func (c *Copies) Get(key []byte, reader *Reader, at time.Time) (value []byte, hasLapsed bool) {
+	e, number, now := c.find(key), c.readers.find(reader), c.millisAt(at)
+	if e == nil || number == 0 || now >= e.expires {
 		return nil, false
 	}
-	return e.value, true
+	if _, until := e.grantOf(number); now >= until {
+		return nil, until > 0
+	}
+	return e.value(), false
 }
+
+// millisAt rounds down, so that nothing lasts longer than it should.
+func (c *Copies) millisAt(at time.Time) millis { return millis(max(at.Sub(c.start).Milliseconds(), 0)) }
 
 // NoteHit learns from a value that Redis has just given to reader.
 func (c *Copies) NoteHit(key, value []byte, reader Reader) {
-	now := time.Now()
-	e := c.find(key)
-	if e != nil && now.Before(e.expires) && bytes.Equal(e.value, value) {
-		e.grant(reader, now)
+	e, now := c.find(key), c.millisAt(time.Now())
+	if e != nil && now < e.expires && bytes.Equal(e.value(), value) {
+		number := c.readers.find(&reader)
+		if number == 0 {
+			number = c.readers.add(reader)
+		}
+		e.grant(number, now)
 		return
 	}
 	if e != nil {
@@ -107,7 +118,7 @@ func (c *Copies) NoteHit(key, value []byte, reader Reader) {
 // find returns nil if key has no copy.
 func (c *Copies) find(key []byte) *entry {
 	e, ok := c.entries.GetIfPresent(maphash.Bytes(c.seed, key))
-	if !ok || e.key != string(key) {
+	if !ok || !bytes.Equal(e.key(), key) {
 		return nil
 	}
 	return e
@@ -141,7 +152,7 @@ func (c *Copies) Fetched(key string, number uint64, value []byte, expires time.T
 	}
 	delete(c.fetches, key)
 	if value != nil {
-		c.entries.Set(maphash.String(c.seed, key), newEntry(key, bytes.Clone(value), expires))
+		c.entries.Set(maphash.String(c.seed, key), newEntry(key, value, c.millisAt(expires)))
 	}
 }
 

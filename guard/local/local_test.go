@@ -30,23 +30,34 @@ func TestFetchThatAWriteHasOvertakenLeavesNoCopy(t *testing.T) {
 		copies.Fetched(string(key), cache.fetches[0], old, time.Now().Add(time.Hour))
 		// This is the reply to a read that Redis ran before the write.
 		copies.NoteHit(key, old, reader)
-		_, served := copies.Get(key, &reader, time.Now())
-		if served != (name == "nothing") {
+		value, _ := copies.Get(key, &reader, time.Now())
+		if served := value != nil; served != (name == "nothing") {
 			t.Errorf("after %s, the old value is served: %t", name, served)
 		}
 	}
 }
 
 func TestOneReaderTooManyTakesThePlaceOfTheOneSeenLeastLately(t *testing.T) {
-	now := time.Now()
-	e := newEntry("shop:1", nil, now.Add(time.Hour))
-	for _, number := range []int64{1, 2, 3, 4, 5, 6, 7, 8, 1, 9} {
-		now = now.Add(time.Millisecond)
-		e.grant(Reader{Revocations: number}, now)
+	e := newEntry("shop:1", nil, 0)
+	for now, number := range []uint64{1, 2, 3, 4, 5, 6, 7, 8, 1, 9} {
+		e.grant(number, millis(now))
 	}
-	for number := int64(1); number <= 9; number++ {
-		if allowed := e.allows(&Reader{Revocations: number}, now); allowed != (number != 2) {
-			t.Errorf("reader %d is allowed: %t", number, allowed)
+	for number := uint64(1); number <= 9; number++ {
+		if _, until := e.grantOf(number); (until > 0) != (number != 2) {
+			t.Errorf("reader %d is allowed until %d", number, until)
 		}
+	}
+}
+
+func TestReaderWhoIsForgottenLeavesNoGrantToAnother(t *testing.T) {
+	var rs readers
+	first := rs.add(Reader{User: "first"})
+	for n := range int64(maxReaders) {
+		if rs.add(Reader{Revocations: n}) == first {
+			t.Fatalf("reader %d has the number of the first", n)
+		}
+	}
+	if number := rs.find(&Reader{User: "first"}); number != 0 {
+		t.Errorf("the oldest reader still has the number %d", number)
 	}
 }

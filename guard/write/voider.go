@@ -10,6 +10,7 @@ package write
 import (
 	"context"
 	"math"
+	"slices"
 	"sync"
 
 	"levee/backend"
@@ -62,6 +63,7 @@ type voidLane struct {
 // A voidCall is one caller's changes in one place. Its err belongs to the lane until
 // done is closed.
 type voidCall struct {
+	at      place
 	changes []Change
 	done    chan struct{}
 	err     error
@@ -79,16 +81,9 @@ func NewVoider(cache VoidCache, maxCalls int) *Voider {
 //	B: commits the new row, deletes the key
 //	A: stores the old row
 func (v *Voider) Void(ctx context.Context, changes []Change) error {
-	calls := map[place]*voidCall{}
-	for _, change := range changes {
-		at := place{v.cache.ShardOf(change.Key), change.DB}
-		if calls[at] == nil {
-			calls[at] = &voidCall{done: make(chan struct{})}
-		}
-		calls[at].changes = append(calls[at].changes, change)
-	}
-	for at, call := range calls {
-		refused := v.laneTo(at).calls.Push(call)
+	calls := v.splitByPlace(changes)
+	for _, call := range calls {
+		refused := v.laneTo(call.at).calls.Push(call)
 		if len(refused) > 0 {
 			return failure.ErrOverloaded
 		}
@@ -104,6 +99,22 @@ func (v *Voider) Void(ctx context.Context, changes []Change) error {
 		}
 	}
 	return nil
+}
+
+func (v *Voider) splitByPlace(changes []Change) (calls []*voidCall) {
+	for n, change := range changes {
+		at := place{v.cache.ShardOf(change.Key), change.DB}
+		i := slices.IndexFunc(calls, func(call *voidCall) bool { return call.at == at })
+		if i < 0 {
+			i, calls = len(calls), append(calls, &voidCall{at: at, done: make(chan struct{})})
+		}
+		if len(calls) == 1 {
+			calls[0].changes = changes[: n+1 : n+1] // which is usual, and needs no copy
+		} else {
+			calls[i].changes = append(calls[i].changes, change)
+		}
+	}
+	return calls
 }
 
 func (v *Voider) laneTo(at place) *voidLane {
@@ -131,7 +142,11 @@ func (v *Voider) Run(ctx context.Context) {
 }
 
 func (v *Voider) send(ctx context.Context, db int, calls []*voidCall) {
-	var writes []backend.KeyWrite
+	n := 0
+	for _, call := range calls {
+		n += len(call.changes)
+	}
+	writes := make([]backend.KeyWrite, 0, n)
 	for _, call := range calls {
 		for _, change := range call.changes {
 			writes = append(writes, change.KeyWrite)

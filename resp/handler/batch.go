@@ -38,8 +38,12 @@ type Batch struct {
 	hasEffects bool
 	// needsRewrite is set if the replies cannot be passed on as they are.
 	needsRewrite bool
+	// renewsCopies is set once a local copy has needed a new yes from Redis.
+	renewsCopies bool
 	reads        readKeys
-	assurance    guard.Assurance
+	// writes has those of all the calls.
+	writes    []guard.Write
+	assurance guard.Assurance
 }
 
 // readKeys are the keys of a batch's guarded reads, outside any transaction. They
@@ -62,8 +66,9 @@ func (b *Batch) Recycle() {
 		return
 	}
 	clear(b.Calls)
+	clear(b.writes)
 	b.Request.Reset()
-	*b = Batch{Request: b.Request, Calls: b.Calls[:0], Early: b.Early[:0]}
+	*b = Batch{Request: b.Request, Calls: b.Calls[:0], Early: b.Early[:0], writes: b.writes[:0]}
 	batches.Put(b)
 }
 

@@ -79,7 +79,7 @@ func (h *readHandler) reader(c *Call) guard.Reader {
 // mayUseLocal reports whether nothing that the client has done needs Redis to see a read.
 func (h *readHandler) mayUseLocal(c *Call) bool {
 	cl, b := h.client, h.client.Batch
-	return !b.mayWrite && !b.needsOwnConn && !b.NeedsAuth && b.Err == nil && !c.Queued && !c.Muted &&
+	return !b.renewsCopies && !b.mayWrite && !b.needsOwnConn && !b.NeedsAuth && b.Err == nil && !c.Queued && !c.Muted &&
 		!cl.Tracking && !cl.Watching && !cl.Route.Listening() && c.Spec.Read.IsValid(c.Args)
 }
 
@@ -99,8 +99,10 @@ func (h *readHandler) answerLocally(c *Call) bool {
 		if rule == nil || !rule.HasLocal() || len(replies) > maxLocalReplies {
 			return false
 		}
-		value, ok := rule.Local(key, &reader, b.now)
-		if !ok {
+		value, hasLapsed := rule.Local(key, &reader, b.now)
+		if value == nil {
+			// The batch has to wait for Redis now, so the reads that follow get their yes with this one.
+			b.renewsCopies = hasLapsed
 			return false
 		}
 		replies = read.AppendHit(replies, value)

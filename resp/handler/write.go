@@ -68,6 +68,8 @@ func (h *writeHandler) voidBefore(c *Call, writes []guard.Write) {
 	case b.Err == nil && h.rights.wouldRefuse(c, writes[0].Rule):
 		// If Redis queues it after all, that must be known before EXEC is sent.
 		c.unvoided, c.endsBatch = append(c.unvoided, writes...), true
+	case c.writes == nil:
+		c.writes = writes
 	default:
 		c.writes = append(c.writes, writes...)
 	}
@@ -75,15 +77,15 @@ func (h *writeHandler) voidBefore(c *Call, writes []guard.Write) {
 
 // void ends the leases on the keys that the batch writes. If that fails, so do the writes.
 func (h *writeHandler) void() {
-	calls := h.client.Batch.Calls
-	var writes []guard.Write
+	b := h.client.Batch
+	calls := b.Calls
 	for i := range calls {
-		writes = append(writes, calls[i].writes...)
+		b.writes = append(b.writes, calls[i].writes...)
 	}
-	if writes == nil {
+	if len(b.writes) == 0 {
 		return
 	}
-	err := h.guard.Void(h.health.UntilDown(), writes)
+	err := h.guard.Void(h.health.UntilDown(), b.writes)
 	for i := range calls {
 		if err != nil && calls[i].writes != nil {
 			calls[i].refuse(err)

@@ -49,7 +49,8 @@ func keyOfSideKey(side string) string {
 
 // appendAllKeys has the order of all_keys in side_keys.lua.
 func appendAllKeys(keys []string, key string) []string {
-	return append(keys, key, leaseKey.of(key), recordKey.of(key), settlingKey.of(key), provisionalKey.of(key))
+	end := slot.Tag(slot.Of(key)) + "}" + key
+	return append(keys, key, string(leaseKey)+end, string(recordKey)+end, string(settlingKey)+end, string(provisionalKey)+end)
 }
 
 func jobKey(job string) string { return config.ReservedPrefix + job }

@@ -90,9 +90,10 @@ func (c *Cache) Adopt(ctx context.Context, db int, values []backend.CachedValue)
 // Fill implements backend.Leaser.
 func (c *Cache) Fill(ctx context.Context, db int, freshness backend.Freshness, fills []backend.Fill) ([]backend.FillResult, error) {
 	common := withArgs(spellStale(freshness.Stale), spellBool(freshness.Refreshed || freshness.Recorded || freshness.Stale != 0), pendingKey(freshness.Backlog))
+	era := c.tokenPrefix()
 	replies, err := c.runEach(ctx, db, c.scripts.fill, common, len(fills), func(call *redis.Call, i int) {
 		f := fills[i]
-		if !strings.HasPrefix(f.Token, c.tokenPrefix()) {
+		if !strings.HasPrefix(f.Token, era) {
 			f.Kind = backend.FillNothing
 		}
 		call.Keys = appendAllKeys(call.Keys, f.Key)

@@ -82,7 +82,12 @@ func (c *Cache) runEach(ctx context.Context, db int, script wire.Script, common 
 		if i%perCall == 0 {
 			calls = append(calls, &redis.Call{Keys: slices.Clip(common.Keys), Args: slices.Clip(common.Args)})
 		}
-		add(calls[len(calls)-1], i)
+		call := calls[len(calls)-1]
+		add(call, i)
+		if rest := min(perCall, n-i) - 1; i%perCall == 0 {
+			call.Keys = slices.Grow(call.Keys, rest*(len(call.Keys)-len(common.Keys)))
+			call.Args = slices.Grow(call.Args, rest*(len(call.Args)-len(common.Args)))
+		}
 	}
 	c.redis.Eval(ctx, db, script, calls...)
 

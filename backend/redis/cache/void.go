@@ -6,12 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tidwall/redcon"
-
 	"levee/backend"
 	"levee/backend/redis"
 	"levee/backend/redis/relay"
-	"levee/backend/redis/route"
 	"levee/backend/redis/slot"
 )
 
@@ -40,15 +37,18 @@ func (c *Cache) Void(ctx context.Context, db int, writes []backend.KeyWrite) (fa
 
 func (c *Cache) void(ctx context.Context, db int, writes []backend.KeyWrite) (failed []bool, err error) {
 	settlingTime := spellDuration(backend.SettlingTime)
-	settles, deletes := c.newSideOps(len(writes)), c.newSideOps(len(writes))
+	settles, deletes := c.newSideOps(), c.newSideOps()
+	defer settles.recycle()
+	defer deletes.recycle()
 	for i, w := range writes {
+		item := itemOf(i, w.Key)
 		if !w.Stores {
-			settles.set(i, settlingKey, w.Key, settlingTime)
+			settles.set(item, settlingKey, settlingTime)
 		}
-		deletes.delete(i, leaseKey, w.Key)
+		deletes.delete(item, leaseKey)
 		// After a write that may do nothing, such as SET NX, the digest tells.
 		if w.Stores || w.Deletes {
-			deletes.delete(i, recordKey, w.Key)
+			deletes.delete(item, recordKey)
 		}
 	}
 	c.redis.Run(ctx, db, slices.Concat(settles.seal(), deletes.seal()))
@@ -85,9 +85,10 @@ func (c *Cache) settleEvenIfFull(ctx context.Context, db int, writes []backend.K
 
 // Release implements backend.Invalidator.
 func (c *Cache) Release(ctx context.Context, db int, keys []string) error {
-	deletes := c.newSideOps(len(keys))
+	deletes := c.newSideOps()
+	defer deletes.recycle()
 	for i, key := range keys {
-		deletes.delete(i, leaseKey, key)
+		deletes.delete(itemOf(i, key), leaseKey)
 	}
 	c.redis.Run(ctx, db, deletes.seal())
 	for _, op := range deletes.ops {
@@ -96,68 +97,4 @@ func (c *Cache) Release(ctx context.Context, db int, keys []string) error {
 		}
 	}
 	return nil
-}
-
-// A sideOp is a command for the side keys of some items, which are numbered.
-type sideOp struct {
-	route.Op
-	first, last int
-}
-
-// sideOps gathers commands in one buffer.
-type sideOps struct {
-	ops []sideOp
-	buf []byte
-	// keysPerDelete is 1 in a cluster, where only a command with one key works while its slot moves.
-	keysPerDelete int
-	// The next DEL has so many keys, which are spelt in deleted.
-	next    sideOp
-	keys    int
-	deleted []byte
-}
-
-func (c *Cache) newSideOps(items int) *sideOps {
-	const usualSize = 96
-	s := &sideOps{keysPerDelete: 2 * keysPerCall, buf: make([]byte, 0, items*usualSize)}
-	if c.isSharded() {
-		s.keysPerDelete = 1
-	}
-	return s
-}
-
-// set makes an empty side key, which lasts for ms.
-func (s *sideOps) set(item int, kind sideKind, key, ms string) {
-	start, keySlot := len(s.buf), slot.Of(key)
-	s.buf = kind.appendBulk(append(s.buf, "*5\r\n$3\r\nSET\r\n"...), keySlot, key)
-	s.buf = redcon.AppendBulkString(append(s.buf, "$0\r\n\r\n$2\r\nPX\r\n"...), ms)
-	s.ops = append(s.ops, sideOp{route.Op{Command: s.buf[start:], Slot: keySlot}, item, item})
-}
-
-func (s *sideOps) delete(item int, kind sideKind, key string) {
-	if s.keys == 0 {
-		s.next = sideOp{Op: route.Op{Slot: slot.Of(key)}, first: item}
-	}
-	s.next.last, s.keys, s.deleted = item, s.keys+1, kind.appendBulk(s.deleted, slot.Of(key), key)
-	if s.keys == s.keysPerDelete {
-		s.endDelete()
-	}
-}
-
-func (s *sideOps) endDelete() {
-	start := len(s.buf)
-	s.buf = append(redcon.AppendBulkString(redcon.AppendArray(s.buf, 1+s.keys), "DEL"), s.deleted...)
-	s.next.Command = s.buf[start:]
-	s.ops, s.keys, s.deleted = append(s.ops, s.next), 0, s.deleted[:0]
-}
-
-// seal returns the commands. No more can be added.
-func (s *sideOps) seal() []*route.Op {
-	if s.keys > 0 {
-		s.endDelete()
-	}
-	ops := make([]*route.Op, len(s.ops))
-	for i := range s.ops {
-		ops[i] = &s.ops[i].Op
-	}
-	return ops
 }

@@ -13,15 +13,22 @@ const Count = 16384
 // Of returns the slot of key: that of its hash tag, if it has one.
 func Of[T string | []byte](key T) int {
 	key = hashed(key)
-	// CRC-16/XMODEM, a byte at a time without a table.
-	var crc uint16
+	table, crc := crcTable(), uint16(0)
 	for i := range len(key) {
-		x := crc>>8 ^ uint16(key[i])
-		x ^= x >> 4
-		crc = crc<<8 ^ x<<12 ^ x<<5 ^ x
+		crc = crc<<8 ^ table[byte(crc>>8)^key[i]]
 	}
 	return int(crc % Count)
 }
+
+// crcTable is that of CRC-16/XMODEM.
+var crcTable = sync.OnceValue(func() *[256]uint16 {
+	var table [256]uint16
+	for i := range uint16(len(table)) {
+		x := i ^ i>>4
+		table[i] = x<<12 ^ x<<5 ^ x
+	}
+	return &table
+})
 
 // hashed returns the text in key's first pair of braces, or all of key if
 // there is none.

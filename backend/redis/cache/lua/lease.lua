@@ -20,12 +20,15 @@ local function obstacle(key, lease, purpose, found)
   if holder and purpose == 'fill' then return -redis.call('PEXPIRETIME', lease) end
 end
 
+-- Usually none of the keys exists, which one call shows. That holds until a key comes twice.
+local are_clear, leased = redis.call('EXISTS', unpack(KEYS)) == 0, {}
+
 local function claim(key, lease, purpose, found)
-  -- Most misses meet neither key, which one call shows.
-  local answer = redis.call('EXISTS', key, lease) > 0 and obstacle(key, lease, purpose, found)
+  local answer = (not are_clear or leased[lease]) and obstacle(key, lease, purpose, found)
   if answer then return answer end
   if purpose == 'serve' then return UNLEASED end
   redis.call('SET', lease, ARGV[1], 'PX', ARGV[2])
+  leased[lease] = true
   return LEASED
 end
 
