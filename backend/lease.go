@@ -35,7 +35,7 @@ type Leaser interface {
 	//	B: commits the new row, deletes the key
 	//	A: stores the old row, which then lasts its whole TTL
 	//
-	// There is a result for each fill, also with an error.
+	// No lease may come twice. There is a result for each fill, also with an error.
 	Fill(ctx context.Context, db int, freshness Freshness, fills []Fill) ([]FillResult, error)
 
 	// Void ends the lease and the cached absence of each key. With an error, it

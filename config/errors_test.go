@@ -48,7 +48,7 @@ func TestMistakesNameTheirPlaceAndFixButNoPassword(t *testing.T) {
 		{rule("database: crm"), "7: rules[0].database: names none of databases"},
 		{"databases: {crm: {max_conns: 4}}", "1: databases.crm.dsn: missing"},
 		{rule("absent: {reply_base64: '*'}"), "7: rules[0].absent.reply_base64: must be standard base64"},
-		{rule("value: {fields: {id: {as: int}}}"), "7: rules[0].value.fields.id.as: must be one of bool, string, json, go_null, uuid"},
+		{rule("value: {fields: {id: {as: int}}}"), "7: rules[0].value.fields.id.as: must be one of bool, string, json, go_null, uuid, trimmed"},
 		{rule("ids: {id: {format: ulid}}"), "7: rules[0].ids.id.format: must be one of uuid"},
 		{rule("many: maybe"), "7: rules[0].many: must be true or false"},
 		{rule("local: {max_bytes: '1,5MiB'}"), "7: rules[0].local.max_bytes: must be 0, or a size"},

@@ -49,11 +49,12 @@ type As string
 
 // The values of as. A key of format: uuid implies AsUUID.
 const (
-	AsBool   As = "bool"
-	AsString As = "string"
-	AsJSON   As = "json"
-	AsGoNull As = "go_null"
-	AsUUID   As = "uuid"
+	AsBool    As = "bool"
+	AsString  As = "string"
+	AsJSON    As = "json"
+	AsGoNull  As = "go_null"
+	AsTrimmed As = "trimmed"
+	AsUUID    As = "uuid"
 )
 
 // An Envelope names the fields of an object that wraps the row. There is none
@@ -198,7 +199,7 @@ func readField(s *section) Field {
 	defer s.close()
 	f := Field{Name: s.get("name").string(), WallClock: s.get("wall_clock").bool(false), TypeHint: s.get("type_hint").string()}
 	if as := s.get("as"); !as.empty() {
-		f.As = oneOf(as, AsBool, AsString, AsJSON, AsGoNull, AsUUID)
+		f.As = oneOf(as, AsBool, AsString, AsJSON, AsGoNull, AsUUID, AsTrimmed)
 	}
 	if form := s.get("time"); !form.empty() {
 		f.Time = readTimeFormat(form)

@@ -1,6 +1,7 @@
 package value
 
 import (
+	"bytes"
 	"database/sql/driver"
 	"encoding/hex"
 	"encoding/json"
@@ -28,6 +29,8 @@ func (f *Format) newField(c Column) (Column, error) {
 		field.Form.As = ""
 	case field.Form.As == config.AsBool && c.Type != Number && c.Type != Bits:
 		return field, fmt.Errorf("%w: as: bool needs a number, and %s is none", ErrField, c.Name)
+	case field.Form.As == config.AsTrimmed && !c.HasFraction:
+		return field, fmt.Errorf("%w: as: trimmed needs a DECIMAL, and %s is none", ErrField, c.Name)
 	case field.Form.As == config.AsJSON && c.Type != Text && c.Type != JSON:
 		return field, fmt.Errorf("%w: as: json needs text, and %s is none", ErrField, c.Name)
 	case field.Form.As == config.AsJSON:
@@ -62,7 +65,7 @@ func (f *Format) appendField(dst []byte, field Column, v driver.Value) []byte {
 		}
 		return append(f.appendField(dst, field, v), `,"Valid":true}`...)
 	case v == nil:
-	case field.Form.As == config.AsBool:
+	case field.Form.As == config.AsBool, field.Form.As == config.AsTrimmed:
 		return f.appendText(dst, field, v)
 	case field.Form.As == config.AsUUID, field.Form.As == config.AsString && field.Type != Binary:
 		return appendString(dst, f.appendText(nil, field, v))
@@ -81,6 +84,12 @@ func (f *Format) appendText(dst []byte, field Column, v driver.Value) []byte {
 	case config.AsUUID:
 		packed, _ := v.([]byte)
 		return AppendUUID(dst, packed)
+	case config.AsTrimmed:
+		number := f.appendPlain(nil, field.Type, v)
+		if bytes.Contains(number, []byte(".")) && !bytes.Contains(number, []byte("e")) {
+			number = bytes.TrimSuffix(bytes.TrimRight(number, "0"), []byte("."))
+		}
+		return append(dst, number...)
 	}
 	return f.appendPlain(dst, field.Type, v)
 }
@@ -121,7 +130,7 @@ func (f *Format) ParseField(field Column, d Domain, value json.RawMessage) (cell
 		cell, err = f.parseGoNull(field, d, value)
 	case text == "null" && field.Form.As == config.AsString:
 		return f.parseNull(d)
-	case text == "null", field.Form.As == "", field.Form.As == config.AsJSON, field.Form.As == config.AsString && field.Type == Binary:
+	case text == "null", field.Form.As == "", field.Form.As == config.AsTrimmed, field.Form.As == config.AsJSON, field.Form.As == config.AsString && field.Type == Binary:
 		return f.ParseJSON(d, value)
 	case field.Form.As == config.AsBool && text != "true" && text != "false":
 		err = errors.New("must be true or false")

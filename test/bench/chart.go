@@ -16,7 +16,7 @@ type panel struct {
 // drawChart returns an SVG of panels side by side, with a row of bars for each name. The first
 // is what the others are compared with.
 func drawChart(names []string, panels []panel) []byte {
-	const margin, namesWidth, panelWidth, longestBar, top, rowHeight = 12, 165, 185, 115, 38, 28
+	const margin, namesWidth, panelWidth, longestBar, top, rowHeight = 12, 160, 150, 90, 38, 28
 	width, height := margin+namesWidth+panelWidth*len(panels), top+rowHeight*len(names)+margin/2
 	svg := fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13" fill="#1f2328">`+"\n"+
 		`<rect width="100%%" height="100%%" rx="6" fill="#fff"/>`+"\n", width, height)

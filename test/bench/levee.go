@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"levee/test/testserver"
@@ -23,14 +24,17 @@ type levee struct {
 }
 
 // buildLevee builds the checkout as it is released, and returns the binary's path.
-func buildLevee(ctx context.Context, dir string) (string, error) {
+func buildLevee(ctx context.Context, dir string, isProfiled bool) (string, error) {
 	log.Print("Building Levee")
 	version := "dev"
 	if commit, err := output(ctx, "git", "describe", "--tags", "--always", "--dirty"); err == nil {
 		version = strings.TrimSpace(commit)
 	}
-	path := filepath.Join(dir, "levee")
-	_, err := output(ctx, "env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-ldflags=-X main.version="+version, "-o", path, "levee")
+	path, main := filepath.Join(dir, "levee"), "levee"
+	if isProfiled {
+		main = "levee/test/bench/profiled"
+	}
+	_, err := output(ctx, "env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-ldflags=-X main.version="+version, "-o", path, main)
 	return path, err
 }
 
@@ -51,6 +55,12 @@ func (l *lab) startLevee(ctx context.Context, redis, settings string) (instance 
 		return err
 	}
 	instance.Process, err = l.start(ctx, config, ready, l.leveePath, "serve", "--config")
+	if err == nil {
+		l.closers = append(l.closers, func() {
+			instance.Signal(syscall.SIGTERM)
+			instance.Wait()
+		})
+	}
 	return instance, err
 }
 

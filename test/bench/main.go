@@ -52,6 +52,7 @@ type options struct {
 	requests int
 	levee    string
 	chart    string
+	profile  string
 }
 
 func main() {
@@ -65,6 +66,7 @@ func main() {
 	flag.IntVar(&opts.requests, "requests", 30_000, "requests in a run of 50 clients; other workloads scale it to take about as long")
 	flag.StringVar(&opts.levee, "levee", "", "`path` of the Levee binary (default: build this checkout)")
 	flag.StringVar(&opts.chart, "chart", "", "`path` at which the suite mix draws its results, as SVG")
+	flag.StringVar(&opts.profile, "profile", "", "`path` at which to save a profile of Levee over all the suites")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -89,7 +91,7 @@ func run(ctx context.Context, opts options) error {
 	defer removeDir()
 
 	if opts.levee == "" {
-		opts.levee, err = buildLevee(ctx, dir)
+		opts.levee, err = buildLevee(ctx, dir, opts.profile != "")
 		if err != nil {
 			return err
 		}
@@ -105,6 +107,9 @@ func run(ctx context.Context, opts options) error {
 		if err := runSuite(ctx, s, opts, dir); err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
+	}
+	if opts.profile != "" {
+		return mergeProfiles(ctx, dir, opts.profile)
 	}
 	return nil
 }

@@ -46,10 +46,17 @@ type cacheUser struct {
 	// deletes is set if an update is followed by DEL.
 	deletes bool
 
-	// versions has each row's, as of the last update that has ended.
-	versions              [mixRows]atomic.Int64
+	// latest has each row's last update that has ended.
+	latest [mixRows]atomic.Pointer[update]
+	// stalest is the longest that an old version was still read after such an end.
+	stalest               atomic.Int64
 	reads, updates, stale atomic.Int64
 	statements, runsSoFar int
+}
+
+type update struct {
+	version int64
+	ended   time.Time
 }
 
 func mixSuite(ctx context.Context, l *lab) (comparison, error) {
@@ -72,7 +79,7 @@ func mixSuite(ctx context.Context, l *lab) (comparison, error) {
 		{name: "Levee, binlog", table: "by_binlog", addr: following.addr, read: readThrough},
 		{name: "Levee, strong", table: "by_strong", addr: following.addr, read: readThrough},
 	}
-	w := workload{clients: 50, pipeline: 1, requests: l.requests * 3}
+	w := workload{clients: 50, pipeline: 1, requests: l.requests * 2}
 	c := comparison{title: "A day's traffic", workloads: []workload{w}, baselines: []string{users[0].name}}
 	for _, u := range users {
 		c.subjects = append(c.subjects, subject{u.name, func(ctx context.Context, w workload) (sample, error) { return m.run(ctx, u, w) }})
@@ -153,21 +160,27 @@ func (m *mix) update(ctx context.Context, u *cacheUser, client *redis.Client, id
 		return err
 	}
 	version, err := result.LastInsertId()
-	for known := u.versions[id].Load(); known < version && !u.versions[id].CompareAndSwap(known, version); {
-		known = u.versions[id].Load()
+	for done := (&update{version, time.Now()}); ; {
+		known := u.latest[id].Load()
+		if (known != nil && known.version > version) || u.latest[id].CompareAndSwap(known, done) {
+			break
+		}
 	}
 	u.updates.Add(1)
 	return err
 }
 
 func (u *cacheUser) checkedRead(ctx context.Context, client *redis.Client, id int) error {
-	least := u.versions[id%mixRows].Load()
+	latest, began := u.latest[id%mixRows].Load(), time.Now()
 	text, err := u.read(ctx, client, u.table, id)
 	if err == nil && (text == "") != (id >= mixRows) {
 		err = fmt.Errorf("ID %d reads as %q", id, text)
 	}
-	if version, _ := strconv.ParseInt(text, 10, 64); text != "" && version < least {
+	if version, _ := strconv.ParseInt(text, 10, 64); text != "" && latest != nil && version < latest.version {
 		u.stale.Add(1)
+		for age := int64(began.Sub(latest.ended)); age > u.stalest.Load(); {
+			age = max(age, u.stalest.Swap(age))
+		}
 	}
 	u.reads.Add(1)
 	return err
@@ -213,16 +226,17 @@ func (m *mix) readByHand(ctx context.Context, client *redis.Client, table string
 
 // reportMix returns the counts as Markdown, and draws the chart if one is wanted.
 func (l *lab) reportMix(users []*cacheUser, samplesOf func(*cacheUser) []sample) string {
-	panels := []panel{{title: "Stale reads in 100,000"}, {title: "Statements for 1,000 reads"}, {title: "Requests a second"}, {title: "p99 in ms"}}
+	panels := []panel{{title: "Stale in 100,000"}, {title: "Stalest read, in ms"}, {title: "SQL for 1,000 reads"}, {title: "Requests a second"}, {title: "p99 in ms"}}
 	var names []string
 	var table strings.Builder
-	table.WriteString("| Served by | Reads | Stale reads | Statements for 1,000 reads |\n|---|--:|--:|--:|\n")
+	table.WriteString("| Served by | Reads | Stale reads | Stalest (ms) | Statements for 1,000 reads |\n|---|--:|--:|--:|--:|\n")
 	for _, u := range users {
 		reads := float64(u.reads.Load())
 		statements := float64(int64(u.statements)-u.updates.Load()) / reads * 1000
-		fmt.Fprintf(&table, "| %s | %.0f | %d | %.0f |\n", u.name, reads, u.stale.Load(), statements)
+		stalest := time.Duration(u.stalest.Load()).Seconds() * 1000
+		fmt.Fprintf(&table, "| %s | %.0f | %d | %.0f | %.0f |\n", u.name, reads, u.stale.Load(), stalest, statements)
 		names = append(names, u.name)
-		for i, figure := range []float64{float64(u.stale.Load()) / reads * 1e5, statements, median(sorted(samplesOf(u), rateOf)), median(sorted(samplesOf(u), p99Of))} {
+		for i, figure := range []float64{float64(u.stale.Load()) / reads * 1e5, stalest, statements, median(sorted(samplesOf(u), rateOf)), median(sorted(samplesOf(u), p99Of))} {
 			panels[i].figures = append(panels[i].figures, figure)
 		}
 	}

@@ -32,16 +32,14 @@ const (
 type javaShape struct {
 	name, column string
 	seen, unseen []int
-	// roundPrices have a price that ends in a zero.
-	roundPrices []int
 }
 
 func TestJavaLibrariesReadTheSameObjectsFromLevee(t *testing.T) {
 	t.Parallel()
 	const large = 1<<53 + 1
 	shapes := []javaShape{
-		{"row", "id", []int{1, 2, 3, 4}, []int{7, 8}, []int{5, 6, large}},
-		{"list", "shop_id", []int{1, 2}, []int{4}, []int{3, large}},
+		{"row", "id", []int{1, 2, 3, 4, 5}, []int{6, 7, 8, large}},
+		{"list", "shop_id", []int{1, 2, 3}, []int{4, large}},
 	}
 	items := newAdopter(t, javaItemTable, javaItemRows)
 	java := startJavaProgram(t, "objects", items.db.JDBC())
@@ -86,10 +84,4 @@ func wantSameJavaObjects(a *adopter, java *javaProgram, library string, shape ja
 	compare("equal", shape.seen...)
 	compare("equal", shape.unseen...)
 	compare("both null", absent, unseenAbsent)
-	if library == "hutool" {
-		// Hutool caches 12.50 as 12.5, which to BigDecimal.equals is another number. Levee keeps the column's scale.
-		compare("only the second equals the row", shape.roundPrices...)
-	} else {
-		compare("equal", shape.roundPrices...)
-	}
 }

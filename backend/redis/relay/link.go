@@ -64,9 +64,10 @@ type Link struct {
 	merged []byte       // their requests
 	large  [][]byte     // requests to write before merged, and not copied
 	idle   *direct.Conn // the socket, if it is plain and the writer is not using it
-	// near is set if Redis is on this machine. A write then costs more than the
-	// wait for the last one's replies, so the next is held back until they come.
+	// near is set if Redis's address is on this machine. A write then costs more than the wait
+	// for the last one's replies, so the next is held back until they come. tunnel says otherwise.
 	near    bool
+	tunnel  *tunnel
 	sender  Client // of the last exchange
 	owner   Owner
 	opaque  bool // all that Redis sends is a push
@@ -80,7 +81,7 @@ type Link struct {
 func (p *Pool) Open(login Login) *Link {
 	ctx, cancel := context.WithCancel(p.ctx)
 	l := &Link{
-		opened: time.Now(), forScripts: login.ForScripts,
+		opened: time.Now(), forScripts: login.ForScripts, tunnel: &p.tunnel,
 		close: cancel, ended: ctx.Done(), wake: make(chan struct{}, 1), ready: make(chan struct{}),
 	}
 	p.all.Store(l, nil)
@@ -131,11 +132,6 @@ func (l *Link) Ends() Ends {
 // Ended is closed once the Link has failed or been closed.
 func (l *Link) Ended() <-chan struct{} { return l.ended }
 
-func isNear(addr net.Addr) bool {
-	tcp, ok := addr.(*net.TCPAddr)
-	return ok && tcp.IP.IsLoopback()
-}
-
 // Send queues x. A request larger than maxMerged is written from x's own
 // buffer, which must not be reused.
 func (l *Link) Send(x *Exchange) {
@@ -168,7 +164,7 @@ func (l *Link) Send(x *Exchange) {
 		l.merged = append(l.merged, x.Request...)
 	}
 	l.unsent++
-	due := l.unsent == 1 && (!l.near || l.head == len(l.queue)-1)
+	due := l.unsent == 1 && (!l.near || l.tunnel.isSuspected() || l.head == len(l.queue)-1)
 	l.mu.Unlock()
 	if due {
 		l.wakeWriter()

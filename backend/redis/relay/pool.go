@@ -32,6 +32,7 @@ type Pool struct {
 	links     panics.Group
 	all       sync.Map // has each open *Link as a key
 	authConns authConns
+	tunnel    tunnel
 	// connecting has a token for each Link that has yet to log in.
 	connecting chan struct{}
 

@@ -92,6 +92,7 @@ func (w *watchdog) pingOnce(ctx context.Context, link *Link, patience time.Durat
 		return false
 	}
 	w.health.heard()
+	w.pool.tunnel.notePing(time.Since(began))
 	if err != nil || !replies[0].HasPrefix("-BUSY") {
 		// The first answer after a stall comes together with everybody else's.
 		w.served.Add(int64(min(w.interval+time.Since(began), w.health.timeout/(2*slowShare))))

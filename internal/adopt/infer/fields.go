@@ -160,7 +160,7 @@ func (s *study) guessForm(pairs []pair, column int, forms map[int]config.Field) 
 		model, isCached := forms[other]
 		if isCached && o.Type == c.Type && o.HasFraction == c.HasFraction && o.IsDate == c.IsDate && isEverSet(pairs, other) {
 			form.Time, form.WallClock, form.TypeHint = model.Time, model.WallClock, model.TypeHint
-			if model.As == config.AsString {
+			if model.As == config.AsString || model.As == config.AsTrimmed {
 				form.As = model.As
 			}
 			return form

@@ -40,9 +40,9 @@ func (f field) distinct() []string {
 type fit struct {
 	column int
 	form   config.Field
-	// Of the pairs that have the field, it gives the same for some. For others it gives
-	// at least the same kind of JSON.
-	pairs, same, alike int
+	// Of the pairs that have the field, it gives the same for some, and even the same bytes
+	// for some of those. For others it gives at least the same kind of JSON.
+	pairs, same, exact, alike int
 }
 
 // noFit is that of a field that no column gives.
@@ -50,6 +50,11 @@ var noFit = fit{column: -1}
 
 // agrees allows for a few values that are out of date.
 func (f fit) agrees() bool { return f.same > 0 && 5*f.same >= 4*f.pairs }
+
+// trimsBetter matters because 12.5 and 12.50 are different numbers to Java's BigDecimal.
+func (f fit) trimsBetter(other fit) bool {
+	return f.form.As == config.AsTrimmed && f.same >= other.same && f.exact > other.exact
+}
 
 // A speller gives a column's value as it would be cached.
 type speller func(driver.Value) string
@@ -78,7 +83,7 @@ func (t fitter) best(f field, column int) fit {
 	best := noFit
 	for _, form := range t.forms(f, column) {
 		next, ok := t.try(f, column, form)
-		if ok && (best.column < 0 || cmp.Or(next.same-best.same, next.alike-best.alike) > 0) {
+		if ok && (best.column < 0 || cmp.Or(next.same-best.same, next.alike-best.alike) > 0 || next.trimsBetter(best)) {
 			best = next
 		}
 	}
@@ -100,7 +105,7 @@ func (t fitter) forms(f field, column int) (forms []config.Field) {
 	}
 	for _, form := range times {
 		for _, form.TypeHint = range slices.Compact([]string{"", f.hint}) {
-			for _, form.As = range []config.As{"", config.AsBool, config.AsString, config.AsJSON, config.AsUUID, config.AsGoNull} {
+			for _, form.As = range []config.As{"", config.AsBool, config.AsString, config.AsJSON, config.AsUUID, config.AsGoNull, config.AsTrimmed} {
 				forms = append(forms, form)
 			}
 		}
@@ -121,6 +126,8 @@ func (t fitter) try(f field, column int, form config.Field) (fit, bool) {
 		}
 		result.pairs++
 		switch ours := spell(t.pairs[i].values[column]); {
+		case ours == string(theirs):
+			result.same, result.exact = result.same+1, result.exact+1
 		case compare.SameText(ours, string(theirs)), KindOf(ours) == KindOf(string(theirs)) && compare.Same([]byte(ours), theirs):
 			result.same++
 		case KindOf(ours) == KindOf(string(theirs)):

@@ -20,14 +20,19 @@ local function store(key, record, value, ttl)
   put(key, value, ttl + stale)
 end
 
+-- Usually none of the keys but the leases exists, which one call shows.
+local others, ended = {}, {}
+for i, key in ipairs(KEYS) do
+  if i % ALL ~= 2 then others[#others + 1] = key end
+end
+local is_plain = redis.call('EXISTS', unpack(others)) == 0
+
 local function fill(token, kind, value, ttl, key, lease, record, settling, provisional)
   if redis.call('GET', lease) ~= token then return REFUSED end
-  -- Most fills meet none of these, which one call shows.
-  local is_plain = redis.call('EXISTS', key, record, settling, provisional) == 0
   local exists = not is_plain and redis.call('EXISTS', key) == 1
   local outdated = ARGV[3] ~= '' and redis.call('HEXISTS', ARGV[3], key) == 1
   if kind == NOTHING or outdated or (exists and not holds_fill(key, (read_record(record)), stale < 0)) then
-    redis.call('DEL', lease)
+    ended[#ended + 1] = lease
     return REFUSED
   end
 
@@ -45,7 +50,7 @@ local function fill(token, kind, value, ttl, key, lease, record, settling, provi
   elseif kind == ROW then
     store(key, record, value, ttl)
   end
-  redis.call('DEL', lease)
+  ended[#ended + 1] = lease
   return left
 end
 
@@ -54,4 +59,5 @@ for i = 1, #KEYS / ALL do
   local a = 4 * i - 1
   results[i] = fill(ARGV[a + 1], ARGV[a + 2], ARGV[a + 3], ARGV[a + 4], all_keys(i))
 end
+if ended[1] then redis.call('DEL', unpack(ended)) end
 return results

@@ -50,7 +50,7 @@ public final class Main {
             return switch (step[0]) {
                 case "cache" -> cache(store(step[1], step[4]), step[2], Long.parseLong(step[3]));
                 case "compare" ->
-                    compare(store(step[1], step[4]), store(step[1], step[5]), step[2], Long.parseLong(step[3]));
+                    compare(store(step[1], step[4]), store(step[1], step[5]), Long.parseLong(step[3]));
                 case "disconnect" -> disconnect();
                 default -> throw new IllegalArgumentException("unknown step " + step[0]);
             };
@@ -65,13 +65,13 @@ public final class Main {
         return "done";
     }
 
-    private String compare(Store store, Store other, String column, long id) {
+    private String compare(Store store, Store other, long id) {
         Object first = store.get(id);
         Object second = other.get(id);
         if (Objects.equals(first, second)) {
             return first == null ? "both null" : "equal";
         }
-        return Objects.equals(second, load(column, id)) ? "only the second equals the row" : first + " vs " + second;
+        return first + " vs " + second;
     }
 
     private String disconnect() {
