@@ -8,6 +8,6 @@ import (
 )
 
 // version is set when a release is built.
-var version = "dev"
+var version string
 
 func main() { os.Exit(cli.Main(version)) }

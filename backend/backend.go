@@ -23,7 +23,8 @@ type Databases map[string]Database
 type Movable interface {
 	// FollowAddress is called every second, by one goroutine. It moves to the server that the
 	// address leads to. From its first call on, a server that is read-only is not used.
-	FollowAddress(ctx context.Context, budget Budget)
+	// It returns why the last look found no primary, or nil.
+	FollowAddress(ctx context.Context, budget Budget) error
 }
 
 // ErrReadOnly means that the server is taken for a replica, whose rows may be old.
@@ -73,6 +74,9 @@ type Source interface {
 
 // ErrUnfit marks a server that answers, but on which Levee cannot keep its promises.
 var ErrUnfit = errors.New("the server is unfit")
+
+// ErrTurnedAway marks a connection that a database has answered with an error.
+var ErrTurnedAway = errors.New("turned away")
 
 // ErrStatement marks the failure of one statement, on a database that is well.
 var ErrStatement = errors.New("statement refused")

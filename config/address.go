@@ -20,6 +20,21 @@ func parseListen(text string) (string, error) {
 	return text, nil
 }
 
+func parseListenOrSocket(text string) (string, error) {
+	// That is the least that any system allows.
+	const maxPath = 103
+	path, isSocket := strings.CutPrefix(text, UnixPrefix)
+	switch {
+	case strings.HasPrefix(text, "/"):
+		return "", errors.New("is a path; write unix: before it")
+	case !isSocket || isPort(path):
+		return parseListen(text)
+	case path == "" || len(path) > maxPath:
+		return "", errors.New("needs a path of 1 to 103 bytes, as in unix:/run/levee/levee.sock")
+	}
+	return text, nil
+}
+
 func isPort(text string) bool {
 	_, err := strconv.ParseUint(text, 10, 16)
 	return err == nil

@@ -3,7 +3,9 @@
 package config
 
 import (
+	"cmp"
 	"crypto/tls"
+	"log/slog"
 	"net"
 	"net/url"
 	"time"
@@ -11,8 +13,12 @@ import (
 
 // Config is the whole file.
 type Config struct {
+	// Listen is host:port, or a path after UnixPrefix.
 	Listen string
 	Admin  string
+	// ShutdownDelay is how long /readyz fails before the listener closes.
+	ShutdownDelay time.Duration
+	Log           Log
 	// ProtectedMode keeps remote clients out while Redis needs no password.
 	ProtectedMode bool
 	MaxClients    int
@@ -23,6 +29,15 @@ type Config struct {
 	// Databases has the further servers, in the file's order.
 	Databases []MySQL
 	Rules     []Rule
+}
+
+// UnixPrefix starts the address of a Unix socket.
+const UnixPrefix = "unix:"
+
+// Log says what is logged, and how.
+type Log struct {
+	IsJSON bool
+	Level  slog.Level
 }
 
 // Redis names the server that Levee relays to.
@@ -49,4 +64,14 @@ type Sentinel struct {
 func (r Redis) IsLocal() bool {
 	u, err := url.Parse(string(r.URL))
 	return err == nil && r.Sentinel.Master == "" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
+}
+
+// WithoutPasswords returns the settings that a reload cannot change.
+func (r Redis) WithoutPasswords() Redis {
+	if u, err := url.Parse(string(r.URL)); err == nil {
+		u.User = url.User(cmp.Or(u.User.Username(), "default"))
+		r.URL = Secret(u.String())
+	}
+	r.Sentinel.Password = ""
+	return r
 }

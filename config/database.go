@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/go-sql-driver/mysql"
 )
 
 // MySQL names the database and one instance's budgets on it.
@@ -73,3 +75,12 @@ const (
 	BinlogRequired Binlog = "required"
 	BinlogNever    Binlog = "never"
 )
+
+// WithoutPassword returns the settings that a reload cannot change.
+func (m MySQL) WithoutPassword() MySQL {
+	if dsn, err := mysql.ParseDSN(string(m.DSN)); err == nil {
+		dsn.Passwd = ""
+		m.DSN = Secret(dsn.FormatDSN())
+	}
+	return m
+}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/url"
@@ -21,8 +22,8 @@ func escapeUserinfo(before, value, after string) string {
 	return strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
 }
 
-// expand replaces each ${NAME} with that environment variable and each $${
-// with ${. Any other $ is plain text, and so is whatever a variable holds.
+// expand replaces each ${NAME} with that environment variable, each ${file:PATH} with that
+// file's text, and each $${ with ${. Any other $ is plain text, and so is whatever a variable holds.
 func expand(text string, escape escaper) (string, error) {
 	var done string
 	for {
@@ -36,13 +37,45 @@ func expand(text string, escape escaper) (string, error) {
 			continue
 		}
 		name, rest, closed := strings.Cut(after, "}")
-		if !closed || !isName(name) {
-			return "", errors.New("a variable is written ${NAME}, with no default; write $${ for a plain ${")
+		if !closed {
+			return "", errBadVariable
 		}
-		value, set := os.LookupEnv(name)
-		if !set {
-			return "", fmt.Errorf("the environment variable %s is not set; set it, or write the value here", name)
+		value, err := lookUp(name)
+		if err != nil {
+			return "", err
 		}
 		done, text = done+escape(done, value, rest), rest
 	}
+}
+
+var errBadVariable = errors.New("a variable is written ${NAME}, with no default, or ${file:PATH}; write $${ for a plain ${")
+
+func lookUp(name string) (string, error) {
+	if path, isFile := strings.CutPrefix(name, "file:"); isFile {
+		return readSecretFile(path)
+	}
+	if !isName(name) {
+		return "", errBadVariable
+	}
+	value, set := os.LookupEnv(name)
+	if !set {
+		return "", fmt.Errorf("the environment variable %s is not set; set it, or write the value here", name)
+	}
+	return value, nil
+}
+
+// readSecretFile leaves out what editors add: a byte order mark, and the last line's end.
+func readSecretFile(path string) (string, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return "", fmt.Errorf("cannot read a ${file:...}: %w", err)
+	}
+	if bytes.IndexByte(data, 0) >= 0 {
+		return "", fmt.Errorf("%s is UTF-16 or binary; save it as UTF-8", path)
+	}
+	text := strings.TrimPrefix(string(data), "\ufeff")
+	if line, hasEnd := strings.CutSuffix(text, "\n"); hasEnd {
+		return strings.TrimSuffix(line, "\r"), nil
+	}
+	return text, nil
 }

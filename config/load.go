@@ -58,8 +58,10 @@ func report(name string, problems []problem) error {
 func readConfig(s *section) *Config {
 	defer s.close()
 	c := &Config{
-		Listen:        read(s.get("listen"), "127.0.0.1:6380", parseListen),
+		Listen:        read(s.get("listen"), "127.0.0.1:6380", parseListenOrSocket),
 		Admin:         read(s.get("admin"), "127.0.0.1:9380", parseListen),
+		ShutdownDelay: s.get("shutdown_delay").durationOrZero(0),
+		Log:           readLog(s.get("log").section()),
 		ProtectedMode: s.get("protected_mode").bool(true),
 		MaxClients:    s.get("max_clients").int(10_000, 1),
 		TLS:           readServerTLS(s.get("tls").section()),
@@ -72,6 +74,13 @@ func readConfig(s *section) *Config {
 		s.get("admin").failf("is the same address as listen; give each its own port")
 	}
 	return c
+}
+
+func readLog(s *section) Log {
+	defer s.close()
+	log := Log{IsJSON: oneOf(s.get("format"), "text", "json") == "json"}
+	_ = log.Level.UnmarshalText([]byte(oneOf(s.get("level"), "info", "debug", "warn", "error"))) // slog has these four
+	return log
 }
 
 func readRedis(s *section) Redis {

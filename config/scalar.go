@@ -19,6 +19,7 @@ import (
 // expanded returns the setting's text with its variables filled in. It reports
 // false if the setting is left out, null or wrong.
 func (s setting) expanded(escape escaper) (string, bool) {
+	s.expect(expectation{kind: aText})
 	if s.is(ast.SequenceType) || s.is(ast.MappingType) {
 		s.failf("must be a single value; quote it if it starts with { or [")
 	}
@@ -70,19 +71,21 @@ func read[T any](s setting, fallback T, parse func(string) (T, error)) T {
 
 // oneOf reads a choice. The first is the default.
 func oneOf[T ~string](s setting, choices ...T) T {
+	names := make([]string, len(choices))
+	for i, choice := range choices {
+		names[i] = string(choice)
+	}
+	s.expect(expectation{kind: aChoice, choices: names})
 	return read(s, choices[0], func(text string) (T, error) {
 		if choice := T(strings.ToLower(text)); slices.Contains(choices, choice) {
 			return choice, nil
-		}
-		names := make([]string, len(choices))
-		for i, choice := range choices {
-			names[i] = string(choice)
 		}
 		return "", fmt.Errorf("must be one of %s", strings.Join(names, ", "))
 	})
 }
 
 func (s setting) bool(fallback bool) bool {
+	s.expect(expectation{kind: aBoolean})
 	return read(s, fallback, func(text string) (bool, error) {
 		switch strings.ToLower(text) {
 		case "true", "yes", "on":
@@ -95,6 +98,7 @@ func (s setting) bool(fallback bool) bool {
 }
 
 func (s setting) int(fallback, least int) int {
+	s.expect(expectation{kind: anInteger, least: least})
 	return read(s, fallback, func(text string) (int, error) {
 		n, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, 32)
 		if err != nil || int(n) < least {
@@ -133,6 +137,7 @@ func (s setting) duration(fallback time.Duration) time.Duration {
 }
 
 func (s setting) durationOrZero(fallback time.Duration) time.Duration {
+	s.expect(expectation{kind: aDuration})
 	return read(s, fallback, func(text string) (time.Duration, error) {
 		d, err := parseDuration(text)
 		switch {

@@ -21,6 +21,34 @@ type setting struct {
 	// line is that of the setting's name or, if it is left out, its section's.
 	line     int
 	problems *[]problem
+	// expected is nil, unless the reading is to show what each path takes.
+	expected map[string]expectation
+}
+
+// An expectation is what a setting takes. levee.schema.json is made from them.
+type expectation struct {
+	kind    kind
+	choices []string
+	least   int
+}
+
+type kind int
+
+const (
+	aText kind = iota
+	aChoice
+	aBoolean
+	anInteger
+	aDuration
+	aList
+	aSection
+)
+
+// expect keeps the first, which is the most specific.
+func (s setting) expect(e expectation) {
+	if _, isKnown := s.expected[s.path]; s.expected != nil && !isKnown {
+		s.expected[s.path] = e
+	}
 }
 
 // failf keeps only a setting's first problem, from which later ones follow.
@@ -32,12 +60,13 @@ func (s setting) failf(format string, args ...any) {
 
 // list returns the items of a list. The example shows one to the user.
 func (s setting) list(example string) []setting {
+	s.expect(expectation{kind: aList})
 	if !s.is(ast.SequenceType) && !s.empty() {
 		s.failf("must be a list, such as %s", example)
 	}
 	items := make([]setting, len(itemsOf(s.node)))
 	for i, item := range itemsOf(s.node) {
-		items[i] = setting{item, itemPath(s.path, i), lineOf(item), s.problems}
+		items[i] = setting{item, itemPath(s.path, i), lineOf(item), s.problems, s.expected}
 	}
 	return items
 }
@@ -56,6 +85,7 @@ type section struct {
 }
 
 func (s setting) section() *section {
+	s.expect(expectation{kind: aSection})
 	if !s.is(ast.MappingType) && !s.empty() {
 		s.failf("must hold settings, one name: value on each line, with a space after the colon")
 	}
@@ -66,7 +96,7 @@ func (s *section) get(name string) setting {
 	if !slices.Contains(s.known, name) {
 		s.known = append(s.known, name)
 	}
-	child := setting{nil, fieldPath(s.path, name), s.line, s.problems}
+	child := setting{nil, fieldPath(s.path, name), s.line, s.problems, s.expected}
 	if pair := findPair(pairsOf(s.node), name); pair != nil {
 		child.node, child.line = pair.Value, lineOf(pair.Key)
 	}
@@ -89,7 +119,7 @@ func (s *section) closeAs(complaint string) {
 		if slices.Contains(s.known, name) {
 			continue
 		}
-		unknown := setting{pair.Value, fieldPath(s.path, name), lineOf(pair.Key), s.problems}
+		unknown := setting{pair.Value, fieldPath(s.path, name), lineOf(pair.Key), s.problems, nil}
 		choices := strings.Join(s.known, ", ")
 		switch near, ok := nearest(name, s.known); {
 		case ok:

@@ -10,6 +10,29 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer on its admin port."
 
+      - alert: LeveeRedisDown
+        expr: levee_redis_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use Redis."
+          description: Guarded strings are read from MySQL, and other commands fail or wait. The status page says why.
+
+      - alert: LeveeDatabaseDown
+        expr: levee_database_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use MySQL {{ $labels.database }}."
+          description: Misses and strong reads fail. The status page says why.
+
+      - alert: LeveeReloadFailed
+        expr: increase(levee_reload_failures_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has refused its new configuration, and goes on with the old."
+          description: Its log has the mistake, which may also stop its next start.
+
       - alert: LeveeReadsFailing
         expr: >-
           sum by (job, rule) (rate(levee_reads_total{outcome="error"}[5m]))

@@ -119,7 +119,7 @@ func (r *Rule) invalidate(keys []string) error {
 		return nil
 	}
 	if !r.table.IsBound() {
-		return ErrDatabase
+		return r.table.WhyUnbound()
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, r.database.cacheTimeout())
 	defer cancel()

@@ -43,6 +43,8 @@ type database struct {
 	// follower is nil if no rule wants the log, and for a moment during a reload.
 	follower  atomic.Pointer[follow.Follower]
 	sweepTurn sweep.Turn
+	// lastLook is nil unless the server is being watched.
+	lastLook atomic.Pointer[look]
 }
 
 func newDatabase(server backend.Database, settings config.MySQL, m *metrics, log *slog.Logger) *database {
@@ -81,11 +83,14 @@ func (d *database) cacheTimeout() time.Duration { return d.timeout / 2 }
 func (g *Guard) followAddress(ctx context.Context, d *database, server backend.Movable) {
 	for again := true; again; again = pause.For(ctx, addressInterval) {
 		if len(g.rules.Load().rulesOf(d)) == 0 {
+			d.lastLook.Store(nil)
 			continue
 		}
+		d.lastLook.CompareAndSwap(nil, &look{ended: time.Now()})
 		// Connections to a server that has vanished may hold all of the background budget.
 		_ = d.watchAccount.Run(ctx, budget.ForLoad, func(ctx context.Context, ticket *budget.Ticket) error {
-			server.FollowAddress(ctx, ticket)
+			err := server.FollowAddress(ctx, ticket)
+			d.lastLook.Store(&look{time.Now(), err})
 			return nil
 		})
 	}

@@ -18,7 +18,7 @@ type Fact struct{ Name, Value string }
 // It changes nothing.
 func (r *Rule) Explain(ctx context.Context, key string) ([]Fact, error) {
 	if !r.table.IsBound() {
-		return nil, ErrDatabase
+		return nil, r.table.WhyUnbound()
 	}
 	key = r.config.CacheKey(key)
 	state, err := r.cache.Describe(ctx, r.DB(), key)

@@ -18,6 +18,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -33,9 +34,11 @@ type Guard struct {
 	cache     backend.Cache
 	databases []*database
 	rules     currentRules
-	voider    *write.Voider
-	metrics   *metrics
-	log       *slog.Logger
+	// configured has the rules as the file has them, bypassed ones too.
+	configured atomic.Pointer[[]config.Rule]
+	voider     *write.Voider
+	metrics    *metrics
+	log        *slog.Logger
 	// timeout bounds a wait for Redis that is for no one rule.
 	timeout time.Duration
 
@@ -61,10 +64,12 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 		g.databases = append(g.databases, newDatabase(servers[settings.Name], settings, g.metrics, log))
 	}
 	g.metrics.watchLogs(g.databases)
+	g.metrics.watchDatabases(g.databases)
 
 	g.rules.Store(&ruleSet{byPrefix: newPrefixTree(nil)})
 	set := g.newRuleSet(cfg.Rules)
 	g.rules.Store(set)
+	g.configured.Store(&cfg.Rules)
 	if err := g.connectAll(set); err != nil {
 		g.Close()
 		return nil, err

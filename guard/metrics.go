@@ -150,14 +150,30 @@ func (m *metrics) watchLogs(databases []*database) {
 	})
 }
 
+func (m *metrics) watchDatabases(databases []*database) {
+	for _, d := range databases {
+		opts := prometheus.GaugeOpts{Name: "levee_database_up", Help: "0 while a database that has rules cannot be used.", ConstLabels: prometheus.Labels{"database": d.settings.Name}}
+		m.factory.NewGaugeFunc(opts, func() float64 {
+			if d.condition().IsTrouble() {
+				return 0
+			}
+			return 1
+		})
+	}
+}
+
+func valueOf(metric prometheus.Metric) float64 {
+	var sample dto.Metric
+	_ = metric.Write(&sample)
+	return sample.GetCounter().GetValue() + sample.GetGauge().GetValue()
+}
+
 // Stats returns the rule's counters.
 func (r *Rule) Stats() []Fact {
 	m := &r.metrics
 	facts := []Fact{{"mode", string(r.config.Mode)}}
 	add := func(name string, metric prometheus.Metric) {
-		var sample dto.Metric
-		_ = metric.Write(&sample)
-		facts = append(facts, Fact{name, fmt.Sprintf("%.0f", sample.GetCounter().GetValue()+sample.GetGauge().GetValue())})
+		facts = append(facts, Fact{name, fmt.Sprintf("%.0f", valueOf(metric))})
 	}
 	for o := range miss.Outcomes {
 		add("reads_"+o.String(), m.reads[o])

@@ -161,7 +161,7 @@ func (r *Rule) dispatch(waiters []*miss.Waiter) {
 		waiters = r.backlog.AnswerPending(r.ctx, waiters)
 	}
 	if !r.table.IsBound() {
-		miss.AnswerAll(waiters, Answer{Err: ErrDatabase})
+		miss.AnswerAll(waiters, Answer{Err: r.table.WhyUnbound()})
 		return
 	}
 	var admitted, rejected []*miss.Waiter

@@ -18,7 +18,7 @@ func (r *Rule) Warm(ctx context.Context) (int, error) {
 		return 0, errors.New("rule " + r.Name() + " has no warm setting")
 	}
 	if !r.table.IsBound() {
-		return 0, ErrDatabase
+		return 0, r.table.WhyUnbound()
 	}
 	n, err := r.warmer.Warm(ctx)
 	if err != nil {

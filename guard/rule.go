@@ -20,13 +20,14 @@ import (
 
 // A Rule guards the keys of one pattern. It passes each call on to its workers.
 type Rule struct {
-	config   config.Rule
-	database *database
-	table    *table.Table
-	cache    backend.Cache
-	metrics  ruleMetrics
-	log      *slog.Logger
-	report   failure.Report
+	config      config.Rule
+	database    *database
+	table       *table.Table
+	cache       backend.Cache
+	metrics     ruleMetrics
+	log         *slog.Logger
+	report      failure.Report
+	lastFailure atomic.Pointer[failure.Latest]
 
 	ctx  context.Context // ends the workers
 	stop context.CancelFunc

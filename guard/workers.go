@@ -35,7 +35,7 @@ func (g *Guard) newRule(cfg config.Rule) *Rule {
 	}
 	r.ctx, r.stop = context.WithCancel(g.ctx)
 	r.sweeps, r.stopSweeps = context.WithCancel(r.ctx)
-	r.report = failure.NewReport(r.ctx, r.log)
+	r.report = failure.NewReport(r.ctx, r.log, &r.lastFailure)
 	account := r.database.budget.Account(r.metrics.statementsFor)
 	r.table = table.New(table.Options{
 		Rule: &r.config, Database: r.database.server, Budget: account, Timeout: r.database.timeout,

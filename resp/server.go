@@ -62,7 +62,7 @@ func NewServer(o Options) *Server {
 	checker := access.NewChecker(o.Redis, o.Monitor.Health, o.Guard.Rules)
 	s := &Server{
 		Options:  o,
-		services: handler.Services{Guard: o.Guard, Redis: o.Redis, Monitor: o.Monitor, Access: checker, Layouts: bf.NewLayouts(), Log: o.Log},
+		services: handler.Services{Guard: o.Guard, Redis: o.Redis, Monitor: o.Monitor, Access: checker, Layouts: bf.NewLayouts(), Metrics: handler.NewMetrics(o.Registry), Log: o.Log},
 		clients:  map[*client]struct{}{},
 	}
 	gauge := func(name, help string, value func() int) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -75,7 +76,7 @@ type addressFollower struct {
 var _ backend.Movable = (*DB)(nil)
 
 // FollowAddress implements backend.Movable.
-func (db *DB) FollowAddress(ctx context.Context, budget backend.Budget) {
+func (db *DB) FollowAddress(ctx context.Context, budget backend.Budget) error {
 	a := &db.address
 	a.isFollowed.Store(true)
 	a.looks++
@@ -86,7 +87,7 @@ func (db *DB) FollowAddress(ctx context.Context, budget backend.Budget) {
 	before := a.failure
 	switch {
 	case errors.Is(ctx.Err(), context.Canceled), errors.Is(err, errNoBudget):
-		return
+		return before
 	case errors.Is(err, backend.ErrReadOnly) && !errors.Is(before, backend.ErrReadOnly):
 		db.log.Warn("misses fail", "error", err)
 		db.reconnect()
@@ -101,7 +102,11 @@ func (db *DB) FollowAddress(ctx context.Context, budget backend.Budget) {
 		db.log.Info("the server is writable again")
 		db.reconnect() // the name may have led elsewhere in between
 	}
+	if errorNumber(err) != 0 {
+		err = fmt.Errorf("%w: %w", backend.ErrTurnedAway, err)
+	}
 	a.failure = err
+	return err
 }
 
 // hasMoved takes the name of a writable server that a look has found.

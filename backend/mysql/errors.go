@@ -89,6 +89,11 @@ func ruleError(rule *config.Rule, setting, format string, args ...any) error {
 	return &backend.RuleError{Rule: rule.Name, Setting: setting, Problem: fmt.Sprintf(format, args...)}
 }
 
+func isRuleError(err error) bool {
+	_, is := errors.AsType[*backend.RuleError](err)
+	return is
+}
+
 // asRuleError turns the server's refusal of a rule's SQL into a RuleError.
 func asRuleError(rule *config.Rule, setting string, err error) error {
 	switch {

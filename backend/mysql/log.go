@@ -139,7 +139,7 @@ func (db *DB) Follow(ctx context.Context, budget backend.Budget, rules []config.
 
 	db.limitConns(db.maxConns - 1)
 	server := db.server
-	server.MariaDB, server.ID = id.isMariaDB(), id.serverID
+	server.MariaDB, server.ID, server.Password = id.isMariaDB(), id.serverID, *db.password.Load()
 	opened.Stream, err = binlog.Open(ctx, server, watches, start)
 	if err != nil {
 		db.limitConns(db.maxConns)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/tls"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -30,7 +31,10 @@ type DB struct {
 	log      *slog.Logger
 	maxConns int
 	timeout  time.Duration
+	// server has no Password, which a reload may change.
 	server   binlog.Server
+	password atomic.Pointer[string]
+	dialer   driver.Connector
 	// setup is the one statement that readies a new connection.
 	setup string
 	// systemZone is the server's own zone, once a rule has needed it.
@@ -59,14 +63,16 @@ func Open(cfg config.MySQL, log *slog.Logger) (*DB, error) {
 	}
 	dsn.Params = nil
 	dsn.Logger, dsn.DialFunc = driverLog{log}, dialDirect
-	dialer, err := mysqldriver.NewConnector(dsn)
+	db.password.Store(new(dsn.Passwd))
+	_ = dsn.Apply(mysqldriver.BeforeConnect(db.choosePassword))
+	db.dialer, err = mysqldriver.NewConnector(dsn)
 	if err != nil {
 		return nil, errBadDSN
 	}
-	db.pool = sql.OpenDB(connector{dialer, &db.eras})
+	db.pool = sql.OpenDB(connector{db.dialer, &db.eras})
 	db.pool.SetConnMaxIdleTime(maxIdleTime)
 	db.maxConns = cfg.MaxConns
-	db.server = binlog.Server{Network: dsn.Net, Addr: dsn.Addr, User: dsn.User, Password: dsn.Passwd, TLS: dsn.TLS, TLSOptional: dsn.AllowFallbackToPlaintext}
+	db.server = binlog.Server{Network: dsn.Net, Addr: dsn.Addr, User: dsn.User, TLS: dsn.TLS, TLSOptional: dsn.AllowFallbackToPlaintext}
 	db.limitConns(db.maxConns)
 	return db, nil
 }

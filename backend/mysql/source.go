@@ -92,7 +92,7 @@ func (src *source) withPlan(ctx context.Context, budget backend.Budget, operatio
 		return work(s, src.plan.Load())
 	})
 	switch {
-	case isRefusal(err):
+	case isRefusal(err), isRuleError(err):
 		err = fmt.Errorf("%w: %w", backend.ErrStatement, err)
 	case isTimeout(err):
 		err = fmt.Errorf("%w: %w", backend.ErrSlow, err)
@@ -120,7 +120,7 @@ func (src *source) replan(ctx context.Context, s *session, old *plan) error {
 		return err
 	}
 	if !slices.EqualFunc(p.keys, old.keys, func(a, b key) bool { return a.Kind == b.Kind }) {
-		return errors.New("a key column has changed its type; restart Levee")
+		return ruleError(old.rule, "key", "a column has changed its type; restart Levee")
 	}
 	p.scanOrder = old.scanOrder // a scan in progress must not change direction
 	src.plan.Store(p)

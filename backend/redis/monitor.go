@@ -53,6 +53,8 @@ type Monitor struct {
 	contact  atomic.Pointer[Contact] // nil until Redis has answered once
 	unfit    atomic.Bool
 	refusals rate.Sometimes
+	// refusal is nil unless Redis has answered the last greeting, and refused it.
+	refusal atomic.Pointer[error]
 
 	ctx      context.Context
 	stop     context.CancelFunc
@@ -104,6 +106,7 @@ func (m *Monitor) keepContact() {
 		link := m.server.Home().Open(m.server.Login(0))
 		err := m.greetAfter(link)
 		if err == nil {
+			m.refusal.Store(nil)
 			wasUnfit := m.unfit.Swap(false)
 			if wasUnfit || !up {
 				log.Info("Redis answers")
@@ -117,6 +120,7 @@ func (m *Monitor) keepContact() {
 		case !relay.IsSilence(err):
 			// Clients go on if all that has changed is Levee's own login.
 			m.unfit.Store(m.contact.Load() == nil || errors.Is(err, backend.ErrUnfit))
+			m.refusal.Store(&err)
 			m.refusals.Do(func() { log.Error("cannot use Redis", "error", err.Error()) })
 		case up:
 			log.Warn("lost Redis", "error", err)

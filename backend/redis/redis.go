@@ -23,7 +23,6 @@ import (
 
 // A Server is the Redis of one instance.
 type Server struct {
-	own relay.Credentials
 	// upstream is seed until Redis has turned out to be a cluster, which ends whileLone.
 	upstream  atomic.Pointer[Upstream]
 	seed      standalone
@@ -67,7 +66,7 @@ func Open(cfg config.Redis, log *slog.Logger) (*Server, error) {
 	}
 	s.openCluster = func(ctx context.Context) (*cluster.Cluster, error) {
 		return cluster.Open(ctx, cluster.Options{
-			Seed: url.Addr, Dial: dial, Own: own, Timeout: cfg.Timeout, Watch: s.watchOptions(log), OnFailover: s.beginEra,
+			Seed: url.Addr, Dial: dial, Own: s.Credentials, Timeout: cfg.Timeout, Watch: s.watchOptions(log), OnFailover: s.beginEra,
 		})
 	}
 	return s, nil
@@ -82,7 +81,7 @@ func Attach(dial func(ctx context.Context, addr string) (net.Conn, error), addr 
 }
 
 func newServer(own relay.Credentials, timeout time.Duration, dial relay.Dialer) *Server {
-	s := &Server{own: own, seed: standalone{relay.NewPool(dial, own, timeout)}}
+	s := &Server{seed: standalone{relay.NewPool(dial, own, timeout)}}
 	s.whileLone, s.endLone = context.WithCancel(context.Background())
 	s.upstream.Store(new(Upstream(s.seed)))
 	return s
@@ -125,10 +124,10 @@ func (s *Server) Recognise(ctx context.Context) error {
 func (s *Server) Upstream() Upstream { return *s.upstream.Load() }
 
 // Credentials returns Levee's own.
-func (s *Server) Credentials() relay.Credentials { return s.own }
+func (s *Server) Credentials() relay.Credentials { return s.seed.pool.Own() }
 
 // Login returns Levee's own, in database db.
-func (s *Server) Login(db int) relay.Login { return relay.Login{Credentials: s.own, DB: db} }
+func (s *Server) Login(db int) relay.Login { return relay.Login{Credentials: s.Credentials(), DB: db} }
 
 // Home returns the connections for commands that have no key.
 func (s *Server) Home() *relay.Pool { return s.Upstream().PoolOf(route.NoSlot) }

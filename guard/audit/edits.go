@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"regexp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -79,6 +80,8 @@ type EditWatcher struct {
 	seed     maphash.Seed
 	toLook   chan *edit
 	warnings rate.Sometimes
+	// lastSeen is when a change in place was last found, or nil.
+	lastSeen atomic.Pointer[time.Time]
 
 	mu      sync.Mutex // guards current, and the last two fields of its edit
 	current *edit
@@ -188,6 +191,7 @@ func (w *EditWatcher) rest(ctx context.Context) {
 // Report counts a change in place, and warns of it.
 func (w *EditWatcher) Report(key, command string) {
 	w.opts.ChangedInPlace.Inc()
+	w.lastSeen.Store(new(time.Now()))
 	w.warnings.Do(func() {
 		w.opts.Log.Warn("clients change the rule's keys in place, so these are no cache: loading one again would lose those changes",
 			"key", key, "command", command, "fix", "do not guard these keys; remove the rule, or narrow its key or ids")
@@ -303,4 +307,10 @@ func (w *EditWatcher) snapshot(ctx context.Context, key string) backend.Snapshot
 		return backend.Snapshot{}
 	}
 	return snapshots[0]
+}
+
+// HasSeenEdit reports whether a key has been changed in place within the last ten minutes.
+func (w *EditWatcher) HasSeenEdit() bool {
+	last := w.lastSeen.Load()
+	return last != nil && time.Since(*last) < 10*time.Minute
 }

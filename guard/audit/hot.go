@@ -16,12 +16,15 @@ const (
 	hotHalfLife = 10 * time.Second
 	// shownHot is how many keys Hottest returns.
 	shownHot = 10
+	// A key that was counted less often may have been read only once or twice.
+	minShownCount = 3
 )
 
 // A HotKey is a key that is read often.
 type HotKey struct {
-	// Key is a client's text, cut short if it is long.
-	Key string
+	// Key is a client's text. IsCut is set if that may go on.
+	Key   string
+	IsCut bool
 	// Reads estimates those of the last half minute or so.
 	Reads int
 }
@@ -64,7 +67,9 @@ func (h *HotKeys) Hottest() []HotKey {
 	h.fade()
 	var keys []HotKey
 	for key, count := range h.counts {
-		keys = append(keys, HotKey{Key: key, Reads: *count * hotSample})
+		if *count >= minShownCount {
+			keys = append(keys, HotKey{Key: key, Reads: *count * hotSample, IsCut: len(key) == maxHotKey})
+		}
 	}
 	slices.SortFunc(keys, func(a, b HotKey) int { return cmp.Or(b.Reads-a.Reads, cmp.Compare(a.Key, b.Key)) })
 	return keys[:min(len(keys), shownHot)]

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"levee/backend"
@@ -17,6 +18,7 @@ import (
 // The failures that a client is told of.
 var (
 	ErrDatabase   = errors.New("the database did not answer; see Levee's log")
+	ErrRule       = errors.New("the database refuses this rule's SQL; run levee check, or see Levee's log")
 	ErrTimeout    = errors.New("no answer from the database within mysql.timeout")
 	ErrOverloaded = errors.New("too many misses are waiting for the database")
 	ErrReadOnly   = errors.New("the database is read-only, so its rows may be old")
@@ -37,6 +39,8 @@ func ForClient(err error) error {
 	switch {
 	case errors.Is(err, ErrOverloaded):
 		return ErrOverloaded
+	case errors.Is(err, backend.ErrStatement):
+		return ErrRule
 	case errors.Is(err, backend.ErrReadOnly):
 		return ErrReadOnly
 	case errors.Is(err, panics.Err):
@@ -50,12 +54,20 @@ func ForClient(err error) error {
 // A Report logs what has failed and why, unless another failure was logged just now.
 type Report func(what string, err error)
 
-// NewReport returns the Report that all of a rule's workers share. It falls silent
-// once ctx is cancelled, because being stopped is no failure.
-func NewReport(ctx context.Context, log *slog.Logger) Report {
+// A Latest is the last failure that was reported.
+type Latest struct {
+	What string
+	Err  error
+	At   time.Time
+}
+
+// NewReport returns the Report that all of a rule's workers share. It keeps the latest, and
+// falls silent once ctx is cancelled, because being stopped is no failure.
+func NewReport(ctx context.Context, log *slog.Logger, latest *atomic.Pointer[Latest]) Report {
 	limit := rate.Sometimes{Interval: LogInterval}
 	return func(what string, err error) {
 		if !errors.Is(ctx.Err(), context.Canceled) {
+			latest.Store(&Latest{what, err, time.Now()})
 			limit.Do(func() { log.Warn(what, "error", err) })
 		}
 	}

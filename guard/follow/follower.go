@@ -52,6 +52,8 @@ type Follower struct {
 	state, applied state
 	// stuckSince is when, in Unix nanoseconds, Redis began to refuse the deletes, or 0.
 	stuckSince atomic.Int64
+	// failure is nil unless the last try to follow has failed.
+	failure atomic.Pointer[error]
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -225,6 +227,7 @@ func (f *Follower) adopt(stream backend.Stream, ticket *budget.Ticket) {
 		f.opts.Log.LogAttrs(f.ctx, slog.LevelInfo, "following the binlog", f.resume.Attrs()...)
 	}
 	f.lastError = ""
+	f.failure.Store(nil)
 	f.state.opened(f.resume, afterGap)
 	f.applied.opened(f.resume, afterGap)
 }
@@ -250,6 +253,7 @@ func (f *Follower) giveUpPosition(why error) {
 func (f *Follower) noteFailure(err error) time.Duration {
 	previous := f.lastError
 	f.lastError = err.Error()
+	f.failure.Store(&err)
 	refusal, refused := errors.AsType[*backend.LogError](err)
 	if !refused {
 		if previous == "" {

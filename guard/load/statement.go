@@ -95,6 +95,9 @@ func (l *Loader) load(ctx context.Context, ticket *budget.Ticket, all []*flight)
 	rows := make([]backend.Row, len(all))
 	for i, place := range places {
 		rows[i] = loaded[place]
+		if errors.Is(rows[i].Err, backend.ErrStatement) {
+			rows[i].Err = failure.ErrRule
+		}
 	}
 	return rows
 }

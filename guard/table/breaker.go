@@ -64,6 +64,12 @@ func throughBreaker[T any](b breaker, call func() (T, error)) (result T, err err
 	return result, err
 }
 
+// IsFailing reports whether the breaker is open.
+func (t *Table) IsFailing() bool {
+	b := t.bound.Load()
+	return b != nil && b.breaker.State() != gobreaker.StateClosed
+}
+
 // TendBreaker closes an open breaker once the database answers, whether or not anybody
 // misses a key. It needs the Table to be bound, and returns once ctx has ended.
 func (t *Table) TendBreaker(ctx context.Context) {
@@ -77,6 +83,7 @@ func (t *Table) TendBreaker(ctx context.Context) {
 				return err
 			})
 		}
+		t.retryRefused(ctx)
 		// The gauge outlasts a reload, and may have been set by the rule that this one replaced.
 		if b.breaker.State() == gobreaker.StateClosed {
 			t.opts.BreakerOpen.Set(0)

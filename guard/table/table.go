@@ -33,11 +33,13 @@ type Options struct {
 }
 
 // A Table is the rows of one rule. It exists before the database has answered, but
-// until Bind has succeeded only IsBound, Matches and Key may be called.
+// until Bind has succeeded only IsBound, Matches, Key, Refusal and WhyUnbound may be called.
 type Table struct {
 	opts  Options
 	bound atomic.Pointer[binding]
 	size  sizeEstimate
+	// refusal is nil unless the database has refused the rule, and accepted no load since.
+	refusal atomic.Pointer[refusal]
 }
 
 type binding struct {
@@ -53,7 +55,7 @@ func New(opts Options) *Table { return &Table{opts: opts} }
 func (t *Table) Bind(ctx context.Context, accept func(backend.Shape) error) error {
 	ctx, cancel := context.WithTimeout(ctx, BindTimeout)
 	defer cancel()
-	return t.opts.Budget.Run(ctx, budget.ForSchema, func(ctx context.Context, ticket *budget.Ticket) error {
+	err := t.opts.Budget.Run(ctx, budget.ForSchema, func(ctx context.Context, ticket *budget.Ticket) error {
 		source, err := t.opts.Database.Bind(ctx, ticket, *t.opts.Rule)
 		if err != nil {
 			return err
@@ -64,6 +66,8 @@ func (t *Table) Bind(ctx context.Context, accept func(backend.Shape) error) erro
 		t.bound.Store(&binding{source: source, shape: source.Shape(), breaker: newBreaker(t.opts.BreakerOpen, t.opts.Log)})
 		return nil
 	})
+	t.noteVerdict(nil, err)
+	return err
 }
 
 // IsBound reports whether the database has described the table. That is never undone.
@@ -77,7 +81,7 @@ func (t *Table) Format() compare.Format {
 
 // Load is backend.Source.Load.
 func (t *Table) Load(ctx context.Context, ticket backend.Budget, ids []backend.ID) ([]backend.Row, error) {
-	return t.load(ctx, func(ctx context.Context, source backend.Source) ([]backend.Row, error) {
+	return t.load(ctx, ids, func(ctx context.Context, source backend.Source) ([]backend.Row, error) {
 		return source.Load(ctx, ticket, ids)
 	})
 }
@@ -89,7 +93,7 @@ func (t *Table) LoadUnlessBulky(ctx context.Context, ticket backend.Budget, ids 
 	if len(ids) == 1 || (len(ids) <= fewValues && !merges) {
 		return t.Load(ctx, ticket, ids)
 	}
-	rows, err := t.load(ctx, func(ctx context.Context, source backend.Source) ([]backend.Row, error) {
+	rows, err := t.load(ctx, ids, func(ctx context.Context, source backend.Source) ([]backend.Row, error) {
 		return source.LoadUpTo(ctx, ticket, ids, bulkyBytes)
 	})
 	if errors.Is(err, backend.ErrBulky) {
@@ -98,12 +102,15 @@ func (t *Table) LoadUnlessBulky(ctx context.Context, ticket backend.Budget, ids 
 	return rows, err
 }
 
-func (t *Table) load(ctx context.Context, read func(context.Context, backend.Source) ([]backend.Row, error)) ([]backend.Row, error) {
+func (t *Table) load(ctx context.Context, ids []backend.ID, read func(context.Context, backend.Source) ([]backend.Row, error)) ([]backend.Row, error) {
 	ctx, cancel := context.WithTimeout(ctx, t.opts.Timeout)
 	defer cancel()
 	b := t.bound.Load()
 	rows, err := throughBreaker(b.breaker, func() ([]backend.Row, error) { return read(ctx, b.source) })
 	t.size.note(rows)
+	if len(ids) > 0 {
+		t.noteVerdict(ids[0], err)
+	}
 	return rows, err
 }
 

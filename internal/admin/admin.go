@@ -1,18 +1,22 @@
 // Package admin serves the HTTP port that operators and their tools read. It
-// changes nothing, and shows no value and no secret. It does show key names.
+// changes nothing, and shows no secret. Key names and the causes of failures go only to this machine.
 package admin
 
 import (
+	"context"
 	"embed"
 	"io"
+	"net"
 	"net/http"
+	"net/netip"
+	"net/url"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"levee/backend/panics"
 	"levee/guard"
-	"levee/internal/preflight"
 )
 
 const requestTimeout = 10 * time.Second
@@ -25,40 +29,70 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 //go:embed page
 var page embed.FS
 
-// NewServer returns the admin server. /readyz fails until the guard is ready, and
-// while a server is unfit.
-func NewServer(metrics prometheus.Gatherer, g *guard.Guard, gate *preflight.Gate) *http.Server {
+// Options are what a Server shows.
+type Options struct {
+	Metrics    prometheus.Gatherer
+	Guard      *guard.Guard
+	Version    string
+	Conditions func() []Condition
+	// WhyNotReady returns "" when /readyz is to succeed.
+	WhyNotReady func() string
+}
+
+// A Server is the admin port.
+type Server struct {
+	http     *http.Server
+	recorder *recorder
+	ctx      context.Context
+	stop     context.CancelFunc
+}
+
+// NewServer returns a Server that is ready to Serve.
+func NewServer(o Options) *Server {
+	s := &Server{recorder: newRecorder(o)}
+	s.ctx, s.stop = context.WithCancel(context.Background())
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFileFS(w, r, page, "page/index.html")
 	})
-	mux.Handle("GET /page/{file}", http.FileServerFS(page))
-	mux.Handle("GET /status.json", statusHandler(metrics, g, func() bool { return gate.Open() && isReady(g) }))
-	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
+	mux.Handle("GET /page/{file...}", http.FileServerFS(page))
+	mux.HandleFunc("GET /status.json", s.recorder.serveStatus)
+	mux.Handle("GET /metrics", promhttp.HandlerFor(o.Metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, "ok\n")
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !gate.Open() {
-			http.Error(w, "a server is unfit; see the log", http.StatusServiceUnavailable)
-			return
-		}
-		if !isReady(g) {
-			http.Error(w, "starting", http.StatusServiceUnavailable)
+		if why := o.WhyNotReady(); why != "" {
+			http.Error(w, why, http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = io.WriteString(w, "ready\n")
 	})
-	return &http.Server{Handler: withPolicy(mux), ReadTimeout: requestTimeout, WriteTimeout: requestTimeout}
+	s.http = &http.Server{Handler: withPolicy(mux), ReadTimeout: requestTimeout, WriteTimeout: requestTimeout}
+	return s
 }
 
-func isReady(g *guard.Guard) bool {
-	select {
-	case <-g.Ready():
-		return true
-	default:
-		return false
-	}
+// Serve answers requests and keeps the history, until Close.
+func (s *Server) Serve(ln net.Listener) {
+	var recording panics.Group
+	defer recording.Wait()
+	recording.Keep(s.ctx, s.recorder.run)
+	_ = s.http.Serve(ln)
+}
+
+// Close ends Serve.
+func (s *Server) Close() {
+	s.stop()
+	_ = s.http.Close()
+}
+
+// isLocal reports whether a request is from this machine's own user. A proxy here may pass on
+// anybody's, and a page on any site can have a browser here send one under that site's name.
+func isLocal(r *http.Request) bool {
+	from, err := netip.ParseAddrPort(r.RemoteAddr)
+	host := (&url.URL{Host: r.Host}).Hostname()
+	isPassedOn := r.Header.Get("Forwarded")+r.Header.Get("X-Forwarded-For")+r.Header.Get("X-Real-IP")+r.Header.Get("Via") != ""
+	return err == nil && from.Addr().IsLoopback() && !isPassedOn && (host == "localhost" || net.ParseIP(host).IsLoopback())
 }
 
 func withPolicy(next http.Handler) http.Handler {

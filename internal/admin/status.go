@@ -2,86 +2,105 @@ package admin
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
+	"levee/backend"
 	"levee/config"
 	"levee/guard"
 )
 
-// A status is one moment's figures. The page keeps the history and works out the rates.
+// A status is all that the page shows. Its times are in milliseconds since 1970.
 type status struct {
-	UnixMilli int64        `json:"time"`
-	Ready     bool         `json:"ready"`
-	Instance  *figures     `json:"instance"`
-	Rules     []ruleStatus `json:"rules"`
+	UnixMilli int64  `json:"time"`
+	Version   string `json:"version"`
+	Ready     bool   `json:"ready"`
+	// WhyNotReady is empty if Ready.
+	WhyNotReady string `json:"whyNotReady"`
+	// IsLocal is set if the hot keys and the causes are shown.
+	IsLocal    bool              `json:"local"`
+	Conditions []conditionStatus `json:"conditions"`
+	Instance   series            `json:"instance"`
+	Rules      []ruleStatus      `json:"rules"`
+}
+
+type conditionStatus struct {
+	Level    backend.Level `json:"level"`
+	Sentence string        `json:"sentence"`
+	Since    int64         `json:"since"`
+	Why      string        `json:"why"`
+	Cause    string        `json:"cause,omitempty"`
+}
+
+type series struct {
+	*figures
+	History []point `json:"history"`
 }
 
 type ruleStatus struct {
-	*figures
-
-	Name  string   `json:"name"`
-	Key   string   `json:"key"`
-	Mode  string   `json:"mode"`
-	Write string   `json:"write"`
-	Hot   []hotKey `json:"hot"`
+	series
+	Name        string             `json:"name"`
+	Key         string             `json:"key"`
+	Mode        config.Mode        `json:"mode"`
+	Type        config.Type        `json:"type"`
+	Consistency config.Consistency `json:"consistency"`
+	Write       config.Write       `json:"write"`
+	Hot         []hotKey           `json:"hot"`
 }
 
 type hotKey struct {
 	Key   string `json:"key"`
 	Reads int    `json:"reads"`
+	// Explain is a command for redis-cli's prompt, or empty if the key is too long.
+	Explain string `json:"explain"`
 }
 
-// figures holds the metrics of one rule, or of none, named without "levee_".
-type figures struct {
-	Gauges map[string]float64 `json:"gauges"`
-	// Counters are split by their one label other than the rule, such as outcome.
-	Counters   map[string]map[string]float64 `json:"counters"`
-	Histograms map[string]histogram          `json:"histograms"`
-}
-
-// A histogram has a cumulative count for each bound, and then the total.
-type histogram struct {
-	Bounds []float64 `json:"bounds"`
-	Counts []uint64  `json:"counts"`
-}
-
-// figuresByRule keeps the instance's own figures under "".
-type figuresByRule map[string]*figures
-
-func (all figuresByRule) of(rule string) *figures {
-	if all[rule] == nil {
-		all[rule] = &figures{map[string]float64{}, map[string]map[string]float64{}, map[string]histogram{}}
+// serveStatus leaves out the points up to the time in the parameter after.
+func (r *recorder) serveStatus(w http.ResponseWriter, request *http.Request) {
+	all, err := gather(r.Metrics)
+	if err != nil {
+		http.Error(w, "gather metrics: "+err.Error(), http.StatusInternalServerError)
+		return
 	}
-	return all[rule]
-}
-
-func statusHandler(metrics prometheus.Gatherer, g *guard.Guard, ready func() bool) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		all, err := gather(metrics)
-		if err != nil {
-			http.Error(w, "gather metrics: "+err.Error(), http.StatusInternalServerError)
-			return
+	after, _ := strconv.ParseInt(request.FormValue("after"), 10, 64)
+	seriesOf := func(rule string) series { return series{all.of(rule), r.pointsAfter(rule, after)} }
+	s := status{
+		UnixMilli: time.Now().UnixMilli(), Version: r.Version, WhyNotReady: r.WhyNotReady(), IsLocal: isLocal(request),
+		Instance: seriesOf(""), Rules: []ruleStatus{},
+	}
+	s.Ready, s.Conditions = s.WhyNotReady == "", r.describeConditions(s.IsLocal)
+	running := r.Guard.Rules()
+	for _, rule := range r.Guard.Configured() {
+		described := ruleStatus{seriesOf(rule.Name), rule.Name, rule.Key.String(), rule.Mode, rule.Type, rule.Consistency, rule.Write, []hotKey{}}
+		if i := slices.IndexFunc(running, func(r *guard.Rule) bool { return r.Name() == rule.Name }); i >= 0 && s.IsLocal {
+			for _, hot := range running[i].HotKeys() {
+				described.Hot = append(described.Hot, hotKey{printable(hot.Key), hot.Reads, explainCommand(hot)})
+			}
 		}
-		s := status{UnixMilli: time.Now().UnixMilli(), Ready: ready(), Instance: all.of(""), Rules: []ruleStatus{}}
-		for _, rule := range g.Rules() {
-			s.Rules = append(s.Rules, describe(rule.Config(), all.of(rule.Name()), rule.HotKeys()))
-		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(s)
+		s.Rules = append(s.Rules, described)
 	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(s)
 }
 
-func describe(rule *config.Rule, f *figures, hot []guard.HotKey) ruleStatus {
-	s := ruleStatus{figures: f, Name: rule.Name, Key: rule.Key.String(), Mode: string(rule.Mode), Write: string(rule.Write), Hot: []hotKey{}}
-	for _, h := range hot {
-		s.Hot = append(s.Hot, hotKey{printable(h.Key), h.Reads})
+func (r *recorder) describeConditions(withCauses bool) (all []conditionStatus) {
+	conditions, since := r.conditions()
+	for i, c := range conditions {
+		described := conditionStatus{Level: c.Level, Sentence: c.Subject + " is " + c.State, Since: since[i].UnixMilli(), Why: c.Why}
+		if c.IsSentence {
+			described.Sentence = c.Subject + " " + c.State
+		}
+		if c.Cause != nil && withCauses {
+			described.Cause = c.Cause.Error()
+		}
+		all = append(all, described)
 	}
-	return s
+	return all
 }
 
 // printable escapes what JSON would lose and a page would hide or obey: bytes
@@ -91,45 +110,24 @@ func printable(key string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-func gather(metrics prometheus.Gatherer) (figuresByRule, error) {
-	families, err := metrics.Gather()
-	if err != nil {
-		return nil, err
+var harmless = regexp.MustCompile(`^[\w:./@=+-]+$`)
+
+// explainCommand spells a key so that it stays one argument, and does nothing if it is pasted
+// into a shell instead.
+func explainCommand(hot guard.HotKey) string {
+	switch {
+	case hot.IsCut:
+		return ""
+	case harmless.MatchString(hot.Key):
+		return "LEVEE.EXPLAIN " + hot.Key
 	}
-	all := figuresByRule{}
-	for _, family := range families {
-		name, ours := strings.CutPrefix(family.GetName(), "levee_")
-		if !ours {
-			continue
-		}
-		for _, m := range family.GetMetric() {
-			var rule, kind string
-			for _, label := range m.GetLabel() {
-				if label.GetName() == "rule" {
-					rule = label.GetValue()
-				} else {
-					kind = label.GetValue()
-				}
-			}
-			f := all.of(rule)
-			switch {
-			case m.GetGauge() != nil:
-				f.Gauges[name] = m.GetGauge().GetValue()
-			case m.GetCounter() != nil:
-				if f.Counters[name] == nil {
-					f.Counters[name] = map[string]float64{}
-				}
-				f.Counters[name][kind] += m.GetCounter().GetValue()
-			case m.GetHistogram() != nil:
-				var h histogram
-				for _, bucket := range m.GetHistogram().GetBucket() {
-					h.Bounds = append(h.Bounds, bucket.GetUpperBound())
-					h.Counts = append(h.Counts, bucket.GetCumulativeCount())
-				}
-				h.Counts = append(h.Counts, m.GetHistogram().GetSampleCount())
-				f.Histograms[name] = h
-			}
+	var escaped strings.Builder
+	for _, b := range []byte(hot.Key) {
+		if harmless.Match([]byte{b}) {
+			escaped.WriteByte(b)
+		} else {
+			fmt.Fprintf(&escaped, `\x%02x`, b)
 		}
 	}
-	return all, nil
+	return `LEVEE.EXPLAIN "` + escaped.String() + `"`
 }

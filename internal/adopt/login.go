@@ -13,7 +13,7 @@ type login struct {
 	variable string
 }
 
-var variableReference = regexp.MustCompile(`^\$\{(\w+)\}$`)
+var variableReference = regexp.MustCompile(`^\$\{(\w+|file:[^}]+)\}$`)
 
 // cutLogin finds the password in text[from:to], which ends with user:password@address.
 // The password may be a ${VARIABLE} already.

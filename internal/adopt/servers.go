@@ -30,7 +30,7 @@ func (s Servers) preamble() []string {
 	lines := []string{"# Test this file with: levee check --config FILE"}
 	redis, sentinel, mysql := s.logins()
 	for _, l := range []login{redis, sentinel, mysql} {
-		if l.variable != "" {
+		if l.variable != "" && !strings.HasPrefix(l.variable, "file:") {
 			lines = append(lines, "# Set "+l.variable+" in the environment, to the password as it is.")
 		}
 	}

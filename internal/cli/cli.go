@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -21,8 +22,20 @@ type commandLine struct {
 	Version kong.VersionFlag `help:"Print the version."`
 }
 
+// A version is this program's.
+type version string
+
+// versionOf prefers the one that a release was given to the one that Go has stamped.
+func versionOf(given string) version {
+	if info, ok := debug.ReadBuildInfo(); ok && given == "" {
+		return version(info.Main.Version)
+	}
+	return version(given)
+}
+
 // Main runs the command that the process's arguments name, and returns its exit status.
-func Main(version string) int {
+func Main(givenVersion string) int {
+	v := versionOf(givenVersion)
 	// Levee logs each of go-redis's failures itself, once.
 	logging.Disable()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -32,7 +45,8 @@ func Main(version string) int {
 	err := kong.Parse(&commandLine{},
 		kong.Name("levee"),
 		kong.Description("A Redis-compatible front server that reads through to MySQL."),
-		kong.Vars{"version": "levee " + version},
+		kong.Vars{"version": "levee " + string(v)},
+		kong.Bind(v),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.UsageOnError(),
 	).Run()

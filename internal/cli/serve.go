@@ -19,7 +19,7 @@ type serveCommand struct {
 	Config string `required:"" placeholder:"FILE" help:"The configuration file."`
 }
 
-func (c *serveCommand) Run(ctx context.Context) error {
+func (c *serveCommand) Run(ctx context.Context, v version) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	cfg, err := config.Load(c.Config)
@@ -30,7 +30,9 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	// Untouched, this takes no memory, but it keeps a small heap from being
 	// collected many times a second.
 	defer runtime.KeepAlive(make([]byte, 16<<20))
-	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	level := new(slog.LevelVar)
+	level.Set(cfg.Log.Level)
+	log := newLogger(cfg.Log, level)
 	slog.SetDefault(log)
 	servers := backend.Databases{}
 	for _, settings := range cfg.AllDatabases() {
@@ -41,27 +43,33 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		defer db.Close()
 		servers[settings.Name] = db
 	}
-	running, err := instance.Start(ctx, cfg, servers, log)
+	running, err := instance.Start(ctx, cfg, servers, string(v), log)
 	if err != nil {
 		return err
 	}
 	go func() {
 		for range hangups {
-			panics.Contain(func() { c.reload(running, log) })
+			panics.Contain(func() { c.reload(running, log, level) })
 		}
 	}()
 	return running.Wait()
 }
 
-func (c *serveCommand) reload(running *instance.Instance, log *slog.Logger) {
-	cfg, err := config.Load(c.Config)
-	if err == nil {
-		err = running.Reload(cfg)
+func newLogger(settings config.Log, level slog.Leveler) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	if settings.IsJSON {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options))
 	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
+}
+
+func (c *serveCommand) reload(running *instance.Instance, log *slog.Logger, level *slog.LevelVar) {
+	cfg, err := running.Reload(func() (*config.Config, error) { return config.Load(c.Config) })
 	if err != nil {
 		log.Error("the configuration stays as it was", "error", err.Error())
 		return
 	}
+	level.Set(cfg.Log.Level)
 	log.Info("reloaded", "rules", len(cfg.Rules))
 }
 

@@ -56,7 +56,7 @@ func Run(ctx context.Context, listen, admin string, out io.Writer) error {
 		return fmt.Errorf("start the embedded Redis: %w", err)
 	}
 	cache.Server().SetPreHook(func(peer *server.Peer, command string, args ...string) bool {
-		return answerForDefaultUser(peer, command, args...) || commands.answer(peer, command, args)
+		return answerForDefaultUser(peer, command, args...) || commands.answer(peer, command, args) || completeScript(cache.Server(), peer, command, args)
 	})
 
 	cfg, err := config.Parse("demo", fmt.Appendf(nil, configuration, listen, admin, cache.Addr()))
@@ -66,7 +66,7 @@ func Run(ctx context.Context, listen, admin string, out io.Writer) error {
 	serving, stop := context.WithCancel(ctx)
 	defer stop()
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	levee, err := instance.Start(serving, cfg, backend.Databases{"": db}, log)
+	levee, err := instance.Start(serving, cfg, backend.Databases{"": db}, "demo", log)
 	if err != nil {
 		return err
 	}
@@ -130,6 +130,11 @@ The same table also fills a hash, a list and a ranking:
   %[2]s HGETALL cache:card:7
   %[2]s LRANGE cache:newest 0 -1
   %[2]s ZREVRANGE cache:ranking 0 2 WITHSCORES
+
+RedisBloom's commands work on any Redis:
+
+  %[2]s BF.ADD seen alice
+  %[2]s BF.MEXISTS seen alice bob
 
 The status page is at http://%[3]s/
 Press Ctrl-C to stop.

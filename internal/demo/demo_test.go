@@ -59,6 +59,7 @@ func TestDemoMeasuresThenServes(t *testing.T) {
 	if got, err := client.ZRevRangeWithScores(ctx, "cache:ranking", 0, 0).Result(); len(got) != 1 || got[0].Score != 10006 {
 		t.Errorf("ZREVRANGE gave %v, %v", got, err)
 	}
+	wantFilters(t, client)
 	client.Close()
 
 	stop()
@@ -94,4 +95,26 @@ func find(t *testing.T, text, pattern string) []string {
 		t.Fatalf("nothing in the output matches %s", pattern)
 	}
 	return match
+}
+
+func wantFilters(t *testing.T, client *redis.Client) {
+	t.Helper()
+	for _, step := range [][2]string{
+		{"BF.ADD seen alice", "true"}, {"BF.ADD seen alice", "false"}, {"BF.MEXISTS seen alice bob", "[true false]"},
+		{"BF.RESERVE small 0.001 2", "OK"}, {"BF.MADD small a b c d e", "[true true true true true]"}, {"BF.EXISTS small e", "true"},
+		{"BF.INFO small FILTERS", "map[Number of filters:2]"}, {"BF.CARD small", "5"}, {"BF.EXISTS missing a", "false"},
+		{"BF.RESERVE small 0.1 5", "ERR item exists"}, {"BF.ADD cache:card:7 a", "WRONGTYPE Operation against a key holding the wrong kind of value"},
+	} {
+		var args []any
+		for word := range strings.FieldsSeq(step[0]) {
+			args = append(args, word)
+		}
+		got, err := client.Do(t.Context(), args...).Result()
+		if err != nil {
+			got = err
+		}
+		if fmt.Sprint(got) != step[1] {
+			t.Errorf("%s gave %v, want %s", step[0], got, step[1])
+		}
+	}
 }

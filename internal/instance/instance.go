@@ -5,19 +5,18 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"net"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"levee/backend"
 	"levee/backend/mysql"
-	"levee/backend/panics"
 	"levee/backend/redis"
 	"levee/backend/redis/cache"
 	"levee/config"
@@ -31,6 +30,12 @@ import (
 type Instance struct {
 	listener, adminListener net.Listener
 	guard                   *guard.Guard
+	redis                   *redis.Server
+	monitor                 *redis.Monitor
+	servers                 backend.Databases
+	version                 string
+	stopping                <-chan struct{}
+	reloads                 reloads
 	gate                    *preflight.Gate
 	started                 *config.Config
 	certificates            atomic.Pointer[tls.Config]
@@ -41,18 +46,20 @@ type Instance struct {
 	err     error
 }
 
-// Start serves until ctx ends.
-func Start(ctx context.Context, cfg *config.Config, servers backend.Databases, log *slog.Logger) (*Instance, error) {
-	in := &Instance{started: cfg, log: log, done: make(chan struct{})}
+// Start serves until ctx has ended, and then for the configuration's ShutdownDelay.
+func Start(ctx context.Context, cfg *config.Config, servers backend.Databases, version string, log *slog.Logger) (*Instance, error) {
+	in := &Instance{started: cfg, servers: servers, version: version, stopping: ctx.Done(), log: log, done: make(chan struct{})}
 	server, err := in.assemble(ctx, cfg, servers, log)
 	if err != nil {
 		in.close()
 		return nil, err
 	}
-	log.Info("listening", "listen", in.Addr(), "admin", in.AdminAddr())
+	log.Info("listening", "listen", in.Addr(), "admin", in.AdminAddr(), "version", version)
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	context.AfterFunc(ctx, func() { time.AfterFunc(cfg.ShutdownDelay, stop) })
 	go func() {
 		defer close(in.done)
-		in.err = server.Serve(ctx, in.listener)
+		in.err = server.Serve(serving, in.listener)
 		in.close()
 		log.Info("stopped")
 	}()
@@ -62,14 +69,11 @@ func Start(ctx context.Context, cfg *config.Config, servers backend.Databases, l
 func (in *Instance) assemble(ctx context.Context, cfg *config.Config, servers backend.Databases, log *slog.Logger) (*resp.Server, error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-
-	registry.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "levee_panics_total", Help: "Bugs that each cost one piece of work."},
-		func() float64 { return float64(panics.Count()) }))
 	own, err := redis.Open(cfg.Redis, log)
 	if err != nil {
 		return nil, err
 	}
-	in.closers = append(in.closers, own.Close)
+	in.redis, in.closers = own, append(in.closers, own.Close)
 
 	in.gate = preflight.NewGate(own, cfg.Rules, log)
 	servers = maps.Clone(servers)
@@ -95,7 +99,8 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, servers ba
 	if err != nil {
 		return nil, err
 	}
-	in.closers = append(in.closers, monitor.Close)
+	in.monitor, in.closers = monitor, append(in.closers, monitor.Close)
+	in.registerMetrics(registry)
 	server := resp.NewServer(resp.Options{
 		Redis: own, Monitor: monitor, Guard: in.guard, TLS: in.serverTLS(), Protected: cfg.ProtectedMode, MaxClients: cfg.MaxClients,
 		Registry: registry, Log: log,
@@ -108,9 +113,9 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, servers ba
 	if err != nil {
 		return nil, err
 	}
-	web := admin.NewServer(registry, in.guard, in.gate)
-	go func() { _ = web.Serve(in.adminListener) }()
-	in.closers = append(in.closers, func() { _ = web.Close() })
+	web := admin.NewServer(admin.Options{Metrics: registry, Guard: in.guard, Version: in.version, Conditions: in.conditions, WhyNotReady: in.whyNotReady})
+	go web.Serve(in.adminListener)
+	in.closers = append(in.closers, web.Close)
 	return server, nil
 }
 
@@ -121,50 +126,6 @@ func (in *Instance) serverTLS() *tls.Config {
 	}
 	in.certificates.Store(in.started.TLS)
 	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return in.certificates.Load(), nil }}
-}
-
-// Reload takes the rules and the server's certificates from cfg, or fails and
-// changes nothing. No client is dropped.
-func (in *Instance) Reload(cfg *config.Config) error {
-	if (cfg.TLS == nil) != (in.started.TLS == nil) {
-		return errors.New("tls cannot be turned on or off without a restart")
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), in.started.Redis.Timeout)
-	defer cancel()
-	if err := in.gate.Reload(ctx, cfg.Rules, func() error { return in.guard.Reload(cfg.Rules) }); err != nil {
-		return err
-	}
-	in.certificates.Store(cfg.TLS)
-	trusts := func(c *config.Config) []config.Trust {
-		all := []config.Trust{c.Redis.TLS, c.Redis.Sentinel.TLS}
-		for _, m := range c.AllDatabases() {
-			all = append(all, m.TLS)
-		}
-		return all
-	}
-	if fixedSettings(cfg) != fixedSettings(in.started) || !slices.EqualFunc(trusts(cfg), trusts(in.started), config.Trust.Equal) {
-		in.log.Warn("settings other than rules and tls have changed, and need a restart")
-	}
-	return nil
-}
-
-func fixedSettings(c *config.Config) string {
-	r := c.Redis
-	text := fmt.Sprintln(c.Listen, c.Admin, c.ProtectedMode, c.MaxClients, string(r.URL), r.Timeout, r.Sentinel.Master, r.Sentinel.Addrs,
-		r.Sentinel.Username, string(r.Sentinel.Password))
-	for _, m := range c.AllDatabases() {
-		text += fmt.Sprintln(m.Name, string(m.DSN), m.MaxConns, m.MaxQPS, m.Timeout, m.Binlog)
-	}
-	return text
-}
-
-func (in *Instance) listen(ctx context.Context, setting, addr string) (net.Listener, error) {
-	ln, err := new(net.ListenConfig).Listen(ctx, "tcp", addr)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", setting, err)
-	}
-	in.closers = append(in.closers, func() { _ = ln.Close() })
-	return ln, nil
 }
 
 func (in *Instance) close() {

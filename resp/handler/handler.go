@@ -34,6 +34,7 @@ type Services struct {
 	Access  *access.Checker
 	Layouts *bf.Layouts
 	Log     *slog.Logger
+	Metrics Metrics
 	Roster  Roster
 }
 

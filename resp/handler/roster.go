@@ -112,8 +112,12 @@ func (c *Card) relabel(e clientEntry) clientEntry {
 		e.set("id", strconv.FormatInt(c.id, 10))
 	}
 	labels, age := c.state.Load().labels, time.Since(c.since)
-	e.set("addr", c.conn.RemoteAddr().String())
-	e.set("laddr", c.conn.LocalAddr().String())
+	addr, local := c.conn.RemoteAddr().String(), c.conn.LocalAddr().String()
+	if c.conn.LocalAddr().Network() == "unix" {
+		addr, local = local+":0", local+":0" // as Redis has it
+	}
+	e.set("addr", addr)
+	e.set("laddr", local)
 	e.set("name", labels.Name)
 	e.set("lib-name", labels.Library)
 	e.set("lib-ver", labels.Version)

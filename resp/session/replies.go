@@ -15,6 +15,7 @@ const maxCopied = 256 << 10
 // arrived takes the batch's replies. It runs on the reader of Redis's connection,
 // so it passes them on only if that is all there is to do.
 func (s *Session) arrived(err error) {
+	s.meter.answered(&s.services.Metrics, err)
 	if !panics.Contain(s.afterSend) {
 		s.Abort()
 	}

@@ -69,6 +69,8 @@ type Session struct {
 	// done yields once for each batch that was under way.
 	done chan struct{}
 
+	meter meter
+
 	// These are methods, bound once so that a batch allocates nothing.
 	onArrival       func(error)
 	afterSend       func()
@@ -167,6 +169,7 @@ func (s *Session) Flush() {
 	}
 	b.Request.Exchange.Client, b.Request.Exchange.Done, b.Request.CanServeOffline = exchangeClient{s}, s.onArrival, s.canServeOffline
 	s.busy = true
+	s.meter.sent(&s.services.Metrics, &b.Request)
 	s.hangUp = s.client.Route.Send(&b.Request)
 }
 

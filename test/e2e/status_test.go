@@ -3,40 +3,86 @@
 package e2e
 
 import (
-	"context"
-	"os"
-	"os/exec"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
+
+	"levee/test/testserver"
 )
 
-// render returns the status page as Chromium holds it after a few polls.
-func (l *instance) render() string {
-	l.t.Helper()
-	args := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-		"--disable-component-update", "--disable-sync", "--user-data-dir=" + l.t.TempDir(),
-		"--enable-logging=stderr", "--virtual-time-budget=3500", "--dump-dom",
+func (b *tab) awaitTrouble(words string) {
+	b.t.Helper()
+	b.await(textOf("#state"), words)
+	b.await("document.title", "⚠", words)
+	b.await(textOf("#conditions"), words+"since ")
+}
+
+func (b *tab) awaitCalm() {
+	b.t.Helper()
+	b.await(`"<" + document.title + "|" + `+textOf("#state")+` + ">"`, "<Levee|Ready>")
+}
+
+func TestRealClientChromiumNamesEachServerThatIsStoppedOrFrozen(t *testing.T) {
+	t.Parallel()
+	mysql := testserver.NewMySQL(t)
+	s := newStackOn(t, mysql, shopTable, insertShops(1, 10, 1))
+	levee := s.follow(shopRule)
+	page := levee.browse()
+	page.awaitCalm()
+	page.await(textOf("#conditions"), "Redis is up", "MySQL is up", "Binlog is followed")
+
+	s.redis.server.Kill()
+	page.awaitTrouble("Redis is down")
+	check(t, s.redis.server.Restart())
+	page.awaitCalm()
+
+	mysql.Kill()
+	page.awaitTrouble("MySQL is down")
+	page.awaitTrouble("Binlog is lost")
+	check(t, mysql.Restart())
+	page.awaitCalm()
+
+	s.redis.server.Freeze()
+	page.awaitTrouble("Redis is silent")
+	mysql.Freeze()
+	s.redis.server.Thaw()
+	page.awaitTrouble("MySQL is silent")
+	mysql.Thaw()
+	page.awaitCalm()
+
+	levee.Kill()
+	page.await(textOf("#state")+"+ document.title", "No answer from Levee since ", "⚠ No answer")
+}
+
+func TestRealClientChromiumShowsTrialsSavingsAndHistory(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 100)
+	levee := s.serve(shopRule, `name: trial, key: "trial:{id}", table: shop, columns: [id, name], mode: shadow`,
+		`name: off, key: "off:{id}", table: shop, columns: [id], mode: bypass`)
+	c := levee.dial()
+	c.want(cmd(`SET trial:1 {"id":1,"name":"other"}`), ok)
+	traffic := slices.Repeat([]command{getShop(1)}, 500)
+	for id := range 10 {
+		traffic = append(traffic, cmd("GET trial:%d", id+1))
 	}
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox") // Chromium does not start as root without it.
-	}
-	ctx, cancel := context.WithTimeout(l.t.Context(), 2*patience)
-	defer cancel()
-	var log strings.Builder
-	chromium := exec.CommandContext(ctx, "chromium", append(args, "http://"+l.admin+"/")...)
-	chromium.Stderr = &log
-	dom, err := chromium.Output()
-	if err != nil {
-		l.t.Fatalf("chromium: %v\n%s", err, &log)
-	}
-	for line := range strings.Lines(log.String()) {
-		if strings.Contains(line, ":CONSOLE") {
-			l.t.Errorf("the page reported: %s", line)
-		}
-	}
-	return string(dom)
+	defer meanwhile(t, func() { c.pipeline(traffic...) })()
+
+	page := levee.browse()
+	page.await(`parseFloat(`+textOf("#saved dd")+`) > 90`, "true")
+	page.await(textOf(`[data-mode="shadow"] .headlines`), "Would load", "1 of 1")
+	page.await(`Math.abs(parseFloat(`+textOf(`[data-mode="shadow"] .headlines div:nth-child(2) dd`)+`) - 10) < 5`, "true")
+	page.await(textOf(`[data-mode="bypass"]`), "off:{id}", "switched off")
+
+	// A page that is opened later reads out a point from before then.
+	const readout = `document.querySelector(".reads .u-value").innerText`
+	page.await(readout, ":")
+	first := page.eval(readout)
+	page.await(fmt.Sprintf("%s !== %q", readout, first), "true")
+	page.call("Page.reload", "{}")
+	page.await(readout, ":")
+	page.await(fmt.Sprintf(`(over => (over.dispatchEvent(new MouseEvent("mousemove", {clientX: over.getBoundingClientRect().left + 1,
+		clientY: over.getBoundingClientRect().top + 9})), %s <= %q))(document.querySelector(".reads .u-over"))`, readout, first), "true")
 }
 
 func TestRealClientChromiumShowsKeyNamesAsText(t *testing.T) {
@@ -48,39 +94,28 @@ func TestRealClientChromiumShowsKeyNamesAsText(t *testing.T) {
 	c := levee.dial()
 	c.want(command{"SET", "coupon:" + image, value}, ok)
 	c.want(command{"SET", "coupon:\xff\u202e券", value}, ok)
+	page := levee.browse()
+	page.awaitCalm()
 	for _, code := range []string{script, image, "\xff\u202e券"} {
-		// One read in 32 is sampled, so a thousand go unseen less than once in 10^13 runs.
-		c.pipeline(slices.Repeat([]command{{"GET", "coupon:" + code}}, 1000)...)
+		c.pipeline(slices.Repeat([]command{{"GET", "coupon:" + code}}, 3000)...)
 	}
-	c.want(command{"GET", "coupon:" + script}, bulk(value))
+	page.await(textOf(".hot"), "coupon:"+script, "coupon:"+image, `coupon:\xff\u202e券`)
+	page.await(`[...document.querySelectorAll(".hot button")].map(b => b.value)`, `LEVEE.EXPLAIN "coupon:\xff\xe2\x80\xae\xe5\x88\xb8"`)
+	page.await(textOf(".health"), "9K reads", "Opens while loads keep failing", "Of its room for IDs")
+	page.awaitCalm()
 
-	dom := levee.render()
-	asText := strings.NewReplacer("<", "&lt;", ">", "&gt;").Replace
-	for _, want := range []string{
-		"<title>Levee status</title>", ">Ready<", "<h2>coupon</h2>", "<dd>3K reads, ", "<dd>closed</dd>", `class="grid"`,
-		"<code>coupon:" + asText(script) + "</code>",
-		"<code>coupon:" + asText(image) + "</code>",
-		`<code>coupon:\xff\u202e券</code>`,
-	} {
-		if !strings.Contains(dom, want) {
-			t.Errorf("the page lacks %s", want)
-		}
-	}
+	dom := page.eval(`document.documentElement.outerHTML`)
 	_, data := levee.get("/status.json")
 	for _, unwanted := range []string{script, image, value, s.dsn, "NaN", "undefined"} {
 		if strings.Contains(dom, unwanted) || strings.Contains(data, unwanted) {
 			t.Errorf("the page or its data holds %s", unwanted)
 		}
 	}
-	if t.Failed() {
-		t.Log(dom)
-	}
 }
 
 func TestRealClientChromiumShowsAPlainProxy(t *testing.T) {
 	t.Parallel()
-	dom := newStack(t).serve().render()
-	if !strings.Contains(dom, ">Ready<") || !strings.Contains(dom, `<p id="no-rules">`) {
-		t.Errorf("the page does not say that Levee is ready and has no rules:\n%s", dom)
-	}
+	page := newStack(t).serve().browse()
+	page.awaitCalm()
+	page.await(textOf("body"), "No rules are configured", "Redis is up")
 }

@@ -122,7 +122,7 @@ func (r *Rig) Assemble(settings string) {
 	r.must(err)
 	r.T.Cleanup(monitor.Close)
 	<-g.Ready()
-	r.Services = &handler.Services{Guard: g, Redis: server, Monitor: monitor, Access: access.NewChecker(server, monitor.Health, g.Rules), Layouts: bf.NewLayouts(), Log: log}
+	r.Services = &handler.Services{Guard: g, Redis: server, Monitor: monitor, Access: access.NewChecker(server, monitor.Health, g.Rules), Layouts: bf.NewLayouts(), Metrics: handler.NewMetrics(nil), Log: log}
 }
 
 // Pass lets time pass, and waits until all that it has set off is done.

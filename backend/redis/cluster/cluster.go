@@ -32,7 +32,8 @@ type Options struct {
 	// Seed is the address of any node.
 	Seed string
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
-	Own  relay.Credentials
+	// Own returns Levee's own credentials.
+	Own func() relay.Credentials
 	// Timeout is redis.timeout.
 	Timeout time.Duration
 	Watch   relay.WatchOptions
@@ -152,9 +153,18 @@ func (c *Cluster) node(addr string) *Node {
 	defer c.mu.Unlock()
 	if c.nodes[addr] == nil {
 		dial := func(ctx context.Context) (net.Conn, error) { return c.Dial(ctx, addr) }
-		c.nodes[addr] = &Node{Pool: relay.NewPool(dial, c.Own, c.Timeout), addr: addr, number: len(c.nodes)}
+		c.nodes[addr] = &Node{Pool: relay.NewPool(dial, c.Own(), c.Timeout), addr: addr, number: len(c.nodes)}
 	}
 	return c.nodes[addr]
+}
+
+// NoteOwn follows a change in what Options.Own returns.
+func (c *Cluster) NoteOwn() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, n := range c.nodes {
+		n.Pool.SetOwn(c.Own())
+	}
 }
 
 // named returns the node that another has named. An empty host is that other's.
@@ -220,7 +230,7 @@ func (c *Cluster) refresh() {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(c.ctx, refreshTimeout)
-		err := c.refreshFrom(ctx, n, n.Pool.Shared(relay.Login{Credentials: c.Own}, 0))
+		err := c.refreshFrom(ctx, n, n.Pool.Shared(relay.Login{Credentials: c.Own()}, 0))
 		cancel()
 		if err == nil {
 			return
@@ -234,7 +244,7 @@ func (c *Cluster) refresh() {
 // refreshFromSeed connects anew, since the seed's name may lead somewhere new.
 func (c *Cluster) refreshFromSeed(ctx context.Context) error {
 	seed := c.node(c.Seed)
-	link := seed.Pool.Open(relay.Login{Credentials: c.Own})
+	link := seed.Pool.Open(relay.Login{Credentials: c.Own()})
 	defer link.Close()
 	return c.refreshFrom(ctx, seed, link)
 }

@@ -227,7 +227,7 @@ func (c *Cluster) isFaked(ctx context.Context, op *Op, n *Node) bool {
 	if op.redirects > 0 && n != c.Owner(op.Slot) {
 		commands = [][]byte{wire.AppendCommand(nil, "ASKING"), op.Probe}
 	}
-	replies, err := n.Pool.Shared(relay.Login{Credentials: c.Own}, 0).DoAll(ctx, commands...)
+	replies, err := n.Pool.Shared(relay.Login{Credentials: c.Own()}, 0).DoAll(ctx, commands...)
 	return err != nil || !isRedirect(replies[len(replies)-1])
 }
 
@@ -275,7 +275,7 @@ func (c *Cluster) member(from *Node, host, port string) *Node {
 	// A new node that is taking its first slot is not in CLUSTER SLOTS yet.
 	ctx, cancel := context.WithTimeout(c.ctx, refreshTimeout)
 	defer cancel()
-	replies, err := from.Pool.Shared(relay.Login{Credentials: c.Own}, 0).DoAll(ctx, wire.AppendCommand(nil, "CLUSTER", "SHARDS"))
+	replies, err := from.Pool.Shared(relay.Login{Credentials: c.Own()}, 0).DoAll(ctx, wire.AppendCommand(nil, "CLUSTER", "SHARDS"))
 	if err != nil {
 		return nil
 	}

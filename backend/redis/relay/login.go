@@ -132,7 +132,7 @@ func (p *Pool) logIn(conn io.ReadWriter, login Login) error {
 	reply, err := replay(conn, login.steps()...)
 	if reply.HasPrefix("-NOPERM") {
 		// The client chose its database as another user, who was allowed to.
-		reply, err = replay(conn, p.own.Auth(), login.selection(), login.Auth())
+		reply, err = replay(conn, p.Own().Auth(), login.selection(), login.Auth())
 	}
 	return cmp.Or(err, loginError(reply))
 }

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"levee/backend/panics"
@@ -25,7 +26,7 @@ const (
 // A Pool holds the Links to one Redis server.
 type Pool struct {
 	dial      Dialer
-	own       Credentials
+	own       atomic.Pointer[Credentials]
 	health    *Health
 	ctx       context.Context // ends every Link
 	stop      context.CancelFunc
@@ -43,7 +44,8 @@ type Pool struct {
 // NewPool returns a Pool that connects when it is first used. own are Levee's
 // own credentials, and timeout is redis.timeout.
 func NewPool(dial Dialer, own Credentials, timeout time.Duration) *Pool {
-	p := &Pool{dial: dial, own: own, groups: map[Login]*Group{}}
+	p := &Pool{dial: dial, groups: map[Login]*Group{}}
+	p.SetOwn(own)
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.health = newHealth(p.ctx, timeout)
 	p.connecting = make(chan struct{}, maxConnecting)
@@ -64,7 +66,10 @@ func NewPool(dial Dialer, own Credentials, timeout time.Duration) *Pool {
 }
 
 // Own returns Levee's own credentials.
-func (p *Pool) Own() Credentials { return p.own }
+func (p *Pool) Own() Credentials { return *p.own.Load() }
+
+// SetOwn replaces them, for the Links that are opened from now on.
+func (p *Pool) SetOwn(own Credentials) { p.own.Store(&own) }
 
 // Health returns that of the server, which changes only during Watch.
 func (p *Pool) Health() *Health { return p.health }

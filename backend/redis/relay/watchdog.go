@@ -67,7 +67,7 @@ func (w *watchdog) rest(ctx context.Context) bool {
 // ping soon gives up a Link that has worked, in case it is the only silent one.
 func (w *watchdog) ping(ctx context.Context) {
 	for ctx.Err() == nil {
-		link := w.pool.Open(Login{Credentials: w.pool.own, forPings: true})
+		link := w.pool.Open(Login{Credentials: w.pool.Own(), forPings: true})
 		for patience := w.health.timeout; ; patience = w.health.timeout / (2 * slowShare) {
 			answered := w.pingOnce(ctx, link, patience)
 			if !answered || !w.rest(ctx) {
@@ -92,12 +92,23 @@ func (w *watchdog) pingOnce(ctx context.Context, link *Link, patience time.Durat
 		return false
 	}
 	w.health.heard()
+	w.health.excuse.Store(excuseIn(replies, err))
 	w.pool.tunnel.notePing(time.Since(began))
 	if err != nil || !replies[0].HasPrefix("-BUSY") {
 		// The first answer after a stall comes together with everybody else's.
 		w.served.Add(int64(min(w.interval+time.Since(began), w.health.timeout/(2*slowShare))))
 	}
 	return err == nil
+}
+
+func excuseIn(replies []wire.Frame, err error) *error {
+	if err == nil && replies[0].IsError() {
+		err = wire.Error(replies[0].Text())
+	}
+	if err == nil {
+		return nil
+	}
+	return &err
 }
 
 func (w *watchdog) judgeServer(ctx context.Context) {
@@ -147,7 +158,7 @@ func (w *watchdog) judgeLinks(ctx context.Context) {
 func (w *watchdog) takesWrites(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, w.health.timeout/slowShare)
 	defer cancel()
-	link := w.pool.Open(Login{Credentials: w.pool.own})
+	link := w.pool.Open(Login{Credentials: w.pool.Own()})
 	defer link.Close()
 	replies, err := link.DoAll(ctx, wire.AppendCommand(nil, "EVAL", "return 1", "0"))
 	return !IsSilence(err) && (err != nil || !replies[0].HasPrefix("-BUSY"))

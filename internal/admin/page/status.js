@@ -1,125 +1,91 @@
-// Polls status.json and draws a card for each rule. The history lives in this tab.
+// Polls status.json, and says first whether anything is wrong.
 
-import { bytes, chart, count, duration, element, percent, show } from "./draw.js";
-import { between, sum } from "./rates.js";
+import { Card } from "./card.js";
+import { answered, History } from "./history.js";
+import { clock, count, element, fact, percent, show } from "./text.js";
 
-const interval = 1000, timeout = 5000, averaged = 5000, remembered = 120_000; // milliseconds
+const interval = 1000, timeout = 4000; // milliseconds
+const savedOver = 60; // seconds
 
-const line = (label, tone, field) => ({ label, tone, value: (sample) => sample[field] });
-const charts = {
-  reads: [count, line("Hits", "teal", "hits"), line("Loaded", "blue", "loaded"), line("Absent", "violet", "absent"),
-    line("Rejected", "amber", "rejected"), line("Errors", "red", "errors")],
-  shield: [count, { label: "Reads served", tone: "teal", value: (s) => s.reads - s.errors }, line("SQL statements", "blue", "statements")],
-  latency: [duration, line("Median", "blue", "p50"), line("99th percentile", "violet", "p99")],
-};
+const tones = { well: "teal", unused: "", degraded: "amber", failed: "red" };
+const byId = (id) => document.getElementById(id);
 
-const fact = (term, text, tone) => element("div", "", element("dt", "", term), element("dd", tone, text));
-
-function health({ gauges: g, counters: c, mode, write }) {
-  const { same = 0, differs = 0 } = c.audits_total ?? {};
-  const facts = [
-    fact("Since start", `${count(sum(c.reads_total))} reads, ${count(sum(c.sql_statements_total))} SQL`),
-    g.breaker_open ? fact("Breaker", "open: misses fail at once", "red") : fact("Breaker", "closed"),
-    fact("Index", g.index_capacity ? `${count(g.index_ids)} IDs in ${bytes(g.index_bytes)}` : "none in use"),
-    fact("Index fill", percent(g.index_ids / g.index_capacity)),
-    fact("Binlog invalidations", count(sum(c.invalidations_total))),
-    fact("Audited hits", `${count(differs)} of ${count(same + differs)} differed`, differs ? "amber" : ""),
-  ];
-  if (sum(c.changed_in_place_total)) facts.push(fact("Changed in place", "these keys are no cache", "red"));
-  if (write === "behind") {
-    facts.push(
-      fact("Backlog", g.backlog_writes ? `${count(g.backlog_writes)}, oldest ${duration(g.backlog_age_seconds)}` : "empty"),
-      fact("Dead letters", count(g.dead_letters), g.dead_letters ? "red" : ""));
-  }
-  if (mode === "shadow") {
-    facts.push(...Object.entries(c.shadow_misses_total ?? {}).map(([outcome, n]) => fact(`Shadow: ${outcome}`, count(n))));
-  }
-  return facts;
-}
-
-function hottest(keys) {
-  if (keys.length === 0) return [element("li", "empty", "No key is read often.")];
-  return keys.map(({ key, reads }) => {
-    const item = element("li", "", element("code", "", key), element("span", "", count(reads)));
-    item.style.setProperty("--share", `${(100 * reads) / keys[0].reads}%`);
-    return item;
-  });
-}
-
-class Card {
-  node = document.getElementById("rule").content.firstElementChild.cloneNode(true);
-  #readings = [];
-  #samples = [];
-
-  update(rule) {
-    this.#record(rule);
-    const now = this.#samples.at(-1);
-    const part = (selector) => this.node.querySelector(selector);
-    show(part("header"), [
-      element("h2", "", rule.name),
-      element("code", "pattern", rule.key),
-      element("span", rule.mode === "serve" ? "mode" : "mode amber", `${rule.mode} · write ${rule.write}`),
-    ]);
-    show(part(".headlines"), [
-      fact("Reads a second", count(now.reads)),
-      fact("Statements a second", count(now.statements)),
-      fact("Hit rate", percent(now.hits / now.reads)),
-      fact("Errors a second", count(now.errors), now.errors ? "red" : ""),
-    ]);
-    for (const [name, [format, ...series]] of Object.entries(charts)) {
-      show(part(`.${name} > div`), chart(this.#samples, series, format));
-    }
-    show(part(".hot ol"), hottest(rule.hot));
-    show(part(".health dl"), health(rule));
-  }
-
-  #record(rule) {
-    const last = this.#readings.at(-1);
-    const fell = (name) => sum(rule.counters[name]) < sum(last.counters[name]);
-    if (last && (fell("reads_total") || fell("sql_statements_total"))) this.#readings = []; // Levee restarted.
-    // After a pause no earlier reading is left, and the charts show a gap.
-    this.#readings = [...this.#readings, rule].filter((r) => rule.time - r.time < averaged + interval / 2);
-    this.#samples = [...this.#samples, between(this.#readings[0], rule)].filter((s) => rule.time - s.time <= remembered);
-  }
-}
+const own = new History();
+let cards = new Map();
+let lastContact;
 
 function showState(text, tone) {
-  const state = document.getElementById("state");
+  const state = byId("state");
   if (state.textContent !== text) state.textContent = text;
   state.className = tone;
+  document.title = tone === "teal" ? "Levee" : `⚠ ${text} · Levee`;
 }
 
-let cards = new Map();
+// summarise names the first few troubles, the worst first.
+function summarise({ conditions, whyNotReady }) {
+  const [failed, degraded] = ["failed", "degraded"].map((level) => conditions.filter((c) => c.level === level));
+  const words = [...failed, ...degraded].map((c) => c.sentence);
+  if (whyNotReady) words.push(`Not ready: ${whyNotReady}`);
+  if (words.length === 0) return ["Ready", "teal"];
+  const more = words.length > 3 ? [`${words.length - 3} more`] : [];
+  return [[...words.slice(0, 3), ...more].join(" · "), failed.length > 0 ? "red" : "amber"];
+}
 
-function draw({ time, ready, instance: { gauges }, rules }) {
-  if (!ready) showState("Starting", "amber");
-  else if (rules.some((rule) => rule.gauges.breaker_open)) showState("The database is failing", "amber");
-  else showState("Ready", "teal");
-  show(document.getElementById("instance"), [
-    fact("Clients", count(gauges.clients)),
-    fact("Binlog", gauges.binlog_following ? `${duration(gauges.binlog_lag_seconds)} behind` : "not followed"),
-  ]);
+function condition({ level, sentence, since, why, cause }) {
+  const item = element("li", tones[level], element("b", "", sentence), element("small", "", `since ${clock(since)}`));
+  if (why) item.append(element("p", "", why));
+  if (cause) item.append(element("code", "", cause));
+  return item;
+}
+
+// saved takes each read that was answered for one statement that the application would have sent.
+function saved(rules) {
+  const histories = (chosen) => chosen.map((rule) => cards.get(rule.name).history);
+  const total = (all, value) => all.reduce((sum, history) => sum + (history.rate(value, savedOver) || 0), 0);
+  const serving = histories(rules.filter((rule) => rule.mode === "serve"));
+  const [reads, statements] = [total(serving, answered), total([own, ...serving], (p) => p.statements)];
+  let note = `In the last minute, ${count(reads)} reads a second cost ${count(statements)} statements a second, background work included.`;
+  if (reads === 0) note = serving.length > 0 ? "No read was answered in the last minute." : "No rule serves.";
+  return fact("Load kept from the database", reads > 0 ? percent(Math.max(1 - statements / reads, 0)) : "–", { note });
+}
+
+function draw(status) {
+  const { time, version, conditions, instance, rules } = status;
+  showState(...summarise(status));
+  show(byId("conditions"), conditions.map(condition));
+  show(byId("instance"), [fact("Clients", count(instance.gauges.clients)), fact("Version", version)]);
+  own.add(instance.history, time);
 
   // A reload can add, remove and reorder rules.
   const names = rules.map((rule) => rule.name);
   if (JSON.stringify(names) !== JSON.stringify([...cards.keys()])) {
     cards = new Map(names.map((name) => [name, cards.get(name) ?? new Card()]));
-    document.getElementById("rules").replaceChildren(...[...cards.values()].map((card) => card.node));
+    byId("rules").replaceChildren(...[...cards.values()].map((card) => card.node));
   }
-  for (const rule of rules) cards.get(rule.name).update({ ...rule, time });
-  document.getElementById("no-rules").hidden = rules.length > 0;
+  for (const rule of rules) cards.get(rule.name).update(rule, status);
+  show(byId("saved"), [saved(rules)]);
+  byId("no-rules").hidden = rules.length > 0;
+}
+
+async function fetchStatus() {
+  try {
+    const response = await fetch(`status.json?after=${own.points.at(-1)?.time ?? 0}`, { signal: AbortSignal.timeout(timeout) });
+    return response.ok ? await response.json() : null;
+  } catch {
+    return null;
+  }
 }
 
 async function poll() {
-  try {
-    const response = await fetch("status.json", { signal: AbortSignal.timeout(timeout) });
-    if (!response.ok) throw new Error(await response.text());
-    draw(await response.json());
-  } catch (error) {
-    console.error(error);
-    showState("No answer from Levee; retrying", "red");
-  }
+  const status = await fetchStatus();
   setTimeout(poll, interval);
+  document.body.classList.toggle("outdated", !status);
+  if (status) {
+    lastContact = Date.now();
+    draw(status);
+  } else {
+    showState(lastContact ? `No answer from Levee since ${clock(lastContact)}` : "No answer from Levee", "red");
+  }
 }
 
 poll();

@@ -1,0 +1,44 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"levee/backend/redis/cluster"
+	"levee/backend/redis/relay"
+	"levee/config"
+)
+
+// TakePasswords has new connections use those in cfg, if that names the same user. It fails, and
+// changes nothing, if Redis refuses its password. A Redis that is away cannot.
+func (s *Server) TakePasswords(ctx context.Context, cfg config.Redis) error {
+	url, err := goredis.ParseURL(string(cfg.URL))
+	if err != nil {
+		return errors.New("redis.url: not a Redis URL")
+	}
+	if own := ownCredentials(url.Username, url.Password); own != s.Credentials() && own.Name() == s.Credentials().Name() {
+		link := s.Home().Open(relay.Login{Credentials: own})
+		defer link.Close()
+		if _, err := Ask(ctx, link, "PING"); err != nil && !relay.IsSilence(err) {
+			return fmt.Errorf("redis.url: Redis refuses the new password: %w", err)
+		}
+		s.setCredentials(own)
+	}
+	if s.sentinels != nil {
+		s.sentinels.password.Store(&cfg.Sentinel.Password)
+	}
+	return nil
+}
+
+func (s *Server) setCredentials(own relay.Credentials) {
+	s.seed.pool.SetOwn(own)
+	if s.name != nil {
+		s.name.looks.SetOwn(own)
+	}
+	if nodes, ok := s.Upstream().(*cluster.Cluster); ok {
+		nodes.NoteOwn()
+	}
+}

@@ -1,0 +1,108 @@
+package guard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"levee/backend"
+	"levee/config"
+)
+
+// This file says how the databases and the rules stand.
+
+const (
+	// overdueLook is longer than a look at a database and the pause before it.
+	overdueLook = 5 * time.Second
+	// A worker's failure counts as trouble for failureMemory, and a queued write once it is oldBacklog.
+	failureMemory, oldBacklog = 10 * time.Second, time.Minute
+)
+
+// A look is the last question to a database about itself.
+type look struct {
+	ended time.Time
+	err   error
+}
+
+// DatabaseConditions are those of one server.
+type DatabaseConditions struct {
+	// Name is empty for the one under mysql.
+	Name        string
+	Server, Log backend.Condition
+}
+
+// Databases says how each stands.
+func (g *Guard) Databases() (all []DatabaseConditions) {
+	for _, d := range g.databases {
+		server := d.condition()
+		if len(g.rules.Load().rulesOf(d)) == 0 {
+			server = backend.Condition{Level: backend.Unused, State: "not in use", Why: "No rule reads it."}
+		}
+		all = append(all, DatabaseConditions{d.settings.Name, server, d.logCondition()})
+	}
+	return all
+}
+
+func (d *database) condition() backend.Condition {
+	const loss = " Misses and strong reads fail. Other hits are served."
+	failed := func(state, why string, cause error) backend.Condition {
+		return backend.Condition{Level: backend.Failed, State: state, Why: why + loss, Cause: cause}
+	}
+	switch last := d.lastLook.Load(); {
+	case last == nil:
+	case errors.Is(last.err, backend.ErrReadOnly):
+		return failed("read-only", "It may be a replica, so Levee waits for the address to lead to a primary.", nil)
+	case errors.Is(last.err, backend.ErrTurnedAway):
+		return failed("refusing Levee", "Check the password, the grants and its limits on connections.", last.err)
+	case errors.Is(last.err, context.DeadlineExceeded), time.Since(last.ended) > overdueLook:
+		return failed("silent", "It is frozen, overloaded or cut off.", last.err)
+	case last.err != nil:
+		return failed("down", "Levee cannot connect.", last.err)
+	}
+	return backend.Condition{Level: backend.Well, State: "up"}
+}
+
+func (d *database) logCondition() backend.Condition {
+	if follower := d.follower.Load(); follower != nil {
+		return follower.Condition()
+	}
+	why := "No rule serves."
+	if d.log == nil {
+		why = "It is switched off, so the application deletes the keys of changed rows."
+	}
+	return backend.Condition{Level: backend.Unused, State: "not followed", Why: why}
+}
+
+// Configured returns the rules' settings as the file has them, also of those that are bypassed.
+func (g *Guard) Configured() []config.Rule { return *g.configured.Load() }
+
+// Troubles returns what is wrong with the rule itself. Each State follows the rule's name in a sentence.
+func (r *Rule) Troubles() (all []backend.Condition) {
+	add := func(level backend.Level, state, why string, cause error) {
+		all = append(all, backend.Condition{Level: level, State: state, Why: why, Cause: cause})
+	}
+	switch refusal, last := r.table.Refusal(), r.lastFailure.Load(); {
+	case refusal != nil:
+		add(backend.Failed, "is broken", "The database refuses its SQL, so misses fail. Run levee check.", refusal)
+	case r.database.condition().IsTrouble():
+	case r.table.IsFailing():
+		add(backend.Failed, "cannot load", "The last loads have all failed, so misses fail at once until one succeeds.", nil)
+	case last != nil && time.Since(last.At) < failureMemory:
+		add(backend.Degraded, "has failures", fmt.Sprintf("The log says %q.", last.What), last.Err)
+	}
+	m := &r.metrics
+	if letters := valueOf(m.backlog.DeadLetters); letters > 0 {
+		add(backend.Degraded, "has dead letters", fmt.Sprintf("The database has rejected %.0f queued writes. LEVEE.DEAD lists them.", letters), nil)
+	}
+	if valueOf(m.backlog.Age) > oldBacklog.Seconds() {
+		add(backend.Degraded, "has waiting writes", "The oldest is over a minute old. Until they drain, only Redis has them.", nil)
+	}
+	if r.edits.HasSeenEdit() {
+		add(backend.Degraded, "guards keys that are no cache", "Clients change them in place, and a load would undo that.", nil)
+	}
+	if following, _ := r.database.logState(); following && !r.Shadows() && valueOf(m.logComplete) == 0 {
+		add(backend.Degraded, "may miss changes", "The binlog does not show them all. levee check gives the fix.", nil)
+	}
+	return all
+}

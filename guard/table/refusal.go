@@ -1,0 +1,50 @@
+package table
+
+import (
+	"context"
+	"errors"
+
+	"levee/backend"
+	"levee/guard/failure"
+)
+
+// A refusal is the answer of a database that is well, and will not run the rule.
+type refusal struct {
+	err error
+	// id is one that was being loaded, or nil.
+	id backend.ID
+}
+
+// noteVerdict takes the result of a load or of Bind. An outage says nothing about the rule.
+func (t *Table) noteVerdict(id backend.ID, err error) {
+	_, isWrong := errors.AsType[*backend.RuleError](err)
+	switch {
+	case isWrong || errors.Is(err, backend.ErrStatement) || errors.Is(err, backend.ErrUnfit):
+		t.refusal.Store(&refusal{err, id})
+	case err == nil && t.refusal.Load() != nil:
+		t.refusal.Store(nil)
+	}
+}
+
+// Refusal returns why the database will not run the rule, or nil.
+func (t *Table) Refusal() error {
+	if r := t.refusal.Load(); r != nil {
+		return r.err
+	}
+	return nil
+}
+
+// WhyUnbound returns what to tell a client while the Table is not bound.
+func (t *Table) WhyUnbound() error {
+	if t.Refusal() != nil {
+		return failure.ErrRule
+	}
+	return failure.ErrDatabase
+}
+
+// retryRefused notices that the schema has been mended, whether or not anybody misses a key.
+func (t *Table) retryRefused(ctx context.Context) {
+	if r := t.refusal.Load(); r != nil && r.id != nil {
+		_, _ = t.Inspect(ctx, []backend.ID{r.id})
+	}
+}

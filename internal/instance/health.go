@@ -1,0 +1,65 @@
+package instance
+
+import (
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"levee/backend"
+	"levee/backend/panics"
+	"levee/internal/admin"
+)
+
+func (in *Instance) registerMetrics(registry prometheus.Registerer) {
+	factory := promauto.With(registry)
+	factory.NewGauge(prometheus.GaugeOpts{Name: "levee_build_info", Help: "1, with the version.", ConstLabels: prometheus.Labels{"version": in.version}}).Set(1)
+	factory.NewCounterFunc(prometheus.CounterOpts{Name: "levee_panics_total", Help: "Bugs that each cost one piece of work."},
+		func() float64 { return float64(panics.Count()) })
+	factory.NewCounterFunc(prometheus.CounterOpts{Name: "levee_reload_failures_total", Help: "Reloads that left the rules as they were."},
+		func() float64 { return float64(in.reloads.failures.Load()) })
+	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "levee_redis_up", Help: "0 while Redis, or any primary of a cluster, cannot be used."}, func() float64 {
+		if in.monitor.Condition().IsTrouble() {
+			return 0
+		}
+		return 1
+	})
+}
+
+// whyNotReady returns "" if the instance should be sent clients.
+func (in *Instance) whyNotReady() string {
+	select {
+	case <-in.stopping:
+		return "stopping"
+	default:
+	}
+	if !in.gate.Open() {
+		return "a server is unfit; see the log"
+	}
+	select {
+	case <-in.guard.Ready():
+		return ""
+	default:
+		return "starting"
+	}
+}
+
+// conditions has those of all the servers, and of whatever else is in trouble.
+func (in *Instance) conditions() []admin.Condition {
+	all := []admin.Condition{{Subject: "Redis", Condition: in.monitor.Condition()}}
+	for _, d := range in.guard.Databases() {
+		all = append(all, admin.Condition{Subject: strings.TrimSpace("MySQL " + d.Name), Condition: d.Server},
+			admin.Condition{Subject: strings.TrimSpace("Binlog " + d.Name), Condition: d.Log})
+	}
+	for _, rule := range in.guard.Rules() {
+		for _, trouble := range rule.Troubles() {
+			all = append(all, admin.Condition{Subject: "Rule " + rule.Name(), Condition: trouble, IsSentence: true})
+		}
+	}
+	if failure := in.reloads.lastFailure.Load(); failure != nil {
+		all = append(all, admin.Condition{Subject: "The last reload", IsSentence: true, Condition: backend.Condition{
+			Level: backend.Degraded, State: "has failed", Why: "The earlier rules are still in force. The log has the mistake.", Cause: *failure,
+		}})
+	}
+	return all
+}

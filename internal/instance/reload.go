@@ -1,0 +1,99 @@
+package instance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"levee/backend/mysql"
+	"levee/config"
+)
+
+// reloads is what has become of them so far.
+type reloads struct {
+	failures atomic.Int64
+	// lastFailure is nil unless the last one has failed.
+	lastFailure atomic.Pointer[error]
+}
+
+// Reload takes the passwords, the rules and the server's certificates from what read returns.
+// If it fails, the rules stay as they are. No client is dropped.
+func (in *Instance) Reload(read func() (*config.Config, error)) (*config.Config, error) {
+	cfg, err := read()
+	if err == nil {
+		err = in.reload(cfg)
+	}
+	if err != nil {
+		in.reloads.failures.Add(1)
+		in.reloads.lastFailure.Store(&err)
+		return nil, err
+	}
+	in.reloads.lastFailure.Store(nil)
+	return cfg, nil
+}
+
+func (in *Instance) reload(cfg *config.Config) error {
+	if (cfg.TLS == nil) != (in.started.TLS == nil) {
+		return errors.New("tls cannot be turned on or off without a restart")
+	}
+	// The tests of the rules may need them.
+	if err := in.takePasswords(cfg); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), in.started.Redis.Timeout)
+	defer cancel()
+	if err := in.gate.Reload(ctx, cfg.Rules, func() error { return in.guard.Reload(cfg.Rules) }); err != nil {
+		return err
+	}
+	in.certificates.Store(cfg.TLS)
+	if fixedSettings(cfg) != fixedSettings(in.started) || !slices.EqualFunc(trusts(cfg), trusts(in.started), config.Trust.Equal) {
+		in.log.Warn("settings other than rules, passwords, tls and log.level have changed, and need a restart")
+	}
+	return nil
+}
+
+// takePasswords gives none to a server other than the one that it is for. One that is refused
+// keeps no other from being taken.
+func (in *Instance) takePasswords(cfg *config.Config) error {
+	var failures []error
+	take := func(step func(context.Context) error) {
+		ctx, cancel := context.WithTimeout(context.Background(), in.started.Redis.Timeout)
+		defer cancel()
+		failures = append(failures, step(ctx))
+	}
+	if redisAddress(cfg.Redis) == redisAddress(in.started.Redis) {
+		take(func(ctx context.Context) error { return in.redis.TakePasswords(ctx, cfg.Redis) })
+	}
+	for _, next := range cfg.AllDatabases() {
+		db, isMySQL := in.servers[next.Name].(*mysql.DB)
+		isSame := func(old config.MySQL) bool {
+			return old.Name == next.Name && old.WithoutPassword().DSN == next.WithoutPassword().DSN
+		}
+		if isMySQL && slices.ContainsFunc(in.started.AllDatabases(), isSame) {
+			take(func(ctx context.Context) error { return next.Reword(db.TakePassword(ctx, next)) })
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func redisAddress(r config.Redis) string {
+	return fmt.Sprintln(string(r.WithoutPasswords().URL), r.Sentinel.Master, r.Sentinel.Addrs, r.Sentinel.Username)
+}
+
+func fixedSettings(c *config.Config) string {
+	text := fmt.Sprintln(c.Listen, c.Admin, c.ShutdownDelay, c.Log.IsJSON, c.ProtectedMode, c.MaxClients, redisAddress(c.Redis), c.Redis.Timeout)
+	for _, m := range c.AllDatabases() {
+		text += fmt.Sprintln(m.Name, string(m.WithoutPassword().DSN), m.MaxConns, m.MaxQPS, m.Timeout, m.Binlog)
+	}
+	return text
+}
+
+func trusts(c *config.Config) []config.Trust {
+	all := []config.Trust{c.Redis.TLS, c.Redis.Sentinel.TLS}
+	for _, m := range c.AllDatabases() {
+		all = append(all, m.TLS)
+	}
+	return all
+}
