@@ -15,10 +15,10 @@ JARS  := test/java/target/built
 # Debian keeps its servers in /usr/sbin, which only root has on PATH.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: build test test-short test-latest test-builds test-clients lint bench soak soak-mutants
+.PHONY: build test test-short test-latest test-builds test-clients lint bench profile soak soak-mutants
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags "-X main.version=$(VERSION)" -o levee .
+	CGO_ENABLED=0 go build -trimpath -pgo=levee.pgo -ldflags "-X main.version=$(VERSION)" -o levee .
 
 test:
 	@scripts/install-missing redis-server mariadbd
@@ -68,8 +68,9 @@ fetch-conda: $(SERVERS)/bin/mysqld $(addsuffix /conda-meta/history,$(BUILDS)) $(
 fetch-in-tree: test/e2e/clients/node_modules/.package-lock.json $(JARS)
 
 # The Spring Boot service behind Levee, or without it: make example ARGS=-own-cache
-example: build
+example:
 	@scripts/install-missing redis-server mariadbd
+	go build -o levee .
 	$(MAVEN) --file examples/spring-boot package
 	@go run ./test/example $(ARGS)
 
@@ -82,6 +83,10 @@ lint: $(LINT) test/e2e/clients/node_modules/.package-lock.json
 bench:
 	@scripts/install-missing redis-server mariadbd redis-benchmark nutcracker haproxy
 	@go run ./test/bench $(ARGS)
+
+# Renews the profile by which make build optimises.
+profile:
+	$(MAKE) bench ARGS="-profile levee.pgo -rounds 1 -requests 10000 -suites mix,guarded,local,hash,void,filter,cold,strong"
 
 # make test runs one round of this.
 SOAK ?= 30m

@@ -11,8 +11,6 @@ const (
 	headroomShare = 4
 	// buildBatch is how many IDs a build adds each time it takes the lock.
 	buildBatch = 256
-	// A scan may be ahead of the filter by so many batches, which is more than one of its pages.
-	batchesAhead = 64
 )
 
 // An Index is a set of IDs that can err only by including too many. It is
@@ -57,43 +55,24 @@ func (x *Index) Build(expected int, scan func(add func(id []byte)) error) error 
 	x.next = next
 	x.mu.Unlock()
 
-	err := x.feed(next, scan)
+	batch := make([]uint64, 0, buildBatch)
+	err := scan(func(id []byte) {
+		batch = append(batch, hashOf(id))
+		if len(batch) == buildBatch {
+			x.mu.Lock()
+			next.add(batch...)
+			x.mu.Unlock()
+			batch = batch[:0]
+		}
+	})
 
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	next.add(batch...)
 	x.next = nil
 	if err == nil {
 		x.live = next
 	}
-	return err
-}
-
-// feed sets the bits on a goroutine of its own, while the scan waits for the database.
-func (x *Index) feed(f *filter, scan func(add func(id []byte)) error) error {
-	batches := make(chan [buildBatch]uint64, batchesAhead)
-	add := func(hashes []uint64) {
-		x.mu.Lock()
-		defer x.mu.Unlock()
-		f.add(hashes...)
-	}
-	var adder sync.WaitGroup
-	defer adder.Wait()
-	defer close(batches)
-	adder.Go(func() {
-		for batch := range batches {
-			add(batch[:])
-		}
-	})
-	var batch [buildBatch]uint64
-	n := 0
-	err := scan(func(id []byte) {
-		batch[n] = hashOf(id)
-		n = (n + 1) % buildBatch
-		if n == 0 {
-			batches <- batch
-		}
-	})
-	add(batch[:n])
 	return err
 }
 

@@ -1,15 +1,18 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"fmt"
 	"hash/crc32"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 
 	"levee/backend"
+	"levee/backend/panics"
 )
 
 // pageSize is the number of index entries that one call of Scan covers.
@@ -27,9 +30,12 @@ type page struct {
 
 	// parts is the latest row: the ID, then the number of each ENUM.
 	parts [][]byte
-	// rows and checksum cover all that was visited.
+	// rows and checksum cover all that was read.
 	rows     int
 	checksum uint64
+	// unvisited has the parts of the IDs that have been read, each up to its place in ends.
+	unvisited []byte
+	ends      []int
 }
 
 func newPage(p *plan, s *session, visit func(parts [][]byte)) *page {
@@ -75,15 +81,45 @@ func (p *page) scan(ctx context.Context, after backend.ID) (backend.ID, error) {
 	if last != nil {
 		span = span.and(p.compare(last, "<", "<="))
 	}
+	defer p.visitAll()
 	if p.unique {
-		if same, err := p.matchesCommitted(ctx, span, after, last); same || err != nil {
+		if same, err := p.whileVisiting(func() (bool, error) { return p.matchesCommitted(ctx, span, after, last) }); same || err != nil {
 			return last, err
 		}
 	}
 	return last, p.read(ctx, p.keys.distinct(), span, "")
 }
 
-// readUncommitted visits the start of span. It returns the last ID of a full page.
+func (p *page) visitAll() {
+	id, start := make([][]byte, len(p.keys)), 0
+	for ends := range slices.Chunk(p.ends, len(id)) {
+		for i, end := range ends {
+			id[i], start = p.unvisited[start:end:end], end
+		}
+		p.visit(id)
+	}
+	p.unvisited, p.ends = p.unvisited[:0], p.ends[:0]
+}
+
+// whileVisiting has the IDs visited while the server works on a question.
+func (p *page) whileVisiting(ask func() (bool, error)) (bool, error) {
+	visited := make(chan error, 1)
+	go func() {
+		visited <- panics.AsError(func() error {
+			runtime.Gosched() // on one core, the question goes out first
+			p.visitAll()
+			return nil
+		})
+	}()
+	var yes bool
+	err := panics.AsError(func() (err error) {
+		yes, err = ask()
+		return err
+	})
+	return yes, cmp.Or(<-visited, err)
+}
+
+// readUncommitted reads the start of span. It returns the last ID of a full page.
 func (p *page) readUncommitted(ctx context.Context, span condition) (backend.ID, error) {
 	list := p.keys.columns()
 	for _, k := range p.keys {
@@ -138,12 +174,18 @@ func (p *page) read(ctx context.Context, list string, where condition, tail stri
 			}
 			p.rows++
 			p.checksum += uint64(sum)
-			p.visit(id)
+			for _, part := range id {
+				p.unvisited = append(p.unvisited, part...)
+				p.ends = append(p.ends, len(p.unvisited))
+			}
+			if len(p.ends) > pageSize*len(id) {
+				p.visitAll()
+			}
 		})
 	})
 }
 
-// matchesCommitted reports whether the committed rows of span have all been visited.
+// matchesCommitted reports whether the committed rows of span have all been read.
 func (p *page) matchesCommitted(ctx context.Context, span condition, after, last backend.ID) (bool, error) {
 	if len(p.keys) == 1 && p.keys[0].Kind == backend.Integer && after != nil && last != nil {
 		low, lowErr := strconv.ParseInt(after[0], 10, 64)

@@ -2,6 +2,7 @@ package budget
 
 import (
 	"context"
+	"time"
 
 	"levee/backend/panics"
 )
@@ -33,7 +34,7 @@ type Queue interface {
 func (b Batcher[T]) Run(ctx context.Context) {
 	var batches panics.Group
 	defer batches.Wait()
-	// A goroutine stays for later batches, since its stack has grown to fit them.
+	// A goroutine stays a moment for the next batch, since its stack has grown to fit them.
 	toIdle := make(chan func())
 	defer close(toIdle)
 	for b.Queue.Wait(ctx) {
@@ -54,8 +55,9 @@ func (b Batcher[T]) Run(ctx context.Context) {
 		case toIdle <- work:
 		default:
 			batches.Go(func() {
-				for more := true; more; work, more = <-toIdle {
+				for work != nil {
 					work()
+					work = awaitWork(toIdle)
 				}
 			})
 		}
@@ -69,4 +71,14 @@ func (b Batcher[T]) admit(ctx context.Context) (*Ticket, error) {
 		}
 	}
 	return b.Account.Admit(ctx, b.Purpose)
+}
+
+// awaitWork returns nil if none comes soon.
+func awaitWork(work <-chan func()) func() {
+	select {
+	case next := <-work:
+		return next
+	case <-time.After(100 * time.Millisecond):
+		return nil
+	}
 }

@@ -34,7 +34,7 @@ func buildLevee(ctx context.Context, dir string, isProfiled bool) (string, error
 	if isProfiled {
 		main = "levee/test/bench/profiled"
 	}
-	_, err := output(ctx, "env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-ldflags=-X main.version="+version, "-o", path, main)
+	_, err := output(ctx, "env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-pgo=levee.pgo", "-ldflags=-X main.version="+version, "-o", path, main)
 	return path, err
 }
 

@@ -59,7 +59,7 @@ func indexSuite(ctx context.Context, l *lab) (comparison, error) {
 		return comparison{}, err
 	}
 	var table strings.Builder
-	table.WriteString("| IDs | Index | Build | Bare scan | × bare scan |\n|--:|--:|--:|--:|--:|\n")
+	table.WriteString("| IDs | Index | Build | Bare scan | × bare scan | Build in Levee | Build in MySQL | Scan in MySQL |\n|--:|--:|--:|--:|--:|--:|--:|--:|\n")
 	if _, err := db.Admin.ExecContext(ctx, "CREATE TABLE big (id BIGINT PRIMARY KEY)"); err != nil {
 		return comparison{}, err
 	}
@@ -86,28 +86,46 @@ func (l *lab) measureIndex(ctx context.Context, redis string, db *testserver.Dat
 	var builds, scans []sample
 	var size float64
 	for range indexRounds {
-		scan, err := bareScan(ctx, db)
+		scan, err := l.timed(workload{requests: 1e6}, func() (sample, error) {
+			took, err := bareScan(ctx, db)
+			return sample{perSecond: 1 / took.Seconds()}, err
+		})
 		if err != nil {
 			return "", err
 		}
-		instance, err := l.startLevee(ctx, redis, fmt.Sprintf("mysql: {dsn: %q}\nrules: [{name: big, key: \"big:{id}\", table: big, columns: [id]}]", db.DSN()))
+		var instance levee
+		build, err := l.timed(workload{requests: 1e6}, func() (_ sample, err error) {
+			instance, err = l.startLevee(ctx, redis, fmt.Sprintf("mysql: {dsn: %q}\nrules: [{name: big, key: \"big:{id}\", table: big, columns: [id]}]", db.DSN()))
+			if err != nil {
+				return sample{}, err
+			}
+			return buildIn(instance.Log())
+		})
 		if err != nil {
 			return "", err
 		}
-		built := regexp.MustCompile(`index built.* took=(\S+)`).FindStringSubmatch(instance.Log())
-		if built == nil {
-			return "", fmt.Errorf("no index was built:\n%s", instance.Log())
-		}
-		build, _ := time.ParseDuration(built[1])
 		size, err = instance.metric("levee_index_bytes", "")
 		if err != nil {
 			return "", err
 		}
 		instance.Kill()
-		builds, scans = append(builds, sample{perSecond: 1 / build.Seconds()}), append(scans, sample{perSecond: 1 / scan.Seconds()})
+		builds, scans = append(builds, build), append(scans, scan)
 	}
-	buildRates, scanRates := sorted(builds, rateOf), sorted(scans, rateOf)
-	return fmt.Sprintf("%.1f MB | %.2f s | %.2f s | %.2f", size/1e6, 1/median(buildRates), 1/median(scanRates), ratio(scans, builds, rateOf)), nil
+	// With a million requests, the microseconds of each are the seconds of all.
+	seconds := func(samples []sample, r role) float64 {
+		return median(sorted(samples, func(s sample) float64 { return s.micros[r] }))
+	}
+	return fmt.Sprintf("%.1f MB | %.2f s | %.2f s | %.2f | %.2f s | %.2f s | %.2f s", size/1e6, 1/median(sorted(builds, rateOf)), 1/median(sorted(scans, rateOf)),
+		ratio(scans, builds, rateOf), seconds(builds, proxyRole), seconds(builds, mysqlRole), seconds(scans, mysqlRole)), nil
+}
+
+func buildIn(log string) (sample, error) {
+	built := regexp.MustCompile(`index built.* took=(\S+)`).FindStringSubmatch(log)
+	if built == nil {
+		return sample{}, fmt.Errorf("no index was built:\n%s", log)
+	}
+	took, err := time.ParseDuration(built[1])
+	return sample{perSecond: 1 / took.Seconds()}, err
 }
 
 func bareScan(ctx context.Context, db *testserver.Database) (time.Duration, error) {
