@@ -119,7 +119,9 @@ func (s *redisStore) putClockBack(rule string) {
 	c.Expire(name+":drainer", c.TTL(name+":drainer")+time.Hour)
 }
 
-func (s *redisStore) refuseWrites() { s.dial(0).on(0, "ACL", "SETUSER", "default", "-@scripting", "-del") }
+func (s *redisStore) refuseWrites() {
+	s.dial(0).on(0, "ACL", "SETUSER", "default", "-@scripting", "-del")
+}
 
 func (s *redisStore) setEvictionPolicy(policy string) {
 	s.dial(0).on(0, "CONFIG", "SET", "maxmemory-policy", policy)
