@@ -60,6 +60,7 @@ func run(t *testing.T, test func(*site)) {
 		c, err := cluster.Open(t.Context(), cluster.Options{
 			Watch: relay.WatchOptions{Crowded: func() bool { return false }, Log: slog.New(slog.DiscardHandler)},
 			Seed:  "node:0", Timeout: 3 * time.Second, OnFailover: func() { s.failovers.Add(1) },
+			Own: func() relay.Credentials { return relay.Credentials{} },
 			Dial: func(ctx context.Context, addr string) (net.Conn, error) {
 				n, _ := strconv.Atoi(strings.TrimPrefix(addr, "node:"))
 				return s.nodes[n].Dial(ctx)
