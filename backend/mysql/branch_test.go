@@ -60,6 +60,20 @@ func TestSlowBranchIsLeftToBeLoadedAlone(t *testing.T) {
 	f.expect(src, "1", `{"id":1}`, "2", `{"id":2}`)
 }
 
+func TestQueryThatIsEndedWithoutAnErrorShowsNoAbsence(t *testing.T) {
+	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1), (2)")
+	f.open(f.DSN(), 500*time.Millisecond)
+	lock := "GET_LOCK('" + f.Name + "', 30)"
+	defer f.begin("DO " + lock).Rollback() //nolint:errcheck // it has changed nothing
+	src := f.bind("{id}", config.Rule{Query: "SELECT id FROM t WHERE id = :id AND IF(id = 2, " + lock + ", 0) = 0"})
+	if rows, err := src.LoadUpTo(t.Context(), f, parseIDs("2", "1"), 1<<20); !errors.Is(err, backend.ErrBulky) {
+		t.Errorf("together: got %v, %v", rows, err)
+	}
+	if rows, err := src.Load(t.Context(), f, parseIDs("2")); !errors.Is(err, backend.ErrSlow) {
+		t.Errorf("alone: got %v, %v", rows, err)
+	}
+}
+
 func TestLimitCountsOnlyTheRowsThatSpellTheKey(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, tag VARCHAR(9) COLLATE utf8mb4_general_ci, INDEX (tag))", "INSERT INTO t VALUES (1, 'GO'), (2, 'go')")
 	f.expect(f.bind("{tag}", config.Rule{Columns: []string{"id"}, Limit: 1}), "go", `{"id":2}`, "Go", "absent")

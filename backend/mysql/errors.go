@@ -40,6 +40,8 @@ const (
 )
 
 // errorNumber returns 0 for an error that the server did not send.
+var errCutShort = errors.New("the query ran until the server's time limit")
+
 func errorNumber(err error) uint16 {
 	if e, ok := errors.AsType[*mysqldriver.MySQLError](err); ok {
 		return e.Number
@@ -54,7 +56,7 @@ func isLocked(err error) bool {
 
 func isTimeout(err error) bool {
 	n := errorNumber(err)
-	return n == erStatementTimeout || n == erQueryTimeout
+	return n == erStatementTimeout || n == erQueryTimeout || errors.Is(err, errCutShort)
 }
 
 // isAboutValues reports whether a statement has failed on what some row holds.

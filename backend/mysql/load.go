@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"slices"
@@ -131,7 +132,7 @@ func (b *batch) readFound(ctx context.Context, positions []int, lock string) err
 func (b *batch) readBranches(ctx context.Context, positions []int, lock string) error {
 	for some := range slices.Chunk(positions, b.branches) {
 		err := b.readUnion(ctx, some, lock)
-		if len(some) > 1 && errorNumber(err) != 0 && !isLocked(err) {
+		if len(some) > 1 && (errorNumber(err) != 0 || isTimeout(err)) && !isLocked(err) {
 			err = b.readApart(ctx, some, lock)
 		}
 		if err != nil {
@@ -142,15 +143,27 @@ func (b *batch) readBranches(ctx context.Context, positions []int, lock string) 
 }
 
 func (b *batch) readUnion(ctx context.Context, positions []int, lock string) error {
+	limit := b.session.serverLimit
 	if len(positions) == 1 && b.query != nil && (b.rule.MaxRows == 0 || b.branches == 1) {
 		statement := b.bind(condition{b.querySQL(lock), b.queryArgs(b.ids[positions[0]])})
-		return b.readRows(ctx, statement, 0, func(row []driver.Value) (int, []driver.Value, bool) { return positions[0], row, true })
+		err := b.readRows(ctx, statement, 0, func(row []driver.Value) (int, []driver.Value, bool) { return positions[0], row, true })
+		return cmp.Or(err, b.checkWhole(limit))
 	}
 	statement := b.bind(union(positions, b.loadBranch(b.ids, b.pages, lock)))
 	if len(positions) > 1 && b.hurry > 0 {
-		statement = statement.within(b.hurry)
+		statement, limit = statement.within(b.hurry), b.hurry
 	}
-	return b.readRows(ctx, statement, 1, func(row []driver.Value) (int, []driver.Value, bool) { return untag(positions, row) })
+	err := b.readRows(ctx, statement, 1, func(row []driver.Value) (int, []driver.Value, bool) { return untag(positions, row) })
+	return cmp.Or(err, b.checkWhole(limit))
+}
+
+// checkWhole distrusts a rule's query that has run until its limit. A function that waits, such
+// as GET_LOCK, may then just return, and the server reports no error for the rows that are missing.
+func (b *batch) checkWhole(limit time.Duration) error {
+	if b.query != nil && time.Since(b.session.queriedAt) >= limit.Truncate(time.Millisecond) {
+		return errCutShort
+	}
+	return nil
 }
 
 // readApart follows a statement that any one of its IDs may have failed.

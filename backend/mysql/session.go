@@ -50,6 +50,8 @@ type session struct {
 	// which the server ends a statement by itself, or 0 if that is not worth waiting for.
 	budget      backend.Budget
 	serverLimit time.Duration
+	// queriedAt is when the last query was sent.
+	queriedAt time.Time
 }
 
 // IsValid keeps a session with any other settings out of the pool, and one that may be
@@ -179,6 +181,7 @@ func (s *session) query(ctx context.Context, statement string, args []driver.Val
 	for i, arg := range args {
 		named[i] = driver.NamedValue{Ordinal: i + 1, Value: arg}
 	}
+	s.queriedAt = time.Now()
 	rows, err := stmt.(driver.StmtQueryContext).QueryContext(ctx, named)
 	if err == nil {
 		names, types := rows.Columns(), rows.(driver.RowsColumnTypeDatabaseTypeName)

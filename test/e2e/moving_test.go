@@ -142,6 +142,8 @@ func TestStalledRedisCostsNoClient(t *testing.T) {
 			for _, want := range []reply{ok, queued, array(integer(1))} {
 				watcher.wantNext(want)
 			}
+			// A cluster counts the subscribers of one node, and Levee chooses one that it has heard from.
+			eventually(t, "Levee has heard from Redis", func() bool { return l.metric("levee_redis_up") == 1 })
 			reader.want(cmd("PUBLISH news hello"), integer(1))
 			subscriber.wantNext(array(bulk("message"), bulk("news"), bulk("hello")))
 			reader.want(cmd("RPUSH {b}jobs one"), integer(1))
