@@ -5,6 +5,7 @@ package backend
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"levee/config"
 )
@@ -80,6 +81,9 @@ var ErrTurnedAway = errors.New("turned away")
 
 // ErrStatement marks the failure of one statement, on a database that is well.
 var ErrStatement = errors.New("statement refused")
+
+// ErrRow marks an ErrStatement that is owed to what one row holds, and not to the rule.
+var ErrRow = fmt.Errorf("%w for this row", ErrStatement)
 
 // ErrSlow marks a statement that the database has ended at its time limit. The database
 // is well, and the connection is free.

@@ -35,7 +35,7 @@ type Leaser interface {
 	//	B: commits the new row, deletes the key
 	//	A: stores the old row, which then lasts its whole TTL
 	//
-	// No lease may come twice. There is a result for each fill, also with an error.
+	// A lease that comes twice fills once. There is a result for each fill, also with an error.
 	Fill(ctx context.Context, db int, freshness Freshness, fills []Fill) ([]FillResult, error)
 
 	// Void ends the lease and the cached absence of each key. With an error, it
@@ -75,6 +75,8 @@ type LeaseResult struct {
 	// HeldUntil is set if the status is Held. It is by the cache's clock, and good only
 	// for telling one lease from the next.
 	HeldUntil int64
+	// Err is set if the status is Unleased because the key's server has failed.
+	Err error
 }
 
 // LeaseStatus says whether a key may be loaded, and if not, why. The numbers are

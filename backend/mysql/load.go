@@ -175,7 +175,7 @@ func (b *batch) readApart(ctx context.Context, positions []int, lock string) err
 		b.results[i] = value.Builder{}
 		switch err := b.readUnion(ctx, []int{i}, lock); {
 		case isTimeout(err) || isAboutValues(err):
-			b.results[i].Row = backend.Row{Err: backend.ErrStatement}
+			b.results[i].Row = backend.Row{Err: backend.ErrRow}
 		case err != nil:
 			return err
 		}

@@ -145,6 +145,9 @@ func (src *source) LoadUpTo(ctx context.Context, budget backend.Budget, ids []ba
 		}
 		return err
 	})
+	if isAboutValues(err) {
+		return nil, fmt.Errorf("%w: %w", backend.ErrRow, err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package redis
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"levee/backend"
@@ -15,7 +14,11 @@ func (m *Monitor) Condition() backend.Condition {
 	primaries := m.server.Upstream().Primaries()
 	var ill []backend.Condition
 	for _, pool := range primaries {
-		if c := conditionOf(pool.Health()); c.IsTrouble() {
+		c := conditionOf(pool.Health())
+		if !c.IsTrouble() {
+			c = m.checkup.faultOf(pool)
+		}
+		if c.IsTrouble() {
 			ill = append(ill, c)
 		}
 	}
@@ -35,9 +38,6 @@ func (m *Monitor) Condition() backend.Condition {
 
 func conditionOf(health *relay.Health) backend.Condition {
 	c := backend.Condition{Level: backend.Failed, Cause: health.Excuse()}
-	says := func(codes ...string) bool {
-		return slices.ContainsFunc(codes, func(code string) bool { return strings.Contains(c.Cause.Error(), code) })
-	}
 	switch {
 	case health.IsUnreachable():
 		c.State, c.Why, c.Cause = "down", "Levee cannot connect. Guarded strings are read from the database, and other commands fail.", nil
@@ -45,14 +45,22 @@ func conditionOf(health *relay.Health) backend.Condition {
 		c.State, c.Why, c.Cause = "silent", "It is frozen, overloaded or cut off. Guarded strings are read from the database, and other commands wait.", nil
 	case c.Cause == nil:
 		c.Level = backend.Well
-	case errors.Is(c.Cause, relay.ErrRefused) || says("NOAUTH", "NOPERM"):
-		c.State, c.Why = "refusing Levee", "Check the password in redis.url, and the user's rights."
-	case says("BUSY"):
+	case isRefusedLogin(c.Cause), says(c.Cause, "NOPERM"):
+		return refusing(c.Cause)
+	case says(c.Cause, "BUSY"):
 		c.State, c.Why = "busy", "A script keeps it from all other work. SCRIPT KILL ends that."
-	case says("LOADING"):
+	case says(c.Cause, "LOADING"):
 		c.State, c.Why = "loading", "It is reading its data. Guarded strings are read from the database meanwhile."
 	default:
 		c.State, c.Why = "failing", "It answers even PING with an error."
 	}
 	return c
 }
+
+func refusing(cause error) backend.Condition {
+	return backend.Condition{Level: backend.Failed, State: "refusing Levee", Why: "Check the password in redis.url, and the user's rights.", Cause: cause}
+}
+
+func isRefusedLogin(err error) bool { return errors.Is(err, relay.ErrRefused) || says(err, "NOAUTH") }
+
+func says(err error, code string) bool { return err != nil && strings.Contains(err.Error(), code) }

@@ -49,6 +49,7 @@ type Monitor struct {
 	*relay.Health
 	options MonitorOptions
 	server  *Server
+	checkup checkup
 
 	contact  atomic.Pointer[Contact] // nil until Redis has answered once
 	unfit    atomic.Bool
@@ -66,6 +67,7 @@ type Monitor struct {
 func (s *Server) Watch(options MonitorOptions) (*Monitor, error) {
 	m := &Monitor{options: options, server: s, refusals: rate.Sometimes{Interval: time.Minute}}
 	m.ctx, m.stop = context.WithCancel(context.Background())
+	m.checkup.server, m.checkup.log = s, options.Log
 	m.Health = s.seed.pool.Health()
 	err := m.greet()
 	if relay.IsSilence(err) {
@@ -76,6 +78,7 @@ func (s *Server) Watch(options MonitorOptions) (*Monitor, error) {
 	}
 	m.watchers.Keep(m.ctx, func(context.Context) { m.keepContact() })
 	m.watchers.Go(m.watchLoneServer)
+	m.watchers.Keep(m.ctx, m.checkup.run)
 	return m, nil
 }
 

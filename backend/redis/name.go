@@ -123,10 +123,6 @@ func (f *nameFollower) follow(ctx context.Context, found *sighting) bool {
 	case !found.differsFrom(old):
 		old.at = found.at
 	}
-	if old.primary && !identity.Primary {
-		f.log.Warn("Redis has become a replica, and takes no writes until redis.url leads to a primary")
-	}
-	old.primary = identity.Primary
 	return false
 }
 

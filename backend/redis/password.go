@@ -13,22 +13,34 @@ import (
 )
 
 // TakePasswords has new connections use those in cfg, if that names the same user. It fails, and
-// changes nothing, if Redis refuses its password. A Redis that is away cannot.
+// changes nothing, if any primary refuses its password. A Redis that is away cannot.
 func (s *Server) TakePasswords(ctx context.Context, cfg config.Redis) error {
 	url, err := goredis.ParseURL(string(cfg.URL))
 	if err != nil {
 		return errors.New("redis.url: not a Redis URL")
 	}
 	if own := ownCredentials(url.Username, url.Password); own != s.Credentials() && own.Name() == s.Credentials().Name() {
-		link := s.Home().Open(relay.Login{Credentials: own})
-		defer link.Close()
-		if _, err := Ask(ctx, link, "PING"); err != nil && !relay.IsSilence(err) {
-			return fmt.Errorf("redis.url: Redis refuses the new password: %w", err)
+		for _, pool := range s.Upstream().Primaries() {
+			if err := tryLogin(ctx, pool, own); err != nil {
+				return fmt.Errorf("redis.url: Redis refuses the new password: %w", err)
+			}
 		}
 		s.setCredentials(own)
 	}
 	if s.sentinels != nil {
 		s.sentinels.password.Store(&cfg.Sentinel.Password)
+	}
+	return nil
+}
+
+func tryLogin(ctx context.Context, pool *relay.Pool, own relay.Credentials) error {
+	if !pool.Health().Answers() {
+		return nil
+	}
+	link := pool.Open(relay.Login{Credentials: own})
+	defer link.Close()
+	if _, err := Ask(ctx, link, "PING"); !relay.IsSilence(err) {
+		return err
 	}
 	return nil
 }

@@ -53,12 +53,13 @@ func (r *Request) CanPeek() bool { return r.script == scripts().exists && r.Item
 func (r *Request) Peek(ls *Layouts) []byte {
 	const relearnEvery = 64
 	guess := ls.slot(r.key).Load()
-	if guess == nil {
+	isKnown := guess != nil
+	if !isKnown {
 		guess = ls.latest.Load()
 	}
 	bits := len(r.Items) * guess.bitsPerItem()
 	if bits > maxPeeked {
-		if rand.IntN(relearnEvery) > 0 {
+		if isKnown && rand.IntN(relearnEvery) > 0 {
 			return nil
 		}
 		guess, bits = &layout{}, 0

@@ -19,6 +19,7 @@ import (
 var (
 	ErrDatabase   = errors.New("the database did not answer; see Levee's log")
 	ErrRule       = errors.New("the database refuses this rule's SQL; run levee check, or see Levee's log")
+	ErrRow        = errors.New("the rule's SQL fails for this key; see Levee's log")
 	ErrTimeout    = errors.New("no answer from the database within mysql.timeout")
 	ErrOverloaded = errors.New("too many misses are waiting for the database")
 	ErrReadOnly   = errors.New("the database is read-only, so its rows may be old")
@@ -39,6 +40,8 @@ func ForClient(err error) error {
 	switch {
 	case errors.Is(err, ErrOverloaded):
 		return ErrOverloaded
+	case errors.Is(err, backend.ErrRow):
+		return ErrRow
 	case errors.Is(err, backend.ErrStatement):
 		return ErrRule
 	case errors.Is(err, backend.ErrReadOnly):

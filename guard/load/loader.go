@@ -139,10 +139,11 @@ func (l *Loader) lease(ctx context.Context, all []*flight) {
 	for _, f := range deserted {
 		l.complete(f, miss.Answer{})
 	}
+	const noLease = "no lease from Redis; loading without caching"
 	token := l.opts.Cache.NewToken()
 	results, err := l.askForLeases(ctx, token, wanted)
 	if err != nil {
-		l.opts.Report("no lease from Redis; loading without caching", err)
+		l.opts.Report(noLease, err)
 		l.queueLoads(wanted)
 		return
 	}
@@ -154,6 +155,9 @@ func (l *Loader) lease(ctx context.Context, all []*flight) {
 			f.token = token
 			loads = append(loads, f)
 		case backend.Unleased:
+			if results[i].Err != nil {
+				l.opts.Report(noLease, results[i].Err)
+			}
 			loads = append(loads, f)
 		case backend.Held:
 			if !l.pollLater(f, results[i].HeldUntil) {

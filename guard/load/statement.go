@@ -96,7 +96,7 @@ func (l *Loader) load(ctx context.Context, ticket *budget.Ticket, all []*flight)
 	for i, place := range places {
 		rows[i] = loaded[place]
 		if errors.Is(rows[i].Err, backend.ErrStatement) {
-			rows[i].Err = failure.ErrRule
+			rows[i].Err = failure.ForClient(rows[i].Err)
 		}
 	}
 	return rows

@@ -19,6 +19,7 @@ type refusal struct {
 func (t *Table) noteVerdict(id backend.ID, err error) {
 	_, isWrong := errors.AsType[*backend.RuleError](err)
 	switch {
+	case errors.Is(err, backend.ErrRow):
 	case isWrong || errors.Is(err, backend.ErrStatement) || errors.Is(err, backend.ErrUnfit):
 		t.refusal.Store(&refusal{err, id})
 	case err == nil && t.refusal.Load() != nil:

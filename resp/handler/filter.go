@@ -79,7 +79,7 @@ func (h *filterHandler) chooseScripts() {
 
 // mayPeek wants the right to the script too, so that a user's answers do not depend on which is sent.
 func (h *filterHandler) mayPeek(c *Call) bool {
-	if h.cannotPeek || h.client.Batch.NeedsAuth {
+	if h.cannotPeek || h.client.Batch.NeedsAuth || h.client.Route.Listening() {
 		return false
 	}
 	key := c.Args[1]
@@ -126,7 +126,7 @@ func (h *filterHandler) Finish(c *Call) {
 	}
 	var err error
 	if c.filter.HasPeeked() && !c.Reply.HasPrefix("-NOAUTH") {
-		h.cannotPeek = h.cannotPeek || c.Reply.HasPrefix("-ERR")
+		h.cannotPeek = h.cannotPeek || c.Reply.HasPrefix("-ERR") || c.Reply.HasPrefix("-NOPERM")
 		if c.Reply = c.filter.ReadPeek(c.Reply, h.layouts); c.Reply == nil {
 			c.Reply, err = h.runScript(c, false)
 		}

@@ -61,3 +61,13 @@ func TestRereadTellsWhichKeysWereMissing(t *testing.T) {
 		w.wantMissing("{s}copied")
 	})
 }
+
+func TestLeaseThatComesTwiceFillsOnce(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.a = w.a.Holding(config.List)
+		fill := w.lease("k")
+		fill.Value = backend.AppendItem(nil, []byte("a"))
+		must(w.a.Fill(w.Context(), 0, plain, list(fill, fill)))
+		want(w, "the list", w.describe("k").Value, fill.Value)
+	})
+}

@@ -173,8 +173,9 @@ func TestNodeThatRefusesTroublesOnlyItsOwnKeys(t *testing.T) {
 		c.on(c.nodeOf(bad), "ACL", "SETUSER", "default", "-@scripting", "-del")
 		token := w.a.NewToken()
 		claims := []backend.Claim{{Key: bad, Purpose: backend.ToFill}, {Key: good, Purpose: backend.ToFill}}
-		wantList(w, "the leases", must(w.a.Lease(w.Context(), 0, token, long, claims)),
-			backend.LeaseResult{Status: backend.Unleased}, backend.LeaseResult{Status: backend.Leased})
+		leases := must(w.a.Lease(w.Context(), 0, token, long, claims))
+		want(w, "the refused lease has a cause", leases[0].Err != nil, true)
+		wantList(w, "the leases", leases, backend.LeaseResult{Status: backend.Unleased, Err: leases[0].Err}, backend.LeaseResult{Status: backend.Leased})
 		wantList(w, "the fills", must(w.a.Fill(w.Context(), 0, refreshed, list(rowFill(bad, token), rowFill(good, token)))),
 			backend.FillResult{Provisional: backend.SettlingTime}, backend.FillResult{Accepted: true})
 		wantList(w, "the waits", must(w.a.Due(w.Context(), 0, backend.Refresh{Freshness: refreshed, Keys: list(bad, good), Ahead: long})), 100*time.Millisecond, 0)

@@ -310,3 +310,26 @@ func TestFilterNeedsNoRightToBitfieldRO(t *testing.T) {
 	c.want(cmd("AUTH plain pw"), ok)
 	c.wantPrefix(cmd("BF.EXISTS missing a"), "-NOPERM")
 }
+
+func TestRefusedReadOfBitsIsNotTriedAgain(t *testing.T) {
+	t.Parallel()
+	s := newStack(t)
+	s.redis.configure(cmd("ACL SETUSER app on >pw ~* +@all -bitfield_ro"))
+	s.redis.configure(cmd("ACL SETUSER default -acl|dryrun"))
+	c := s.serve().dial()
+	c.pipeline(cmd("BF.ADD f a"), cmd("AUTH app pw"))
+	for range 5 {
+		c.want(cmd("BF.EXISTS f a"), integer(1))
+	}
+	stats := regexp.MustCompile(`cmdstat_bitfield_ro:.*rejected_calls=\d+`).FindString(s.redis.fromAll(cmd("INFO commandstats")))
+	if !strings.HasSuffix(stats, "rejected_calls=1") {
+		t.Errorf("Redis counts %q", stats)
+	}
+}
+
+func TestSubscriberCannotTestAFilter(t *testing.T) {
+	t.Parallel()
+	c := newStack(t).serve().dial()
+	c.pipeline(cmd("BF.ADD f a"), cmd("BF.EXISTS f a"), cmd("SUBSCRIBE news"))
+	c.wantPrefix(cmd("BF.EXISTS f a"), "-ERR Can't execute")
+}

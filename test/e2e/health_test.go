@@ -82,6 +82,61 @@ func TestOneSilentNodeOfAClusterIsTrouble(t *testing.T) {
 	levee.awaitTroubles()
 }
 
+func TestRedisThatAnswersPingsCanStillBeTrouble(t *testing.T) {
+	t.Parallel()
+	for trouble, c := range map[string]struct {
+		isCluster   bool
+		fault, cure string
+	}{
+		"Redis is refusing Levee":        {false, "ACL SETUSER levee resetpass >other", "ACL SETUSER levee >pw"},
+		"Redis is partly refusing Levee": {true, "ACL SETUSER levee resetpass >other", "ACL SETUSER levee >pw"},
+		"Redis is read-only":             {false, "REPLICAOF 127.0.0.1 " + testserver.FreePort(t), "REPLICAOF NO ONE"},
+		"Redis is partly down":           {true, "CLUSTER DELSLOTS 0", "CLUSTER ADDSLOTS 0"},
+	} {
+		t.Run(trouble, func(t *testing.T) {
+			t.Parallel()
+			s := newStack(t)
+			if c.isCluster {
+				s.redis = clusterTopology(t, 0)
+			}
+			s.redis.configure(cmd("ACL SETUSER levee on >pw ~* &* +@all"))
+			s.redis.own = `{url: "redis://levee:pw@` + s.redis.server.Addr + `"}`
+			levee, first := s.serve(), dial(t, s.redis.server.Addr)
+			first.want(cmd("%s", c.fault), ok)
+			levee.awaitTroubles(trouble)
+			if levee.metric("levee_redis_up") != 0 {
+				t.Error("Redis counts as up")
+			}
+			first.want(cmd("%s", c.cure), ok)
+			levee.awaitTroubles()
+		})
+	}
+}
+
+func TestLostRightIsTrouble(t *testing.T) {
+	onBothTopologies(t, func(t *testing.T) {
+		for right, use := range map[string]command{"-del": cmd("DEL shop:1"), "-@scripting": getShop(2)} {
+			s := newShops(t, 10)
+			s.redis.configure(cmd("ACL SETUSER levee on >pw ~* &* +@all"))
+			s.redis.own = `{url: "redis://levee:pw@` + s.redis.server.Addr + `"}`
+			levee := s.serve(shopRule)
+			s.redis.configure(cmd("ACL SETUSER levee %s", right))
+			levee.dial().do(use)
+			levee.awaitTroubles("Rule shop has failures")
+		}
+	})
+}
+
+func TestOneBadRowBreaksNoRule(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 10)
+	levee := s.serve(`name: shop, key: "shop:{id}", table: shop, query: "SELECT id, (SELECT name FROM shop o WHERE o.id <= s.id) AS name FROM shop s WHERE id = :id"`)
+	c := levee.dial()
+	c.want(getShop(1), shop(1))
+	c.wantPrefix(getShop(2), "-ERR levee: the rule's SQL fails for this key")
+	levee.awaitTroubles("Rule shop has failures")
+}
+
 func TestKeysAndCausesAreShownOnlyToThisMachine(t *testing.T) {
 	t.Parallel()
 	levee := newShops(t, 10).serve(shopRule)
@@ -129,11 +184,15 @@ func TestReloadTakesOverPasswordsFromFiles(t *testing.T) {
 		s.dsn = strings.Replace(s.dsn, ":"+s.db.Password+"@", ":${file:"+dir+"/mysql}@", 1)
 		proxy := testserver.NewProxy(t, s.db.Server.Addr)
 		s.dsn = strings.Replace(s.dsn, s.db.Server.Addr, proxy.Addr, 1)
+		const shopRule = shopRule + ", local: {max_bytes: 1MiB}"
 		levee := s.serve(shopRule)
 
 		const password = "n@w/#:1"
 		save("mysql", password)
 		save("redis", password)
+		if len(s.redis.servers) > 1 { // a change that has reached only one node
+			dial(t, s.redis.server.Addr).want(command{"ACL", "SETUSER", "levee", ">" + password}, ok)
+		}
 		levee.reload(s.config(shopRule), "MySQL refuses the new password")
 		levee.awaitTroubles("The last reload has failed")
 		if levee.metric("levee_reload_failures_total") != 1 || !strings.Contains(levee.Log(), "Redis refuses the new password") {
@@ -150,6 +209,7 @@ func TestReloadTakesOverPasswordsFromFiles(t *testing.T) {
 		eventually(t, "a row is cached over new connections", func() bool {
 			return c.do(getShop(1)) == shop(1) && s.redis.do(getShop(1)) == shop(1)
 		})
+		eventually(t, "the local cache works", func() bool { return c.do(getShop(1)) == shop(1) && levee.reads("local") > 0 })
 		s.rename(1, "renamed")
 		eventually(t, "the binlog is followed again", func() bool { return c.do(getShop(1)) == shopNamed(1, "renamed") })
 		if log := levee.Log(); strings.Contains(log, password) || strings.Contains(log, "need a restart") {

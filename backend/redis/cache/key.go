@@ -59,7 +59,7 @@ func leadKey(rule string) string { return jobKey("binlog:" + rule) }
 
 func sweepsKey(rule string) string { return jobKey("sweeps:" + rule) }
 
-// backlogKeys are those of one rule's backlog. docs/writing.md describes them.
+// backlogKeys are those of one rule's backlog. docs/storage.md describes them.
 type backlogKeys struct{ stream, pending, dead, state, drainer string }
 
 func backlogKeysOf(rule string) backlogKeys {

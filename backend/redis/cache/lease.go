@@ -45,7 +45,7 @@ func (c *Cache) Lease(ctx context.Context, db int, token string, ttl time.Durati
 		case isInteger(reply):
 			results[i].Status = backend.LeaseStatus(reply.Int())
 		default:
-			results[i].Status = backend.Unleased
+			results[i] = backend.LeaseResult{Status: backend.Unleased, Err: err}
 		}
 	}
 	return results, nil

@@ -25,7 +25,7 @@ const (
 // change.
 type tracker struct {
 	redis  *redis.Server
-	login  relay.Login
+	db     int
 	mirror backend.Mirror
 
 	mu      sync.Mutex // guards current
@@ -42,8 +42,7 @@ type trackingConn struct {
 
 // Track implements backend.Cache.
 func (c *Cache) Track(db int, mirror backend.Mirror) backend.Tracker {
-	login := relay.Login{Credentials: c.redis.Credentials(), DB: db, RESP3: true}
-	return &tracker{redis: c.redis, login: login, mirror: mirror, current: map[*relay.Pool]*trackingConn{}}
+	return &tracker{redis: c.redis, db: db, mirror: mirror, current: map[*relay.Pool]*trackingConn{}}
 }
 
 func (t *tracker) Fetch(key string, ticket uint64) {
@@ -76,7 +75,8 @@ func (t *tracker) connection(pool *relay.Pool) *trackingConn {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if old := t.current[pool]; old == nil || old.needsReplacing() {
-		c := &trackingConn{mirror: t.mirror, link: pool.Open(t.login), opened: time.Now()}
+		login := relay.Login{Credentials: t.redis.Credentials(), DB: t.db, RESP3: true}
+		c := &trackingConn{mirror: t.mirror, link: pool.Open(login), opened: time.Now()}
 		c.link.Own(c)
 		x := &relay.Exchange{Request: wire.AppendCommand(nil, "CLIENT", "TRACKING", "ON"), Count: 1, RESP3: true}
 		x.Done = func(err error) { c.on.Store(err == nil && x.Reply(0).HasPrefix("+OK")) }

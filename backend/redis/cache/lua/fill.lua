@@ -21,7 +21,7 @@ local function store(key, record, value, ttl)
 end
 
 -- Usually none of the keys but the leases exists, which one call shows.
-local others, ended = {}, {}
+local others, ended, used = {}, {}, {}
 for i, key in ipairs(KEYS) do
   if i % ALL ~= 2 then others[#others + 1] = key end
 end
@@ -29,6 +29,8 @@ local is_plain = redis.call('EXISTS', unpack(others)) == 0
 
 local function fill(token, kind, value, ttl, key, lease, record, settling, provisional)
   if redis.call('GET', lease) ~= token then return REFUSED end
+  if used[lease] then return REFUSED end
+  used[lease] = true
   local exists = not is_plain and redis.call('EXISTS', key) == 1
   local outdated = ARGV[3] ~= '' and redis.call('HEXISTS', ARGV[3], key) == 1
   if kind == NOTHING or outdated or (exists and not holds_fill(key, (read_record(record)), stale < 0)) then
