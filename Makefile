@@ -8,6 +8,9 @@ PYTHON           := $(CACHE)/redis-py-$(REDIS_PY_VERSION)
 LINT_VERSION := v2.15.0
 LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/golangci-lint
 
+GORELEASER_VERSION := 2.11.2
+GORELEASER         := $(CACHE)/goreleaser-$(GORELEASER_VERSION)/bin/goreleaser
+
 # A build is over before Java's optimising compiler would pay for itself.
 MAVEN := MAVEN_OPTS="-XX:TieredStopAtLevel=1 -Djansi.noreset=true $$MAVEN_OPTS" mvn --batch-mode --quiet
 JARS  := test/java/target/built
@@ -15,10 +18,16 @@ JARS  := test/java/target/built
 # Debian keeps its servers in /usr/sbin, which only root has on PATH.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: build test test-short test-latest test-builds test-clients lint bench profile soak soak-mutants
+.PHONY: build release test test-short test-latest test-builds test-clients lint bench profile soak soak-mutants
 
 build:
 	CGO_ENABLED=0 go build -trimpath -pgo=levee.pgo -ldflags "-X main.version=$(VERSION)" -o levee .
+
+# Archives for Linux and macOS, and deb and rpm packages, in dist/. It publishes nothing.
+# A later commit has a higher version, so that its package is an upgrade.
+RELEASE ?= $(shell TZ=UTC git log -1 --date=format-local:%Y%m%d%H%M%S --format=0.0.0+%cd.%h)
+release: $(GORELEASER)
+	RELEASE=$(RELEASE) $(GORELEASER) release --snapshot --clean
 
 test:
 	@scripts/install-missing redis-server mariadbd
@@ -74,10 +83,11 @@ example:
 	$(MAVEN) --file examples/spring-boot package
 	@go run ./test/example $(ARGS)
 
-lint: $(LINT) test/e2e/clients/node_modules/.package-lock.json
+lint: $(LINT) $(GORELEASER) test/e2e/clients/node_modules/.package-lock.json
 	$(LINT) run $(ARGS)
 	$(IN_GOZERO) $(LINT) run $(ARGS)
 	test/e2e/clients/node_modules/.bin/eslint --config test/e2e/clients/eslint.config.js .
+	$(GORELEASER) check
 
 # For example: make bench ARGS="-suites relay -rounds 9"
 bench:
@@ -106,6 +116,9 @@ $(addsuffix /conda-meta/history,$(BUILDS)): $(CACHE)/%/conda-meta/history:
 
 $(PYTHON)/bin/python3:
 	micromamba create -y -p $(PYTHON) -c conda-forge redis-py=$(REDIS_PY_VERSION)
+
+$(GORELEASER):
+	micromamba create -y -p $(@D:/bin=) -c conda-forge goreleaser=$(GORELEASER_VERSION)
 
 test/e2e/clients/node_modules/.package-lock.json: test/e2e/clients/package-lock.json
 	cd test/e2e/clients && npm ci --ignore-scripts --no-audit --no-fund

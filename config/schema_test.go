@@ -129,7 +129,7 @@ func TestSchemaTakesTheExamplesAndFindsMistakes(t *testing.T) {
 		}
 		return validator.Validate(document)
 	}
-	for _, file := range []string{"../levee.example.yaml", "../deploy/levee.yaml", "../examples/spring-boot/levee.yaml"} {
+	for _, file := range []string{"../levee.example.yaml", "../deploy/levee.yaml", "../deploy/package/levee.yaml", "../examples/spring-boot/levee.yaml"} {
 		text, err := os.ReadFile(file)
 		if err == nil {
 			err = validate(text)

@@ -32,7 +32,7 @@ func parse(t *testing.T, command string) *Request {
 // frame reads RESP that has | for each line's end.
 func frame(text string) wire.Frame { return wire.Frame(strings.ReplaceAll(text, "|", "\r\n")) }
 
-// A shape is the numbers in a header, at the offsets that docs/filters.md gives.
+// A shape is the numbers in a header, at the offsets that docs/storage.md gives.
 type shape struct{ hashes, expansion, capacity int }
 
 func shapeOf(header []byte) shape {

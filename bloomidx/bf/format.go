@@ -2,7 +2,7 @@
 // string, and each command is one script or one read, so a filter is atomic, shared by all
 // instances, and as durable as Redis.
 //
-// The stored format is users' data. docs/filters.md describes it, and a change
+// The stored format is users' data. docs/storage.md describes it, and a change
 // needs a new version.
 package bf
 

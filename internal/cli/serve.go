@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"syscall"
 
+	"github.com/coreos/go-systemd/v22/daemon"
+
 	"levee/backend"
 	"levee/backend/mysql"
 	"levee/backend/panics"
@@ -47,6 +49,7 @@ func (c *serveCommand) Run(ctx context.Context, v version) error {
 	if err != nil {
 		return err
 	}
+	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // systemd reports it if this does not arrive
 	go func() {
 		for range hangups {
 			panics.Contain(func() { c.reload(running, log, level) })

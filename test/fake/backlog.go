@@ -184,7 +184,7 @@ func (c StoreClient) AddUntrackedLetter(rule, key, value, reason string) {
 	})
 }
 
-// A backlogState is what a Store holds of one backlog. docs/writing.md describes it.
+// A backlogState is what a Store holds of one backlog. docs/storage.md describes it.
 type backlogState struct {
 	entries, dead         entryStream
 	lastEntry, lastLetter entryID

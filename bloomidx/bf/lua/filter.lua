@@ -1,5 +1,5 @@
 -- The start of every filter script. KEYS[1] is the filter.
--- docs/filters.md describes the stored format.
+-- docs/storage.md describes the stored format.
 
 local key = KEYS[1]
 local MAGIC, VERSION, HEADER, LAYOUT = '\137LVBF\r\n', 1, 32, '>c7BHHHI4I4c10'
