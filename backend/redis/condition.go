@@ -42,7 +42,7 @@ func conditionOf(health *relay.Health) backend.Condition {
 	case health.IsUnreachable():
 		c.State, c.Why, c.Cause = "down", "Levee cannot connect. Guarded strings are read from the database, and other commands fail.", nil
 	case health.IsSlow():
-		c.State, c.Why, c.Cause = "silent", "It is frozen, overloaded or cut off. Guarded strings are read from the database, and other commands wait.", nil
+		c.State, c.Why, c.Cause = "silent", "It is frozen, overloaded or cut off. Guarded strings are read from the database, other guarded reads fail, and the rest waits.", nil
 	case c.Cause == nil:
 		c.Level = backend.Well
 	case isRefusedLogin(c.Cause), says(c.Cause, "NOPERM"):
