@@ -1,5 +1,5 @@
 # A tier of Levee that all applications share, at levee:6380.
-# docs/deployment.md says what to fill in.
+# docs/install.md says what to fill in.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,5 +1,5 @@
 # Levee in each of the application's pods. Needs Kubernetes 1.29 or later.
-# docs/deployment.md says what to fill in.
+# docs/install.md says what to fill in.
 apiVersion: v1
 kind: ConfigMap
 metadata:
