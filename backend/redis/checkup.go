@@ -36,9 +36,9 @@ func (c *checkup) faultOf(pool *relay.Pool) backend.Condition {
 
 func (c *checkup) run(ctx context.Context) {
 	for {
-		c.examineAll(ctx)
 		select {
 		case <-time.After(checkupInterval):
+			c.examineAll(ctx)
 		case <-ctx.Done():
 			return
 		}

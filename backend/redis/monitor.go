@@ -70,9 +70,12 @@ func (s *Server) Watch(options MonitorOptions) (*Monitor, error) {
 	m.checkup.server, m.checkup.log = s, options.Log
 	m.Health = s.seed.pool.Health()
 	err := m.greet()
-	if relay.IsSilence(err) {
+	switch {
+	case err == nil:
+		m.checkup.examineAll(m.ctx)
+	case relay.IsSilence(err):
 		options.Log.Warn("Redis does not answer; commands fail until it does", "error", err)
-	} else if err != nil {
+	default:
 		m.stop()
 		return nil, err
 	}
