@@ -39,9 +39,9 @@ const (
 	erLockNowait             = 3572
 )
 
-// errorNumber returns 0 for an error that the server did not send.
 var errCutShort = errors.New("the query ran until the server's time limit")
 
+// errorNumber returns 0 for an error that the server did not send.
 func errorNumber(err error) uint16 {
 	if e, ok := errors.AsType[*mysqldriver.MySQLError](err); ok {
 		return e.Number
