@@ -15,6 +15,7 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - nolintlint
@@ -75,6 +76,9 @@ linters:
         no-sockets:
           files: ["${base-path}/resp/session/**", "${base-path}/resp/handler/**"]
           deny: [{pkg: levee/resp$, desc: sessions and handlers know no sockets}]
+    forbidigo:
+      forbid:
+        - {pattern: ^synctest\.Test$, msg: "use bubble.Test, under which the race detector does not crash"}
     misspell:
       locale: UK
       mode: restricted # comments only: strings quote Redis, MySQL and HTTP

@@ -17,6 +17,7 @@ import (
 	"levee/backend"
 	"levee/config"
 	"levee/guard"
+	"levee/test/bubble"
 	"levee/test/fake"
 )
 
@@ -44,7 +45,7 @@ type site struct {
 // run runs a test on a new site, with a clock that moves only while everything waits.
 func run(t *testing.T, test func(*testing.T, *site)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := &site{t: t, store: fake.NewStore(), db: fake.NewDatabase(), crm: fake.NewDatabase()}
 		s.redis = s.store.Client(0)
 		s.shops = s.db.CreateTable("shop", fake.Schema{Fields: []string{"name"}, Constraint: refuseBad})

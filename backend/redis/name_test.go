@@ -8,11 +8,11 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"levee/backend/redis"
 	"levee/backend/redis/relay"
+	"levee/test/bubble"
 	"levee/test/fake"
 )
 
@@ -51,7 +51,7 @@ func runOnNames(t *testing.T, hasInfo bool, test func(*network)) {
 	t.Helper()
 	for name, isVirtual := range map[string]bool{"DNS": false, "virtual": true} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				n := &network{t: t, isVirtual: isVirtual}
 				for i, name := range []string{"old", "new"} {
 					n.servers[i] = fake.NewRedis(fake.NewStore())

@@ -9,19 +9,19 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"levee/backend"
 	"levee/backend/redis"
 	"levee/backend/redis/relay"
+	"levee/test/bubble"
 	"levee/test/fake"
 	"levee/wire"
 )
 
 func run(t *testing.T, test func(*testing.T, *fake.Redis, *redis.Server)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		scripted := fake.NewRedis(fake.NewStore())
 		defer scripted.Close()
 		server := redis.Attach(scripted.DialAddr, "redis:6379", relay.Credentials{AsConnected: true}, 3*time.Second)

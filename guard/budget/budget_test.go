@@ -13,6 +13,7 @@ import (
 
 	"levee/guard/failure"
 	"levee/guard/queue"
+	"levee/test/bubble"
 )
 
 func newAccount(conns, qps int) *Account {
@@ -33,7 +34,7 @@ func admitted(t *testing.T, a *Account, p Purpose) (n int) {
 }
 
 func TestBackgroundWorkLeavesHalfTheConnectionsToLoads(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a, background := newAccount(16, 1000), 0
 		for p := range Purposes {
 			if !p.isUrgent() {
@@ -47,7 +48,7 @@ func TestBackgroundWorkLeavesHalfTheConnectionsToLoads(t *testing.T) {
 }
 
 func TestRulesThatKeepTheirConnectionsLeaveOneToTheNext(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		first := newAccount(16, 1000)
 		var shares []int
 		for range 4 {
@@ -60,7 +61,7 @@ func TestRulesThatKeepTheirConnectionsLeaveOneToTheNext(t *testing.T) {
 }
 
 func TestFreedConnectionGoesToTheRuleThatHasFewest(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		hog := newAccount(3, 1000)
 		other, late := hog.budget.Account(hog.statements), hog.budget.Account(hog.statements)
 		first, _ := hog.Admit(t.Context(), ForLoad)
@@ -84,7 +85,7 @@ func TestFreedConnectionGoesToTheRuleThatHasFewest(t *testing.T) {
 
 func TestNoSecondHasMoreStatementsThanTheBudget(t *testing.T) {
 	for purpose, most := range map[Purpose]int{ForLoad: 200, ForScan: 100} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
 			sent := 0
@@ -104,7 +105,7 @@ func TestNoSecondHasMoreStatementsThanTheBudget(t *testing.T) {
 }
 
 func TestItemsThatWaitForATicketShareOneBatch(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		items, sizes := queue.New[int](100), make(chan int, 100)
 		var batcher sync.WaitGroup

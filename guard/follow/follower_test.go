@@ -3,7 +3,6 @@ package follow
 import (
 	"log/slog"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -11,6 +10,7 @@ import (
 	"levee/backend"
 	"levee/config"
 	"levee/guard/budget"
+	"levee/test/bubble"
 	"levee/test/fake"
 )
 
@@ -27,7 +27,7 @@ func (idleSweeper) Request(string) {}
 func (idleSweeper) IsOwed() bool   { return false }
 
 func TestFollowerHasNotCaughtUpUntilTheIndexHasTheRow(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		db, index := fake.NewDatabase(), make(slowIndex)
 		shops := db.CreateTable("shop", fake.Schema{})
 		counter := prometheus.NewCounter(prometheus.CounterOpts{Name: "count"})

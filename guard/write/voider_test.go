@@ -7,6 +7,7 @@ import (
 
 	"levee/backend"
 	"levee/guard/write"
+	"levee/test/bubble"
 )
 
 // shards has a server for each first letter of a key. That of "s" is stalled.
@@ -24,7 +25,7 @@ func (shards) Void(ctx context.Context, _ int, writes []backend.KeyWrite) ([]boo
 }
 
 func TestStalledServerHoldsUpOnlyTheWritesOfItsKeys(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		voider, voided := write.NewVoider(shards{}, 10), make(chan string, 3)
 		go voider.Run(t.Context())
 		for _, keys := range [][]string{{"stalled"}, {"other", "stalled"}, {"other"}} {

@@ -5,11 +5,13 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"levee/test/bubble"
 )
 
 func TestACrowdSharesAQuestionButNoneThatWasPutBeforeItCame(t *testing.T) {
 	for _, isSilent := range []bool{false, true} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			var q sharedQuestion
 			var questions, admitted, refused atomic.Int64
 			answer := make(chan bool)

@@ -4,10 +4,10 @@ import (
 	"reflect"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"levee/backend"
+	"levee/test/bubble"
 	"levee/test/fake"
 )
 
@@ -96,7 +96,7 @@ func newWorld(t *testing.T, s store) *world {
 func onOneServer(t *testing.T, test func(*world)) {
 	t.Parallel()
 	t.Run("fake", func(t *testing.T) {
-		synctest.Test(t, func(t *testing.T) { test(newWorld(t, newFake())) })
+		bubble.Test(t, func(t *testing.T) { test(newWorld(t, newFake())) })
 	})
 	if !testing.Short() {
 		t.Run("standalone", func(t *testing.T) { test(newWorld(t, newStandalone(t))) })

@@ -9,12 +9,13 @@ import (
 	"time"
 
 	"levee/backend"
+	"levee/test/bubble"
 )
 
 var errTest = errors.New("made to fail")
 
 func TestHoldDecidesWhetherACallHasHadItsEffect(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		store := NewStore()
 		cache, app := store.Instance(), store.Client(0)
 		app.Set("k", "v", 0)
@@ -39,7 +40,7 @@ func TestHoldDecidesWhetherACallHasHadItsEffect(t *testing.T) {
 }
 
 func TestStalledCallEndsWithItsContextOrADrop(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		cache := NewStore().Instance()
 		cache.Stall(AnyMethod)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)

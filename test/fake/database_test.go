@@ -9,6 +9,7 @@ import (
 
 	"levee/backend"
 	"levee/config"
+	"levee/test/bubble"
 )
 
 // A shopFixture is a table, a source on it, and the budget that the source spends.
@@ -87,7 +88,7 @@ func TestUncommittedChangesLockRowsAndShowOnlyToAScan(t *testing.T) {
 }
 
 func TestWriteWaitsForALockAndIsWholeIfAsked(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := newShopFixture(t, Schema{Constraint: rejectBad})
 		upserts, succeed := []backend.Upsert{shopUpsert("1", "new"), shopUpsert("2", "bad")}, func() error { return nil }
 		rejected, err := f.source.Write(t.Context(), f, upserts, backend.WriteMode{Whole: true, Waits: true}, succeed)

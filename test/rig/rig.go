@@ -23,6 +23,7 @@ import (
 	"levee/guard"
 	"levee/resp/access"
 	"levee/resp/handler"
+	"levee/test/bubble"
 	"levee/test/fake"
 )
 
@@ -50,7 +51,7 @@ type Rig struct {
 // Run calls test in a bubble, with a Rig that it has yet to start.
 func Run(t *testing.T, test func(*Rig)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) { test(New(t)) })
+	bubble.Test(t, func(t *testing.T) { test(New(t)) })
 }
 
 // New returns a Rig that lasts as long as the test.

@@ -17,6 +17,7 @@ import (
 	"levee/backend/redis/relay"
 	"levee/backend/redis/route"
 	"levee/backend/redis/slot"
+	"levee/test/bubble"
 	"levee/test/fake"
 	"levee/wire"
 	"levee/wire/command"
@@ -48,7 +49,7 @@ func slots(owners ...int) string {
 
 func run(t *testing.T, test func(*site)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := &site{t: t}
 		for i := range s.nodes {
 			store := fake.NewStore()

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"levee/backend/redis/relay"
+	"levee/test/bubble"
 	"levee/test/fake"
 	"levee/test/testserver"
 	"levee/wire"
@@ -31,7 +32,7 @@ func run(t *testing.T, test func(*testing.T, *fake.Redis, *relay.Pool)) {
 	t.Helper()
 	for _, place := range []string{"near", "far"} {
 		t.Run(place, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				redis := fake.NewRedis(fake.NewStore())
 				defer redis.Close()
 				pool := relay.NewPool(func(ctx context.Context) (net.Conn, error) {
