@@ -2,6 +2,7 @@ package guard_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -124,6 +125,19 @@ func TestWriteFailsIfItsLeaseCannotBeVoidedUnlessTheRuleIsAShadow(t *testing.T) 
 		in.cache.Fail("Void", errAway)
 		wantError(t, in.Void(t.Context(), []guard.Write{{Rule: in.rule(), Key: key(1)}}), errAway.Error())
 		must(t, in.Void(t.Context(), []guard.Write{{Rule: in.Rules()[1], Key: "other:1"}}))
+	})
+}
+
+func TestFailedVoidTroublesEachRuleOfTheBatch(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		in := s.start(shop(""), rule("other", "other:{id}", "shop", ""), rule("unwritten", "unwritten:{id}", "shop", ""))
+		in.cache.Fail("Void", errAway)
+		rules := in.Rules()
+		wantError(t, in.Void(t.Context(), []guard.Write{{Rule: rules[0], Key: key(1)}, {Rule: rules[1], Key: "other:1"}}), errAway.Error())
+		for i, r := range rules {
+			hasFailures := slices.ContainsFunc(r.Troubles(), func(c backend.Condition) bool { return c.State == "has failures" })
+			want(t, "failures of "+r.Name(), hasFailures, i < 2)
+		}
 	})
 }
 

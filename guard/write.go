@@ -44,7 +44,9 @@ func (g *Guard) Void(ctx context.Context, writes []Write) error {
 		}
 	}
 	if err := g.voider.Void(ctx, changes); err != nil {
-		writes[0].Rule.report("a client's write has failed", err)
+		for _, w := range writes {
+			w.Rule.report("a client's write has failed", err)
+		}
 		return err
 	}
 	for _, w := range respelt {
