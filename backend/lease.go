@@ -22,7 +22,8 @@ type Leaser interface {
 	Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []Claim) ([]LeaseResult, error)
 
 	// Due returns, per key, zero if it is due. Otherwise it returns the time until
-	// it may be, which is negative if the value is a client's.
+	// it may be, which is negative if the value is a client's. If only some of a cluster's
+	// nodes fail, the times come with the error.
 	Due(ctx context.Context, db int, r Refresh) ([]time.Duration, error)
 
 	// Adopt puts each client's value on record as a fill that is stale, if its key still

@@ -32,7 +32,7 @@ type Cache interface {
 	NewToken() string
 	// Due returns, per key, zero if it is due, and takes its lease if r has a Token.
 	// Otherwise it returns the time until the key may be due, which is negative if the
-	// value is a client's.
+	// value is a client's. If only some of a cluster's nodes fail, the times come with the error.
 	Due(ctx context.Context, db int, r backend.Refresh) ([]time.Duration, error)
 	// Values leaves out the keys that are missing or have a write in backlog.
 	Values(ctx context.Context, db int, backlog string, keys []string) ([]backend.CachedValue, error)
@@ -169,8 +169,11 @@ func (r *Refresher) refresh(ctx context.Context, ticket *budget.Ticket, keys []s
 // look returns how long it is until each key may be due, as Cache.Due does.
 func (r *Refresher) look(ctx context.Context, keys []string, ahead time.Duration) ([]time.Duration, error) {
 	waits, err := r.due(ctx, keys, ahead, "")
-	if err != nil {
+	if waits == nil {
 		return nil, err
+	}
+	if err != nil {
+		r.opts.Report("cannot refresh", err)
 	}
 	if err := r.adoptExpired(ctx, keys, waits, ahead); err != nil {
 		r.opts.Report("cannot refresh", err)

@@ -176,9 +176,12 @@ func TestNodeThatRefusesTroublesOnlyItsOwnKeys(t *testing.T) {
 		leases := must(w.a.Lease(w.Context(), 0, token, long, claims))
 		want(w, "the refused lease has a cause", leases[0].Err != nil, true)
 		wantList(w, "the leases", leases, backend.LeaseResult{Status: backend.Unleased, Err: leases[0].Err}, backend.LeaseResult{Status: backend.Leased})
-		wantList(w, "the fills", must(w.a.Fill(w.Context(), 0, refreshed, list(rowFill(bad, token), rowFill(good, token)))),
-			backend.FillResult{Provisional: backend.SettlingTime}, backend.FillResult{Accepted: true})
-		wantList(w, "the waits", must(w.a.Due(w.Context(), 0, backend.Refresh{Freshness: refreshed, Keys: list(bad, good), Ahead: long})), 100*time.Millisecond, 0)
+		fills, err := w.a.Fill(w.Context(), 0, refreshed, list(rowFill(bad, token), rowFill(good, token)))
+		want(w, "the refused fill has a cause", err != nil, true)
+		wantList(w, "the fills", fills, backend.FillResult{Provisional: backend.SettlingTime}, backend.FillResult{Accepted: true})
+		waits, err := w.a.Due(w.Context(), 0, backend.Refresh{Freshness: refreshed, Keys: list(bad, good), Ahead: long})
+		want(w, "the refused look has a cause", err != nil, true)
+		wantList(w, "the waits", waits, 100*time.Millisecond, 0)
 
 		failed, err := w.a.Void(w.Context(), 0, []backend.KeyWrite{{Key: bad}, {Key: good}})
 		want(w, "Void fails", err != nil, true)

@@ -57,8 +57,11 @@ func (c *Cache) Due(ctx context.Context, db int, r backend.Refresh) ([]time.Dura
 	replies, err := c.runEach(ctx, db, c.scripts.due, common, len(r.Keys), func(call *redis.Call, i int) {
 		call.Keys = appendAllKeys(call.Keys, r.Keys[i])
 	})
-	if err := c.unlessSharded(err); err != nil {
-		return nil, fmt.Errorf("read the age of values: %w", err)
+	if err != nil {
+		err = fmt.Errorf("read the age of values: %w", err)
+	}
+	if c.unlessSharded(err) != nil {
+		return nil, err
 	}
 	waits := make([]time.Duration, len(replies))
 	for i, reply := range replies {
@@ -67,7 +70,7 @@ func (c *Cache) Due(ctx context.Context, db int, r backend.Refresh) ([]time.Dura
 			waits[i] = readDuration(reply)
 		}
 	}
-	return waits, nil
+	return waits, err
 }
 
 // Adopt implements backend.Leaser.
@@ -108,7 +111,7 @@ func (c *Cache) Fill(ctx context.Context, db int, freshness backend.Freshness, f
 			results[i] = backend.FillResult{Accepted: true, Provisional: left}
 		}
 	}
-	if err := c.unlessSharded(err); err != nil {
+	if err != nil {
 		return results, fmt.Errorf("fill: %w", err)
 	}
 	return results, nil
