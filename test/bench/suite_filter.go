@@ -15,7 +15,7 @@ func filterSuite(ctx context.Context, l *lab) (comparison, error) {
 	if err != nil {
 		return comparison{}, err
 	}
-	if err := setKeys(ctx, addr, "plain:"); err != nil {
+	if err := setKeys(ctx, addr, "plain:", 0); err != nil {
 		return comparison{}, err
 	}
 	instance, err := l.startLevee(ctx, addr, "")

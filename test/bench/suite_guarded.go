@@ -2,25 +2,27 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
 // guardedSuite compares hits on a rule's keys with GETs of keys that belong to
-// no rule, through one instance.
+// no rule, through one instance. A rule's keys expire, which costs Redis a look of its own.
 func guardedSuite(ctx context.Context, l *lab) (comparison, error) {
-	const guarded, stale, relayed = "cache:shop:", "stale:shop:", "plain:shop:"
+	const guarded, stale, relayed, expiring = "cache:shop:", "stale:shop:", "plain:shop:", "timed:shop:"
 
 	s, err := l.startShops(ctx, "")
 	if err != nil {
 		return comparison{}, err
 	}
 	redis, instance := s.redis, s.levee
-	if err := setKeys(ctx, redis, relayed); err != nil {
+	if err := errors.Join(setKeys(ctx, redis, relayed, 0), setKeys(ctx, redis, expiring, 24*time.Hour)); err != nil {
 		return comparison{}, err
 	}
-	for _, prefix := range []string{guarded, stale, relayed} {
+	for _, prefix := range []string{guarded, stale, relayed, expiring} {
 		if err := readKeys(ctx, instance.addr, prefix); err != nil {
 			return comparison{}, err
 		}
@@ -31,10 +33,11 @@ func guardedSuite(ctx context.Context, l *lab) (comparison, error) {
 		workloads: l.plainAndPipelined(),
 		subjects: []subject{
 			l.sending("relayed GET", instance.addr, "GET", relayed+randomID),
+			l.sending("relayed GET, with a TTL", instance.addr, "GET", expiring+randomID),
 			onlyHits(instance, l.sending("guarded hit", instance.addr, "GET", guarded+randomID)),
 			onlyHits(instance, l.sending("guarded hit, stale set", instance.addr, "GET", stale+randomID)),
 		},
-		baselines: []string{"relayed GET"},
+		baselines: []string{"relayed GET", "relayed GET, with a TTL"},
 	}, nil
 }
 
@@ -87,6 +90,7 @@ func hashSuite(ctx context.Context, l *lab) (comparison, error) {
 }
 
 // rulesSuite measures what rules cost the keys that none of them has. Those start as the rules' do.
+// Two like instances show how much of a difference is chance.
 func rulesSuite(ctx context.Context, l *lab) (comparison, error) {
 	const relayed = "cache:plain:"
 	s, err := l.startShops(ctx, "")
@@ -94,18 +98,21 @@ func rulesSuite(ctx context.Context, l *lab) (comparison, error) {
 		return comparison{}, err
 	}
 	c := comparison{title: "Unguarded GET", workloads: l.plainAndPipelined()[1:], baselines: []string{"1 rule"}}
-	for i, name := range []string{"1 rule", "100 rules"} {
+	for _, each := range []struct {
+		name  string
+		rules int
+	}{{"1 rule", 1}, {"1 rule, another instance", 1}, {"100 rules", 100}} {
 		settings := fmt.Sprintf("mysql: {dsn: %q}\nrules:\n", s.db.DSN())
-		for n := range 1 + 99*i {
+		for n := range each.rules {
 			settings += fmt.Sprintf(`  - {name: r%[1]d, key: "cache:table%[1]d:{id}", table: shop, columns: [id]}`+"\n", n)
 		}
 		instance, err := l.startLevee(ctx, s.redis, settings)
 		if err != nil {
 			return comparison{}, err
 		}
-		c.subjects = append(c.subjects, l.sending(name, instance.addr, "GET", relayed+randomID))
+		c.subjects = append(c.subjects, l.sending(each.name, instance.addr, "GET", relayed+randomID))
 	}
-	return c, setKeys(ctx, s.redis, relayed)
+	return c, setKeys(ctx, s.redis, relayed, 0)
 }
 
 // onlyHits fails a run unless the instance counted a guarded hit for each

@@ -13,7 +13,7 @@ func relaySuite(ctx context.Context, l *lab) (comparison, error) {
 	if err != nil {
 		return comparison{}, err
 	}
-	if err := setKeys(ctx, redis, prefix); err != nil {
+	if err := setKeys(ctx, redis, prefix, 0); err != nil {
 		return comparison{}, err
 	}
 	twemproxy, err := l.startTwemproxy(ctx, redis)

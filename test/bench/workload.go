@@ -105,15 +105,16 @@ func keys(prefix string) []string {
 	return all
 }
 
-// setKeys stores the value under every key of a prefix.
-func setKeys(ctx context.Context, addr, prefix string) error {
+// setKeys stores the value under every key of a prefix. With a ttl of 0, they never expire.
+func setKeys(ctx context.Context, addr, prefix string, ttl time.Duration) error {
 	client := redis.NewClient(&redis.Options{Addr: addr})
 	defer client.Close()
-	var pairs []string
+	sets := client.Pipeline()
 	for _, key := range keys(prefix) {
-		pairs = append(pairs, key, value())
+		sets.Set(ctx, key, value(), ttl)
 	}
-	return client.MSet(ctx, pairs).Err()
+	_, err := sets.Exec(ctx)
+	return err
 }
 
 // readKeys checks that every key of a prefix reads as the value, because
