@@ -51,7 +51,7 @@ func TestAuditTakesAQueuedWriteForNoDifference(t *testing.T) {
 		must(t, in.write(key(1), row(1, "new")))
 		pass(5 * time.Second)
 		for range 30_000 {
-			in.rule().Hit([]byte(key(1)), []byte(row(1, "new")), reader)
+			in.rule().Hit([]byte(key(1)), []byte(row(1, "new")), reader, time.Now())
 		}
 		pass(time.Second)
 		want(t, "audits", in.stat("statements_audit"), "1")
@@ -138,8 +138,8 @@ func TestHottestKeyComesFirstAndFades(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		r := s.start(shop("")).rule()
 		for id := range 20_000 {
-			r.Hit([]byte(key(1)), nil, reader)
-			r.Hit([]byte(key(id)), nil, reader)
+			r.Hit([]byte(key(1)), nil, reader, time.Now())
+			r.Hit([]byte(key(id)), nil, reader, time.Now())
 		}
 		want(t, "hottest", r.HotKeys()[0].Key, key(1))
 		pass(5 * time.Minute)

@@ -13,13 +13,13 @@ import (
 type Reader = local.Reader
 
 // Hit records that Redis gave reader a value for one of the rule's keys. It is nil
-// unless it is a string.
-func (r *Rule) Hit(key, value []byte, reader Reader) {
+// unless it is a string. One reading of the clock may serve as now for a whole batch.
+func (r *Rule) Hit(key, value []byte, reader Reader, now time.Time) {
 	if r.local != nil {
-		r.local.NoteHit(key, value, reader)
+		r.local.NoteHit(key, value, reader, now)
 	}
-	r.auditor.NoteHit(key, value)
-	r.noteServed(key, Hit)
+	r.auditor.NoteHit(key, value, now)
+	r.noteServed(key, Hit, now)
 }
 
 // WatchedHit records a hit under WATCH. A refresh would abort the transaction.
@@ -36,12 +36,12 @@ func (r *Rule) Local(key []byte, reader *Reader, now time.Time) (value []byte, h
 }
 
 // LocalHit records that a value from Local was served.
-func (r *Rule) LocalHit(key []byte) { r.noteServed(key, Local) }
+func (r *Rule) LocalHit(key []byte, now time.Time) { r.noteServed(key, Local, now) }
 
-func (r *Rule) noteServed(key []byte, outcome Outcome) {
+func (r *Rule) noteServed(key []byte, outcome Outcome, now time.Time) {
 	r.metrics.reads[outcome].Inc()
 	r.hot.NoteRead(key)
 	if r.refresher != nil {
-		r.refresher.NoteHit(key)
+		r.refresher.NoteHit(key, now)
 	}
 }

@@ -67,14 +67,14 @@ func TestHitsDoNotAllocate(t *testing.T) {
 			key, value, now := []byte(name), []byte(row(1, "old")), time.Now()
 			allocations := testing.AllocsPerRun(1000, func() {
 				r := in.Match(0, key)
-				r.Hit(key, value, reader)
+				r.Hit(key, value, reader, now)
 				if !r.HasLocal() {
 					return
 				}
 				if value, _ := r.Local(key, &reader, now); value == nil {
 					t.Fatal("there is no local copy")
 				}
-				r.LocalHit(key)
+				r.LocalHit(key, now)
 			})
 			want(t, "allocations with {"+settings+"}", allocations, 0)
 		})

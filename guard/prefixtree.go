@@ -1,9 +1,6 @@
 package guard
 
-import (
-	"bytes"
-	"slices"
-)
+import "slices"
 
 // A prefixTree finds the rules whose keys start as a given key does, in a time that does not
 // grow with their number.
@@ -31,7 +28,7 @@ func (t *prefixTree) add(rest string, r *Rule) {
 		t.addBelow(r)
 		return
 	}
-	i := bytes.IndexByte(t.firsts, rest[0])
+	i := slices.Index(t.firsts, rest[0])
 	if i < 0 {
 		i, t.firsts, t.children = len(t.firsts), append(t.firsts, rest[0]), append(t.children, &prefixTree{text: rest, rules: slices.Clone(t.rules)})
 	}
@@ -55,7 +52,7 @@ func (t *prefixTree) addBelow(r *Rule) {
 
 func (t *prefixTree) find(key []byte) []*Rule {
 	for len(key) > 0 {
-		i := bytes.IndexByte(t.firsts, key[0])
+		i := slices.Index(t.firsts, key[0]) // for a few bytes, quicker than a call of IndexByte
 		if i < 0 {
 			break
 		}

@@ -189,7 +189,7 @@ func (in *instance) mget(keys ...string) []string {
 		r := in.Match(0, []byte(key))
 		value, found := in.site.redis.Get(key)
 		if found && !assurance.Distrusts(r, []byte(key)) {
-			r.Hit([]byte(key), []byte(value), reader)
+			r.Hit([]byte(key), []byte(value), reader, time.Now())
 			replies[i] = value
 		} else {
 			misses = append(misses, guard.Miss{Rule: r, Key: key, Fill: true, Offline: assurance.Distrusts(r, []byte(key))})

@@ -34,11 +34,11 @@ func New(slots int) *Agenda {
 	return &Agenda{seed: maphash.MakeSeed(), start: time.Now(), slots: make([]atomic.Uint64, slots)}
 }
 
-// Pending reports whether key has a time that is still to come.
-func (a *Agenda) Pending(key []byte) bool {
+// Pending reports whether key has a time that is later than now.
+func (a *Agenda) Pending(key []byte, now time.Time) bool {
 	hash := maphash.Bytes(a.seed, key)
 	entry := a.slot(hash).Load()
-	return entry>>timeBits == hash>>timeBits && entry&timeMask > uint64(time.Since(a.start).Milliseconds())
+	return entry>>timeBits == hash>>timeBits && int64(entry&timeMask) > now.Sub(a.start).Milliseconds()
 }
 
 // Set gives key the time that is wait from now.

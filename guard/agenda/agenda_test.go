@@ -6,14 +6,14 @@ import (
 )
 
 func TestAgendaKeepsTwoKeysThatCollideAndEvictsTheOneDueFirst(t *testing.T) {
-	a := New(2)
+	a, now := New(2), time.Now()
 	a.Set([]byte("soon"), time.Minute)
 	a.Set([]byte("late"), time.Hour)
-	if !a.Pending([]byte("soon")) || !a.Pending([]byte("late")) {
+	if !a.Pending([]byte("soon"), now) || !a.Pending([]byte("late"), now) {
 		t.Fatal("one of two keys was evicted")
 	}
 	a.Set([]byte("third"), time.Hour)
-	if a.Pending([]byte("soon")) || !a.Pending([]byte("late")) || !a.Pending([]byte("third")) {
+	if a.Pending([]byte("soon"), now) || !a.Pending([]byte("late"), now) || !a.Pending([]byte("third"), now) {
 		t.Error("the third key did not take the place of the one due first")
 	}
 }

@@ -120,7 +120,7 @@ func NewAuditor(opts Options) *Auditor {
 }
 
 // NoteHit does not block, and allocates only for a hit that it is going to compare.
-func (a *Auditor) NoteHit(key, value []byte) {
+func (a *Auditor) NoteHit(key, value []byte, now time.Time) {
 	subject, interval := key, shadowInterval
 	if !a.shadows {
 		if rand.IntN(auditSample) != 0 {
@@ -128,7 +128,7 @@ func (a *Auditor) NoteHit(key, value []byte) {
 		}
 		subject, interval = nil, auditInterval
 	}
-	if len(value) <= maxAuditedValue && !a.nextAudit.Pending(subject) {
+	if len(value) <= maxAuditedValue && !a.nextAudit.Pending(subject, now) {
 		a.nextAudit.Set(subject, interval)
 		a.reads.Push(read{key: string(key), value: append([]byte{}, value...)})
 	}

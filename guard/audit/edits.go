@@ -135,7 +135,7 @@ func (w *EditWatcher) Offer(ctx context.Context, write Write) {
 func (w *EditWatcher) take(write Write) *edit {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.current != nil || w.nextLook.Pending([]byte(write.Key)) {
+	if w.current != nil || w.nextLook.Pending([]byte(write.Key), time.Now()) {
 		return nil
 	}
 	w.nextLook.Set([]byte(write.Key), editInterval)

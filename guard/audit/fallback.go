@@ -37,7 +37,7 @@ func (w *FallbackWatcher) NoteAbsent(key string) { w.absentLately.Set([]byte(key
 
 // NoteSet records that a client gives key a value.
 func (w *FallbackWatcher) NoteSet(key string) {
-	if !w.absentLately.Pending([]byte(key)) {
+	if !w.absentLately.Pending([]byte(key), time.Now()) {
 		return
 	}
 	fallbacks := w.fallbacks.Add(1)

@@ -94,8 +94,8 @@ func (c *Copies) Get(key []byte, reader *Reader, at time.Time) (value []byte, ha
 func (c *Copies) millisAt(at time.Time) millis { return millis(max(at.Sub(c.start).Milliseconds(), 0)) }
 
 // NoteHit learns from a value that Redis has just given to reader.
-func (c *Copies) NoteHit(key, value []byte, reader Reader) {
-	e, now := c.find(key), c.millisAt(time.Now())
+func (c *Copies) NoteHit(key, value []byte, reader Reader, at time.Time) {
+	e, now := c.find(key), c.millisAt(at)
 	if e != nil && now < e.expires && bytes.Equal(e.value(), value) {
 		number := c.readers.find(&reader)
 		if number == 0 {
@@ -108,7 +108,7 @@ func (c *Copies) NoteHit(key, value []byte, reader Reader) {
 		c.Invalidate(string(key))
 	}
 	switch {
-	case !c.readLately.Pending(key):
+	case !c.readLately.Pending(key, at):
 		c.readLately.Set(key, hotTime)
 	case len(key)+len(value)+entryOverhead <= c.maxBytes:
 		c.fetch(string(key))

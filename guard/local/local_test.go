@@ -24,12 +24,12 @@ func TestFetchThatAWriteHasOvertakenLeavesNoCopy(t *testing.T) {
 	for name, write := range writes {
 		cache := &slowCache{}
 		copies := New(cache, 0, 1<<20)
-		copies.NoteHit(key, old, reader)
-		copies.NoteHit(key, old, reader)
+		copies.NoteHit(key, old, reader, time.Now())
+		copies.NoteHit(key, old, reader, time.Now())
 		write(copies)
 		copies.Fetched(string(key), cache.fetches[0], old, time.Now().Add(time.Hour))
 		// This is the reply to a read that Redis ran before the write.
-		copies.NoteHit(key, old, reader)
+		copies.NoteHit(key, old, reader, time.Now())
 		value, _ := copies.Get(key, &reader, time.Now())
 		if served := value != nil; served != (name == "nothing") {
 			t.Errorf("after %s, the old value is served: %t", name, served)

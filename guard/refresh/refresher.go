@@ -90,8 +90,8 @@ func NewRefresher(opts Options) *Refresher {
 }
 
 // NoteHit does not block, and allocates only when the key is worth a look.
-func (r *Refresher) NoteHit(key []byte) {
-	if r.nextLook.Pending(key) {
+func (r *Refresher) NoteHit(key []byte, now time.Time) {
+	if r.nextLook.Pending(key, now) {
 		return
 	}
 	// This stands if the look or the refresh fails.

@@ -25,7 +25,7 @@ type Batch struct {
 	// These are the guard's count of reloads and the user's of revocations, when
 	// the batch began.
 	reloads, revocations int64
-	// now is the time by which local copies are judged, once one has been.
+	// now is zero until clock is called.
 	now  time.Time
 	size int
 
@@ -42,7 +42,9 @@ type Batch struct {
 	renewsCopies bool
 	reads        readKeys
 	// writes has those of all the calls.
-	writes    []guard.Write
+	writes []guard.Write
+	// permitted is the last kind of write that Redis was not going to refuse.
+	permitted writeKind
 	assurance guard.Assurance
 }
 
@@ -70,6 +72,14 @@ func (b *Batch) Recycle() {
 	b.Request.Reset()
 	*b = Batch{Request: b.Request, Calls: b.Calls[:0], Early: b.Early[:0], writes: b.writes[:0]}
 	batches.Put(b)
+}
+
+// clock returns one time for all the batch's hits.
+func (b *Batch) clock() time.Time {
+	if b.now.IsZero() {
+		b.now = time.Now()
+	}
+	return b.now
 }
 
 func (b *Batch) add(raw []byte, args [][]byte, spec *command.Spec) *Call {

@@ -96,7 +96,7 @@ func (h *collectionHandler) hit(rule *guard.Rule, key []byte) {
 	if h.client.Watching {
 		rule.WatchedHit()
 	} else {
-		rule.Hit(key, nil, guard.Reader{})
+		rule.Hit(key, nil, guard.Reader{}, h.client.Batch.clock())
 	}
 }
 

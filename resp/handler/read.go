@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
-	"time"
 
 	"levee/backend/redis"
 	"levee/backend/redis/relay"
@@ -89,9 +88,6 @@ func (h *readHandler) answerLocally(c *Call) bool {
 		return false
 	}
 	b, read := h.client.Batch, c.Spec.Read
-	if b.now.IsZero() {
-		b.now = time.Now()
-	}
 	reader, keys := h.reader(c), read.Keys(c.Args)
 	replies := read.AppendHeader(b.Early, len(keys))
 	for _, key := range keys {
@@ -99,7 +95,7 @@ func (h *readHandler) answerLocally(c *Call) bool {
 		if rule == nil || !rule.HasLocal() || len(replies) > maxLocalReplies {
 			return false
 		}
-		value, hasLapsed := rule.Local(key, &reader, b.now)
+		value, hasLapsed := rule.Local(key, &reader, b.clock())
 		if value == nil {
 			// The batch has to wait for Redis now, so the reads that follow get their yes with this one.
 			b.renewsCopies = hasLapsed
@@ -117,7 +113,7 @@ func (h *readHandler) answerLocally(c *Call) bool {
 		c.answer(bytes.Clone(own))
 	}
 	for _, key := range keys {
-		h.ruleOf(c, key).LocalHit(key)
+		h.ruleOf(c, key).LocalHit(key, b.clock())
 	}
 	c.rule, c.Raw, c.Args = nil, nil, nil
 	return true
@@ -132,9 +128,18 @@ func (h *readHandler) split(c *Call, reply wire.Frame) []wire.Frame {
 	return parts
 }
 
+// isLoneHit reports whether reply is a value for c's only key. That is the usual hit,
+// and needs no splitting.
+func (c *Call) isLoneHit(reply wire.Frame) bool {
+	return len(c.Args) == 2 && !c.Queued && reply.HasPrefix("$") && !reply.IsNull()
+}
+
 // lacksValue reports whether c is a guarded read to which reply is no full answer.
 func (h *readHandler) lacksValue(c *Call, reply wire.Frame) bool {
 	if c.rule == nil {
+		return false
+	}
+	if c.isLoneHit(reply) {
 		return false
 	}
 	parts := h.split(c, reply)
@@ -145,6 +150,10 @@ func (h *readHandler) lacksValue(c *Call, reply wire.Frame) bool {
 // countHits takes a reply for which lacksValue is false.
 func (h *readHandler) countHits(c *Call, reply wire.Frame) {
 	if c.rule == nil {
+		return
+	}
+	if c.isLoneHit(reply) {
+		h.hit(c, c.rule, c.Args[1], reply)
 		return
 	}
 	keys, parts := c.Spec.Read.Keys(c.Args), h.split(c, reply)
@@ -160,7 +169,7 @@ func (h *readHandler) hit(c *Call, rule *guard.Rule, key []byte, part wire.Frame
 	if h.client.Watching {
 		rule.WatchedHit()
 	} else {
-		rule.Hit(key, part.Text(), h.reader(c))
+		rule.Hit(key, part.Text(), h.reader(c), h.client.Batch.clock())
 	}
 }
 

@@ -3,7 +3,9 @@
 package slot
 
 import (
+	"bytes"
 	"strconv"
+	"strings"
 	"sync"
 )
 
@@ -48,17 +50,23 @@ func hashed[T string | []byte](key T) T {
 }
 
 // Tag returns a short hash tag, without braces, that maps to slot.
-func Tag(slot int) string { return tags()[slot] }
+func Tag(slot int) string {
+	return strings.TrimRight(tags()[slot*tagSize:][:tagSize], " ")
+}
 
-// tags holds, for each slot, the smallest base-36 number that hashes to it.
-var tags = sync.OnceValue(func() *[Count]string {
-	var found [Count]string
+// tagSize is the length of the longest tag.
+const tagSize = 4
+
+// tags holds, for each slot, the smallest base-36 number that hashes to it, padded with
+// spaces. As one string they fit the processor's cache.
+var tags = sync.OnceValue(func() string {
+	all := bytes.Repeat([]byte{' '}, Count*tagSize)
 	for n, missing := int64(0), Count; missing > 0; n++ {
 		tag := strconv.FormatInt(n, 36)
-		if slot := Of(tag); found[slot] == "" {
-			found[slot] = tag
+		if place := all[Of(tag)*tagSize:][:tagSize]; place[0] == ' ' {
+			copy(place, tag)
 			missing--
 		}
 	}
-	return &found
+	return string(all)
 })
