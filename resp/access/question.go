@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"levee/backend/panics"
 	"levee/backend/redis/relay"
 )
 
@@ -22,7 +23,7 @@ type sharedQuestion struct {
 	last, next *round
 }
 
-// A round's answer belongs to its first caller until done is closed.
+// A round's answer belongs to putAfter until done is closed.
 type round struct {
 	done chan struct{}
 	yes  bool
@@ -31,17 +32,18 @@ type round struct {
 
 func (q *sharedQuestion) ask(put func() (bool, error)) (bool, error) {
 	q.mu.Lock()
-	last, r, isFirst := q.last, q.next, q.next == nil
-	if isFirst {
-		r = &round{done: make(chan struct{}), err: relay.ErrUnreachable}
-		q.next = r
+	if q.next == nil {
+		q.next = &round{done: make(chan struct{}), err: relay.ErrUnreachable}
+		// On the caller's goroutine, this would double the stack that an idle client keeps.
+		go q.putAfter(q.last, q.next, put)
 	}
+	r := q.next
 	q.mu.Unlock()
-	if !isFirst {
-		<-r.done
-		return r.yes, r.err
-	}
+	<-r.done
+	return r.yes, r.err
+}
 
+func (q *sharedQuestion) putAfter(last, r *round, put func() (bool, error)) {
 	defer close(r.done)
 	if last != nil {
 		select {
@@ -52,6 +54,5 @@ func (q *sharedQuestion) ask(put func() (bool, error)) (bool, error) {
 	q.mu.Lock()
 	q.last, q.next = r, nil
 	q.mu.Unlock()
-	r.yes, r.err = put()
-	return r.yes, r.err
+	panics.Contain(func() { r.yes, r.err = put() })
 }
