@@ -16,6 +16,7 @@ INSERT INTO shop (name, address, rating) VALUES
   ('Sandbag and Daughters', '48 Culvert Street', 4.1),
   ('Weir Noodles', '7 Millrace Yard', NULL);
 
--- Levee only reads.
+-- Levee only reads: the table, and the binlog that tells it of changes.
 REVOKE ALL PRIVILEGES, GRANT OPTION FROM 'levee'@'%';
 GRANT SELECT ON shop.* TO 'levee'@'%';
+GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO 'levee'@'%';
