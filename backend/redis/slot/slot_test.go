@@ -1,6 +1,7 @@
 package slot
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -24,5 +25,17 @@ func TestEverySlotHasATag(t *testing.T) {
 		if got := Of("levee:{" + Tag(slot) + "}a{b}"); got != slot {
 			t.Fatalf("the tag of slot %d is in slot %d", slot, got)
 		}
+	}
+}
+
+// Instances of different versions must give a key the same side keys.
+func TestTagIsTheSmallestNumberOfItsSlot(t *testing.T) {
+	seen := map[int]bool{}
+	for n := int64(0); len(seen) < Count; n++ {
+		tag := strconv.FormatInt(n, 36)
+		if slot := Of(tag); !seen[slot] && Tag(slot) != tag {
+			t.Fatalf("the tag of slot %d is %q, want %q", slot, Tag(slot), tag)
+		}
+		seen[Of(tag)] = true
 	}
 }
