@@ -11,8 +11,8 @@ const SettlingTime = 2 * time.Second
 
 // A Leaser lets one load at a time fill a key, and none that a write has overtaken.
 //
-// In a cluster, a call may reach only some of its keys. Lease, Due, Adopt and Fill then
-// succeed, and say of the others what is safe: Unleased, not due yet, not adopted, not accepted.
+// In a cluster, a call may reach only some of its keys. Lease, Due and Fill then say of the others
+// what is safe: Unleased, not due yet, not accepted. Lease puts the error in their results, and the others return it.
 type Leaser interface {
 	// NewToken returns a lease token, which is good until the next failover. That
 	// may bring back a lease that a write had voided.
@@ -22,8 +22,7 @@ type Leaser interface {
 	Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []Claim) ([]LeaseResult, error)
 
 	// Due returns, per key, zero if it is due. Otherwise it returns the time until
-	// it may be, which is negative if the value is a client's. If only some of a cluster's
-	// nodes fail, the times come with the error.
+	// it may be, which is negative if the value is a client's.
 	Due(ctx context.Context, db int, r Refresh) ([]time.Duration, error)
 
 	// Adopt puts each client's value on record as a fill that is stale, if its key still

@@ -23,6 +23,7 @@ var (
 	ErrTimeout    = errors.New("no answer from the database within mysql.timeout")
 	ErrOverloaded = errors.New("too many misses are waiting for the database")
 	ErrReadOnly   = errors.New("the database is read-only, so its rows may be old")
+	ErrCache      = errors.New("not all of the keys could be reached in Redis; see Levee's log")
 	// ErrFlood is the answer to IDs that the index rejects faster than they can
 	// be confirmed.
 	ErrFlood = errors.New("too many unknown IDs to check; try again")
@@ -35,9 +36,18 @@ const (
 	AdviceInterval = time.Hour
 )
 
-// ForClient returns what a client may know of a database's error.
+// OfCache marks an error of Redis in work that may also fail in the database.
+type OfCache struct{ Err error }
+
+func (e OfCache) Error() string { return e.Err.Error() }
+func (e OfCache) Unwrap() error { return e.Err }
+
+// ForClient returns what a client may know of an error. It is the database's, unless it is OfCache.
 func ForClient(err error) error {
+	_, isOfCache := errors.AsType[OfCache](err)
 	switch {
+	case isOfCache:
+		return ErrCache
 	case errors.Is(err, ErrOverloaded):
 		return ErrOverloaded
 	case errors.Is(err, backend.ErrRow):

@@ -5,6 +5,7 @@
 package refresh
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -125,7 +126,6 @@ func (r *Refresher) inspect(ctx context.Context, keys []string) {
 	waits, err := r.look(ctx, keys, rule.RefreshAhead)
 	if err != nil {
 		r.opts.Report("cannot refresh", err)
-		return
 	}
 	// No fill is due sooner than this after it was made, by any instance.
 	longest := rule.TTL - rule.RefreshAhead
@@ -148,10 +148,10 @@ func (r *Refresher) inspect(ctx context.Context, keys []string) {
 func (r *Refresher) refresh(ctx context.Context, ticket *budget.Ticket, keys []string, ahead time.Duration) error {
 	keys = slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return r.opts.Table.ID(key) == nil })
 	token := r.opts.Cache.NewToken()
-	waits, err := r.due(ctx, keys, ahead, token)
+	waits, cacheErr := r.due(ctx, keys, ahead, token)
 	keys = dueKeys(keys, waits)
 	if len(keys) == 0 {
-		return err
+		return cacheErr
 	}
 	ids := make([]backend.ID, len(keys))
 	for i, key := range keys {
@@ -163,7 +163,7 @@ func (r *Refresher) refresh(ctx context.Context, ticket *budget.Ticket, keys []s
 		rows = slices.Repeat([]backend.Row{{Err: err}}, len(keys))
 	}
 	r.opts.Filler.Fill(ctx, token, keys, rows)
-	return err
+	return cmp.Or(err, cacheErr)
 }
 
 // look returns how long it is until each key may be due, as Cache.Due does.
@@ -171,9 +171,6 @@ func (r *Refresher) look(ctx context.Context, keys []string, ahead time.Duration
 	waits, err := r.due(ctx, keys, ahead, "")
 	if waits == nil {
 		return nil, err
-	}
-	if err != nil {
-		r.opts.Report("cannot refresh", err)
 	}
 	if err := r.adoptExpired(ctx, keys, waits, ahead); err != nil {
 		r.opts.Report("cannot refresh", err)
@@ -184,7 +181,7 @@ func (r *Refresher) look(ctx context.Context, keys []string, ahead time.Duration
 			}
 		}
 	}
-	return waits, nil
+	return waits, err
 }
 
 func (r *Refresher) retryWait() time.Duration { return min(r.opts.Rule.TTL/4, time.Second) }
@@ -192,9 +189,13 @@ func (r *Refresher) retryWait() time.Duration { return min(r.opts.Rule.TTL/4, ti
 func (r *Refresher) due(ctx context.Context, keys []string, ahead time.Duration, token string) ([]time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.opts.Timeout)
 	defer cancel()
-	return r.opts.Cache.Due(ctx, r.opts.Rule.DB, backend.Refresh{
+	waits, err := r.opts.Cache.Due(ctx, r.opts.Rule.DB, backend.Refresh{
 		Freshness: r.opts.Filler.Freshness(), Keys: keys, Ahead: ahead, Token: token, Lease: r.opts.Timeout,
 	})
+	if err != nil {
+		err = failure.OfCache{Err: err}
+	}
+	return waits, err
 }
 
 func dueKeys(keys []string, waits []time.Duration) (due []string) {

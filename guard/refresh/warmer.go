@@ -135,11 +135,10 @@ func (w *Warmer) round(ctx context.Context, relist bool, mayGoOn func() bool) (i
 	done, logged := 0, time.Now()
 	for keys := range slices.Chunk(*listed, maxInspected) {
 		waits, err := w.opts.Refresher.look(ctx, keys, ahead)
-		if err != nil || !mayGoOn() {
+		if waits == nil || !mayGoOn() {
 			return 0, err
 		}
-		err = w.load(ctx, dueKeys(keys, waits), ahead)
-		firstErr = cmp.Or(firstErr, err)
+		firstErr = cmp.Or(firstErr, err, w.load(ctx, dueKeys(keys, waits), ahead))
 		done += len(keys)
 		if time.Since(logged) > progressInterval {
 			w.opts.Log.Info("warming", "keys", done, "of", len(*listed))

@@ -75,7 +75,7 @@ func (h *writeHandler) voidBefore(c *Call, writes []guard.Write) {
 	}
 }
 
-// A writeKind is what Redis's verdict on a write is remembered by, beside the user.
+// A writeKind is what Redis's verdict on a write is remembered by.
 type writeKind struct {
 	user string
 	spec *command.Spec

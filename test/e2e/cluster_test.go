@@ -128,6 +128,22 @@ func TestClusterRefusesWhatItCannotKeep(t *testing.T) {
 	}
 }
 
+func TestWarmingTellsOfANodeThatFailsAndFillsTheOthers(t *testing.T) {
+	t.Parallel()
+	s := newClusterStack(t, 0)
+	c := s.serve(shopRule + `, warm: "SELECT id FROM shop"`).dial()
+	failing, well := dial(t, s.redis.servers[0].Addr), dial(t, s.redis.servers[1].Addr)
+	// The first is met only when a lease is taken, and the second by the look before that.
+	for _, fault := range []command{cmd("CONFIG SET maxmemory 1"), cmd("ACL SETUSER default -@scripting")} {
+		c.want(cmd("FLUSHALL"), ok)
+		failing.want(fault, ok)
+		c.wantPrefix(cmd("LEVEE.WARM shop"), "-ERR levee: not all of the keys could be reached in Redis")
+		if well.do(cmd("KEYS shop:*")) == array() {
+			t.Errorf("after %s, the other nodes are not warmed", fault)
+		}
+	}
+}
+
 func TestEachINCRAppliesOnceAndInOrderWhileSlotsMove(t *testing.T) {
 	t.Parallel()
 	const keys, moved = 300, 1500

@@ -79,7 +79,7 @@ func (c *Cache) Adopt(ctx context.Context, db int, values []backend.CachedValue)
 		call.Keys = append(call.Keys, values[i].Key, recordKey.of(values[i].Key))
 		call.Args = append(call.Args, digest(values[i].Value))
 	})
-	if err := c.unlessSharded(err); err != nil {
+	if err != nil {
 		return nil, fmt.Errorf("adopt expired values: %w", err)
 	}
 	for i, reply := range replies {
