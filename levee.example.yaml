@@ -1,5 +1,5 @@
 # A starting point for "levee serve --config FILE".
-# docs/configuration.md describes every setting.
+# docs/configuration.md and docs/values.md describe every setting.
 
 listen: 127.0.0.1:6380 # point your Redis clients here
 admin: 127.0.0.1:9380 # /healthz, /readyz and /metrics

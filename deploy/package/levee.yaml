@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=/usr/share/doc/levee/levee.schema.json
 #
 # As it stands, Levee only relays. "levee init" writes the rules, and
-# /usr/share/doc/levee/docs/configuration.md describes every setting.
+# /usr/share/doc/levee/docs/configuration.md describes the settings.
 listen: 127.0.0.1:6380
 admin: 127.0.0.1:9380
 redis:
