@@ -54,16 +54,16 @@ func TestKeysWithHashTagsReadThrough(t *testing.T) {
 	s.redis.wantCached("{shops}:2", shop(2))
 }
 
-func newClusterStack(t *testing.T, replicas int) *stack {
+func newClusterStack(t *testing.T) *stack {
 	t.Helper()
 	s := newShops(t, 100)
-	s.redis = clusterTopology(t, replicas)
+	s.redis = clusterTopology(t, 0)
 	return s
 }
 
 func TestClusterLooksLikeOneServer(t *testing.T) {
 	t.Parallel()
-	s := newClusterStack(t, 0)
+	s := newClusterStack(t)
 	levee := s.serve()
 	c, crossSlot := levee.dial(), failure("CROSSSLOT Keys in request don't hash to the same slot")
 	sha := c.do(cmd("SCRIPT LOAD return(redis.call('get',KEYS[1]))")).body()
@@ -119,7 +119,7 @@ func TestClusterLooksLikeOneServer(t *testing.T) {
 
 func TestClusterRefusesWhatItCannotKeep(t *testing.T) {
 	t.Parallel()
-	s := newClusterStack(t, 0)
+	s := newClusterStack(t)
 	s.db.Grant(t, "INSERT, UPDATE ON shop")
 	for _, setting := range []string{"db: 1", "write: behind"} {
 		if levee := launch(t, s.config(shopRule+", "+setting)); levee.Wait() != 1 || !strings.Contains(levee.Log(), "Redis Cluster") {
@@ -130,7 +130,7 @@ func TestClusterRefusesWhatItCannotKeep(t *testing.T) {
 
 func TestWarmingTellsOfANodeThatFailsAndFillsTheOthers(t *testing.T) {
 	t.Parallel()
-	s := newClusterStack(t, 0)
+	s := newClusterStack(t)
 	c := s.serve(shopRule + `, warm: "SELECT id FROM shop"`).dial()
 	failing, well := dial(t, s.redis.servers[0].Addr), dial(t, s.redis.servers[1].Addr)
 	// The first is met only when a lease is taken, and the second by the look before that.
@@ -147,7 +147,7 @@ func TestWarmingTellsOfANodeThatFailsAndFillsTheOthers(t *testing.T) {
 func TestEachINCRAppliesOnceAndInOrderWhileSlotsMove(t *testing.T) {
 	t.Parallel()
 	const keys, moved = 300, 1500
-	s := newClusterStack(t, 0)
+	s := newClusterStack(t)
 	levee := s.serve(shopRule)
 	var names []string
 	for n := 0; len(names) < keys; n++ {
