@@ -60,11 +60,8 @@ type Source interface {
 	// Estimate guesses the number of IDs, without counting them.
 	Estimate(ctx context.Context, budget Budget) (int, error)
 
-	// Scan visits one page of the IDs that follow after, or the first page if
-	// after is nil. It includes rows whose insert or delete is uncommitted,
-	// and may visit an ID twice. The parts are valid only during the visit.
-	// Scan returns where the next page starts, or nil after the last.
-	Scan(ctx context.Context, budget Budget, after ID, visit func(parts [][]byte)) (ID, error)
+	// Scan returns one page of the IDs that follow after, or the first page if after is nil.
+	Scan(ctx context.Context, budget Budget, after ID) (Page, error)
 
 	// Statement returns the SQL that loads id, for a person to read.
 	Statement(id ID) string

@@ -10,7 +10,7 @@ const (
 	// A new filter has room for a quarter more IDs than expected.
 	headroomShare = 4
 	// buildBatch is how many IDs a build adds each time it takes the lock.
-	buildBatch = 256
+	buildBatch = 64
 )
 
 // An Index is a set of IDs that can err only by including too many. It is
@@ -117,6 +117,7 @@ func (f *filter) grow(capacity int, errorRate float64) {
 }
 
 func (f *filter) add(hashes ...uint64) {
+	f.layers[len(f.layers)-1].fetch(hashes)
 	for _, hash := range hashes {
 		full, last := f.layers[:len(f.layers)-1], f.layers[len(f.layers)-1]
 		if anyHas(full, hash) {

@@ -3,6 +3,7 @@ package bloomidx
 import (
 	"math"
 	"math/bits"
+	"runtime"
 
 	"github.com/bits-and-blooms/bloom/v3"
 	"github.com/cespare/xxhash/v2"
@@ -74,8 +75,19 @@ func (l *layer) has(hash uint64) bool {
 	return true
 }
 
-// add counts an ID unless all its bits were set. It does not branch on them,
-// which lets the processor fetch the blocks of several IDs at once.
+// fetch brings the blocks of many IDs into the processor's cache. It waits for them all
+// at once, where add would wait for each in turn.
+func (l *layer) fetch(hashes []uint64) {
+	const wordsPerLine = 8
+	var sum uint64
+	for _, hash := range hashes {
+		b := l.blockOf(hash)
+		sum += b[0] + b[wordsPerLine] + b[2*wordsPerLine] + b[3*wordsPerLine]
+	}
+	runtime.KeepAlive(sum)
+}
+
+// add counts an ID unless all its bits were set.
 func (l *layer) add(hash uint64) {
 	b, fresh := l.blockOf(hash), uint64(0)
 	for range l.probes {

@@ -8,6 +8,15 @@ import (
 	"levee/config"
 )
 
+// scanPage reads a page and visits it.
+func (f *fixture) scanPage(src backend.Source, after backend.ID, visit func(parts [][]byte)) (next backend.ID, err error) {
+	page, err := src.Scan(f.t.Context(), f, after)
+	if err != nil {
+		return nil, err
+	}
+	return page.Next, page.Visit(f.t.Context(), f, visit)
+}
+
 // scanAll counts the visits to each ID.
 func (f *fixture) scanAll(src backend.Source) map[string]int {
 	f.t.Helper()
@@ -15,7 +24,7 @@ func (f *fixture) scanAll(src backend.Source) map[string]int {
 	var after backend.ID
 	for range 20 {
 		var err error
-		after, err = src.Scan(f.t.Context(), f, after, func(parts [][]byte) { visits[string(bytes.Join(parts, []byte("|")))]++ })
+		after, err = f.scanPage(src, after, func(parts [][]byte) { visits[string(bytes.Join(parts, []byte("|")))]++ })
 		f.must(err)
 		if after == nil {
 			return visits
@@ -75,13 +84,27 @@ func TestScanSeesADeleteThatAnInsertBalances(t *testing.T) {
 	}
 }
 
+func TestPageHasADeleteThatIsRolledBackBeforeItsVisit(t *testing.T) {
+	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (5)")
+	src := f.bind("{id}", config.Rule{})
+	tx := f.begin("DELETE FROM t WHERE id = 5")
+	page, err := src.Scan(t.Context(), f, nil)
+	f.must(err)
+	f.must(tx.Rollback())
+	visited := false
+	f.must(page.Visit(t.Context(), f, func(parts [][]byte) { visited = visited || string(parts[0]) == "5" }))
+	if !visited {
+		t.Error("ID 5 is hidden")
+	}
+}
+
 func TestFailedScanLeavesNoDirtyReads(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY)")
 	src := f.bind("{id}", config.Rule{})
 	f.begin("INSERT INTO t VALUES (1)")
 	for admitted := 1; admitted <= 3; admitted++ {
 		f.limit = f.spent + admitted
-		if _, err := src.Scan(t.Context(), f, nil, func([][]byte) {}); err == nil {
+		if _, err := f.scanPage(src, nil, func([][]byte) {}); err == nil {
 			t.Errorf("a scan succeeded on %d statements", admitted)
 		}
 		f.limit = 0
@@ -103,7 +126,7 @@ func TestRangeAndTailOfACompositeKey(t *testing.T) {
 		t.Errorf("Estimate = %d, %v; want 3", n, err)
 	}
 	visits := 0
-	if next, err := src.Scan(t.Context(), f, backend.ID{"3"}, func([][]byte) { visits++ }); err != nil || next != nil || visits != 1 {
+	if next, err := f.scanPage(src, backend.ID{"3"}, func([][]byte) { visits++ }); err != nil || next != nil || visits != 1 {
 		t.Errorf("Scan after 3 = %v, %v, with %d visits; want 1", next, err, visits)
 	}
 }

@@ -189,19 +189,35 @@ func (src *source) Estimate(ctx context.Context, budget backend.Budget) (n int, 
 	return n, err
 }
 
-func (src *source) Scan(ctx context.Context, budget backend.Budget, after backend.ID, visit func(parts [][]byte)) (next backend.ID, err error) {
-	p := src.plan.Load()
+func (src *source) Scan(ctx context.Context, budget backend.Budget, after backend.ID) (backend.Page, error) {
+	if len(src.plan.Load().keys) == 0 {
+		var only backend.ID
+		if src.plan.Load().rule.Page != "" {
+			only = backend.ID{"1"}
+		}
+		return backend.PageOf([]backend.ID{only}, nil), nil
+	}
+	var read *page
+	err := src.withPlan(ctx, budget, "scan", func(s *session, p *plan) (err error) {
+		read, err = p.readPage(ctx, s, after)
+		return err
+	})
+	if err != nil {
+		return backend.Page{}, err
+	}
+	return backend.Page{Next: read.last, Visit: func(ctx context.Context, budget backend.Budget, visit func(parts [][]byte)) error {
+		return src.visit(ctx, budget, read, visit)
+	}}, nil
+}
+
+func (src *source) visit(ctx context.Context, budget backend.Budget, p *page, visit func(parts [][]byte)) error {
 	if p.rule.Page != "" {
 		visitPage, place, first := visit, p.rule.PagePlace(), []byte("1")
 		visit = func(parts [][]byte) { visitPage(slices.Insert(slices.Clip(parts), place, first)) }
 	}
-	if len(p.keys) == 0 {
-		visit(nil)
-		return nil, nil
+	sum := p.visitKept(visit)
+	if p.isGapless() {
+		return nil
 	}
-	err = src.withPlan(ctx, budget, "scan", func(s *session, p *plan) (err error) {
-		next, err = newPage(p, s, visit).scan(ctx, after)
-		return err
-	})
-	return next, err
+	return src.withPlan(ctx, budget, "scan", func(s *session, _ *plan) error { return p.visitCommitted(ctx, s, sum, visit) })
 }

@@ -154,21 +154,6 @@ func (t *Table) Estimate(ctx context.Context, ticket backend.Budget) (int, error
 	return t.bound.Load().source.Estimate(ctx, ticket)
 }
 
-// ScanKeys passes the key of every ID that follows after to visit, one page of the
-// background budget at a time. A key is valid only during its visit.
-func (t *Table) ScanKeys(ctx context.Context, after backend.ID, visit func(key []byte)) error {
-	source, visitID := t.bound.Load().source, t.byKey(visit)
-	for {
-		err := t.opts.Budget.Run(ctx, budget.ForScan, func(ctx context.Context, ticket *budget.Ticket) (err error) {
-			after, err = source.Scan(ctx, ticket, after, visitID)
-			return err
-		})
-		if err != nil || after == nil {
-			return err
-		}
-	}
-}
-
 // WarmKeys returns up to limit of the keys that the rule's warm query selects.
 func (t *Table) WarmKeys(ctx context.Context, limit int) (keys []string, err error) {
 	visit := t.byKey(func(key []byte) { keys = append(keys, string(key)) })

@@ -99,12 +99,16 @@ func (c *checker) checkLoad(ctx context.Context, b boundRule) {
 	const slowFix = "check the query and its indexes, or raise mysql.timeout"
 	var id backend.ID
 	hasRows := false
-	if _, err := b.source.Scan(ctx, unlimited{}, nil, func(parts [][]byte) {
-		hasRows = true
-		for len(id) < len(parts) {
-			id = append(id, string(parts[len(id)]))
-		}
-	}); err != nil {
+	page, err := b.source.Scan(ctx, unlimited{}, nil)
+	if err == nil {
+		err = page.Visit(ctx, unlimited{}, func(parts [][]byte) {
+			hasRows = true
+			for len(id) < len(parts) {
+				id = append(id, string(parts[len(id)]))
+			}
+		})
+	}
+	if err != nil {
 		c.warn(err.Error(), slowFix)
 		return
 	}

@@ -160,23 +160,21 @@ func (d *database) Range(ctx context.Context, budget backend.Budget) (backend.Ra
 
 func (d *database) Estimate(context.Context, backend.Budget) (int, error) { return shopCount, nil }
 
-func (d *database) Scan(ctx context.Context, budget backend.Budget, after backend.ID, visit func(parts [][]byte)) (backend.ID, error) {
-	last, visited := "0", 0
+func (d *database) Scan(ctx context.Context, budget backend.Budget, after backend.ID) (backend.Page, error) {
+	last := "0"
 	if after != nil {
 		last = after[0]
 	}
+	var ids []backend.ID
 	err := d.query(ctx, budget, func(rows *sql.Rows) error {
-		if err := rows.Scan(&last); err != nil {
-			return err
-		}
-		visited++
-		visit([][]byte{[]byte(last)})
-		return nil
+		err := rows.Scan(&last)
+		ids = append(ids, backend.ID{last})
+		return err
 	}, "SELECT id FROM shop WHERE id > ? ORDER BY id LIMIT ?", last, scanPage)
-	if err != nil || visited < scanPage {
-		return nil, err
+	if len(ids) < scanPage {
+		return backend.PageOf(ids, nil), err
 	}
-	return backend.ID{last}, nil
+	return backend.PageOf(ids, backend.ID{last}), err
 }
 
 func (d *database) Listed(context.Context, backend.Budget, int, func([][]byte)) error {

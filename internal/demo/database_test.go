@@ -31,7 +31,11 @@ func TestDatabaseAnswersAndCountsEachStatement(t *testing.T) {
 	var after backend.ID
 	visited, pages := 0, 0
 	for ; pages == 0 || after != nil; pages++ {
-		after, err = db.Scan(ctx, unlimited{}, after, func(parts [][]byte) {
+		page, err := db.Scan(ctx, unlimited{}, after)
+		if err != nil {
+			t.Fatal(err)
+		}
+		after, err = page.Next, page.Visit(ctx, unlimited{}, func(parts [][]byte) {
 			visited++
 			if string(parts[0]) != strconv.Itoa(visited) {
 				t.Fatalf("visit %d was of ID %s", visited, parts[0])

@@ -141,18 +141,21 @@ func (s *tableSource) Estimate(ctx context.Context, budget backend.Budget) (n in
 	return n, err
 }
 
-func (s *tableSource) Scan(ctx context.Context, budget backend.Budget, after backend.ID, visit func(parts [][]byte)) (next backend.ID, err error) {
+func (s *tableSource) Scan(ctx context.Context, budget backend.Budget, after backend.ID) (backend.Page, error) {
 	var ids []backend.ID
-	err = s.db.query(ctx, budget, "Scan", scanStatements, func() { ids = s.table.ids(true) })
+	var next backend.ID
+	err := s.db.query(ctx, budget, "Scan", scanStatements, func() { ids = s.table.ids(true) })
 	if err != nil {
-		return nil, err
+		return backend.Page{}, err
 	}
 	ids = slices.DeleteFunc(ids, func(id backend.ID) bool { return after != nil && s.table.compare(id, after) <= 0 })
 	if size := s.table.schema.PageSize; len(ids) >= size {
 		ids, next = ids[:size], ids[size-1]
 	}
-	visitIDs(ids, visit)
-	return next, nil
+	return backend.Page{Next: next, Visit: func(_ context.Context, _ backend.Budget, visit func(parts [][]byte)) error {
+		visitIDs(ids, visit)
+		return nil
+	}}, nil
 }
 
 func (s *tableSource) Listed(ctx context.Context, budget backend.Budget, limit int, visit func(parts [][]byte)) error {

@@ -76,9 +76,12 @@ func TestUncommittedChangesLockRowsAndShowOnlyToAScan(t *testing.T) {
 	f.want("3 3", f.spent, f.db.Statements("Load"))
 	var scanned []string
 	visit := func(parts [][]byte) { scanned = append(scanned, string(parts[0])) }
-	next, _ := f.source.Scan(t.Context(), f, nil, visit)
-	next, err = f.source.Scan(t.Context(), f, next, visit)
-	f.want("[9 10 11] [] <nil> []", scanned, next, err, commits)
+	var page backend.Page
+	for range 2 {
+		page, _ = f.source.Scan(t.Context(), f, page.Next)
+		err = page.Visit(t.Context(), f, visit)
+	}
+	f.want("[9 10 11] [] <nil> []", scanned, page.Next, err, commits)
 
 	tx.Commit()
 	found, err := f.source.Exists(t.Context(), f, ids)
