@@ -12,13 +12,13 @@ const (
 	maxGrants, maxReaders = 8, 256
 )
 
-// An entry is the copy of one value, and the readers who may have it. A hit is as slow as the
-// pointers that it follows, so there is only one.
+// An entry is the copy of one value, and the readers who may have it.
 type entry struct {
 	// data has the key, and then the value.
-	data    []byte
-	keySize int
-	expires millis
+	data      []byte
+	keySize   int
+	expires   millis
+	isDropped atomic.Bool
 	// Of two readers that are added at once one may be lost, which costs it one more read from Redis.
 	grants [maxGrants]atomic.Uint64
 }

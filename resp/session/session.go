@@ -13,6 +13,7 @@ package session
 import (
 	"errors"
 	"net"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -147,11 +148,14 @@ func (s *Session) Flush() {
 		return
 	}
 	b := s.client.Batch
-	s.output.write(b.Early)
 	if len(b.Calls) == 0 {
+		// The other clients that are ready go first. Replies that leave together wake their reader only once.
+		runtime.Gosched()
+		s.output.write(b.Early)
 		s.retire()
 		return
 	}
+	s.output.write(b.Early)
 	if s.redisIsAway() {
 		b.Err = relay.ErrUnreachable
 	}
