@@ -1,10 +1,10 @@
 package bf
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/maphash"
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"sync/atomic"
 
@@ -117,24 +117,41 @@ func (l layout) fits() bool {
 // HasPeeked reports whether Redis was sent the command of Peek.
 func (r *Request) HasPeeked() bool { return r.guess != nil }
 
+// headerIn returns the layout that the reply to a peek shows. That of a key which is missing, or no
+// filter, is zero. It reports false for a reply that only the script can explain.
+func headerIn(reply wire.Frame) (layout, bool) {
+	var fields [headerFields]int64
+	for i, element := range reply.All() {
+		fields[i], _ = wire.ParseInt(element.Text())
+		if i < headerFields-1 {
+			continue
+		}
+		start, shape := uint64(fields[0]), int(fields[1])
+		if start == 0 {
+			return layout{}, true
+		}
+		found := layout{hashes: shape >> 32, expansion: shape >> 16 & 0xffff, layers: shape & 0xffff, capacity: int(fields[2])}
+		return found, start == binary.BigEndian.Uint64([]byte(magic+string(rune(version)))) && found.fits()
+	}
+	return layout{}, false
+}
+
+// IsAnsweredBy reports whether r was sent as a peek, and ReadPeek will have an answer in reply.
+func (r *Request) IsAnsweredBy(reply wire.Frame) bool {
+	if !r.HasPeeked() {
+		return false
+	}
+	found, ok := headerIn(reply)
+	return ok && (found == layout{} || found == *r.guess)
+}
+
 // ReadPeek returns the reply that the script would have given, or nil if that has to run.
 func (r *Request) ReadPeek(reply wire.Frame, ls *Layouts) wire.Frame {
-	var buf [headerFields + maxPeeked]int64
-	numbers := buf[:0]
-	for _, element := range reply.All() {
-		n, _ := wire.ParseInt(element.Text())
-		numbers = append(numbers, n)
-	}
-	if len(numbers) < headerFields {
-		return nil
-	}
-	start, shape, bits := uint64(numbers[0]), int(numbers[1]), numbers[headerFields:]
-	found := layout{hashes: shape >> 32, expansion: shape >> 16 & 0xffff, layers: shape & 0xffff, capacity: int(numbers[2])}
+	found, ok := headerIn(reply)
 	switch {
-	case start == 0: // the key is missing, or no filter
-		found = layout{}
-	case start != binary.BigEndian.Uint64([]byte(magic+string(rune(version)))) || !found.fits():
+	case !ok:
 		return nil
+	case found == layout{}:
 	case found != *r.guess:
 		learnt := found
 		ls.slot(r.key).Store(&learnt)
@@ -143,12 +160,15 @@ func (r *Request) ReadPeek(reply wire.Frame, ls *Layouts) wire.Frame {
 	case ls.slot(r.key).Load() == nil:
 		ls.slot(r.key).Store(r.guess)
 	}
+	// Each bit is a reply of its own, of the same size, and they end the array.
+	const unset = ":0\r\n"
+	bits := reply[len(reply)-len(r.Items)*r.guess.bitsPerItem()*len(unset):]
 	answers := redcon.AppendArray(make([]byte, 0, 8+4*len(r.Items)), len(r.Items))
 	for range r.Items {
 		has := false
 		for layer := range found.layers {
-			has = has || !slices.Contains(bits[:found.hashes+layer], 0)
-			bits = bits[found.hashes+layer:]
+			size := (found.hashes + layer) * len(unset)
+			has, bits = has || !bytes.Contains(bits[:size], []byte(unset)), bits[size:]
 		}
 		answers = appendBool(answers, has, false)
 	}

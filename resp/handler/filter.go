@@ -119,6 +119,20 @@ func (h *filterHandler) leaveNativeFilters() {
 	}
 }
 
+// answersAll reports whether the batch is all reads of bits, and Finish needs no script for any.
+func (h *filterHandler) answersAll() bool {
+	calls, x := h.client.Batch.Calls, &h.client.Batch.Request.Exchange
+	if x.Answered() != len(calls) {
+		return false
+	}
+	for i := range calls {
+		if c := &calls[i]; c.filter == nil || !c.filter.IsAnsweredBy(x.Reply(i)) {
+			return false
+		}
+	}
+	return true
+}
+
 // Finish gives a script's reply the form of RedisBloom's.
 func (h *filterHandler) Finish(c *Call) {
 	if c.filter == nil {

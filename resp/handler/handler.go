@@ -205,6 +205,9 @@ func (s *Set) PassOn() bool {
 	return true
 }
 
+// FinishesAtOnce reports whether the steps from Salvage on will not block.
+func (s *Set) FinishesAtOnce() bool { return s.filter.answersAll() }
+
 // CanServeOffline reports whether c can be answered without Redis.
 func (s *Set) CanServeOffline(c *Call) bool { return s.outage.mayRead(c) || s.outage.mayPing(c) }
 

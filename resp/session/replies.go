@@ -13,13 +13,13 @@ import (
 const maxCopied = 256 << 10
 
 // arrived takes the batch's replies. It runs on the reader of Redis's connection,
-// so it passes them on only if that is all there is to do.
+// so it answers the client only if that needs no wait.
 func (s *Session) arrived(err error) {
 	s.meter.answered(&s.services.Metrics, err)
 	if !panics.Contain(s.afterSend) {
 		s.Abort()
 	}
-	if err == nil && s.passOn() {
+	if err == nil && (s.passOn() || s.finishAtOnce()) {
 		s.done <- struct{}{}
 		return
 	}
@@ -41,6 +41,16 @@ func (s *Session) passOn() bool {
 	}
 	s.output.write(x.Replies)
 	s.retire()
+	return true
+}
+
+// finishAtOnce reports false if the replies need more than rewriting.
+func (s *Session) finishAtOnce() bool {
+	defer s.Recover()
+	if !s.handlers.FinishesAtOnce() {
+		return false
+	}
+	s.finish(nil)
 	return true
 }
 
