@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"levee/backend"
 	"levee/config"
@@ -80,10 +81,11 @@ func showToAuditors(ctx context.Context, writes []Write) {
 	for _, w := range writes {
 		w.Rule.edits.Offer(ctx, w.forAudit())
 	}
+	now := time.Now()
 	for _, w := range writes {
 		w.Rule.edits.Note(w.forAudit())
 		if w.Stores {
-			w.Rule.fallbacks.NoteSet(w.Key)
+			w.Rule.fallbacks.NoteSet(w.Key, now)
 		}
 	}
 }

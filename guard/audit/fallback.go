@@ -36,8 +36,8 @@ func NewFallbackWatcher(log *slog.Logger) *FallbackWatcher {
 func (w *FallbackWatcher) NoteAbsent(key string) { w.absentLately.Set([]byte(key), fallbackTime) }
 
 // NoteSet records that a client gives key a value.
-func (w *FallbackWatcher) NoteSet(key string) {
-	if !w.absentLately.Pending([]byte(key), time.Now()) {
+func (w *FallbackWatcher) NoteSet(key string, now time.Time) {
+	if !w.absentLately.Pending([]byte(key), now) {
 		return
 	}
 	fallbacks := w.fallbacks.Add(1)

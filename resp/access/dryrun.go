@@ -38,9 +38,9 @@ func (c *Checker) DryRun(login relay.Login, spec *command.Spec, given [][]byte) 
 
 // WouldRefuse reports whether Redis says that it would refuse a write of one of a
 // rule's keys. Any other answer stands for permitTime.
-func (c *Checker) WouldRefuse(login relay.Login, rule string, spec *command.Spec, args [][]byte) bool {
+func (c *Checker) WouldRefuse(login relay.Login, rule string, spec *command.Spec, args [][]byte, now time.Time) bool {
 	p := permit{login.Name(), spec.Name, rule}
-	if c.permits.has(p) {
+	if c.permits.has(p, now) {
 		return false
 	}
 	verdict, _ := c.DryRun(login, spec, args)
@@ -60,11 +60,11 @@ type permits struct {
 	since time.Time
 }
 
-func (ps *permits) has(p permit) bool {
+func (ps *permits) has(p permit, now time.Time) bool {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	if time.Since(ps.since) > permitTime {
-		ps.known, ps.since = map[permit]struct{}{}, time.Now()
+	if now.Sub(ps.since) > permitTime {
+		ps.known, ps.since = map[permit]struct{}{}, now
 	}
 	_, ok := ps.known[p]
 	return ok

@@ -42,9 +42,7 @@ type Batch struct {
 	renewsCopies bool
 	reads        readKeys
 	// writes has those of all the calls.
-	writes []guard.Write
-	// permitted is the last kind of write that Redis was not going to refuse.
-	permitted writeKind
+	writes    []guard.Write
 	assurance guard.Assurance
 }
 
@@ -74,7 +72,7 @@ func (b *Batch) Recycle() {
 	batches.Put(b)
 }
 
-// clock returns one time for all the batch's hits.
+// clock returns one time for all the batch's calls.
 func (b *Batch) clock() time.Time {
 	if b.now.IsZero() {
 		b.now = time.Now()

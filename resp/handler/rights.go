@@ -59,10 +59,10 @@ func (r rights) wouldRefuse(c *Call, rule *guard.Rule) bool {
 		args = [][]byte{[]byte("EVALSHA"), nil, []byte("1"), args[1]}
 		spec = r.client.Contact.Commands.Lookup(args)
 	}
-	return r.access.WouldRefuse(r.client.Login, rule.Name(), spec, args)
+	return r.access.WouldRefuse(r.client.Login, rule.Name(), spec, args, r.client.Batch.clock())
 }
 
 // wouldRefuseWords is wouldRefuse for a command that Levee sends in the client's name.
 func (r rights) wouldRefuseWords(args ...[]byte) bool {
-	return r.access.WouldRefuse(r.client.Login, "", r.client.Contact.Commands.Lookup(args), args)
+	return r.access.WouldRefuse(r.client.Login, "", r.client.Contact.Commands.Lookup(args), args, r.client.Batch.clock())
 }

@@ -65,7 +65,7 @@ func (h *writeHandler) voidBefore(c *Call, writes []guard.Write) {
 	case writes == nil:
 	case b.NeedsAuth && b.Err == nil:
 		c.refuse(errNoAuth)
-	case b.Err == nil && h.wouldRefuse(c, writes[0].Rule):
+	case b.Err == nil && h.rights.wouldRefuse(c, writes[0].Rule):
 		// If Redis queues it after all, that must be known before EXEC is sent.
 		c.unvoided, c.endsBatch = append(c.unvoided, writes...), true
 	case c.writes == nil:
@@ -73,26 +73,6 @@ func (h *writeHandler) voidBefore(c *Call, writes []guard.Write) {
 	default:
 		c.writes = append(c.writes, writes...)
 	}
-}
-
-// A writeKind is what Redis's verdict on a write is remembered by.
-type writeKind struct {
-	user string
-	spec *command.Spec
-	rule *guard.Rule
-}
-
-// wouldRefuse asks once for a run of like writes.
-func (h *writeHandler) wouldRefuse(c *Call, rule *guard.Rule) bool {
-	b, kind := h.client.Batch, writeKind{h.client.Login.User, c.Spec, rule}
-	if kind == b.permitted {
-		return false
-	}
-	if h.rights.wouldRefuse(c, rule) {
-		return true
-	}
-	b.permitted = kind
-	return false
 }
 
 // void ends the leases on the keys that the batch writes. If that fails, so do the writes.
