@@ -30,7 +30,7 @@ type client struct {
 	socket  *socket
 	session *session.Session
 	// surplus is set if the client came when there were too many.
-	surplus, greeted bool
+	surplus bool
 }
 
 func newClient(server *Server, conn net.Conn) *client {
@@ -44,36 +44,21 @@ func newClient(server *Server, conn net.Conn) *client {
 	return c
 }
 
-// awaitInput waits until takeTurn has something to do, and reports false if it never
-// will. If that is one plain command, it returns it.
-func (c *client) awaitInput() (lone []byte, open bool) {
+// serve is the client's main loop. The commands that have arrived together make a batch,
+// unless the session needs more.
+func (c *client) serve() {
 	defer c.session.Recover()
+	c.greet()
 	for !c.session.Stopping() {
 		if c.scan() {
-			return c.takeLone(), true
+			c.handleScanned()
+			continue
 		}
-		if !c.fill() {
-			break
+		c.session.Flush()
+		if c.session.Stopping() || !c.fill() {
+			return
 		}
 	}
-	return nil, false
-}
-
-// takeTurn handles a command, if there is one, and then all the others that have
-// arrived. Together they make a batch, unless the session needs more.
-func (c *client) takeTurn(raw []byte, args [][]byte) {
-	defer c.session.Recover()
-	if !c.greeted {
-		c.greeted = true
-		c.greet()
-	}
-	if args != nil {
-		c.session.Handle(raw, args)
-	}
-	for !c.session.Stopping() && c.scan() {
-		c.handleScanned()
-	}
-	c.session.Flush()
 }
 
 func (c *client) handleScanned() {

@@ -56,21 +56,6 @@ func (in *input) scan() bool {
 
 func (in *input) hasPipeline() bool { return in.count > 0 }
 
-func (in *input) takeChecked() []byte {
-	checked := in.buf[in.start : in.start+in.checked]
-	in.start, in.count, in.checked = in.start+in.checked, 0, 0
-	return checked
-}
-
-// takeLone returns the pipeline if it has one command, and else nil. The bytes are
-// valid until the next fill.
-func (in *input) takeLone() []byte {
-	if in.count != 1 {
-		return nil
-	}
-	return in.takeChecked()
-}
-
 // takePipeline yields the pipeline's commands. They outlast the next fill, so they get
 // bytes of their own. Those of the last pipeline will do, once nothing refers to them.
 func (in *input) takePipeline(lastIsUnused func() bool) iter.Seq2[[]byte, [][]byte] {
@@ -78,7 +63,8 @@ func (in *input) takePipeline(lastIsUnused func() bool) iter.Seq2[[]byte, [][]by
 		if in.checked > maxKept || !lastIsUnused() {
 			in.kept, in.keptArgs = nil, make([][]byte, 0, 2*in.count)
 		}
-		in.kept = append(in.kept[:0], in.takeChecked()...)
+		in.kept = append(in.kept[:0], in.buf[in.start:in.start+in.checked]...)
+		in.start, in.count, in.checked = in.start+in.checked, 0, 0
 		rest, args := in.kept, in.keptArgs[:0]
 		for more := true; more && len(rest) > 0; {
 			var size int
