@@ -22,6 +22,8 @@ const pageSize = 10_000
 // The ID that ends a page holds an ENUM's number, since that is how it sorts.
 type page struct {
 	*plan
+	// from is that of the latest plan, since an index may be renamed before the visit.
+	from string
 	// The page starts after one ID and ends with the other. Either is nil at an end of the table.
 	after, last backend.ID
 	// parts has those of the IDs that were read, each up to its place in ends.
@@ -61,7 +63,7 @@ func (p *plan) readPage(ctx context.Context, s *session, after backend.ID) (*pag
 	if err := s.exec(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED"); err != nil {
 		return nil, err
 	}
-	read := &page{plan: p, after: after}
+	read := &page{plan: p, from: p.from, after: after}
 	err := read.readUncommitted(ctx, s)
 	if err == nil || isRefusal(err) {
 		if err := s.exec(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"); err != nil {

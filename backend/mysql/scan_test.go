@@ -98,6 +98,17 @@ func TestPageHasADeleteThatIsRolledBackBeforeItsVisit(t *testing.T) {
 	}
 }
 
+func TestPageIsVisitedAfterItsIndexIsRenamed(t *testing.T) {
+	f := newFixture(t, "CREATE TABLE t (pk INT PRIMARY KEY, id INT NOT NULL, UNIQUE KEY earlier (id)); INSERT INTO t VALUES (1, 5)")
+	page, err := f.bind("{id}", config.Rule{}).Scan(t.Context(), f, nil)
+	f.must(err)
+	f.Exec(t, "ALTER TABLE t RENAME INDEX earlier TO later")
+	visits := 0
+	if err := page.Visit(t.Context(), f, func([][]byte) { visits++ }); err != nil || visits != 1 {
+		t.Errorf("Visit = %v, with %d visits; want 1", err, visits)
+	}
+}
+
 func TestFailedScanLeavesNoDirtyReads(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY)")
 	src := f.bind("{id}", config.Rule{})

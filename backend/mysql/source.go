@@ -219,5 +219,8 @@ func (src *source) visit(ctx context.Context, budget backend.Budget, p *page, vi
 	if p.isGapless() {
 		return nil
 	}
-	return src.withPlan(ctx, budget, "scan", func(s *session, _ *plan) error { return p.visitCommitted(ctx, s, sum, visit) })
+	return src.withPlan(ctx, budget, "scan", func(s *session, latest *plan) error {
+		p.from = latest.from
+		return p.visitCommitted(ctx, s, sum, visit)
+	})
 }

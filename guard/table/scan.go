@@ -18,6 +18,7 @@ func (t *Table) ScanKeys(ctx context.Context, after backend.ID, visit func(key [
 		read <- panics.AsError(func() error { return t.readPages(ctx, after, pages, unwanted) })
 	}()
 	err := panics.AsError(func() error { return t.visitPages(ctx, pages, t.byKey(visit)) })
+	// A read that is under way may finish. Cancelled, it would run on in the database, outside the budget.
 	close(unwanted)
 	return cmp.Or(err, <-read)
 }
