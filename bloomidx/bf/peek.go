@@ -117,23 +117,25 @@ func (l layout) fits() bool {
 // HasPeeked reports whether Redis was sent the command of Peek.
 func (r *Request) HasPeeked() bool { return r.guess != nil }
 
-// headerIn returns the layout that the reply to a peek shows. That of a key which is missing, or no
-// filter, is zero. It reports false for a reply that only the script can explain.
+// headerIn returns the layout that the reply to a peek shows, which is zero for a missing key.
+// It reports false for a reply that only the script can explain.
 func headerIn(reply wire.Frame) (layout, bool) {
-	var fields [headerFields]int64
-	for i, element := range reply.All() {
-		fields[i], _ = wire.ParseInt(element.Text())
-		if i < headerFields-1 {
-			continue
+	fields := make([]int64, 0, headerFields)
+	for _, element := range reply.All() {
+		n, _ := wire.ParseInt(element.Text())
+		if fields = append(fields, n); len(fields) == headerFields {
+			break
 		}
-		start, shape := uint64(fields[0]), int(fields[1])
-		if start == 0 {
-			return layout{}, true
-		}
-		found := layout{hashes: shape >> 32, expansion: shape >> 16 & 0xffff, layers: shape & 0xffff, capacity: int(fields[2])}
-		return found, start == binary.BigEndian.Uint64([]byte(magic+string(rune(version)))) && found.fits()
 	}
-	return layout{}, false
+	if len(fields) < headerFields {
+		return layout{}, false
+	}
+	start, shape := uint64(fields[0]), int(fields[1])
+	if start == 0 {
+		return layout{}, true
+	}
+	found := layout{hashes: shape >> 32, expansion: shape >> 16 & 0xffff, layers: shape & 0xffff, capacity: int(fields[2])}
+	return found, start == binary.BigEndian.Uint64([]byte(magic+string(rune(version)))) && found.fits()
 }
 
 // IsAnsweredBy reports whether r was sent as a peek, and ReadPeek will have an answer in reply.
@@ -151,7 +153,7 @@ func (r *Request) ReadPeek(reply wire.Frame, ls *Layouts) wire.Frame {
 	switch {
 	case !ok:
 		return nil
-	case found == layout{}:
+	case found == layout{}: // a missing key has no layers, and so no item
 	case found != *r.guess:
 		learnt := found
 		ls.slot(r.key).Store(&learnt)

@@ -42,6 +42,9 @@ type Services struct {
 //
 //	Begin → Prepare each → BeforeSend → (Redis) → AfterSend ─┬→ PassOn
 //	                                                         └→ Salvage → Finish each → Complete
+//
+// From AfterSend on, they run on the reader of Redis's connection, which other clients share. The
+// lower branch gets a goroutine of its own, unless FinishesAtOnce.
 type Set struct {
 	client *Client
 
@@ -205,7 +208,7 @@ func (s *Set) PassOn() bool {
 	return true
 }
 
-// FinishesAtOnce reports whether the steps from Salvage on will not block.
+// FinishesAtOnce reports whether the steps from Salvage on will wait for no server.
 func (s *Set) FinishesAtOnce() bool { return s.filter.answersAll() }
 
 // CanServeOffline reports whether c can be answered without Redis.

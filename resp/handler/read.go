@@ -129,7 +129,7 @@ func (h *readHandler) split(c *Call, reply wire.Frame) []wire.Frame {
 }
 
 // isLoneHit reports whether reply is a value for c's only key. That is the usual hit,
-// on which splitting the reply would show.
+// and is quicker without splitting.
 func (c *Call) isLoneHit(reply wire.Frame) bool {
 	return len(c.Args) == 2 && !c.Queued && reply.HasPrefix("$") && !reply.IsNull()
 }

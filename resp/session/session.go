@@ -5,7 +5,7 @@
 //
 //	client's goroutine:  Handle → Handle → Flush ──┐  Handle → await → ...
 //	Redis's connection:                            └→ arrived → write ─┘
-//	or, if the replies need work, a new goroutine:    finish → write ──┘
+//	or, if the replies may need a wait, a goroutine:  finish → write ──┘
 //
 // The client's state belongs to whoever has the batch, and await gets both back.
 package session
@@ -149,7 +149,7 @@ func (s *Session) Flush() {
 	}
 	b := s.client.Batch
 	if len(b.Calls) == 0 {
-		// The other clients that are ready go first. Replies that leave together wake their reader only once.
+		// The other clients that are ready go first. Replies that leave together wake the application only once.
 		runtime.Gosched()
 		s.output.write(b.Early)
 		s.retire()
