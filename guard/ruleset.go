@@ -21,9 +21,9 @@ type ruleSet struct {
 	behind []*config.Rule
 	// takesOverWrites is set if any rule takes over its clients' writes.
 	takesOverWrites bool
-	// These are set if any rule is strong, and if any holds another type than strings.
-	hasStrong, hasCollections bool
-	number                    int64
+	// These are set if any rule is strong, holds another type than strings, or keeps local copies.
+	hasStrong, hasCollections, hasLocal bool
+	number                              int64
 }
 
 // newRuleSet keeps those of the present rules whose settings are the same.
@@ -58,6 +58,7 @@ func (set *ruleSet) add(r *Rule) {
 	}
 	set.takesOverWrites = set.takesOverWrites || (r.config.TakesOverWrites() && !r.Shadows())
 	set.hasStrong, set.hasCollections = set.hasStrong || r.isStrong(), set.hasCollections || !r.HoldsStrings()
+	set.hasLocal = set.hasLocal || r.HasLocal()
 }
 
 // watchOnly takes out of a rule all that would write to Redis or the database.

@@ -63,6 +63,9 @@ func (c *client) serve() {
 
 func (c *client) handleScanned() {
 	if c.hasPipeline() {
+		if c.count > 1 && c.server.Guard.HasLocal() {
+			c.expectReads()
+		}
 		for raw, args := range c.takePipeline(c.session.IsIdle) {
 			c.session.Handle(raw, args)
 		}
@@ -82,6 +85,14 @@ func (c *client) handleScanned() {
 	case len(args) > 0:
 		c.session.Handle(raw, args)
 	}
+}
+
+// expectReads is apart from its caller, whose stack every idle client keeps.
+//
+//go:noinline
+func (c *client) expectReads() {
+	var keys [64][]byte
+	c.server.Guard.ExpectReads(c.peekKeys(keys[:0]))
 }
 
 // greet turns the client away if it may not connect.

@@ -56,6 +56,16 @@ func (in *input) scan() bool {
 
 func (in *input) hasPipeline() bool { return in.count > 0 }
 
+// peekKeys fills keys with what may be those of the pipeline's first commands, and takes nothing.
+func (in *input) peekKeys(keys [][]byte) [][]byte {
+	var buf [4][]byte
+	for rest := in.buf[in.start : in.start+in.checked]; len(rest) > 0 && len(keys) < cap(keys); {
+		args, size := wire.AppendArgs(buf[:0], rest)
+		keys, rest = append(keys, args[1:min(2, len(args))]...), rest[size:]
+	}
+	return keys
+}
+
 // takePipeline yields the pipeline's commands. They outlast the next fill, so they get
 // bytes of their own. Those of the last pipeline will do, once nothing refers to them.
 func (in *input) takePipeline(lastIsUnused func() bool) iter.Seq2[[]byte, [][]byte] {
