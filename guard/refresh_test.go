@@ -1,6 +1,7 @@
 package guard_test
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -88,6 +89,23 @@ func TestWarmKeysStayCachedWithoutReadsOrTheirFirstInstance(t *testing.T) {
 		s.db.Fail("Listed", errAway)
 		_, err = second.rule().Warm(t.Context())
 		wantError(t, err, "the database did not answer")
+	})
+}
+
+func TestWarmSaysThatAKeyWasNotCached(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		s.shops.SetWarm()
+		in := s.start(shop(warm))
+		s.shops.SetWarm(backend.ID{"1"}, backend.ID{"2"})
+		in.cache.FailNext("Fill", backend.Refusal("OOM"))
+		_, err := in.rule().Warm(t.Context())
+		wantError(t, err, "not all of the keys could be reached in Redis")
+
+		s.redis.Flush()
+		s.shops.FailRow(errors.New("too large"), "1")
+		_, err = in.rule().Warm(t.Context())
+		wantError(t, err, "not all of the keys could be loaded")
+		want(t, "the other key", s.cached(key(2)), row(2, "old"))
 	})
 }
 

@@ -58,7 +58,7 @@ func (r *Rule) addLoader(account *budget.Account, rules *currentRules) {
 		ReadsList: func() bool { return rules.servesFirst(cfg) }, Report: r.report,
 	})
 	r.filler = load.NewFiller(load.FillerOptions{
-		Rule: cfg, Cache: r.cache, Schema: r.table, Retractor: r.retractor, CacheTimeout: d.cacheTimeout(), Report: r.report,
+		Rule: cfg, Cache: r.cache, Schema: r.table, Retractor: r.retractor, CacheTimeout: d.cacheTimeout(),
 	})
 	r.loader = load.NewLoader(load.Options{
 		DB: cfg.DB, Cache: r.cache, Table: r.table, Filler: r.filler, Budget: account,

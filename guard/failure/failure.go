@@ -24,6 +24,7 @@ var (
 	ErrOverloaded = errors.New("too many misses are waiting for the database")
 	ErrReadOnly   = errors.New("the database is read-only, so its rows may be old")
 	ErrCache      = errors.New("not all of the keys could be reached in Redis; see Levee's log")
+	ErrSomeRows   = errors.New("not all of the keys could be loaded; see Levee's log")
 	// ErrFlood is the answer to IDs that the index rejects faster than they can
 	// be confirmed.
 	ErrFlood = errors.New("too many unknown IDs to check; try again")
@@ -42,12 +43,23 @@ type OfCache struct{ Err error }
 func (e OfCache) Error() string { return e.Err.Error() }
 func (e OfCache) Unwrap() error { return e.Err }
 
-// ForClient returns what a client may know of an error. It is the database's, unless it is OfCache.
+// OfRow marks the error of one row in work on many.
+type OfRow struct {
+	Key string
+	Err error
+}
+
+func (e OfRow) Error() string { return "key " + e.Key + ": " + e.Err.Error() }
+
+// ForClient returns what a client may know of an error. It is the database's, unless it is OfCache or OfRow.
 func ForClient(err error) error {
 	_, isOfCache := errors.AsType[OfCache](err)
+	_, isOfRow := errors.AsType[OfRow](err)
 	switch {
 	case isOfCache:
 		return ErrCache
+	case isOfRow:
+		return ErrSomeRows
 	case errors.Is(err, ErrOverloaded):
 		return ErrOverloaded
 	case errors.Is(err, backend.ErrRow):

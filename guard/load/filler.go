@@ -31,7 +31,6 @@ type FillerOptions struct {
 	Schema       Schema
 	Retractor    *Retractor
 	CacheTimeout time.Duration
-	Report       failure.Report
 }
 
 // A Filler caches one rule's loaded rows, for misses and refreshes alike. Except for
@@ -79,12 +78,15 @@ func BacklogOf(rule *config.Rule) string {
 
 // Fill ends the leases that token holds on the keys, and caches those of their rows
 // that may be cached.
-func (f *Filler) Fill(ctx context.Context, token string, keys []string, rows []backend.Row) {
+func (f *Filler) Fill(ctx context.Context, token string, keys []string, rows []backend.Row) error {
 	fills := make([]backend.Fill, len(keys))
 	for i, key := range keys {
 		_, fills[i] = f.prepare(key, token, rows[i])
 	}
-	f.send(ctx, fills)
+	if _, err := f.send(ctx, fills); err != nil {
+		return failure.OfCache{Err: err}
+	}
+	return nil
 }
 
 // prepare returns what to answer for a loaded row, and what to cache. A locked row is
@@ -104,17 +106,14 @@ func (f *Filler) prepare(key, token string, row backend.Row) (miss.Answer, backe
 
 // send outlasts ctx, so that a stop leaves no lease behind. If Redis fails, no fill
 // counts as accepted.
-func (f *Filler) send(ctx context.Context, fills []backend.Fill) []backend.FillResult {
+func (f *Filler) send(ctx context.Context, fills []backend.Fill) ([]backend.FillResult, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), f.opts.CacheTimeout)
 	defer cancel()
 	results, err := f.opts.Cache.Fill(ctx, f.opts.Rule.DB, f.Freshness(), fills)
-	if err != nil {
-		f.opts.Report("cannot cache loaded rows", err)
-	}
 	for i, result := range results {
 		if result.Provisional > 0 && fills[i].Kind == backend.FillRow {
 			f.opts.Retractor.add(backend.ProvisionalFill{Key: fills[i].Key, Left: result.Provisional})
 		}
 	}
-	return results
+	return results, err
 }

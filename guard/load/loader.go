@@ -223,7 +223,10 @@ func (l *Loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 		answers = append(answers, answer)
 	}
 	joined := l.flights.countWaiters(leased)
-	results := l.opts.Filler.send(ctx, fills)
+	results, err := l.opts.Filler.send(ctx, fills)
+	if err != nil {
+		l.opts.Report("cannot cache loaded rows", err)
+	}
 	for i, f := range leased {
 		if l.vouchesForLateJoiners(fills[i], results[i]) {
 			f.entitled = joined[i]

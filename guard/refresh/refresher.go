@@ -54,7 +54,7 @@ type Table interface {
 type Filler interface {
 	Freshness() backend.Freshness
 	// Fill ends the leases that token holds. A row with Err set caches nothing.
-	Fill(ctx context.Context, token string, keys []string, rows []backend.Row)
+	Fill(ctx context.Context, token string, keys []string, rows []backend.Row) error
 }
 
 // Options are what a Refresher works with.
@@ -162,8 +162,17 @@ func (r *Refresher) refresh(ctx context.Context, ticket *budget.Ticket, keys []s
 	if err != nil {
 		rows = slices.Repeat([]backend.Row{{Err: err}}, len(keys))
 	}
-	r.opts.Filler.Fill(ctx, token, keys, rows)
-	return cmp.Or(err, cacheErr)
+	fillErr := r.opts.Filler.Fill(ctx, token, keys, rows)
+	return cmp.Or(err, cacheErr, fillErr, firstFailedRow(keys, rows))
+}
+
+func firstFailedRow(keys []string, rows []backend.Row) error {
+	for i, row := range rows {
+		if row.Err != nil {
+			return failure.OfRow{Key: keys[i], Err: row.Err}
+		}
+	}
+	return nil
 }
 
 // look returns how long it is until each key may be due, as Cache.Due does.

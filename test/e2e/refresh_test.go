@@ -173,6 +173,15 @@ func TestWarmOnDemand(t *testing.T) {
 	}
 }
 
+func TestWarmFailsForOneBadKeyAndLoadsTheOthers(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, "CREATE TABLE tag (shop INT, name VARCHAR(9), KEY (shop))", "INSERT INTO tag VALUES (1, 'a'), (2, 'b'), (2, 'c')")
+	c := s.serve(`name: tag, key: "tag:{shop}", table: tag, columns: [name], many: true, max_rows: 1, warm: "SELECT shop FROM tag"`).dial()
+	c.want(cmd("FLUSHALL"), ok)
+	c.wantPrefix(cmd("LEVEE.WARM tag"), "-ERR levee: not all of the keys could be loaded")
+	s.redis.dial().want(cmd("EXISTS tag:1 tag:2"), integer(1))
+}
+
 func TestWriteThatChangesNothingEndsNoRefresh(t *testing.T) {
 	t.Parallel()
 	s := newShops(t, 10)
