@@ -199,6 +199,29 @@ func TestReloadKeepsASweepThatIsOwedAndAsksForNoOther(t *testing.T) {
 	})
 }
 
+func TestReadDuringAReloadLeavesAClientsValueIfNoSweepIsOwed(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		in := s.start(shop(""))
+		pass(10 * time.Second)
+		in.set(key(1), row(1, "mine"))
+		record := in.cache.Stall("Sweeps")
+		must(t, in.reload(shop("ttl: 1h")))
+		time.AfterFunc(10*time.Millisecond, record.Release)
+		want(t, "read", in.get(key(1)), row(1, "mine"))
+	})
+}
+
+func TestHitIsComparedIfTheSweepRecordIsSlowToCome(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		in := s.start(shop(""))
+		in.get(key(1))
+		s.put(1, "new")
+		in.cache.Stall("Sweeps")
+		must(t, in.reload(shop("ttl: 1h")))
+		want(t, "read", in.get(key(1)), row(1, "new"))
+	})
+}
+
 func TestRowInAlsoReadsInvalidatesTheKeysThatItReaches(t *testing.T) {
 	runWithLog(t, func(t *testing.T, s *site) {
 		stock := s.db.CreateTable("stock", fake.Schema{})

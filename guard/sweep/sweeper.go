@@ -191,9 +191,18 @@ func (s *Sweeper) isOwed() bool { return s.filed < s.requests || s.record.Met < 
 func (s *Sweeper) Run(ctx context.Context, started func()) {
 	var workers panics.Group
 	defer workers.Wait()
-	started = sync.OnceFunc(started)
-	workers.Keep(ctx, func(ctx context.Context) { s.keepReporting(ctx, started) })
+	tried := make(chan struct{})
+	markTried := sync.OnceFunc(func() {
+		close(tried)
+		started()
+	})
+	workers.Keep(ctx, func(ctx context.Context) { s.keepReporting(ctx, markTried) })
 	workers.Keep(ctx, s.runSweeps)
+	// The record mostly shows that no sweep is owed, and a comparison may delete a client's value.
+	select {
+	case <-tried:
+	case <-time.After(s.opts.Patience / 4):
+	}
 	workers.Keep(ctx, s.runComparisons)
 }
 
