@@ -55,8 +55,9 @@ func Run(ctx context.Context, listen, admin string, out io.Writer) error {
 	if err != nil {
 		return fmt.Errorf("start the embedded Redis: %w", err)
 	}
-	cache.Server().SetPreHook(func(peer *server.Peer, command string, args ...string) bool {
-		return answerForDefaultUser(peer, command, args...) || commands.answer(peer, command, args) || completeScript(cache.Server(), peer, command, args)
+	dispatcher := cache.Server() // Close unsets that while commands still run
+	dispatcher.SetPreHook(func(peer *server.Peer, command string, args ...string) bool {
+		return answerForDefaultUser(peer, command, args...) || commands.answer(peer, command, args) || completeScript(dispatcher, peer, command, args)
 	})
 
 	cfg, err := config.Parse("demo", fmt.Appendf(nil, configuration, listen, admin, cache.Addr()))
