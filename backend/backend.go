@@ -26,6 +26,9 @@ type Movable interface {
 	// address leads to. From its first call on, a server that is read-only is not used.
 	// It returns why the last look found no primary, or nil.
 	FollowAddress(ctx context.Context, budget Budget) error
+	// Incarnation changes whenever the server in use has restarted or is another. It is
+	// empty until one has answered, and does not block.
+	Incarnation() string
 }
 
 // ErrReadOnly means that the server is taken for a replica, whose rows may be old.
@@ -112,6 +115,8 @@ type Shape struct {
 	// Ranged is set when Range is cheap: the first key column is an Integer
 	// that leads an index. Scan then accepts an ID of that column alone.
 	Ranged bool
+	// HasShards is set if other tables than the rule's own may have IDs. Only Exists knows those.
+	HasShards bool
 }
 
 // A Field is one member of a row's JSON object.

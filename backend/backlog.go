@@ -9,11 +9,18 @@ import (
 // EntryVersion is the format of the entries that this release writes and reads.
 const EntryVersion = "1"
 
+// These are how long a backlog keeps its target, and a definition its entries.
+const (
+	BacklogKeptTime = 300 * time.Millisecond
+	DefinitionTime  = 5 * time.Second
+)
+
 // The reasons for which nothing is queued.
 var (
 	ErrBacklogFull = errors.New("too many writes are waiting for the database, or were rejected by it; see max_backlog")
 	ErrNoLetter    = errors.New("no such dead letter")
 	ErrSuperseded  = errors.New("a later write of the key has superseded the letter")
+	ErrOtherTarget = errors.New("a rule of this name with another table or key is running, or has writes waiting; give this one a name of its own")
 )
 
 // ErrDrainLost means that another instance may have taken the batch.
@@ -21,6 +28,11 @@ var ErrDrainLost = errors.New("another instance has taken over the backlog")
 
 // A Backlog is one rule's writes that wait for the database, and its dead letters:
 // those that the database rejected. Any instance appends, and one at a time drains.
+//
+// It belongs to one config.Identity.Target. For any other, Append and Retry fail with
+// ErrOtherTarget, until it is empty and nobody has used it for BacklogKeptTime. The
+// definitions of one target share it, which keeps the order of a key's writes. Each takes
+// only its own entries, and those of a definition that has not used it for DefinitionTime.
 type Backlog interface {
 	// Append caches the entries' values and queues them, all or none. It reads only
 	// the Key and the Value of each.
@@ -97,6 +109,8 @@ type Batch struct {
 	// Length and Dead count all the queued and the dead entries. Age is the oldest's.
 	Length, Dead int
 	Age          time.Duration
+	// OtherTarget is set while the backlog belongs to one, and Shared while other definitions use it.
+	OtherTarget, Shared bool
 
 	// The rest is of no use if another instance is draining: there are then neither
 	// Entries nor Untracked letters.

@@ -28,7 +28,7 @@ type Cache interface {
 	Rereader
 
 	// Backlog returns a rule's writes that wait for the database.
-	Backlog(db int, rule string) Backlog
+	Backlog(id BacklogID, identity config.Identity) Backlog
 
 	// Flush runs FLUSHALL or FLUSHDB, with an option or none, for a client of database
 	// db. If any of the backlogs has writes, it only returns their number.
@@ -46,6 +46,9 @@ type Cache interface {
 
 	// Era changes whenever Redis may have lost recent writes. It does not block.
 	Era() int64
+	// Incarnation changes whenever a server has restarted or is another, and is the same
+	// for all instances if the servers say which they are. It is empty while one is away.
+	Incarnation(ctx context.Context) string
 	// Drop ends every wait for Redis. The leases that were taken so far can no longer fill.
 	Drop()
 }

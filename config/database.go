@@ -84,3 +84,12 @@ func (m MySQL) WithoutPassword() MySQL {
 	}
 	return m
 }
+
+// schema returns the database that the DSN names, or "".
+func (m MySQL) schema() string {
+	dsn, err := mysql.ParseDSN(string(m.DSN))
+	if err != nil {
+		return ""
+	}
+	return dsn.DBName
+}

@@ -234,8 +234,10 @@ func readIDCheck(s *section) IDCheck {
 		Min:      read(s.get("min"), "", parseBound),
 		Max:      read(s.get("max"), "", parseBound),
 		Pattern:  read(s.get("pattern"), nil, parseAnchored),
-		UUID:     !s.get("format").empty() && oneOf(s.get("format"), "uuid") == "uuid",
 		Collated: oneOf(s.get("match"), "exact", "collation") == "collation",
+	}
+	if format := s.get("format"); !format.empty() {
+		c.Format = oneOf(format, UUID, SwappedUUID)
 	}
 	low, hasLow := bigInteger(c.Min)
 	high, hasHigh := bigInteger(c.Max)

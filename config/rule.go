@@ -125,10 +125,21 @@ type IDCheck struct {
 	Min, Max string
 	// Pattern is anchored at both ends, or nil.
 	Pattern *regexp.Regexp
-	// UUID is set for dashed text that the table may keep in 16 bytes. Collated is set if
-	// the column's collation decides what matches.
-	UUID, Collated bool
+	// Format is empty if a key spells the ID as the table does.
+	Format IDFormat
+	// Collated is set if the column's collation decides what matches.
+	Collated bool
 }
+
+// An IDFormat is a spelling that keys have, whatever the column's is.
+type IDFormat string
+
+// The values of format. Both are dashed text in lower case. The table has a UUID in 16 bytes, or
+// as text in either case. It has a SwappedUUID as UUID_TO_BIN(id, 1) gives it.
+const (
+	UUID        IDFormat = "uuid"
+	SwappedUUID IDFormat = "uuid_swapped"
+)
 
 // Absent says how a missing row is answered, and how long that is cached.
 type Absent struct {

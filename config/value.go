@@ -47,7 +47,7 @@ type Field struct {
 // As is a form that a column has in place of its type's own.
 type As string
 
-// The values of as. A key of format: uuid implies AsUUID.
+// The values of as. A key of format: uuid implies AsUUID. Only format: uuid_swapped gives AsSwappedUUID.
 const (
 	AsBool    As = "bool"
 	AsString  As = "string"
@@ -55,7 +55,12 @@ const (
 	AsGoNull  As = "go_null"
 	AsTrimmed As = "trimmed"
 	AsUUID    As = "uuid"
+
+	AsSwappedUUID As = "uuid_swapped"
 )
+
+// IsUUID reports whether the form is dashed text in lower case.
+func (as As) IsUUID() bool { return as == AsUUID || as == AsSwappedUUID }
 
 // An Envelope names the fields of an object that wraps the row. There is none
 // when Data is empty, and Expires is optional.

@@ -72,6 +72,10 @@ func (a *Assurance) NotePeek(r *Rule, key []byte) {
 	a.peeked[r] = append(a.peeked[r], string(key))
 }
 
+// TrustsAll waits for a strong rule's barrier, and reports whether Redis then holds no old value
+// under any of its keys. It is for a command that reads keys without naming them.
+func (a *Assurance) TrustsAll(r *Rule) bool { return a.passBarrier(r) && !r.sweeper.DoubtsAny() }
+
 func (a *Assurance) passBarrier(r *Rule) bool {
 	if a.cache == nil {
 		a.cache, a.era = r.cache, r.cache.Era()

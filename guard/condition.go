@@ -8,6 +8,7 @@ import (
 
 	"levee/backend"
 	"levee/config"
+	"levee/guard/follow"
 )
 
 // This file says how the databases and the rules stand.
@@ -101,8 +102,11 @@ func (r *Rule) Troubles() (all []backend.Condition) {
 	if r.edits.HasSeenEdit() {
 		add(backend.Degraded, "guards keys that are no cache", "Clients change them in place, and a load would undo that.", nil)
 	}
-	if following, _ := r.database.logState(); following && !r.Shadows() && valueOf(m.logComplete) == 0 {
-		add(backend.Degraded, "may miss changes", "The binlog does not show them all. levee check gives the fix.", nil)
+	if follower := r.database.follower.Load(); follower != nil {
+		if missed := follower.MissedChanges(&r.config); missed != nil {
+			why := fmt.Sprintf("The binlog does not show them all, so the rule is swept every %v. levee check gives the fix.", follow.SweepInterval(&r.config))
+			add(backend.Degraded, "may miss changes", why, missed)
+		}
 	}
 	return all
 }

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,8 +125,8 @@ func (g *Guard) follow(d *database, rules, kept []*Rule, resume backend.Position
 		unfit = d.withoutLog(rules, err)
 	}
 	for _, r := range rules {
-		if blind := follower.Blind(&r.config); blind != nil && r.isStrong() {
-			unfit = d.withoutLog([]*Rule{r}, blind)
+		if missed := follower.MissedChanges(&r.config); missed != nil {
+			unfit = cmp.Or(unfit, d.withIncompleteLog(r, missed))
 		}
 	}
 	follower.Start()
@@ -168,21 +169,30 @@ func (d *database) checkLog(ctx context.Context, rules []*Rule) error {
 	return nil
 }
 
-// checkStrong fails unless the log shows every change to a strong rule, which is bound.
-func (d *database) checkStrong(ctx context.Context, r *Rule) error {
+// checkComplete fails if a rule, which is bound, needs a complete log and would not have one.
+func (d *database) checkComplete(ctx context.Context, r *Rule) error {
+	if !d.needsLog([]*Rule{r}) {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, table.BindTimeout)
 	defer cancel()
-	err := d.logAccount.Run(ctx, budget.ForSchema, func(ctx context.Context, ticket *budget.Ticket) error {
-		blind, err := d.log.Blind(ctx, ticket, r.config)
-		if blind != nil {
-			return blind
-		}
+	var shown backend.Coverage
+	err := d.logAccount.Run(ctx, budget.ForSchema, func(ctx context.Context, ticket *budget.Ticket) (err error) {
+		shown, err = d.log.Coverage(ctx, ticket, r.config)
 		return err
 	})
-	if err != nil {
-		return d.withoutLog([]*Rule{r}, err)
+	if err = cmp.Or(err, shown.Err()); err != nil {
+		return d.withIncompleteLog(r, err)
 	}
 	return nil
+}
+
+// withIncompleteLog returns nil if the rule can do with one.
+func (d *database) withIncompleteLog(r *Rule, why error) error {
+	if !r.isStrong() {
+		why = fmt.Errorf("it is incomplete for rule %s: %w", r.Name(), why)
+	}
+	return d.withoutLog([]*Rule{r}, why)
 }
 
 func (d *database) needsLog(rules []*Rule) bool {
@@ -207,6 +217,12 @@ func (d *database) logState() (following bool, lag time.Duration) {
 		return false, 0
 	}
 	return follower.State()
+}
+
+// catchesUp reports whether the log makes up for a time when no instance was running.
+func (d *database) catchesUp() bool {
+	follower := d.follower.Load()
+	return follower != nil && follower.HasPosition()
 }
 
 // CatchUp implements index.Follower, by whichever follower the database has now.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"levee/backend"
+	"levee/guard"
 	"levee/test/fake"
 )
 
@@ -281,5 +282,64 @@ func TestReplicatedRowsThatAreNotLoggedAreSweptAndFound(t *testing.T) {
 		want(t, "complete", in.metric("levee_binlog_complete"), 0)
 		s.log.Replicated(func() { s.put(50, "new") })
 		want(t, "a new row in a flood", in.mget(keys(50, 30)...)[0], row(50, "new"))
+	})
+}
+
+func TestBreakWithoutALogIsSwept(t *testing.T) {
+	// Each leaves Redis with the old row 1, and returns the instance that serves afterwards.
+	for name, lose := range map[string]func(*site, *instance) *instance{
+		"Redis goes back to a snapshot": func(s *site, in *instance) *instance {
+			snapshot := s.store.Snapshot()
+			in.del(key(1))
+			s.store.Restore(snapshot)
+			return in
+		},
+		"no instance runs": func(s *site, in *instance) *instance {
+			in.Close()
+			pass(5 * time.Second)
+			return s.start(shop(""))
+		},
+		"another instance is in bypass": func(s *site, in *instance) *instance {
+			off := s.start(shop("mode: bypass"))
+			pass(5 * time.Second)
+			s.redis.Set(key(1), row(1, "old"), 0)
+			off.Close()
+			return in
+		},
+		"the rule leaves the file for a moment": func(s *site, in *instance) *instance {
+			must(s.t, in.reload(rule("other", "other:{id}", "shop", "")))
+			must(s.t, in.reload(shop("")))
+			return in
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(t *testing.T, s *site) {
+				in := s.start(shop(""))
+				in.mget(key(1), key(2))
+				s.put(1, "new")
+				in = lose(s, in)
+				pass(5 * time.Second)
+				want(t, "keys", fmt.Sprint(s.redis.Keys()), "[shop:2]")
+				want(t, "owed", in.stat("sweep_owed"), "0")
+			})
+		})
+	}
+}
+
+func TestRestartThatTheLogMakesUpForCostsNoSweep(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		s.start(shop("")).Close()
+		pass(time.Hour)
+		want(t, "sweeps", s.start(shop("")).metric("levee_sweeps_total"), 0)
+	})
+}
+
+func TestLateVoidDeletesAKeyOfTheRulesOwnType(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		in := s.start(shop("type: hash"))
+		in.get(key(1))
+		want(t, "keys at first", len(s.redis.Keys()), 1)
+		must(t, in.VoidLate(t.Context(), []guard.Write{{Rule: in.rule(), Key: key(1), Deletes: true}}))
+		want(t, "keys", len(s.redis.Keys()), 0)
 	})
 }

@@ -1,6 +1,7 @@
 package guard_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -126,8 +127,9 @@ func TestChangeThatTheLogCannotShowIsSwept(t *testing.T) {
 			s.log.MoveTo("second")
 		},
 		"switched off for a while": func(s *site, _ *instance) {
-			s.log.FailNext("Follow", &backend.LogError{Reason: "no binlog", Unlogged: true})
+			s.log.FailNext("Follow", &backend.LogError{Reason: "no binlog"})
 			s.log.Break(errAway)
+			s.log.MoveTo("first, restarted")
 			s.log.Unlogged(func() { s.put(1, "new") })
 		},
 		"reset": func(s *site, _ *instance) {
@@ -206,5 +208,111 @@ func TestLogOfAReadOnlyServerIsNotFollowed(t *testing.T) {
 		mend()
 		pass(time.Second)
 		want(t, "following once it is writable", in.metric("levee_binlog_following"), 1)
+	})
+}
+
+func TestLeadThatChangesHandsWithinATransactionGoesBackToItsStart(t *testing.T) {
+	for name, fault := range map[string]func(*site, *instance){
+		"the leader stops": func(s *site, leader *instance) {
+			leader.cache.Stall("Invalidate")
+			s.put(1, "new")
+			pass(time.Millisecond)
+			leader.Close()
+		},
+		"Redis refuses a delete": func(s *site, leader *instance) {
+			leader.cache.FailNext("Invalidate", errAway)
+			s.put(1, "new")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			runWithLog(t, func(t *testing.T, s *site) {
+				leader, other := s.start(shop("")), s.start(shop(""))
+				other.mget(keys(1, 3)...)
+				s.log.InOneTransaction(func() {
+					fault(s, leader)
+					pass(2500 * time.Millisecond)
+					s.put(2, "new")
+				})
+				pass(time.Second)
+				want(t, "keys", strings.Join(s.redis.Keys(), " "), key(3))
+				want(t, "sweeps", leader.sweeps()+other.sweeps(), 0)
+			})
+		})
+	}
+}
+
+func TestInstanceWithAnotherDefinitionInvalidatesItsOwnKeys(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		usual, canary := s.start(shop("")), s.start(rule("shop", "v2:{id}", "shop", ""))
+		pass(5 * time.Second)
+		usual.mget(key(1), key(2))
+		canary.mget("v2:1", "v2:2")
+		s.put(1, "new")
+		pass(time.Millisecond)
+		want(t, "keys", strings.Join(s.redis.Keys(), " "), "shop:2 v2:2")
+		s.changeUnmapped(func() { s.put(2, "new") })
+		pass(time.Second)
+		want(t, "keys after a sweep", len(s.redis.Keys()), 0)
+	})
+}
+
+func TestRuleWithAnIncompleteLogIsSweptInTheBackground(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		s.log.MissChanges("a parent is hidden")
+		a, b := s.start(shop("ttl: 10m")), s.start(shop("ttl: 10m"))
+		a.mget(key(1), key(2))
+		s.log.Unlogged(func() { s.put(1, "new") })
+		scan := a.cache.Stall("ScanKeys")
+		other := b.cache.Stall("ScanKeys")
+		pass(time.Minute)
+		loads := s.db.Count("Load")
+		want(t, "a hit during the sweep", b.get(key(2)), row(2, "old"))
+		want(t, "its loads", s.db.Count("Load")-loads, 0)
+		scan.Release()
+		other.Release()
+		pass(time.Second)
+		want(t, "keys", strings.Join(s.redis.Keys(), " "), key(2))
+		pass(5 * time.Minute)
+		want(t, "sweeps in six minutes", a.sweeps()+b.sweeps(), 6)
+
+		s.mysql = "binlog: required"
+		_, err := s.launch(shop(""))
+		wantError(t, err, "required, but it is incomplete for rule shop: a parent is hidden")
+	})
+}
+
+func TestStatementThatMayHaveFiredATriggerSweepsInTheBackground(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		in := s.start(shop(""))
+		in.mget(key(1), key(2))
+		scans := s.db.Count("Scan")
+		s.log.Unlogged(func() {
+			s.put(1, "new")
+			s.put(50, "new")
+		})
+		scan := in.cache.Stall("ScanKeys")
+		s.log.ReportStatement()
+		scan.Wait()
+		want(t, "hits wait", in.stat("sweep_owed"), "0")
+		scan.Release()
+		pass(time.Second)
+		want(t, "keys", strings.Join(s.redis.Keys(), " "), key(2))
+		want(t, "scans of the table", s.db.Count("Scan")-scans, 0)
+		want(t, "a new row in a flood", in.mget(keys(50, 30)...)[0], row(50, "new"))
+	})
+}
+
+func TestLogThatWasNeverSetUpHasNoLagButOneThatWasFollowedHas(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		lagWithoutALog := func() float64 {
+			defer s.log.Fail("Follow", &backend.LogError{Reason: "no right"})()
+			in := s.start(shop(""))
+			defer in.Close()
+			pass(time.Minute)
+			return in.metric("levee_binlog_lag_seconds")
+		}
+		want(t, "at first", lagWithoutALog(), 0)
+		s.start(shop("")).Close()
+		want(t, "after a restart", lagWithoutALog(), 61)
 	})
 }

@@ -26,6 +26,8 @@ import (
 	"levee/backend"
 	"levee/backend/panics"
 	"levee/config"
+	"levee/guard/pause"
+	"levee/guard/sweep"
 	"levee/guard/write"
 )
 
@@ -78,6 +80,7 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 		g.run(r)
 	}
 	g.workers.Keep(g.ctx, g.voider.Run)
+	g.workers.Keep(g.ctx, g.reportRulesOff)
 	for _, d := range g.databases {
 		if server, moves := d.server.(backend.Movable); moves {
 			g.workers.Keep(g.ctx, func(ctx context.Context) { g.followAddress(ctx, d, server) })
@@ -135,6 +138,22 @@ func isRuleError(err error) bool {
 func (g *Guard) run(r *Rule) {
 	bind := func() error { return r.bind(g.Rules()) }
 	g.workers.Go(func() { r.run(bind) })
+}
+
+// reportRulesOff has the rules in shadow or bypass swept when they serve again, on any instance.
+// It reports no failure, since such a rule asks nothing of Redis.
+func (g *Guard) reportRulesOff(ctx context.Context) {
+	for again := true; again; again = pause.For(ctx, sweep.OffInterval) {
+		ctx, cancel := context.WithTimeout(ctx, g.timeout)
+		var reports panics.Group
+		for _, rule := range g.Configured() {
+			if rule.Mode != config.ModeServe {
+				reports.Go(func() { _ = sweep.ReportOff(ctx, g.cache, &rule) })
+			}
+		}
+		reports.Wait()
+		cancel()
+	}
 }
 
 // Ready is closed once every rule's first index build and warm-up have ended, well or badly.

@@ -8,7 +8,6 @@ import (
 
 	"levee/backend"
 	"levee/config"
-	"levee/guard/sweep"
 )
 
 // Reload replaces the rules, or fails and leaves them as they are. Those whose settings
@@ -62,10 +61,12 @@ func (g *Guard) databasesOf(rules []*Rule) []*database {
 // inheritSweep takes the rule that r replaces, or nil.
 func (r *Rule) inheritSweep(before *Rule) {
 	switch {
-	case before == nil || r.sweeper == nil:
-	case !sweep.SameShape(&before.config, &r.config):
+	case r.sweeper == nil:
+	case before == nil || before.sweeper == nil:
+		r.sweeper.NoteWasOff()
+	case before.identity != r.identity:
 		r.sweeper.Request("the settings that shape the values have changed")
-	case before.sweeper != nil && before.sweeper.IsOwed():
+	case before.sweeper.IsOwed():
 		r.sweeper.Request("a reload has cut a sweep short")
 	}
 }
@@ -90,12 +91,9 @@ func (g *Guard) checkReload(next *ruleSet, added, removed []*Rule) error {
 			return d.settings.Reword(err)
 		}
 	}
-	for _, r := range added {
-		if !r.isStrong() {
-			continue
-		}
-		if err := r.database.checkStrong(g.ctx, r); err != nil {
-			return err
+	for _, r := range serving(added) {
+		if err := r.database.checkComplete(g.ctx, r); err != nil {
+			return r.database.settings.Reword(err)
 		}
 	}
 	return prepareBacklogs(g.ctx, added)

@@ -3,6 +3,7 @@ package guard
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 
 	"levee/backend"
@@ -21,6 +22,7 @@ import (
 // A Rule guards the keys of one pattern. It passes each call on to its workers.
 type Rule struct {
 	config      config.Rule
+	identity    config.Identity
 	database    *database
 	table       *table.Table
 	cache       backend.Cache
@@ -69,6 +71,10 @@ func (r *Rule) Config() *config.Rule { return &r.config }
 // DB returns the Redis database of the rule's keys.
 func (r *Rule) DB() int { return r.config.DB }
 
+func (r *Rule) id() backend.RuleID {
+	return backend.RuleID{DB: r.DB(), Name: r.Name(), Definition: r.identity.Definition}
+}
+
 // Shadows reports whether the rule only watches, and must change no reply.
 func (r *Rule) Shadows() bool { return r.config.Mode == config.ModeShadow }
 
@@ -79,6 +85,12 @@ func (r *Rule) HoldsStrings() bool { return r.holdsStrings }
 func (r *Rule) IsBound() bool { return r.table.IsBound() }
 
 func (r *Rule) isStrong() bool { return r.strong }
+
+// IsStrongUnder reports whether the rule is strong, and may have keys that start with prefix.
+func (r *Rule) IsStrongUnder(prefix []byte) bool {
+	own := r.config.Key.Prefix()
+	return r.strong && (strings.HasPrefix(own, string(prefix)) || strings.HasPrefix(string(prefix), own))
+}
 
 // ServesOffline reports whether the rule can answer reads without Redis. One that writes
 // behind cannot, since its rows may be older than the writes that wait there. Only Redis

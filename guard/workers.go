@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"levee/backend"
 	"levee/backend/panics"
 	"levee/config"
 	"levee/guard/audit"
@@ -33,6 +34,7 @@ func (g *Guard) newRule(cfg config.Rule) *Rule {
 		log:          g.log.With("rule", cfg.Name),
 		ready:        make(chan struct{}),
 	}
+	r.identity = cfg.IdentityOn(r.database.settings)
 	r.ctx, r.stop = context.WithCancel(g.ctx)
 	r.sweeps, r.stopSweeps = context.WithCancel(r.ctx)
 	r.report = failure.NewReport(r.ctx, r.log, &r.lastFailure)
@@ -111,8 +113,9 @@ func (r *Rule) addWriters(account *budget.Account, rules *currentRules) {
 	d := r.database
 	if r.config.Write == config.WriteBehind {
 		r.backlog = write.NewBacklog(write.BacklogOptions{
-			Rule: &r.config, Cache: r.cache, Table: r.table, Budget: account, RulesBehind: func() []*config.Rule { return rules.writingBehind(r.config.Database) },
-			Timeout: d.timeout, CacheTimeout: d.cacheTimeout(), Metrics: r.metrics.backlog, Report: r.report,
+			Rule: &r.config, Identity: r.identity, Cache: r.cache, Table: r.table, Budget: account,
+			RulesBehind: func() []*config.Rule { return rules.writingBehind(r.config.Database) },
+			Timeout:     d.timeout, CacheTimeout: d.cacheTimeout(), Metrics: r.metrics.backlog, Report: r.report,
 		})
 	}
 	r.writer = write.NewWriter(write.Options{
@@ -161,16 +164,30 @@ func (r *Rule) addSweeper(account *budget.Account) {
 	d := r.database
 	r.era.Store(r.cache.Era())
 	r.sweeper = sweep.New(sweep.Options{
-		Rule: &r.config, Backlog: load.BacklogOf(&r.config), Cache: r.cache, Table: r.table, Budget: account, Turn: d.sweepTurn,
+		Rule: &r.config, ID: r.id(), Servers: r.servers, CatchesUp: d.catchesUp,
+		Backlog: load.BacklogOf(&r.config), Cache: r.cache, Table: r.table, Budget: account, Turn: d.sweepTurn,
 		CacheTimeout: d.cacheTimeout(), Patience: d.timeout / 4, Emptied: r.afterDelete, Ending: r.forgetAll,
 		Metrics: r.metrics.sweep, Log: r.log, Report: r.report,
 	})
 }
 
+// servers changes whenever Redis or the rule's database restarts or is replaced. It is empty
+// while that is unknown.
+func (r *Rule) servers(ctx context.Context) string {
+	redis, database := r.cache.Incarnation(ctx), "fixed"
+	if server, moves := r.database.server.(backend.Movable); moves {
+		database = server.Incarnation()
+	}
+	if redis == "" || database == "" {
+		return ""
+	}
+	return config.Digest(redis, database)
+}
+
 // forFollower returns the rule as a follower is to see it.
 func (r *Rule) forFollower() follow.Rule {
 	rule := follow.Rule{
-		Config: &r.config, Cache: r.cache, Key: r.table.Key, Sweeper: r.sweeper, Invalidated: r.afterDelete, CaughtUp: r.forgetAll,
+		Config: &r.config, ID: r.id(), Cache: r.cache, Key: r.table.Key, Sweeper: r.sweeper, Invalidated: r.afterDelete, CaughtUp: r.forgetAll,
 		Invalidations: r.metrics.sweep.Invalidations, Complete: r.metrics.logComplete, Report: r.report,
 	}
 	if r.index != nil {

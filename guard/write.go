@@ -107,7 +107,7 @@ func (g *Guard) VoidLate(ctx context.Context, writes []Write) error {
 	}
 	for _, w := range writes {
 		if !w.Stores && !w.Rule.Shadows() {
-			if err := g.cache.Invalidate(ctx, w.Rule.DB(), []string{w.Key}); err != nil {
+			if err := w.Rule.cache.Invalidate(ctx, w.Rule.DB(), []string{w.Key}); err != nil {
 				return err
 			}
 		}

@@ -26,14 +26,15 @@ func NewScript(files fs.FS, names ...string) Script {
 			}
 		}
 	}
-	return scriptOf(source.String())
+	return ScriptOf(source.String())
 }
 
 // With returns the script with a constant defined before it. text must need no escapes.
 func (s Script) With(name, text string) Script {
-	return scriptOf("local " + name + " = '" + text + "'\n" + s.Source)
+	return ScriptOf("local " + name + " = '" + text + "'\n" + s.Source)
 }
 
-func scriptOf(source string) Script {
+// ScriptOf returns the Script that has source.
+func ScriptOf(source string) Script {
 	return Script{source, fmt.Sprintf("%x", sha1.Sum([]byte(source)))}
 }

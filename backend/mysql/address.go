@@ -26,20 +26,36 @@ const (
 
 // An identity is what a server says of itself.
 type identity struct {
-	// name tells it from any other.
+	// name tells it from any other, and from itself before a restart: it may have undone
+	// commits since, or have run without a log.
 	name, version, user string
 	serverID            uint32
 	readOnly            bool
+	// startedAt is in Unix seconds.
+	startedAt string
 }
 
+// startedAt is SQL for when the server started. Both terms go by the start of the statement.
+const startedAt = "UNIX_TIMESTAMP() - (SELECT CAST(VARIABLE_VALUE AS SIGNED) FROM" +
+	" /*M! information_schema.GLOBAL_STATUS */ /*!80000 performance_schema.global_status */ WHERE VARIABLE_NAME = 'Uptime')"
+
+// identify asks for the server's start only on a new connection, since that is slow.
 func (s *session) identify(ctx context.Context) error {
-	rec, err := s.record(ctx, "SELECT CONCAT_WS('/', @@server_id, @@hostname, @@port /*!80000 , @@server_uuid */) AS name,"+
-		" @@server_id AS id, VERSION() AS version, CURRENT_USER() AS user, @@read_only AS ro, @@innodb_read_only AS engine")
+	statement := "SELECT CONCAT_WS('/', @@server_id, @@hostname, @@port /*!80000 , @@server_uuid */) AS name," +
+		" @@server_id AS id, VERSION() AS version, CURRENT_USER() AS user, @@read_only AS ro, @@innodb_read_only AS engine"
+	if s.identity.startedAt == "" {
+		statement += ", " + startedAt + " AS started"
+	}
+	rec, err := s.record(ctx, statement)
 	if err != nil {
 		return err
 	}
 	id, _ := strconv.ParseUint(rec["id"], 10, 32)
-	s.identity = identity{rec["name"], rec["version"], rec["user"], uint32(id), isOn(rec["ro"]) || isOn(rec["engine"])}
+	started := cmp.Or(s.identity.startedAt, rec["started"])
+	s.identity = identity{
+		name: rec["name"] + "/" + started, version: rec["version"], user: rec["user"], serverID: uint32(id),
+		readOnly: isOn(rec["ro"]) || isOn(rec["engine"]), startedAt: started,
+	}
 	return nil
 }
 
@@ -66,9 +82,12 @@ type addressFollower struct {
 	// moves counts the changes of server. The next may differ in make, zone or schema.
 	moves atomic.Int64
 
-	// The rest belongs to FollowAddress. inUse and rival are names of servers.
+	// inUse is the name of the server, or nil until one has answered.
+	inUse atomic.Pointer[string]
+
+	// The rest belongs to FollowAddress. rival is the name of a server.
 	looks, rivalLooks int
-	inUse, rival      string
+	rival             string
 	// failure is why the last look found no primary, or nil.
 	failure error
 }
@@ -95,7 +114,7 @@ func (db *DB) FollowAddress(ctx context.Context, budget backend.Budget) error {
 		// The others may be as dead as this one, and would each fail a load.
 		db.reconnect()
 	case err == nil && a.hasMoved(found.name):
-		db.log.Warn("mysql.dsn leads to another server", "server", found.name)
+		db.log.Warn("mysql.dsn leads to another server, or the server has restarted", "server", found.name)
 		db.reconnect()
 		a.moves.Add(1)
 	case err == nil && errors.Is(before, backend.ErrReadOnly):
@@ -109,20 +128,28 @@ func (db *DB) FollowAddress(ctx context.Context, budget backend.Budget) error {
 	return err
 }
 
+// Incarnation implements backend.Movable.
+func (db *DB) Incarnation() string {
+	if name := db.address.inUse.Load(); name != nil {
+		return *name
+	}
+	return ""
+}
+
 // hasMoved takes the name of a writable server that a look has found.
 func (a *addressFollower) hasMoved(found string) bool {
-	a.inUse = cmp.Or(a.inUse, found)
 	if found != a.rival {
 		a.rival, a.rivalLooks = found, 0
 	}
-	if found == a.inUse {
+	if found == *a.inUse.Load() {
 		return false
 	}
 	a.rivalLooks++
 	if a.failure == nil && a.rivalLooks < looksToLeavePrimary {
 		return false
 	}
-	a.inUse, a.rivalLooks = found, 0
+	a.inUse.Store(&found)
+	a.rivalLooks = 0
 	return true
 }
 

@@ -126,7 +126,7 @@ func TestMistakeInAShapeNamesItsSetting(t *testing.T) {
 		{"{id}", config.Rule{Type: config.ZSet, Value: config.Value{Score: "name"}}, "value: name is no number"},
 		{"{id}", config.Rule{Value: config.Value{Fields: map[string]config.Field{"nmae": {Name: "n"}}}}, "value: the rule reads no column nmae; did you mean name?"},
 		{"{id}", config.Rule{Value: config.Value{Fields: map[string]config.Field{"name": {As: config.AsBool}}}}, "as: bool needs a number"},
-		{"{id}", config.Rule{IDs: map[string]config.IDCheck{"id": {UUID: true}}}, "ids.id: format: uuid needs"},
+		{"{id}", config.Rule{IDs: map[string]config.IDCheck{"id": {Format: config.UUID}}}, "ids.id: format: uuid needs"},
 		{"{name}", config.Rule{IDs: map[string]config.IDCheck{"name": {Collated: true}}}, "ids.name: match: collation needs text that ignores case"},
 		{"{czech}", config.Rule{IDs: map[string]config.IDCheck{"czech": {Collated: true}}}, "does not know the rules of utf8mb4_czech_ci"},
 		{"{tag}", config.Rule{Many: true, IDs: map[string]config.IDCheck{"tag": {Collated: true}}}, "needs a unique index"},

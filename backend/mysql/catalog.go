@@ -138,6 +138,7 @@ func (r RowReader) First(ctx context.Context, budget backend.Budget, id backend.
 			return result.each(func(row []driver.Value) {
 				if maxBytes > 0 {
 					l.placeInstants(row)
+					unswapUUIDs(l.Fields, row)
 					copied, size := copyRow(row[:len(r.Columns)])
 					rows, maxBytes = append(rows, copied), maxBytes-size
 				}
@@ -145,6 +146,15 @@ func (r RowReader) First(ctx context.Context, budget backend.Budget, id backend.
 		})
 	})
 	return rows, len(rows) == maxRows || maxBytes <= 0, err
+}
+
+// unswapUUIDs leaves a reader one kind of UUID in bytes to deal with.
+func unswapUUIDs(fields []value.Column, row []driver.Value) {
+	for i, f := range fields {
+		if swapped, ok := row[i].([]byte); ok && f.Form.As == config.AsSwappedUUID {
+			row[i] = value.UnswapUUID(swapped)
+		}
+	}
 }
 
 func copyRow(row []driver.Value) (copied []driver.Value, size int) {

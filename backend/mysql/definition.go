@@ -2,6 +2,8 @@ package mysql
 
 import (
 	"context"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,9 +13,12 @@ import (
 // A definition is what following a table needs of its schema. It has no columns for a view,
 // and for a table that is missing or that the user cannot see whole.
 type definition struct {
+	// columns has the Field, Type, Collation, Key and Extra of each.
 	columns []record
 	// parents has the foreign keys that change the table's rows.
 	parents []foreignKey
+	// engine is in lower case.
+	engine string
 	// isView is set if it is known to be one. query is empty if the user may not see that.
 	isView bool
 	query  string
@@ -21,32 +26,54 @@ type definition struct {
 	isMerged bool
 	// isVersioned is set if a DELETE is logged as an update of a column that may be hidden.
 	isVersioned bool
-	// isVisible is set if the user has any right to it.
-	isVisible bool
+	// isVisible is set if the user has any right to it, and isMissing if it is known not to exist.
+	isVisible, isMissing bool
 }
 
 func (d definition) place(column string) int {
 	return slices.IndexFunc(d.columns, func(c record) bool { return strings.EqualFold(c["Field"], column) })
 }
 
+var engineOption = regexp.MustCompile(`\n\) (?:/\*.*?\*/ )*ENGINE=(\w+)`)
+
 func readDefinition(ctx context.Context, s *session, name binlog.Table) (d definition, err error) {
-	quoted := quote(name.Schema) + "." + quote(name.Name)
-	rec, err := s.record(ctx, "SHOW CREATE TABLE "+quoted)
+	rec, err := s.record(ctx, "SHOW CREATE TABLE "+quoteTable(name))
+	d.isMissing = errorNumber(err) == erUnknownTable
 	if err == nil && rec["Create Table"] != "" {
-		d.isVisible, d.isVersioned = true, strings.Contains(rec["Create Table"], "WITH SYSTEM VERSIONING")
-		d.parents = slices.DeleteFunc(foreignKeysIn(rec["Create Table"], name.Schema), func(fk foreignKey) bool { return !fk.onDelete && !fk.onUpdate })
-		d.columns, err = s.records(ctx, "SHOW FULL COLUMNS FROM "+quoted)
+		err = d.readTable(ctx, s, name, rec["Create Table"])
+	} else if isRefusal(err) {
+		err = nil
+	}
+	// Some SQL modes leave the engine out.
+	if err != nil || d.engine != "" {
 		return d, err
 	}
-	if err != nil && !isRefusal(err) {
-		return d, err
-	}
-	rec, err = s.record(ctx, `SELECT TABLE_TYPE AS kind,
+	rec, err = s.record(ctx, `SELECT TABLE_TYPE AS kind, ENGINE AS engine,
 		(SELECT VIEW_DEFINITION FROM information_schema.VIEWS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? LIMIT 1) AS query,
 		(SELECT IS_UPDATABLE FROM information_schema.VIEWS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? LIMIT 1) AS merged
 		FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?`, name.Schema, name.Name, name.Schema, name.Name, name.Schema, name.Name)
-	return definition{isVisible: rec != nil, isView: rec["kind"] == "VIEW", query: rec["query"], isMerged: rec["merged"] == "YES"}, err
+	d.isVisible, d.engine = rec != nil, strings.ToLower(rec["engine"])
+	d.isView, d.query, d.isMerged = rec["kind"] == "VIEW", rec["query"], rec["merged"] == "YES"
+	return d, err
 }
+
+// readTable takes the result of SHOW CREATE TABLE.
+func (d *definition) readTable(ctx context.Context, s *session, name binlog.Table, create string) (err error) {
+	d.isVisible, d.isVersioned = true, strings.Contains(create, "WITH SYSTEM VERSIONING")
+	d.parents = slices.DeleteFunc(foreignKeysIn(create, name.Schema), func(fk foreignKey) bool { return !fk.onDelete && !fk.onUpdate })
+	if match := engineOption.FindStringSubmatch(create); match != nil {
+		d.engine = strings.ToLower(match[1])
+	}
+	d.columns, err = s.records(ctx, "SHOW FULL COLUMNS FROM "+quoteTable(name))
+	for _, c := range d.columns {
+		maps.DeleteFunc(c, func(fact, _ string) bool {
+			return !slices.Contains([]string{"Field", "Type", "Collation", "Key", "Extra"}, fact)
+		})
+	}
+	return err
+}
+
+func quoteTable(name binlog.Table) string { return quote(name.Schema) + "." + quote(name.Name) }
 
 func tableNamed(name, defaultSchema string) binlog.Table {
 	if schema, name, ok := strings.Cut(name, "."); ok {

@@ -9,16 +9,16 @@ import (
 )
 
 // A finding is what a table has of an ID.
-type finding int
+type finding struct {
+	isFound bool
+	// isOtherwise is set for a row that matches by collation, but differs in more than case.
+	isOtherwise bool
+	// stored is the ID with any UUID in text as the row spells it, or nil.
+	stored backend.ID
+}
 
-const (
-	notFound finding = iota
-	foundAsIs
-	// foundOtherwise is a row that matches by collation, but differs in more than case.
-	foundOtherwise
-)
-
-// find looks for the IDs at the given positions, among the rows that the rule's where lets through.
+// find looks for the IDs at the given positions, among the rows that the rule's where lets
+// through, in its table and any shards.
 func (p *plan) find(ctx context.Context, s *session, ids []backend.ID, positions []int, lock string) ([]finding, error) {
 	findings := make([]finding, len(ids))
 	if len(positions) == 0 {
@@ -27,7 +27,7 @@ func (p *plan) find(ctx context.Context, s *session, ids []backend.ID, positions
 	if len(p.keys) == 0 {
 		rec, err := s.record(ctx, "SELECT 1"+p.from+" WHERE TRUE"+p.filter+" LIMIT 1"+lock)
 		if rec != nil {
-			findings = slices.Repeat([]finding{foundAsIs}, len(ids))
+			findings = slices.Repeat([]finding{{isFound: true}}, len(ids))
 		}
 		return findings, err
 	}
@@ -37,12 +37,14 @@ func (p *plan) find(ctx context.Context, s *session, ids []backend.ID, positions
 	}
 	where, args := p.keys.match(ids, positions)
 	m, hasRows := p.keys.newMatcher(ids, positions), false
-	statement := p.bind(condition{"SELECT " + list + p.from + " WHERE " + where + p.filter + lock, args})
+	statement := p.bind(p.onAllShards(func(from string) condition {
+		return condition{"SELECT " + list + from + " WHERE " + where + p.filter + lock, args}
+	}))
 	err := s.query(ctx, statement.sql, statement.args, func(r result) error {
 		return r.each(func(row []driver.Value) {
 			hasRows = true
 			if i, ok := m.find(row); ok {
-				findings[i] = foundAsIs
+				findings[i] = finding{isFound: true, stored: p.keys.asStored(ids[i], row)}
 			}
 		})
 	})
@@ -53,12 +55,26 @@ func (p *plan) find(ctx context.Context, s *session, ids []backend.ID, positions
 		return findings, err
 	}
 	// Only the server can say which of the other IDs those rows match too.
-	others := slices.DeleteFunc(slices.Clone(positions), func(i int) bool { return findings[i] == foundAsIs })
+	others := slices.DeleteFunc(slices.Clone(positions), func(i int) bool { return findings[i].isFound })
 	err = p.whichHave(ctx, s, others, func(i int) condition {
 		where := p.keys.equalExactly(ids[i])
 		return condition{where.sql + p.filter + " LIMIT 1" + lock, where.args}
-	}, func(i int) { findings[i] = foundOtherwise })
+	}, func(i int) { findings[i] = finding{isFound: true, isOtherwise: true} })
 	return findings, err
+}
+
+// asStored takes a row that starts with the key's columns. It returns nil if that adds nothing to id.
+func (ks keys) asStored(id backend.ID, row []driver.Value) (stored backend.ID) {
+	for n := range ks {
+		if ks[n].hasOneSpelling() {
+			continue
+		}
+		if stored == nil {
+			stored = slices.Clone(id)
+		}
+		stored[n] = string(appendPart(nil, row[n]))
+	}
+	return stored
 }
 
 // whichHave visits the positions for which the table has a row. rest returns what follows WHERE.

@@ -7,7 +7,6 @@ import (
 
 	"levee/backend"
 	"levee/backend/value"
-	"levee/config"
 )
 
 // maxWritten bounds the size of a value that is written to a row.
@@ -46,8 +45,10 @@ func (p *plan) newForm(l *layout, columns []value.Column) form {
 	for _, k := range p.keys {
 		as := value.Column{Type: value.Text}
 		switch {
-		case k.isPacked:
-			as.Type, as.Form.As = value.Binary, config.AsUUID
+		case k.uuid.isPacked:
+			as.Type, as.Form.As = value.Binary, k.uuid.as()
+		case k.IsUUID:
+			as.Form.As = k.uuid.as()
 		case k.Kind == backend.Integer:
 			as.Type = value.Number
 		case k.Kind == backend.Binary:

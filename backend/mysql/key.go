@@ -25,8 +25,9 @@ type key struct {
 	nullable bool
 	// param is the SQL that stands for one bound value.
 	param string
-	// isPacked is set for a UUID in 16 bytes, and folds for a key that matches by collation.
-	isPacked, folds bool
+	uuid  uuidColumn
+	// folds is set for a key that matches by collation.
+	folds bool
 }
 
 // maxIndexedBytes is the longest value that InnoDB indexes whole.
@@ -36,10 +37,9 @@ const maxIndexedBytes = 3072
 // those of the widest type of the column's family, so that widening the column
 // under a running Levee hides no row.
 func newKey(c column) (key, bool) {
-	base, size, _ := strings.Cut(c.sqlType, "(")
+	base, _, _ := strings.Cut(c.sqlType, "(")
 	base, _, _ = strings.Cut(base, " ")
-	size, _, _ = strings.Cut(size, ")")
-	length, _ := strconv.Atoi(size)
+	length := lengthOf(c)
 	k := key{KeyColumn: backend.KeyColumn{Name: c.name, Kind: backend.Text}, baseType: base, nullable: c.nullable, param: "?"}
 
 	if slices.Contains([]string{"tinyint", "smallint", "mediumint", "int", "bigint"}, base) {
@@ -77,12 +77,20 @@ func newKey(c column) (key, bool) {
 	return k, true
 }
 
+// lengthOf returns the number in a type such as char(32), or 0.
+func lengthOf(c column) int {
+	_, size, _ := strings.Cut(c.sqlType, "(")
+	size, _, _ = strings.Cut(size, ")")
+	length, _ := strconv.Atoi(size)
+	return length
+}
+
 // foldsASCII matches the collations under which the case of ASCII letters never matters. It
 // does in Turkish, and in languages where a pair such as ch is one letter.
 var foldsASCII = regexp.MustCompile(`_(general|unicode(_520)?|(0900|uca1400)(_nopad)?_a[is]|swedish|chinese|japanese|korean)(_nopad)?_ci$`)
 
 // spellAs applies the settings under ids. Its error says what is wrong with them.
-func (k *key) spellAs(check config.IDCheck, c column) error {
+func (k *key) spellAs(check config.IDCheck, c column) (err error) {
 	switch {
 	case k.Kind != backend.Integer && check.Min+check.Max != "":
 		return fmt.Errorf("min and max need an integer column, and %s is %s; use pattern", c.name, c.sqlType)
@@ -90,17 +98,16 @@ func (k *key) spellAs(check config.IDCheck, c column) error {
 		return fmt.Errorf("match: collation needs text that ignores case, and %s does not; remove it", c.name)
 	case check.Collated && !foldsASCII.MatchString(c.collation):
 		return fmt.Errorf("match: collation does not know the rules of %s; remove it, or give the column a collation such as utf8mb4_unicode_ci", c.collation)
-	case check.UUID && (c.sqlType == "binary(16)" || c.sqlType == "varbinary(16)"):
-		k.Kind, k.MaxBytes, k.isPacked, k.param = backend.Text, len(uuidShape), true, "UNHEX(REPLACE(?, '-', ''))"
-	case check.UUID && k.Kind != backend.Text:
-		return fmt.Errorf("format: uuid needs BINARY(16) or text, and %s is %s", c.name, c.sqlType)
+	case check.Format != "":
+		k.uuid, err = newUUIDColumn(check.Format, k, c)
 	}
-	k.IsUUID, k.folds = check.UUID, check.Collated
-	k.IgnoresCase = k.collated() && strings.HasSuffix(c.collation, "_ci") && !check.Collated
-	return nil
+	if k.uuid.isPacked {
+		k.Kind, k.MaxBytes = backend.Text, len(uuidShape)
+	}
+	k.IsUUID, k.folds = check.Format != "", check.Collated && check.Format == ""
+	k.IgnoresCase = k.collated() && strings.HasSuffix(c.collation, "_ci") && !check.Collated && !k.IsUUID
+	return err
 }
-
-const uuidShape = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
 
 // admits reports whether the server can read value as the column's type. Any
 // other value could fail a statement, or make it scan.
@@ -118,6 +125,9 @@ func (k *key) admits(value string) bool {
 
 // arg gives value the column's type, so that the server compares like with like.
 func (k *key) arg(value string) driver.Value {
+	if k.uuid.isPacked {
+		return k.uuid.spellings(value)[0]
+	}
 	if k.Kind != backend.Integer {
 		return value
 	}
@@ -128,14 +138,33 @@ func (k *key) arg(value string) driver.Value {
 	return n
 }
 
+// args is arg for each spelling that the column may have of value.
+func (k *key) args(value string) (args []driver.Value) {
+	if !k.uuid.isText() {
+		return []driver.Value{k.arg(value)}
+	}
+	for _, spelling := range k.uuid.spellings(value) {
+		args = append(args, spelling)
+	}
+	return args
+}
+
+// hasOneSpelling reports whether arg is all that args gives.
+func (k *key) hasOneSpelling() bool { return len(k.args("")) == 1 }
+
+// in returns a condition that the column has one of args.
+func (k *key) in(args []driver.Value) condition {
+	return condition{quote(k.Name) + " IN (" + k.param + strings.Repeat(", "+k.param, len(args)-1) + ")", args}
+}
+
 // collated reports whether the server may take two different values as equal.
 func (k *key) collated() bool { return k.baseType == "char" || k.baseType == "varchar" }
 
 // bytes is SQL for the value as a client spells it, free of any collation.
 func (k *key) bytes() string {
 	switch {
-	case k.isPacked:
-		return "LOWER(INSERT(INSERT(INSERT(INSERT(HEX(" + quote(k.Name) + "), 9, 0, '-'), 14, 0, '-'), 19, 0, '-'), 24, 0, '-'))"
+	case k.uuid.isPacked:
+		return k.uuid.packedSQL(quote(k.Name))
 	case k.Kind == backend.Integer:
 		return "(" + quote(k.Name) + " + 0)" // drops ZEROFILL
 	case k.Kind == backend.Binary:
@@ -157,8 +186,8 @@ func appendPart(dst []byte, v driver.Value) []byte {
 func (k *key) appendPart(dst []byte, v driver.Value) []byte {
 	text, _ := v.([]byte)
 	switch {
-	case k.isPacked:
-		return value.AppendUUID(dst, text)
+	case k.uuid.format != "":
+		return k.uuid.appendID(dst, text)
 	case k.folds:
 		return append(dst, config.FoldCase(string(text))...)
 	}
@@ -207,27 +236,32 @@ func (ks keys) match(ids []backend.ID, positions []int) (string, []driver.Value)
 	for n < len(positions) {
 		n = max(8, 4*n)
 	}
-	terms, args := make([]string, n), make([]driver.Value, 0, n*len(ks))
-	for i := range n {
-		id := ids[positions[min(i, len(positions)-1)]]
-		term := condition{ks[0].param, []driver.Value{ks[0].arg(id[0])}}
-		if len(ks) > 1 {
-			term = ks.equal(id)
-		}
-		terms[i], args = term.sql, append(args, term.args...)
-	}
+	idAt := func(i int) backend.ID { return ids[positions[min(i, len(positions)-1)]] }
+	args := make([]driver.Value, 0, n*len(ks))
 	if len(ks) == 1 {
-		return quote(ks[0].Name) + " IN (" + strings.Join(terms, ", ") + ")", args
+		for i := range n {
+			args = append(args, ks[0].args(idAt(i)[0])...)
+		}
+		return ks[0].in(args).sql, args
 	}
 	// Unlike (a, b) IN (...), this is a set of index lookups on both servers.
+	terms := make([]string, n)
+	for i := range n {
+		term := ks.equal(idAt(i))
+		terms[i], args = term.sql, append(args, term.args...)
+	}
 	return "(" + strings.Join(terms, " OR ") + ")", args
 }
 
 // equal returns a condition for one ID, by the columns' collations.
 func (ks keys) equal(id backend.ID) condition {
 	all := condition{sql: "TRUE"}
-	for n := range ks {
-		all = all.and(condition{quote(ks[n].Name) + " = " + ks[n].param, []driver.Value{ks[n].arg(id[n])}})
+	for n, k := range ks {
+		if args := k.args(id[n]); len(args) > 1 {
+			all = all.and(k.in(args))
+		} else {
+			all = all.and(condition{quote(k.Name) + " = " + k.param, args})
+		}
 	}
 	return all
 }
@@ -237,7 +271,7 @@ func (ks keys) equalExactly(id backend.ID) condition {
 	all := ks.equal(id)
 	for n, k := range ks {
 		switch {
-		case k.collated() && !k.folds:
+		case k.collated() && !k.folds && !k.IsUUID:
 			all = all.and(condition{k.bytes() + " = CAST(? AS BINARY)", []driver.Value{id[n]}})
 		case k.folds && k.param != "?":
 			// A character that the column's set lacks has become a question mark.

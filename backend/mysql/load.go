@@ -115,16 +115,23 @@ func (b *batch) read(ctx context.Context, positions []int, lock string) error {
 	return b.readBranches(ctx, positions, lock)
 }
 
-// readFound is for a query whose rows do not show how they spell the key.
+// readFound is for a query that has to be told how the table spells the key, or whose rows do not show that.
 func (b *batch) readFound(ctx context.Context, positions []int, lock string) error {
 	found, err := b.find(ctx, b.session, b.ids, positions, lock)
 	if err != nil {
 		return err
 	}
-	positions = slices.DeleteFunc(slices.Clone(positions), func(i int) bool { return found[i] == notFound })
-	err = b.readBranches(ctx, positions, lock)
+	positions = slices.DeleteFunc(slices.Clone(positions), func(i int) bool { return !found[i].isFound })
+	asStored := *b
+	asStored.ids = slices.Clone(b.ids)
 	for _, i := range positions {
-		b.results[i].Locked = found[i] == foundOtherwise
+		if found[i].stored != nil {
+			asStored.ids[i] = found[i].stored
+		}
+	}
+	err = asStored.readBranches(ctx, positions, lock)
+	for _, i := range positions {
+		b.results[i].Locked = found[i].isOtherwise
 	}
 	return err
 }
@@ -226,7 +233,7 @@ func (b *batch) isTooLarge(size int) bool {
 func (b *batch) echoesIn(columns []value.Column) ([]int, error) {
 	echoes := slices.Repeat([]int{-1}, len(b.keys))
 	for n, k := range b.keys {
-		if b.query == nil || k.Kind == backend.Integer || k.folds {
+		if b.query == nil || k.Kind == backend.Integer || k.folds || !k.hasOneSpelling() {
 			continue
 		}
 		echoes[n] = k.columnIn(columns)

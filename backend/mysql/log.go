@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,13 +19,21 @@ import (
 // before it reads.
 const replicationStatements = 5
 
+// recheckRounds is how many calls of Recheck it takes to read every watched table's schema again.
+const recheckRounds = 20
+
 var _ backend.Log = (*DB)(nil)
 
-func (id *identity) needsGrant() error {
+// account spells the user as GRANT takes it.
+func (id *identity) account() string {
 	at := strings.LastIndexByte(id.user, '@')
+	return fmt.Sprintf("'%s'@'%s'", id.user[:at], id.user[at+1:])
+}
+
+func (id *identity) needsGrant() error {
 	return &backend.LogError{
 		Reason: "the user in mysql.dsn may not read the binlog",
-		Fix:    fmt.Sprintf("run GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO '%s'@'%s'", id.user[:at], id.user[at+1:]),
+		Fix:    "run GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO " + id.account(),
 	}
 }
 
@@ -39,7 +50,7 @@ func (s *session) logStatus(ctx context.Context) (binlog.Position, record, error
 		s.ready = false
 		err = id.needsGrant()
 	case err == nil && rec == nil:
-		err = &backend.LogError{Reason: "the server writes no binlog", Fix: "start it with log_bin and binlog_format=ROW", Unlogged: true}
+		err = &backend.LogError{Reason: "the server writes no binlog", Fix: "start it with log_bin and binlog_format=ROW"}
 	}
 	offset, _ := strconv.ParseUint(rec["Position"], 10, 64)
 	return binlog.Position{Server: id.name, File: rec["File"], Offset: offset}, rec, err
@@ -63,49 +74,70 @@ func (db *DB) ParsePosition(text []byte) (backend.Position, error) { return binl
 // A stream is a binlog.Stream that holds one of the pool's connections.
 type stream struct {
 	*binlog.Stream
-	db       *DB
-	complete []bool
-	blind    []*backend.LogError
-	// replicated is how far the server had come with the rows that it does not log. For one
-	// that is still replicating it starts empty, since it went on while no stream was open.
-	replicated string
+	db *DB
+	// These are as they were when it was opened.
+	setup       logSetup
+	definitions map[binlog.Table]definition
+	shown       []backend.Coverage
+
+	// The rest belongs to Recheck. unlogged is as readLogSetup last gave it, and unchecked has
+	// the tables that are still to be read again in this round.
+	unlogged  string
+	unchecked []binlog.Table
 }
 
-func (s *stream) Complete(rule int) bool { return s.complete[rule] }
+func (s *stream) Coverage(rule int) backend.Coverage { return s.shown[rule] }
 
-func (s *stream) Blind(rule int) *backend.LogError { return s.blind[rule] }
-
-func (s *stream) Missed(ctx context.Context, budget backend.Budget) (missed bool, err error) {
+func (s *stream) Recheck(ctx context.Context, budget backend.Budget) (unlogged bool, err error) {
 	err = s.db.withPrimary(ctx, budget, func(session *session) error {
-		now, _, err := session.unloggedReplication(ctx)
-		if err == nil {
-			missed, s.replicated = now != s.replicated, now
+		setup, now, err := session.readLogSetup(ctx, record{"Binlog_Do_DB": s.setup.only, "Binlog_Ignore_DB": s.setup.except})
+		if err != nil {
+			return err
 		}
-		return err
+		unlogged, s.unlogged = now != s.unlogged, now
+		if setup != s.setup {
+			return backend.ErrOutdated
+		}
+		return s.checkTables(ctx, session, s.nextTables())
 	})
-	return missed, err
+	return unlogged, err
+}
+
+// nextTables returns a share of the watched ones, so that each has its turn in recheckRounds calls.
+func (s *stream) nextTables() (some []binlog.Table) {
+	if len(s.unchecked) == 0 {
+		s.unchecked = slices.Collect(maps.Keys(s.definitions))
+	}
+	n := min(len(s.unchecked), (len(s.definitions)+recheckRounds-1)/recheckRounds)
+	some, s.unchecked = s.unchecked[:n], s.unchecked[n:]
+	return some
+}
+
+// checkTables fails with backend.ErrOutdated unless the tables are as the stream knows them.
+func (s *stream) checkTables(ctx context.Context, session *session, tables []binlog.Table) error {
+	for _, table := range tables {
+		d, err := readDefinition(ctx, session, table)
+		if err != nil {
+			return err
+		}
+		if !reflect.DeepEqual(d, s.definitions[table]) {
+			return backend.ErrOutdated
+		}
+	}
+	return nil
+}
+
+// schemaCheck returns the stream's binlog.SchemaCheck.
+func (s *stream) schemaCheck(budget backend.Budget) binlog.SchemaCheck {
+	return func(ctx context.Context, logged binlog.Table) error {
+		tables := slices.DeleteFunc(slices.Collect(maps.Keys(s.definitions)), func(t binlog.Table) bool { return !t.Is(logged) })
+		return s.db.withPrimary(ctx, budget, func(session *session) error { return s.checkTables(ctx, session, tables) })
+	}
 }
 
 func (s *stream) Close() {
 	s.Stream.Close()
 	s.db.limitConns(s.db.maxConns)
-}
-
-// unloggedReplication reports whether the server would leave another's rows out of its own
-// log. applied changes whenever it has done so, and is empty if it never has.
-func (s *session) unloggedReplication(ctx context.Context) (applied string, would bool, err error) {
-	rec, err := s.record(ctx, "SELECT @@log_slave_updates AS logged /*M! , @@gtid_slave_pos AS applied */")
-	if err != nil || isOn(rec["logged"]) {
-		return "", false, err
-	}
-	if s.identity.isMariaDB() {
-		return rec["applied"], true, nil
-	}
-	sources, err := s.records(ctx, "SHOW REPLICA STATUS")
-	for _, source := range sources {
-		applied += source["Relay_Source_Log_File"] + ":" + source["Exec_Source_Log_Pos"] + " "
-	}
-	return applied, true, err
 }
 
 // Follow implements backend.Log.
@@ -140,7 +172,7 @@ func (db *DB) Follow(ctx context.Context, budget backend.Budget, rules []config.
 	db.limitConns(db.maxConns - 1)
 	server := db.server
 	server.MariaDB, server.ID, server.Password = id.isMariaDB(), id.serverID, *db.password.Load()
-	opened.Stream, err = binlog.Open(ctx, server, watches, start)
+	opened.Stream, err = binlog.Open(ctx, server, watches, opened.schemaCheck(budget), start)
 	if err != nil {
 		db.limitConns(db.maxConns)
 		if errors.Is(err, binlog.ErrDenied) {
@@ -151,8 +183,8 @@ func (db *DB) Follow(ctx context.Context, budget backend.Budget, rules []config.
 	return opened, nil
 }
 
-// Blind implements backend.Log.
-func (db *DB) Blind(ctx context.Context, budget backend.Budget, rule config.Rule) (*backend.LogError, error) {
+// Coverage implements backend.Log.
+func (db *DB) Coverage(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Coverage, error) {
 	described := &stream{db: db}
 	err := db.withPrimary(ctx, budget, func(s *session) error {
 		_, status, err := s.logStatus(ctx)
@@ -162,35 +194,28 @@ func (db *DB) Blind(ctx context.Context, budget backend.Budget, rule config.Rule
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return backend.Coverage{}, err
 	}
-	return described.blind[0], nil
+	return described.shown[0], nil
 }
 
-// describe finds out what the stream will show of each rule, and returns what to watch.
-func (s *stream) describe(ctx context.Context, session *session, rules []config.Rule, status record, resumes bool) ([]binlog.Watch, error) {
-	w, err := s.db.newWatcher(ctx, session, status, resumes)
+// describe finds out what the stream will show of each rule, and returns what to watch. status
+// is the result of SHOW BINARY LOG STATUS. resumes is set if the log has been followed up to now.
+func (s *stream) describe(ctx context.Context, session *session, rules []config.Rule, status record, resumes bool) (_ []binlog.Watch, err error) {
+	s.setup, s.unlogged, err = session.readLogSetup(ctx, status)
+	if err != nil {
+		return nil, err
+	}
+	if refusal := s.setup.refusal(resumes); refusal != nil {
+		return nil, refusal
+	}
+	w, err := s.db.newWatcher(ctx, session, s.setup)
 	for i := 0; i < len(rules) && err == nil; i++ {
 		err = w.addRule(ctx, &rules[i])
 	}
 	if err != nil {
 		return nil, err
 	}
-	s.complete, s.blind = w.complete, w.blind
-	applied, leavesOut, err := session.unloggedReplication(ctx)
-	role := Status{}
-	if err == nil && leavesOut {
-		err = role.readRole(ctx, session)
-	}
-	if !role.Replica && !role.RoleHidden {
-		// A promoted replica still has its last position.
-		s.replicated = applied
-		return w.watches, err
-	}
-	for i := range rules {
-		s.complete[i], s.blind[i] = false, &backend.LogError{
-			Reason: "the server leaves the rows that it replicates out of its binlog", Fix: "start it with log_slave_updates",
-		}
-	}
+	s.definitions, s.shown = w.definitions, w.shown
 	return w.watches, nil
 }

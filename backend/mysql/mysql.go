@@ -200,6 +200,7 @@ func (db *DB) setUp(ctx context.Context, s *session) error {
 	if err != nil {
 		return fmt.Errorf("set up a MySQL connection: %w", err)
 	}
+	db.address.inUse.CompareAndSwap(nil, new(s.identity.name))
 	s.ready = true
 	return nil
 }

@@ -36,6 +36,8 @@ type plan struct {
 	scanOrder []int
 	// from is the FROM clause for reads by key.
 	from string
+	// shards has the quoted names of the query's other tables that may have IDs of their own.
+	shards []string
 
 	// query is nil for a table rule, which has selected, filter and orderBy. hidden counts
 	// the last of selected that only place a member.
@@ -49,7 +51,8 @@ type plan struct {
 	// instants names the result's TIMESTAMP columns. The server sends those as
 	// wall-clock times, which are ambiguous for an hour when summer time ends.
 	instants []string
-	// echoes is set when a query's result has every key that is not an integer.
+	// echoes is set when a query needs no lookup of its ID: the table has one spelling of
+	// that, and the result has every key that is not an integer.
 	echoes bool
 	// columns are the rule's, and fields describes a row's JSON object.
 	columns []value.Column
@@ -86,6 +89,9 @@ func (db *DB) newPlan(ctx context.Context, s *session, rule *config.Rule) (*plan
 	if err := p.dryRun(ctx, s); err != nil {
 		return nil, err
 	}
+	if err := p.findShards(ctx, s); err != nil {
+		return nil, err
+	}
 	if err := p.chooseBranches(ctx, s); err != nil {
 		return nil, err
 	}
@@ -112,16 +118,15 @@ func (db *DB) newPlan(ctx context.Context, s *session, rule *config.Rule) (*plan
 
 func (p *plan) lacksIndex() bool { return p.index == nil && !p.table.view && len(p.keys) > 0 }
 
-// valueSettings has a value spell a UUID as its key does.
+// valueSettings has a value spell a UUID as its key does, unless the rule asks for another form.
 func valueSettings(rule *config.Rule) config.Value {
 	settings := rule.Value
 	settings.Fields = map[string]config.Field{}
 	maps.Copy(settings.Fields, rule.Value.Fields)
 	for name, check := range rule.IDs {
 		name = strings.ToLower(name)
-		if check.UUID {
-			field := settings.Fields[name]
-			field.As = config.AsUUID
+		if field := settings.Fields[name]; check.Format != "" && (field.As == "" || field.As == config.AsUUID) {
+			field.As = uuidColumn{format: check.Format}.as()
 			settings.Fields[name] = field
 		}
 	}
@@ -220,7 +225,9 @@ func (p *plan) dryRun(ctx context.Context, s *session) error {
 	if p.query == nil {
 		p.form = p.newForm(l, columns)
 	}
-	p.echoes = !p.keys.fold() && !slices.ContainsFunc(p.keys, func(k key) bool { return k.Kind != backend.Integer && k.columnIn(columns) < 0 })
+	p.echoes = !slices.ContainsFunc(p.keys, func(k key) bool {
+		return k.folds || !k.hasOneSpelling() || (k.Kind != backend.Integer && k.columnIn(columns) < 0)
+	})
 
 	if _, err := s.prepare(ctx, statement(p.noWait())); err != nil && !isLocked(err) {
 		return asRuleError(p.rule, setting, err)
@@ -277,7 +284,8 @@ func (p *plan) shape() backend.Shape {
 		MaxLoad:       cmp.Or(p.branches, maxLoad),
 		MergesQueries: p.branches > 1,
 		MayBeLarge:    p.mayBeLarge(),
-		Ranged:        p.index != nil && p.scanOrder[0] == 0 && p.keys[0].Kind == backend.Integer && p.rule.PagePlace() != 0,
+		Ranged:        p.index != nil && p.scanOrder[0] == 0 && p.keys[0].Kind == backend.Integer && p.rule.PagePlace() != 0 && p.shards == nil,
+		HasShards:     p.shards != nil,
 	}
 	for _, k := range p.keys {
 		shape.Keys = append(shape.Keys, k.KeyColumn)

@@ -3,6 +3,7 @@ package mysql
 import (
 	"strings"
 
+	"levee/backend"
 	"levee/backend/mysql/binlog"
 	"levee/backend/mysql/sqltoken"
 )
@@ -21,7 +22,12 @@ type reads struct {
 	allColumns bool
 	// byKey is the place in tables of the mention that reads only the key's own rows, or -1.
 	byKey int
+	// hidden says why tables may lack some. unlockedViews has those whose rows a load may not lock.
+	hidden        []backend.LogError
+	unlockedViews []string
 }
+
+func (r *reads) searchesText() bool { return r.calls["against"] }
 
 func newReads() *reads { return &reads{byKey: -1, calls: map[string]bool{}, names: map[string]bool{}} }
 

@@ -19,7 +19,7 @@ const pageSize = 10_000
 // uncommitted inserts. Its visit then makes sure of the same span under READ COMMITTED,
 // which shows the rows whose delete may yet be rolled back.
 //
-// The ID that ends a page holds an ENUM's number, since that is how it sorts.
+// The ID that ends a page has each part as that sorts: an ENUM's number, and a UUID's own text.
 type page struct {
 	*plan
 	// from is that of the latest plan, since an index may be renamed before the visit.
@@ -78,8 +78,8 @@ func (p *plan) readPage(ctx context.Context, s *session, after backend.ID) (*pag
 func (p *page) readUncommitted(ctx context.Context, s *session) error {
 	list := p.keys.columns()
 	for _, k := range p.keys {
-		if k.baseType == "enum" {
-			list += ", CAST(" + quote(k.Name) + " + 0 AS SIGNED)"
+		if k.sortsAs() != "" {
+			list += ", " + k.sortsAs()
 		}
 	}
 	order := make(keys, len(p.keys))
@@ -93,11 +93,11 @@ func (p *page) readUncommitted(ctx context.Context, s *session) error {
 	}
 
 	p.last = make(backend.ID, len(p.keys))
-	numbers := lastRow[len(p.keys):]
+	sorted := lastRow[len(p.keys):]
 	for n, k := range p.keys {
 		p.last[n] = string(lastRow[n])
-		if k.baseType == "enum" {
-			p.last[n], numbers = string(numbers[0]), numbers[1:]
+		if k.sortsAs() != "" {
+			p.last[n], sorted = string(sorted[0]), sorted[1:]
 		}
 	}
 	if p.unique || !slices.ContainsFunc(p.keys, func(k key) bool { return k.collated() }) {
@@ -203,6 +203,17 @@ func (p *page) compare(id backend.ID, operator, final string) condition {
 		equal = equal.and(p.keys[n].compare("=", id[n]))
 	}
 	return condition{"(" + strings.Join(terms, " OR ") + ")", args}
+}
+
+// sortsAs is SQL for what the column sorts by, or "" if that is the ID.
+func (k *key) sortsAs() string {
+	switch {
+	case k.baseType == "enum":
+		return "CAST(" + quote(k.Name) + " + 0 AS SIGNED)"
+	case k.uuid.isText():
+		return quote(k.Name)
+	}
+	return ""
 }
 
 func (k *key) compare(operator, value string) condition {

@@ -61,6 +61,9 @@ func (p *plan) chooseClauses() error {
 	if where != "" {
 		p.filter = " AND (" + where + ")"
 	}
+	if p.index != nil && strings.Contains(strings.ToUpper(p.rule.Where+p.rule.OrderBy), "AGAINST") {
+		p.allowFulltext()
+	}
 	given, err := parseClause(p.rule.OrderBy, &p.server)
 	if err != nil {
 		return ruleError(p.rule, "order_by", "%v", err)
@@ -78,6 +81,21 @@ func (p *plan) chooseClauses() error {
 		p.orderBy = " ORDER BY " + strings.Join(order, ", ")
 	}
 	return nil
+}
+
+// allowFulltext lets MATCH use its index, and still has the rows found by their key. The
+// FULLTEXT index would not lead to a row that is being changed, and so to no lock.
+func (p *plan) allowFulltext() {
+	names := []string{quote(p.index.name)}
+	for _, ix := range p.table.indexes {
+		if ix.isFulltext {
+			names = append(names, quote(ix.name))
+		}
+	}
+	p.from = " FROM " + p.table.sql() + " FORCE INDEX (" + strings.Join(names, ", ") + ")"
+	if p.filter != "" {
+		p.filter = " AND IF(TRUE" + p.filter + ", TRUE, FALSE)"
+	}
 }
 
 // parseClause returns SQL without its comments. It refuses what a load could not lock.

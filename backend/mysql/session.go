@@ -93,7 +93,7 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 }
 
 func (s *session) connect(ctx context.Context) error {
-	s.ready, s.era, s.prepared = false, s.eras.Load(), map[string]driver.Stmt{}
+	s.ready, s.identity, s.era, s.prepared = false, identity{}, s.eras.Load(), map[string]driver.Stmt{}
 	conn, err := s.dialer.Connect(context.WithValue(ctx, dialingSession{}, s))
 	if err == nil {
 		s.driverConn = conn.(driverConn)

@@ -160,7 +160,7 @@ func (src *source) Exists(ctx context.Context, budget backend.Budget, ids []back
 		findings, err := p.find(ctx, s, columns, p.admitted(columns), "")
 		found = make([]bool, len(ids))
 		for i, finding := range findings {
-			found[i] = finding != notFound
+			found[i] = finding.isFound
 		}
 		return err
 	})

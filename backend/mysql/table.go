@@ -38,7 +38,7 @@ type index struct {
 	columns []string
 	unique  bool
 	// usable is set for a B-tree that the optimiser may choose.
-	usable bool
+	usable, isFulltext bool
 }
 
 func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
@@ -129,6 +129,8 @@ func (t *table) readIndexes(ctx context.Context, s *session) error {
 				name:   rec["Key_name"],
 				unique: rec["Non_unique"] == "0",
 				usable: rec["Index_type"] == "BTREE" && rec["Visible"] != "NO" && rec["Ignored"] != "YES",
+
+				isFulltext: rec["Index_type"] == "FULLTEXT",
 			})
 		}
 		last := &t.indexes[len(t.indexes)-1]

@@ -152,7 +152,7 @@ func (tx *transaction) inGroups(targets []*target, choose func(t *target, i int)
 		}
 		groups[name] = append(groups[name], t)
 	}
-	maxRows := min(maxStatementRows, maxStatementArgs/((len(tx.form.fields)+4)*(len(tx.keys)+1)))
+	maxRows := min(maxStatementRows, maxStatementArgs/((len(tx.form.fields)+4)*(len(tx.keys.equal(make(backend.ID, len(tx.keys))).args)+1)))
 	maxBytes := min(maxStatementBytes, tx.server.maxPacket/2)
 	for _, name := range order {
 		for group := groups[name]; len(group) > 0; {
@@ -253,13 +253,10 @@ func (p *plan) addChoice(s *statement, group []*target, i int) {
 		s.addCell(group[0].cells[i])
 		return
 	}
-	when := " WHEN " + p.keys.list(" AND ", func(k *key) string { return quote(k.Name) + " = " + k.param }) + " THEN "
 	s.add("CASE")
 	for _, t := range group {
-		s.add(when)
-		for n, part := range t.id {
-			s.args = append(s.args, p.keys[n].arg(part))
-		}
+		when := p.keys.equal(t.id)
+		s.add(" WHEN "+when.sql+" THEN ", when.args...)
 		s.addCell(t.cells[i])
 	}
 	s.add(" END")

@@ -43,7 +43,7 @@ func (r result) eachID(rule *config.Rule, names []string, setting string, visit 
 			if row[place] == nil {
 				return
 			}
-			k := key{isPacked: rule.IDs[names[n]].UUID, folds: rule.IDs[names[n]].Collated}
+			k := key{uuid: uuidColumn{format: rule.IDs[names[n]].Format}, folds: rule.IDs[names[n]].Collated}
 			parts[n] = k.appendPart(parts[n][:0], row[place])
 		}
 		visit(parts)

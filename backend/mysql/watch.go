@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -16,35 +17,22 @@ type watcher struct {
 	db      *DB
 	session *session
 	server  server
-	// only and except are the databases that the log is limited to, and that it leaves out.
-	only, except []string
+	setup   logSetup
 	// functions has the names of the stored functions, in lower case.
 	functions   []string
 	definitions map[binlog.Table]definition
 
 	watches []binlog.Watch
-	// complete is, per rule, whether the log will show every insert. blind is why it may
-	// miss a change, or nil.
-	complete []bool
-	blind    []*backend.LogError
+	// shown has an item for each rule.
+	shown []backend.Coverage
 }
 
-// newWatcher takes the result of SHOW BINARY LOG STATUS. resumes is set if the log has been
-// followed up to now.
-func (db *DB) newWatcher(ctx context.Context, s *session, status record, resumes bool) (*watcher, error) {
-	rec, err := s.record(ctx, "SELECT DATABASE() AS db, @@GLOBAL.binlog_format AS format, @@sql_mode AS mode")
+func (db *DB) newWatcher(ctx context.Context, s *session, setup logSetup) (*watcher, error) {
+	rec, err := s.record(ctx, "SELECT DATABASE() AS db, @@sql_mode AS mode")
 	if err != nil {
 		return nil, err
 	}
-	// Statements still sweep, which is better than to stop following.
-	if rec["format"] != "ROW" && !resumes {
-		return nil, &backend.LogError{Reason: "binlog_format is " + rec["format"], Fix: "run SET GLOBAL binlog_format = 'ROW', and set it in the server's configuration"}
-	}
-	list := func(text string) []string { return strings.FieldsFunc(text, func(r rune) bool { return r == ',' }) }
-	w := &watcher{
-		db: db, session: s, server: server{database: rec["db"], sqlMode: list(rec["mode"])},
-		only: list(status["Binlog_Do_DB"]), except: list(status["Binlog_Ignore_DB"]), definitions: map[binlog.Table]definition{},
-	}
+	w := &watcher{db: db, session: s, server: server{database: rec["db"], sqlMode: listOf(rec["mode"])}, setup: setup, definitions: map[binlog.Table]definition{}}
 	functions, err := s.records(ctx, "SELECT LOWER(ROUTINE_NAME) AS name FROM information_schema.ROUTINES WHERE ROUTINE_TYPE = 'FUNCTION' AND ROUTINE_SCHEMA <> 'sys'")
 	for _, function := range functions {
 		w.functions = append(w.functions, function["name"])
@@ -62,17 +50,39 @@ func (w *watcher) definitionOf(ctx context.Context, name binlog.Table) (definiti
 	return d, err
 }
 
-// addRule watches the rule's own table by its key, those in also_reads as they say, and
-// any other that it reads as a whole.
+// addRule adds a rule's watches, and what they will show of it.
 func (w *watcher) addRule(ctx context.Context, rule *config.Rule) error {
-	n, own := len(w.complete), tableNamed(rule.Table, w.server.database)
-	w.complete, w.blind = append(w.complete, len(w.only)+len(w.except) == 0), append(w.blind, nil)
+	own, first := tableNamed(rule.Table, w.server.database), len(w.watches)
 	r, err := w.readsOf(ctx, rule, own)
+	if err == nil {
+		err = w.watchAll(ctx, rule, r, own)
+	}
 	if err != nil {
 		return err
 	}
 
-	watch := binlog.Watch{Rule: n, Table: own, Own: true}
+	var tables []binlog.Table
+	watched := []string{w.session.identity.name}
+	for _, watch := range w.watches[first:] {
+		// Any other name in a query is of no table, or the query would be refused.
+		d := w.definitions[watch.Table]
+		if d.isVisible || watch.Own || watch.Cascade != nil {
+			tables = append(tables, watch.Table)
+		}
+		watched = append(watched, fmt.Sprint(watch.Table, d))
+	}
+	shown := backend.Coverage{MissedChanges: w.missedChanges(rule, r, tables)}
+	shown.Watched = config.Digest(append(watched, fmt.Sprint(shown.Err()))...)
+	shown.HasInserts = shown.MissedChanges == nil && w.watches[first].Keys != nil && len(w.definitions[own].parents) == 0 && !rule.IgnoresCase()
+	w.shown = append(w.shown, shown)
+	return nil
+}
+
+// watchAll watches the rule's own table by its key, those in also_reads as they say, and
+// any other that it reads as a whole.
+func (w *watcher) watchAll(ctx context.Context, rule *config.Rule, r *reads, own binlog.Table) error {
+	n := len(w.shown)
+	watch := binlog.Watch{Rule: n, Table: own, Own: true, RunsHiddenCode: r.hidden != nil}
 	if err := w.watch(ctx, rule, r, watch, config.Dependency{Key: rule.KeyColumns()}); err != nil {
 		return err
 	}
@@ -132,51 +142,34 @@ func (w *watcher) readsOf(ctx context.Context, rule *config.Rule, own binlog.Tab
 		case err != nil:
 			return nil, err
 		case d.isView && d.query == "":
-			w.cannotTell(rule, r, "the user in mysql.dsn may not see the definition of the view "+table.Name, "GRANT SHOW VIEW on it")
+			r.hide("the user in mysql.dsn may not see the definition of the view "+table.Name, "GRANT SHOW VIEW on it")
 		case d.isView && mentions[table] <= 2:
 			// The server gives each of a view's tables its schema, so any other name is of none.
 			tokens := slices.Collect(sqltoken.All(d.query, sqltoken.Mode{}))
 			r.add(tokens, "")
 			if !d.isMerged || slices.ContainsFunc(tokens[1:], func(t sqltoken.Token) bool { return t.Keyword() == "SELECT" }) {
-				w.cannotLock("the view " + table.Name)
+				r.unlockedViews = append(r.unlockedViews, table.Name)
 			}
 		case !d.isVisible && i >= inQuery && table.Schema != "":
-			w.cannotTell(rule, r, "the user in mysql.dsn may not see "+table.Name+", which a view reads", "GRANT SELECT on it")
+			r.hide("the user in mysql.dsn may not see "+table.Name+", which a view reads", "GRANT SELECT on it")
 		}
 	}
 	if r.callsStored || slices.ContainsFunc(w.functions, func(name string) bool { return r.calls[name] }) {
-		w.cannotTell(rule, r, "it calls a stored function", "write its SQL out")
+		r.hide("it calls a stored function", "write its SQL out")
 	}
 	return r, nil
 }
 
-// cannotTell takes also_reads, if the rule has any, for the whole truth. That is not
-// enough for a strong rule.
-func (w *watcher) cannotTell(rule *config.Rule, r *reads, why, fix string) {
-	r.allColumns = true
-	if rule.Consistency != config.Strong {
-		fix += ", or list them in also_reads"
-	}
-	if rule.AlsoReads == nil || rule.Consistency == config.Strong {
-		w.blind[len(w.blind)-1] = &backend.LogError{Reason: "Levee cannot tell which tables the rule reads: " + why, Fix: fix}
-	}
-}
-
-// cannotLock matters because the log shows a change before a load does:
-//
-//	A: changes a row; its key is deleted
-//	B: misses, meets no lock, and stores the old row
-//	A: commits
-func (w *watcher) cannotLock(what string) {
-	w.blind[len(w.blind)-1] = &backend.LogError{Reason: "a load may not lock the rows behind " + what, Fix: "write its SQL out in query"}
+func (r *reads) hide(reason, fix string) {
+	r.allColumns, r.hidden = true, append(r.hidden, backend.LogError{Reason: reason, Fix: fix})
 }
 
 func (w *watcher) watch(ctx context.Context, rule *config.Rule, r *reads, watch binlog.Watch, dependency config.Dependency) error {
-	if watch.Table.Schema == "" {
+	if watch.Table.Schema == "" && !watch.Own {
 		return nil
 	}
-	if slices.Contains(w.except, watch.Table.Schema) || (len(w.only) > 0 && !slices.Contains(w.only, watch.Table.Schema)) {
-		return &backend.LogError{Reason: "the binlog leaves out database " + watch.Table.Schema, Fix: "change binlog_do_db or binlog_ignore_db", Unlogged: true}
+	if watch.Own && w.setup.leavesOut(watch.Table.Schema) {
+		return &backend.LogError{Reason: "the binlog leaves out database " + watch.Table.Schema, Fix: "change binlog_do_db or binlog_ignore_db"}
 	}
 	d, err := w.definitionOf(ctx, watch.Table)
 	if err != nil {
@@ -189,7 +182,6 @@ func (w *watcher) watch(ctx context.Context, rule *config.Rule, r *reads, watch 
 			keyColumns, watch.Lookup = l.columnNames(), w.db.lookUpWith(l)
 		}
 	}
-	watch.Strict = watch.Own && rule.Consistency == config.Strong
 	watch.Columns, watch.HiddenLast, watch.Reads = len(d.columns), w.session.identity.isMariaDB(), r.placesIn(d, rule.HasManyRows() || rule.Limit > 0)
 	if !watch.Own && !slices.ContainsFunc(r.tables, watch.Table.Is) {
 		watch.Reads = nil
@@ -206,16 +198,13 @@ func (w *watcher) watch(ctx context.Context, rule *config.Rule, r *reads, watch 
 			break
 		}
 		k := binlog.Key{Place: place, Type: d.columns[place]["Type"], Collation: d.columns[place]["Collation"]}
-		if watch.Lookup == nil && rule.IDs[rule.KeyColumns()[n]].UUID && strings.Contains(k.Type, "binary") {
-			k.Type = "uuid"
+		if watch.Lookup == nil {
+			k.Format = rule.IDs[rule.KeyColumns()[n]].Format
 		}
 		watch.Keys = append(watch.Keys, k)
 		if watch.Reads != nil {
 			watch.Reads = append(watch.Reads, place)
 		}
-	}
-	if watch.Own && (watch.Keys == nil || len(d.parents) > 0 || rule.IgnoresCase()) {
-		w.complete[watch.Rule] = false
 	}
 	w.watches = append(w.watches, watch)
 	return w.watchParents(ctx, watch.Rule, d, map[binlog.Table]bool{})

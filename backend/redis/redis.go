@@ -38,6 +38,10 @@ type Server struct {
 	clients atomic.Int64
 	crowded atomic.Bool
 	era     atomic.Int64
+	// refusesSlots is set once Redis has refused a script for the slots of its keys.
+	refusesSlots atomic.Bool
+
+	incarnation incarnation
 }
 
 // Open returns a Server that connects when it is first used.
@@ -65,8 +69,11 @@ func Open(cfg config.Redis, log *slog.Logger) (*Server, error) {
 		s.sentinels = watchSentinels(cfg.Sentinel, url.TLSConfig, s.Drop, log)
 	}
 	s.openCluster = func(ctx context.Context) (*cluster.Cluster, error) {
+		// The Monitor notices the restart of only one node.
+		watch := s.watchOptions(log)
+		watch.OnHangUp = s.beginEra
 		return cluster.Open(ctx, cluster.Options{
-			Seed: url.Addr, Dial: dial, Own: s.Credentials, Timeout: cfg.Timeout, Watch: s.watchOptions(log), OnFailover: s.beginEra,
+			Seed: url.Addr, Dial: dial, Own: s.Credentials, Timeout: cfg.Timeout, Watch: watch, OnFailover: s.beginEra,
 		})
 	}
 	return s, nil
@@ -81,7 +88,7 @@ func Attach(dial func(ctx context.Context, addr string) (net.Conn, error), addr 
 }
 
 func newServer(own relay.Credentials, timeout time.Duration, dial relay.Dialer) *Server {
-	s := &Server{seed: standalone{relay.NewPool(dial, own, timeout)}}
+	s := &Server{seed: standalone{relay.NewPool(dial, own, timeout)}, incarnation: incarnation{lock: make(chan struct{}, 1)}}
 	s.whileLone, s.endLone = context.WithCancel(context.Background())
 	s.upstream.Store(new(Upstream(s.seed)))
 	return s
@@ -116,6 +123,7 @@ func (s *Server) Recognise(ctx context.Context) error {
 	if err == nil {
 		s.upstream.Store(new(Upstream(nodes)))
 		s.endLone()
+		s.beginEra()
 	}
 	return err
 }

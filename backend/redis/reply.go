@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"levee/backend"
@@ -24,6 +25,13 @@ func NewRefusal(reply wire.Frame) Refusal {
 func IsRefusal(err error) bool {
 	_, is := errors.AsType[Refusal](err)
 	return is
+}
+
+// IsPassing reports whether err is a refusal for a state that Redis is in just now.
+func IsPassing(err error) bool {
+	refusal, _ := errors.AsType[Refusal](err)
+	code, _, _ := strings.Cut(string(refusal), " ")
+	return slices.Contains([]string{"BUSY", "LOADING", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MISCONF", "OOM", "NOREPLICAS"}, code)
 }
 
 // ReplyError returns an error reply as a Refusal, unless Redis is only unable to

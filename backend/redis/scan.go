@@ -3,6 +3,7 @@ package redis
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,20 +19,57 @@ func Glob(prefix string) string {
 	return strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(prefix) + "*"
 }
 
-// Scan visits, a page at a time, the keys that match a pattern on every primary.
-// It fails if slots have moved meanwhile, since it may then have missed some.
+// A placement says where keys are.
+type placement struct {
+	holders []*relay.Pool
+	// layout changes with the owner of any slot, and migrations with each key that moves while
+	// its slot has not. That is empty if a node will not say.
+	layout, migrations string
+}
+
+func (s *Server) placement(ctx context.Context) (p placement, err error) {
+	p.holders, p.layout, err = s.Upstream().Holders(ctx)
+	if err != nil || !s.Upstream().IsSharded() {
+		return p, err
+	}
+	var counts []string
+	for _, pool := range p.holders {
+		info, err := Ask(ctx, pool.Shared(s.Login(0), 0), "INFO", "commandstats")
+		if IsRefusal(err) {
+			return p, nil
+		}
+		if err != nil {
+			return p, err
+		}
+		counts = append(counts, infoField(info, "cmdstat_migrate"))
+	}
+	slices.Sort(counts)
+	p.migrations = fmt.Sprint(counts)
+	return p, nil
+}
+
+// Scan visits, a page at a time, the keys that match a pattern on every primary. It fails if
+// keys have moved meanwhile, since one may have gone to a node that it had passed. If Redis
+// will not say, it scans twice, which finds any key that has moved once.
 func (s *Server) Scan(ctx context.Context, db int, match string, visit func(keys []string, took time.Duration) error) error {
-	upstream := s.Upstream()
-	moves := upstream.Moves()
-	for _, pool := range upstream.Primaries() {
+	before, err := s.placement(ctx)
+	if err != nil {
+		return err
+	}
+	pools := before.holders
+	if s.Upstream().IsSharded() && before.migrations == "" {
+		pools = slices.Concat(pools, pools)
+	}
+	for _, pool := range pools {
 		if err := s.scanPrimary(ctx, pool, db, match, visit); err != nil {
 			return err
 		}
 	}
-	if upstream.Moves() != moves {
+	after, err := s.placement(ctx)
+	if err == nil && (after.layout != before.layout || after.migrations != before.migrations) {
 		return cluster.ErrMoved
 	}
-	return nil
+	return err
 }
 
 func (s *Server) scanPrimary(ctx context.Context, pool *relay.Pool, db int, match string, visit func(keys []string, took time.Duration) error) error {

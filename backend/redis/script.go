@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"strconv"
@@ -21,7 +22,7 @@ type Call struct {
 	Err   error
 }
 
-// Eval makes the calls as Levee, in one round trip. In a cluster, the keys of each
+// Eval makes the calls as Levee, in one round trip. If NeedsOneSlot, the keys of each
 // must be of one slot.
 //
 // Scripts have connections of their own, so that one which Redis holds back, as
@@ -45,7 +46,35 @@ func (s *Server) eval(ctx context.Context, db int, verb, script string, calls []
 	s.Run(ctx, db, ops)
 	for i, c := range calls {
 		c.Reply, c.Err = ops[i].Reply, ops[i].Err
+		if c.Reply.IsError() && c.spansSlots() && bytes.Contains(bytes.ToLower(c.Reply), []byte("slot")) {
+			s.refusesSlots.Store(true)
+		}
 	}
+}
+
+func (c *Call) spansSlots() bool {
+	return slices.ContainsFunc(c.Keys, func(key string) bool { return slot.Of(key) != slot.Of(c.Keys[0]) })
+}
+
+// NeedsOneSlot reports whether a script's keys must all be of one slot. That holds in a cluster,
+// and for a sharded Redis behind one address, such as Redis Enterprise.
+func (s *Server) NeedsOneSlot() bool { return s.Upstream().IsSharded() || s.refusesSlots.Load() }
+
+// TryScript runs a script that does nothing on the keys, both by its source and by its digest.
+// If Redis refuses that for keys of several slots, NeedsOneSlot is true from then on.
+func (s *Server) TryScript(ctx context.Context, db int, keys ...string) error {
+	script, call := wire.ScriptOf("return #KEYS"), &Call{Keys: keys}
+	s.eval(ctx, db, "EVAL", script.Source, []*Call{call})
+	if call.Err == nil {
+		s.Eval(ctx, db, script, call)
+	}
+	if call.Err == nil && call.Reply.Int() != len(keys) {
+		call.Err = Refusal("the reply is not the script's")
+	}
+	if IsRefusal(call.Err) && call.spansSlots() && !IsPassing(call.Err) {
+		s.refusesSlots.Store(true)
+	}
+	return call.Err
 }
 
 // command allocates once, since a fill may carry many values.

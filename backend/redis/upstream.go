@@ -27,8 +27,8 @@ type Upstream interface {
 	// IsSharded reports whether keys are spread over servers. A script then takes
 	// the keys of one slot only, and each server's silence is judged by itself.
 	IsSharded() bool
-	// Moves changes whenever a slot has gone to another server.
-	Moves() int64
+	// Holders asks which servers may have keys. layout changes whenever a slot has gone to another.
+	Holders(ctx context.Context) (pools []*relay.Pool, layout string, err error)
 
 	Close()
 }
@@ -73,5 +73,8 @@ func (standalone) ShardOf(int) int            { return 0 }
 func (s standalone) Primaries() []*relay.Pool { return []*relay.Pool{s.pool} }
 func (s standalone) Pools() []*relay.Pool     { return []*relay.Pool{s.pool} }
 func (standalone) IsSharded() bool            { return false }
-func (standalone) Moves() int64               { return 0 }
 func (s standalone) Close()                   { s.pool.Close() }
+
+func (s standalone) Holders(context.Context) ([]*relay.Pool, string, error) {
+	return s.Primaries(), "", nil
+}

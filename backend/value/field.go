@@ -3,7 +3,6 @@ package value
 import (
 	"bytes"
 	"database/sql/driver"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,7 +24,7 @@ func (f *Format) newField(c Column) (Column, error) {
 		return field, fmt.Errorf("%w: time needs a DATE, DATETIME or TIMESTAMP, and %s is none", ErrField, c.Name)
 	case field.Form.WallClock && c.Type != Timestamp:
 		return field, fmt.Errorf("%w: wall_clock needs a TIMESTAMP, and %s is none", ErrField, c.Name)
-	case field.Form.As == config.AsUUID && c.Type != Binary:
+	case field.Form.As.IsUUID() && c.Type != Binary && c.Type != Text:
 		field.Form.As = ""
 	case field.Form.As == config.AsBool && c.Type != Number && c.Type != Bits:
 		return field, fmt.Errorf("%w: as: bool needs a number, and %s is none", ErrField, c.Name)
@@ -67,7 +66,7 @@ func (f *Format) appendField(dst []byte, field Column, v driver.Value) []byte {
 	case v == nil:
 	case field.Form.As == config.AsBool, field.Form.As == config.AsTrimmed:
 		return f.appendText(dst, field, v)
-	case field.Form.As == config.AsUUID, field.Form.As == config.AsString && field.Type != Binary:
+	case field.Form.As.IsUUID(), field.Form.As == config.AsString && field.Type != Binary:
 		return appendString(dst, f.appendText(nil, field, v))
 	}
 	return f.appendJSON(dst, field.Type, v)
@@ -81,9 +80,15 @@ func (f *Format) appendText(dst []byte, field Column, v driver.Value) []byte {
 	switch field.Form.As {
 	case config.AsBool:
 		return strconv.AppendBool(dst, f.number(field.Type, v) != 0)
-	case config.AsUUID:
-		packed, _ := v.([]byte)
-		return AppendUUID(dst, packed)
+	case config.AsUUID, config.AsSwappedUUID:
+		stored, _ := v.([]byte)
+		if field.Type != Binary && len(stored) == uuidSize {
+			return append(dst, stored...)
+		}
+		if field.Form.As == config.AsSwappedUUID {
+			stored = UnswapUUID(stored)
+		}
+		return AppendUUID(dst, stored)
 	case config.AsTrimmed:
 		number := f.appendPlain(nil, field.Type, v)
 		if bytes.Contains(number, []byte(".")) && !bytes.Contains(number, []byte("e")) {
@@ -148,14 +153,25 @@ func (f *Format) ParseField(field Column, d Domain, value json.RawMessage) (cell
 
 // ParseText is ParsePlain for a field that may be a UUID.
 func (f *Format) ParseText(field Column, d Domain, text string) (Cell, error) {
-	if field.Form.As != config.AsUUID {
+	if !field.Form.As.IsUUID() {
 		return f.ParsePlain(d, text)
 	}
-	packed, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
-	if err != nil || len(packed) != uuidSize {
+	packed := PackUUID(text)
+	var cell Cell
+	var err error
+	switch {
+	case field.Type != Binary:
+		cell, err = f.parse(d, text)
+		if err != nil && packed != nil {
+			cell, err = f.parse(d, fmt.Sprintf("%x", packed)) // the column has no room for dashes
+		}
+	case packed == nil:
 		return Cell{}, errors.New("must be a UUID")
+	case field.Form.As == config.AsSwappedUUID:
+		cell, err = f.parse(d, string(SwapUUID(packed)))
+	default:
+		cell, err = f.parse(d, string(packed))
 	}
-	cell, err := f.parse(d, string(packed))
 	cell.Shown = "=" + text
 	return cell, err
 }
@@ -175,14 +191,4 @@ func (f *Format) parseGoNull(field Column, d Domain, value json.RawMessage) (Cel
 		field.Form.As = config.AsString
 	}
 	return f.ParseField(field, d, object[name])
-}
-
-const uuidSize = 16
-
-// AppendUUID appends 16 bytes as dashed text, and any others as they are.
-func AppendUUID(dst, packed []byte) []byte {
-	if len(packed) != uuidSize {
-		return append(dst, packed...)
-	}
-	return fmt.Appendf(dst, "%x-%x-%x-%x-%x", packed[:4], packed[4:6], packed[6:8], packed[8:10], packed[10:])
 }

@@ -83,7 +83,7 @@ func (f *Format) NewLayout(columns []Column, shape Shape) (l Layout, err error) 
 	s := &f.settings
 	l.only, l.score, l.lon, l.lat = find(s.Column), find(s.Score), find(s.Lon), find(s.Lat)
 	for name, field := range s.Fields {
-		if field.As != config.AsUUID {
+		if !field.As.IsUUID() {
 			find(name)
 		}
 	}

@@ -1,7 +1,6 @@
 package follow
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -19,9 +18,8 @@ func (f *Follower) Condition() backend.Condition {
 	if failure := f.failure.Load(); failure != nil {
 		cause = *failure
 	}
-	_, isRefused := errors.AsType[*backend.LogError](cause)
 	switch {
-	case isRefused && f.state.position() == nil:
+	case cause != nil && !f.HasPosition() && f.wantedSince.Load() == 0:
 		return backend.Condition{Level: backend.Unused, State: "not followed", Why: "The server or the user is not set up for it; levee check gives the fix.", Cause: cause}
 	case cause != nil:
 		return backend.Condition{Level: backend.Failed, State: "lost", Why: loss, Cause: cause}

@@ -2,9 +2,16 @@ package follow
 
 import (
 	"sync/atomic"
+	"time"
 
 	"levee/backend"
 	"levee/config"
+)
+
+// A rule whose log is incomplete is swept this many times in each TTL, within these bounds.
+const (
+	sweepsPerTTL                       = 10
+	minSweepInterval, maxSweepInterval = time.Second, 5 * time.Minute
 )
 
 // coverage says whether this instance's deletes are all that a strong rule's keys need.
@@ -18,8 +25,6 @@ type coverage struct {
 	holds atomic.Bool
 	// from is the position that the saved one has to reach.
 	from backend.Position
-	// blind is why the log may miss changes, or nil.
-	blind *backend.LogError
 }
 
 // lack says that changes up to at may not have been deleted.
@@ -28,28 +33,57 @@ func (c *coverage) lack(at backend.Position) {
 	c.from = at
 }
 
-// opened follows the opening of a stream.
-func (l *leader) opened(at backend.Position, afterGap bool, blind *backend.LogError) {
-	c := &l.coverage
-	if afterGap || c.from == nil {
-		c.lack(at)
+// opened follows the opening of a stream. It reports whether that watches another server, or
+// other tables, than the last. The rule then has another lead, and no saved position holds.
+func (l *leader) opened(at backend.Position, afterGap bool, shown backend.Coverage) (differs bool) {
+	before := l.shown.Swap(&shown)
+	differs = before != nil && before.Watched != shown.Watched
+	if differs {
+		l.rule.Sweeper.Request("the server or the schema has changed")
 	}
-	if blind != nil && (c.blind == nil || *c.blind != *blind) {
-		l.log.Warn("the binlog does not show every change to the rule's values", "reason", blind.Reason, "fix", blind.Fix)
+	if before == nil || differs {
+		l.id = l.rule.ID
+		l.id.Definition = config.Digest(l.id.Definition, shown.Watched)
+		l.leads, l.saved, l.lastKnown = false, "", ""
+		l.logMissedChanges()
 	}
-	if blind != nil {
-		c.holds.Store(false)
-		l.rule.Complete.Set(0)
-	} else {
+	if before == nil || differs || afterGap {
+		l.coverage.lack(at)
+	}
+	if l.isComplete() {
 		l.rule.Complete.Set(1)
+	} else {
+		l.rule.Complete.Set(0)
 	}
-	c.blind = blind
+	return differs
+}
+
+func (l *leader) isComplete() bool { return l.shown.Load().MissedChanges == nil }
+
+func (l *leader) logMissedChanges() {
+	for _, missed := range l.shown.Load().MissedChanges {
+		l.log.Warn("the binlog does not show every change to the rule's values", "reason", missed.Reason, "fix", missed.Fix,
+			"swept_every", SweepInterval(l.rule.Config))
+	}
+}
+
+// SweepInterval returns how often a rule is swept while its log is incomplete.
+func SweepInterval(rule *config.Rule) time.Duration {
+	return min(max(rule.TTL/sweepsPerTTL, minSweepInterval), maxSweepInterval)
+}
+
+// sweepIfDue bounds the life of a value whose change the log has missed.
+func (l *leader) sweepIfDue() {
+	if !l.isComplete() && time.Since(l.sweptAt) >= SweepInterval(l.rule.Config) {
+		l.sweptAt = time.Now()
+		l.rule.Sweeper.RequestInBackground("the binlog is incomplete")
+	}
 }
 
 // learnFrom takes the progress that is saved in Redis.
 func (l *leader) learnFrom(saved string) {
 	c := &l.coverage
-	if !l.isStrong() || c.holds.Load() || c.blind != nil {
+	if !l.isStrong() || c.holds.Load() || !l.isComplete() {
 		return
 	}
 	p, err := decodeProgress(l.source, saved)
@@ -71,6 +105,11 @@ func (f *Follower) Covers(rule *config.Rule) bool {
 	return l != nil && l.coverage.holds.Load()
 }
 
-// Blind returns why the log may miss changes to a rule's values, or nil. It may be called
-// only between Open and Start.
-func (f *Follower) Blind(rule *config.Rule) *backend.LogError { return f.byRule[rule].coverage.blind }
+// MissedChanges returns why the last stream may miss changes to a rule's values, or nil.
+func (f *Follower) MissedChanges(rule *config.Rule) error {
+	l := f.byRule[rule]
+	if l == nil || l.shown.Load() == nil {
+		return nil
+	}
+	return l.shown.Load().Err()
+}

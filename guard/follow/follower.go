@@ -28,8 +28,8 @@ import (
 const (
 	// leadInterval is the time between two claims of the lead, which save the position.
 	leadInterval = 250 * time.Millisecond
-	// serverInterval is the time between checks that the DSN still leads to the
-	// server whose log is followed.
+	// serverInterval is the time between checks that the server and its tables are
+	// still as the stream knows them.
 	serverInterval = 3 * time.Second
 	// openTimeout bounds the opening of a stream.
 	openTimeout = 5 * time.Second
@@ -54,6 +54,8 @@ type Follower struct {
 	stuckSince atomic.Int64
 	// failure is nil unless the last try to follow has failed.
 	failure atomic.Pointer[error]
+	// wantedSince is when, in Unix nanoseconds, a log that should open first failed to, or 0.
+	wantedSince atomic.Int64
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -64,6 +66,8 @@ type Follower struct {
 	ticket *budget.Ticket // that of the stream's connection
 	// resume is where the next stream starts with no change left out, or nil.
 	resume backend.Position
+	// pastResume is set once the stream has given a change after that, as within a transaction.
+	pastResume bool
 	// last is the last event so far, without its changes.
 	last backend.Event
 	// lastError is the text of the failure since which no stream has opened.
@@ -129,7 +133,7 @@ func (f *Follower) run() {
 		if errors.Is(err, backend.ErrGap) {
 			f.giveUpPosition(err)
 		}
-		if err != nil && !errors.Is(err, errRewind) && f.ctx.Err() == nil {
+		if err != nil && !errors.Is(err, errRewind) && !errors.Is(err, backend.ErrOutdated) && f.ctx.Err() == nil {
 			pause.For(f.ctx, f.noteFailure(err))
 		}
 	}
@@ -212,16 +216,17 @@ func (f *Follower) open() error {
 func (f *Follower) adopt(stream backend.Stream, ticket *budget.Ticket) {
 	afterGap := f.resume == nil
 	f.stream, f.ticket, f.resume = stream, ticket, stream.Start()
-	f.last = backend.Event{Reached: f.resume}
+	f.last, f.pastResume = backend.Event{Reached: f.resume}, false
 	for i, rule := range f.opts.Rules {
-		f.leaders[i].opened(f.resume, afterGap, stream.Blind(i))
+		shown := stream.Coverage(i)
+		differs := f.leaders[i].opened(f.resume, afterGap, shown)
 		if rule.Index == nil {
 			continue
 		}
-		if afterGap {
+		if afterGap || differs {
 			rule.Index.MarkIncomplete()
 		}
-		rule.Index.SetInsertsLogged(stream.Complete(i))
+		rule.Index.SetInsertsLogged(shown.HasInserts)
 	}
 	if afterGap || f.lastError != "" {
 		f.opts.Log.LogAttrs(f.ctx, slog.LevelInfo, "following the binlog", f.resume.Attrs()...)
@@ -253,8 +258,13 @@ func (f *Follower) giveUpPosition(why error) {
 func (f *Follower) noteFailure(err error) time.Duration {
 	previous := f.lastError
 	f.lastError = err.Error()
-	f.failure.Store(&err)
 	refusal, refused := errors.AsType[*backend.LogError](err)
+	if !f.HasPosition() && (!refused || f.wasFollowed()) {
+		f.wantedSince.CompareAndSwap(0, time.Now().UnixNano())
+	} else {
+		f.wantedSince.Store(0)
+	}
+	f.failure.Store(&err)
 	if !refused {
 		if previous == "" {
 			f.opts.Log.Warn("lost the binlog; trying again", "error", err.Error())
@@ -264,16 +274,24 @@ func (f *Follower) noteFailure(err error) time.Duration {
 	if previous != f.lastError {
 		f.opts.Log.Warn("not following the binlog", "reason", refusal.Reason, "fix", refusal.Fix)
 	}
-	if refusal.Unlogged {
-		f.resume = nil
-		for _, l := range f.leaders {
-			l.missedLog = true
-		}
-	}
-	if f.state.position() == nil {
+	if !f.HasPosition() {
 		return refusedDelay
 	}
 	return pause.Retry
+}
+
+// wasFollowed reports whether the application may rely on the log, because an instance has
+// followed it before. That is assumed if Redis does not say.
+func (f *Follower) wasFollowed() bool {
+	ctx, cancel := context.WithTimeout(f.ctx, f.opts.CacheTimeout)
+	defer cancel()
+	var was atomic.Bool
+	inParallel(f.leaders, func(_ int, l *leader) {
+		if known, err := l.cache.WasFollowed(ctx, l.rule.ID.DB, l.rule.ID.Name); known || err != nil {
+			was.Store(true)
+		}
+	})
+	return was.Load()
 }
 
 // apply feeds an event to the indexes and the leaders. Invalidations merge until the
@@ -282,9 +300,10 @@ func (f *Follower) apply(event backend.Event, idle bool) {
 	for _, change := range event.Changes {
 		f.opts.Rules[change.Rule].feedIndex(change)
 		f.leaders[change.Rule].note(change)
+		f.pastResume = true
 	}
 	if event.Resumable {
-		f.resume = event.Reached
+		f.resume, f.pastResume = event.Reached, false
 	}
 	f.state.advance(event)
 	f.last = backend.Event{Reached: event.Reached, Time: event.Time}
@@ -329,19 +348,26 @@ func (r *Rule) feedIndex(change backend.Change) {
 	for _, id := range change.Present {
 		r.Index.Add(r.Key(id))
 	}
-	if change.Inserts {
+	if change.Inserts && change.Suspected {
+		r.Index.Distrust()
+	} else if change.Inserts {
 		r.Index.MarkIncomplete()
 	}
 }
 
-// claimLeads claims each rule's lead, and fails with errRewind if the last leader of
-// one that it gains was behind this stream.
+// claimLeads claims each rule's lead. It fails with errRewind if this stream has passed a
+// change that the last leader had not dealt with. That includes the start of the transaction
+// that it is reading:
+//
+//	A: leads, and stops in the middle of a large transaction
+//	B: takes over, with the same saved position as its own
+//	B: goes on from where it is, and the rows in between stay old
 func (f *Follower) claimLeads() (err error) {
 	f.flush()
-	at, positions := f.resume, slices.Repeat([]backend.Position{f.resume}, len(f.leaders))
+	at, positions := f.resume, make([]backend.Position, len(f.leaders))
 	inParallel(f.leaders, func(i int, l *leader) { positions[i] = l.claim(f.ctx, at) })
 	for _, from := range positions {
-		if from.Before(f.resume) {
+		if from != nil && (from.Before(f.resume) || (f.pastResume && !f.resume.Before(from))) {
 			f.resume, err = from, errRewind
 		}
 	}

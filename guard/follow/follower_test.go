@@ -19,12 +19,14 @@ type slowIndex chan string
 
 func (x slowIndex) Add(key string)      { x <- key }
 func (slowIndex) MarkIncomplete()       {}
+func (slowIndex) Distrust()             {}
 func (slowIndex) SetInsertsLogged(bool) {}
 
 type idleSweeper struct{}
 
-func (idleSweeper) Request(string) {}
-func (idleSweeper) IsOwed() bool   { return false }
+func (idleSweeper) Request(string)             {}
+func (idleSweeper) RequestInBackground(string) {}
+func (idleSweeper) IsOwed() bool               { return false }
 
 func TestFollowerHasNotCaughtUpUntilTheIndexHasTheRow(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {

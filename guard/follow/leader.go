@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"levee/backend"
@@ -38,6 +39,10 @@ type leader struct {
 	budget       *budget.Account
 	log          *slog.Logger
 
+	// shown is what the last stream shows of the rule, or nil. Any goroutine may read it.
+	shown atomic.Pointer[backend.Coverage]
+	// id is the rule's, together with what that stream watches.
+	id    backend.RuleID
 	leads bool
 	// failedAt is where Redis last refused a delete or a claim, until that is made up for.
 	failedAt backend.Position
@@ -45,8 +50,8 @@ type leader struct {
 	changed  []string
 	lookups  []backend.Lookup
 	coverage coverage
-	// missedLog is set if the server has run without a log since the last claim.
-	missedLog bool
+	// sweptAt is when an incomplete log last had the rule swept.
+	sweptAt time.Time
 	// saved is the progress that Redis last held, and lastKnown the last of that which
 	// was not empty. So a FLUSHALL does not pass for a first start.
 	saved, lastKnown string
@@ -55,7 +60,9 @@ type leader struct {
 func (l *leader) isStrong() bool { return l.rule.Config.Consistency == config.Strong }
 
 func (l *leader) note(change backend.Change) {
-	if change.Unmapped != "" {
+	if change.Suspected && !l.isStrong() {
+		l.rule.Sweeper.RequestInBackground(change.Unmapped)
+	} else if change.Unmapped != "" {
 		l.rule.Sweeper.Request(change.Unmapped)
 	}
 	if !l.leads && !l.isStrong() {
@@ -134,15 +141,15 @@ func (l *leader) deleteChanged(ctx context.Context) error {
 	return nil
 }
 
-// claim takes or keeps the lead, with every change before at dealt with. It returns the
-// position from which this instance has to invalidate.
+// claim takes or keeps the lead, with every change before at dealt with. If it has just taken
+// that over, it returns the position from which this instance has to invalidate, and otherwise nil.
 func (l *leader) claim(ctx context.Context, at backend.Position) backend.Position {
 	mine := l.progress(at)
 	leads, saved, err := l.save(ctx, leadTime, mine)
 	if err != nil {
 		l.rule.Report("cannot follow the binlog into Redis", err)
 		l.leads, l.failedAt = false, at
-		return at
+		return nil
 	}
 	continues := l.leads && saved == mine
 	if l.isStuck() && (!leads || (continues && l.hasRepeated(at))) {
@@ -152,13 +159,13 @@ func (l *leader) claim(ctx context.Context, at backend.Position) backend.Positio
 	if saved != "" {
 		l.lastKnown = saved
 	}
-	if l.missedLog && l.lastKnown != "" {
-		l.rule.Sweeper.Request("the server has run without a binlog")
-	}
-	l.missedLog = false
 	l.learnFrom(saved)
-	if !leads || continues {
-		return at
+	if !leads {
+		return nil
+	}
+	l.sweepIfDue()
+	if continues {
+		return nil
 	}
 	return l.takeOver(ctx, at)
 }
@@ -176,7 +183,7 @@ func (l *leader) takeOver(ctx context.Context, at backend.Position) backend.Posi
 		from = progress{Position: at, Sweep: true}
 	}
 	if from.Sweep {
-		l.rule.Sweeper.Request("the saved position is of another server, or a sweep was cut short")
+		l.rule.Sweeper.Request("the last leader may have left a sweep undone")
 	}
 	if at.Before(from.Position) {
 		// The log has been reset, unless this stream is behind the last leader's.
@@ -207,5 +214,5 @@ func (l *leader) progress(at backend.Position) string {
 func (l *leader) save(ctx context.Context, ttl time.Duration, progress string) (leads bool, saved string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, min(l.cacheTimeout, leadTime/2))
 	defer cancel()
-	return l.cache.Lead(ctx, l.rule.Config.DB, l.rule.Config.Name, ttl, l.saved, progress)
+	return l.cache.Lead(ctx, l.id, ttl, l.saved, progress)
 }

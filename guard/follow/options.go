@@ -19,14 +19,18 @@ type Cache interface {
 	Invalidate(ctx context.Context, db int, keys []string) error
 	// Lead claims a rule's lead for ttl, unless another instance has it. The leader's
 	// progress, unless it is empty, replaces the saved one if that is still known.
-	Lead(ctx context.Context, db int, rule string, ttl time.Duration, known, progress string) (leads bool, saved string, err error)
+	Lead(ctx context.Context, rule backend.RuleID, ttl time.Duration, known, progress string) (leads bool, saved string, err error)
+	// WasFollowed reports whether the rule has ever had a leader.
+	WasFollowed(ctx context.Context, db int, rule string) (bool, error)
 }
 
 // An Index is told of a rule's new rows. None of its methods may block.
 type Index interface {
 	Add(key string)
-	// MarkIncomplete says that Add may have missed a row.
+	// MarkIncomplete says that Add may have missed a row. So does Distrust, but that is
+	// unlikely enough to leave to the next regular build.
 	MarkIncomplete()
+	Distrust()
 	// SetInsertsLogged says whether Add will be told of every insert from now on.
 	SetInsertsLogged(logged bool)
 }
@@ -35,6 +39,8 @@ type Index interface {
 type Sweeper interface {
 	// Request does not block. Each instance calls it for itself.
 	Request(reason string)
+	// RequestInBackground is Request for a sweep that holds up no hit.
+	RequestInBackground(reason string)
 	// IsOwed reports whether a request has yet to be met by a whole sweep.
 	IsOwed() bool
 }
@@ -42,6 +48,7 @@ type Sweeper interface {
 // A Rule is what the log means for one rule.
 type Rule struct {
 	Config *config.Rule
+	ID     backend.RuleID
 	Cache  Cache
 	// Key returns the key of an ID.
 	Key func(backend.ID) string

@@ -9,10 +9,7 @@ import (
 	"levee/guard/pause"
 )
 
-var (
-	errMoved    = errors.New("mysql.dsn leads to another server")
-	errUnlogged = errors.New("the server has replicated rows that it does not log")
-)
+var errMoved = errors.New("the server has restarted, or mysql.dsn leads to another")
 
 // watchServer returns once a stream has to be opened again, or ctx has ended. It has the
 // rules swept whenever the server has changed rows without logging them.
@@ -31,30 +28,26 @@ func (f *Follower) watchServer(ctx context.Context, stream backend.Stream) error
 		case !end.SameLog(stream.Start()):
 			return errMoved
 		}
-		var missed bool
-		_ = ask(ctx, f.opts.Budget, func(ctx context.Context, ticket *budget.Ticket) (err error) {
-			missed, err = stream.Missed(ctx, ticket)
+		var unlogged bool
+		err = ask(ctx, f.opts.Budget, func(ctx context.Context, ticket *budget.Ticket) (err error) {
+			unlogged, err = stream.Recheck(ctx, ticket)
 			return err
 		})
-		if missed {
-			if err := f.makeUpFor(stream); err != nil {
-				return err
-			}
+		if unlogged {
+			f.sweepAll("the server has replicated rows that it does not log")
+		}
+		if errors.Is(err, backend.ErrOutdated) {
+			return err
 		}
 	}
 	return nil
 }
 
-// makeUpFor follows changes that the log lacks. It fails if the stream did not expect any.
-func (f *Follower) makeUpFor(stream backend.Stream) (err error) {
-	for i, rule := range f.opts.Rules {
-		rule.Sweeper.Request(errUnlogged.Error())
-		if stream.Blind(i) == nil {
-			err = errUnlogged
-			rule.feedIndex(backend.Change{Inserts: true})
-		}
+func (f *Follower) sweepAll(reason string) {
+	for _, rule := range f.opts.Rules {
+		rule.Sweeper.Request(reason)
+		rule.feedIndex(backend.Change{Inserts: true, Suspected: true})
 	}
-	return err
 }
 
 // End asks where a log ends, on the background budget.

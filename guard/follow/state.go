@@ -16,12 +16,19 @@ const clockSlack = 2 * time.Second
 // State reports whether changes are reaching the keys, and how far behind at most.
 func (f *Follower) State() (following bool, lag time.Duration) {
 	following, lag = f.state.read()
+	if since := f.wantedSince.Load(); since != 0 && !f.HasPosition() {
+		return false, time.Since(time.Unix(0, since))
+	}
 	if since := f.stuckSince.Load(); since != 0 {
 		stuck := time.Since(time.Unix(0, since))
 		following, lag = following && stuck < leadTime, max(lag, stuck)
 	}
 	return following, lag
 }
+
+// HasPosition reports whether the log has ever been open. If so, every change since is dealt
+// with in the end, or made up for.
+func (f *Follower) HasPosition() bool { return f.state.position() != nil }
 
 // CatchUp reports whether the indexes have had every change that was visible when it
 // was called. That costs one statement, unless the Follower is known to be behind.

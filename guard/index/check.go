@@ -84,7 +84,7 @@ func (x *Index) check(ctx context.Context, ticket *budget.Ticket, waiters []*mis
 // catchUp reports whether the log has given the filter every ID that was committed
 // before the call. It looks again afterwards, because the wait may have passed a gap.
 func (x *Index) catchUp(ctx context.Context, ticket *budget.Ticket) bool {
-	return x.isFollowed() && x.opts.Follower.CatchUp(ctx, ticket) && x.isFollowed()
+	return !x.opts.Table.Shape().HasShards && x.isFollowed() && x.opts.Follower.CatchUp(ctx, ticket) && x.isFollowed()
 }
 
 // checkByFilter decides any number of IDs, once the filter has caught up. It still

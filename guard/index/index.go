@@ -162,9 +162,14 @@ func (x *Index) Rebuild() {
 // MarkIncomplete says that the log may have missed an insert. No check relies on the
 // log again until a build that begins after this call has ended.
 func (x *Index) MarkIncomplete() {
+	x.Distrust()
+	x.mayBeOutdated.Send()
+}
+
+// Distrust is MarkIncomplete without bringing that build forward.
+func (x *Index) Distrust() {
 	x.gaps.Add(1)
 	x.opts.Metrics.Followed.Set(0)
-	x.mayBeOutdated.Send()
 }
 
 // SetInsertsLogged says whether Add will be told of every insert from now on.

@@ -7,12 +7,9 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/json"
-	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,11 +37,15 @@ const (
 	restsPerSweep, maxRest = 3, time.Minute
 )
 
+// A Recorder keeps the count of requests that all instances share, and picks who sweeps.
+type Recorder interface {
+	Sweeps(ctx context.Context, rule backend.RuleID, report backend.SweepReport) (backend.SweepRecord, error)
+}
+
 // A Cache has the keys. Where a method takes a backlog, it leaves out the keys that
 // have a write waiting there.
 type Cache interface {
-	// Sweeps keeps the count of requests that all instances share, and picks who sweeps.
-	Sweeps(ctx context.Context, db int, rule string, report backend.SweepReport) (backend.SweepRecord, error)
+	Recorder
 	// ScanLeases visits the keys that may have a lease or a cached absence.
 	ScanLeases(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error
 	// Release ends those, and leaves the values.
@@ -83,6 +84,10 @@ func NewTurn() Turn { return make(Turn, 1) }
 // Options are what a Sweeper works with.
 type Options struct {
 	Rule *config.Rule
+	ID   backend.RuleID
+	// Servers and CatchesUp give what backend.SweepReport has under those names.
+	Servers   func(context.Context) string
+	CatchesUp func() bool
 	// Backlog is as in backend.Freshness.
 	Backlog string
 	Cache   Cache
@@ -107,9 +112,8 @@ type Options struct {
 //	A:     changes every row, which asks for a sweep
 //	sweep: ends, and takes that request for met
 type Sweeper struct {
-	opts  Options
-	shape string
-	// doubt is nil while no sweep is owed.
+	opts Options
+	// doubt is nil while no urgent sweep is owed.
 	doubt     atomic.Pointer[doubt]
 	toCompare *queue.Queue[*comparison]
 	// changed has the record looked at now, and assigned has a sweep begun.
@@ -120,10 +124,15 @@ type Sweeper struct {
 	requestLog, oftenLog, sparedLog rate.Sometimes
 
 	mu sync.Mutex // guards the rest, and changes of doubt
-	// requests counts this instance's, and filed those that the record is known to have.
+	// requests counts this instance's urgent ones, and filed those that the record is known to
+	// have. wantsBackground is set until it has one for a sweep in the background.
 	requests, filed int
+	wantsBackground bool
 	record          backend.SweepRecord
 	hasRecord       bool
+	// lastServers and wasOff are as in backend.SweepReport.
+	lastServers string
+	wasOff      bool
 	// met is what the last sweep of this instance has met, until the record has that.
 	met int
 }
@@ -131,7 +140,7 @@ type Sweeper struct {
 // New returns a Sweeper that trusts no key until it has seen the record.
 func New(opts Options) *Sweeper {
 	s := &Sweeper{
-		opts: opts, shape: shapeOf(opts.Rule), toCompare: queue.New[*comparison](maxComparisons),
+		opts: opts, toCompare: queue.New[*comparison](maxComparisons),
 		changed: queue.NewSignal(), assigned: queue.NewSignal(),
 		requestLog: rate.Sometimes{Interval: failure.LogInterval},
 		usualRate:  rate.NewLimiter(rate.Every(time.Minute/usualRequests), usualRequests),
@@ -142,27 +151,9 @@ func New(opts Options) *Sweeper {
 	return s
 }
 
-// shapeOf returns a digest of the settings that decide what a key's value is. One that was
-// not strong may have let a client store anything.
-func shapeOf(rule *config.Rule) string {
-	value, zone := rule.Value, ""
-	if value.Zone != nil {
-		value.Zone, zone = nil, value.Zone.String()
-	}
-	text, _ := json.Marshal([]string{
-		rule.Key.String(), rule.Database, rule.Table, strings.Join(rule.Columns, ","), rule.Query, rule.Where, rule.OrderBy, rule.Page,
-		fmt.Sprint(rule.Type, rule.Many, rule.Limit, value, zone, rule.Consistency, rule.IgnoresCase()),
-	})
-	digest := sha256.Sum256(text)
-	return fmt.Sprintf("%x", digest[:8])
-}
-
-// SameShape reports whether two versions of a rule give a key the same value.
-func SameShape(a, b *config.Rule) bool { return shapeOf(a) == shapeOf(b) }
-
 // Request asks for a sweep, and does not wait for it. No key is trusted when it returns.
 func (s *Sweeper) Request(reason string) {
-	s.requestLog.Do(func() { s.opts.Log.Info("sweeping the rule's cached values", "reason", reason) })
+	s.logRequest(reason)
 	if !s.usualRate.Allow() {
 		s.oftenLog.Do(func() {
 			s.opts.Log.Warn("the rule is swept so often that many of its hits cost a load", "reason", reason,
@@ -177,14 +168,37 @@ func (s *Sweeper) Request(reason string) {
 	s.changed.Send()
 }
 
-// IsOwed reports whether a request is known that has yet to be met.
+// RequestInBackground asks for a sweep during which keys are read as usual. It is for a
+// change that may have happened, and probably has not.
+func (s *Sweeper) RequestInBackground(reason string) {
+	s.logRequest(reason)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.wantsBackground {
+		s.wantsBackground = true
+		s.changed.Send()
+	}
+}
+
+func (s *Sweeper) logRequest(reason string) {
+	s.requestLog.Do(func() { s.opts.Log.Info("sweeping the rule's cached values", "reason", reason) })
+}
+
+// NoteWasOff says, before Run, that this instance has relayed writes without the rule.
+func (s *Sweeper) NoteWasOff() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.wasOff = true
+}
+
+// IsOwed reports whether an urgent request has yet to be met, or any other to be recorded.
 func (s *Sweeper) IsOwed() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.isOwed()
+	return s.isUrgent() || s.wantsBackground
 }
 
-func (s *Sweeper) isOwed() bool { return s.filed < s.requests || s.record.Met < s.record.Asked }
+func (s *Sweeper) isUrgent() bool { return s.filed < s.requests || s.record.Met < s.record.Urgent }
 
 // Run needs the Table to be bound, and returns once ctx has ended. It calls started when
 // it has first tried to read the record.
@@ -222,43 +236,62 @@ func (s *Sweeper) keepReporting(ctx context.Context, started func()) {
 }
 
 func (s *Sweeper) report(ctx context.Context) error {
-	s.mu.Lock()
-	requests := s.requests
-	report := backend.SweepReport{Alive: aliveTime, Shape: s.shape, Asks: s.filed < requests, First: !s.hasRecord, Met: s.met}
-	s.met = 0
-	s.mu.Unlock()
-
 	ctx, cancel := context.WithTimeout(ctx, s.opts.CacheTimeout)
 	defer cancel()
-	record, err := s.opts.Cache.Sweeps(ctx, s.opts.Rule.DB, s.opts.Rule.Name, report)
-	if err == nil {
-		s.adopt(record, requests, report.Asks)
-	}
-	return err
-}
-
-// adopt takes the record as it is with so many of this instance's requests.
-func (s *Sweeper) adopt(record backend.SweepRecord, filed int, hasAsked bool) {
+	report, requests := s.nextReport(s.opts.Servers(ctx))
+	record, err := s.opts.Cache.Sweeps(ctx, s.opts.ID, report)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	before, expected := s.record, s.record.Asked
-	if hasAsked {
-		expected++
+	if err != nil {
+		s.wantsBackground = s.wantsBackground || report.Asks != backend.NoSweep
+		return err
 	}
-	s.record, s.hasRecord, s.filed = record, true, filed
-	switch {
-	case record.Asked < before.Asked && before.Met < before.Asked && !hasAsked:
-		// Redis has lost the request.
+	s.filed, s.lastServers, s.wasOff = requests, cmp.Or(report.Servers, s.lastServers), false
+	s.adopt(record, report.Asks)
+	return nil
+}
+
+// nextReport also returns the number of urgent requests that the report stands for.
+func (s *Sweeper) nextReport(servers string) (report backend.SweepReport, requests int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	report = backend.SweepReport{
+		Alive: aliveTime, Met: s.met, Servers: servers, LastServers: s.lastServers,
+		First: !s.hasRecord, WasOff: s.wasOff, CatchesUp: s.opts.CatchesUp(),
+	}
+	if s.filed < s.requests {
+		report.Asks = backend.UrgentSweep
+	} else if s.wantsBackground {
+		report.Asks = backend.BackgroundSweep
+	}
+	s.met, s.wantsBackground = 0, false
+	return report, s.requests
+}
+
+// adopt takes the record as it is after a report that has asked so. It needs mu.
+func (s *Sweeper) adopt(record backend.SweepRecord, asked backend.Urgency) {
+	before, expected := s.record, s.record.Urgent
+	if asked == backend.UrgentSweep && record.Asked == before.Asked+1 {
+		expected = record.Asked
+	}
+	s.record, s.hasRecord = record, true
+	if record.Break != "" {
+		s.logRequest(record.Break)
+	}
+	switch isLost := record.Asked < before.Asked && asked != backend.UrgentSweep; {
+	case isLost && before.Met < before.Urgent:
 		s.requests++
 		s.changed.Send()
-	case record.Asked != expected && record.Met < record.Asked:
-		// Another instance has asked, perhaps about a key that this one has compared already.
+	case record.Break != "", record.Urgent != expected && record.Met < record.Urgent:
+		// The request may be about a key that this instance has compared already.
 		s.doubt.Store(newDoubt())
+	case isLost && before.Met < before.Asked:
+		s.wantsBackground = true
 	}
 	if record.Mine {
 		s.assigned.Send()
 	}
-	if s.isOwed() {
+	if s.isUrgent() {
 		s.doubt.CompareAndSwap(nil, newDoubt())
 		s.opts.Metrics.Owed.Set(1)
 	} else if s.doubt.Load() != nil {
@@ -267,6 +300,16 @@ func (s *Sweeper) adopt(record backend.SweepRecord, filed int, hasAsked bool) {
 		s.opts.Metrics.Owed.Set(0)
 	}
 }
+
+// ReportOff tells the instances that serve a rule, now or later, that this one relays its
+// writes without it. It has to be repeated every OffInterval.
+func ReportOff(ctx context.Context, recorder Recorder, rule *config.Rule) error {
+	_, err := recorder.Sweeps(ctx, backend.RuleID{DB: rule.DB, Name: rule.Name, Definition: backend.Off}, backend.SweepReport{Alive: aliveTime, CatchesUp: true})
+	return err
+}
+
+// OffInterval is the time between two calls of ReportOff.
+const OffInterval = aliveTime / 3
 
 func (s *Sweeper) runSweeps(ctx context.Context) {
 	for {

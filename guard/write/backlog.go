@@ -15,11 +15,12 @@ import (
 	"levee/guard/budget"
 	"levee/guard/failure"
 	"levee/guard/miss"
+	"levee/guard/pause"
 )
 
 // A BacklogCache keeps the writes that wait.
 type BacklogCache interface {
-	Backlog(db int, rule string) backend.Backlog
+	Backlog(id backend.BacklogID, identity config.Identity) backend.Backlog
 	// EvictionPolicy fails with backend.ErrPolicyHidden if Redis answers, but names none.
 	EvictionPolicy(ctx context.Context) (string, error)
 }
@@ -40,10 +41,11 @@ type BacklogMetrics struct {
 
 // BacklogOptions are what a Backlog works with.
 type BacklogOptions struct {
-	Rule   *config.Rule
-	Cache  BacklogCache
-	Table  BacklogTable
-	Budget *budget.Account
+	Rule     *config.Rule
+	Identity config.Identity
+	Cache    BacklogCache
+	Table    BacklogTable
+	Budget   *budget.Account
 	// RulesBehind returns the rules that write behind now, this one among them or not.
 	RulesBehind func() []*config.Rule
 	// Timeout bounds a step that an operator waits for, and CacheTimeout one of a miss.
@@ -59,6 +61,7 @@ type Backlog struct {
 	entries backend.Backlog
 	policy  *policyWatcher
 	drainer *drainer
+	created time.Time
 	// closed is set when a reload is about to leave the backlog without a drainer.
 	closed atomic.Bool
 }
@@ -66,8 +69,10 @@ type Backlog struct {
 // NewBacklog returns a Backlog that takes no write until CheckPolicy or Run has seen
 // that Redis will keep it.
 func NewBacklog(opts BacklogOptions) *Backlog {
-	entries := opts.Cache.Backlog(opts.Rule.DB, opts.Rule.Name)
-	return &Backlog{opts: opts, entries: entries, policy: newPolicyWatcher(opts), drainer: newDrainer(opts, entries)}
+	entries := opts.Cache.Backlog(backend.BacklogID{DB: opts.Rule.DB, Rule: opts.Rule.Name}, opts.Identity)
+	b := &Backlog{opts: opts, entries: entries, policy: newPolicyWatcher(opts), created: time.Now()}
+	b.drainer = newDrainer(opts, entries, b.closed.Load)
+	return b
 }
 
 // CheckPolicy fails only if Redis has answered, and has not named a safe eviction policy.
@@ -96,7 +101,7 @@ func (b *Backlog) Close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, b.opts.Timeout)
 	defer cancel()
 	n, err := b.entries.Length(ctx)
-	if err == nil && n > 0 {
+	if err == nil && n > 0 && !b.drainer.isShutOut.Load() {
 		return fmt.Errorf("rule %s still has %d writes that have not reached the database; let them drain first", b.opts.Rule.Name, n)
 	}
 	return err
@@ -114,7 +119,12 @@ func (b *Backlog) append(ctx context.Context, sets []Set) error {
 	for i, set := range sets {
 		entries[i] = backend.Entry{Key: set.Key, Value: string(set.Value)}
 	}
-	return b.entries.Append(ctx, options, entries)
+	err = b.entries.Append(ctx, options, entries)
+	// Just after a reload or a restart, the rule's last target still counts as running.
+	if errors.Is(err, backend.ErrOtherTarget) && time.Since(b.created) < 2*backend.BacklogKeptTime && pause.For(ctx, backend.BacklogKeptTime) {
+		err = b.entries.Append(ctx, options, entries)
+	}
+	return err
 }
 
 // appendOptions fails while no write may be queued.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"levee/backend"
@@ -33,10 +34,15 @@ type drainer struct {
 	preparedAt time.Time
 	// keepers extend the claims of batches.
 	keepers panics.Group
+	// isClosed reports whether the backlog is left to the rule's successor.
+	isClosed func() bool
+	// isShutOut is set while the backlog is another target's. Any goroutine may read it.
+	isShutOut atomic.Bool
+	shutOutAt time.Time
 }
 
-func newDrainer(opts BacklogOptions, entries backend.Backlog) *drainer {
-	return &drainer{opts: opts, entries: entries, order: newWriteOrder(opts.Rule.Name)}
+func newDrainer(opts BacklogOptions, entries backend.Backlog, isClosed func() bool) *drainer {
+	return &drainer{opts: opts, entries: entries, order: newWriteOrder(opts.Rule.Name), isClosed: isClosed}
 }
 
 func (d *drainer) run(ctx context.Context) {
@@ -65,6 +71,9 @@ func (d *drainer) run(ctx context.Context) {
 
 // drain writes one batch.
 func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
+	if d.isClosed() {
+		return drainResult{}, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
 	peers := d.opts.peers()
@@ -73,8 +82,9 @@ func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
 		return drainResult{}, err
 	}
 	d.publishMetrics(batch)
+	d.noteTarget(batch.OtherTarget)
 	if len(batch.Entries) == 0 && len(batch.Untracked) == 0 {
-		return drainResult{}, nil
+		return drainResult{takesTurns: batch.Shared && batch.Length > 0}, nil
 	}
 	d.keepers.Go(func() { d.keepClaim(ctx, batch.Claim) })
 	if err := d.prepare(ctx); err != nil {
@@ -90,6 +100,16 @@ func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
 	settled := len(reasons)
 	result := drainResult{taken: len(batch.Entries), settled: settled, waits: settled < len(batch.Entries), more: settled < batch.Length}
 	return result, d.entries.Acknowledge(ctx, batch, reasons)
+}
+
+// noteTarget says nothing of the moment after a reload or a restart.
+func (d *drainer) noteTarget(isOther bool) {
+	if was := d.isShutOut.Swap(isOther); isOther && !was {
+		d.shutOutAt = time.Now()
+	}
+	if isOther && time.Since(d.shutOutAt) > 2*backend.BacklogKeptTime {
+		d.opts.Report("refusing writes", backend.ErrOtherTarget)
+	}
 }
 
 func (d *drainer) publishMetrics(batch backend.Batch) {

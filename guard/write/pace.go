@@ -24,6 +24,8 @@ type drainResult struct {
 	taken, settled int
 	// waits is set if the next write waits for another rule's, and more if there is a next write.
 	waits, more bool
+	// takesTurns is set if the first write is left to another definition of the rule.
+	takesTurns bool
 }
 
 // A drainPace is the size of the next batch, and the pause before it.
@@ -41,6 +43,8 @@ func (p *drainPace) after(r drainResult) {
 	case r.waits:
 		// Finding the write that waits takes a few statements per halving of the batch.
 		p.size, p.pause = min(max(2*r.settled, minWaitingBatch), backend.MaxWrite), firstOrderPause
+	case r.takesTurns:
+		p.pause = firstOrderPause
 	case r.more:
 		p.size, p.pause = min(2*p.size, backend.MaxWrite), 0
 	default:

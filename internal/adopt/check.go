@@ -3,6 +3,7 @@ package adopt
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"levee/backend/mysql"
 	"levee/backend/redis"
 	"levee/config"
+	"levee/guard/follow"
 	"levee/internal/preflight"
 )
 
@@ -146,11 +148,15 @@ func (c *checker) tryBinlog(ctx context.Context) error {
 	}
 	defer stream.Close()
 	for i, rule := range rules {
-		switch blind := stream.Blind(i); {
-		case blind != nil && isStrong(rule):
-			c.fail("rule "+rule.Name+" is strong, but "+blind.Reason, blind.Fix)
-		case blind != nil:
-			c.warn("changes to rule "+rule.Name+" may be missed: "+blind.Reason, blind.Fix)
+		for _, missed := range stream.Coverage(i).MissedChanges {
+			switch {
+			case isStrong(rule):
+				c.fail("rule "+rule.Name+" is strong, but "+missed.Reason, missed.Fix)
+			case c.settings.Binlog == config.BinlogRequired && rule.Mode == config.ModeServe:
+				c.fail("the binlog is required, but changes to rule "+rule.Name+" may be missed: "+missed.Reason, missed.Fix)
+			default:
+				c.warn(fmt.Sprintf("changes to rule %s may be missed, so it is swept every %v: %s", rule.Name, follow.SweepInterval(&rule), missed.Reason), missed.Fix)
+			}
 		}
 	}
 	return nil

@@ -224,6 +224,9 @@ func (v *discovery) try(ctx context.Context, key, table string, kind config.Type
 			samples = append(samples, s)
 		}
 	}
+	if d.source, err = fitUUIDs(ctx, v.db, &d.Rule, d.source, samples); err != nil {
+		return failedTrial(table, err)
+	}
 	// One statement rules out most tables, where study would send one for each key.
 	if withRow, _, err := splitByRow(ctx, d.source, string(kind), samples); err == nil && withRow == nil {
 		return trial{}

@@ -47,8 +47,8 @@ func (d *draft) lines() []string {
 func (d *draft) idLines() (lines []string) {
 	for _, name := range d.Rule.Key.Names() {
 		switch check := d.Rule.IDs[name]; {
-		case check.UUID:
-			lines = append(lines, mapKey(name)+": {format: uuid}")
+		case check.Format != "":
+			lines = append(lines, mapKey(name)+": {format: "+string(check.Format)+"}  # "+uuidStorage(check.Format, d.table.TypeOf(name)))
 		case check.Pattern != nil:
 			lines = append(lines, mapKey(name)+": {pattern: "+scalar(check.Pattern.String())+"}  # no other key of the application's may fit")
 		}

@@ -44,6 +44,9 @@ func (w *drafter) draftRule(ctx context.Context, table, key string) (*draft, err
 	if d.found.matched == 0 && foreignPlaceholder.MatchString(key) {
 		return nil, fmt.Errorf("key: no key in Redis matches %q; write what varies as a column's name in braces, as in cache:shop:{id}", key)
 	}
+	if d.source, err = fitUUIDs(ctx, w.db, &d.Rule, d.source, d.found.someOfEachType()); err != nil {
+		return nil, err
+	}
 	if d.Rule.Type, err = d.found.typeOfRows(ctx, d.source); err != nil {
 		return nil, err
 	}
@@ -87,7 +90,7 @@ func (w *drafter) begin(ctx context.Context, table, key string, spellsUUIDs bool
 	}
 	for _, name := range rule.Key.Names() {
 		if spellsUUIDs && d.table.TypeOf(name) == "binary(16)" {
-			rule.IDs = withCheck(rule.IDs, name, config.IDCheck{UUID: true})
+			rule.IDs = withCheck(rule.IDs, name, config.IDCheck{Format: config.UUID})
 		}
 	}
 	rule.Many, rule.Columns = d.table.Many, slices.DeleteFunc(slices.Clone(d.table.Columns), infer.LooksSecret)

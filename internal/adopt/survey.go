@@ -106,6 +106,13 @@ func (v *survey) samples(kind config.Type) []sample {
 	return slices.SortedFunc(slices.Values(keys[:min(len(keys), maxSamples)]), compareKeys)
 }
 
+func (v *survey) someOfEachType() (keys []sample) {
+	for _, kind := range ruleTypes {
+		keys = append(keys, v.samples(kind)...)
+	}
+	return keys
+}
+
 func compareKeys(a, b sample) int { return strings.Compare(a.key, b.key) }
 
 // ruleTypes are those that a rule can have and TYPE can tell apart.

@@ -18,6 +18,7 @@ func (c *checker) checkValues(ctx context.Context, b boundRule) {
 		return
 	}
 	c.checkTypes(ctx, b, found)
+	c.checkUUIDs(ctx, b, found)
 	samples, err := takeSamples(ctx, c.server, b.Rule, found.samples(b.Type))
 	if err != nil {
 		c.warn(err.Error(), redisFix)

@@ -8,6 +8,7 @@ import (
 	"levee/backend"
 	"levee/backend/redis"
 	"levee/backend/redis/relay"
+	"levee/backend/redis/slot"
 	"levee/config"
 	"levee/wire"
 )
@@ -64,6 +65,7 @@ func Redis(ctx context.Context, server *redis.Server, rules []config.Rule) (Repo
 	if identity.Mode != "cluster" && !identity.Primary {
 		t.add(Failure, "this Redis is a replica, which takes no fills", "point redis.url at the primary")
 	}
+	t.testScripts(ctx)
 	t.testEviction(ctx, rules)
 	if _, err := t.ask(ctx, 0, "ACL", "GETUSER", "default"); err != nil {
 		t.add(Warning, "cannot tell which keys a user may read, so guarded reads fail while Redis is away, and so do the LEVEE commands on a whole rule: "+err.Error(),
@@ -92,6 +94,27 @@ func (r *Report) testVersion(server redis.Identity) {
 		r.add(Failure, fmt.Sprintf("%s %s is too old: it does not say which commands block", server.Make, server.Version), "upgrade to Redis 7.0 or later")
 	default:
 		r.pass("connected to %s %s (%s)", server.Make, server.Version, server.Mode)
+	}
+}
+
+// testScripts finds out whether a Redis that looks like one server is sharded.
+func (t *redisTest) testScripts(ctx context.Context) {
+	const one, another = config.ReservedPrefix + "{a}", config.ReservedPrefix + "{b}"
+	if t.server.Upstream().IsSharded() || t.server.TryScript(ctx, 0, one) != nil {
+		return
+	}
+	if t.server.TryScript(ctx, 0, one, another) != nil && t.server.NeedsOneSlot() {
+		t.pass("Redis is sharded behind one address, so each script takes the keys of one slot")
+	}
+}
+
+// testRuleScript runs a script on one of the rule's keys, and on a key of Levee's in its slot.
+func (t *redisTest) testRuleScript(ctx context.Context, rule config.Rule) {
+	key := exampleKey(rule)
+	err := t.server.TryScript(ctx, rule.DB, key, config.ReservedPrefix+"{"+slot.Tag(slot.Of(key))+"}"+key)
+	if redis.IsRefusal(err) && !redis.IsPassing(err) {
+		t.add(Failure, "Redis does not run Levee's scripts: "+err.Error(),
+			"enable EVAL and EVALSHA; if Redis is sharded, it must place keys by their {hash tags}, as Redis Cluster does")
 	}
 }
 
@@ -135,13 +158,16 @@ func Rule(ctx context.Context, server *redis.Server, rule config.Rule) (Report, 
 		return t.result()
 	}
 	switch {
-	case !server.Upstream().IsSharded():
-	case rule.DB != 0:
+	case !server.NeedsOneSlot():
+	case rule.DB != 0 && server.Upstream().IsSharded():
 		t.add(Failure, "db: a Redis Cluster has only database 0", "remove the setting")
 	case rule.Write == config.WriteBehind:
-		t.add(levelIfCannotWrite(rule), "write: behind stores a value and queues it in one step, which a Redis Cluster cannot do across slots", "use through")
+		t.add(levelIfCannotWrite(rule), "write: behind stores a value and queues it in one step, which a Redis Cluster, or any sharded Redis, cannot do across slots", "use through")
 	}
 	t.testRuleRights(ctx, rule)
+	if !t.Failed() {
+		t.testRuleScript(ctx, rule)
+	}
 	if rule.Local.MaxBytes > 0 {
 		t.testTracking(ctx, rule)
 	}

@@ -80,8 +80,12 @@ func typedCommands(kind config.Type, key string) [][]string {
 	}[kind]
 }
 
+func exampleKey(rule config.Rule) string {
+	return string(rule.Key.AppendKey(nil, slices.Repeat([][]byte{[]byte("1")}, len(rule.Key.Names()))))
+}
+
 func (t *redisTest) testRuleRights(ctx context.Context, rule config.Rule) {
-	key := string(rule.Key.AppendKey(nil, slices.Repeat([][]byte{[]byte("1")}, len(rule.Key.Names()))))
+	key := exampleKey(rule)
 	own := config.ReservedPrefix + "{0}" + key
 	commands := [][]string{
 		{"EVALSHA", "0", "2", key, own}, {"EVAL", "", "2", key, own}, {"GET", key}, {"SET", key, ""}, {"DEL", key, own}, {"EXISTS", key},

@@ -1,6 +1,7 @@
 package handler
 
 import (
+	"fmt"
 	"slices"
 
 	"levee/guard"
@@ -16,6 +17,23 @@ type assurer struct {
 // mayPeek is false at once unless a rule is strong.
 func (a assurer) mayPeek(c *Call) bool {
 	return a.guard.HasStrongRules() && c.Spec.Peeks(c.Args) && c.Spec.HasKeys() && !a.client.Batch.NeedsAuth
+}
+
+// checkPatterns fails if a SORT's BY or GET could read an old value of a strong rule. Levee cannot
+// compare or delete keys that it is not told, and inside MULTI does not know when they will be read.
+func (a assurer) checkPatterns(c *Call) error {
+	for _, prefix := range c.Spec.PatternPrefixes(c.Args) {
+		for _, rule := range a.guard.Rules() {
+			switch {
+			case !rule.IsStrongUnder(prefix) || !a.client.mayBeIn(rule.DB(), a.client.Login.DB):
+			case c.Queued:
+				return fmt.Errorf("rule %s is strong, so SORT cannot read its keys by a pattern inside MULTI", rule.Name())
+			case !a.client.Batch.assurance.TrustsAll(rule):
+				return fmt.Errorf("rule %s is strong, and its keys may be old just now, so SORT cannot read them by a pattern; try again, or use MGET", rule.Name())
+			}
+		}
+	}
+	return nil
 }
 
 // noteTransaction takes the reads that an EXEC is to run for having arrived with it. tx has

@@ -149,6 +149,12 @@ func (s *Set) Prepare(raw []byte, args [][]byte, spec *command.Spec, changesRows
 		s.write.writeRows(c)
 		return true
 	}
+	if spec.Global && s.assurer.mayPeek(c) {
+		if err := s.assurer.checkPatterns(c); err != nil {
+			c.refuse(err)
+			return false
+		}
+	}
 	if spec.Writes {
 		s.write.Prepare(c)
 	}

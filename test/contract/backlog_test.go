@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"levee/backend"
+	"levee/config"
 )
 
 // Write-behind refuses a cluster, so these cases have none.
@@ -25,7 +26,7 @@ type backlog struct {
 }
 
 func (w *world) backlogs() (a, b backlog) {
-	return backlog{w.a.Backlog(0, "shop"), w}, backlog{w.b.Backlog(0, "shop"), w}
+	return backlog{backlogOf(w.a, 0, "shop"), w}, backlog{backlogOf(w.b, 0, "shop"), w}
 }
 
 // entries takes writes as "key=value".
@@ -232,7 +233,7 @@ func TestClockThatWentBackHoldsUpAndReordersNothing(t *testing.T) {
 		a.take()
 		w.putClockBack("shop")
 		b.add("k=2")
-		items := backlog{w.b.Backlog(1, "item"), w}
+		items := backlog{backlogOf(w.b, 1, "item"), w}
 		w.ok(items.Append(w.Context(), backend.AppendOptions{Limit: 1, TTL: long, Peers: list(shopID)}, entries("k=3")))
 
 		shops := b.take().Entries
@@ -240,7 +241,7 @@ func TestClockThatWentBackHoldsUpAndReordersNothing(t *testing.T) {
 		want(w, "the order in one backlog", shops[0].Order.Before(shops[1].Order), true)
 		want(w, "the order between backlogs", shops[1].Order.Before(items.take().Entries[0].Order), true)
 
-		alone := backlog{w.b.Backlog(0, "alone"), w}
+		alone := backlog{backlogOf(w.b, 0, "alone"), w}
 		alone.add("k=4")
 		want(w, "the order has stayed ahead of the clock", alone.take().Entries[0].Order.Before(shops[1].Order), true)
 	})
@@ -287,7 +288,7 @@ func TestOriginIsNotUsedAgainAfterRedisWentBack(t *testing.T) {
 func TestBatchHasTheHeadOfEachPeer(t *testing.T) {
 	onOneServer(t, func(w *world) {
 		shops, _ := w.backlogs()
-		items, peers := backlog{w.b.Backlog(1, "item"), w}, []backend.BacklogID{{Rule: "idle"}, {DB: 1, Rule: "item"}}
+		items, peers := backlog{backlogOf(w.b, 1, "item"), w}, []backend.BacklogID{{Rule: "idle"}, {DB: 1, Rule: "item"}}
 		shops.add("k=1")
 		items.add("i=1", "j=1")
 		batch := items.take()
@@ -384,5 +385,53 @@ func TestFlushDropsNoQueuedWrite(t *testing.T) {
 		a.settle(a.take(), "", "")
 		want(w, "the pending writes", must(w.b.Flush(w.Context(), 1, "flushall", "", list(shopID))), 0)
 		want(w, "database 2", two.TTL("k"), missing)
+	})
+}
+
+// usual is the identity of a rule that is the same on all instances.
+var usual = config.Identity{Definition: "usual", Target: "shop"}
+
+func backlogOf(c backend.Cache, db int, rule string) backend.Backlog {
+	return c.Backlog(backend.BacklogID{DB: db, Rule: rule}, usual)
+}
+
+func TestBacklogTakesNoWriteForAnotherTarget(t *testing.T) {
+	onOneServer(t, func(w *world) {
+		ctx, options := w.Context(), backend.AppendOptions{Limit: 9, TTL: long}
+		first := backlogOf(w.a, 0, "shop")
+		other := w.b.Backlog(backend.BacklogID{Rule: "shop"}, config.Identity{Definition: "other", Target: "store"})
+		w.ok(first.Append(ctx, options, entries("k=1")))
+		time.Sleep(2 * backend.BacklogKeptTime)
+		want(w, "while a write waits", other.Append(ctx, options, entries("k=2")), backend.ErrOtherTarget)
+		batch := must(other.Take(ctx, 9, long, nil))
+		want(w, "its batch", []any{batch.OtherTarget, batch.Length, len(batch.Entries)}, []any{true, 1, 0})
+		w.wantValue("k", "1")
+
+		w.ok(first.Acknowledge(ctx, must(first.Take(ctx, 9, long, nil)), list("")))
+		time.Sleep(2 * backend.BacklogKeptTime)
+		w.ok(other.Append(ctx, options, entries("k=2")))
+		want(w, "once it has changed hands", first.Append(ctx, options, entries("k=3")), backend.ErrOtherTarget)
+	})
+}
+
+func TestDefinitionsOfOneTargetEachTakeTheirOwnWritesInOrder(t *testing.T) {
+	onOneServer(t, func(w *world) {
+		ctx, options := w.Context(), backend.AppendOptions{Limit: 9, TTL: long}
+		old := backlogOf(w.a, 0, "shop")
+		wider := w.b.Backlog(backend.BacklogID{Rule: "shop"}, config.Identity{Definition: "wider", Target: usual.Target})
+		w.ok(old.Append(ctx, options, entries("k=1")))
+		w.ok(wider.Append(ctx, options, entries("k=2", "k=3")))
+		w.ok(old.Append(ctx, options, entries("k=4")))
+		drain := func(b backend.Backlog) (values string) {
+			batch := must(b.Take(ctx, 9, long, nil))
+			for _, e := range batch.Entries {
+				values += e.Value
+			}
+			if values != "" {
+				w.ok(b.Acknowledge(ctx, batch, make([]string, len(batch.Entries))))
+			}
+			return values
+		}
+		want(w, "the turns", list(drain(wider), drain(old), drain(old), drain(wider), drain(wider), drain(old)), list("", "1", "", "23", "", "4"))
 	})
 }

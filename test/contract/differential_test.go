@@ -60,7 +60,7 @@ type player struct {
 func newPlayer(seed uint64, w *world) *player {
 	p := &player{
 		world: w, random: rand.New(rand.NewPCG(seed, 0)),
-		tokens: list(w.a.NewToken(), w.a.NewToken()), backlogs: list(w.a.Backlog(0, "shop"), w.b.Backlog(0, "shop")),
+		tokens: list(w.a.NewToken(), w.a.NewToken()), backlogs: list(backlogOf(w.a, 0, "shop"), backlogOf(w.b, 0, "shop")),
 	}
 	p.freshness = pick(p, plain, recorded, refreshed, forever)
 	p.freshness.Backlog = pick(p, "", "shop")

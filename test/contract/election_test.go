@@ -15,7 +15,7 @@ func (w *world) wantTurn(c backend.Cache, job string, ttl time.Duration, wanted 
 // lead returns whether c leads, and what is saved.
 func (w *world) lead(c backend.Cache, ttl time.Duration, known, progress string) leadResult {
 	w.Helper()
-	leads, saved, err := c.Lead(w.Context(), 0, "shop", ttl, known, progress)
+	leads, saved, err := c.Lead(w.Context(), shopAs("usual"), ttl, known, progress)
 	w.ok(err)
 	return leadResult{leads, saved}
 }
@@ -67,5 +67,21 @@ func TestLeadFromBeforeTheClockWentBackHoldsUpNobody(t *testing.T) {
 		w.lead(w.a, long, "", "1")
 		w.putClockBack("shop")
 		want(w, "the successor", w.lead(w.b, long, "", ""), leadResult{true, "1"})
+	})
+}
+
+func shopAs(definition string) backend.RuleID {
+	return backend.RuleID{Name: "shop", Definition: definition}
+}
+
+func TestEachDefinitionHasALeaderAndProgressOfItsOwn(t *testing.T) {
+	everywhere(t, func(w *world) {
+		want(w, "followed at first", must(w.a.WasFollowed(w.Context(), 0, "shop")), false)
+		w.lead(w.a, long, "", "1")
+		leads, saved, err := w.b.Lead(w.Context(), shopAs("canary"), long, "", "7")
+		w.ok(err)
+		want(w, "the canary", leadResult{leads, saved}, leadResult{true, "7"})
+		want(w, "the usual one", w.lead(w.b, long, "", ""), leadResult{false, "1"})
+		want(w, "followed", must(w.a.WasFollowed(w.Context(), 0, "shop")), true)
 	})
 }

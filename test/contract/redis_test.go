@@ -115,7 +115,7 @@ func (s *redisStore) putClockBack(rule string) {
 	c, name := s.dial(0), "levee:behind:"+rule
 	c.do("HINCRBY", name+":state", "until", time.Hour.Milliseconds())
 	c.do("HINCRBY", name+":state", "order", time.Hour.Microseconds())
-	c.do("HINCRBY", "levee:binlog:"+rule, "until", time.Hour.Milliseconds())
+	c.do("HINCRBY", "levee:binlog:"+rule, "until:usual", time.Hour.Milliseconds())
 	c.Expire(name+":drainer", c.TTL(name+":drainer")+time.Hour)
 }
 

@@ -4,7 +4,6 @@ import (
 	"crypto/sha1"
 	"errors"
 	"fmt"
-	"net"
 	"testing"
 	"time"
 
@@ -75,7 +74,7 @@ func TestClaimsKeepTheirStoredForms(t *testing.T) {
 		a, _ := w.backlogs()
 		a.add("k=1")
 		c.Set("levee:warm:shop", "another", long)
-		c.do("HSET", "levee:binlog:shop", "leader", "another", "until", time.Now().Add(long).UnixMilli(), "progress", "1")
+		c.do("HSET", "levee:binlog:shop", "leader:usual", "another", "until:usual", time.Now().Add(long).UnixMilli(), "progress:usual", "1")
 		c.Set("levee:behind:shop:drainer", "another", slack)
 		w.wantTurn(w.a, "warm:shop", slack, false)
 		want(w, "the lead", w.lead(w.a, slack, "1", "2"), leadResult{false, "1"})
@@ -86,10 +85,10 @@ func TestClaimsKeepTheirStoredForms(t *testing.T) {
 		w.wantLeft("the turn", c.TTL("levee:warm:shop"), long)
 		instance, _ := c.Get("levee:warm:shop")
 
-		c.do("HSET", "levee:binlog:shop", "until", 1)
+		c.do("HSET", "levee:binlog:shop", "until:usual", 1)
 		w.lead(w.a, long, "1", "2")
-		want(w, "the leader and its progress", c.do("HMGET", "levee:binlog:shop", "leader", "progress"), any([]any{instance, "2"}))
-		w.wantLeft("the lead", time.Until(time.UnixMilli(must(c.nodes[0].HGet(w.Context(), "levee:binlog:shop", "until").Int64()))), long)
+		want(w, "the leader and its progress", c.do("HMGET", "levee:binlog:shop", "leader:usual", "progress:usual"), any([]any{instance, "2"}))
+		w.wantLeft("the lead", time.Until(time.UnixMilli(must(c.nodes[0].HGet(w.Context(), "levee:binlog:shop", "until:usual").Int64()))), long)
 		want(w, "the TTL of the progress", c.TTL("levee:binlog:shop"), persistent)
 
 		c.Del("levee:behind:shop:drainer")
@@ -141,10 +140,7 @@ func TestKeyIsVoidedAndInvalidatedWhileItsSlotMoves(t *testing.T) {
 		w.beginRefresh(refreshed, "k")
 		from := c.nodeOf("k")
 		to := (from + 1) % len(c.nodes)
-		c.on(to, "CLUSTER", "SETSLOT", slot.Of("k"), "IMPORTING", c.on(from, "CLUSTER", "MYID"))
-		c.on(from, "CLUSTER", "SETSLOT", slot.Of("k"), "MIGRATING", c.on(to, "CLUSTER", "MYID"))
-		host, port, _ := net.SplitHostPort(c.nodes[to].Options().Addr)
-		c.on(from, "MIGRATE", host, port, "k", 0, slack.Milliseconds())
+		c.migrate("k", to)
 
 		want(w, "the claim", w.claim(w.b, w.b.NewToken(), backend.Claim{Key: "k", Purpose: backend.ToFill}).Status, backend.Unleased)
 		wantList(w, "the strings", must(w.b.Values(w.Context(), 0, "", list("k"))), cached("k", "row"))

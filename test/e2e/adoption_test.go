@@ -101,7 +101,7 @@ func TestAdoptionNeedsNoHandEdits(t *testing.T) {
 	}
 	for line := range strings.Lines(a.redis.do(cmd("INFO commandstats")).body()) {
 		if name, _, ok := strings.Cut(strings.TrimPrefix(line, "cmdstat_"), ":"); ok &&
-			!slices.Contains(strings.Fields("config|resetstat hello command info ping acl|dryrun acl|whoami acl|getuser command|info scan type pttl pexpiretime strlen get select"), name) {
+			!slices.Contains(strings.Fields("config|resetstat hello command info ping acl|dryrun acl|whoami acl|getuser command|info scan type pttl pexpiretime strlen get select eval evalsha"), name) {
 			t.Errorf("init and check sent %s to Redis", name)
 		}
 	}

@@ -23,7 +23,7 @@ func (s *stack) follow(rules ...string) *instance {
 	s.t.Helper()
 	l := s.mayReplicate().serve(rules...)
 	eventually(s.t, "a position is saved", func() bool {
-		return l.metric("levee_binlog_following") == 1 && strings.Contains(s.redis.do(cmd("HGET levee:binlog:shop progress")).body(), "offset")
+		return l.metric("levee_binlog_following") == 1 && strings.Contains(s.redis.do(cmd("HVALS levee:binlog:shop")).body(), "offset")
 	})
 	l.awaitTrust()
 	l.firstSweeps = l.sweeps()
@@ -251,7 +251,11 @@ func TestWhatCannotBeMappedSweepsTheRuleAndHidesNoRow(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newStack(t, "CREATE TABLE shop (pk SERIAL PRIMARY KEY, id BIGINT UNIQUE, name TEXT)", "INSERT INTO shop (id, name) VALUES (1, 'old'), (2, 'old')")
+			server := sharedMySQL
+			if name == "statement" {
+				server = testserver.NewMySQL(t) // it sweeps the rules of every test on its server
+			}
+			s := newStackOn(t, server, "CREATE TABLE shop (pk SERIAL PRIMARY KEY, id BIGINT UNIQUE, name TEXT)", "INSERT INTO shop (id, name) VALUES (1, 'old'), (2, 'old')")
 			levee := s.follow(shopRule)
 			c := levee.dial()
 			c.pipeline(getShop(1), cmd("SET shop:list kept"))
@@ -278,8 +282,7 @@ func TestCascadesAndJoinedTablesInvalidate(t *testing.T) {
 	c, both := levee.dial(), cmd("MGET shop:1 shop:2")
 	c.want(both, array(bulk("cafe0"), bulk("cafe0")))
 
-	s.inSession("UPDATE town SET name = 'c'", "CREATE TABLE other LIKE shop", "SET SESSION binlog_format = 'STATEMENT'",
-		"INSERT INTO other SELECT * FROM shop", "SET SESSION binlog_format = 'ROW'", "INSERT INTO review VALUES (7, 1)")
+	s.inSession("UPDATE town SET name = 'c'", "CREATE TABLE other LIKE shop", "INSERT INTO other SELECT * FROM shop", "INSERT INTO review VALUES (7, 1)")
 	c.wantEventually(both, array(bulk("cafe1"), bulk("cafe0")))
 	levee.wantNoSweep()
 	s.exec("UPDATE kind SET name = 'bar'")

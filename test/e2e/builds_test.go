@@ -101,3 +101,20 @@ func TestUserOfOneValkeyDatabaseVoidsAndWritesThereOnly(t *testing.T) {
 		t.Errorf("the row is %q", got)
 	}
 }
+
+func TestNodeOfAClusterWithSeveralPrimariesHasNoCompleteLog(t *testing.T) {
+	t.Parallel()
+	for kind, start := range map[string]func(testing.TB) *testserver.MySQL{
+		"Galera": testserver.NewGalera,
+		"multi-primary Group Replication": func(t testing.TB) *testserver.MySQL {
+			return testserver.MySQL80.NewMySQL(t, "--plugin-load-add=group_replication.so", "--group-replication-start-on-boot=OFF",
+				"--group-replication-group-name=aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa", "--group-replication-single-primary-mode=OFF")
+		},
+	} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			s := newStackOn(t, start(t), shopTable, insertShops(1, 3, 1)).mayReplicate()
+			s.wantIncomplete(shopRule, "a node of a "+kind+" cluster")
+		})
+	}
+}

@@ -265,7 +265,7 @@ func TestQueuedWriteFormatIsVersion1(t *testing.T) {
 	c.want(cmd(`SET shop:2 {"name":"x"}`), ok)
 	entry := c.do(cmd("XRANGE levee:behind:shop - +")).elements()[0].elements()
 	want := array(bulk("v"), bulk("1"), bulk("key"), bulk("shop:2"), bulk("value"), bulk(`{"name":"x"}`))
-	if fields := entry[1].elements(); len(fields) != 10 || array(fields[:6]...) != want || fields[6] != bulk("origin") || fields[8] != bulk("order") {
+	if fields := entry[1].elements(); len(fields) != 12 || array(fields[:6]...) != want || fields[6] != bulk("origin") || fields[8] != bulk("order") || fields[10] != bulk("rule") {
 		t.Errorf("the entry is %q", entry[1])
 	}
 	c.want(cmd("HGETALL levee:behind:shop:pending"), array(bulk("shop:2"), entry[0]))

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"levee/backend"
+	"levee/config"
 )
 
 // maxBatchBytes bounds the values that one Take returns.
@@ -18,15 +19,39 @@ const maxBatchBytes = 8 << 20
 
 // A cacheBacklog is one instance's access to a backlogState.
 type cacheBacklog struct {
-	cache *Cache
-	id    backend.BacklogID
+	cache    *Cache
+	id       backend.BacklogID
+	identity config.Identity
 	// lastOrigin is the instance's own, so no snapshot takes it back. The store's mutex guards it.
 	lastOrigin backend.Origin
 }
 
 // Backlog implements backend.Cache.
-func (c *Cache) Backlog(db int, rule string) backend.Backlog {
-	return &cacheBacklog{cache: c, id: backend.BacklogID{DB: db, Rule: rule}, lastOrigin: backend.Origin{Writer: rand.Text()}}
+func (c *Cache) Backlog(id backend.BacklogID, identity config.Identity) backend.Backlog {
+	return &cacheBacklog{cache: c, id: id, identity: identity, lastOrigin: backend.Origin{Writer: rand.Text()}}
+}
+
+// use is as in owner.lua. It is false if the backlog is another target's.
+func (b *cacheBacklog) use(k *keyspace, s *backlogState) bool {
+	if s.target != "" && s.target != b.identity.Target {
+		isRunning := func(m member[struct{}]) bool { return m.age(k.now) <= toMillis(backend.BacklogKeptTime) }
+		if len(s.entries) > 0 || slices.ContainsFunc(slices.Collect(maps.Values(s.definitions)), isRunning) {
+			return false
+		}
+	}
+	s.target, s.definitions = b.identity.Target, s.definitions.checkIn(b.identity.Definition, k.now, backend.DefinitionTime)
+	return true
+}
+
+// own returns the entries before the first of another definition that is in use.
+func (b *cacheBacklog) own(s *backlogState) entryStream {
+	for i, e := range s.entries {
+		definition := s.queuedBy[e.ID]
+		if _, isRunning := s.definitions[definition]; isRunning && definition != b.identity.Definition {
+			return s.entries[:i]
+		}
+	}
+	return s.entries
 }
 
 func withBacklog[T any](ctx context.Context, b *cacheBacklog, method string, effect func(*keyspace, *backlogState) (T, error)) (T, error) {
@@ -40,6 +65,9 @@ func (b *cacheBacklog) do(ctx context.Context, method string, effect func(*keysp
 
 func (b *cacheBacklog) Append(ctx context.Context, options backend.AppendOptions, entries []backend.Entry) error {
 	return b.do(ctx, "Append", func(k *keyspace, s *backlogState) error {
+		if !b.use(k, s) {
+			return backend.ErrOtherTarget
+		}
 		if len(s.entries)+len(entries) > options.Limit || len(s.dead) >= options.Limit {
 			return backend.ErrBacklogFull
 		}
@@ -51,6 +79,8 @@ func (b *cacheBacklog) Append(ctx context.Context, options backend.AppendOptions
 func (b *cacheBacklog) Retry(ctx context.Context, options backend.AppendOptions, letter backend.Entry) error {
 	return b.do(ctx, "Retry", func(k *keyspace, s *backlogState) error {
 		switch {
+		case !b.use(k, s):
+			return backend.ErrOtherTarget
 		case len(s.entries) >= options.Limit:
 			return backend.ErrBacklogFull
 		case s.dead.index(letter.ID) < 0:
@@ -77,7 +107,7 @@ func (b *cacheBacklog) queue(k *keyspace, s *backlogState, options backend.Appen
 			ID: s.lastEntry.String(), Version: backend.EntryVersion, Key: e.Key, Value: e.Value,
 			Origin: b.lastOrigin, Order: backend.Order{Earliest: s.order, Latest: s.order}, Retries: retries,
 		})
-		s.pending[e.Key] = s.lastEntry.String()
+		s.pending[e.Key], s.queuedBy[s.lastEntry.String()] = s.lastEntry.String(), b.identity.Definition
 		delete(k.sides, e.Key)
 		k.set(e.Key, storedValue{text: e.Value, expires: k.expiry(options.TTL)})
 	}
@@ -103,8 +133,17 @@ func (b *cacheBacklog) Take(ctx context.Context, n int, hold time.Duration, peer
 		if len(s.entries) > 0 {
 			batch.Age = max(k.now-parseEntryID(s.entries[0].ID).time, 0).duration()
 		}
+		if !b.use(k, s) {
+			batch.OtherTarget = true
+			return batch, nil
+		}
+		batch.Shared = len(s.definitions) > 1
 		untracked, holder := s.dead.from("("+s.tracked), s.holder(k.now, hold)
 		if len(s.entries)+len(untracked) == 0 || (holder != "" && !strings.HasPrefix(holder, b.cache.name)) {
+			return batch, nil
+		}
+		if len(untracked)+len(b.own(s)) == 0 {
+			s.drainer = jobClaim{}
 			return batch, nil
 		}
 		s.drainer = jobClaim{batch.Claim.Token, k.now + toMillis(hold), toMillis(hold)}
@@ -112,7 +151,7 @@ func (b *cacheBacklog) Take(ctx context.Context, n int, hold time.Duration, peer
 			batch.Untracked = untracked.first(n, maxBatchBytes)
 			return batch, nil
 		}
-		batch.Entries = s.entries.first(n, maxBatchBytes)
+		batch.Entries = b.own(s).first(n, maxBatchBytes)
 		for _, peer := range peers {
 			batch.Heads = append(batch.Heads, k.store.backlog(peer).head())
 		}
@@ -157,6 +196,7 @@ func (b *cacheBacklog) asDrainer(ctx context.Context, method string, claim backe
 			return backend.ErrDrainLost
 		}
 		s.drainer.until = k.now + toMillis(claim.Hold)
+		b.use(k, s)
 		effect(k, s)
 		return nil
 	})
@@ -188,17 +228,19 @@ func (c StoreClient) AddUntrackedLetter(rule, key, value, reason string) {
 type backlogState struct {
 	entries, dead         entryStream
 	lastEntry, lastLetter entryID
-	// pending has the ID of each key's last entry.
-	pending          map[string]string
-	drainer          jobClaim
-	order            int64
-	waiting, tracked string
+	// pending has the ID of each key's last entry, and queuedBy the definition of each entry.
+	pending, queuedBy map[string]string
+	target            string
+	definitions       roster[struct{}]
+	drainer           jobClaim
+	order             int64
+	waiting, tracked  string
 }
 
 func (s *Store) backlog(id backend.BacklogID) *backlogState {
 	backlogs := s.keyspace(id.DB).backlogs
 	if backlogs[id.Rule] == nil {
-		backlogs[id.Rule] = &backlogState{pending: map[string]string{}}
+		backlogs[id.Rule] = &backlogState{pending: map[string]string{}, queuedBy: map[string]string{}}
 	}
 	return backlogs[id.Rule]
 }
@@ -210,6 +252,7 @@ func (k *keyspace) isPending(rule, key string) bool {
 func (s *backlogState) clone() *backlogState {
 	clone := *s
 	clone.entries, clone.dead, clone.pending = slices.Clone(s.entries), slices.Clone(s.dead), maps.Clone(s.pending)
+	clone.queuedBy = maps.Clone(s.queuedBy)
 	return &clone
 }
 

@@ -39,7 +39,7 @@ var _ backend.Cache = (*Cache)(nil)
 // Instance returns the Cache of one more instance.
 func (s *Store) Instance() *Cache {
 	methods := slices.Concat(methodsOf[backend.Cache](), methodsOf[backend.Backlog](), methodsOf[backend.Tracker]())
-	neverFail := []string{"NewToken", "Holding", "Backlog", "Track", "Drop", "Close"}
+	neverFail := []string{"NewToken", "Incarnation", "Holding", "Backlog", "Track", "Drop", "Close"}
 	methods = slices.DeleteFunc(methods, func(name string) bool { return slices.Contains(neverFail, name) })
 	return &Cache{Calls: newCalls(methods), store: s, name: rand.Text(), instanceState: &instanceState{}}
 }
@@ -125,6 +125,13 @@ func (c *Cache) Era() int64 {
 	c.store.mu.Lock()
 	defer c.store.mu.Unlock()
 	return int64(c.store.era + c.era)
+}
+
+// Incarnation implements backend.Cache.
+func (c *Cache) Incarnation(context.Context) string {
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	return c.store.runID
 }
 
 func (c *Cache) tokenPrefix() string { return strconv.FormatInt(c.Era(), 10) + ":" }
@@ -218,25 +225,6 @@ type jobClaim struct {
 // TakeTurn implements backend.Elector.
 func (c *Cache) TakeTurn(ctx context.Context, db int, job string, ttl time.Duration) (bool, error) {
 	return atomically(ctx, c, "TakeTurn", db, func(k *keyspace) (bool, error) { return c.elect(k, job, ttl), nil })
-}
-
-// Lead implements backend.Elector.
-func (c *Cache) Lead(ctx context.Context, db int, rule string, ttl time.Duration, known, progress string) (leads bool, saved string, err error) {
-	err = c.do(ctx, "Lead", db, func(k *keyspace) {
-		job := "binlog:" + rule
-		if claim := k.jobs[job]; claim.until-k.now > claim.length {
-			delete(k.jobs, job) // the clock has gone back
-		}
-		leads = c.elect(k, job, ttl)
-		if leads && progress != "" && k.progress[rule] == known {
-			k.progress[rule] = progress
-		}
-		saved = k.progress[rule]
-	})
-	if err != nil {
-		return false, "", err
-	}
-	return leads, saved, nil
 }
 
 func (c *Cache) elect(k *keyspace, job string, ttl time.Duration) bool {

@@ -95,8 +95,5 @@ func (c StoreClient) EvictSideKey(key string) {
 
 // EvictProgress loses a rule's leader and its saved progress.
 func (c StoreClient) EvictProgress(rule string) {
-	c.store.with(c.db, func(k *keyspace) {
-		delete(k.jobs, "binlog:"+rule)
-		delete(k.progress, rule)
-	})
+	c.store.with(c.db, func(k *keyspace) { delete(k.leads, rule) })
 }

@@ -3,6 +3,7 @@ package fake
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -25,10 +26,10 @@ type Log struct {
 	server  string
 	entries []logEntry
 	// purged is the number of entries that can no longer be read.
-	purged          int
-	delayed, muted  bool
-	incompleteTable string
-	blind           *backend.LogError
+	purged                        int
+	delayed, muted, inTransaction bool
+	incompleteTable               string
+	missedChanges                 []*backend.LogError
 	// missed counts the commits that were replicated and not logged.
 	missed  int
 	streams []*logStream
@@ -46,7 +47,11 @@ type logEntry struct {
 	rows          []RowChange
 	unmappedTable string
 	inserts       bool
-	time          time.Time
+	// statement is set for a change that may have fired triggers.
+	statement bool
+	// isPartial is set within a transaction.
+	isPartial bool
+	time      time.Time
 }
 
 // NewLog logs db's commits from now on.
@@ -74,6 +79,7 @@ func (l *Log) append(entry logEntry) {
 	entry.time = time.Now()
 	l.change(func() {
 		if !l.muted {
+			entry.isPartial = l.inTransaction
 			l.entries = append(l.entries, entry)
 		}
 	})
@@ -98,7 +104,24 @@ func (l *Log) Unlogged(do func()) {
 // Replicated is Unlogged for commits that the server admits to having left out.
 func (l *Log) Replicated(do func()) {
 	l.Unlogged(do)
-	l.change(func() { l.missed, l.blind = l.missed+1, &backend.LogError{Reason: "replicated rows are not logged"} })
+	l.MissChanges("replicated rows are not logged")
+	l.change(func() { l.missed++ })
+}
+
+// MissChanges makes the log incomplete for every rule.
+func (l *Log) MissChanges(reason string) {
+	l.change(func() { l.missedChanges = []*backend.LogError{{Reason: reason, Fix: "mend it"}} })
+}
+
+// ReportStatement logs a change to no rule's table, whose triggers are not logged.
+func (l *Log) ReportStatement() { l.append(logEntry{statement: true}) }
+
+// InOneTransaction logs the commits that do makes as the events of one. A stream cannot start among them.
+func (l *Log) InOneTransaction(do func()) {
+	l.change(func() { l.inTransaction = true })
+	do()
+	l.change(func() { l.inTransaction = false })
+	l.append(logEntry{})
 }
 
 // MarkIncomplete has new streams say that a table's inserts are not all logged.
@@ -172,18 +195,28 @@ func (l *Log) End(ctx context.Context, budget backend.Budget) (position backend.
 	return position, err
 }
 
-// Blind implements backend.Log.
-func (l *Log) Blind(context.Context, backend.Budget, config.Rule) (*backend.LogError, error) {
+// Coverage implements backend.Log.
+func (l *Log) Coverage(_ context.Context, _ backend.Budget, rule config.Rule) (backend.Coverage, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.blind, nil
+	return l.coverage(rule), nil
+}
+
+// coverage needs the mutex.
+func (l *Log) coverage(rule config.Rule) backend.Coverage {
+	shown := backend.Coverage{MissedChanges: l.missedChanges, HasInserts: rule.Table != l.incompleteTable && l.missedChanges == nil}
+	shown.Watched = config.Digest(l.server, fmt.Sprint(shown.Err()))
+	return shown
 }
 
 // Follow implements backend.Log.
 func (l *Log) Follow(ctx context.Context, budget backend.Budget, rules []config.Rule, from backend.Position) (backend.Stream, error) {
 	s := &logStream{log: l, rules: rules, events: make(chan backend.Event, 64), closed: make(chan struct{})}
 	err := l.call(ctx, budget, "Follow", func(end logPosition) error {
-		s.start, s.incompleteTable, s.blind, s.missed = end, l.incompleteTable, l.blind, l.missed
+		s.start, s.missed = end, l.missed
+		for _, rule := range rules {
+			s.shown = append(s.shown, l.coverage(rule))
+		}
 		if from != nil {
 			s.start = from.(logPosition)
 		}
@@ -201,14 +234,13 @@ func (l *Log) Follow(ctx context.Context, budget backend.Budget, rules []config.
 }
 
 type logStream struct {
-	log             *Log
-	rules           []config.Rule
-	start           logPosition
-	incompleteTable string
-	blind           *backend.LogError
-	missed          int
-	events          chan backend.Event
-	closed          chan struct{}
+	log    *Log
+	rules  []config.Rule
+	start  logPosition
+	shown  []backend.Coverage
+	missed int
+	events chan backend.Event
+	closed chan struct{}
 
 	broken bool
 	err    error
@@ -216,17 +248,16 @@ type logStream struct {
 
 func (s *logStream) Start() backend.Position { return s.start }
 
-func (s *logStream) Complete(rule int) bool {
-	return s.rules[rule].Table != s.incompleteTable && s.blind == nil
-}
+func (s *logStream) Coverage(rule int) backend.Coverage { return s.shown[rule] }
 
-func (s *logStream) Blind(int) *backend.LogError { return s.blind }
-
-func (s *logStream) Missed(context.Context, backend.Budget) (missed bool, _ error) {
+func (s *logStream) Recheck(context.Context, backend.Budget) (unlogged bool, err error) {
 	s.log.mu.Lock()
 	defer s.log.mu.Unlock()
-	missed, s.missed = s.missed != s.log.missed, s.log.missed
-	return missed, nil
+	unlogged, s.missed = s.missed != s.log.missed, s.log.missed
+	if s.log.coverage(s.rules[0]).Watched != s.shown[0].Watched {
+		err = backend.ErrOutdated
+	}
+	return unlogged, err
 }
 
 func (s *logStream) Events() <-chan backend.Event { return s.events }
@@ -285,7 +316,7 @@ func (s *logStream) next(at logPosition, beat bool) (event *backend.Event, chang
 	case at.Entries < len(l.entries):
 		entry := l.entries[at.Entries]
 		at.Entries++
-		event = &backend.Event{Changes: s.changesIn(entry), Reached: at, Resumable: true, Time: entry.time}
+		event = &backend.Event{Changes: s.changesIn(entry), Reached: at, Resumable: !entry.isPartial, Time: entry.time}
 	case beat:
 		event = &backend.Event{Reached: at}
 	}
@@ -297,6 +328,9 @@ func (s *logStream) changesIn(entry logEntry) (changes []backend.Change) {
 		change := backend.Change{Rule: i}
 		if entry.unmappedTable == rule.Table {
 			change.Unmapped, change.Inserts = "a statement that cannot be mapped", entry.inserts
+		}
+		if entry.statement {
+			change.Unmapped, change.Inserts, change.Suspected = "a statement", true, true
 		}
 		for _, row := range entry.rows {
 			if row.Table != rule.Table {

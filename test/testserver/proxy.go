@@ -25,6 +25,7 @@ func StartProxy(upstream string) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
+	zerolog.SetGlobalLevel(zerolog.Disabled) // some toxics ignore the logger that is given
 	api := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
 	p := &Proxy{Addr: addr, toxi: toxiproxy.NewProxy(api, upstream, addr, upstream)}
 	if err := p.Restore(); err != nil {
@@ -48,12 +49,20 @@ func (p *Proxy) Restore() error { return p.toxi.Start() }
 
 // SetLatency delays the server's replies by d, on open connections too.
 func (p *Proxy) SetLatency(d time.Duration) error {
-	// The toxic is replaced, because toxiproxy updates one while its links read it.
+	return p.setToxic("latency", "latency", int(d.Milliseconds()))
+}
+
+// SetBandwidth limits each connection's replies to so many kB a second, in the place of any
+// latency. Zero ends the limit.
+func (p *Proxy) SetBandwidth(kilobytes int) error { return p.setToxic("bandwidth", "rate", kilobytes) }
+
+// setToxic replaces the toxic, because toxiproxy updates one while its links read it.
+func (p *Proxy) setToxic(kind, attribute string, amount int) error {
 	p.toxi.Toxics.ResetToxics(context.Background())
-	if d == 0 {
+	if amount == 0 {
 		return nil
 	}
-	toxic := fmt.Sprintf(`{"type": "latency", "attributes": {"latency": %d}}`, d.Milliseconds())
+	toxic := fmt.Sprintf(`{"type": %q, "attributes": {%q: %d}}`, kind, attribute, amount)
 	_, err := p.toxi.Toxics.AddToxicJson(strings.NewReader(toxic))
 	return err
 }

@@ -98,6 +98,7 @@ const (
 	Redis62    Build = "redis-server-6.2.6"
 	Redis88    Build = "redis-server-8.8.0"
 	Valkey91   Build = "valkey-server-9.1.0"
+	MySQL80    Build = "mysql-server-8.0.33"
 	EarlyMySQL Build = "mysql-server-8.0.19"
 )
 
@@ -111,6 +112,17 @@ func (b Build) NewRedis(t testing.TB, args ...string) *Redis {
 	SkipIfShort(t)
 	r, err := startRedis(b.path(), args)
 	return forTest(t, r, err)
+}
+
+// NewGalera starts the first node of a Galera cluster, from Debian's packages.
+func NewGalera(t testing.TB) *MySQL {
+	t.Helper()
+	SkipIfShort(t)
+	m, err := startMySQL([]string{"/usr/sbin"}, []string{
+		"--wsrep-on=ON", "--wsrep-provider=/usr/lib/galera/libgalera_smm.so", "--wsrep-cluster-address=gcomm://", "--log-slave-updates",
+		"--wsrep-node-address=127.0.0.1", "--wsrep-provider-options=gcache.size=8M;gmcast.listen_addr=tcp://127.0.0.1:" + FreePort(t),
+	})
+	return forTest(t, m, err)
 }
 
 // NewMySQL starts this build as the function NewMySQL would.

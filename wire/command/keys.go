@@ -191,6 +191,20 @@ func (s *Spec) Peeks(args [][]byte) bool {
 	return s.Read == nil && s.Role != Watch && !s.OnlyRemoves()
 }
 
+// PatternPrefixes returns, for each pattern by which a SORT reads keys that it does not name,
+// the text that those keys start with.
+func (s *Spec) PatternPrefixes(args [][]byte) (prefixes [][]byte) {
+	if s.Name != "sort" && s.Name != "sort_ro" {
+		return nil
+	}
+	for i := 2; i+1 < len(args); i++ {
+		if prefix, _, isPattern := bytes.Cut(args[i+1], []byte("*")); isPattern && (Is(args[i], "BY") || Is(args[i], "GET")) {
+			prefixes = append(prefixes, prefix)
+		}
+	}
+	return prefixes
+}
+
 // IsPlainSet reports whether a SET has no option but an expiry.
 func IsPlainSet(args [][]byte) bool {
 	return len(args) == 3 || (len(args) == 4 && Is(args[3], "KEEPTTL")) || (len(args) == 5 && IsExpiry(args[3], args[4]))

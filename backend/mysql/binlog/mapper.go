@@ -2,8 +2,10 @@ package binlog
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -17,7 +19,10 @@ import (
 
 // A mapper decodes events, and collects what they mean for the watches.
 type mapper struct {
-	watches []Watch
+	watches     []Watch
+	checkSchema SchemaCheck
+	// checked has each table as the log had it when its schema was last checked.
+	checked map[Table]tableMap
 	// inner reads the events of a compressed transaction, which have no checksums.
 	outer, inner *replication.BinlogParser
 	checksummed  bool
@@ -26,8 +31,8 @@ type mapper struct {
 	reshaped bool
 }
 
-func newMapper(flavor string, watches []Watch) *mapper {
-	m := &mapper{watches: watches, outer: replication.NewBinlogParser(), inner: replication.NewBinlogParser()}
+func newMapper(flavor string, watches []Watch, checkSchema SchemaCheck) *mapper {
+	m := &mapper{watches: watches, checkSchema: checkSchema, checked: map[Table]tableMap{}, outer: replication.NewBinlogParser(), inner: replication.NewBinlogParser()}
 	for _, parser := range []*replication.BinlogParser{m.outer, m.inner} {
 		parser.SetFlavor(flavor)
 		// In a local zone, two instants of a repeated hour would look the same.
@@ -55,20 +60,20 @@ func (m *mapper) describe(raw []byte) error {
 }
 
 // read maps one event. Within a compressed transaction it calls emit after each part.
-func (m *mapper) read(e *replication.BinlogEvent, emit func() error) error {
+func (m *mapper) read(ctx context.Context, e *replication.BinlogEvent, emit func() error) error {
 	if e.Header.EventType != replication.TRANSACTION_PAYLOAD_EVENT {
-		return m.parse(m.outer, e.RawData)
+		return m.parse(ctx, m.outer, e.RawData)
 	}
 	body := e.RawData[replication.EventHeaderSize:]
 	if m.checksummed {
 		body = body[:len(body)-replication.BinlogChecksumLength]
 	}
-	return m.unpack(body, emit)
+	return m.unpack(ctx, body, emit)
 }
 
 // unpack reads a compressed transaction an event at a time. go-mysql would
 // hold all of it, decoded, in memory.
-func (m *mapper) unpack(body []byte, emit func() error) error {
+func (m *mapper) unpack(ctx context.Context, body []byte, emit func() error) error {
 	// The header is a list of type, length and value, which ends with type 0.
 	for len(body) > 0 && body[0] != 0 {
 		_, _, typeSize := mysql.LengthEncodedInt(body)
@@ -92,13 +97,13 @@ func (m *mapper) unpack(body []byte, emit func() error) error {
 		if _, err := io.CopyN(&raw, events, size-replication.EventHeaderSize); err != nil {
 			return err
 		}
-		if err := errors.Join(m.parse(m.inner, raw.Bytes()), emit()); err != nil {
+		if err := errors.Join(m.parse(ctx, m.inner, raw.Bytes()), emit()); err != nil {
 			return err
 		}
 	}
 }
 
-func (m *mapper) parse(parser *replication.BinlogParser, raw []byte) error {
+func (m *mapper) parse(ctx context.Context, parser *replication.BinlogParser, raw []byte) error {
 	if replication.EventType(raw[eventTypeAt]) == replication.TABLE_MAP_EVENT {
 		hideCompression(raw)
 	}
@@ -106,7 +111,13 @@ func (m *mapper) parse(parser *replication.BinlogParser, raw []byte) error {
 	if err != nil {
 		return err
 	}
+	if !isUnderstood(e.Header) {
+		clear(m.checked)
+		m.unmapAll(fmt.Sprint("an event of the unknown type ", int(e.Header.EventType)))
+	}
 	switch event := e.Event.(type) {
+	case *replication.TableMapEvent:
+		return m.checkTable(ctx, event)
 	case *replication.QueryEvent:
 		m.mapStatement(parseStatement(string(event.Query), string(event.Schema)))
 	case *replication.ExecuteLoadQueryEvent:
@@ -126,7 +137,7 @@ func (m *mapper) decodeRows(e *replication.RowsEvent, data []byte) error {
 		return err
 	}
 	table := Table{string(e.Table.Schema), string(e.Table.Table)}
-	if !slices.ContainsFunc(m.watches, func(w Watch) bool { return w.Table.Is(table) }) {
+	if !m.isWatched(table) {
 		return nil
 	}
 	keepJSONRaw(e)
@@ -145,19 +156,34 @@ func (m *mapper) decodeRows(e *replication.RowsEvent, data []byte) error {
 	return nil
 }
 
+func (m *mapper) isWatched(table Table) bool {
+	return slices.ContainsFunc(m.watches, func(w Watch) bool { return w.Table.Is(table) })
+}
+
 func (m *mapper) mapStatement(s statement) {
 	for i := range m.watches {
-		w := &m.watches[i]
-		if w.Strict && s.mayFireTriggers() {
-			m.changes = append(m.changes, w.unmapped("a change that was logged as a statement"))
+		switch w := &m.watches[i]; {
+		case s.changes(w.Table):
+			m.reshaped = m.reshaped || s.defines
+			// Only an update or a delete cascades.
+			if w.Cascade == nil || !s.defines {
+				m.changes = append(m.changes, w.unmapped(s.verb+" on "+w.Table.Name+", logged as a statement"))
+			}
+		case w.RunsHiddenCode && s.definesCode:
+			m.reshaped = true
+			m.changes = append(m.changes, w.unmapped(s.verb+" of a stored routine or a view"))
+		case w.Own && s.mayRunCode:
+			change := w.unmapped(s.verb + ", logged as a statement, may have run a trigger or a function")
+			change.Suspected = true
+			m.changes = append(m.changes, change)
 		}
-		if !s.changes(w.Table) {
-			continue
-		}
-		m.reshaped = m.reshaped || s.defines
-		// Only an update or a delete cascades.
-		if w.Cascade == nil || !s.defines {
-			m.changes = append(m.changes, w.unmapped(s.verb+" on "+w.Table.Name+", logged as a statement"))
+	}
+}
+
+func (m *mapper) unmap(table Table, why string) {
+	for i := range m.watches {
+		if w := &m.watches[i]; w.Table.Is(table) {
+			m.changes = append(m.changes, w.unmapped(why))
 		}
 	}
 }

@@ -15,7 +15,7 @@ func TestOffsetGoesOnPastFourGiB(t *testing.T) {
 	// MariaDB gives no offset to the events inside a transaction.
 	for _, hasOffsets := range []bool{true, false} {
 		source, start := replication.NewBinlogStreamer(), Position{File: "b.000001", Offset: math.MaxUint32 - 1000}
-		s := &Stream{mapper: newMapper(mysql.MySQLFlavor, nil), at: start, events: make(chan backend.Event)}
+		s := &Stream{mapper: newMapper(mysql.MySQLFlavor, nil, nil), at: start, events: make(chan backend.Event)}
 		go func() { _ = s.read(t.Context(), source) }()
 		send := func(e *replication.BinlogEvent) backend.Event {
 			e.RawData = make([]byte, replication.EventHeaderSize+8)

@@ -11,8 +11,10 @@ import (
 // A statement is what SQL text in the log may have changed.
 type statement struct {
 	verb string
-	// defines is set for DDL.
-	defines bool
+	// defines is set for DDL, and definesCode if that is of a stored routine or a view.
+	defines, definesCode bool
+	// mayRunCode is set if it may have changed other tables too, by a trigger, a function or a view.
+	mayRunCode bool
 	// tables has every name that may be a changed table's.
 	tables []Table
 	// schema is set if all its tables may have changed, and anything if any may have.
@@ -36,11 +38,8 @@ func isASCII(text string) bool {
 	return !strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf })
 }
 
-// mayFireTriggers reports whether the statement changes rows, in ways that are not logged.
-func (s statement) mayFireTriggers() bool { return !s.defines && len(s.tables) > 0 }
-
-// words are a statement's names, keywords and dots, with their quotes.
-type words []string
+// words are a statement's names, keywords and dots.
+type words []sqltoken.Token
 
 // maxInsertHead is more tokens than can precede the end of an INSERT's table name.
 const maxInsertHead = 256
@@ -52,7 +51,7 @@ func split(sql string) words {
 	tokens, inserts := 0, false
 	for t := range sqltoken.All(sql, sqltoken.Mode{}) {
 		if t.MayBeName() || t.Text == "." {
-			all = append(all, t.Text)
+			all = append(all, t)
 			inserts = inserts || len(all) == 1 && all.index("INSERT", "REPLACE") == 0
 		}
 		tokens++
@@ -66,7 +65,7 @@ func split(sql string) words {
 // index returns the place of the first of the keywords, or len(w).
 func (w words) index(keywords ...string) int {
 	for i, word := range w {
-		if slices.Contains(keywords, strings.ToUpper(word)) {
+		if slices.Contains(keywords, word.Keyword()) {
 			return i
 		}
 	}
@@ -85,11 +84,11 @@ func (w words) skip(keywords ...string) words {
 func (w words) names(schema string) []Table {
 	var tables []Table
 	for i := 0; i < len(w); i++ {
-		if i+2 < len(w) && w[i+1] == "." {
-			tables = append(tables, Table{unquote(w[i]), unquote(w[i+2])})
+		if i+2 < len(w) && w[i+1].Text == "." {
+			tables = append(tables, Table{w[i].Name(), w[i+2].Name()})
 			i += 2
 		} else {
-			tables = append(tables, Table{schema, unquote(w[i])})
+			tables = append(tables, Table{schema, w[i].Name()})
 		}
 	}
 	return tables
@@ -111,20 +110,27 @@ func (w words) namesAnotherTable() bool {
 	return false
 }
 
-func unquote(word string) string { return sqltoken.Token{Text: word}.Name() }
+// startsWith reports whether the first words are the keywords.
+func (w words) startsWith(keywords ...string) bool {
+	return len(w) >= len(keywords) && slices.EqualFunc(w[:len(keywords)], keywords, func(t sqltoken.Token, keyword string) bool { return t.Keyword() == keyword })
+}
 
 // parseStatement errs towards naming too many tables. It is exact for the
 // statements that mention a table without changing it, such as the CREATE TABLE
 // ... LIKE with which a migration tool starts.
 func parseStatement(sql, schema string) statement {
 	w := split(sql)
-	if len(w) > 1 && w[:2].index("STATEMENT") == 1 {
+	if w.startsWith("SET", "STATEMENT") {
 		w = w[min(w.index("FOR")+1, len(w)):]
+	}
+	// MariaDB runs the statement that it analyses.
+	if at := w.index("UPDATE", "DELETE", "INSERT", "REPLACE", "SELECT"); w.startsWith("ANALYZE") && at < min(len(w), w.index("TABLE", "TABLES")) {
+		w = w[at:]
 	}
 	if len(w) == 0 {
 		return statement{}
 	}
-	s, rest := statement{verb: strings.ToUpper(w[0])}, w[1:]
+	s, rest := statement{verb: w[0].Keyword()}, w[1:]
 	switch s.verb {
 	case "BEGIN", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE", "XA", "GRANT", "REVOKE", "FLUSH", "ANALYZE", "OPTIMIZE":
 	case "SELECT", "DO", "CALL":
@@ -142,10 +148,14 @@ func parseStatement(sql, schema string) statement {
 	default:
 		s.defines, s.tables = s.verb != "WITH", rest.names(schema)
 	}
+	s.mayRunCode = s.mayRunCode || (!s.defines && len(s.tables) > 0)
 	// In GBK, Big5 and Shift JIS, half a character can look like a quote or a backslash.
 	read := sql
 	if s.verb == "INSERT" || s.verb == "REPLACE" {
-		read = strings.Join(w, " ")
+		read = ""
+		for _, word := range w {
+			read += word.Text + " "
+		}
 	}
 	if (s.tables != nil || s.schema != "") && !utf8.ValidString(read) {
 		s.anything = true
@@ -155,15 +165,18 @@ func parseStatement(sql, schema string) statement {
 
 func (s *statement) parseDefinition(w words, schema string) {
 	at := w.index("TABLE", "TABLES", "VIEW", "DATABASE", "SCHEMA",
-		"INDEX", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT", "USER", "ROLE", "TEMPORARY")
+		"INDEX", "TRIGGER", "PROCEDURE", "FUNCTION", "PACKAGE", "EVENT", "USER", "ROLE", "TEMPORARY")
 	if at == len(w) {
 		return
 	}
-	switch kind, rest := strings.ToUpper(w[at]), w[at+1:].skip("IF", "NOT", "EXISTS"); {
+	kind, rest := w[at].Keyword(), w[at+1:].skip("IF", "NOT", "EXISTS")
+	s.definesCode = slices.Contains([]string{"FUNCTION", "PROCEDURE", "PACKAGE", "VIEW"}, kind)
+	s.mayRunCode = kind == "TABLE" && rest.index("SELECT") < len(rest)
+	switch {
 	case len(rest) == 0:
 	case kind == "DATABASE" || kind == "SCHEMA":
 		if s.verb == "DROP" || w.index("REPLACE") < at {
-			s.schema = unquote(rest[0])
+			s.schema = rest[0].Name()
 		}
 	case kind != "TABLE" && kind != "TABLES" && kind != "VIEW":
 	case s.verb == "DROP" || (s.verb == "ALTER" && rest.namesAnotherTable()):

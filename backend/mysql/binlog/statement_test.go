@@ -59,3 +59,27 @@ func TestALargeInsertCostsOnlyItsHead(t *testing.T) {
 		}
 	}
 }
+
+func TestNameThatIsAlsoAKeywordIsStillAName(t *testing.T) {
+	for sql, table := range map[string]string{
+		"TRUNCATE statement": "statement", "UPDATE statement SET n = 1": "statement", "UPDATE app.set SET n = 1": "set",
+		"DELETE FROM app.where": "where", "DROP TABLE app.table": "table", "ALTER TABLE event DROP x": "event",
+		"ANALYZE FORMAT=JSON UPDATE shop SET n = 1": "shop",
+	} {
+		if !parseStatement(sql, "app").changes(Table{"app", table}) {
+			t.Errorf("%s: missed the table", sql)
+		}
+	}
+}
+
+func TestStatementSaysWhetherItRunsOrDefinesCode(t *testing.T) {
+	for sql, want := range map[string][2]bool{
+		"INSERT INTO other VALUES (1)": {true, false}, "DELETE FROM other": {true, false}, "CREATE TABLE copy AS SELECT f()": {true, false},
+		"DROP FUNCTION IF EXISTS f": {false, true}, "CREATE OR REPLACE DEFINER=`a`@`b` PROCEDURE p() DELETE FROM t": {false, true},
+		"ALTER VIEW v AS SELECT 1": {false, true}, "TRUNCATE other": {}, "BEGIN": {}, "ANALYZE TABLE other UPDATE HISTOGRAM ON x": {},
+	} {
+		if s := parseStatement(sql, "app"); [2]bool{s.mayRunCode, s.definesCode} != want {
+			t.Errorf("%s: got %+v", sql, s)
+		}
+	}
+}

@@ -59,13 +59,13 @@ type Stream struct {
 
 // Open starts to read at from. It returns once the server has accepted that
 // position.
-func Open(ctx context.Context, server Server, watches []Watch, from Position) (*Stream, error) {
+func Open(ctx context.Context, server Server, watches []Watch, checkSchema SchemaCheck, from Position) (*Stream, error) {
 	if !from.canStartStream() {
 		return nil, errors.New("the binlog file has grown past 4 GiB; waiting for the next")
 	}
 	s := &Stream{
 		syncer: replication.NewBinlogSyncer(server.config(ctx)),
-		mapper: newMapper(server.flavor(), watches),
+		mapper: newMapper(server.flavor(), watches, checkSchema),
 		at:     from,
 		events: make(chan backend.Event, buffered),
 	}
@@ -77,7 +77,7 @@ func Open(ctx context.Context, server Server, watches []Watch, from Position) (*
 		s.syncer.Close()
 		if server.TLS != nil && server.TLSOptional && strings.Contains(err.Error(), "does not support TLS") {
 			server.TLS = nil
-			return Open(ctx, server, watches, from)
+			return Open(ctx, server, watches, checkSchema, from)
 		}
 		return nil, explain(err)
 	}
@@ -186,9 +186,10 @@ func (s *Stream) read(ctx context.Context, source *replication.BinlogStreamer) e
 			event.Resumable = true
 			err = s.mapper.describe(e.RawData)
 		default:
-			err = panics.AsError(func() error { return s.mapper.read(e, emit) })
-			if err != nil && ctx.Err() == nil {
+			err = panics.AsError(func() error { return s.mapper.read(ctx, e, emit) })
+			if err != nil && ctx.Err() == nil && !errors.Is(err, errUnchecked) {
 				// Reading it again would fail again.
+				clear(s.mapper.checked)
 				s.mapper.unmapAll("an event that cannot be decoded")
 				err = nil
 			}
@@ -202,7 +203,7 @@ func (s *Stream) read(ctx context.Context, source *replication.BinlogStreamer) e
 			return err
 		}
 	}
-	return nil
+	return backend.ErrOutdated
 }
 
 // endsStatement reports whether no later event depends on an earlier one.
@@ -222,7 +223,7 @@ func (s *Stream) Start() backend.Position { return s.start }
 // Events is closed when the stream ends.
 func (s *Stream) Events() <-chan backend.Event { return s.events }
 
-// Err says why the stream ended. It is nil after DDL on a watched table.
+// Err says why the stream ended. It is backend.ErrOutdated after DDL on a watched table.
 func (s *Stream) Err() error { return s.err }
 
 // Close ends the stream, and waits until its connection is closed.

@@ -1,7 +1,6 @@
 package binlog
 
 import (
-	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -10,6 +9,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"levee/backend"
+	"levee/backend/value"
+	"levee/config"
 )
 
 // A Table is a table's full name.
@@ -40,8 +41,9 @@ type Watch struct {
 	Lookup func(values backend.ID) backend.Lookup
 	// Reads has the places of the columns on which values depend, or is nil for all.
 	Reads []int
-	// Strict is set if a change must not be missed even where a trigger may have made it.
-	Strict bool
+	// RunsHiddenCode is set if the rule calls a stored function, or reads a view that Levee
+	// cannot see. Any routine or view may then be behind its values.
+	RunsHiddenCode bool
 	// Cascade is set if the table matters only through foreign keys.
 	Cascade *Cascade
 }
@@ -59,6 +61,8 @@ type Key struct {
 	Place int
 	// Type is as SHOW COLUMNS has it.
 	Type, Collation string
+	// Format is how a key spells the value.
+	Format config.IDFormat
 }
 
 func (w *Watch) unmapped(why string) backend.Change {
@@ -179,10 +183,10 @@ func (w *Watch) idOf(row, earlier image) (backend.ID, bool) {
 }
 
 // canonical spells a logged value as it is in a key.
-func (k Key) canonical(value any) (string, bool) {
+func (k Key) canonical(logged any) (string, bool) {
 	base, size, _ := strings.Cut(k.Type, "(")
 	base, _, _ = strings.Cut(base, " ")
-	switch v := reflect.ValueOf(value); {
+	switch v := reflect.ValueOf(logged); {
 	case strings.Contains(k.Type, "COMPRESSED"):
 	case base == "enum" && v.CanInt():
 		labels := strings.Split(strings.TrimSuffix(strings.TrimPrefix(size, "'"), "')"), "','")
@@ -202,9 +206,20 @@ func (k Key) canonical(value any) (string, bool) {
 	case strings.HasSuffix(base, "int") && v.CanInt():
 		return strconv.FormatInt(v.Int(), 10), true
 	case v.Kind() == reflect.String:
-		return k.canonicalText(base, size, v.String())
+		text, ok := k.canonicalText(base, size, v.String())
+		return k.inFormat(text), ok
 	}
 	return "", false
+}
+
+func (k Key) inFormat(stored string) string {
+	switch k.Format {
+	case config.UUID:
+		return string(value.AppendUUID(nil, []byte(stored)))
+	case config.SwappedUUID:
+		return string(value.AppendUUID(nil, value.UnswapUUID([]byte(stored))))
+	}
+	return stored
 }
 
 func (k Key) canonicalText(base, size, text string) (string, bool) {
@@ -216,8 +231,7 @@ func (k Key) canonicalText(base, size, text string) (string, bool) {
 		width, _ := strconv.Atoi(strings.TrimSuffix(size, ")"))
 		return pad(width), true
 	case "uuid":
-		u := pad(16)
-		return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:]), true
+		return string(value.AppendUUID(nil, []byte(pad(16)))), true
 	case "varbinary", "date":
 		return text, true
 	case "char", "varchar":

@@ -8,6 +8,7 @@ import (
 	"levee/backend"
 	"levee/backend/redis"
 	"levee/backend/redis/relay"
+	"levee/config"
 	"levee/wire"
 )
 
@@ -17,24 +18,25 @@ const maxAppends = 4
 // A backlog is a backend.Backlog. No key that it needs has an expiry, so a volatile
 // eviction policy leaves them alone.
 type backlog struct {
-	cache   *Cache
-	db      int
-	keys    backlogKeys
-	writers writers
+	cache    *Cache
+	db       int
+	keys     backlogKeys
+	identity config.Identity
+	writers  writers
 }
 
 // Backlog implements backend.Cache.
-func (c *Cache) Backlog(db int, rule string) backend.Backlog {
-	return &backlog{cache: c, db: db, keys: backlogKeysOf(rule), writers: newWriters(maxAppends)}
+func (c *Cache) Backlog(id backend.BacklogID, identity config.Identity) backend.Backlog {
+	return &backlog{cache: c, db: id.DB, keys: backlogKeysOf(id.Rule), identity: identity, writers: newWriters(maxAppends)}
 }
 
-// run calls a script on the backlog's keys, and on those of some entries.
+// run calls a script on the backlog's keys, and on those of some entries. It adds what owner.lua takes.
 func (b *backlog) run(ctx context.Context, script wire.Script, entries []backend.Entry, args []string) (wire.Frame, error) {
 	keys := b.keys.list()
 	for _, e := range entries {
 		keys = appendAllKeys(keys, e.Key)
 	}
-	return b.cache.run(ctx, b.db, script, redis.Call{Keys: keys, Args: args})
+	return b.cache.run(ctx, b.db, script, redis.Call{Keys: keys, Args: append(args, b.identity.Definition, b.identity.Target)})
 }
 
 // appendPeers adds what each_peer in backlog.lua takes.
@@ -83,6 +85,8 @@ func appendError(reply wire.Frame) error {
 		return backend.ErrNoLetter
 	case "3":
 		return backend.ErrSuperseded
+	case "4":
+		return backend.ErrOtherTarget
 	}
 	return fmt.Errorf("queue a write: unexpected reply %q", reply)
 }

@@ -43,6 +43,9 @@ func (c *Cache) Holding(kind config.Type) backend.Cache {
 // Era implements backend.Cache.
 func (c *Cache) Era() int64 { return c.redis.Era() }
 
+// Incarnation implements backend.Cache.
+func (c *Cache) Incarnation(ctx context.Context) string { return c.redis.Incarnation(ctx) }
+
 // Drop implements backend.Cache.
 func (c *Cache) Drop() { c.redis.Drop() }
 

@@ -11,6 +11,7 @@ import (
 	"levee/backend"
 	"levee/backend/redis"
 	"levee/backend/redis/relay"
+	"levee/config"
 	"levee/test/fake"
 )
 
@@ -48,9 +49,9 @@ func TestLeaseFromBeforeAFailoverFillsNothing(t *testing.T) {
 
 func TestEachBatchOfOneDrainerHasItsOwnClaim(t *testing.T) {
 	zero, none := fake.Integer(0), fake.Array()
-	empty := fake.Array(zero, zero, zero, none, none, none)
+	empty := fake.Array(zero, zero, zero, none, none, none, zero, zero)
 	c, _ := scripted(t, map[string][]string{"EVALSHA": {empty, empty}})
-	backlog := c.Backlog(0, "shop")
+	backlog := c.Backlog(backend.BacklogID{Rule: "shop"}, config.Identity{})
 	first, err1 := backlog.Take(t.Context(), 1, time.Second, nil)
 	second, err2 := backlog.Take(t.Context(), 1, time.Second, nil)
 	if err := errors.Join(err1, err2); err != nil || first.Claim.Token == second.Claim.Token {

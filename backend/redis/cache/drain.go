@@ -31,6 +31,7 @@ func (b *backlog) Take(ctx context.Context, n int, hold time.Duration, peers []b
 	return backend.Batch{
 		Length: parts[0].Int(), Age: readDuration(parts[1]), Dead: parts[2].Int(), Claim: claim,
 		Entries: readEntries(parts[3]), Heads: readHeads(parts[4]), Untracked: readLetters(parts[5]),
+		OtherTarget: readBool(parts[6]), Shared: readBool(parts[7]),
 	}, nil
 }
 

@@ -10,7 +10,7 @@ import (
 // Invalidate implements backend.Invalidator.
 func (c *Cache) Invalidate(ctx context.Context, db int, keys []string) error {
 	if c.isSharded() {
-		return c.invalidateApart(ctx, keys)
+		return c.invalidateApart(ctx, db, keys)
 	}
 	_, err := c.runEach(ctx, db, c.scripts.invalidate, redis.Call{}, len(keys), func(call *redis.Call, i int) {
 		call.Keys = appendAllKeys(call.Keys, keys[i])
@@ -23,12 +23,12 @@ func (c *Cache) Invalidate(ctx context.Context, db int, keys []string) error {
 
 // invalidateApart touches one key at a time, which works while a slot moves. The
 // leases end first, or a fill of the old row could land between the two steps.
-func (c *Cache) invalidateApart(ctx context.Context, keys []string) error {
+func (c *Cache) invalidateApart(ctx context.Context, db int, keys []string) error {
 	const noBacklog, anyValue = "", ""
-	if err := c.Release(ctx, 0, keys); err != nil {
+	if err := c.Release(ctx, db, keys); err != nil {
 		return err
 	}
-	_, err := c.runEach(ctx, 0, c.scripts.remove, withArgs(noBacklog), len(keys), func(call *redis.Call, i int) {
+	_, err := c.runEach(ctx, db, c.scripts.remove, withArgs(noBacklog), len(keys), func(call *redis.Call, i int) {
 		call.Keys = append(call.Keys, keys[i])
 		call.Args = append(call.Args, anyValue)
 	})

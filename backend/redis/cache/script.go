@@ -47,13 +47,13 @@ func newScripts(kind config.Type) scripts {
 		remove:     typed("content", "remove"),
 
 		takeTurn: join("clock", "election", "take_turn"),
-		lead:     join("clock", "election", "lead"),
-		sweeps:   join("clock", "election", "sweeps"),
+		lead:     join("clock", "election", "roster", "lead"),
+		sweeps:   join("clock", "election", "roster", "sweeps"),
 
-		append:      join("clock", "side_keys", "backlog", "append"),
+		append:      join("clock", "side_keys", "backlog", "roster", "owner", "append"),
 		pending:     join("backlog", "pending"),
-		take:        join("clock", "election", "backlog", "drain", "take"),
-		acknowledge: join("clock", "election", "side_keys", "backlog", "drain", "acknowledge"),
+		take:        join("clock", "election", "backlog", "roster", "owner", "drain", "take"),
+		acknowledge: join("clock", "election", "side_keys", "backlog", "roster", "owner", "drain", "acknowledge"),
 		flush:       join("flush"),
 
 		describe:       join("clock", "side_keys", "record", "describe"),
@@ -70,8 +70,8 @@ func (c *Cache) run(ctx context.Context, db int, script wire.Script, call redis.
 // runEach runs a script over n items in one round trip. Each call starts as common,
 // and add appends an item's keys and arguments to it.
 //
-// There is a reply for each item, which is nil if it may have failed. In a cluster
-// each item is a call of its own, and fails by itself. Otherwise all fail together.
+// There is a reply for each item, which is nil if it may have failed. If Redis is
+// sharded, each item is a call of its own, and fails by itself. Otherwise all fail together.
 func (c *Cache) runEach(ctx context.Context, db int, script wire.Script, common redis.Call, n int, add func(call *redis.Call, i int)) ([]wire.Frame, error) {
 	isSharded, perCall := c.isSharded(), keysPerCall
 	if isSharded {
@@ -103,7 +103,7 @@ func (c *Cache) runEach(ctx context.Context, db int, script wire.Script, common 
 	return replies, err
 }
 
-func (c *Cache) isSharded() bool { return c.redis.Upstream().IsSharded() }
+func (c *Cache) isSharded() bool { return c.redis.NeedsOneSlot() }
 
 // unlessSharded drops the error of a runEach that may have failed for only some items.
 // A node that is away then troubles only the callers who need its keys.

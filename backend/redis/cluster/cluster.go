@@ -50,8 +50,7 @@ type Cluster struct {
 
 	owners  [slot.Count]atomic.Pointer[Node]
 	members atomic.Pointer[members]
-	// moves counts the changes to owners, and outdated asks for them to be read.
-	moves    atomic.Int64
+	// outdated asks for the owners to be read.
 	outdated atomic.Bool
 
 	mu    sync.Mutex // guards nodes
@@ -125,9 +124,6 @@ func (c *Cluster) primaries() []*Node { return c.members.Load().primaries }
 
 // replicas returns the other nodes that work.
 func (c *Cluster) replicas() []*Node { return c.members.Load().replicas }
-
-// Moves changes whenever a slot has.
-func (c *Cluster) Moves() int64 { return c.moves.Load() }
 
 // Home returns the node for commands that have no key. All instances choose the
 // same one, so that PUBLISH counts every subscriber.
@@ -268,7 +264,7 @@ func (c *Cluster) refreshFrom(ctx context.Context, n *Node, link *relay.Link) er
 			if i == 0 {
 				list = &now.primaries
 				for s := fields[0].Int(); s <= fields[1].Int(); s++ {
-					c.assign(s, member)
+					c.owners[s].Store(member)
 				}
 			}
 			if !slices.Contains(*list, member) {
@@ -286,11 +282,4 @@ func (c *Cluster) refreshFrom(ctx context.Context, n *Node, link *relay.Link) er
 		}
 	}
 	return nil
-}
-
-func (c *Cluster) assign(s int, n *Node) {
-	if c.owners[s].Load() != n {
-		c.owners[s].Store(n)
-		c.moves.Add(1)
-	}
 }

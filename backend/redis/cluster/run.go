@@ -252,7 +252,7 @@ func (c *Cluster) follow(op *Op, from *Node, redirect wire.Frame) bool {
 			if slices.Contains(c.replicas(), target) {
 				c.OnFailover()
 			}
-			c.assign(op.Slot, target)
+			c.owners[op.Slot].Store(target)
 		}
 	}
 	op.redirects++
@@ -275,14 +275,10 @@ func (c *Cluster) member(from *Node, host, port string) *Node {
 	// A new node that is taking its first slot is not in CLUSTER SLOTS yet.
 	ctx, cancel := context.WithTimeout(c.ctx, refreshTimeout)
 	defer cancel()
-	replies, err := from.Pool.Shared(relay.Login{Credentials: c.Own()}, 0).DoAll(ctx, wire.AppendCommand(nil, "CLUSTER", "SHARDS"))
-	if err != nil {
-		return nil
-	}
-	for _, shard := range replies[0].All() {
+	shards, _ := c.shards(ctx, from)
+	for _, shard := range shards {
 		for _, n := range shard.Field("nodes").All() {
-			named := func(field, want string) bool { return string(n.Field(field).Text()) == want }
-			if (named("endpoint", host) || named("ip", host)) && (named("port", port) || named("tls-port", port)) {
+			if isAt(n, host, port) {
 				return c.node(addr)
 			}
 		}

@@ -25,7 +25,10 @@ type WatchOptions struct {
 	// Crowded reports whether Levee is running out of room for clients. Those who have
 	// given up on a stalled server keep their places until it answers.
 	Crowded func() bool
-	Log     *slog.Logger
+	// OnHangUp, unless it is nil, is called when the server has ended a connection on which
+	// it has answered pings, as it does when it restarts.
+	OnHangUp func()
+	Log      *slog.Logger
 }
 
 // A watchdog tells a server that is silent from a connection that is. It pings the
@@ -68,14 +71,23 @@ func (w *watchdog) rest(ctx context.Context) bool {
 func (w *watchdog) ping(ctx context.Context) {
 	for ctx.Err() == nil {
 		link := w.pool.Open(Login{Credentials: w.pool.Own(), forPings: true})
-		for patience := w.health.timeout; ; patience = w.health.timeout / (2 * slowShare) {
-			answered := w.pingOnce(ctx, link, patience)
-			if !answered || !w.rest(ctx) {
-				break
-			}
+		if w.pingOnce(ctx, link, w.health.timeout) {
+			w.keepPinging(ctx, link)
 		}
 		link.Close()
 		w.rest(ctx)
+	}
+}
+
+func (w *watchdog) keepPinging(ctx context.Context, link *Link) {
+	for w.rest(ctx) && w.pingOnce(ctx, link, w.health.timeout/(2*slowShare)) {
+	}
+	select {
+	case <-link.Ended():
+		if w.OnHangUp != nil && ctx.Err() == nil {
+			w.OnHangUp()
+		}
+	default:
 	}
 }
 

@@ -191,8 +191,12 @@ func (s *study) setForms(columns []int, forms map[int]config.Field) {
 		if form.Time == v.Time && !c.IsDate {
 			form.Time = ""
 		}
-		if s.isKey(column) && form.As == config.AsUUID && len(s.Rule.IDs) > 0 {
+		switch {
+		case !s.isUUIDKey(column):
+		case form.As == config.AsUUID:
 			form.As = ""
+		case form.As == "" && c.Type == value.Text:
+			form.As = config.AsString // the value has the table's own spelling
 		}
 		if form != (config.Field{}) {
 			v.Fields[strings.ToLower(c.Name)] = form

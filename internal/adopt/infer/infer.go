@@ -105,6 +105,11 @@ func (s *study) isKey(column int) bool {
 	return slices.ContainsFunc(s.Rule.Key.Names(), func(name string) bool { return s.table.column(name) == column })
 }
 
+// isUUIDKey reports whether the rule spells a column as a UUID, unless it is told otherwise.
+func (s *study) isUUIDKey(column int) bool {
+	return slices.ContainsFunc(s.Rule.Key.Names(), func(name string) bool { return s.table.column(name) == column && s.Rule.IDs[name].Format != "" })
+}
+
 var namesID = regexp.MustCompile(`(^|_)(?i:id)$|[a-z]I[dD]$`)
 
 func (s *study) holdsAmount() bool {

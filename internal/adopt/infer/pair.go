@@ -83,7 +83,7 @@ func (s *study) rowsByText(c *cached) map[string][]int {
 	index := map[string][]int{}
 	for row, texts := range c.texts {
 		for column, text := range texts {
-			if s.table.Columns[column].Type == value.Binary {
+			if s.table.Columns[column].Type == value.Binary || s.isUUIDKey(column) {
 				text = string(value.AppendUUID(nil, []byte(text)))
 			}
 			if rows := index[text]; text != "" && (rows == nil || rows[len(rows)-1] != row) {

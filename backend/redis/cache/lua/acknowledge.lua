@@ -2,13 +2,14 @@
 -- ARGV: the batch's token; the ms for which it keeps the drain; the ID of the entry
 --       that is left to wait, or ''; the ID of the last dead letter that is now
 --       tracked, or ''; then per entry: the entry's ID, why it was rejected or '',
---       and its origin
+--       and its origin; then what owner.lua takes
 -- Returns 1, or 0 if the batch has lost the drain and nothing was done
 
 local token, job, waiting, tracked = ARGV[1], drain_job(tonumber(ARGV[2])), ARGV[3], ARGV[4]
 
 if holder(job) ~= token then return 0 end
 claim_drain(job, token)
+use_backlog()
 for i = 1, (#KEYS - OWN_KEYS) / ALL do
   local key, lease, record, settling, provisional = all_keys(i, OWN_KEYS)
   local id, reason, origin = ARGV[2 + 3 * i], ARGV[3 + 3 * i], ARGV[4 + 3 * i]

@@ -3,7 +3,7 @@
 -- The claim is in the state, which cannot be evicted. Instances that do not know
 -- the state go by the drainer key, so that is honoured, and kept as a copy.
 local function drain_job(hold)
-  return {key = drainer, hash = state, field = 'drainer', longest = hold}
+  return {key = drainer, hash = state, field = 'drainer', ends = 'until', longest = hold}
 end
 
 -- This must be a script's first write. It starts with DEL, because Redis lets a

@@ -1,20 +1,27 @@
 -- KEYS: the backlog's
 -- ARGV: the instance's name, the batch's token, the ms for which it claims the
---       drain, the most entries and the most bytes; the peers
+--       drain, the most entries and the most bytes; the peers; what owner.lua takes
 -- Returns the stream's length, the age of its first entry in ms and the number
 -- of dead letters; then three arrays, which are empty if another instance drains:
 -- the entries; per peer its first entry's ID and order, and whether that waits;
--- the dead letters that may be untracked, which come instead of the other two
+-- the dead letters that may be untracked, which come instead of the other two; and last
+-- whether the backlog is another target's, and whether other definitions are in use
 
 local instance, job = ARGV[1], drain_job(tonumber(ARGV[3]))
+go_on_if_full(state)
+local other_definitions = use_backlog()
 
 local function first_from(name, start)
   return redis.call('XRANGE', name, start, '+', 'COUNT', 1)[1]
 end
 
+local function is_anothers(entry)
+  return entry[2][11] == 'rule' and other_definitions[entry[2][12]]
+end
+
 local function read_on(name, entry, into)
   local bytes = 0
-  while entry and #into < tonumber(ARGV[4]) and bytes < tonumber(ARGV[5]) do
+  while entry and not is_anothers(entry) and #into < tonumber(ARGV[4]) and bytes < tonumber(ARGV[5]) do
     into[#into + 1] = entry
     for _, part in ipairs(entry[2]) do bytes = bytes + #part end
     entry = first_from(name, '(' .. entry[1])
@@ -25,9 +32,18 @@ local first = first_from(stream, '-')
 local untracked = first_from(dead, '(' .. (redis.call('HGET', state, 'tracked') or '0-0'))
 local entries, heads, letters = {}, {}, {}
 local age = first and math.max(now - first[1]:match('%d+'), 0) or 0
-local result = {redis.call('XLEN', stream), age, redis.call('XLEN', dead), entries, heads, letters}
-if not first and not untracked then return result end
+local result = {
+  redis.call('XLEN', stream), age, redis.call('XLEN', dead), entries, heads, letters,
+  other_definitions and 0 or 1, next(other_definitions or {}) and 1 or 0,
+}
+if not other_definitions or (not first and not untracked) then return result end
 if not is_open_to(job, instance) then return result end
+if not untracked and is_anothers(first) then
+  -- The claim is given up, so that the entry's own definition can drain at once.
+  redis.call('DEL', job.key)
+  redis.call('HDEL', job.hash, job.field)
+  return result
+end
 claim_drain(job, ARGV[2])
 
 if untracked then

@@ -1,0 +1,29 @@
+-- Follows clock.lua in the scripts that tell a rule's definitions apart.
+--
+-- The field 'definitions' of a hash lists those in use, each with the time when it was last
+-- seen. Any field that belongs to one of them ends in a colon and its digest.
+
+-- Returns the ms since each definition was last seen.
+local function read_roster(hash)
+  local ages = {}
+  for definition, seen in (redis.call('HMGET', hash, 'definitions')[1] or ''):gmatch('(%w+)=(%d+)') do
+    ages[definition] = math.abs(now - seen)
+  end
+  return ages
+end
+
+-- Notes that mine is in use. It forgets the definitions that are older than alive, with their
+-- fields of the given names. Returns the set of the others, and whether it forgot any.
+local function check_in(hash, ages, mine, alive, names)
+  local list, others, forgot = {string.format('%s=%.0f', mine, now)}, {}, false
+  for definition, age in pairs(ages) do
+    if definition ~= mine and age <= alive then
+      list[#list + 1], others[definition] = string.format('%s=%.0f', definition, now - age), true
+    elseif definition ~= mine then
+      forgot = true
+      for _, name in ipairs(names) do redis.call('HDEL', hash, name .. ':' .. definition) end
+    end
+  end
+  redis.call('HSET', hash, 'definitions', table.concat(list, ' '))
+  return others, forgot
+end

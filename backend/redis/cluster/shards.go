@@ -1,0 +1,70 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+
+	"levee/backend/redis/relay"
+	"levee/wire"
+)
+
+// shards returns a node's reply to CLUSTER SHARDS. Unlike CLUSTER SLOTS, that has a new node
+// which is taking the keys of its first slot.
+func (c *Cluster) shards(ctx context.Context, from *Node) ([]wire.Frame, error) {
+	replies, err := from.Pool.Shared(relay.Login{Credentials: c.Own()}, 0).DoAll(ctx, wire.AppendCommand(nil, "CLUSTER", "SHARDS"))
+	if err != nil {
+		return nil, err
+	}
+	if replies[0].IsError() {
+		return nil, errors.New(string(replies[0].Text()))
+	}
+	return replies[0].Elements(), nil
+}
+
+func textOf(node wire.Frame, field string) string { return string(node.Field(field).Text()) }
+
+// isAt takes one of a shard's nodes.
+func isAt(node wire.Frame, host, port string) bool {
+	return (textOf(node, "endpoint") == host || textOf(node, "ip") == host) && (textOf(node, "port") == port || textOf(node, "tls-port") == port)
+}
+
+// Holders returns the Pool of every primary that has slots, or is up and may be importing its first.
+func (c *Cluster) Holders(ctx context.Context) (pools []*relay.Pool, layout string, err error) {
+	home := c.Home()
+	shards, err := c.shards(ctx, home)
+	if err != nil {
+		return nil, "", fmt.Errorf("list the cluster's nodes: %w", err)
+	}
+	var owners []string
+	portField := portFieldOf(home, shards)
+	for _, shard := range shards {
+		slots, nodes := shard.Field("slots"), shard.Field("nodes").Elements()
+		primaries := slices.DeleteFunc(nodes, func(n wire.Frame) bool { return textOf(n, "role") != "master" })
+		// After a failover, a shard still lists its former primary.
+		at := slices.IndexFunc(primaries, func(n wire.Frame) bool { return textOf(n, "health") == "online" })
+		if at >= 0 {
+			pools = append(pools, c.named(home, textOf(primaries[at], "endpoint"), textOf(primaries[at], portField)).Pool)
+			owners = append(owners, textOf(primaries[at], "id")+string(slots))
+		} else if len(slots.Elements()) > 0 {
+			return nil, "", relay.ErrUnreachable
+		}
+	}
+	slices.Sort(owners)
+	return pools, fmt.Sprint(owners), nil
+}
+
+// portFieldOf returns the kind of port on which Levee reaches a node, and so all the others.
+func portFieldOf(known *Node, shards []wire.Frame) string {
+	_, port, _ := net.SplitHostPort(known.addr)
+	for _, shard := range shards {
+		for _, n := range shard.Field("nodes").All() {
+			if textOf(n, "tls-port") == port {
+				return "tls-port"
+			}
+		}
+	}
+	return "port"
+}

@@ -1,0 +1,57 @@
+package redis
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"time"
+
+	"levee/config"
+)
+
+// An incarnation is a digest of the primaries' run IDs, as they were in one era.
+type incarnation struct {
+	// lock guards the rest. Unlike a mutex, it can be waited for with a deadline.
+	lock   chan struct{}
+	era    int64
+	digest string
+	// expires is zero if a server will not say, since each refusal fills Redis's ACL LOG.
+	expires time.Time
+}
+
+// incarnationTime is how long a restart that has closed no watched connection goes unnoticed.
+const incarnationTime = time.Second
+
+// Incarnation changes whenever a primary has restarted or is another, and is empty while one
+// is away. If they will not say which they are, each Era of each instance counts as a restart.
+func (s *Server) Incarnation(ctx context.Context) string {
+	last := &s.incarnation
+	select {
+	case last.lock <- struct{}{}:
+		defer func() { <-last.lock }()
+	case <-ctx.Done():
+		return ""
+	}
+	era := s.Era()
+	if last.digest != "" && last.era == era && (last.expires.IsZero() || time.Now().Before(last.expires)) {
+		return last.digest
+	}
+	var ids []string
+	expires := time.Now().Add(incarnationTime)
+	for _, pool := range s.Upstream().Primaries() {
+		if !pool.Health().Answers() {
+			return ""
+		}
+		id, err := runID(ctx, pool.Shared(s.Login(0), 0))
+		if err != nil {
+			return ""
+		}
+		if id == "" {
+			id, expires = rand.Text(), time.Time{}
+		}
+		ids = append(ids, id)
+	}
+	slices.Sort(ids)
+	last.era, last.digest, last.expires = era, config.Digest(ids...), expires
+	return last.digest
+}

@@ -1,0 +1,42 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"strings"
+)
+
+// An Identity tells apart the definitions that instances give to one rule's name, as during a
+// rolling restart or beside a canary. Both parts are digests, in letters and digits.
+type Identity struct {
+	// Definition covers every setting that decides which rows a key stands for, and its value.
+	Definition string
+	// Target covers only the table, and the keys that name its rows.
+	Target string
+}
+
+// IdentityOn returns the rule's identity on its database.
+func (r *Rule) IdentityOn(database MySQL) Identity {
+	schema, table := database.schema(), r.Table
+	if !strings.Contains(table, ".") {
+		table = schema + "." + table
+	}
+	target := Digest(r.Database, table, r.Key.String())
+
+	value, zone := r.Value, ""
+	if value.Zone != nil {
+		value.Zone, zone = nil, value.Zone.String()
+	}
+	ids, _ := json.Marshal(r.IDs)
+	rows := Digest(schema, r.Query, r.Where, r.OrderBy, r.Page, fmt.Sprint(r.Many, r.Limit), string(ids), fmt.Sprintf("%q", r.AlsoReads))
+	// A rule that was not strong may have let a client store anything.
+	form := Digest(fmt.Sprintf("%q", r.Columns), fmt.Sprint(r.Type, value, zone, r.Consistency))
+	return Identity{Definition: Digest(target, rows, form), Target: target}
+}
+
+// Digest returns sixteen hexadecimal digits that stand for the texts.
+func Digest(texts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", texts))
+	return fmt.Sprintf("%x", sum[:8])
+}

@@ -1,0 +1,103 @@
+package adopt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"levee/backend"
+	"levee/backend/mysql"
+	"levee/config"
+)
+
+// fitUUIDs gives each placeholder whose keys are UUIDs the format under which the most of them
+// have a row. It returns the source of the rule as that is then.
+func fitUUIDs(ctx context.Context, db *mysql.DB, rule *config.Rule, source backend.Source, keys []sample) (backend.Source, error) {
+	for place, name := range rule.Key.Names() {
+		uuids := slices.DeleteFunc(slices.Clone(keys), func(s sample) bool { return !backend.IsUUID([]byte(s.id[place])) })
+		if len(uuids) == 0 && rule.IDs[name].Format == "" {
+			continue
+		}
+		best, err := rateFormat(ctx, source, place, uuids)
+		if err != nil {
+			return nil, err
+		}
+		for _, format := range []config.IDFormat{config.UUID, config.SwappedUUID} {
+			other, check := *rule, rule.IDs[name]
+			check.Format = format
+			other.IDs = withCheck(maps.Clone(rule.IDs), name, check)
+			otherSource, err := db.Bind(ctx, unlimited{}, other)
+			if _, isUnfit := errors.AsType[*backend.RuleError](err); isUnfit {
+				continue
+			}
+			if err != nil {
+				return nil, err
+			}
+			rating, err := rateFormat(ctx, otherSource, place, uuids)
+			if err != nil {
+				return nil, err
+			}
+			if rating > best {
+				best, source, rule.IDs = rating, otherSource, other.IDs
+			}
+		}
+	}
+	return source, nil
+}
+
+// rateFormat counts the keys that have a row. Without any keys, it counts the table's first IDs,
+// if they all have a version digit where a UUID has one.
+func rateFormat(ctx context.Context, source backend.Source, place int, keys []sample) (n int, err error) {
+	if len(keys) > 0 {
+		withRow, _, err := splitByRow(ctx, source, "", keys)
+		return len(withRow), err
+	}
+	page, err := source.Scan(ctx, unlimited{}, nil)
+	if err != nil {
+		return 0, err
+	}
+	const versionAt = len("xxxxxxxx-xxxx-")
+	hasVersions := true
+	err = page.Visit(ctx, unlimited{}, func(parts [][]byte) {
+		id := parts[place]
+		hasVersions = hasVersions && backend.IsUUID(id) && '1' <= id[versionAt] && id[versionAt] <= '8'
+		n++
+	})
+	if !hasVersions {
+		return 0, err
+	}
+	return n, err
+}
+
+// uuidStorage says how a column of some type holds the UUIDs of a format.
+func uuidStorage(format config.IDFormat, sqlType string) string {
+	switch {
+	case format == config.SwappedUUID:
+		return "the table has them as UUID_TO_BIN(id, 1)"
+	case strings.Contains(sqlType, "binary"):
+		return "the table has them in 16 bytes"
+	case strings.HasSuffix(sqlType, "(32)"):
+		return "the table has them without dashes"
+	}
+	return "the table has them in upper case"
+}
+
+// checkUUIDs fails if the rule takes keys for absent that another format finds rows for.
+func (c *checker) checkUUIDs(ctx context.Context, b boundRule, found *survey) {
+	fitted, keys := *b.Rule, found.someOfEachType()
+	if len(keys) == 0 {
+		return
+	}
+	if _, err := fitUUIDs(ctx, c.db, &fitted, b.source, keys); err != nil {
+		c.warn(err.Error(), "check MySQL's health, and run this again")
+	}
+	for _, name := range b.Key.Names() {
+		if format := fitted.IDs[name].Format; format != b.IDs[name].Format {
+			c.fail(fmt.Sprintf("the table spells the UUIDs of {%s} otherwise than the rule expects, so rows would be absent, and their values deleted", name),
+				fmt.Sprintf("set ids: {%s: {format: %s}}", name, format))
+		}
+	}
+}
