@@ -18,7 +18,7 @@ JARS  := test/java/target/built
 # Debian keeps its servers in /usr/sbin, which only root has on PATH.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: build release test test-short test-latest test-builds test-clients lint bench profile soak soak-mutants
+.PHONY: build release test test-short test-latest test-builds test-clients lint bench profile soak soak-mutants converge
 
 build:
 	CGO_ENABLED=0 go build -trimpath -pgo=levee.pgo -ldflags "-X main.version=$(VERSION)" -o levee .
@@ -103,6 +103,12 @@ SOAK ?= 30m
 soak:
 	@scripts/install-missing redis-server mariadbd
 	go test -count=1 -v -timeout 0 ./test/soak -duration $(SOAK)
+
+# make test runs three seeds of this.
+CONVERGE ?= 30m
+converge:
+	@scripts/install-missing redis-server mariadbd
+	go test -count=1 -v -timeout 0 ./test/converge -duration $(CONVERGE) $(ARGS)
 
 soak-mutants:
 	@scripts/install-missing redis-server mariadbd
