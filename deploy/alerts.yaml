@@ -58,9 +58,17 @@ groups:
           summary: "One miss in a hundred of rule {{ $labels.rule }} takes {{ $value | humanizeDuration }} or more."
           description: Misses fail at mysql.timeout. Run levee check to see whether the load uses an index.
 
-      # The lag also grows while the log is lost.
+      # A log that was never set up has no lag. One that was followed has, also after a restart of Levee.
+      - alert: LeveeBinlogLost
+        expr: levee_binlog_following == 0 and levee_binlog_lag_seconds > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot follow the binlog."
+          description: Rows that change without a write to their key stay cached. Levee's log has the cause.
+
       - alert: LeveeBinlogBehind
-        expr: levee_binlog_lag_seconds > 30
+        expr: levee_binlog_lag_seconds > 30 and levee_binlog_following == 1
         for: 2m
         labels: {severity: warning}
         annotations:
@@ -73,7 +81,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The binlog does not show every change to rule {{ $labels.rule }}."
-          description: Old values can last their TTL, and strong reads all go to MySQL. Levee's log has the cause and the fix.
+          description: An old value can last until the next regular sweep, and strong reads all go to MySQL. Levee's log has the cause and the fix.
 
       - alert: LeveeCacheOutOfDate
         expr: >-

@@ -48,14 +48,17 @@ func TestFaultWithinALargeTransactionLeavesNoOldRow(t *testing.T) {
 			s.leader = s.follow(shopRule)
 			second := s.gate()
 			s.follow(shopRule).dial().do(getShops(1, rows))
-			s.middle = first.Hold("middle")
-			ends := []*testserver.Hold{first.Hold("late"), second.Hold("late")}
+			// The streams carry the other tests' changes too.
+			s.middle = first.Hold(s.db.Name + " middle")
+			ends := []*testserver.Hold{first.Hold(s.db.Name + " late"), second.Hold(s.db.Name + " late")}
 
-			s.exec("UPDATE shop SET name = CASE WHEN id <= 3000 THEN 'early' WHEN id <= 9000 THEN 'middle' ELSE 'late' END")
+			s.exec("UPDATE shop SET name = CONCAT_WS(' ', DATABASE(), CASE WHEN id <= 3000 THEN 'early' WHEN id <= 9000 THEN 'middle' ELSE 'late' END)")
 			s.redis.dial().wantEventually(getShop(1), null)
 			ends[1].Wait(t)
+			const claim = 350 * time.Millisecond // the leader saves the transaction's start, and later the lead is taken anew
+			time.Sleep(claim)
 			fault(s)
-			time.Sleep(time.Second) // the lead is taken anew within the transaction
+			time.Sleep(claim)
 			for _, hold := range append(ends, s.middle) {
 				hold.Release()
 			}
@@ -106,10 +109,13 @@ func TestQueuedWritesSurviveARollingChangeOfColumns(t *testing.T) {
 	s.mayWrite("shop")
 	old := s.serve(behindRule)
 	a, b := old.dial(), s.serve(strings.Replace(behindRule, "name]", "name, label]", 1)).dial()
+	a.want(setShop(1, "the old instance drains"), ok)
+	s.waitUntilDrained()
 	for id := 1; id <= 100; id++ {
 		a.want(setShop(id, "old"), ok)
 		b.want(cmd(`SET shop:%d {"name":"new","label":"x"}`, id), ok)
 	}
+	eventually(t, "half of the writes have drained", func() bool { return a.number(cmd("XLEN levee:behind:shop")) < 100 })
 	old.Kill()
 	s.wantDrainedTo(1, array(forIDs(1, 100, func(id int) reply { return shopNamed(id, "new") })...))
 	wantLetters(b, "shop")
