@@ -38,7 +38,7 @@ func (m *mapper) checkTable(ctx context.Context, e *replication.TableMapEvent) e
 	if !m.isWatched(table) {
 		return nil
 	}
-	now := tableMap{e.TableID, fmt.Sprint(e.ColumnType, e.ColumnMeta)}
+	now := tableMap{e.TableID, fmt.Sprintf("%x %x", e.ColumnType, e.ColumnMeta)}
 	before, isKnown := m.checked[table]
 	if isKnown && now == before {
 		return nil
