@@ -24,7 +24,7 @@ type Databases map[string]Database
 type Movable interface {
 	// FollowAddress is called every second, by one goroutine. It moves to the server that the
 	// address leads to. From its first call on, a server that is read-only is not used.
-	// It returns why the last look found no primary, or nil.
+	// It returns why the last look found no primary, or an ErrNoRoom, or nil.
 	FollowAddress(ctx context.Context, budget Budget) error
 	// Incarnation changes whenever the server in use has restarted or is another. It is
 	// empty until one has answered, and does not block.
@@ -47,7 +47,7 @@ type Source interface {
 
 	// Load returns one Row per ID, for up to Shape.MaxLoad distinct IDs. A row
 	// is absent only when the database said so: a timeout is an error, because
-	// absence gets cached. Load never waits for a row lock.
+	// absence gets cached. Load takes no row lock, and waits for none.
 	Load(ctx context.Context, budget Budget, ids []ID) ([]Row, error)
 
 	// LoadUpTo is Load, but gives up with ErrBulky once it has read more than maxBytes,
@@ -79,6 +79,9 @@ var ErrUnfit = errors.New("the server is unfit")
 // ErrTurnedAway marks a connection that a database has answered with an error.
 var ErrTurnedAway = errors.New("turned away")
 
+// ErrNoRoom marks a database that works, but only on the connections that are open.
+var ErrNoRoom = errors.New("no further connection is opened")
+
 // ErrStatement marks the failure of one statement, on a database that is well.
 var ErrStatement = errors.New("statement refused")
 
@@ -97,9 +100,9 @@ const MaxExists = 512
 
 // A Budget admits statements.
 type Budget interface {
-	// Spend waits until one more statement may be sent. It is called before
-	// each one, those that set up a new connection included.
-	Spend(ctx context.Context) error
+	// Spend waits until so many statements may be sent together. It is called before
+	// each round trip, those that set up a new connection included.
+	Spend(ctx context.Context, statements int) error
 }
 
 // Shape describes a Source's IDs.
@@ -135,10 +138,9 @@ type Row struct {
 	// Valueless is set for an absent row whose ID the table is known to have: the
 	// rule's query returns nothing for it, or its value.column is NULL.
 	Valueless bool
-	// Locked is set when a transaction may be changing the row. The result is
-	// then the last committed state, which can be served but not cached. So is a row that
-	// spells its ID otherwise, since no change to it would reach the key.
-	Locked bool
+	// Cacheable is set if the database has shown that no change to the value is in progress,
+	// and that a later one will reach the key. Any other row is the last committed one, and may only be served.
+	Cacheable bool
 	// Err is a failure of this row alone, such as a value past the size limit.
 	Err error
 }

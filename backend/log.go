@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"time"
 
 	"levee/config"
 )
@@ -85,8 +84,6 @@ type Event struct {
 	// can start there.
 	Reached   Position
 	Resumable bool
-	// Time is when the event's statement began, or zero if the log is idle.
-	Time time.Time
 }
 
 // A Change is what an event means for one rule.

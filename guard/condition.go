@@ -54,6 +54,9 @@ func (d *database) condition() backend.Condition {
 	case last == nil:
 	case errors.Is(last.err, backend.ErrReadOnly):
 		return failed("read-only", "It may be a replica, so Levee waits for the address to lead to a primary.", nil)
+	case errors.Is(last.err, backend.ErrNoRoom):
+		const why = "It is crowded or refuses new logins, so misses share the connections that are open. Check the password and max_connections."
+		return backend.Condition{Level: backend.Degraded, State: "short of connections", Why: why, Cause: last.err}
 	case errors.Is(last.err, backend.ErrTurnedAway):
 		return failed("refusing Levee", "Check the password, the grants and its limits on connections.", last.err)
 	case errors.Is(last.err, context.DeadlineExceeded), time.Since(last.ended) > overdueLook:
@@ -86,7 +89,7 @@ func (r *Rule) Troubles() (all []backend.Condition) {
 	switch refusal, last := r.table.Refusal(), r.lastFailure.Load(); {
 	case refusal != nil:
 		add(backend.Failed, "is broken", "The database refuses its SQL, so misses fail. Run levee check.", refusal)
-	case r.database.condition().IsTrouble():
+	case r.database.condition().Level == backend.Failed:
 	case r.table.IsFailing():
 		add(backend.Failed, "cannot load", "The last loads have all failed, so misses fail at once until one succeeds.", nil)
 	case last != nil && time.Since(last.At) < failureMemory:

@@ -210,7 +210,7 @@ func (d *database) withoutLog(rules []*Rule, why error) error {
 	return fmt.Errorf("mysql.binlog is required, but %w", why)
 }
 
-// logState reports whether the log is followed, and how far behind at most.
+// logState reports whether the log is followed, and how far behind.
 func (d *database) logState() (following bool, lag time.Duration) {
 	follower := d.follower.Load()
 	if follower == nil {

@@ -6,7 +6,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -31,30 +30,44 @@ type identity struct {
 	name, version, user string
 	serverID            uint32
 	readOnly            bool
-	// startedAt is in Unix seconds.
+	// These are as they were when the session connected. startedAt is in Unix seconds, and
+	// crowding is nil if the server had room for further connections.
 	startedAt string
+	crowding  error
 }
 
-// startedAt is SQL for when the server started. Both terms go by the start of the statement.
-const startedAt = "UNIX_TIMESTAMP() - (SELECT CAST(VARIABLE_VALUE AS SIGNED) FROM" +
-	" /*M! information_schema.GLOBAL_STATUS */ /*!80000 performance_schema.global_status */ WHERE VARIABLE_NAME = 'Uptime')"
+// statusSQL follows a select list. Both terms of started go by the start of the statement.
+const statusSQL = ", UNIX_TIMESTAMP() - uptime AS started, connected, @@max_connections AS allowed FROM (SELECT" +
+	" MAX(IF(VARIABLE_NAME = 'Uptime', CAST(VARIABLE_VALUE AS SIGNED), 0)) AS uptime," +
+	" MAX(IF(VARIABLE_NAME = 'Threads_connected', CAST(VARIABLE_VALUE AS SIGNED), 0)) AS connected" +
+	" FROM /*M! information_schema.GLOBAL_STATUS */ /*!80000 performance_schema.global_status */ WHERE VARIABLE_NAME IN ('Uptime', 'Threads_connected')) s"
 
-// identify asks for the server's start only on a new connection, since that is slow.
+// identify asks for the server's status only on a new connection, since that is slow.
 func (s *session) identify(ctx context.Context) error {
 	statement := "SELECT CONCAT_WS('/', @@server_id, @@hostname, @@port /*!80000 , @@server_uuid */) AS name," +
 		" @@server_id AS id, VERSION() AS version, CURRENT_USER() AS user, @@read_only AS ro, @@innodb_read_only AS engine"
-	if s.identity.startedAt == "" {
-		statement += ", " + startedAt + " AS started"
+	id, isNew := &s.identity, s.identity.name == ""
+	if isNew {
+		statement += statusSQL
 	}
 	rec, err := s.record(ctx, statement)
 	if err != nil {
 		return err
 	}
-	id, _ := strconv.ParseUint(rec["id"], 10, 32)
-	started := cmp.Or(s.identity.startedAt, rec["started"])
-	s.identity = identity{
-		name: rec["name"] + "/" + started, version: rec["version"], user: rec["user"], serverID: uint32(id),
-		readOnly: isOn(rec["ro"]) || isOn(rec["engine"]), startedAt: started,
+	if isNew {
+		id.startedAt, id.crowding = rec["started"], checkRoom(rec.number("connected"), rec.number("allowed"))
+	}
+	id.name, id.version, id.user = rec["name"]+"/"+id.startedAt, rec["version"], rec["user"]
+	id.serverID, id.readOnly = uint32(rec.number("id")), isOn(rec["ro"]) || isOn(rec["engine"])
+	return nil
+}
+
+// ShareOf returns how many of a server's connections may be in use for Levee to open a further one.
+func ShareOf(maxConnections int) int { return maxConnections - maxConnections/5 }
+
+func checkRoom(connected, allowed int) error {
+	if connected > ShareOf(allowed) {
+		return fmt.Errorf("less than a fifth of the server's %d connections are free", allowed)
 	}
 	return nil
 }
@@ -90,6 +103,8 @@ type addressFollower struct {
 	rival             string
 	// failure is why the last look found no primary, or nil.
 	failure error
+	// wasShort is set if the pool could not grow at the last look.
+	wasShort bool
 }
 
 var _ backend.Movable = (*DB)(nil)
@@ -99,7 +114,9 @@ func (db *DB) FollowAddress(ctx context.Context, budget backend.Budget) error {
 	a := &db.address
 	a.isFollowed.Store(true)
 	a.looks++
-	found, err := db.look(ctx, budget, a.failure != nil || a.rivalLooks > 0 || a.looks%dialEvery == 0)
+	db.pool.trim()
+	_, noRoom := db.pool.state()
+	found, err := db.look(ctx, lookBudget{budget}, a.failure != nil || noRoom != nil || a.rivalLooks > 0 || a.looks%dialEvery == 0)
 	if err == nil && found.readOnly {
 		err = backend.ErrReadOnly
 	}
@@ -125,7 +142,23 @@ func (db *DB) FollowAddress(ctx context.Context, budget backend.Budget) error {
 		err = fmt.Errorf("%w: %w", backend.ErrTurnedAway, err)
 	}
 	a.failure = err
-	return err
+	return cmp.Or(err, db.shortage())
+}
+
+// shortage returns why the pool cannot grow, or nil. It logs a change.
+func (db *DB) shortage() error {
+	_, noRoom := db.pool.state()
+	switch wasShort := db.address.wasShort; {
+	case noRoom != nil && !wasShort:
+		db.log.Warn("going on with the open connections alone", "error", noRoom)
+	case noRoom == nil && wasShort:
+		db.log.Info("the server takes new connections again")
+	}
+	db.address.wasShort = noRoom != nil
+	if noRoom == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", backend.ErrNoRoom, noRoom)
 }
 
 // Incarnation implements backend.Movable.
@@ -158,35 +191,39 @@ var errNoBudget = errors.New("no time within the budget")
 
 type lookBudget struct{ backend.Budget }
 
-func (b lookBudget) Spend(ctx context.Context) error {
-	if b.Budget.Spend(ctx) != nil {
+func (b lookBudget) Spend(ctx context.Context, statements int) error {
+	if b.Budget.Spend(ctx, statements) != nil {
 		return errNoBudget
 	}
 	return nil
 }
 
-// look asks one of the pool's connections, or a new one in its place.
+// look asks a new connection if it dials. Otherwise, or if that fails, it asks an open one.
 func (db *DB) look(ctx context.Context, budget backend.Budget, dials bool) (found identity, err error) {
+	var dialErr error
+	if dials {
+		dialing, cancel := context.WithTimeout(ctx, lookTimeout)
+		defer cancel()
+		found, dialErr = db.pool.renew(dialing, budget)
+		if open, _ := db.pool.state(); dialErr == nil || open == 0 || dialing.Err() != nil {
+			return found, dialErr
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
-	err = db.withSession(ctx, lookBudget{budget}, func(s *session) error {
-		defer func() { found = s.identity }()
-		if !dials {
-			return s.identify(ctx)
-		}
-		_ = s.Close()
-		if err := s.connect(ctx); err != nil {
-			return explainConnect(err)
-		}
-		return db.setUp(ctx, s)
+	err = db.withSession(ctx, budget, func(s *session) error {
+		err := s.identify(ctx)
+		found = s.identity
+		return err
 	})
-	return found, err
+	if err != nil {
+		return found, cmp.Or(dialErr, err)
+	}
+	return found, nil
 }
 
-// reconnect closes the idle connections, and each of the others once it is idle.
+// reconnect gives up every connection, each as soon as it is idle.
 func (db *DB) reconnect() {
-	db.eras.Add(1)
 	db.systemZone.Store(nil)
-	db.pool.SetMaxIdleConns(0)
-	db.pool.SetMaxIdleConns(db.maxConns)
+	db.pool.reset()
 }

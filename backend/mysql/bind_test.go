@@ -43,7 +43,6 @@ func TestWrongRuleNamesItsFix(t *testing.T) {
 		{"{id}", query("SELECT id FROM t WHERE id = ?"), "query", "as in :id"},
 		{"{id}", query("SELECT id FROM t WHERE id = :id)"), "query", "parentheses"},
 		{"{id}", query("SELECT id FROM t WHERE id = :id AND name = 'x\\"), "query", "never closed"},
-		{"{id}", query("SELECT id FROM t WHERE id = :id UNION SELECT 1"), "query", "every SELECT in parentheses"},
 		{"{id}", query("SELECT id FORM t WHERE id = :id"), "query", "syntax"},
 		{"{id}", query("SELECT nope FROM t WHERE id = :id"), "query", "nope"},
 		{"{id}", query("SELECT id FROM t a, t b WHERE a.id = :id"), "query", "ambiguous"},

@@ -34,18 +34,18 @@ func TestEveryTypeKeepsItsFormInAUnion(t *testing.T) {
 	}
 }
 
-func TestBranchesKeepTheirOrderAndTheirLocks(t *testing.T) {
+func TestBranchesKeepTheirOrderAndNoticeChanges(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, g INT, INDEX (g))", "INSERT INTO t VALUES (1, 1), (2, 2), (3, 1), (4, 2), (5, 3)")
 	for _, rule := range []config.Rule{
 		{Query: "SELECT id FROM t WHERE g = :g ORDER BY id DESC", Many: true}, {Columns: []string{"id"}, OrderBy: "-id", Limit: 5, Many: true},
 	} {
 		src, before := f.bind("{g}", rule), f.spent
 		f.expect(src, "2", `[{"id":4},{"id":2}]`, "1", `[{"id":3},{"id":1}]`, "3", `[{"id":5}]`)
-		if f.spent != before+1 {
+		if f.spent != before+3 {
 			t.Errorf("%d statements", f.spent-before)
 		}
 		tx := f.begin("DELETE FROM t WHERE id = 4")
-		f.expect(src, "2", `locked [{"id":4},{"id":2}]`, "1", `[{"id":3},{"id":1}]`)
+		f.expect(src, "2", `uncacheable [{"id":4},{"id":2}]`, "1", `[{"id":3},{"id":1}]`)
 		f.must(tx.Rollback())
 	}
 }
@@ -160,5 +160,5 @@ func TestRowsOfAnotherSpellingCutNoAnswerOff(t *testing.T) {
 func TestCollationMatchesNoRowByACharacterThatItLacks(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (name VARCHAR(9) CHARSET latin1 PRIMARY KEY, n INT)", "INSERT INTO t VALUES ('a?', 1), ('É', 2)")
 	src := f.bind("{name}", config.Rule{Value: config.Value{Column: "n"}, IDs: map[string]config.IDCheck{"name": {Collated: true}}})
-	f.expect(src, "a茶", "absent", "a?", "1", "é", "locked 2")
+	f.expect(src, "a茶", "absent", "a?", "1", "é", "uncacheable 2")
 }

@@ -35,7 +35,7 @@ func conjunctsIn(tokens []sqltoken.Token) (terms [][]sqltoken.Token) {
 		case word == ")" && depth > 0:
 			depth--
 		case depth > 0:
-		case slices.Contains([]string{")", ";", "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT", "UNION"}, word):
+		case slices.Contains([]string{")", ";", "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT", "UNION", "INTERSECT", "EXCEPT"}, word):
 			return terms
 		case word == "WHERE", word == "AND" && terms != nil:
 			terms = append(terms, nil)

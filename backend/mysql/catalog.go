@@ -129,15 +129,15 @@ func (r RowReader) First(ctx context.Context, budget backend.Budget, id backend.
 			}
 			where = where.and(list)
 		}
-		statement := p.bind(condition{p.tableSQL(where.sql, " LIMIT "+strconv.Itoa(maxRows)), where.args})
-		return s.query(ctx, statement.sql, statement.args, func(result result) error {
+		sql := p.inline(condition{p.tableSQL(where.sql) + " LIMIT " + strconv.Itoa(maxRows), where.args})
+		return s.script(ctx, []string{sql}, func(result result) error {
 			l, err := p.newLayout(result.columns[:len(r.Columns)])
 			if err != nil {
 				return err
 			}
 			return result.each(func(row []driver.Value) {
 				if maxBytes > 0 {
-					l.placeInstants(row)
+					l.makeExact(row)
 					unswapUUIDs(l.Fields, row)
 					copied, size := copyRow(row[:len(r.Columns)])
 					rows, maxBytes = append(rows, copied), maxBytes-size
@@ -166,24 +166,4 @@ func copyRow(row []driver.Value) (copied []driver.Value, size int) {
 		}
 	}
 	return copied, size + perValue*len(row)
-}
-
-// WithoutLocks takes a source that comes from Bind, and returns one whose loads delay no
-// writer. They miss a change in progress, so what they give must not be cached.
-func WithoutLocks(bound backend.Source) backend.Source { return unlocked{bound.(*source)} }
-
-type unlocked struct{ *source }
-
-func (u unlocked) Load(ctx context.Context, budget backend.Budget, ids []backend.ID) (rows []backend.Row, err error) {
-	err = u.withPlan(ctx, budget, "load from", func(s *session, p *plan) error {
-		b := batch{plan: p, session: s, results: make([]value.Builder, len(ids))}
-		b.ids, b.pages = p.splitPages(ids)
-		err := b.read(ctx, p.admitted(b.ids), "")
-		rows = nil
-		for _, result := range b.results {
-			rows = append(rows, result.Row)
-		}
-		return err
-	})
-	return rows, err
 }

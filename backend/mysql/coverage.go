@@ -10,7 +10,7 @@ import (
 )
 
 // loggedEngines keep their own rows, and change them only by statements on this server.
-var loggedEngines = []string{"innodb", "rocksdb", "myisam", "aria", "memory"}
+var loggedEngines = []string{"innodb", "myisam", "aria", "memory"}
 
 // refusal returns why the log is not worth following at all, or nil. resumes is set if it has
 // been followed up to now. Statements then sweep, which is better than to stop.
@@ -85,8 +85,8 @@ func (w *watcher) missedChanges(rule *config.Rule, r *reads, tables []binlog.Tab
 	//	A: changes a row; its key is deleted
 	//	B: misses, notices no change in progress, and stores the old row
 	//	A: commits
-	for _, view := range r.unlockedViews {
-		add("a load may not lock the rows behind the view "+view, "write its SQL out in query")
+	if r.volatile != "" && rule.Consistency == config.Strong {
+		add(r.volatile+" differs from run to run, so a load cannot notice a change in progress", "leave it out, or leave the rule eventual")
 	}
 	if r.searchesText() {
 		add("a FULLTEXT index changes only at commit, so a load with MATCH can cache the result from before one", "filter without MATCH")

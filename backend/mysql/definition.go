@@ -22,8 +22,6 @@ type definition struct {
 	// isView is set if it is known to be one. query is empty if the user may not see that.
 	isView bool
 	query  string
-	// isMerged is set for a view that the server reads as part of the statement around it.
-	isMerged bool
 	// isVersioned is set if a DELETE is logged as an update of a column that may be hidden.
 	isVersioned bool
 	// isVisible is set if the user has any right to it, and isMissing if it is known not to exist.
@@ -49,11 +47,10 @@ func readDefinition(ctx context.Context, s *session, name binlog.Table) (d defin
 		return d, err
 	}
 	rec, err = s.record(ctx, `SELECT TABLE_TYPE AS kind, ENGINE AS engine,
-		(SELECT VIEW_DEFINITION FROM information_schema.VIEWS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? LIMIT 1) AS query,
-		(SELECT IS_UPDATABLE FROM information_schema.VIEWS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? LIMIT 1) AS merged
-		FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?`, name.Schema, name.Name, name.Schema, name.Name, name.Schema, name.Name)
+		(SELECT VIEW_DEFINITION FROM information_schema.VIEWS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? LIMIT 1) AS query
+		FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?`, name.Schema, name.Name, name.Schema, name.Name)
 	d.isVisible, d.engine = rec != nil, strings.ToLower(rec["engine"])
-	d.isView, d.query, d.isMerged = rec["kind"] == "VIEW", rec["query"], rec["merged"] == "YES"
+	d.isView, d.query = rec["kind"] == "VIEW", rec["query"]
 	return d, err
 }
 

@@ -65,6 +65,11 @@ func isAboutValues(err error) bool {
 	return ok && (string(e.SQLState[:2]) == "21" || string(e.SQLState[:2]) == "22")
 }
 
+// mayBeAboutRows reports whether the server has failed a statement that might succeed on other rows.
+func mayBeAboutRows(err error) bool {
+	return isAboutValues(err) || (errorNumber(err) != 0 && !isRefusal(err) && !isTimeout(err) && !isLocked(err))
+}
+
 func isDenied(err error) bool {
 	n := errorNumber(err)
 	return n == erTableDenied || n == erColumnDenied || n == erDatabaseDenied

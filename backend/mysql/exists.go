@@ -18,14 +18,14 @@ type finding struct {
 }
 
 // find looks for the IDs at the given positions, among the rows that the rule's where lets
-// through, in its table and any shards.
-func (p *plan) find(ctx context.Context, s *session, ids []backend.ID, positions []int, lock string) ([]finding, error) {
+// through, in its table and any shards. It runs its first statement by run.
+func (p *plan) find(ctx context.Context, s *session, ids []backend.ID, positions []int, run func(context.Context, selection, func(result) error) error) ([]finding, error) {
 	findings := make([]finding, len(ids))
 	if len(positions) == 0 {
 		return findings, nil
 	}
 	if len(p.keys) == 0 {
-		rec, err := s.record(ctx, "SELECT 1"+p.from+" WHERE TRUE"+p.filter+" LIMIT 1"+lock)
+		rec, err := s.record(ctx, "SELECT 1"+p.from+" WHERE TRUE"+p.filter+" LIMIT 1")
 		if rec != nil {
 			findings = slices.Repeat([]finding{{isFound: true}}, len(ids))
 		}
@@ -35,12 +35,12 @@ func (p *plan) find(ctx context.Context, s *session, ids []backend.ID, positions
 	if p.unique {
 		list = p.keys.columns()
 	}
-	where, args := p.keys.match(ids, positions)
+	where, args := p.keys.matchOnce(ids, positions)
 	m, hasRows := p.keys.newMatcher(ids, positions), false
-	statement := p.bind(p.onAllShards(func(from string) condition {
-		return condition{"SELECT " + list + from + " WHERE " + where + p.filter + lock, args}
+	sql := p.inline(p.onAllShards(func(from string) condition {
+		return condition{"SELECT " + list + from + " WHERE " + where + p.filter, args}
 	}))
-	err := s.query(ctx, statement.sql, statement.args, func(r result) error {
+	err := run(ctx, selection{sql, positions, m.find}, func(r result) error {
 		return r.each(func(row []driver.Value) {
 			hasRows = true
 			if i, ok := m.find(row); ok {
@@ -58,7 +58,7 @@ func (p *plan) find(ctx context.Context, s *session, ids []backend.ID, positions
 	others := slices.DeleteFunc(slices.Clone(positions), func(i int) bool { return findings[i].isFound })
 	err = p.whichHave(ctx, s, others, func(i int) condition {
 		where := p.keys.equalExactly(ids[i])
-		return condition{where.sql + p.filter + " LIMIT 1" + lock, where.args}
+		return condition{where.sql + p.filter + " LIMIT 1", where.args}
 	}, func(i int) { findings[i] = finding{isFound: true, isOtherwise: true} })
 	return findings, err
 }
@@ -80,14 +80,13 @@ func (ks keys) asStored(id backend.ID, row []driver.Value) (stored backend.ID) {
 // whichHave visits the positions for which the table has a row. rest returns what follows WHERE.
 func (p *plan) whichHave(ctx context.Context, s *session, positions []int, rest func(position int) condition, visit func(position int)) error {
 	for some := range slices.Chunk(positions, max(1, p.branches)) {
-		statement := union(some, func(position int, tag string, isPadding bool) condition {
-			c := rest(position).unless(isPadding)
+		sel := p.tagged(some, func(position int, tag string) condition {
+			c := rest(position)
 			return condition{"SELECT " + tag + p.from + " WHERE " + c.sql, c.args}
 		})
-		statement = p.bind(statement)
-		err := s.query(ctx, statement.sql, statement.args, func(r result) error {
+		err := s.readOnce(ctx, sel, func(r result) error {
 			return r.each(func(row []driver.Value) {
-				if i, _, ok := untag(some, row); ok {
+				if i, ok := sel.owner(row); ok {
 					visit(i)
 				}
 			})
@@ -105,14 +104,14 @@ func (p *plan) whichHave(ctx context.Context, s *session, positions []int, rest 
 // One statement asks both questions. With two, a row that was inserted or deleted
 // between them would count as valueless, and its absence would never be confirmed.
 func (b *batch) explainAbsences(ctx context.Context, positions []int) error {
-	absent := slices.DeleteFunc(slices.Clone(positions), func(i int) bool { return b.results[i].Found || b.results[i].Err != nil })
+	absent := slices.DeleteFunc(slices.Clone(positions), func(i int) bool { return b.results[i].Found || b.results[i].Err != nil || b.uncacheable[i] })
 	for _, i := range absent {
 		b.results[i].Valueless = b.results[i].Valueless || (b.pages != nil && b.pages[i] > 1)
 	}
 	if b.query == nil || !b.rule.Index.Enabled || !b.rule.Index.Confirm {
 		return nil
 	}
-	values := "SELECT 1 FROM (" + b.query.sql("", nil, "") + ") q"
+	values := "SELECT 1 FROM (" + b.query.text + ") q"
 	if column := b.rule.Value.Column; column != "" {
 		values += " WHERE q." + quote(column) + " IS NOT NULL"
 	}

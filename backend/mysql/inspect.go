@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
 	mysqldriver "github.com/go-sql-driver/mysql"
@@ -22,14 +21,15 @@ type Status struct {
 	Replica, RoleHidden bool
 	// OnlyFollows is set if it is now copying all of another server, and is not
 	// known to have a replica of its own, as each of two primaries has.
-	OnlyFollows    bool
-	MaxConnections int
+	OnlyFollows bool
+	// Connected counts the connections that are open, of MaxConnections.
+	Connected, MaxConnections int
 }
 
 // Status asks the server what it is.
 func (db *DB) Status(ctx context.Context, budget backend.Budget) (st Status, err error) {
 	err = db.withSession(ctx, budget, func(s *session) error {
-		rec, err := s.record(ctx, "SELECT @@max_connections AS conns")
+		rec, err := s.record(ctx, "SELECT 1"+statusSQL)
 		if err == nil {
 			err = s.identify(ctx)
 		}
@@ -37,7 +37,7 @@ func (db *DB) Status(ctx context.Context, budget backend.Budget) (st Status, err
 			return err
 		}
 		st = Status{Version: s.identity.version, User: s.identity.user, ReadOnly: s.identity.readOnly}
-		st.MaxConnections, _ = strconv.Atoi(rec["conns"])
+		st.Connected, st.MaxConnections = rec.number("connected"), rec.number("allowed")
 		return st.readRole(ctx, s)
 	})
 	return st, err
@@ -107,8 +107,6 @@ type LoadPlan struct {
 	AddIndex string
 	// Scanned names the tables that are read whole.
 	Scanned []string
-	// Derived is set if rows pass through a temporary table, which may hide locks.
-	Derived bool
 }
 
 // ExplainLoad asks the optimiser about the load of id. bound must come from Bind.
@@ -119,12 +117,10 @@ func ExplainLoad(ctx context.Context, budget backend.Budget, bound backend.Sourc
 			load.AddIndex = fmt.Sprintf("ALTER TABLE %s ADD INDEX (%s)", p.table.sql(), p.keys.columns())
 			return nil
 		}
-		statement := p.loadOf(id, "")
-		steps, err := s.records(ctx, "EXPLAIN FORMAT=TRADITIONAL "+statement.sql, statement.args...)
+		steps, err := s.records(ctx, "EXPLAIN FORMAT=TRADITIONAL "+p.inline(p.loadOf(id)))
 		for _, step := range steps {
-			if strings.HasPrefix(step["table"], "<") {
-				load.Derived = load.Derived || p.table.view && strings.HasPrefix(step["table"], "<derived")
-			} else if step["type"] == "ALL" || (step["type"] == "index" && p.rule.Limit == 0) {
+			isTemporary := strings.HasPrefix(step["table"], "<")
+			if !isTemporary && (step["type"] == "ALL" || (step["type"] == "index" && p.rule.Limit == 0)) {
 				load.Scanned = append(load.Scanned, step["table"])
 			}
 		}

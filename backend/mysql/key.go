@@ -229,26 +229,30 @@ func (ks keys) admit(id backend.ID) bool {
 	return true
 }
 
-// match returns a condition for the IDs at the given positions. It repeats the
-// last ID up to one of a few lengths, so that few statements need preparing.
+// match is matchOnce for a prepared statement. It repeats the last ID up to one of a few
+// lengths, so that few statements need preparing.
 func (ks keys) match(ids []backend.ID, positions []int) (string, []driver.Value) {
 	n := 1
 	for n < len(positions) {
 		n = max(8, 4*n)
 	}
-	idAt := func(i int) backend.ID { return ids[positions[min(i, len(positions)-1)]] }
-	args := make([]driver.Value, 0, n*len(ks))
+	return ks.matchOnce(ids, slices.Concat(positions, slices.Repeat(positions[len(positions)-1:], n-len(positions))))
+}
+
+// matchOnce returns a condition for the IDs at the given positions.
+func (ks keys) matchOnce(ids []backend.ID, positions []int) (string, []driver.Value) {
+	args := make([]driver.Value, 0, len(positions)*len(ks))
 	if len(ks) == 1 {
-		for i := range n {
-			args = append(args, ks[0].args(idAt(i)[0])...)
+		for _, i := range positions {
+			args = append(args, ks[0].args(ids[i][0])...)
 		}
 		return ks[0].in(args).sql, args
 	}
 	// Unlike (a, b) IN (...), this is a set of index lookups on both servers.
-	terms := make([]string, n)
-	for i := range n {
-		term := ks.equal(idAt(i))
-		terms[i], args = term.sql, append(args, term.args...)
+	terms := make([]string, len(positions))
+	for n, i := range positions {
+		term := ks.equal(ids[i])
+		terms[n], args = term.sql, append(args, term.args...)
 	}
 	return "(" + strings.Join(terms, " OR ") + ")", args
 }

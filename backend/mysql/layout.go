@@ -17,8 +17,8 @@ var errSchemaChanged = errors.New("the table's columns have changed")
 type layout struct {
 	value.Layout
 	plan *plan
-	// instants has, for each of the plan's instants, its field or -1.
-	instants []int
+	// inexact has, for each of the plan's inexact columns, its field or -1.
+	inexact []int
 }
 
 func (p *plan) newLayout(columns []value.Column) (*layout, error) {
@@ -26,15 +26,15 @@ func (p *plan) newLayout(columns []value.Column) (*layout, error) {
 	if err != nil {
 		return nil, p.layoutError(columns, err)
 	}
-	l := &layout{Layout: fields, plan: p, instants: slices.Repeat([]int{-1}, len(p.instants))}
+	l := &layout{Layout: fields, plan: p, inexact: slices.Repeat([]int{-1}, len(p.inexact))}
 	for i, c := range columns {
 		switch {
-		case c.Type == value.Timestamp:
-			n := slices.Index(p.instants, c.Name)
+		case isInexact(c):
+			n := slices.Index(p.inexact, c)
 			if n < 0 {
 				return nil, errSchemaChanged
 			}
-			l.instants[n] = i
+			l.inexact[n] = i
 		case c.Type == value.Text && p.query == nil && p.server.mariaDB:
 			if declared, _ := p.table.column(c.Name); declared.jsonAlias {
 				l.Fields[i].Type = value.JSON
@@ -66,18 +66,39 @@ func (p *plan) layoutError(columns []value.Column, err error) error {
 	}
 }
 
-// placeInstants replaces the wall-clock time of each TIMESTAMP with its instant.
-func (l *layout) placeInstants(row []driver.Value) {
-	for n, i := range l.instants {
-		if i >= 0 && row[i] != nil && !value.IsZeroTime(row[i]) {
-			row[i] = row[len(l.Fields)+n]
+// isInexact reports whether the server sends too little of a column. A TIMESTAMP comes as a
+// wall-clock time, which is ambiguous for an hour when summer time ends, and a FLOAT with six digits.
+func isInexact(c value.Column) bool { return c.Type == value.Timestamp || c.IsRounded }
+
+func (p *plan) exactSQL() []string {
+	sql := make([]string, len(p.inexact))
+	for i, c := range p.inexact {
+		if c.IsRounded {
+			sql[i] = "CAST(" + quote(c.Name) + " AS DOUBLE)"
+		} else {
+			sql[i] = "UNIX_TIMESTAMP(" + quote(c.Name) + ")"
+		}
+	}
+	return sql
+}
+
+// makeExact replaces each inexact column of a row with its exact form.
+func (l *layout) makeExact(row []driver.Value) {
+	for n, i := range l.inexact {
+		if i < 0 || row[i] == nil || value.IsZeroTime(row[i]) {
+			continue
+		}
+		_, isFloat := row[i].(float32)
+		row[i] = row[len(l.Fields)+n]
+		if double, ok := row[i].(float64); ok && isFloat {
+			row[i] = float32(double)
 		}
 	}
 }
 
 // add puts a result row into b.
 func (l *layout) add(b *value.Builder, row []driver.Value) {
-	l.placeInstants(row)
+	l.makeExact(row)
 	l.Add(b, row)
 	if l.plan.query != nil {
 		b.Valueless = false // a query's row does not show that the table has the ID

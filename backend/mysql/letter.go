@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"levee/backend"
-	"levee/backend/value"
 )
 
 // A rowMark is the state in which a rejected write left its row. The write is not
@@ -30,9 +29,16 @@ func (p *plan) rowRecord(key string) string {
 // digestRows returns a digest of each row's value, or of its absence.
 func (p *plan) digestRows(ctx context.Context, s *session, ids []backend.ID, lock string) ([]string, error) {
 	var digests []string
-	for chunk := range slices.Chunk(ids, maxLoad) {
-		b := batch{plan: p, session: s, ids: chunk, results: make([]value.Builder, len(chunk))}
-		if err := b.read(ctx, p.admitted(chunk), lock); err != nil {
+	together := maxLoad
+	if p.branches > 0 {
+		together = 1 // a UNION takes no lock
+	}
+	for chunk := range slices.Chunk(ids, together) {
+		b := p.newBatch(s, chunk)
+		b.readBy = func(ctx context.Context, sel selection, read func(result) error) error {
+			return s.script(ctx, []string{sel.sql + lock}, read)
+		}
+		if err := b.read(ctx, p.admitted(chunk)); err != nil {
 			return nil, err
 		}
 		for _, d := range b.results {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql/driver"
+	"errors"
 	"slices"
 	"time"
 
@@ -11,22 +12,29 @@ import (
 	"levee/backend/value"
 )
 
-// maxHalvings bounds the statements that one batch spends on finding its locked
-// rows. It is enough for one such row among maxLoad.
-const maxHalvings = 14
-
 // A batch is one call of Load. Its methods take positions in ids.
 type batch struct {
 	*plan
 	session *session
+	// readBy runs each SELECT.
+	readBy func(context.Context, selection, func(result) error) error
 	// ids has the key's columns. pages is nil for a rule without.
 	ids     []backend.ID
 	pages   []int
 	results []value.Builder
+	// uncacheable marks the results that may be served, but not cached.
+	uncacheable []bool
 	// maxBytes bounds the values of one statement, and hurry the time of one with several
 	// branches. Both are 0 unless the caller can try again with fewer IDs.
 	maxBytes int
 	hurry    time.Duration
+}
+
+func (p *plan) newBatch(s *session, ids []backend.ID) *batch {
+	b := &batch{plan: p, session: s, results: make([]value.Builder, len(ids)), uncacheable: make([]bool, len(ids))}
+	b.ids, b.pages = p.splitPages(ids)
+	b.readBy = b.readTwice
+	return b
 }
 
 // admitted returns the positions of the IDs that can have a row.
@@ -40,84 +48,48 @@ func (p *plan) admitted(ids []backend.ID) []int {
 	return positions
 }
 
-// load reads under a shared lock, so that a change in progress is noticed:
-//
-//	A: updates the row, deletes the key
-//	B: misses, reads the last committed row, caches it
-//	A: commits, and the old row lasts its whole TTL
 func (b *batch) load(ctx context.Context, positions []int) error {
-	err := b.read(ctx, positions, b.noWait())
-	if err == nil {
-		return b.explainAbsences(ctx, positions)
-	}
-	if !isLocked(err) {
+	if err := b.noticeTextChanges(ctx, positions); err != nil {
 		return err
 	}
-	locked, err := b.readUnlocked(ctx, positions)
-	if err != nil {
+	if err := b.read(ctx, positions); err != nil {
 		return err
 	}
-	err = b.read(ctx, locked, "")
-	for _, i := range locked {
-		b.results[i].Locked = true
-	}
-	return err
+	return b.explainAbsences(ctx, positions)
 }
 
-// readUnlocked reads what it can of a batch that has met a lock, and returns the rest.
-func (b *batch) readUnlocked(ctx context.Context, positions []int) (locked []int, err error) {
-	if b.unique && b.branches == 0 && len(positions) > 1 {
-		// A skipped row looks like an absent one, so both count as locked. With
-		// several rows to an ID, a skip would go unnoticed.
-		if err := b.read(ctx, positions, b.server.shareLock()+" SKIP LOCKED"); isLocked(err) {
-			return positions, nil
-		} else if err != nil {
-			return nil, err
-		}
-		return slices.DeleteFunc(positions, func(i int) bool { return b.results[i].Rows > 0 }), nil
+// noticeTextChanges reads the text behind a MATCH, whose index shows nothing of a change before its commit.
+func (b *batch) noticeTextChanges(ctx context.Context, positions []int) error {
+	if b.searchedText == "" || len(positions) == 0 {
+		return nil
 	}
-	for failed, spent := [][]int{positions}, 0; len(failed) > 0; failed = failed[1:] {
-		group := failed[0]
-		if len(group) == 1 || spent == maxHalvings {
-			locked = append(locked, group...)
-			continue
-		}
-		spent += 2
-		for _, half := range [][]int{group[:len(group)/2], group[len(group)/2:]} {
-			if err := b.read(ctx, half, b.noWait()); isLocked(err) {
-				failed = append(failed, half)
-			} else if err != nil {
-				return nil, err
-			}
-		}
-	}
-	return locked, nil
+	return b.readBy(ctx, b.byKey(positions, func(where string) string {
+		return "SELECT " + b.searchedText + ", " + b.keys.columns() + b.from + " WHERE " + where
+	}), func(r result) error { return r.each(func([]driver.Value) {}) })
 }
 
-// read replaces the results at positions. After an error they are unfinished.
-func (b *batch) read(ctx context.Context, positions []int, lock string) error {
-	for _, i := range positions {
-		b.results[i] = value.Builder{}
-	}
+// byKey returns a SELECT that the IDs share. Its rows must end in the key's columns.
+func (b *batch) byKey(positions []int, sql func(where string) string) selection {
+	where, args := b.keys.matchOnce(b.ids, positions)
+	m := b.keys.newMatcher(b.ids, positions)
+	return selection{b.inline(condition{sql(where), args}), positions, func(row []driver.Value) (int, bool) { return m.find(row[len(row)-len(b.keys):]) }}
+}
+
+func (b *batch) read(ctx context.Context, positions []int) error {
 	switch {
 	case len(positions) == 0:
 		return nil
 	case b.branches == 0:
-		where, args := b.keys.match(b.ids, positions)
-		m := b.keys.newMatcher(b.ids, positions)
-		return b.readRows(ctx, b.bind(condition{b.tableSQL(where+b.filter, lock), args}), 0, func(row []driver.Value) (int, []driver.Value, bool) {
-			position, ok := m.find(row[len(row)-len(b.keys):])
-			return position, row, ok
-		})
+		return b.readRows(ctx, b.byKey(positions, func(where string) string { return b.tableSQL(where + b.filter) }), 0)
 	case b.query != nil && !b.echoes:
-		return b.readFound(ctx, positions, lock)
+		return b.readFound(ctx, positions)
 	}
-	return b.readBranches(ctx, positions, lock)
+	return b.readBranches(ctx, positions)
 }
 
 // readFound is for a query that has to be told how the table spells the key, or whose rows do not show that.
-func (b *batch) readFound(ctx context.Context, positions []int, lock string) error {
-	found, err := b.find(ctx, b.session, b.ids, positions, lock)
+func (b *batch) readFound(ctx context.Context, positions []int) error {
+	found, err := b.find(ctx, b.session, b.ids, positions, b.readBy)
 	if err != nil {
 		return err
 	}
@@ -128,19 +100,16 @@ func (b *batch) readFound(ctx context.Context, positions []int, lock string) err
 		if found[i].stored != nil {
 			asStored.ids[i] = found[i].stored
 		}
+		b.uncacheable[i] = b.uncacheable[i] || found[i].isOtherwise
 	}
-	err = asStored.readBranches(ctx, positions, lock)
-	for _, i := range positions {
-		b.results[i].Locked = found[i].isOtherwise
-	}
-	return err
+	return asStored.readBranches(ctx, positions)
 }
 
-func (b *batch) readBranches(ctx context.Context, positions []int, lock string) error {
+func (b *batch) readBranches(ctx context.Context, positions []int) error {
 	for some := range slices.Chunk(positions, b.branches) {
-		err := b.readUnion(ctx, some, lock)
+		err := b.readUnion(ctx, some)
 		if len(some) > 1 && (errorNumber(err) != 0 || isTimeout(err)) && !isLocked(err) {
-			err = b.readApart(ctx, some, lock)
+			err = b.readApart(ctx, some)
 		}
 		if err != nil {
 			return err
@@ -149,38 +118,39 @@ func (b *batch) readBranches(ctx context.Context, positions []int, lock string) 
 	return nil
 }
 
-func (b *batch) readUnion(ctx context.Context, positions []int, lock string) error {
+func (b *batch) readUnion(ctx context.Context, positions []int) error {
 	limit := b.session.serverLimit
+	b.session.slowest = 0
 	if len(positions) == 1 && b.query != nil && (b.rule.MaxRows == 0 || b.branches == 1) {
-		statement := b.bind(condition{b.querySQL(lock), b.queryArgs(b.ids[positions[0]])})
-		err := b.readRows(ctx, statement, 0, func(row []driver.Value) (int, []driver.Value, bool) { return positions[0], row, true })
+		sql := b.inline(condition{b.querySQL(), b.queryArgs(b.ids[positions[0]])})
+		err := b.readRows(ctx, selection{sql, positions, func([]driver.Value) (int, bool) { return positions[0], true }}, 0)
 		return cmp.Or(err, b.checkWhole(limit))
 	}
-	statement := b.bind(union(positions, b.loadBranch(b.ids, b.pages, lock)))
+	sel := b.tagged(positions, b.loadBranch(b.ids, b.pages))
 	if len(positions) > 1 && b.hurry > 0 {
-		statement, limit = statement.within(b.hurry), b.hurry
+		sel.sql, limit = within(b.hurry, sel.sql), b.hurry
 	}
-	err := b.readRows(ctx, statement, 1, func(row []driver.Value) (int, []driver.Value, bool) { return untag(positions, row) })
+	err := b.readRows(ctx, sel, 1)
 	return cmp.Or(err, b.checkWhole(limit))
 }
 
 // checkWhole distrusts a rule's query that has run until its limit. A function that waits, such
 // as GET_LOCK, may then just return, and the server reports no error for the rows that are missing.
 func (b *batch) checkWhole(limit time.Duration) error {
-	if b.query != nil && time.Since(b.session.queriedAt) >= limit.Truncate(time.Millisecond) {
+	if b.query != nil && b.session.slowest >= limit.Truncate(time.Millisecond) {
 		return errCutShort
 	}
 	return nil
 }
 
 // readApart follows a statement that any one of its IDs may have failed.
-func (b *batch) readApart(ctx context.Context, positions []int, lock string) error {
+func (b *batch) readApart(ctx context.Context, positions []int) error {
 	if b.hurry > 0 {
 		return backend.ErrBulky
 	}
 	for _, i := range positions {
 		b.results[i] = value.Builder{}
-		switch err := b.readUnion(ctx, []int{i}, lock); {
+		switch err := b.readUnion(ctx, []int{i}); {
 		case isTimeout(err) || isAboutValues(err):
 			b.results[i].Row = backend.Row{Err: backend.ErrRow}
 		case err != nil:
@@ -190,14 +160,9 @@ func (b *batch) readApart(ctx context.Context, positions []int, lock string) err
 	return nil
 }
 
-// readRows runs a statement whose rows end in so many tags. route says which ID a row is
-// for, and takes those off.
-func (b *batch) readRows(ctx context.Context, statement condition, tags int, route func([]driver.Value) (int, []driver.Value, bool)) error {
-	// Hanging up is the only way to stop a result. The server notices at its next write.
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	size := 0
-	err := b.session.query(ctx, statement.sql, statement.args, func(r result) error {
+// readRows builds the results from a selection whose rows end in so many tags. After an error they are unfinished.
+func (b *batch) readRows(ctx context.Context, sel selection, tags int) error {
+	return b.readBy(ctx, sel, func(r result) error {
 		columns := r.columns[:len(r.columns)-b.trailing()-tags]
 		l, err := b.newLayout(columns)
 		if err != nil {
@@ -208,25 +173,47 @@ func (b *batch) readRows(ctx context.Context, statement condition, tags int, rou
 			return err
 		}
 		return r.each(func(row []driver.Value) {
-			if i, row, ok := route(row); ok {
-				size -= len(b.results[i].Value)
-				b.add(l, i, row, echoes)
-				size += len(b.results[i].Value)
-			}
-			if b.isTooLarge(size) {
-				hangUp()
+			if i, ok := sel.owner(row); ok {
+				b.add(l, i, row[:len(row)-tags], echoes)
 			}
 		})
 	})
-	if b.isTooLarge(size) {
+}
+
+// run is session.script, but gives up with backend.ErrBulky on a result of several IDs that passes maxBytes.
+func (b *batch) run(ctx context.Context, statements []string, reads ...func(result) error) error {
+	if b.maxBytes == 0 || len(b.ids) == 1 {
+		return b.session.script(ctx, statements, reads...)
+	}
+	// Hanging up is the only way to stop a result. The server notices at its next write.
+	ctx, hangUp := context.WithCancelCause(ctx)
+	defer hangUp(nil)
+	for i, read := range reads {
+		size := 0
+		measure := func(row []driver.Value) {
+			size += bytesIn(row)
+			if size > b.maxBytes {
+				hangUp(backend.ErrBulky)
+			}
+		}
+		reads[i] = func(r result) error { return read(r.observedBy(measure)) }
+	}
+	err := b.session.script(ctx, statements, reads...)
+	if errors.Is(context.Cause(ctx), backend.ErrBulky) {
 		b.session.ready = false
 		return backend.ErrBulky
 	}
 	return err
 }
 
-func (b *batch) isTooLarge(size int) bool {
-	return b.maxBytes > 0 && size > b.maxBytes && len(b.ids) > 1
+// bytesIn is about what a row adds to a value.
+func bytesIn(row []driver.Value) (size int) {
+	const perValue = 8
+	for _, v := range row {
+		text, _ := v.([]byte)
+		size += perValue + len(text)
+	}
+	return size
 }
 
 // echoesIn returns, for each key, the column of a query's result that must hold it, or -1.
@@ -259,7 +246,7 @@ func (b *batch) add(l *layout, position int, row []driver.Value, echoes []int) {
 	parts := row[len(row)-len(b.keys):]
 	b.session.identity.readOnly = b.session.identity.readOnly || isOn(row[len(row)-len(parts)-1])
 	for n, k := range b.keys {
-		b.results[position].Locked = b.results[position].Locked || (k.folds && !spells(n, parts[n]))
+		b.uncacheable[position] = b.uncacheable[position] || (k.folds && !spells(n, parts[n]))
 	}
 }
 

@@ -64,7 +64,7 @@ func TestKeysMatchByteForByte(t *testing.T) {
 	}
 }
 
-func TestLockedRowsLeaveTheRestCacheable(t *testing.T) {
+func TestChangingRowsLeaveTheRestCacheable(t *testing.T) {
 	f := newFixture(t, `CREATE TABLE t (a INT, b VARCHAR(5), v INT, PRIMARY KEY (a, b)); CREATE VIEW w AS SELECT * FROM t;
 		INSERT INTO t VALUES (1, 'x', 1), (2, 'x', 2), (3, 'x', 3), (4, 'x', 4), (4, 'y', 5)`)
 	view, many := onlyColumn("v"), config.Rule{Many: true, Columns: []string{"v"}}
@@ -73,14 +73,14 @@ func TestLockedRowsLeaveTheRestCacheable(t *testing.T) {
 	tx := f.begin("UPDATE t SET v = 0 WHERE a = 2; DELETE FROM t WHERE a = 3; INSERT INTO t VALUES (5, 'x', 0), (4, 'z', 0)")
 
 	before := f.spent
-	f.expect(one, "1|x", "1", "2|x", "locked 2", "3|x", "locked 3", "4|y", "5", "5|x", "locked absent")
+	f.expect(one, "1|x", "1", "2|x", "uncacheable 2", "3|x", "uncacheable 3", "4|y", "5", "5|x", "uncacheable absent")
 	f.expect(one, "1|x", "1", "4|x", "4", "9|x", "absent")
-	f.expect(one, "2|x", "locked 2")
-	if got := f.spent - before; got != 3+1+2 {
-		t.Errorf("%d statements, want 6", got)
+	f.expect(one, "2|x", "uncacheable 2")
+	if got := f.spent - before; got != 3*3 {
+		t.Errorf("%d statements, want three for each load", got)
 	}
-	f.expect(viewed, "1|x", "1", "2|x", "locked 2")
-	f.expect(all, "1", `[{"v":1}]`, "4", `locked [{"v":4},{"v":5}]`, "5", "locked absent", "9", "absent")
+	f.expect(viewed, "1|x", "1", "2|x", "uncacheable 2")
+	f.expect(all, "1", `[{"v":1}]`, "4", `uncacheable [{"v":4},{"v":5}]`, "5", "uncacheable absent", "9", "absent")
 
 	f.must(tx.Commit())
 	f.expect(one, "2|x", "0", "3|x", "absent", "5|x", "0")
@@ -112,7 +112,7 @@ func TestManyIsOrderedByPrimaryKey(t *testing.T) {
 	f.expect(f.bind("{g}", config.Rule{Table: "w", Columns: []string{"v"}}), "a", value.ErrSeveralRows.Error(), "A", `{"v":8}`)
 }
 
-func TestQueryNoticesALockInAnyBlock(t *testing.T) {
+func TestQueryNoticesAChangeInAnyBlock(t *testing.T) {
 	f := newFixture(t, `CREATE TABLE t (id INT PRIMARY KEY, at TIMESTAMP NULL); CREATE TABLE u (id INT PRIMARY KEY, v INT);
 		INSERT INTO t VALUES (1, NULL); INSERT INTO u VALUES (1, 7)`)
 	for _, query := range []string{
@@ -129,6 +129,8 @@ func TestQueryNoticesALockInAnyBlock(t *testing.T) {
 		"WITH d AS (SELECT MAX(v) AS v FROM u WHERE id = :id GROUP BY id) SELECT v FROM d",
 		"WITH d AS (SELECT * FROM u) SELECT v, at FROM t JOIN d USING (id) WHERE id = :id",
 		"WITH d AS (SELECT * FROM u) SELECT b.v FROM d a JOIN d b USING (id) WHERE id = :id",
+		"SELECT v FROM u WHERE id = :id UNION SELECT 7 FROM t WHERE id = :id ORDER BY v",
+		"SELECT 7 AS v, at FROM t WHERE id = :id UNION SELECT v, at FROM u JOIN t USING (id) WHERE id = :id ORDER BY v",
 		"(SELECT v FROM u WHERE id = :id) UNION (SELECT 7 FROM t WHERE id = :id) ORDER BY v",
 		"(SELECT 7 AS v, at FROM t WHERE id = :id) UNION (SELECT v, at FROM u JOIN t USING (id) WHERE id = :id) ORDER BY v",
 	} {
@@ -138,7 +140,7 @@ func TestQueryNoticesALockInAnyBlock(t *testing.T) {
 			f.expect(src, "1", "7")
 			f.expect(src, "2", "absent")
 			f.begin("UPDATE u SET v = 8")
-			f.expect(src, "1", "locked 7")
+			f.expect(src, "1", "uncacheable 7")
 		})
 	}
 }

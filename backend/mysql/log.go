@@ -137,7 +137,7 @@ func (s *stream) schemaCheck(budget backend.Budget) binlog.SchemaCheck {
 
 func (s *stream) Close() {
 	s.Stream.Close()
-	s.db.limitConns(s.db.maxConns)
+	s.db.pool.setLimit(s.db.maxConns)
 }
 
 // Follow implements backend.Log.
@@ -163,18 +163,19 @@ func (db *DB) Follow(ctx context.Context, budget backend.Budget, rules []config.
 		return err
 	})
 	for i := 0; i < replicationStatements && err == nil; i++ {
-		err = budget.Spend(ctx)
+		err = budget.Spend(ctx, 1)
 	}
 	if err != nil {
 		return nil, err
 	}
 
-	db.limitConns(db.maxConns - 1)
-	server := db.server
-	server.MariaDB, server.ID, server.Password = id.isMariaDB(), id.serverID, *db.password.Load()
+	db.pool.setLimit(db.maxConns - 1)
+	server, credentials := db.server, db.credentials.Load()
+	server.MariaDB, server.ID = id.isMariaDB(), id.serverID
+	server.Password, server.TLS = credentials.password, credentials.tlsFor(server.Addr, server.TLS)
 	opened.Stream, err = binlog.Open(ctx, server, watches, opened.schemaCheck(budget), start)
 	if err != nil {
-		db.limitConns(db.maxConns)
+		db.pool.setLimit(db.maxConns)
 		if errors.Is(err, binlog.ErrDenied) {
 			err = id.needsGrant()
 		}

@@ -62,11 +62,11 @@ func (f *fixture) open(dsn string, timeout time.Duration) {
 	f.db = db
 }
 
-func (f *fixture) Spend(context.Context) error {
+func (f *fixture) Spend(_ context.Context, statements int) error {
 	if f.limit > 0 && f.spent >= f.limit {
 		return context.DeadlineExceeded
 	}
-	f.spent++
+	f.spent += statements
 	return nil
 }
 
@@ -124,8 +124,8 @@ func (f *fixture) expect(src backend.Source, pairs ...string) {
 		} else if !row.Found {
 			got = "absent"
 		}
-		if row.Locked {
-			got = "locked " + got
+		if !row.Cacheable {
+			got = "uncacheable " + got
 		}
 		if got != want[i] {
 			f.t.Errorf("ID %q:\n got %.500s\nwant %s", ids[i], got, want[i])

@@ -1,18 +1,15 @@
 // Package mysql reads and writes the rows behind rules in MySQL and MariaDB. A
-// read never waits for a row lock, and reports absence only when the server said
+// read takes no row lock, and reports absence only when the server said
 // so. The caller's budget is asked before every statement.
 package mysql
 
 import (
 	"context"
-	"crypto/tls"
-	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -27,27 +24,22 @@ import (
 
 // A DB is a pool of connections to one server.
 type DB struct {
-	pool     *sql.DB
+	pool     *pool
 	log      *slog.Logger
 	maxConns int
 	timeout  time.Duration
-	// server has no Password, which a reload may change.
-	server   binlog.Server
-	password atomic.Pointer[string]
-	dialer   driver.Connector
+	// server lacks the credentials, which a reload may change.
+	server      binlog.Server
+	credentials atomic.Pointer[credentials]
+	dialer      driver.Connector
 	// setup is the one statement that readies a new connection.
 	setup string
 	// systemZone is the server's own zone, once a rule has needed it.
 	systemZone atomic.Pointer[time.Location]
-	// eras counts the times that all connections were given up.
-	eras    atomic.Int64
-	address addressFollower
+	address    addressFollower
 }
 
 var _ backend.Database = (*DB)(nil)
-
-// maxIdleTime is shorter than that after which firewalls drop a connection in silence.
-const maxIdleTime = time.Minute
 
 // Open prepares a pool. It does not connect.
 func Open(cfg config.MySQL, log *slog.Logger) (*DB, error) {
@@ -56,34 +48,22 @@ func Open(cfg config.MySQL, log *slog.Logger) (*DB, error) {
 		return nil, err
 	}
 	db := &DB{log: log, timeout: cfg.Timeout, setup: setupStatement(dsn.Params, cfg.Timeout)}
-	if cfg.TLS.Given() {
-		host, _, _ := net.SplitHostPort(dsn.Addr)
-		dsn.TLS, dsn.AllowFallbackToPlaintext = &tls.Config{ServerName: host}, false
-		cfg.TLS.Apply(dsn.TLS)
-	}
-	dsn.Params = nil
+	dsn.AllowFallbackToPlaintext = dsn.AllowFallbackToPlaintext && !cfg.TLS.Given()
+	dsn.Params, dsn.MultiStatements = nil, true
 	dsn.Logger, dsn.DialFunc = driverLog{log}, dialDirect
-	db.password.Store(new(dsn.Passwd))
-	_ = dsn.Apply(mysqldriver.BeforeConnect(db.choosePassword))
+	db.credentials.Store(&credentials{dsn.Passwd, cfg.TLS})
+	_ = dsn.Apply(mysqldriver.BeforeConnect(db.chooseCredentials))
 	db.dialer, err = mysqldriver.NewConnector(dsn)
 	if err != nil {
 		return nil, errBadDSN
 	}
-	db.pool = sql.OpenDB(connector{db.dialer, &db.eras})
-	db.pool.SetConnMaxIdleTime(maxIdleTime)
-	db.maxConns = cfg.MaxConns
+	db.pool, db.maxConns = newPool(cfg.MaxConns, db.connect), cfg.MaxConns
 	db.server = binlog.Server{Network: dsn.Net, Addr: dsn.Addr, User: dsn.User, TLS: dsn.TLS, TLSOptional: dsn.AllowFallbackToPlaintext}
-	db.limitConns(db.maxConns)
 	return db, nil
 }
 
-func (db *DB) limitConns(n int) {
-	db.pool.SetMaxOpenConns(n)
-	db.pool.SetMaxIdleConns(n)
-}
-
 // Close closes the connections.
-func (db *DB) Close() error { return db.pool.Close() }
+func (db *DB) Close() { db.pool.setLimit(0) }
 
 // errBadDSN stands in for the driver's errors, which quote parts of the DSN.
 var errBadDSN = errors.New("mysql.dsn: cannot be read; write user:password@tcp(host:3306)/database, and check the parameters after any ?")
@@ -139,7 +119,7 @@ func setupStatement(variables map[string]string, timeout time.Duration) string {
 	}
 	ms := max(timeout.Milliseconds(), 1)
 	return fmt.Sprintf("SET %sNAMES utf8mb4, sql_mode = %s, autocommit = 1, lock_wait_timeout = 1, sql_select_limit = %s"+
-		" /*M! , tx_isolation = 'READ-COMMITTED', innodb_lock_wait_timeout = 0, max_statement_time = %.3f */"+
+		" /*M! , tx_isolation = 'READ-COMMITTED', query_cache_type = OFF, innodb_lock_wait_timeout = 0, max_statement_time = %.3f */"+
 		" /*!80000 , transaction_isolation = 'READ-COMMITTED', innodb_lock_wait_timeout = 1, max_execution_time = %d,"+
 		" information_schema_stats_expiry = 0 */",
 		theirs.String(), mode, noLimit, float64(ms)/1000, ms)
@@ -153,21 +133,19 @@ const slowSelect = "/*M! SET STATEMENT max_statement_time = 60 FOR */ SELECT /*+
 
 // withSession runs work on one connection, whose statements budget pays for.
 func (db *DB) withSession(ctx context.Context, budget backend.Budget, work func(*session) error) error {
-	conn, err := db.pool.Conn(ctx)
+	s, err := db.pool.get(ctx, budget)
 	if err != nil {
-		return explainConnect(err)
+		return err
 	}
-	defer conn.Close()
-	return conn.Raw(func(raw any) error {
-		s := raw.(*session)
-		s.budget, s.serverLimit = budget, 0
-		if !s.ready {
-			if err := db.setUp(ctx, s); err != nil {
-				return err
-			}
-		}
-		return work(s)
-	})
+	isSound := false
+	defer func() {
+		s.ready = s.ready && isSound // a panic may have left a result unread
+		db.pool.put(s)
+	}()
+	s.budget, s.serverLimit = budget, 0
+	err = work(s)
+	isSound = true
+	return err
 }
 
 // withPrimary is withSession for work that a replica would get wrong. It looks again
@@ -192,17 +170,24 @@ func (db *DB) withPrimary(ctx context.Context, budget backend.Budget, work func(
 	})
 }
 
-func (db *DB) setUp(ctx context.Context, s *session) error {
-	err := s.exec(ctx, db.setup)
+// connect returns a session that is ready. isRefused is set if the failure is the server's.
+func (db *DB) connect(ctx context.Context, budget backend.Budget) (_ *session, isRefused bool, err error) {
+	s, err := dial(ctx, db.dialer)
+	if err != nil {
+		return nil, ctx.Err() == nil, explainConnect(err)
+	}
+	s.budget = budget
+	err = s.exec(ctx, db.setup)
 	if err == nil {
 		err = s.identify(ctx)
 	}
 	if err != nil {
-		return fmt.Errorf("set up a MySQL connection: %w", err)
+		_ = s.Close()
+		return nil, errorNumber(err) != 0, fmt.Errorf("set up a MySQL connection: %w", err)
 	}
 	db.address.inUse.CompareAndSwap(nil, new(s.identity.name))
 	s.ready = true
-	return nil
+	return s, false, nil
 }
 
 func explainConnect(err error) error {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"levee/backend"
+	"levee/backend/mysql/binlog"
 	"levee/backend/value"
 	"levee/config"
 )
@@ -19,8 +20,8 @@ const maxLoad = 128
 
 // A plan is a rule fitted to the schema of one moment. It does not change.
 //
-// A load's result has the rule's columns, then UNIX_TIMESTAMP of each of
-// instants, then for a table rule @@read_only and the key columns. A branch adds its tag.
+// A load's result has the rule's columns, then the exact form of each of
+// inexact, then for a table rule @@read_only and the key columns. A branch adds its tag.
 type plan struct {
 	rule   *config.Rule
 	server server
@@ -46,11 +47,13 @@ type plan struct {
 	hidden                    int
 	// branches is how many IDs have a SELECT of their own in one statement, or 0 if they share one.
 	branches int
-	// inlines is set if the IDs go into the text of a statement.
-	inlines bool
-	// instants names the result's TIMESTAMP columns. The server sends those as
-	// wall-clock times, which are ambiguous for an hour when summer time ends.
-	instants []string
+	// inexact has the result's columns whose text does not tell their value.
+	inexact []value.Column
+	// searchedText is a select list that changes with the text behind a MATCH, or empty.
+	searchedText string
+	// opensTransaction is set if a load surely reads an InnoDB table.
+	opensTransaction bool
+	volatility       *volatility
 	// echoes is set when a query needs no lookup of its ID: the table has one spelling of
 	// that, and the result has every key that is not an integer.
 	echoes bool
@@ -74,7 +77,7 @@ func (db *DB) newPlan(ctx context.Context, s *session, rule *config.Rule) (*plan
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{rule: rule, moves: moves, server: srv, table: t, format: value.NewFormat(valueSettings(rule), srv.zone)}
+	p := &plan{rule: rule, moves: moves, server: srv, table: t, volatility: &volatility{log: db.log}, format: value.NewFormat(valueSettings(rule), srv.zone)}
 	if err := p.chooseKeys(); err != nil {
 		return nil, err
 	}
@@ -89,13 +92,13 @@ func (db *DB) newPlan(ctx context.Context, s *session, rule *config.Rule) (*plan
 	if err := p.dryRun(ctx, s); err != nil {
 		return nil, err
 	}
+	if err := p.noteReads(); err != nil {
+		return nil, err
+	}
 	if err := p.findShards(ctx, s); err != nil {
 		return nil, err
 	}
 	if err := p.chooseBranches(ctx, s); err != nil {
-		return nil, err
-	}
-	if err := p.chooseInlining(ctx, s); err != nil {
 		return nil, err
 	}
 	if err := p.findParents(ctx, s); err != nil {
@@ -163,7 +166,7 @@ func (p *plan) chooseKeys() error {
 		return ruleError(p.rule, "ids", "match: collation needs a unique index within (%s), or a new row in another spelling could go unnoticed", p.keys.columns())
 	}
 	if p.index != nil {
-		// A table scan would trip over the lock of any row that it passes.
+		// For a small table, or an ORDER BY with a LIMIT, the optimiser may prefer to scan.
 		p.from += " FORCE INDEX (" + quote(p.index.name) + ")"
 		for _, name := range p.index.columns[:p.index.leadingIn(names)] {
 			p.scanOrder = append(p.scanOrder, slices.Index(names, name))
@@ -186,10 +189,27 @@ func (p *plan) chooseQuery() error {
 	return nil
 }
 
+// noteReads finds out what a load has to do to notice a change in progress.
+func (p *plan) noteReads() error {
+	tokens, err := tokenise(p.rule.Query+p.rule.Where+"\n"+p.rule.OrderBy, &p.server)
+	r := newReads()
+	r.add(tokens, p.server.database)
+	p.opensTransaction = !p.table.view && (p.query == nil || slices.ContainsFunc(r.tables, binlog.Table{Schema: p.table.schema, Name: p.table.name}.Is))
+	if r.searchesText() && p.index != nil {
+		p.searchedText = p.table.fulltextChecksums()
+	}
+	return err
+}
+
+// mayBeVolatile reports whether a load can run an expression.
+func (p *plan) mayBeVolatile() bool {
+	return p.rule.Query+p.rule.Where+p.rule.OrderBy != "" || p.table.view || slices.ContainsFunc(p.table.columns, func(c column) bool { return c.generated })
+}
+
 // dryRun runs the rule's statements on an ID of NULLs, to learn the result's
 // columns and to hear the server's objections now.
 func (p *plan) dryRun(ctx context.Context, s *session) error {
-	setting, statement := "columns", func(lock string) string { return p.tableSQL("FALSE"+p.filter, lock) }
+	setting, statement := "columns", func() string { return p.tableSQL("FALSE" + p.filter) }
 	var nulls []driver.Value
 	if err := p.tryClauses(ctx, s); err != nil {
 		return err
@@ -198,7 +218,7 @@ func (p *plan) dryRun(ctx context.Context, s *session) error {
 		setting, statement, nulls = "query", p.querySQL, make([]driver.Value, len(p.query.params))
 	}
 	var columns []value.Column
-	err := s.query(ctx, statement(""), nulls, func(r result) error {
+	err := s.query(ctx, statement(), nulls, func(r result) error {
 		columns = r.columns[:len(r.columns)-p.trailing()]
 		return nil
 	})
@@ -206,8 +226,8 @@ func (p *plan) dryRun(ctx context.Context, s *session) error {
 		return asRuleError(p.rule, setting, err)
 	}
 	for _, c := range columns {
-		if c.Type == value.Timestamp {
-			p.instants = append(p.instants, c.Name)
+		if isInexact(c) {
+			p.inexact = append(p.inexact, c)
 		}
 	}
 	l, err := p.newLayout(columns)
@@ -229,7 +249,7 @@ func (p *plan) dryRun(ctx context.Context, s *session) error {
 		return k.folds || !k.hasOneSpelling() || (k.Kind != backend.Integer && k.columnIn(columns) < 0)
 	})
 
-	if _, err := s.prepare(ctx, statement(p.noWait())); err != nil && !isLocked(err) {
+	if _, err := s.prepare(ctx, statement()); err != nil {
 		return asRuleError(p.rule, setting, err)
 	}
 	if p.query == nil {
@@ -241,34 +261,24 @@ func (p *plan) dryRun(ctx context.Context, s *session) error {
 
 func (src *source) Fields() []backend.Field { return src.plan.Load().fields }
 
-func (p *plan) noWait() string { return p.server.shareLock() + " NOWAIT" }
-
 // trailing counts the columns that follow the rule's own in a result.
 func (p *plan) trailing() int {
 	if p.query != nil {
-		return len(p.instants)
+		return len(p.inexact)
 	}
-	return len(p.instants) + 1 + len(p.keys)
-}
-
-func (p *plan) instantsSQL() []string {
-	sql := make([]string, len(p.instants))
-	for i, name := range p.instants {
-		sql[i] = "UNIX_TIMESTAMP(" + quote(name) + ")"
-	}
-	return sql
+	return len(p.inexact) + 1 + len(p.keys)
 }
 
 func (p *plan) selectList() string {
-	list := slices.Concat([]string{p.selected}, p.instantsSQL(), []string{"@@read_only", p.keys.columns()})
+	list := slices.Concat([]string{p.selected}, p.exactSQL(), []string{"@@read_only", p.keys.columns()})
 	return strings.TrimSuffix(strings.Join(list, ", "), ", ")
 }
 
-func (p *plan) tableSQL(where, lock string) string {
-	return "SELECT " + p.selectList() + p.from + " WHERE " + where + p.orderBy + lock
+func (p *plan) tableSQL(where string) string {
+	return "SELECT " + p.selectList() + p.from + " WHERE " + where + p.orderBy
 }
 
-func (p *plan) querySQL(lock string) string { return p.query.sql(lock, p.instantsSQL(), "") }
+func (p *plan) querySQL() string { return p.query.with(p.exactSQL()) }
 
 // mayBeLarge takes a query to read every column of its table.
 func (p *plan) mayBeLarge() bool {

@@ -30,15 +30,13 @@ func tokenise(sql string, srv *server) ([]sqltoken.Token, error) {
 	return tokens, nil
 }
 
-// A query is a rule's own SELECT, ready to prepare.
+// A query is a rule's own SELECT, with a ? for each placeholder.
 type query struct {
-	// pieces are cut where each SELECT block ends. A locking clause covers its
-	// own block alone, so one goes into every cut.
-	pieces []string
+	text string
 	// params has the number of the placeholder behind each bound value.
 	params []int
-	// limitAt is where the outermost ORDER BY ends if it has no LIMIT, or -1.
-	limitAt int
+	// isOrderedOnly is set if the outermost SELECT has an ORDER BY, and no LIMIT.
+	isOrderedOnly bool
 	// standsAlone is set if the query may give another result inside a statement: it has an
 	// inner ORDER BY that the server would drop, or selects a placeholder, whose type is a guess.
 	standsAlone bool
@@ -58,14 +56,10 @@ func parseQuery(sql string, names []string, ks keys, srv *server) (*query, error
 	}
 
 	// A level is the text inside one pair of parentheses, or outside all.
-	type level struct{ selects, combines, ordered, limited, inList bool }
+	type level struct{ selects, ordered, limited, inList bool }
 	levels := []level{{}}
-	q := &query{limitAt: -1}
-	var piece strings.Builder
-	cut := func() {
-		q.pieces = append(q.pieces, piece.String())
-		piece.Reset()
-	}
+	q := &query{}
+	var text strings.Builder
 	for i, t := range tokens {
 		next := ""
 		if i+1 < len(tokens) {
@@ -82,24 +76,16 @@ func parseQuery(sql string, names []string, ks keys, srv *server) (*query, error
 			if len(levels) == 1 {
 				return nil, errUnbalanced
 			}
-			if top.selects {
-				cut()
-			}
 			q.standsAlone = q.standsAlone || (top.selects && top.ordered && !top.limited)
 			levels = levels[:len(levels)-1]
 		case "SELECT":
 			top.selects, top.inList = true, true
 		case "FROM":
 			top.inList = top.inList && !top.selects
-		case "UNION", "INTERSECT", "EXCEPT":
-			top.combines = true
 		case "ORDER":
 			top.ordered = top.ordered || next == "BY"
 		case "LIMIT", "FETCH":
 			top.limited = true
-		}
-		if top := levels[len(levels)-1]; top.selects && top.combines {
-			return nil, errors.New("each side of a UNION, INTERSECT or EXCEPT must be locked by itself; put every SELECT in parentheses")
 		}
 		if t.Kind == sqltoken.Placeholder {
 			name := t.Text[1:]
@@ -110,18 +96,12 @@ func parseQuery(sql string, names []string, ks keys, srv *server) (*query, error
 			q.standsAlone = q.standsAlone || levels[len(levels)-1].inList
 			q.params, t.Text = append(q.params, n), " "+ks[n].param
 		}
-		piece.WriteString(t.Space + t.Text)
+		text.WriteString(t.Space + t.Text)
 	}
 	if len(levels) > 1 {
 		return nil, errUnbalanced
 	}
-	if levels[0].ordered && !levels[0].limited {
-		q.limitAt = len(q.pieces)
-	}
-	if levels[0].selects {
-		cut()
-	}
-	cut()
+	q.text, q.isOrderedOnly = text.String(), levels[0].ordered && !levels[0].limited
 	for n, name := range names {
 		if !slices.Contains(q.params, n) {
 			return nil, fmt.Errorf("{%[1]s} of the key is not used; add a condition such as WHERE %[1]s = :%[1]s", name)
@@ -135,31 +115,29 @@ var (
 	errUnbalanced   = errors.New("its parentheses do not pair up")
 )
 
-// checkWord refuses what writes or locks, and what Levee could not lock.
+// checkWord refuses what writes or locks, and what would hide a table from the binlog's follower.
 func checkWord(word, next string) error {
 	switch {
 	case word == "FOR" && (next == "UPDATE" || next == "SHARE"), word == "LOCK" && next == "IN":
-		return errors.New("it has a locking clause; take that out, because Levee adds its own")
+		return errors.New("it has a locking clause; take that out, because a load must not hold up the application")
 	case word == ";", word == "INTO", word == "UPDATE", word == "DELETE", word == ":" && next == "=":
 		return errNotOneSelect
 	case word == "?":
 		return errors.New("a ? has no name; write the key's placeholder, as in :id")
 	case word == "TABLE":
-		return errors.New("TABLE cannot be locked; write SELECT * FROM in its place")
+		return errors.New("Levee cannot follow TABLE; write SELECT * FROM in its place")
 	}
 	return nil
 }
 
-// sql returns the statement with lock at the end of every block. If there are
-// extra columns, it selects them and the query's own from a derived table, which
-// limit follows.
-func (q *query) sql(lock string, extra []string, limit string) string {
+// with selects the query's own columns and some extra ones, from a derived table.
+func (q *query) with(extra []string) string {
 	if len(extra) == 0 {
-		return strings.Join(q.pieces, lock)
+		return q.text
 	}
-	pieces := slices.Clone(q.pieces)
-	if q.limitAt >= 0 {
-		pieces[q.limitAt] += " LIMIT " + noLimit // without one, a derived table loses its order
+	text := q.text
+	if q.isOrderedOnly {
+		text += " LIMIT " + noLimit // without one, a derived table loses its order
 	}
-	return "SELECT q.*, " + strings.Join(extra, ", ") + " FROM (" + strings.Join(pieces, lock) + ") q" + limit + lock
+	return "SELECT q.*, " + strings.Join(extra, ", ") + " FROM (" + text + ") q"
 }

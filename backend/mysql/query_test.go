@@ -5,13 +5,13 @@ import (
 	"testing"
 )
 
-func TestEveryBlockOfAQueryIsLocked(t *testing.T) {
+func TestQueryIsOneSelectWithItsPlaceholdersBound(t *testing.T) {
 	for _, test := range []struct{ mode, sql, want string }{
-		{"", "SELECT t.update FROM t WHERE id=:id; -- done", "SELECT t.update FROM t WHERE id= ? LOCK"},
-		{"", "SELECT (SELECT 1) /* :no */, ':no)''' WHERE id=:id", "SELECT (SELECT 1 LOCK) /* :no */, ':no)''' WHERE id= ? LOCK"},
-		{"", "(SELECT :id) UNION (SELECT 2)", "(SELECT  ? LOCK) UNION (SELECT 2 LOCK)"},
-		{"ANSI_QUOTES", `SELECT "a\",:id`, `SELECT "a\", ? LOCK`},
-		{"NO_BACKSLASH_ESCAPES", `SELECT 'a\',:id`, `SELECT 'a\', ? LOCK`},
+		{"", "SELECT t.update FROM t WHERE id=:id; -- done", "SELECT t.update FROM t WHERE id= ?"},
+		{"", "SELECT (SELECT 1) /* :no */, ':no)''' WHERE id=:id", "SELECT (SELECT 1) /* :no */, ':no)''' WHERE id= ?"},
+		{"", "(SELECT :id) UNION (SELECT 2)", "(SELECT  ?) UNION (SELECT 2)"},
+		{"ANSI_QUOTES", `SELECT "a\",:id`, `SELECT "a\", ?`},
+		{"NO_BACKSLASH_ESCAPES", `SELECT 'a\',:id`, `SELECT 'a\', ?`},
 		{"", `SELECT 'a\',:id`, "a ' is never closed"},
 		{"", "SELECT :id /* a", "a comment is never closed"},
 		{"", "SELECT :id /*! FOR UPDATE */", "a /*! comment hides SQL"},
@@ -23,8 +23,8 @@ func TestEveryBlockOfAQueryIsLocked(t *testing.T) {
 		switch {
 		case err != nil && !strings.HasPrefix(err.Error(), test.want):
 			t.Errorf("%s: got %v, want %s", test.sql, err, test.want)
-		case err == nil && q.sql(" LOCK", nil, "") != test.want:
-			t.Errorf("%s: got %s, want %s", test.sql, q.sql(" LOCK", nil, ""), test.want)
+		case err == nil && q.text != test.want:
+			t.Errorf("%s: got %s, want %s", test.sql, q.text, test.want)
 		}
 	}
 }

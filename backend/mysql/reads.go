@@ -22,9 +22,10 @@ type reads struct {
 	allColumns bool
 	// byKey is the place in tables of the mention that reads only the key's own rows, or -1.
 	byKey int
-	// hidden says why tables may lack some. unlockedViews has those whose rows a load may not lock.
-	hidden        []backend.LogError
-	unlockedViews []string
+	// hidden says why tables may lack some.
+	hidden []backend.LogError
+	// volatile names a function whose result differs from run to run, or is empty.
+	volatile string
 }
 
 func (r *reads) searchesText() bool { return r.calls["against"] }
@@ -43,6 +44,9 @@ func (r *reads) add(tokens []sqltoken.Token, schema string) {
 			next = tokens[i+1]
 		}
 		r.noteColumnsAndCalls(t, next)
+		if isVolatileCall(tokens[i:]) {
+			r.volatile = word
+		}
 
 		switch word {
 		case "(":
@@ -84,6 +88,23 @@ func (r *reads) noteColumnsAndCalls(t, next sqltoken.Token) {
 		r.calls[name] = true
 		r.callsStored = r.callsStored || (t.Kind != sqltoken.Word && next.Space == "")
 	}
+}
+
+// isVolatileCall reports whether tokens start with a call of RAND, NOW(6) or the like.
+func isVolatileCall(tokens []sqltoken.Token) bool {
+	if len(tokens) < 3 || tokens[1].Keyword() != "(" {
+		return false
+	}
+	argument := tokens[2].Keyword()
+	switch tokens[0].Keyword() {
+	case "UUID", "UUID_SHORT", "UUID_V4", "UUID_V7", "SYS_GUID", "RANDOM_BYTES":
+		return true
+	case "RAND":
+		return argument == ")"
+	case "NOW", "SYSDATE", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP", "UTC_TIMESTAMP", "CURTIME", "CURRENT_TIME", "UTC_TIME":
+		return argument != ")" && argument != "0"
+	}
+	return false
 }
 
 // placesIn returns the columns of a table on which the values may depend, or nil for all.

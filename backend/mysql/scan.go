@@ -66,7 +66,7 @@ func (p *plan) readPage(ctx context.Context, s *session, after backend.ID) (*pag
 	read := &page{plan: p, from: p.from, after: after}
 	err := read.readUncommitted(ctx, s)
 	if err == nil || isRefusal(err) {
-		if err := s.exec(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"); err != nil {
+		if err := s.exec(ctx, readCommitted); err != nil {
 			return nil, err
 		}
 		s.ready = true

@@ -119,7 +119,7 @@ func TestFailedScanLeavesNoDirtyReads(t *testing.T) {
 			t.Errorf("a scan succeeded on %d statements", admitted)
 		}
 		f.limit = 0
-		f.expect(src, "1", "locked absent")
+		f.expect(src, "1", "uncacheable absent")
 	}
 }
 

@@ -61,8 +61,8 @@ func (p *plan) chooseClauses() error {
 	if where != "" {
 		p.filter = " AND (" + where + ")"
 	}
-	if p.index != nil && strings.Contains(strings.ToUpper(p.rule.Where+p.rule.OrderBy), "AGAINST") {
-		p.allowFulltext()
+	if strings.Contains(strings.ToUpper(p.rule.Where+p.rule.OrderBy), "AGAINST") {
+		p.from = " FROM " + p.table.sql() // FORCE INDEX would deny MATCH its own
 	}
 	given, err := parseClause(p.rule.OrderBy, &p.server)
 	if err != nil {
@@ -83,22 +83,7 @@ func (p *plan) chooseClauses() error {
 	return nil
 }
 
-// allowFulltext lets MATCH use its index, and still has the rows found by their key. The
-// FULLTEXT index would not lead to a row that is being changed, and so to no lock.
-func (p *plan) allowFulltext() {
-	names := []string{quote(p.index.name)}
-	for _, ix := range p.table.indexes {
-		if ix.isFulltext {
-			names = append(names, quote(ix.name))
-		}
-	}
-	p.from = " FROM " + p.table.sql() + " FORCE INDEX (" + strings.Join(names, ", ") + ")"
-	if p.filter != "" {
-		p.filter = " AND IF(TRUE" + p.filter + ", TRUE, FALSE)"
-	}
-}
-
-// parseClause returns SQL without its comments. It refuses what a load could not lock.
+// parseClause returns SQL without its comments. It refuses what would read other rows than the key's.
 func parseClause(sql string, srv *server) (string, error) {
 	tokens, err := tokenise(sql, srv)
 	var text strings.Builder

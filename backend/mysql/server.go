@@ -43,14 +43,6 @@ func (db *DB) describeServer(ctx context.Context, s *session) (server, error) {
 
 func (s *server) hasMode(mode string) bool { return slices.Contains(s.sqlMode, mode) }
 
-// shareLock is the clause that makes a SELECT take shared row locks.
-func (s *server) shareLock() string {
-	if s.mariaDB {
-		return " LOCK IN SHARE MODE"
-	}
-	return " FOR SHARE"
-}
-
 // zoneNamed resolves a value of time_zone.
 func (db *DB) zoneNamed(ctx context.Context, s *session, name string) (*time.Location, error) {
 	if at, err := time.Parse("-07:00", name); err == nil {

@@ -5,9 +5,9 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
-	"io"
 	"net"
-	"sync/atomic"
+	"strconv"
+	"strings"
 	"time"
 
 	"levee/backend"
@@ -26,44 +26,32 @@ type driverConn interface {
 	driver.Conn
 	driver.ConnPrepareContext
 	driver.ExecerContext
-	driver.SessionResetter
+	driver.QueryerContext
 	driver.Validator
 }
 
-// A session is a connection and its prepared statements. database/sql only
-// pools them: statements go straight to the driver, so that none is retried
-// behind the budget's back and no row is copied.
+// A session is a connection and its prepared statements. They go straight to the driver, so
+// that none is retried behind the budget's back and no row is copied.
 type session struct {
 	driverConn
 	socket   *direct.Conn
-	dialer   driver.Connector
 	prepared map[string]driver.Stmt
 	// ready is set while the session has the settings of DB.setup.
 	ready bool
+	// needsIsolationReset is set if its next transaction may not be READ COMMITTED.
+	needsIsolationReset bool
 	// identity is what the server last said of itself.
 	identity identity
-	// era is that of DB.eras in which it connected.
-	era  int64
-	eras *atomic.Int64
+	// These belong to the pool. era is the one in which it connected.
+	era       int
+	idleSince time.Time
 
 	// These belong to the call that holds the session. serverLimit is the time after
 	// which the server ends a statement by itself, or 0 if that is not worth waiting for.
 	budget      backend.Budget
 	serverLimit time.Duration
-	// queriedAt is when the last query was sent.
-	queriedAt time.Time
-}
-
-// IsValid keeps a session with any other settings out of the pool, and one that may be
-// with a former primary.
-func (s *session) IsValid() bool { return s.ready && s.era == s.eras.Load() && s.driverConn.IsValid() }
-
-// ResetSession keeps a connection that the server has closed meanwhile from being used.
-func (s *session) ResetSession(ctx context.Context) error {
-	if !s.socket.IsQuiet() {
-		return driver.ErrBadConn
-	}
-	return s.driverConn.ResetSession(ctx)
+	// slowest is the longest time that one result of a script has taken.
+	slowest time.Duration
 }
 
 // dialingSession is the key under which a context brings its session to dialDirect.
@@ -79,38 +67,30 @@ func dialDirect(ctx context.Context, network, addr string) (net.Conn, error) {
 	return s.socket, nil
 }
 
-type connector struct {
-	driver.Connector
-	eras *atomic.Int64
-}
-
-func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
-	s := &session{dialer: c.Connector, eras: c.eras}
-	if err := s.connect(ctx); err != nil {
+func dial(ctx context.Context, dialer driver.Connector) (*session, error) {
+	s := &session{prepared: map[string]driver.Stmt{}}
+	conn, err := dialer.Connect(context.WithValue(ctx, dialingSession{}, s))
+	if err != nil {
 		return nil, err
 	}
+	s.driverConn = conn.(driverConn)
 	return s, nil
 }
 
-func (s *session) connect(ctx context.Context) error {
-	s.ready, s.identity, s.era, s.prepared = false, identity{}, s.eras.Load(), map[string]driver.Stmt{}
-	conn, err := s.dialer.Connect(context.WithValue(ctx, dialingSession{}, s))
-	if err == nil {
-		s.driverConn = conn.(driverConn)
-	}
-	return err
-}
-
-// admit pays for a statement, and returns the context in which to run it. That lasts until
-// the server's own limit has passed. To hang up sooner would not end the statement:
+// admit pays for statements, and returns the context in which to run them. That lasts until
+// the server's own limit has passed for each. To hang up sooner would not end a statement:
 //
 //	Levee: gives up on a statement, and takes its place in the budget for free
 //	MySQL: goes on waiting for the row's lock, in one connection more than max_conns
-func (s *session) admit(ctx context.Context) (_ context.Context, done func(), err error) {
-	if err := cmp.Or(s.budget.Spend(ctx), ctx.Err()); err != nil {
+func (s *session) admit(ctx context.Context, statements ...string) (_ context.Context, done func(), err error) {
+	if err := s.resetIsolation(ctx, statements[0]); err != nil {
 		return nil, nil, err
 	}
-	end := time.Now().Add(s.serverLimit + replyGrace)
+	if err := cmp.Or(s.budget.Spend(ctx, len(statements)), ctx.Err()); err != nil {
+		return nil, nil, err
+	}
+	// Of several, the first only sets the isolation.
+	end := time.Now().Add(time.Duration(max(1, len(statements)-1))*s.serverLimit + replyGrace)
 	if deadline, has := ctx.Deadline(); s.serverLimit == 0 || !has || deadline.After(end) {
 		return ctx, func() {}, nil
 	}
@@ -126,8 +106,18 @@ func (s *session) admit(ctx context.Context) (_ context.Context, done func(), er
 	}, nil
 }
 
+// resetIsolation goes before any statement but one that sets the isolation itself.
+func (s *session) resetIsolation(ctx context.Context, next string) error {
+	if !s.needsIsolationReset || next == readCommitted || next == nextReadsUncommitted || next == nextReadsSnapshot {
+		return nil
+	}
+	err := s.exec(ctx, readCommitted)
+	s.needsIsolationReset = err != nil
+	return err
+}
+
 func (s *session) exec(ctx context.Context, statement string) error {
-	ctx, done, err := s.admit(ctx)
+	ctx, done, err := s.admit(ctx, statement)
 	if err != nil {
 		return err
 	}
@@ -160,15 +150,9 @@ func (s *session) forget(statement string) {
 	delete(s.prepared, statement)
 }
 
-// A result is the rows of one statement.
-type result struct {
-	columns []value.Column
-	rows    driver.Rows
-}
-
 // query runs a statement in the binary protocol and hands its result to read.
 func (s *session) query(ctx context.Context, statement string, args []driver.Value, read func(result) error) error {
-	ctx, done, err := s.admit(ctx)
+	ctx, done, err := s.admit(ctx, statement)
 	if err != nil {
 		return err
 	}
@@ -181,19 +165,10 @@ func (s *session) query(ctx context.Context, statement string, args []driver.Val
 	for i, arg := range args {
 		named[i] = driver.NamedValue{Ordinal: i + 1, Value: arg}
 	}
-	s.queriedAt = time.Now()
 	rows, err := stmt.(driver.StmtQueryContext).QueryContext(ctx, named)
 	if err == nil {
-		names, types := rows.Columns(), rows.(driver.RowsColumnTypeDatabaseTypeName)
-		columns := make([]value.Column, len(names))
-		for i, name := range names {
-			columns[i] = columnOf(name, types.ColumnTypeDatabaseTypeName(i))
-		}
-		err = read(result{columns, rows})
-		closeErr := rows.Close()
-		if err == nil {
-			err = closeErr
-		}
+		err = read(newResult(rows))
+		err = cmp.Or(err, rows.Close())
 	}
 	if err != nil && !isLocked(err) {
 		s.forget(statement)
@@ -201,21 +176,38 @@ func (s *session) query(ctx context.Context, statement string, args []driver.Val
 	return err
 }
 
-// each visits the rows. A row is valid only during its visit.
-func (r result) each(visit func(row []driver.Value)) error {
-	row := make([]driver.Value, len(r.columns))
-	for {
-		if err := r.rows.Next(row); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		visit(row)
+// script sends statements in one round trip, in the text protocol. Each of reads gets the
+// result of one SELECT.
+func (s *session) script(ctx context.Context, statements []string, reads ...func(result) error) error {
+	ctx, done, err := s.admit(ctx, statements...)
+	if err != nil {
+		return err
 	}
+	defer done()
+	began := time.Now()
+	rows, err := s.QueryContext(ctx, strings.Join(statements, "; "), nil)
+	if err != nil {
+		return err
+	}
+	for i := 0; i < len(reads) && err == nil; i++ {
+		if i > 0 {
+			err = rows.(driver.RowsNextResultSet).NextResultSet()
+		}
+		if err == nil {
+			err = reads[i](newResult(rows))
+		}
+		s.slowest, began = max(s.slowest, time.Since(began)), time.Now()
+	}
+	return cmp.Or(err, rows.Close())
 }
 
 // A record is a row as text, by column name. NULL is the empty string.
 type record map[string]string
+
+func (r record) number(name string) int {
+	n, _ := strconv.Atoi(r[name])
+	return n
+}
 
 // records runs a statement that is rare and has a small result.
 func (s *session) records(ctx context.Context, statement string, args ...driver.Value) ([]record, error) {

@@ -10,7 +10,7 @@ import (
 )
 
 // findShards notes the query's other tables that may have IDs which the rule's own lacks. Such a
-// table has the same columns, or stands beside it in a UNION and is read by the key's columns.
+// table has the key's columns, and leads a SELECT of a UNION or has the same columns altogether.
 // Taking a table for a shard in error costs lookups, and hides no row.
 func (p *plan) findShards(ctx context.Context, s *session) error {
 	if p.query == nil || len(p.keys) == 0 {
@@ -22,7 +22,10 @@ func (p *plan) findShards(ctx context.Context, s *session) error {
 	}
 	r, own := newReads(), binlog.Table{Schema: p.table.schema, Name: p.table.name}
 	r.add(tokens, p.server.database)
-	isInUnion := slices.ContainsFunc(r.tables, own.Is) && slices.ContainsFunc(tokens, func(t sqltoken.Token) bool { return t.Keyword() == "UNION" })
+	if first := slices.IndexFunc(r.tables, own.Is); first >= 0 && leadsWholeQuery(tokens, r.places[first]) {
+		return nil
+	}
+	hasUnion := slices.ContainsFunc(r.tables, own.Is) && slices.ContainsFunc(tokens, func(t sqltoken.Token) bool { return t.Keyword() == "UNION" })
 	for i, table := range r.tables {
 		if own.Is(table) || slices.Contains(p.shards, quoteTable(table)) {
 			continue
@@ -31,11 +34,31 @@ func (p *plan) findShards(ctx context.Context, s *session) error {
 		if err != nil && !isRefusal(err) {
 			return err
 		}
-		if p.hasKeyColumns(columns) && (p.hasSameColumns(columns) || (isInUnion && readsOnlyByKey(tokens, r.places[i], p.rule.KeyColumns()))) {
+		leadsSelect := tokens[r.places[i]-1].Keyword() == "FROM" || readsOnlyByKey(tokens, r.places[i], p.rule.KeyColumns())
+		if p.hasKeyColumns(columns) && (p.hasSameColumns(columns) || (hasUnion && leadsSelect)) {
 			p.shards = append(p.shards, quoteTable(table))
 		}
 	}
 	return p.checkShards()
+}
+
+// leadsWholeQuery reports whether each row of a query needs one of the table at tokens[at].
+func leadsWholeQuery(tokens []sqltoken.Token, at int) bool {
+	depth := 0
+	for i, t := range tokens {
+		switch word := t.Keyword(); {
+		case word == "(":
+			depth++
+		case word == ")":
+			depth--
+		case depth > 0 && i == at:
+			return false
+		case depth > 0 || i+1 == len(tokens) || (word != "UNION" && tokens[i+1].Keyword() == "("): // such as LEFT(name, 3)
+		case word == "UNION", word == "RIGHT", word == "LEFT" && i < at:
+			return false
+		}
+	}
+	return true
 }
 
 func (p *plan) hasKeyColumns(columns []record) bool {

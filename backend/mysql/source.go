@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"levee/backend"
-	"levee/backend/value"
 	"levee/config"
 )
 
@@ -134,14 +133,14 @@ func (src *source) Load(ctx context.Context, budget backend.Budget, ids []backen
 func (src *source) LoadUpTo(ctx context.Context, budget backend.Budget, ids []backend.ID, maxBytes int) ([]backend.Row, error) {
 	rows := make([]backend.Row, len(ids))
 	err := src.withPlan(ctx, budget, "load from", func(s *session, p *plan) error {
-		b := batch{plan: p, session: s, maxBytes: maxBytes, results: make([]value.Builder, len(ids))}
-		b.ids, b.pages = p.splitPages(ids)
+		b := p.newBatch(s, ids)
 		if maxBytes > 0 {
-			b.hurry = src.db.timeout / hurriesPerTimeout
+			b.maxBytes, b.hurry = maxBytes, src.db.timeout/hurriesPerTimeout
 		}
 		err := b.load(ctx, p.admitted(b.ids))
 		for i, d := range b.results {
 			rows[i] = d.Row
+			rows[i].Cacheable = !b.uncacheable[i]
 		}
 		return err
 	})
@@ -157,7 +156,7 @@ func (src *source) LoadUpTo(ctx context.Context, budget backend.Budget, ids []ba
 func (src *source) Exists(ctx context.Context, budget backend.Budget, ids []backend.ID) (found []bool, err error) {
 	err = src.withPlan(ctx, budget, "look up IDs in", func(s *session, p *plan) error {
 		columns, _ := p.splitPages(ids)
-		findings, err := p.find(ctx, s, columns, p.admitted(columns), "")
+		findings, err := p.find(ctx, s, columns, p.admitted(columns), s.readOnce)
 		found = make([]bool, len(ids))
 		for i, finding := range findings {
 			found[i] = finding.isFound

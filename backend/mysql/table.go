@@ -15,8 +15,6 @@ type table struct {
 	columns []column
 	indexes []index
 	view    bool
-	// isDerived is set for a view that the server may have to build before it can search it.
-	isDerived bool
 }
 
 type column struct {
@@ -68,23 +66,16 @@ func (db *DB) describeTable(ctx context.Context, s *session, srv *server, rule *
 		})
 	}
 
-	rec, err := s.record(ctx, `SELECT TABLE_TYPE AS kind, ENGINE AS engine,
-		(SELECT IS_UPDATABLE FROM information_schema.VIEWS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? LIMIT 1) AS updatable
-		FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?`, t.schema, t.name, t.schema, t.name)
+	rec, err := s.record(ctx, "SELECT TABLE_TYPE AS kind, ENGINE AS engine FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?", t.schema, t.name)
 	if err != nil {
 		return nil, err
 	}
 	t.view = rec["kind"] == "VIEW"
 	if t.view {
-		t.isDerived = rec["updatable"] != "YES"
-		if t.isDerived {
-			db.log.Warn("the view may hide row locks, so a DEL sent long before COMMIT can leave an old value cached; use a query rule on its tables",
-				"rule", rule.Name, "table", rule.Table)
-		}
 		return t, nil
 	}
-	if engine := rec["engine"]; !slices.Contains([]string{"innodb", "rocksdb", "ndbcluster"}, strings.ToLower(engine)) {
-		return nil, ruleError(rule, "table", "the %s engine has no row locks, which keep old rows out of the cache; run ALTER TABLE %s ENGINE=InnoDB", engine, t.sql())
+	if engine := rec["engine"]; !strings.EqualFold(engine, "InnoDB") {
+		return nil, ruleError(rule, "table", "the %s engine does not show a change in progress, which keeps old rows out of the cache; run ALTER TABLE %s ENGINE=InnoDB", engine, t.sql())
 	}
 	if err := t.readIndexes(ctx, s); err != nil {
 		return nil, asRuleError(rule, "table", err)
@@ -221,6 +212,19 @@ func (t *table) servingIndex(names []string, sortedBy string) *index {
 		}
 	}
 	return best
+}
+
+// fulltextChecksums is a select list of the columns that have a FULLTEXT index.
+func (t *table) fulltextChecksums() string {
+	var list []string
+	for _, ix := range t.indexes {
+		for _, name := range ix.columns {
+			if ix.isFulltext {
+				list = append(list, "CRC32("+quote(name)+")")
+			}
+		}
+	}
+	return strings.Join(list, ", ")
 }
 
 // rowOrder lists the columns of the primary key, or of what stands in for it.

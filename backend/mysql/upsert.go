@@ -105,7 +105,7 @@ func (p *plan) matchTargets(targets []*target) (condition, *matcher) {
 // missing, so its unique index then refuses the insert.
 func (tx *transaction) lock(ctx context.Context, targets []*target) error {
 	where, m := tx.matchTargets(targets)
-	return tx.session.query(ctx, tx.tableSQL(where.sql, tx.writeLock()), where.args, func(r result) error {
+	return tx.session.query(ctx, tx.tableSQL(where.sql)+tx.writeLock(), where.args, func(r result) error {
 		l, err := tx.newLayout(r.columns[:len(r.columns)-tx.trailing()])
 		if err != nil {
 			return err
@@ -118,7 +118,7 @@ func (tx *transaction) lock(ctx context.Context, targets []*target) error {
 			if !ok {
 				return
 			}
-			l.placeInstants(row)
+			l.makeExact(row)
 			targets[n].stored = make([]string, len(l.Fields))
 			for i, f := range l.Fields {
 				targets[n].stored[i] = tx.format.Show(f, row[i])

@@ -69,13 +69,25 @@ func (w *watcher) addRule(ctx context.Context, rule *config.Rule) error {
 		if d.isVisible || watch.Own || watch.Cascade != nil {
 			tables = append(tables, watch.Table)
 		}
-		watched = append(watched, fmt.Sprint(watch.Table, d))
+		watched = append(watched, describeWatch(watch, d))
 	}
 	shown := backend.Coverage{MissedChanges: w.missedChanges(rule, r, tables)}
 	shown.Watched = config.Digest(append(watched, fmt.Sprint(shown.Err()))...)
 	shown.HasInserts = shown.MissedChanges == nil && w.watches[first].Keys != nil && len(w.definitions[own].parents) == 0 && !rule.IgnoresCase()
 	w.shown = append(w.shown, shown)
 	return nil
+}
+
+// describeWatch changes with all about a table that gives its events another meaning. Its indexes do not.
+func describeWatch(watch binlog.Watch, d definition) string {
+	text := fmt.Sprint(watch.Table, watch.Keys, d.parents, d.engine, d.query, d.isVersioned, d.isVisible)
+	if watch.Cascade != nil {
+		return text + fmt.Sprint(*watch.Cascade)
+	}
+	for _, c := range d.columns {
+		text += fmt.Sprintf("%q", []string{c["Field"], c["Type"], c["Collation"], c["Extra"]})
+	}
+	return text
 }
 
 // watchAll watches the rule's own table by its key, those in also_reads as they say, and
@@ -145,11 +157,7 @@ func (w *watcher) readsOf(ctx context.Context, rule *config.Rule, own binlog.Tab
 			r.hide("the user in mysql.dsn may not see the definition of the view "+table.Name, "GRANT SHOW VIEW on it")
 		case d.isView && mentions[table] <= 2:
 			// The server gives each of a view's tables its schema, so any other name is of none.
-			tokens := slices.Collect(sqltoken.All(d.query, sqltoken.Mode{}))
-			r.add(tokens, "")
-			if !d.isMerged || slices.ContainsFunc(tokens[1:], func(t sqltoken.Token) bool { return t.Keyword() == "SELECT" }) {
-				r.unlockedViews = append(r.unlockedViews, table.Name)
-			}
+			r.add(slices.Collect(sqltoken.All(d.query, sqltoken.Mode{})), "")
 		case !d.isVisible && i >= inQuery && table.Schema != "":
 			r.hide("the user in mysql.dsn may not see "+table.Name+", which a view reads", "GRANT SELECT on it")
 		}

@@ -44,7 +44,7 @@ func (p *plan) checkWritable(ctx context.Context, s *session) error {
 			inserted = append(inserted, quote(f.name))
 		}
 	}
-	statements := []string{p.tableSQL("FALSE", " FOR UPDATE")}
+	statements := []string{p.tableSQL("FALSE") + " FOR UPDATE"}
 	if len(inserted) > 0 {
 		statements = append(statements, fmt.Sprintf("INSERT INTO %s (%s) SELECT NULL%s FROM DUAL WHERE FALSE",
 			p.table.sql(), strings.Join(inserted, ", "), strings.Repeat(", NULL", len(inserted)-1)))

@@ -223,7 +223,7 @@ type beforeStatement struct {
 	call func(n int)
 }
 
-func (b *beforeStatement) Spend(context.Context) error {
+func (b *beforeStatement) Spend(context.Context, int) error {
 	b.n++
 	b.call(b.n)
 	return nil

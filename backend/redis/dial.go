@@ -4,15 +4,58 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
+	"io"
 	"net"
+	"sync/atomic"
+
+	"levee/config"
 )
 
 // A dialer connects to any server of one Redis. secure is nil for plain connections,
 // and its ServerName is the host in redis.url, if there is one.
-type dialer struct{ secure *tls.Config }
+type dialer struct {
+	secure *tls.Config
+	trust  atomic.Pointer[config.Trust]
+}
+
+func newDialer(secure *tls.Config, trust config.Trust) *dialer {
+	d := &dialer{secure: secure}
+	d.trust.Store(&trust)
+	return d
+}
+
+// takeTrust has new connections use other certificates. It fails, and changes nothing, if
+// the server at addr works only with the old ones.
+func (d *dialer) takeTrust(ctx context.Context, addr string, trust config.Trust) error {
+	if d.secure == nil || trust.Equal(*d.trust.Load()) {
+		return nil
+	}
+	if err := newDialer(d.secure, trust).ping(ctx, addr); err != nil && d.ping(ctx, addr) == nil {
+		return fmt.Errorf("the server works with the old certificates, but not with the new: %w", err)
+	}
+	d.trust.Store(&trust)
+	return nil
+}
+
+// ping takes any reply for success. A server refuses a client's certificate only after the handshake.
+func (d *dialer) ping(ctx context.Context, addr string) error {
+	conn, err := d.dial(ctx, addr)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	deadline, _ := ctx.Deadline()
+	_ = conn.SetDeadline(deadline)
+	if _, err := io.WriteString(conn, "PING\r\n"); err != nil {
+		return err
+	}
+	_, err = conn.Read(make([]byte, 1))
+	return err
+}
 
 // dial leaves the handshake to the first write, so that it does not wait for Redis.
-func (d dialer) dial(ctx context.Context, addr string) (net.Conn, error) {
+func (d *dialer) dial(ctx context.Context, addr string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil || d.secure == nil {
 		return conn, err
@@ -23,8 +66,9 @@ func (d dialer) dial(ctx context.Context, addr string) (net.Conn, error) {
 
 // configFor accepts a certificate for the server's own host, or for that in redis.url.
 // Clusters and sentinels announce IP addresses, which few certificates list.
-func (d dialer) configFor(host string) *tls.Config {
+func (d *dialer) configFor(host string) *tls.Config {
 	c, given := d.secure.Clone(), d.secure.ServerName
+	d.trust.Load().Apply(c)
 	if given == "" || net.ParseIP(host) == nil {
 		c.ServerName = host
 	}

@@ -33,6 +33,8 @@ type Server struct {
 	// One of these says where a lone Redis is, and the other is nil.
 	sentinels *sentinels
 	name      *name
+	// dialer is nil after Attach.
+	dialer *dialer
 
 	pause   route.Pause
 	clients atomic.Int64
@@ -51,10 +53,8 @@ func Open(cfg config.Redis, log *slog.Logger) (*Server, error) {
 		// The parser's error would quote the password.
 		return nil, errors.New("redis.url: not a Redis URL; write redis://[user:password@]host:port")
 	}
-	if url.TLSConfig != nil {
-		cfg.TLS.Apply(url.TLSConfig)
-	}
-	dial, own := dialer{url.TLSConfig}.dial, ownCredentials(url.Username, url.Password)
+	dialer := newDialer(url.TLSConfig, cfg.TLS)
+	dial, own := dialer.dial, ownCredentials(url.Username, url.Password)
 	var s *Server
 	if cfg.Sentinel.Master == "" {
 		s = Attach(dial, url.Addr, own, cfg.Timeout)
@@ -66,8 +66,9 @@ func Open(cfg config.Redis, log *slog.Logger) (*Server, error) {
 			}
 			return dial(ctx, addr)
 		})
-		s.sentinels = watchSentinels(cfg.Sentinel, url.TLSConfig, s.Drop, log)
+		s.sentinels = watchSentinels(cfg.Sentinel, dialer, s.Drop, log)
 	}
+	s.dialer = dialer
 	s.openCluster = func(ctx context.Context) (*cluster.Cluster, error) {
 		// The Monitor notices the restart of only one node.
 		watch := s.watchOptions(log)

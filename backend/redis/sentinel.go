@@ -25,6 +25,7 @@ const sentinelInterval, sentinelTimeout = 200 * time.Millisecond, 500 * time.Mil
 // sentinels know the primary's address.
 type sentinels struct {
 	master   string
+	dialer   *dialer
 	clients  []*goredis.SentinelClient
 	primary  atomic.Pointer[string]
 	password atomic.Pointer[config.Secret]
@@ -35,17 +36,16 @@ type sentinels struct {
 }
 
 // watchSentinels calls onFailover whenever the primary has changed.
-func watchSentinels(cfg config.Sentinel, secure *tls.Config, onFailover func(), log *slog.Logger) *sentinels {
-	s := &sentinels{master: cfg.Master}
+func watchSentinels(cfg config.Sentinel, ofRedis *dialer, onFailover func(), log *slog.Logger) *sentinels {
+	s := &sentinels{master: cfg.Master, dialer: ofRedis}
 	s.password.Store(&cfg.Password)
 	if cfg.TLS.Given() {
-		secure = &tls.Config{}
-		cfg.TLS.Apply(secure)
+		s.dialer = newDialer(&tls.Config{}, cfg.TLS)
 	}
 	for _, addr := range cfg.Addrs {
 		s.clients = append(s.clients, goredis.NewSentinelClient(&goredis.Options{
 			Addr: addr, CredentialsProvider: func() (string, string) { return cfg.Username, string(*s.password.Load()) },
-			Dialer:   func(ctx context.Context, _, _ string) (net.Conn, error) { return dialer{secure}.dial(ctx, addr) },
+			Dialer:   func(ctx context.Context, _, _ string) (net.Conn, error) { return s.dialer.dial(ctx, addr) },
 			Protocol: 2, PoolSize: 2, MaxRetries: -1, DialerRetries: 1, ContextTimeoutEnabled: true, DisableIdentity: true,
 			MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 		}))

@@ -49,6 +49,8 @@ type Column struct {
 	Type Type
 	// HasFraction is set for a Number that need not be whole.
 	HasFraction bool
+	// IsRounded is set for a Number whose text has fewer digits than its value.
+	IsRounded bool
 	// IsDate is set for Text that is a date without a time.
 	IsDate bool
 	// Form is set only in a Layout's Fields.

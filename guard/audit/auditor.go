@@ -177,7 +177,7 @@ func (a *Auditor) audit(ctx context.Context, reads []read) {
 		switch row := rows[places[i]]; {
 		case r.value == nil:
 			a.countShadowMiss(a.outcomeOf(r.key, row).String())
-		case row.Err == nil && !row.Locked:
+		case row.Err == nil && row.Cacheable:
 			a.judgeHit(ctx, r, row)
 		}
 	}

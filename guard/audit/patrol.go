@@ -109,7 +109,7 @@ func (p Patrol) compareWithRow(ctx context.Context, key string) error {
 		return err
 	}
 	row := after[0]
-	if row.Found && !row.Locked && bytes.Equal(row.Value, before[0].Value) && compare.Differs(p.Rule, now[0].Value, row) {
+	if row.Found && row.Cacheable && bytes.Equal(row.Value, before[0].Value) && compare.Differs(p.Rule, now[0].Value, row) {
 		p.Found(key)
 	}
 	return nil

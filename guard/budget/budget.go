@@ -6,6 +6,7 @@ package budget
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,6 +21,8 @@ const (
 	BackgroundTimeout = time.Minute
 	// burstShare is the part of a second's statements that may be sent at once.
 	burstShare = 20
+	// minBurst lets the statements of one load go together.
+	minBurst = 3
 )
 
 // A Budget is what one database may be asked. Everything but the loads and writes
@@ -42,7 +45,7 @@ func New(conns, qps int) *Budget {
 // newAllowance takes the burst out of the rate, so that no one second has more
 // than qps statements.
 func newAllowance(conns, qps int) allowance {
-	burst := max(1, qps/burstShare)
+	burst := max(minBurst, qps/burstShare)
 	return allowance{conns: newConns(conns), statements: rate.NewLimiter(rate.Limit(qps-burst), burst)}
 }
 
@@ -51,6 +54,8 @@ type Account struct {
 	budget     *Budget
 	statements func(Purpose) prometheus.Counter
 	isSlow     bool
+	// together is the most statements that each purpose has sent in its first round trip.
+	together [Purposes]atomic.Int32
 }
 
 // Account opens an Account, whose statements go to the counter of their purpose.
@@ -67,7 +72,7 @@ func (a *Account) ForSlowWork() *Account {
 // MaxConns returns the most connections of the whole Budget.
 func (a *Account) MaxConns() int { return a.budget.all.conns.size }
 
-// Admit waits for a connection, and for the right to send one statement.
+// Admit waits for a connection, and for the right to send the first statements.
 func (a *Account) Admit(ctx context.Context, p Purpose) (*Ticket, error) {
 	needed := []*allowance{&a.budget.background, &a.budget.all}
 	switch {
@@ -76,7 +81,7 @@ func (a *Account) Admit(ctx context.Context, p Purpose) (*Ticket, error) {
 	case p.isUrgent():
 		needed = needed[1:]
 	}
-	t := &Ticket{holder: holder{a, p}, statements: a.statements(p), prepaid: true}
+	t := &Ticket{holder: holder{a, p}, statements: a.statements(p), prepaid: max(1, int(a.together[p].Load()))}
 	for i, next := range needed {
 		if err := next.conns.take(ctx, t.holder); err != nil {
 			t.Release()
@@ -84,7 +89,7 @@ func (a *Account) Admit(ctx context.Context, p Purpose) (*Ticket, error) {
 		}
 		t.held = needed[:i+1]
 	}
-	if err := t.pay(ctx); err != nil {
+	if err := t.pay(ctx, t.prepaid); err != nil {
 		t.Release()
 		return nil, err
 	}
@@ -109,26 +114,29 @@ type Ticket struct {
 	holder     holder
 	held       []*allowance
 	statements prometheus.Counter
-	// prepaid is set until the statement that Admit waited for has been sent.
-	prepaid bool
+	// prepaid counts the statements that Admit has waited for, and that have not been sent.
+	prepaid int
 }
 
 // Spend implements backend.Budget.
-func (t *Ticket) Spend(ctx context.Context) error {
-	if !t.prepaid {
-		if err := t.pay(ctx); err != nil {
-			return err
-		}
+func (t *Ticket) Spend(ctx context.Context, statements int) error {
+	if t.prepaid > 0 && statements > t.prepaid {
+		t.holder.account.together[t.holder.purpose].Store(int32(statements))
 	}
-	t.prepaid = false
-	t.statements.Inc()
+	if err := t.pay(ctx, statements-t.prepaid); err != nil {
+		return err
+	}
+	t.prepaid = max(0, t.prepaid-statements)
+	t.statements.Add(float64(statements))
 	return nil
 }
 
-func (t *Ticket) pay(ctx context.Context) error {
-	for _, a := range t.held {
-		if err := a.statements.Wait(ctx); err != nil {
-			return fmt.Errorf("wait for mysql.max_qps: %w", failure.ErrOverloaded)
+func (t *Ticket) pay(ctx context.Context, statements int) error {
+	for ; statements > 0; statements -= minBurst {
+		for _, a := range t.held {
+			if err := a.statements.WaitN(ctx, min(statements, minBurst)); err != nil {
+				return fmt.Errorf("wait for mysql.max_qps: %w", failure.ErrOverloaded)
+			}
 		}
 	}
 	return nil

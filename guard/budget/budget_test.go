@@ -91,7 +91,7 @@ func TestNoSecondHasMoreStatementsThanTheBudget(t *testing.T) {
 			sent := 0
 			err := newAccount(2, 200).Run(ctx, purpose, func(ctx context.Context, ticket *Ticket) error {
 				for {
-					if err := ticket.Spend(ctx); err != nil {
+					if err := ticket.Spend(ctx, 1); err != nil {
 						return err
 					}
 					sent++

@@ -68,8 +68,8 @@ type Follower struct {
 	resume backend.Position
 	// pastResume is set once the stream has given a change after that, as within a transaction.
 	pastResume bool
-	// last is the last event so far, without its changes.
-	last backend.Event
+	// last is the position after the last event so far.
+	last backend.Position
 	// lastError is the text of the failure since which no stream has opened.
 	lastError  string
 	firstPause time.Duration
@@ -216,7 +216,7 @@ func (f *Follower) open() error {
 func (f *Follower) adopt(stream backend.Stream, ticket *budget.Ticket) {
 	afterGap := f.resume == nil
 	f.stream, f.ticket, f.resume = stream, ticket, stream.Start()
-	f.last, f.pastResume = backend.Event{Reached: f.resume}, false
+	f.last, f.pastResume = f.resume, false
 	for i, rule := range f.opts.Rules {
 		shown := stream.Coverage(i)
 		differs := f.leaders[i].opened(f.resume, afterGap, shown)
@@ -305,8 +305,8 @@ func (f *Follower) apply(event backend.Event, idle bool) {
 	if event.Resumable {
 		f.resume, f.pastResume = event.Reached, false
 	}
-	f.state.advance(event)
-	f.last = backend.Event{Reached: event.Reached, Time: event.Time}
+	f.state.advance(event.Reached)
+	f.last = event.Reached
 	if idle || slices.ContainsFunc(event.Changes, func(c backend.Change) bool { return f.leaders[c.Rule].isFull() }) {
 		f.flush()
 	}
@@ -320,7 +320,7 @@ func (f *Follower) flush() {
 			busy = append(busy, l)
 		}
 	}
-	inParallel(busy, func(_ int, l *leader) { l.invalidate(f.ctx, f.last.Reached) })
+	inParallel(busy, func(_ int, l *leader) { l.invalidate(f.ctx, f.last) })
 	f.applied.advance(f.last)
 }
 

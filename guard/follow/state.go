@@ -1,7 +1,6 @@
 package follow
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -9,11 +8,11 @@ import (
 	"levee/backend"
 )
 
-// clockSlack is the lag that an up-to-date follower can seem to have. Events bear
-// whole seconds, and an idle log sends one each second.
-const clockSlack = 2 * time.Second
+// lagSlack is how far behind a follower may be, and how long silent, without having a lag.
+// An idle log sends an event each second.
+const lagSlack = 2 * time.Second
 
-// State reports whether changes are reaching the keys, and how far behind at most.
+// State reports whether changes are reaching the keys, and how far behind they are.
 func (f *Follower) State() (following bool, lag time.Duration) {
 	following, lag = f.state.read()
 	if since := f.wantedSince.Load(); since != 0 && !f.HasPosition() {
@@ -57,6 +56,10 @@ func (f *Follower) end(ctx context.Context, ticket backend.Budget) (backend.Posi
 	if err == nil && reached != nil && end.SameLog(reached) && end.Before(reached) {
 		return nil, backend.ErrGap
 	}
+	if err == nil {
+		f.state.mark(end)
+		f.applied.mark(end)
+	}
 	return end, err
 }
 
@@ -67,10 +70,28 @@ type state struct {
 	// reached is nil until a stream has opened. It goes back only after a gap: what
 	// a rewind reads again, the indexes have had already.
 	reached backend.Position
-	// upToDate is the last time at which the Follower is known to have had every
-	// change so far.
-	upToDate time.Time
-	changed  chan struct{} // closed at the next change; nil if nobody waits
+	// heardAt is when the last event came.
+	heardAt time.Time
+	// ahead has ends of the log that are still to be reached, oldest first. They measure the
+	// lag by this host's clock. An event's own time is the database's, or whatever a session says.
+	ahead   []mark
+	changed chan struct{} // closed at the next change; nil if nobody waits
+}
+
+// A mark is where the log ended at some time.
+type mark struct {
+	end backend.Position
+	at  time.Time
+}
+
+// mark keeps at most one end a second.
+func (s *state) mark(end backend.Position) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	isAhead := s.reached != nil && s.reached.SameLog(end) && s.reached.Before(end)
+	if isAhead && (len(s.ahead) == 0 || time.Since(s.ahead[len(s.ahead)-1].at) >= time.Second) {
+		s.ahead = append(s.ahead, mark{end, time.Now()})
+	}
 }
 
 func (s *state) opened(at backend.Position, afterGap bool) {
@@ -79,17 +100,28 @@ func (s *state) opened(at backend.Position, afterGap bool) {
 	if afterGap || s.reached.Before(at) {
 		s.reached = at
 	}
-	s.following, s.upToDate = true, time.Now()
-	s.wake()
+	if afterGap {
+		s.ahead = nil
+	}
+	s.following = true
+	s.noteProgress()
 }
 
-func (s *state) advance(event backend.Event) {
+func (s *state) advance(to backend.Position) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.reached.Before(event.Reached) {
-		s.reached = event.Reached
+	if s.reached.Before(to) {
+		s.reached = to
 	}
-	s.upToDate = cmp.Or(event.Time, time.Now())
+	s.noteProgress()
+}
+
+// noteProgress needs mu.
+func (s *state) noteProgress() {
+	for len(s.ahead) > 0 && !s.reached.Before(s.ahead[0].end) {
+		s.ahead = s.ahead[1:]
+	}
+	s.heardAt = time.Now()
 	s.wake()
 }
 
@@ -121,7 +153,11 @@ func (s *state) read() (following bool, lag time.Duration) {
 	if s.reached == nil {
 		return false, 0
 	}
-	return s.following, max(0, time.Since(s.upToDate)-clockSlack)
+	lag = time.Since(s.heardAt)
+	if len(s.ahead) > 0 {
+		lag = max(lag, time.Since(s.ahead[0].at))
+	}
+	return s.following, max(0, lag-lagSlack)
 }
 
 // await reports whether the Follower reaches end before ctx ends or the stream does.

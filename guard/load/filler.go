@@ -89,15 +89,15 @@ func (f *Filler) Fill(ctx context.Context, token string, keys []string, rows []b
 	return nil
 }
 
-// prepare returns what to answer for a loaded row, and what to cache. A locked row is
-// served but not cached, because its key may have been deleted already:
+// prepare returns what to answer for a loaded row, and what to cache. A row that is being
+// changed is served but not cached, because its key may have been deleted already:
 //
 //	A: updates the row, deletes the key
 //	B: misses, reads the last committed row, stores it
 //	A: commits
 func (f *Filler) prepare(key, token string, row backend.Row) (miss.Answer, backend.Fill) {
 	answer, fill := project(f.opts.Rule, row)
-	if row.Locked || f.retired.Load() {
+	if !row.Cacheable || f.retired.Load() {
 		fill = backend.Fill{Kind: backend.FillNothing}
 	}
 	fill.Key, fill.Token = key, token

@@ -194,7 +194,7 @@ func (l *Loader) askForLeases(ctx context.Context, token string, all []*flight) 
 // pollLater has the flight wait for another load's lease, unless it has waited for one
 // in vain already. It would then only take its chance against an instance that is quicker:
 //
-//	A: finds the row locked, caches nothing, and takes the lease again for its next reader
+//	A: finds the row being changed, caches nothing, and takes the lease again for its next reader
 //	B: polls, and finds the lease held, as it will every time
 func (l *Loader) pollLater(f *flight, heldUntil int64) bool {
 	if f.heldUntil != 0 && f.heldUntil != heldUntil {

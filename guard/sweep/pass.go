@@ -161,8 +161,8 @@ const (
 	unfamiliar
 )
 
-// judge takes no locked row for proof, because the log reports a change while its
-// row is still locked:
+// judge takes no row that is being changed for proof, because the log reports a change
+// before it is visible:
 //
 //	A:     changes every row; the log asks for a sweep
 //	sweep: finds that a key holds the last committed row
@@ -172,7 +172,7 @@ func (p *pass) judge(v backend.CachedValue, row backend.Row) verdict {
 	case row.Err != nil:
 		return wrong
 	case row.Found, row.Valueless, compare.IsMarker(p.rule, v.Value):
-		if row.Locked || compare.Differs(p.rule, v.Value, row) {
+		if !row.Cacheable || compare.Differs(p.rule, v.Value, row) {
 			return wrong
 		}
 		return right
@@ -196,17 +196,6 @@ func (p *pass) rowsOf(ctx context.Context, values []backend.CachedValue) ([]back
 	})
 	if err != nil {
 		return p.unloadable(ctx, ids, err)
-	}
-	// Beside a locked row, every absent one seems locked. Alone, it is so only if an
-	// insert is under way.
-	for i, row := range rows {
-		if len(rows) > 1 && row.Locked && !row.Found && compare.IsMarker(p.rule, values[i].Value) {
-			alone, err := p.rowsOf(ctx, values[i:i+1])
-			if err != nil {
-				return nil, err
-			}
-			rows[i] = alone[0]
-		}
 	}
 	return rows, nil
 }

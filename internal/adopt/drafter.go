@@ -196,8 +196,7 @@ func (w *drafter) verify(ctx context.Context, d *draft) {
 		d.untested = err
 		return
 	}
-	// A guessed order_by may have no index, and so would lock a whole table.
-	rows, err := loadRows(ctx, mysql.WithoutLocks(source), d.compared)
+	rows, err := loadRows(ctx, source, d.compared)
 	if d.untested = err; err == nil {
 		d.result = compareSamples(&rule, d.compared, rows)
 	}

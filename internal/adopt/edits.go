@@ -84,7 +84,7 @@ func editedBetween(ctx context.Context, b boundRule, candidates []editCandidate,
 	rows, err := loadRows(ctx, b.source, moved)
 	for n, row := range rows {
 		i := places[n]
-		rowUnchanged := bytes.Equal(row.Value, candidates[i].row.Value) && !row.Locked
+		rowUnchanged := bytes.Equal(row.Value, candidates[i].row.Value) && row.Cacheable
 		if compare.KeptExpiry(before[i], after[i]) || rowUnchanged && disagreements(b.Rule, after[i].Value, row) != nil {
 			edited = append(edited, candidates[i].key)
 		}

@@ -121,7 +121,7 @@ func (c *checker) checkLoad(ctx context.Context, b boundRule) {
 	case err != nil:
 		c.warn(err.Error(), "for a view, GRANT SHOW VIEW on it and SELECT on its tables")
 	case access.AddIndex != "":
-		c.fail("each load reads the whole table, and trips over any row's lock", "run "+access.AddIndex)
+		c.fail("each load reads the whole table", "run "+access.AddIndex)
 	case access.Scanned != nil && len(b.KeyColumns()) == 0 && b.Limit == 0:
 		c.pass("a load reads the whole table, since the key stands for all of it")
 	case access.Scanned != nil:
@@ -131,10 +131,8 @@ func (c *checker) checkLoad(ctx context.Context, b boundRule) {
 	}
 	if _, err := loadRows(ctx, b.source, []sample{{id: id}}); err != nil {
 		c.fail(err.Error(), slowFix)
-	} else if access.Derived {
-		c.warn("the view's rows pass through a temporary table, which may hide their locks", "use a query rule on its tables")
 	} else {
-		c.pass("a load takes shared row locks, so it notices uncommitted changes")
+		c.pass("a load works, and locks no row")
 	}
 }
 

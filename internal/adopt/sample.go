@@ -32,7 +32,7 @@ const (
 // unlimited is the budget of a command that sends few statements, one at a time.
 type unlimited struct{}
 
-func (unlimited) Spend(ctx context.Context) error { return ctx.Err() }
+func (unlimited) Spend(ctx context.Context, _ int) error { return ctx.Err() }
 
 // A sample is a value that is cached under one of a rule's keys.
 type sample struct {

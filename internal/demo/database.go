@@ -65,7 +65,7 @@ func openDatabase() (*database, error) {
 // query runs one statement and calls scan for each row. Latencies overlap, as
 // on a server with a thread for every client.
 func (d *database) query(ctx context.Context, budget backend.Budget, scan func(*sql.Rows) error, statement string, args ...any) error {
-	if err := budget.Spend(ctx); err != nil {
+	if err := budget.Spend(ctx, 1); err != nil {
 		return err
 	}
 	d.statements.Add(1)
@@ -130,6 +130,7 @@ func (d *database) Load(ctx context.Context, budget backend.Budget, ids []backen
 	results := make([]backend.Row, len(ids))
 	for i, id := range ids {
 		results[i] = found[id[0]]
+		results[i].Cacheable = true
 	}
 	return results, nil
 }

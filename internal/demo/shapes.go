@@ -71,5 +71,6 @@ func (s shapeSource) Load(ctx context.Context, budget backend.Budget, ids []back
 		layout.Add(&built, row)
 		return err
 	}, s.Statement(ids[0]), args...)
+	built.Cacheable = true
 	return []backend.Row{built.Row}, err
 }

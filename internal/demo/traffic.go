@@ -60,7 +60,7 @@ func (d *database) cacheAside(ctx context.Context, cache *redis.Conn, id string)
 // unlimited is the budget of an application that has none.
 type unlimited struct{}
 
-func (unlimited) Spend(context.Context) error { return nil }
+func (unlimited) Spend(context.Context, int) error { return nil }
 
 // measure plays the scenario against the server at addr, and returns how many
 // statements the database ran meanwhile.

@@ -18,7 +18,7 @@ type reloads struct {
 	lastFailure atomic.Pointer[error]
 }
 
-// Reload takes the passwords, the rules and the server's certificates from what read returns.
+// Reload takes the passwords, the rules and the certificates from what read returns.
 // If it fails, the rules stay as they are. No client is dropped.
 func (in *Instance) Reload(read func() (*config.Config, error)) (*config.Config, error) {
 	cfg, err := read()
@@ -39,7 +39,7 @@ func (in *Instance) reload(cfg *config.Config) error {
 		return errors.New("tls cannot be turned on or off without a restart")
 	}
 	// The tests of the rules may need them.
-	if err := in.takePasswords(cfg); err != nil {
+	if err := in.takeCredentials(cfg); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), in.started.Redis.Timeout)
@@ -48,15 +48,15 @@ func (in *Instance) reload(cfg *config.Config) error {
 		return err
 	}
 	in.certificates.Store(cfg.TLS)
-	if fixedSettings(cfg) != fixedSettings(in.started) || !slices.EqualFunc(trusts(cfg), trusts(in.started), config.Trust.Equal) {
-		in.log.Warn("settings other than rules, passwords, tls and log.level have changed, and need a restart")
+	if fixedSettings(cfg) != fixedSettings(in.started) {
+		in.log.Warn("settings other than rules, passwords, certificates and log.level have changed, and need a restart")
 	}
 	return nil
 }
 
-// takePasswords gives none to a server other than the one that it is for. One that is refused
+// takeCredentials gives none to a server other than the one that it is for. One that is refused
 // keeps no other from being taken.
-func (in *Instance) takePasswords(cfg *config.Config) error {
+func (in *Instance) takeCredentials(cfg *config.Config) error {
 	var failures []error
 	take := func(step func(context.Context) error) {
 		ctx, cancel := context.WithTimeout(context.Background(), in.started.Redis.Timeout)
@@ -64,7 +64,7 @@ func (in *Instance) takePasswords(cfg *config.Config) error {
 		failures = append(failures, step(ctx))
 	}
 	if redisAddress(cfg.Redis) == redisAddress(in.started.Redis) {
-		take(func(ctx context.Context) error { return in.redis.TakePasswords(ctx, cfg.Redis) })
+		take(func(ctx context.Context) error { return in.redis.TakeCredentials(ctx, cfg.Redis) })
 	}
 	for _, next := range cfg.AllDatabases() {
 		db, isMySQL := in.servers[next.Name].(*mysql.DB)
@@ -72,7 +72,7 @@ func (in *Instance) takePasswords(cfg *config.Config) error {
 			return old.Name == next.Name && old.WithoutPassword().DSN == next.WithoutPassword().DSN
 		}
 		if isMySQL && slices.ContainsFunc(in.started.AllDatabases(), isSame) {
-			take(func(ctx context.Context) error { return next.Reword(db.TakePassword(ctx, next)) })
+			take(func(ctx context.Context) error { return next.Reword(db.TakeCredentials(ctx, next)) })
 		}
 	}
 	return errors.Join(failures...)
@@ -83,17 +83,9 @@ func redisAddress(r config.Redis) string {
 }
 
 func fixedSettings(c *config.Config) string {
-	text := fmt.Sprintln(c.Listen, c.Admin, c.ShutdownDelay, c.Log.IsJSON, c.ProtectedMode, c.MaxClients, redisAddress(c.Redis), c.Redis.Timeout)
+	text := fmt.Sprintln(c.Listen, c.Admin, c.ShutdownDelay, c.Log.IsJSON, c.ProtectedMode, c.MaxClients, redisAddress(c.Redis), c.Redis.Timeout, c.Redis.Sentinel.TLS.Given())
 	for _, m := range c.AllDatabases() {
-		text += fmt.Sprintln(m.Name, string(m.WithoutPassword().DSN), m.MaxConns, m.MaxQPS, m.Timeout, m.Binlog)
+		text += fmt.Sprintln(m.Name, string(m.WithoutPassword().DSN), m.MaxConns, m.MaxQPS, m.Timeout, m.Binlog, m.TLS.Given())
 	}
 	return text
-}
-
-func trusts(c *config.Config) []config.Trust {
-	all := []config.Trust{c.Redis.TLS, c.Redis.Sentinel.TLS}
-	for _, m := range c.AllDatabases() {
-		all = append(all, m.TLS)
-	}
-	return all
 }

@@ -23,9 +23,7 @@ func MySQL(ctx context.Context, db *mysql.DB, budget backend.Budget, cfg config.
 	r.pass("connected to %s as %s", server.Version, server.User)
 	r.testMySQLVersion(server.Version)
 	r.testMySQLRole(server)
-	if cfg.MaxConns >= server.MaxConnections {
-		r.add(Warning, fmt.Sprintf("Levee may take all of the server's %d connections", server.MaxConnections), "lower mysql.max_conns, or raise max_connections")
-	}
+	r.testMySQLRoom(server, cfg)
 	return r, nil
 }
 
@@ -44,9 +42,24 @@ func (r *Report) testMySQLVersion(version string) {
 	}
 }
 
+// idleConns is what an idle instance holds: one connection for the binlog, and one for the rest.
+const idleConns = 2
+
+func (r *Report) testMySQLRoom(server mysql.Status, cfg config.MySQL) {
+	others := server.Connected - 1
+	room := max(0, mysql.ShareOf(server.MaxConnections)-others)
+	text := fmt.Sprintf("%d of the server's %d connections are in use, so it has room for %d more instances that are idle, or %d at mysql.max_conns",
+		others, server.MaxConnections, room/idleConns, room/cfg.MaxConns)
+	if room < cfg.MaxConns {
+		r.add(Warning, text, "raise max_connections; Levee leaves the application the last fifth, and misses wait meanwhile")
+	} else {
+		r.pass("%s", text)
+	}
+}
+
 func (r *Report) testMySQLRole(server mysql.Status) {
 	const (
-		harm = ": it shows none of the primary's row locks, so old rows can be cached"
+		harm = ": it shows none of the primary's changes in progress, so old rows can be cached"
 		fix  = "point mysql.dsn at the primary"
 	)
 	switch {
@@ -55,7 +68,7 @@ func (r *Report) testMySQLRole(server mysql.Status) {
 	case server.ReadOnly:
 		r.add(Failure, "the server is read-only, so Levee takes it for a replica"+harm, fix)
 	case server.Replica:
-		r.add(Warning, "the server replicates from another, and shows no row locks of writes that are made there", fix)
+		r.add(Warning, "the server replicates from another, and shows no change that is in progress there", fix)
 	case server.RoleHidden:
 		r.pass("the server is writable, as a primary is (this user may not ask whether it replicates)")
 	default:

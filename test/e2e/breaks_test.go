@@ -334,3 +334,50 @@ func TestRedisWithoutScriptsStopsStartUp(t *testing.T) {
 		s.wantRefusal([]string{shopRule}, "does not run Levee's scripts", "enable EVAL and EVALSHA")
 	}
 }
+
+func TestDDLThatChangesNoValueCausesNoSweep(t *testing.T) {
+	t.Parallel()
+	s := newStack(t)
+	s.exec(strings.Join(cascadingShops(s.db.Name), "; "))
+	l := s.follow(shopRule)
+	c := l.dial()
+	c.want(getShop(1), shop(1))
+	s.exec("CREATE INDEX by_name ON shop (name); ALTER TABLE tenant ADD note TEXT")
+	s.rename(1, "new")
+	c.wantEventually(getShop(1), shopNamed(1, "new"))
+	l.wantNoSweep()
+}
+
+func TestClusterIsSweptDespiteItsOddities(t *testing.T) {
+	t.Parallel()
+	for name, spoil := range map[string]func(*testing.T, *topology){
+		"no CLUSTER SHARDS": func(t *testing.T, r *topology) {
+			for _, node := range r.servers {
+				dial(t, node.Addr).want(cmd("ACL SETUSER default -cluster|shards"), ok)
+			}
+		},
+		"a node that is long gone": func(t *testing.T, r *topology) {
+			bus := testserver.FreePort(t)
+			extra := testserver.NewRedis(t, "--cluster-enabled", "yes", "--cluster-port", bus)
+			dial(t, r.server.Addr).want(cmd("CLUSTER MEET 127.0.0.1 %s %s", extra.Port(), bus), ok)
+			eventually(t, "all know the node", func() bool {
+				nodes := r.fromAll(cmd("CLUSTER NODES"))
+				return strings.Count(nodes, ":"+extra.Port()+"@") == len(r.servers) && !strings.Contains(nodes, "handshake")
+			})
+			dial(t, extra.Addr).want(cmd("CLUSTER RESET HARD"), ok)
+			extra.Kill()
+			check(t, extra.Restart())
+			eventually(t, "it has lost its address", func() bool { return strings.Count(r.fromAll(cmd("CLUSTER NODES")), "noaddr") == len(r.servers) })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newShops(t, 1)
+			s.redis = clusterTopology(t, 0)
+			spoil(t, s.redis)
+			l := s.serve(shopRule)
+			l.dial().want(cmd("LEVEE.SWEEP shop"), ok)
+			eventually(t, "a sweep ends", func() bool { return l.sweeps() > 0 })
+		})
+	}
+}

@@ -13,6 +13,7 @@ func TestRowsOfEveryShardOfAQueryAreServed(t *testing.T) {
 		"a UNION, by text":    {"VARCHAR(9)", "(SELECT name FROM order_0 WHERE id = :id) UNION ALL (SELECT name FROM order_1 WHERE id = :id)"},
 		"an archive":          {"BIGINT", "(SELECT name FROM order_0 WHERE id = :id) UNION ALL (SELECT name FROM archive WHERE id = :id)"},
 		"a derived table":     {"BIGINT", "SELECT name FROM ((SELECT * FROM order_0) UNION ALL (SELECT * FROM order_1)) o WHERE id = :id"},
+		"a derived archive":   {"BIGINT", "SELECT name FROM (SELECT id, name FROM order_0 UNION ALL SELECT id, name FROM archive) o WHERE id = :id"},
 		"a view":              {"BIGINT", "SELECT name FROM orders WHERE id = :id"},
 		"a choice of queries": {"BIGINT", "SELECT COALESCE((SELECT name FROM order_0 WHERE id = :id), (SELECT name FROM order_1 WHERE id = :id)) AS name"},
 	} {
@@ -30,6 +31,14 @@ func TestRowsOfEveryShardOfAQueryAreServed(t *testing.T) {
 			s.wantRefusal([]string{rule + ", index: {filter: new, confirm: false}"}, "also reads IDs from", "CREATE VIEW")
 		})
 	}
+}
+
+func TestJoinedTableWithTheSameColumnsIsNoShard(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, shopTable, insertShops(1, 2, 1), "CREATE TABLE shop_de LIKE shop")
+	c := s.serve(`name: shop, key: "shop:{id}", table: shop, index: {filter: new, confirm: false},` +
+		` query: "SELECT s.id, COALESCE(de.name, s.name) AS name FROM shop s LEFT JOIN shop_de de USING (id) WHERE s.id = :id"`).dial()
+	c.want(getShops(2, 3), array(shop(2), null))
 }
 
 func uuidNumbered(n int) string { return fmt.Sprintf("a%07x-bbcc-1dee-8f00-00000000000f", n) }

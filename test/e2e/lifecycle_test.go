@@ -86,7 +86,7 @@ func TestMetricsCountEveryReadAndLoad(t *testing.T) {
 			t.Errorf("%d reads are counted as %s, want %d", got, outcome, want)
 		}
 	}
-	sql.wantLoads(l.statements("load"))
+	sql.wantLoads(l.statements("load") / 3)
 	for _, purpose := range []string{"load", "check", "scan", "schema"} {
 		if l.statements(purpose) == 0 {
 			t.Errorf("no statement is counted as %s", purpose)

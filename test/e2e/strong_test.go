@@ -121,7 +121,7 @@ func TestStrongReadsTakeNoDemotedServersWord(t *testing.T) {
 
 func TestStrongRuleDoesNotStartWithoutACompleteLog(t *testing.T) {
 	t.Parallel()
-	s := newStack(t, shopTable, "CREATE VIEW counted AS SELECT id, COUNT(*) AS name FROM shop GROUP BY id", "CREATE VIEW plain AS SELECT id, name FROM shop")
+	s := newStack(t, shopTable, "CREATE VIEW grouped AS SELECT id, MAX(name) AS name FROM shop GROUP BY id", "CREATE VIEW plain AS SELECT id, name FROM shop")
 	wantRefusal := func(rule, why string) { s.wantRefusal([]string{rule}, why) }
 	on := func(view string) string { return strings.Replace(strongRule, "table: shop", "table: "+view, 1) }
 	usual := s.budgets
@@ -132,12 +132,15 @@ func TestStrongRuleDoesNotStartWithoutACompleteLog(t *testing.T) {
 	s.mayReplicate()
 	wantRefusal(on("plain"), "GRANT SHOW VIEW")
 	s.db.Grant(t, "SHOW VIEW ON "+s.db.Name+".*")
-	wantRefusal(on("counted"), "may not lock the rows behind the view counted")
 
 	s.exec(insertShops(1, 1, 1))
-	_, c := s.followStrongly(on("plain"))
-	s.rename(1, "new")
-	c.want(getShop(1), shopNamed(1, "new"))
+	for _, view := range []string{"plain", "grouped"} {
+		l, c := s.followStrongly(on(view))
+		c.do(getShop(1))
+		s.rename(1, view)
+		c.want(getShop(1), shopNamed(1, view))
+		l.Kill()
+	}
 }
 
 func TestResetOfTheLogLeavesNoOldValue(t *testing.T) {

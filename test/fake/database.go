@@ -73,7 +73,7 @@ func (db *Database) Bind(ctx context.Context, budget backend.Budget, rule config
 // spend has the budget admit n statements.
 func (db *Database) spend(ctx context.Context, budget backend.Budget, method string, n int) error {
 	for range n {
-		if err := budget.Spend(ctx); err != nil {
+		if err := budget.Spend(ctx, 1); err != nil {
 			return err
 		}
 		db.locked(func() {

@@ -60,11 +60,7 @@ func (s *tableSource) Load(ctx context.Context, budget backend.Budget, ids []bac
 				rows[i] = s.load(s.table.rowName(id))
 			}
 		})
-		if !slices.ContainsFunc(rows, func(r backend.Row) bool { return r.Locked }) {
-			return nil
-		}
-		// Locked rows are read again without a lock. In a batch, they have to be found first.
-		return s.db.spend(ctx, budget, "Load", min(len(ids), 2))
+		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -109,7 +105,7 @@ func (s *tableSource) load(name string) backend.Row {
 	row, exists := s.table.rows[name]
 	return backend.Row{
 		Value: bytes.Clone(row.value), Found: row.value != nil, Valueless: exists && row.value == nil,
-		Locked: s.table.uncommitted[name] != nil,
+		Cacheable: s.table.uncommitted[name] == nil,
 	}
 }
 

@@ -28,7 +28,7 @@ func newShopFixture(t *testing.T, schema Schema) *shopFixture {
 	return f
 }
 
-func (f *shopFixture) Spend(context.Context) error {
+func (f *shopFixture) Spend(context.Context, int) error {
 	f.spent++
 	return nil
 }
@@ -60,7 +60,7 @@ func rejectBad(_ backend.ID, value string) error {
 	return nil
 }
 
-func TestUncommittedChangesLockRowsAndShowOnlyToAScan(t *testing.T) {
+func TestUncommittedChangesAreNoticedAndShowOnlyToAScan(t *testing.T) {
 	f := newShopFixture(t, Schema{PageSize: 2})
 	f.shops.Put("a", "9")
 	f.shops.Put("b", "10")
@@ -72,8 +72,8 @@ func TestUncommittedChangesLockRowsAndShowOnlyToAScan(t *testing.T) {
 
 	ids := []backend.ID{{"9"}, {"10"}, {"11"}}
 	rows, err := f.source.Load(t.Context(), f, ids)
-	f.want("[{[97] true false true <nil>} {[98] true false false <nil>} {[] false false true <nil>}] <nil>", rows, err)
-	f.want("3 3", f.spent, f.db.Statements("Load"))
+	f.want("[{[97] true false false <nil>} {[98] true false true <nil>} {[] false false false <nil>}] <nil>", rows, err)
+	f.want("1 1", f.spent, f.db.Statements("Load"))
 	var scanned []string
 	visit := func(parts [][]byte) { scanned = append(scanned, string(parts[0])) }
 	var page backend.Page

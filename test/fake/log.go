@@ -51,7 +51,6 @@ type logEntry struct {
 	statement bool
 	// isPartial is set within a transaction.
 	isPartial bool
-	time      time.Time
 }
 
 // NewLog logs db's commits from now on.
@@ -76,7 +75,6 @@ func (l *Log) change(step func()) {
 }
 
 func (l *Log) append(entry logEntry) {
-	entry.time = time.Now()
 	l.change(func() {
 		if !l.muted {
 			entry.isPartial = l.inTransaction
@@ -176,7 +174,7 @@ func (l *Log) ParsePosition(text []byte) (backend.Position, error) {
 
 // call runs step, with the mutex held, as a method that spends one statement.
 func (l *Log) call(ctx context.Context, budget backend.Budget, method string, step func(end logPosition) error) error {
-	if err := budget.Spend(ctx); err != nil {
+	if err := budget.Spend(ctx, 1); err != nil {
 		return err
 	}
 	return l.run(ctx, method, func() error {
@@ -316,7 +314,7 @@ func (s *logStream) next(at logPosition, beat bool) (event *backend.Event, chang
 	case at.Entries < len(l.entries):
 		entry := l.entries[at.Entries]
 		at.Entries++
-		event = &backend.Event{Changes: s.changesIn(entry), Reached: at, Resumable: !entry.isPartial, Time: entry.time}
+		event = &backend.Event{Changes: s.changesIn(entry), Reached: at, Resumable: !entry.isPartial}
 	case beat:
 		event = &backend.Event{Reached: at}
 	}

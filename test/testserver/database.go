@@ -151,9 +151,9 @@ func (s Statements) Matching(pattern string) Statements {
 	return matches
 }
 
-// Loads returns the row loads: the shared-lock reads that do not wait.
+// Loads returns one statement for each load: the one that sets the isolation of its first read.
 func (s Statements) Loads() Statements {
-	return s.Matching(`(FOR SHARE|LOCK IN SHARE MODE)\s+(NOWAIT|SKIP LOCKED)`)
+	return s.Matching(`^SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED`)
 }
 
 // ForRules leaves out the statements with which Levee sets up a connection, and keeps

@@ -129,13 +129,10 @@ func TestMySQLCountsByUserAndSurvivesRestart(t *testing.T) {
 	check(t, err)
 	defer func() { _ = user.Close() }()
 
-	lock := "FOR SHARE NOWAIT"
-	if server.MariaDB {
-		lock = "LOCK IN SHARE MODE NOWAIT"
-	}
 	var id int
-	check(t, user.QueryRow("SELECT id FROM t").Scan(&id))
-	check(t, user.QueryRow("SELECT id FROM t WHERE id = ? "+lock, 1).Scan(&id))
+	_, err = user.Exec("SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED")
+	check(t, err)
+	check(t, user.QueryRow("SELECT id FROM t WHERE id = ?", 1).Scan(&id))
 	if all := db.Statements(t); len(all) != 2 || len(all.Loads()) != 1 {
 		t.Errorf("got %q, want two statements, one of them a load", all)
 	}

@@ -161,10 +161,7 @@ func (s *Stream) read(ctx context.Context, source *replication.BinlogStreamer) e
 		if err != nil {
 			return err
 		}
-		event := backend.Event{Time: time.Unix(int64(e.Header.Timestamp), 0)}
-		if e.Header.Timestamp == 0 {
-			event.Time = time.Time{}
-		}
+		var event backend.Event
 		emit := func() error {
 			event.Changes, event.Reached = s.mapper.take(), s.at
 			select {
@@ -176,7 +173,6 @@ func (s *Stream) read(ctx context.Context, source *replication.BinlogStreamer) e
 		}
 		switch e.Header.EventType {
 		case replication.HEARTBEAT_EVENT, replication.HEARTBEAT_LOG_EVENT_V2:
-			event.Time = time.Time{}
 		case replication.ROTATE_EVENT:
 			rotate := e.Event.(*replication.RotateEvent)
 			s.at.File, s.at.Offset, s.at.Created = string(rotate.NextLogName), rotate.Position, 0

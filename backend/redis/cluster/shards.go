@@ -6,10 +6,16 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"time"
 
 	"levee/backend/redis/relay"
 	"levee/wire"
 )
+
+var errNoShards = errors.New("CLUSTER SHARDS is refused")
+
+// strayTimeout bounds the wait for a primary that has no slots.
+const strayTimeout = time.Second
 
 // shards returns a node's reply to CLUSTER SHARDS. Unlike CLUSTER SLOTS, that has a new node
 // which is taking the keys of its first slot.
@@ -19,7 +25,7 @@ func (c *Cluster) shards(ctx context.Context, from *Node) ([]wire.Frame, error) 
 		return nil, err
 	}
 	if replies[0].IsError() {
-		return nil, errors.New(string(replies[0].Text()))
+		return nil, fmt.Errorf("%w: %s", errNoShards, replies[0].Text())
 	}
 	return replies[0].Elements(), nil
 }
@@ -35,6 +41,9 @@ func isAt(node wire.Frame, host, port string) bool {
 func (c *Cluster) Holders(ctx context.Context) (pools []*relay.Pool, layout string, err error) {
 	home := c.Home()
 	shards, err := c.shards(ctx, home)
+	if errors.Is(err, errNoShards) {
+		return c.Primaries(), c.knownLayout(), nil
+	}
 	if err != nil {
 		return nil, "", fmt.Errorf("list the cluster's nodes: %w", err)
 	}
@@ -45,15 +54,36 @@ func (c *Cluster) Holders(ctx context.Context) (pools []*relay.Pool, layout stri
 		primaries := slices.DeleteFunc(nodes, func(n wire.Frame) bool { return textOf(n, "role") != "master" })
 		// After a failover, a shard still lists its former primary.
 		at := slices.IndexFunc(primaries, func(n wire.Frame) bool { return textOf(n, "health") == "online" })
-		if at >= 0 {
-			pools = append(pools, c.named(home, textOf(primaries[at], "endpoint"), textOf(primaries[at], portField)).Pool)
-			owners = append(owners, textOf(primaries[at], "id")+string(slots))
-		} else if len(slots.Elements()) > 0 {
+		hasSlots := len(slots.Elements()) > 0
+		if at < 0 && hasSlots {
 			return nil, "", relay.ErrUnreachable
+		}
+		if at < 0 {
+			continue
+		}
+		if node := c.named(home, textOf(primaries[at], "endpoint"), textOf(primaries[at], portField)); hasSlots || c.answers(ctx, node) {
+			pools, owners = append(pools, node.Pool), append(owners, textOf(primaries[at], "id")+string(slots))
 		}
 	}
 	slices.Sort(owners)
 	return pools, fmt.Sprint(owners), nil
+}
+
+// answers is for a primary without slots. A cluster calls even a long-gone one online.
+func (c *Cluster) answers(ctx context.Context, node *Node) bool {
+	ctx, cancel := context.WithTimeout(ctx, strayTimeout)
+	defer cancel()
+	replies, err := node.Pool.Shared(relay.Login{Credentials: c.Own()}, 0).DoAll(ctx, wire.AppendCommand(nil, "PING"))
+	return err == nil && !replies[0].IsError()
+}
+
+// knownLayout changes with the owner of any slot, once Levee has heard of that.
+func (c *Cluster) knownLayout() string {
+	owners := make([]int, len(c.owners))
+	for slot := range owners {
+		owners[slot] = c.ShardOf(slot)
+	}
+	return fmt.Sprint(owners)
 }
 
 // portFieldOf returns the kind of port on which Levee reaches a node, and so all the others.

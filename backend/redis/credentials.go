@@ -12,12 +12,15 @@ import (
 	"levee/config"
 )
 
-// TakePasswords has new connections use those in cfg, if that names the same user. It fails, and
-// changes nothing, if any primary refuses its password. A Redis that is away cannot.
-func (s *Server) TakePasswords(ctx context.Context, cfg config.Redis) error {
+// TakeCredentials has new connections use the certificates in cfg, and its passwords if it names the
+// same user. It fails on the first of those that Redis refuses. A Redis that is away cannot.
+func (s *Server) TakeCredentials(ctx context.Context, cfg config.Redis) error {
 	url, err := goredis.ParseURL(string(cfg.URL))
 	if err != nil {
 		return errors.New("redis.url: not a Redis URL")
+	}
+	if err := s.takeCertificates(ctx, cfg, url.Addr); err != nil {
+		return err
 	}
 	if own := ownCredentials(url.Username, url.Password); own != s.Credentials() && own.Name() == s.Credentials().Name() {
 		for _, pool := range s.Upstream().Primaries() {
@@ -29,6 +32,21 @@ func (s *Server) TakePasswords(ctx context.Context, cfg config.Redis) error {
 	}
 	if s.sentinels != nil {
 		s.sentinels.password.Store(&cfg.Sentinel.Password)
+	}
+	return nil
+}
+
+func (s *Server) takeCertificates(ctx context.Context, cfg config.Redis, addr string) error {
+	if s.sentinels != nil {
+		if s.sentinels.dialer != s.dialer && cfg.Sentinel.TLS.Given() {
+			if err := s.sentinels.dialer.takeTrust(ctx, cfg.Sentinel.Addrs[0], cfg.Sentinel.TLS); err != nil {
+				return fmt.Errorf("redis.sentinel.tls: %w", err)
+			}
+		}
+		addr, _ = s.sentinels.address(ctx)
+	}
+	if err := s.dialer.takeTrust(ctx, addr, cfg.TLS); err != nil {
+		return fmt.Errorf("redis.tls: %w", err)
 	}
 	return nil
 }

@@ -1,0 +1,74 @@
+package mysql
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+
+	mysqldriver "github.com/go-sql-driver/mysql"
+
+	"levee/config"
+)
+
+// credentials are what a reload may change about new connections.
+type credentials struct {
+	password string
+	trust    config.Trust
+}
+
+// tlsFor returns the settings for a server's address. Without mysql.tls, they are the DSN's.
+func (c *credentials) tlsFor(addr string, ofDSN *tls.Config) *tls.Config {
+	if !c.trust.Given() {
+		return ofDSN
+	}
+	host, _, _ := net.SplitHostPort(addr)
+	secure := &tls.Config{ServerName: host}
+	c.trust.Apply(secure)
+	return secure
+}
+
+// triedCredentials is the key under which a context brings some to chooseCredentials.
+type triedCredentials struct{}
+
+func (db *DB) chooseCredentials(ctx context.Context, dsn *mysqldriver.Config) error {
+	c, isTried := ctx.Value(triedCredentials{}).(*credentials)
+	if !isTried {
+		c = db.credentials.Load()
+	}
+	dsn.Passwd, dsn.TLS = c.password, c.tlsFor(dsn.Addr, dsn.TLS)
+	return nil
+}
+
+// TakeCredentials has new connections use the password and the certificates in cfg, if that names the
+// same user. It fails, and changes nothing, if the server refuses them. A server that is away cannot.
+func (db *DB) TakeCredentials(ctx context.Context, cfg config.MySQL) error {
+	dsn, err := parseDSN(cfg.DSN)
+	if err != nil || dsn.User != db.server.User {
+		return err
+	}
+	old, next := db.credentials.Load(), &credentials{dsn.Passwd, cfg.TLS}
+	if next.trust.Given() != old.trust.Given() {
+		next.trust = old.trust
+	}
+	if next.password == old.password && next.trust.Equal(old.trust) {
+		return nil
+	}
+	err = db.tryLogin(ctx, next)
+	switch n := errorNumber(err); {
+	case next.password != old.password && (n == erAccessDenied || n == erAccessDeniedNoPassword):
+		return fmt.Errorf("mysql.dsn: MySQL refuses the new password: %w", err)
+	case err != nil && db.tryLogin(ctx, &credentials{next.password, old.trust}) == nil:
+		return fmt.Errorf("mysql.tls: MySQL works with the old certificates, but not with the new: %w", err)
+	}
+	db.credentials.Store(next)
+	return nil
+}
+
+func (db *DB) tryLogin(ctx context.Context, c *credentials) error {
+	s, err := dial(context.WithValue(ctx, triedCredentials{}, c), db.dialer)
+	if err == nil {
+		_ = s.Close()
+	}
+	return err
+}

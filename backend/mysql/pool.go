@@ -1,0 +1,252 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"levee/backend"
+)
+
+const (
+	// maxIdleTime is how long a pool keeps a connection that it does not need.
+	maxIdleTime = 5 * time.Second
+	// dialPatience is how long one new connection holds up the next.
+	dialPatience = 250 * time.Millisecond
+	// chanceMeetings is how often in a second two pieces of work may meet on an idle instance.
+	chanceMeetings = 3
+)
+
+// A pool has the connections to one server, and leaves the application room for its own. It
+// opens one at a time, and each tells how full the server is. While the server is crowded or
+// refuses, work waits for the connections that are open.
+type pool struct {
+	// connect returns a session that is ready. isRefused is set if the failure is the server's.
+	connect func(context.Context, backend.Budget) (s *session, isRefused bool, err error)
+	// hasIdle holds a token for each idle session, and mayDial one while another may be opened.
+	hasIdle, mayDial chan struct{}
+	meetings         *rate.Limiter
+	// dialTime is how long the last connection took.
+	dialTime atomic.Int64
+
+	mu sync.Mutex // guards the rest
+	// idle has the session that was used last at its end.
+	idle []*session
+	// open counts the sessions, also those that are busy or still connecting.
+	open, limit int
+	isDialing   bool
+	// noRoom says why the pool does not grow, or is nil.
+	noRoom error
+	// era counts the times that all connections were given up.
+	era int
+}
+
+func newPool(limit int, connect func(context.Context, backend.Budget) (*session, bool, error)) *pool {
+	p := &pool{connect: connect, hasIdle: make(chan struct{}, limit), mayDial: make(chan struct{}, 1), meetings: rate.NewLimiter(chanceMeetings, chanceMeetings)}
+	p.setLimit(limit)
+	return p
+}
+
+// update runs change under the lock, and then allows or forbids the next connection.
+func (p *pool) update(change func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change()
+	select {
+	case <-p.mayDial:
+	default:
+	}
+	if p.mayGrow() {
+		p.mayDial <- struct{}{}
+	}
+}
+
+func (p *pool) mayGrow() bool {
+	return !p.isDialing && p.open < p.limit && (p.open == 0 || p.noRoom == nil)
+}
+
+// get returns a session, which the caller has to put back.
+func (p *pool) get(ctx context.Context, budget backend.Budget) (s *session, err error) {
+	for s == nil && err == nil {
+		if p.awaitIdle() {
+			s = p.takeIdle()
+			continue
+		}
+		select {
+		case <-p.hasIdle:
+			s = p.takeIdle()
+		case <-p.mayDial:
+			s, err = p.grow(ctx, budget)
+		case <-ctx.Done():
+			err = fmt.Errorf("wait for a MySQL connection: %w", ctx.Err())
+		}
+	}
+	return s, err
+}
+
+// awaitIdle takes a token from hasIdle if that is better than to connect. Work that seldom finds
+// the sessions busy waits for as long as connecting would take, which keeps an idle pool small.
+func (p *pool) awaitIdle() bool {
+	select {
+	case <-p.hasIdle:
+		return true
+	default:
+	}
+	if !p.meetings.Allow() {
+		return false
+	}
+	select {
+	case <-p.hasIdle:
+		return true
+	case <-time.After(min(time.Duration(p.dialTime.Load()), dialPatience)):
+		return false
+	}
+}
+
+// takeIdle needs a token from hasIdle. It returns nil if the server has closed the session meanwhile.
+func (p *pool) takeIdle() *session {
+	p.mu.Lock()
+	s := p.idle[len(p.idle)-1]
+	p.idle = p.idle[:len(p.idle)-1]
+	p.mu.Unlock()
+	if !s.socket.IsQuiet() {
+		s.ready = false
+		p.put(s)
+		return nil
+	}
+	return s
+}
+
+// grow returns neither a session nor an error if the caller is to wait for one that is open.
+func (p *pool) grow(ctx context.Context, budget backend.Budget) (*session, error) {
+	var mayGrow bool
+	p.update(func() {
+		mayGrow = p.mayGrow()
+		if mayGrow {
+			p.open, p.isDialing = p.open+1, true
+		}
+	})
+	if !mayGrow {
+		return nil, nil
+	}
+	endTurn := sync.OnceFunc(func() { p.update(func() { p.isDialing = false }) })
+	defer time.AfterFunc(dialPatience, endTurn).Stop()
+	defer endTurn()
+
+	s, isOneTooMany, err := p.dial(ctx, budget)
+	if !isOneTooMany {
+		return s, err
+	}
+	if s != nil {
+		s.ready = false
+		p.put(s)
+	}
+	return nil, nil
+}
+
+// dial makes a session that open counts already. isOneTooMany is set if the pool has others,
+// and the server has no room for this one.
+func (p *pool) dial(ctx context.Context, budget backend.Budget) (s *session, isOneTooMany bool, err error) {
+	p.mu.Lock()
+	era := p.era
+	p.mu.Unlock()
+	began := time.Now()
+	s, isRefused, err := p.connect(ctx, budget)
+	p.dialTime.Store(int64(time.Since(began)))
+	p.update(func() {
+		switch {
+		case err == nil:
+			s.era, p.noRoom = era, s.identity.crowding
+		case isRefused:
+			p.noRoom = err
+		}
+		isOneTooMany = p.open > 1 && (isRefused || (err == nil && p.noRoom != nil))
+		if err != nil {
+			p.open--
+		}
+	})
+	return s, isOneTooMany, err
+}
+
+// renew returns what a new connection says of the server. An open one makes way for it only once
+// it works, because a changed password refuses none but new logins.
+func (p *pool) renew(ctx context.Context, budget backend.Budget) (identity, error) {
+	var madeWay bool
+	p.update(func() {
+		madeWay = p.open >= p.limit && p.closeOldest()
+		p.open++
+	})
+	s, _, err := p.dial(ctx, budget)
+	if err != nil {
+		return identity{}, err
+	}
+	p.update(func() { s.ready = madeWay || p.closeOldest() || p.open == 1 })
+	found := s.identity
+	p.put(s)
+	return found, nil
+}
+
+// put closes a session that has other settings than a new one, or may be with a former primary.
+func (p *pool) put(s *session) {
+	p.update(func() {
+		if !s.ready || !s.IsValid() || s.era != p.era || p.open > p.limit {
+			p.close(s)
+			return
+		}
+		s.idleSince, p.idle = time.Now(), append(p.idle, s)
+		p.hasIdle <- struct{}{}
+	})
+}
+
+// close needs mu.
+func (p *pool) close(s *session) {
+	_ = s.Close()
+	p.open--
+}
+
+// closeOldest needs mu. It reports whether there was an idle session to close.
+func (p *pool) closeOldest() bool {
+	select {
+	case <-p.hasIdle:
+		p.close(p.idle[0])
+		p.idle = slices.Delete(p.idle, 0, 1)
+		return true
+	default:
+		return false
+	}
+}
+
+// trim closes the connections that have not been needed lately.
+func (p *pool) trim() {
+	p.update(func() {
+		for len(p.idle) > 1 && time.Since(p.idle[0].idleSince) > maxIdleTime && p.closeOldest() {
+		}
+	})
+}
+
+func (p *pool) setLimit(limit int) {
+	p.update(func() {
+		for p.limit = limit; p.open > limit && p.closeOldest(); {
+		}
+	})
+}
+
+// reset closes the idle connections, and each of the others once it is idle.
+func (p *pool) reset() {
+	p.update(func() {
+		for p.era++; p.closeOldest(); {
+		}
+	})
+}
+
+// state returns the number of connections, and why the pool does not grow, or nil.
+func (p *pool) state() (open int, noRoom error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.open, p.noRoom
+}
