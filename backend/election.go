@@ -11,29 +11,79 @@ type Elector interface {
 	// TakeTurn claims or keeps a job for ttl, unless another instance has it.
 	TakeTurn(ctx context.Context, db int, job string, ttl time.Duration) (bool, error)
 
-	// Lead does the same for the job of invalidating a rule's keys, and a ttl of zero
+	// Lead does the same for the job of invalidating keys as a log says, and a ttl of zero
 	// gives that up. The leader's progress, unless it is empty, replaces the saved
-	// one if that is still known. Lead returns the progress that is saved afterwards.
-	Lead(ctx context.Context, rule RuleID, ttl time.Duration, known, progress string) (leads bool, saved string, err error)
-	// WasFollowed reports whether any definition of a rule has ever had a leader.
-	WasFollowed(ctx context.Context, db int, rule string) (bool, error)
-	// Sweeps adds an instance's report to a rule's record, and gives it any sweep that is
-	// owed, unless another instance has that. Both it and Lead work while Redis is full.
-	Sweeps(ctx context.Context, rule RuleID, report SweepReport) (SweepRecord, error)
+	// one if that is still known.
+	Lead(ctx context.Context, id LeadID, ttl time.Duration, known, progress string) (LeadRecord, error)
+	// WasFollowed reports whether a log has ever had a leader.
+	WasFollowed(ctx context.Context, db int, log string) (bool, error)
+
+	// Beat says that an instance is running, adds its reports to the rules' records, and gives it
+	// the sweeps that are owed, unless another instance has them. Both it and Lead work while Redis is full.
+	Beat(ctx context.Context, db int, beat Heartbeat) (BeatReply, error)
+	// HasRules reports whether any instance has sent a Heartbeat.
+	HasRules(ctx context.Context, db int) (bool, error)
+	// HasWorked reports whether any SweepReport has had the given Works.
+	HasWorked(ctx context.Context, db int, works string) (bool, error)
 }
 
-// A RuleID names one definition of a rule. Only the instances that have the same share a
-// leader, a saved position and a sweeper. Those of a definition that no longer runs are
-// forgotten once another does.
-type RuleID struct {
-	DB   int
-	Name string
-	// Definition has letters and digits.
-	Definition string
+// A LeadID names the rules of one Redis database that follow one log. Only the instances that
+// have the same share a leader and a saved position. Those of rules that no longer run are
+// forgotten once others do.
+type LeadID struct {
+	DB  int
+	Log string
+	// Rules is a digest, in letters and digits.
+	Rules string
 }
 
-// Off is the Definition of a rule in shadow or bypass, which never sweeps.
+// A LeadRecord is the result of a claim.
+type LeadRecord struct {
+	Leads bool
+	// Saved is the progress afterwards. If that is empty, Others has the log's progress for other rules, in order.
+	Saved  string
+	Others []string
+}
+
+// A RuleSet has the definition of each of an instance's rules in one Redis database, by name.
+// A definition has letters and digits.
+type RuleSet map[string]string
+
+// Off is the definition of a rule in shadow or bypass, which never sweeps.
 const Off = "off"
+
+// A Heartbeat is what an instance says twice a second, for all its rules at once.
+type Heartbeat struct {
+	Rules RuleSet
+	// Alive is how long the instance counts as running, and keeps its sweeps, without another.
+	Alive time.Duration
+	// Roster and Version are those of the last reply.
+	Roster  string
+	Version int
+	// Reports leaves out the rules of which there is nothing new to say.
+	Reports []SweepReport
+}
+
+// A BeatReply is the answer to a Heartbeat.
+type BeatReply struct {
+	// Roster changes whenever a RuleSet comes or stops. It is never empty.
+	Roster string
+	// IsRefused is set if the Heartbeat had another, and has changed nothing. Sets then has all that
+	// are known. A Heartbeat that is accepted makes the record forget those that have stopped.
+	IsRefused bool
+	Sets      []RuleSetState
+
+	// Version changes with any record. Records has those of the instance's rules, by name. It is
+	// nil if the Heartbeat had the same Version, and no reports.
+	Version int
+	Records map[string]SweepRecord
+}
+
+// A RuleSetState says whether any instance still runs with a RuleSet.
+type RuleSetState struct {
+	Rules      RuleSet
+	HasStopped bool
+}
 
 // Urgency says whether readers wait for a sweep.
 type Urgency int
@@ -47,25 +97,24 @@ const (
 	UrgentSweep
 )
 
-// A SweepReport is what an instance has to say about a rule's sweeps.
-//
-// The record asks for an UrgentSweep by itself after any break in what the instances know:
-// another definition comes or goes, a server is new, or nobody has served the rule.
+// A SweepReport is what an instance has to say about one rule, which need not be its own.
 type SweepReport struct {
-	// Alive is how long the instance counts as running, and keeps its sweep, without another report.
-	Alive time.Duration
-	Asks  Urgency
+	Rule string
+	Asks Urgency
+	// Break describes one in what the instances know, or is empty. It asks for an UrgentSweep,
+	// unless the rule is new to the record.
+	Break string
+	// Servers changes whenever Redis or the database restarts or is replaced, which is a break too. It is
+	// empty while that is unknown. LastServers is the last that the instance has reported, if any.
+	Servers, LastServers string
+
+	// CanSweep is set if the instance would take a sweep that is owed.
+	CanSweep bool
 	// Met, unless it is 0, is what Asked was when a sweep began that has now ended. It
 	// counts only if that sweep is still the instance's.
 	Met int
-
-	// Servers changes whenever Redis or the database restarts or is replaced, and is empty
-	// while that is unknown. LastServers is the last that the instance has reported, if any.
-	Servers, LastServers string
-	// First is set for an instance's first report, and WasOff if it has run without the rule.
-	First, WasOff bool
-	// CatchesUp is set if the log makes up for a time when no instance was running.
-	CatchesUp bool
+	// Works is a digest of settings with which the rule has been found to work, or is empty.
+	Works string
 }
 
 // A SweepRecord counts the requests for a sweep. Each is for all of a rule's definitions, and
@@ -76,6 +125,6 @@ type SweepRecord struct {
 	Asked, Urgent, Met int
 	// Mine is set if the instance is to sweep.
 	Mine bool
-	// Break describes the one that this report has shown, or is empty.
+	// Break describes the one that this Heartbeat has shown, or is empty.
 	Break string
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -34,6 +35,9 @@ func (r *Rule) IdentityOn(database MySQL) Identity {
 	form := Digest(fmt.Sprintf("%q", r.Columns), fmt.Sprint(r.Type, value, zone, r.Consistency))
 	return Identity{Definition: Digest(target, rows, form), Target: target}
 }
+
+// Label names a database among those of any instance on the same Redis.
+func (m MySQL) Label() string { return cmp.Or(m.Name, m.schema()) }
 
 // Digest returns sixteen hexadecimal digits that stand for the texts.
 func Digest(texts ...string) string {

@@ -42,8 +42,8 @@ type database struct {
 	// These pay for the statements about the log and the server, which are for no one rule.
 	logAccount, barrierAccount, watchAccount *budget.Account
 	// follower is nil if no rule wants the log, and for a moment during a reload.
-	follower  atomic.Pointer[follow.Follower]
-	sweepTurn sweep.Turn
+	follower atomic.Pointer[follow.Follower]
+	scanner  *sweep.Scanner
 	// lastLook is nil unless the server is being watched.
 	lastLook atomic.Pointer[look]
 }
@@ -56,7 +56,7 @@ func newDatabase(server backend.Database, settings config.MySQL, m *metrics, log
 		logRequired: settings.Binlog == config.BinlogRequired,
 		timeout:     settings.Timeout,
 		budget:      budget.New(settings.MaxConns, settings.MaxQPS),
-		sweepTurn:   sweep.NewTurn(),
+		scanner:     sweep.NewScanner(),
 	}
 	d.logAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return m.binlogStatements })
 	d.barrierAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return m.barrierStatements })
@@ -107,7 +107,7 @@ func (g *Guard) follow(d *database, rules, kept []*Rule, resume backend.Position
 		return d.checkLog(g.ctx, rules)
 	}
 	opts := follow.Options{
-		Source: d.log, Budget: d.logAccount, BarrierBudget: d.barrierAccount, Resume: resume,
+		Source: d.log, Name: d.settings.Label(), Elector: g.cache, Budget: d.logAccount, BarrierBudget: d.barrierAccount, Resume: resume,
 		MaxCatchUp: min(maxCatchUp, d.timeout/4), CacheTimeout: d.cacheTimeout(), Log: d.events,
 	}
 	for _, r := range rules {

@@ -114,7 +114,7 @@ func TestStartWithoutASavedPositionSweeps(t *testing.T) {
 		"the first": func(*site) {},
 		"after an eviction": func(s *site) {
 			s.start(shop("")).Close()
-			s.redis.EvictProgress("shop")
+			s.redis.EvictProgress("test")
 		},
 		"after a kill during the first": func(s *site) {
 			in, err := s.launch(shop(""))
@@ -176,9 +176,9 @@ func TestReplacedRuleMeetsNoRequestOfItsSuccessor(t *testing.T) {
 		scan := in.cache.Stall("ScanKeys")
 		must(t, in.Reload(s.config(shop("value: {nulls: omit}")).Rules))
 		scan.Wait()
-		reports := in.cache.Count("Sweeps")
+		reports := in.cache.Count("Beat")
 		pass(time.Second)
-		want(t, "reports in a second", in.cache.Count("Sweeps")-reports, 2)
+		want(t, "reports in a second", in.cache.Count("Beat")-reports, 2)
 	})
 }
 
@@ -191,7 +191,7 @@ func TestReloadKeepsASweepThatIsOwedAndAsksForNoOther(t *testing.T) {
 		want(t, "sweeps", in.sweeps(), 0)
 
 		s.put(1, "new")
-		mend := in.cache.Fail("Sweeps", errAway)
+		mend := in.cache.Fail("Beat", errAway)
 		must(t, in.rule().Sweep())
 		must(t, in.Reload(s.config(shop("ttl: 2h")).Rules))
 		mend()
@@ -205,7 +205,7 @@ func TestReadDuringAReloadLeavesAClientsValueIfNoSweepIsOwed(t *testing.T) {
 		in := s.start(shop(""))
 		pass(10 * time.Second)
 		in.set(key(1), row(1, "mine"))
-		record := in.cache.Stall("Sweeps")
+		record := in.cache.Stall("Beat")
 		must(t, in.reload(shop("ttl: 1h")))
 		time.AfterFunc(10*time.Millisecond, record.Release)
 		want(t, "read", in.get(key(1)), row(1, "mine"))
@@ -217,7 +217,7 @@ func TestHitIsComparedIfTheSweepRecordIsSlowToCome(t *testing.T) {
 		in := s.start(shop(""))
 		in.get(key(1))
 		s.put(1, "new")
-		in.cache.Stall("Sweeps")
+		in.cache.Stall("Beat")
 		must(t, in.reload(shop("ttl: 1h")))
 		want(t, "read", in.get(key(1)), row(1, "new"))
 	})
@@ -246,11 +246,11 @@ func TestOneRoundTripServesAllRules(t *testing.T) {
 			rules = append(rules, rule(fmt.Sprint("r", n), fmt.Sprint("r", n, ":{id}"), "shop", ""))
 		}
 		in := s.start(rules...)
-		for _, method := range []string{"Invalidate", "Lead"} {
+		for method, calling := range map[string]int{"Invalidate": len(rules), "Lead": 1} {
 			calls, stall := in.cache.Count(method), in.cache.Stall(method)
 			s.put(1, method)
 			pass(300 * time.Millisecond)
-			want(t, "calls of "+method+" under way", in.cache.Count(method)-calls, len(rules))
+			want(t, "calls of "+method+" under way", in.cache.Count(method)-calls, calling)
 			stall.Release()
 			pass(time.Second)
 		}

@@ -90,7 +90,7 @@ func TestLossOfTheSavedPositionIsNotTakenForAFirstStart(t *testing.T) {
 		leader.die()
 		s.put(1, "new")
 		pass(time.Millisecond)
-		s.redis.EvictProgress("shop")
+		s.redis.EvictProgress("test")
 		pass(time.Second)
 		want(t, "cached", s.cached(key(1)), absent)
 	})

@@ -26,8 +26,6 @@ import (
 	"levee/backend"
 	"levee/backend/panics"
 	"levee/config"
-	"levee/guard/pause"
-	"levee/guard/sweep"
 	"levee/guard/write"
 )
 
@@ -38,6 +36,8 @@ type Guard struct {
 	rules     currentRules
 	// configured has the rules as the file has them, bypassed ones too.
 	configured atomic.Pointer[[]config.Rule]
+	// heartbeats goes by Redis database. It belongs to Start and Reload.
+	heartbeats map[int]*heartbeat
 	voider     *write.Voider
 	metrics    *metrics
 	log        *slog.Logger
@@ -60,6 +60,8 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 		log:     log,
 		timeout: cfg.MySQL.Timeout,
 		ready:   make(chan struct{}),
+
+		heartbeats: map[int]*heartbeat{},
 	}
 	g.ctx, g.stop = context.WithCancel(context.Background())
 	for _, settings := range cfg.AllDatabases() {
@@ -71,7 +73,6 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 	g.rules.Store(&ruleSet{byPrefix: newPrefixTree(nil)})
 	set := g.newRuleSet(cfg.Rules)
 	g.rules.Store(set)
-	g.configured.Store(&cfg.Rules)
 	if err := g.connectAll(set); err != nil {
 		g.Close()
 		return nil, err
@@ -80,8 +81,9 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 		g.run(r)
 	}
 	g.workers.Keep(g.ctx, g.voider.Run)
-	g.workers.Keep(g.ctx, g.reportRulesOff)
+	g.announceRules(cfg.Rules)
 	for _, d := range g.databases {
+		g.workers.Keep(g.ctx, d.scanner.Run)
 		if server, moves := d.server.(backend.Movable); moves {
 			g.workers.Keep(g.ctx, func(ctx context.Context) { g.followAddress(ctx, d, server) })
 		}
@@ -138,22 +140,6 @@ func isRuleError(err error) bool {
 func (g *Guard) run(r *Rule) {
 	bind := func() error { return r.bind(g.Rules()) }
 	g.workers.Go(func() { r.run(bind) })
-}
-
-// reportRulesOff has the rules in shadow or bypass swept when they serve again, on any instance.
-// It reports no failure, since such a rule asks nothing of Redis.
-func (g *Guard) reportRulesOff(ctx context.Context) {
-	for again := true; again; again = pause.For(ctx, sweep.OffInterval) {
-		ctx, cancel := context.WithTimeout(ctx, g.timeout)
-		var reports panics.Group
-		for _, rule := range g.Configured() {
-			if rule.Mode != config.ModeServe {
-				reports.Go(func() { _ = sweep.ReportOff(ctx, g.cache, &rule) })
-			}
-		}
-		reports.Wait()
-		cancel()
-	}
 }
 
 // Ready is closed once every rule's first index build and warm-up have ended, well or badly.

@@ -20,7 +20,7 @@ func (g *Guard) Reload(configs []config.Rule) error {
 	}
 	old, next := g.rules.Load(), g.newRuleSet(configs)
 	if slices.Equal(old.rules, next.rules) {
-		g.configured.Store(&configs)
+		g.announceRules(configs)
 		return nil
 	}
 	added, removed := next.without(old), old.without(next)
@@ -40,12 +40,12 @@ func (g *Guard) Reload(configs []config.Rule) error {
 		r.inheritSweep(old.named(r.Name()))
 	}
 	g.rules.Store(next)
-	g.configured.Store(&configs)
 	for i, d := range changed {
 		if err := g.follow(d, next.rulesOf(d), old.rules, positions[i], true); err != nil {
 			d.events.Error("not following the binlog", "error", err)
 		}
 	}
+	g.announceRules(configs)
 	for _, r := range added {
 		g.run(r)
 	}

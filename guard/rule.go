@@ -71,10 +71,6 @@ func (r *Rule) Config() *config.Rule { return &r.config }
 // DB returns the Redis database of the rule's keys.
 func (r *Rule) DB() int { return r.config.DB }
 
-func (r *Rule) id() backend.RuleID {
-	return backend.RuleID{DB: r.DB(), Name: r.Name(), Definition: r.identity.Definition}
-}
-
 // Shadows reports whether the rule only watches, and must change no reply.
 func (r *Rule) Shadows() bool { return r.config.Mode == config.ModeShadow }
 
@@ -123,3 +119,5 @@ func (r *Rule) KeyOf(item []byte) string {
 
 // Knows reports whether the index may have the item. Until it is built, it may have any.
 func (r *Rule) Knows(item []byte) bool { return r.index.Admits(r.KeyOf(item)) }
+
+func (r *Rule) works() string { return "" }

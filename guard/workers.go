@@ -49,7 +49,7 @@ func (g *Guard) newRule(cfg config.Rule) *Rule {
 	r.addWriters(account, &g.rules)
 	r.addAuditors()
 	r.addLocal()
-	r.addSweeper(account)
+	r.addSweeper(account, g.heartbeatOf(cfg.DB))
 	return r
 }
 
@@ -157,15 +157,15 @@ func (r *Rule) addLocal() {
 	}
 }
 
-func (r *Rule) addSweeper(account *budget.Account) {
+func (r *Rule) addSweeper(account *budget.Account, heartbeat *sweep.Heartbeat) {
 	if r.Shadows() {
 		return
 	}
 	d := r.database
 	r.era.Store(r.cache.Era())
 	r.sweeper = sweep.New(sweep.Options{
-		Rule: &r.config, ID: r.id(), Servers: r.servers, CatchesUp: d.catchesUp,
-		Backlog: load.BacklogOf(&r.config), Cache: r.cache, Table: r.table, Budget: account, Turn: d.sweepTurn,
+		Rule: &r.config, Heartbeat: heartbeat, Servers: r.servers, CatchesUp: d.catchesUp,
+		Backlog: load.BacklogOf(&r.config), Cache: r.cache, Table: r.table, Budget: account, Scanner: d.scanner,
 		CacheTimeout: d.cacheTimeout(), Patience: d.timeout / 4, Emptied: r.afterDelete, Ending: r.forgetAll,
 		Metrics: r.metrics.sweep, Log: r.log, Report: r.report,
 	})
@@ -187,7 +187,7 @@ func (r *Rule) servers(ctx context.Context) string {
 // forFollower returns the rule as a follower is to see it.
 func (r *Rule) forFollower() follow.Rule {
 	rule := follow.Rule{
-		Config: &r.config, ID: r.id(), Cache: r.cache, Key: r.table.Key, Sweeper: r.sweeper, Invalidated: r.afterDelete, CaughtUp: r.forgetAll,
+		Config: &r.config, Definition: r.identity.Definition, Cache: r.cache, Key: r.table.Key, Sweeper: r.sweeper, Invalidated: r.afterDelete, CaughtUp: r.forgetAll,
 		Invalidations: r.metrics.sweep.Invalidations, Complete: r.metrics.logComplete, Report: r.report,
 	}
 	if r.index != nil {

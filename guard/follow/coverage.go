@@ -1,6 +1,7 @@
 package follow
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -34,36 +35,34 @@ func (c *coverage) lack(at backend.Position) {
 }
 
 // opened follows the opening of a stream. It reports whether that watches another server, or
-// other tables, than the last. The rule then has another lead, and no saved position holds.
-func (l *leader) opened(at backend.Position, afterGap bool, shown backend.Coverage) (differs bool) {
-	before := l.shown.Swap(&shown)
+// other tables, than the last. No saved position then holds for the rule.
+func (v *invalidator) opened(at backend.Position, afterGap bool, shown backend.Coverage) (differs bool) {
+	before := v.shown.Swap(&shown)
 	differs = before != nil && before.Watched != shown.Watched
 	if differs {
-		l.rule.Sweeper.Request("the server or the schema has changed")
+		v.rule.Sweeper.Request("the server or the schema has changed")
 	}
 	if before == nil || differs {
-		l.id = l.rule.ID
-		l.id.Definition = config.Digest(l.id.Definition, shown.Watched)
-		l.leads, l.saved, l.lastKnown = false, "", ""
-		l.logMissedChanges()
+		v.id = config.Digest(v.rule.Config.Name, v.rule.Definition, shown.Watched)
+		v.logMissedChanges()
 	}
 	if before == nil || differs || afterGap {
-		l.coverage.lack(at)
+		v.coverage.lack(at)
 	}
-	if l.isComplete() {
-		l.rule.Complete.Set(1)
+	if v.isComplete() {
+		v.rule.Complete.Set(1)
 	} else {
-		l.rule.Complete.Set(0)
+		v.rule.Complete.Set(0)
 	}
 	return differs
 }
 
-func (l *leader) isComplete() bool { return l.shown.Load().MissedChanges == nil }
+func (v *invalidator) isComplete() bool { return v.shown.Load().MissedChanges == nil }
 
-func (l *leader) logMissedChanges() {
-	for _, missed := range l.shown.Load().MissedChanges {
-		l.log.Warn("the binlog does not show every change to the rule's values", "reason", missed.Reason, "fix", missed.Fix,
-			"swept_every", SweepInterval(l.rule.Config))
+func (v *invalidator) logMissedChanges() {
+	for _, missed := range v.shown.Load().MissedChanges {
+		v.log.Warn("the binlog does not show every change to the rule's values", "reason", missed.Reason, "fix", missed.Fix,
+			"swept_every", SweepInterval(v.rule.Config))
 	}
 }
 
@@ -73,43 +72,48 @@ func SweepInterval(rule *config.Rule) time.Duration {
 }
 
 // sweepIfDue bounds the life of a value whose change the log has missed.
-func (l *leader) sweepIfDue() {
-	if !l.isComplete() && time.Since(l.sweptAt) >= SweepInterval(l.rule.Config) {
-		l.sweptAt = time.Now()
-		l.rule.Sweeper.RequestInBackground("the binlog is incomplete")
+func (v *invalidator) sweepIfDue() {
+	if (v.isComplete() && !v.isSuspected) || time.Since(v.sweptAt) < SweepInterval(v.rule.Config) {
+		return
 	}
+	reason := "the binlog is incomplete"
+	if v.isSuspected {
+		reason = "a change that is logged as a statement may have fired a trigger"
+	}
+	v.sweptAt, v.isSuspected = time.Now(), false
+	v.rule.Sweeper.RequestInBackground(reason)
+}
+
+func (v *invalidator) awaitsLeader() bool {
+	return v.isStrong() && v.isComplete() && !v.coverage.holds.Load()
 }
 
 // learnFrom takes the progress that is saved in Redis.
-func (l *leader) learnFrom(saved string) {
-	c := &l.coverage
-	if !l.isStrong() || c.holds.Load() || !l.isComplete() {
+func (v *invalidator) learnFrom(p progress) {
+	c := &v.coverage
+	if !p.Position.SameLog(c.from) || p.Position.Before(c.from) {
 		return
 	}
-	p, err := decodeProgress(l.source, saved)
-	if err != nil || !p.Position.SameLog(c.from) || p.Position.Before(c.from) {
-		return
-	}
-	if p.Sweep {
+	if slices.Contains(p.Unswept, v.id) {
 		// This instance may not have heard of that sweep yet.
-		l.rule.Sweeper.Request("the instance that invalidates owes a sweep")
+		v.rule.Sweeper.Request("the instance that invalidates owes a sweep")
 	}
-	l.rule.CaughtUp()
+	v.rule.CaughtUp()
 	c.holds.Store(true)
 }
 
 // Covers reports whether the changes that a Barrier has passed are out of a strong rule's
 // keys, apart from those that its Sweeper doubts.
 func (f *Follower) Covers(rule *config.Rule) bool {
-	l := f.byRule[rule]
-	return l != nil && l.coverage.holds.Load()
+	v := f.byRule[rule]
+	return v != nil && v.coverage.holds.Load()
 }
 
 // MissedChanges returns why the last stream may miss changes to a rule's values, or nil.
 func (f *Follower) MissedChanges(rule *config.Rule) error {
-	l := f.byRule[rule]
-	if l == nil || l.shown.Load() == nil {
+	v := f.byRule[rule]
+	if v == nil || v.shown.Load() == nil {
 		return nil
 	}
-	return l.shown.Load().Err()
+	return v.shown.Load().Err()
 }

@@ -3,7 +3,7 @@
 // rule is swept and its index is rebuilt.
 //
 //	event ─┬→ on every instance: add the new IDs to the index
-//	       └→ on the rule's leader: delete the keys → save the position in Redis
+//	       └→ on the leader: delete the keys → save the position in Redis
 //
 // Every instance deletes the keys of a strong rule, and so knows when they are gone.
 package follow
@@ -45,8 +45,9 @@ var errRewind = errors.New("taking over from an earlier position")
 // A Follower reads one database's log for one set of rules.
 type Follower struct {
 	opts     Options
-	leaders  []*leader // one for each of opts.Rules
-	byRule   map[*config.Rule]*leader
+	rules    []*invalidator // one for each of opts.Rules
+	byRule   map[*config.Rule]*invalidator
+	leads    []*lead // one for each Redis database
 	barriers barriers
 	// state is how far the indexes have come, and applied how far the deletes.
 	state, applied state
@@ -77,19 +78,26 @@ type Follower struct {
 
 // New returns a Follower that stops when ctx ends.
 func New(ctx context.Context, opts Options) *Follower {
-	f := &Follower{opts: opts, byRule: map[*config.Rule]*leader{}, barriers: barriers{wanted: queue.NewSignal()}, resume: opts.Resume, firstPause: pause.Retry}
+	f := &Follower{opts: opts, byRule: map[*config.Rule]*invalidator{}, barriers: barriers{wanted: queue.NewSignal()}, resume: opts.Resume, firstPause: pause.Retry}
 	f.state.reached, f.applied.reached = opts.Resume, opts.Resume
 	f.ctx, f.stop = context.WithCancel(ctx)
 	for _, rule := range opts.Rules {
 		if rule.IsNew && rule.Index != nil && opts.Resume != nil {
 			rule.Index.MarkIncomplete()
 		}
-		f.leaders = append(f.leaders, &leader{
-			rule: rule, cache: rule.Cache, cacheTimeout: opts.CacheTimeout, source: opts.Source, budget: opts.Budget, log: opts.Log.With("rule", rule.Config.Name),
-		})
-		f.byRule[rule.Config] = f.leaders[len(f.leaders)-1]
+		l := f.leadOf(rule.Config.DB)
+		v := &invalidator{rule: rule, lead: l, budget: opts.Budget, log: opts.Log.With("rule", rule.Config.Name)}
+		f.rules, l.rules, f.byRule[rule.Config] = append(f.rules, v), append(l.rules, v), v
 	}
 	return f
+}
+
+func (f *Follower) leadOf(db int) *lead {
+	if i := slices.IndexFunc(f.leads, func(l *lead) bool { return l.id.DB == db }); i >= 0 {
+		return f.leads[i]
+	}
+	f.leads = append(f.leads, &lead{opts: &f.opts, id: backend.LeadID{DB: db, Log: f.opts.Name}})
+	return f.leads[len(f.leads)-1]
 }
 
 // Open may be called before Start, to open the log at once, so that an index built
@@ -133,6 +141,9 @@ func (f *Follower) run() {
 		if errors.Is(err, backend.ErrGap) {
 			f.giveUpPosition(err)
 		}
+		if errors.Is(err, backend.ErrOutdated) {
+			f.claimBeforeReopening()
+		}
 		if err != nil && !errors.Is(err, errRewind) && !errors.Is(err, backend.ErrOutdated) && f.ctx.Err() == nil {
 			pause.For(f.ctx, f.noteFailure(err))
 		}
@@ -140,7 +151,16 @@ func (f *Follower) run() {
 	if f.stream != nil {
 		f.closeStream()
 	}
-	inParallel(f.leaders, func(_ int, l *leader) { l.resign(f.resume) })
+	f.invalidate(context.Background())
+	inParallel(f.leads, func(_ int, l *lead) { l.resign(f.resume) })
+}
+
+// claimBeforeReopening saves the position. The next stream may watch other tables, and its lead
+// then goes on from here.
+func (f *Follower) claimBeforeReopening() {
+	if f.resume != nil {
+		_ = f.claimLeads() // any rewind is in resume
+	}
 }
 
 // followStream returns when the stream ends, and closes it.
@@ -219,7 +239,7 @@ func (f *Follower) adopt(stream backend.Stream, ticket *budget.Ticket) {
 	f.last, f.pastResume = f.resume, false
 	for i, rule := range f.opts.Rules {
 		shown := stream.Coverage(i)
-		differs := f.leaders[i].opened(f.resume, afterGap, shown)
+		differs := f.rules[i].opened(f.resume, afterGap, shown)
 		if rule.Index == nil {
 			continue
 		}
@@ -227,6 +247,9 @@ func (f *Follower) adopt(stream backend.Stream, ticket *budget.Ticket) {
 			rule.Index.MarkIncomplete()
 		}
 		rule.Index.SetInsertsLogged(shown.HasInserts)
+	}
+	for _, l := range f.leads {
+		l.identify()
 	}
 	if afterGap || f.lastError != "" {
 		f.opts.Log.LogAttrs(f.ctx, slog.LevelInfo, "following the binlog", f.resume.Attrs()...)
@@ -248,8 +271,8 @@ func (f *Follower) closeStream() {
 // giveUpPosition is for when the changes since resume cannot be had.
 func (f *Follower) giveUpPosition(why error) {
 	f.resume = nil
-	for _, l := range f.leaders {
-		l.rule.Sweeper.Request(why.Error())
+	for _, rule := range f.opts.Rules {
+		rule.Sweeper.Request(why.Error())
 	}
 }
 
@@ -286,20 +309,20 @@ func (f *Follower) wasFollowed() bool {
 	ctx, cancel := context.WithTimeout(f.ctx, f.opts.CacheTimeout)
 	defer cancel()
 	var was atomic.Bool
-	inParallel(f.leaders, func(_ int, l *leader) {
-		if known, err := l.cache.WasFollowed(ctx, l.rule.ID.DB, l.rule.ID.Name); known || err != nil {
+	inParallel(f.leads, func(_ int, l *lead) {
+		if known, err := f.opts.Elector.WasFollowed(ctx, l.id.DB, l.id.Log); known || err != nil {
 			was.Store(true)
 		}
 	})
 	return was.Load()
 }
 
-// apply feeds an event to the indexes and the leaders. Invalidations merge until the
+// apply feeds an event to the indexes and the invalidators. Invalidations merge until the
 // stream is idle. The indexes come before the state, on which CatchUp relies.
 func (f *Follower) apply(event backend.Event, idle bool) {
 	for _, change := range event.Changes {
 		f.opts.Rules[change.Rule].feedIndex(change)
-		f.leaders[change.Rule].note(change)
+		f.rules[change.Rule].note(change)
 		f.pastResume = true
 	}
 	if event.Resumable {
@@ -307,27 +330,31 @@ func (f *Follower) apply(event backend.Event, idle bool) {
 	}
 	f.state.advance(event.Reached)
 	f.last = event.Reached
-	if idle || slices.ContainsFunc(event.Changes, func(c backend.Change) bool { return f.leaders[c.Rule].isFull() }) {
+	if idle || slices.ContainsFunc(event.Changes, func(c backend.Change) bool { return f.rules[c.Rule].isFull() }) {
 		f.flush()
 	}
 }
 
-// flush deletes the keys that have changed, for all rules in the same round trip.
 func (f *Follower) flush() {
-	var busy []*leader
-	for _, l := range f.leaders {
-		if l.hasWork() {
-			busy = append(busy, l)
-		}
-	}
-	inParallel(busy, func(_ int, l *leader) { l.invalidate(f.ctx, f.last) })
+	f.invalidate(f.ctx)
 	f.applied.advance(f.last)
 }
 
-func inParallel(leaders []*leader, do func(int, *leader)) {
+// invalidate deletes the keys that have changed, for all rules in the same round trip.
+func (f *Follower) invalidate(ctx context.Context) {
+	var busy []*invalidator
+	for _, v := range f.rules {
+		if v.hasWork() {
+			busy = append(busy, v)
+		}
+	}
+	inParallel(busy, func(_ int, v *invalidator) { v.invalidate(ctx, f.last) })
+}
+
+func inParallel[T *lead | *invalidator](all []T, do func(int, T)) {
 	var running panics.Group
-	for i, l := range leaders {
-		running.Go(func() { do(i, l) })
+	for i, one := range all {
+		running.Go(func() { do(i, one) })
 	}
 	running.Wait()
 }
@@ -355,7 +382,7 @@ func (r *Rule) feedIndex(change backend.Change) {
 	}
 }
 
-// claimLeads claims each rule's lead. It fails with errRewind if this stream has passed a
+// claimLeads claims each lead. It fails with errRewind if this stream has passed a
 // change that the last leader had not dealt with. That includes the start of the transaction
 // that it is reading:
 //
@@ -364,14 +391,14 @@ func (r *Rule) feedIndex(change backend.Change) {
 //	B: goes on from where it is, and the rows in between stay old
 func (f *Follower) claimLeads() (err error) {
 	f.flush()
-	at, positions := f.resume, make([]backend.Position, len(f.leaders))
-	inParallel(f.leaders, func(i int, l *leader) { positions[i] = l.claim(f.ctx, at) })
+	at, positions := f.resume, make([]backend.Position, len(f.leads))
+	inParallel(f.leads, func(i int, l *lead) { positions[i] = l.claim(f.ctx, at) })
 	for _, from := range positions {
 		if from != nil && (from.Before(f.resume) || (f.pastResume && !f.resume.Before(from))) {
 			f.resume, err = from, errRewind
 		}
 	}
-	if slices.ContainsFunc(f.leaders, (*leader).isStuck) {
+	if slices.ContainsFunc(f.leads, (*lead).isStuck) {
 		f.stuckSince.CompareAndSwap(0, time.Now().UnixNano())
 	} else {
 		f.stuckSince.Store(0)

@@ -13,15 +13,19 @@ import (
 	"levee/guard/failure"
 )
 
-// A Cache holds the keys, and each rule's lead and saved position.
+// A Cache holds a rule's keys.
 type Cache interface {
 	// Invalidate deletes the keys' cached rows, leases and cached absences.
 	Invalidate(ctx context.Context, db int, keys []string) error
-	// Lead claims a rule's lead for ttl, unless another instance has it. The leader's
+}
+
+// An Elector has the leads and their saved positions.
+type Elector interface {
+	// Lead claims one for ttl, unless another instance has it. The leader's
 	// progress, unless it is empty, replaces the saved one if that is still known.
-	Lead(ctx context.Context, rule backend.RuleID, ttl time.Duration, known, progress string) (leads bool, saved string, err error)
-	// WasFollowed reports whether the rule has ever had a leader.
-	WasFollowed(ctx context.Context, db int, rule string) (bool, error)
+	Lead(ctx context.Context, id backend.LeadID, ttl time.Duration, known, progress string) (backend.LeadRecord, error)
+	// WasFollowed reports whether the log has ever had a leader.
+	WasFollowed(ctx context.Context, db int, log string) (bool, error)
 }
 
 // An Index is told of a rule's new rows. None of its methods may block.
@@ -48,8 +52,9 @@ type Sweeper interface {
 // A Rule is what the log means for one rule.
 type Rule struct {
 	Config *config.Rule
-	ID     backend.RuleID
-	Cache  Cache
+	// Definition is as in config.Identity.
+	Definition string
+	Cache      Cache
 	// Key returns the key of an ID.
 	Key func(backend.ID) string
 	// Index is nil if the rule has none.
@@ -70,8 +75,11 @@ type Rule struct {
 // Options are what a Follower works with.
 type Options struct {
 	Source backend.Log
-	Rules  []Rule
-	Budget *budget.Account
+	// Name is that of the log in Redis.
+	Name    string
+	Elector Elector
+	Rules   []Rule
+	Budget  *budget.Account
 	// Resume is where an earlier Follower has stopped, or nil.
 	Resume backend.Position
 	// BarrierBudget pays for the statements of strong reads.

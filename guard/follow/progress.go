@@ -6,12 +6,12 @@ import (
 	"levee/backend"
 )
 
-// progress is how far a rule's keys have been invalidated. It is saved in Redis,
-// where other releases of Levee read it too, so its JSON must not change.
+// progress is how far some rules' keys have been invalidated. It is saved in Redis.
 type progress struct {
 	Position backend.Position `json:"position"`
-	// Sweep is set if the keys have still to be swept.
-	Sweep bool `json:"sweep"`
+	// Rules has their IDs, and Unswept those whose keys have still to be swept.
+	Rules   []string `json:"rules"`
+	Unswept []string `json:"unswept"`
 }
 
 func (p progress) encode() string {
@@ -21,12 +21,12 @@ func (p progress) encode() string {
 
 func decodeProgress(source backend.Log, text string) (progress, error) {
 	var saved struct {
+		progress
 		Position json.RawMessage `json:"position"`
-		Sweep    bool            `json:"sweep"`
 	}
-	if err := json.Unmarshal([]byte(text), &saved); err != nil {
-		return progress{}, err
+	err := json.Unmarshal([]byte(text), &saved)
+	if err == nil {
+		saved.progress.Position, err = source.ParsePosition(saved.Position)
 	}
-	position, err := source.ParsePosition(saved.Position)
-	return progress{Position: position, Sweep: saved.Sweep}, err
+	return saved.progress, err
 }

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
-
-	"golang.org/x/time/rate"
+	"strings"
 
 	"levee/backend"
 	"levee/config"
@@ -16,16 +14,13 @@ import (
 )
 
 const (
-	// A pass looks at this many keys a second, and rests for this many times as long
-	// as each step of its scan took.
-	keysPerSecond, restShare = 10_000, 3
 	// maxReleases is the most keys released in one round trip.
 	maxReleases = 1024
 	// maxTries is how often one batch is tried before the sweep starts again.
 	maxTries = 10
 )
 
-// A pass is one sweep.
+// A pass corrects one rule's keys.
 type pass struct {
 	rule    *config.Rule
 	backlog string
@@ -35,7 +30,6 @@ type pass struct {
 	// withTicket runs a step that asks the database.
 	withTicket func(context.Context, func(context.Context, *budget.Ticket) error) error
 	format     compare.Format
-	keyRate    *rate.Limiter
 
 	// removed counts the deleted values. spared counts the strings that have no row
 	// and are not known to be one.
@@ -49,55 +43,30 @@ func newPass(opts Options) *pass {
 		withTicket: func(ctx context.Context, work func(context.Context, *budget.Ticket) error) error {
 			return opts.Budget.Run(ctx, budget.ForSweep, work)
 		},
-		format: opts.Table.Format(), keyRate: rate.NewLimiter(keysPerSecond, keysPerSecond),
+		format: opts.Table.Format(),
 	}
 }
 
-// run visits side keys before values. So a load that was under way at the start loses
-// its lease, or else has its fill compared. Otherwise:
-//
-//	A:     misses, reads the old row
-//	B:     changes every row, which asks for a sweep
-//	sweep: finds no value under the key
-//	A:     stores the old row
-func (p *pass) run(ctx context.Context) error {
-	db, prefix := p.rule.DB, p.rule.Key.Prefix()
-	if err := p.cache.ScanLeases(ctx, db, prefix, p.inBatches(ctx, func() int { return maxReleases }, p.release)); err != nil {
-		return err
-	}
-	return p.cache.ScanKeys(ctx, db, prefix, p.inBatches(ctx, func() int { return p.table.Shape().MaxLoad }, p.correct))
-}
-
-// A step deals with one batch of keys, and can be repeated.
-type step func(ctx context.Context, keys []string) error
-
-// inBatches passes the rule's keys among those of a scan to do, at the sweep's pace.
-func (p *pass) inBatches(ctx context.Context, size func() int, do step) backend.VisitKeys {
-	return func(keys []string, took time.Duration) error {
-		pause.For(ctx, min(restShare*took, pause.Retry))
-		keys = slices.DeleteFunc(keys, func(key string) bool { return p.table.ID(key) == nil })
-		// A scan may repeat a key, and a load takes each once.
-		slices.Sort(keys)
-		keys = slices.Compact(keys)
-		for len(keys) > 0 {
-			batch := keys[:min(len(keys), size())]
-			keys = keys[len(batch):]
-			if err := p.keyRate.WaitN(ctx, len(batch)); err != nil {
-				return err
-			}
-			if err := withRetries(ctx, do, batch); err != nil {
-				return err
-			}
+// ownKeys returns those of some sorted keys that can have a row of the rule.
+func (p *pass) ownKeys(sorted []string) (own []string) {
+	prefix := p.rule.Key.Prefix()
+	first, _ := slices.BinarySearch(sorted, prefix)
+	for _, key := range sorted[first:] {
+		if !strings.HasPrefix(key, prefix) {
+			break
 		}
-		return ctx.Err()
+		if p.table.ID(key) != nil {
+			own = append(own, key)
+		}
 	}
+	return own
 }
 
 // withRetries repeats a step that fails, so that a brief fault does not undo a long sweep.
-func withRetries(ctx context.Context, do step, keys []string) error {
+func withRetries(ctx context.Context, do func(context.Context) error) error {
 	for tries := 1; ; tries++ {
 		stepCtx, cancel := context.WithTimeout(ctx, budget.BackgroundTimeout)
-		err := do(stepCtx, keys)
+		err := do(stepCtx)
 		cancel()
 		if err == nil || tries == maxTries {
 			return err

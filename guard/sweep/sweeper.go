@@ -7,7 +7,6 @@
 package sweep
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -28,24 +27,15 @@ import (
 )
 
 const (
-	// reportInterval is the time between two looks at the record in Redis, and aliveTime
-	// how long a dead instance keeps its sweep.
-	reportInterval, aliveTime = 500 * time.Millisecond, 3 * time.Second
 	// More requests than this in a minute earn a warning.
 	usualRequests = 20
 	// A sweep is followed by a rest of this many times its length, up to maxRest.
 	restsPerSweep, maxRest = 3, time.Minute
 )
 
-// A Recorder keeps the count of requests that all instances share, and picks who sweeps.
-type Recorder interface {
-	Sweeps(ctx context.Context, rule backend.RuleID, report backend.SweepReport) (backend.SweepRecord, error)
-}
-
 // A Cache has the keys. Where a method takes a backlog, it leaves out the keys that
 // have a write waiting there.
 type Cache interface {
-	Recorder
 	// ScanLeases visits the keys that may have a lease or a cached absence.
 	ScanLeases(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error
 	// Release ends those, and leaves the values.
@@ -75,25 +65,21 @@ type Metrics struct {
 	Owed                  prometheus.Gauge
 }
 
-// A Turn lets one of the Sweepers that share it sweep at a time.
-type Turn chan struct{}
-
-// NewTurn returns a Turn that nobody has.
-func NewTurn() Turn { return make(Turn, 1) }
-
 // Options are what a Sweeper works with.
 type Options struct {
 	Rule *config.Rule
-	ID   backend.RuleID
-	// Servers and CatchesUp give what backend.SweepReport has under those names.
-	Servers   func(context.Context) string
+	// Servers gives what backend.SweepReport has under that name.
+	Servers func(context.Context) string
+	// CatchesUp reports whether the log makes up for a time when no instance was running.
 	CatchesUp func() bool
 	// Backlog is as in backend.Freshness.
 	Backlog string
 	Cache   Cache
 	Table   Table
 	Budget  *budget.Account
-	Turn    Turn
+	// Heartbeat has to have the Sweeper among its members.
+	Heartbeat *Heartbeat
+	Scanner   *Scanner
 	// CacheTimeout bounds a call to Redis, and Patience a reader's wait for a comparison.
 	CacheTimeout, Patience time.Duration
 	// Emptied is told of keys that have lost their value, lease or cached absence.
@@ -116,8 +102,12 @@ type Sweeper struct {
 	// doubt is nil while no urgent sweep is owed.
 	doubt     atomic.Pointer[doubt]
 	toCompare *queue.Queue[*comparison]
-	// changed has the record looked at now, and assigned has a sweep begun.
-	changed, assigned queue.Signal
+	// assigned has a sweep begun.
+	assigned  queue.Signal
+	isRunning atomic.Bool
+	// markTried closes tried, once there has been a try to read the record.
+	tried     chan struct{}
+	markTried func()
 	// gaveUpAt is when a reader last waited for a comparison in vain, or nil.
 	gaveUpAt                        atomic.Pointer[time.Time]
 	usualRate                       *rate.Limiter
@@ -130,7 +120,7 @@ type Sweeper struct {
 	wantsBackground bool
 	record          backend.SweepRecord
 	hasRecord       bool
-	// lastServers and wasOff are as in backend.SweepReport.
+	// lastServers is as in backend.SweepReport. wasOff is set if this instance has run without the rule.
 	lastServers string
 	wasOff      bool
 	// met is what the last sweep of this instance has met, until the record has that.
@@ -141,12 +131,13 @@ type Sweeper struct {
 func New(opts Options) *Sweeper {
 	s := &Sweeper{
 		opts: opts, toCompare: queue.New[*comparison](maxComparisons),
-		changed: queue.NewSignal(), assigned: queue.NewSignal(),
+		assigned: queue.NewSignal(), tried: make(chan struct{}),
 		requestLog: rate.Sometimes{Interval: failure.LogInterval},
 		usualRate:  rate.NewLimiter(rate.Every(time.Minute/usualRequests), usualRequests),
 		oftenLog:   rate.Sometimes{Interval: failure.AdviceInterval},
 		sparedLog:  rate.Sometimes{Interval: failure.AdviceInterval},
 	}
+	s.markTried = sync.OnceFunc(func() { close(s.tried) })
 	s.doubt.Store(newDoubt())
 	return s
 }
@@ -165,7 +156,7 @@ func (s *Sweeper) Request(reason string) {
 	s.requests++
 	s.doubt.Store(newDoubt())
 	s.opts.Metrics.Owed.Set(1)
-	s.changed.Send()
+	s.opts.Heartbeat.hasNews.Send()
 }
 
 // RequestInBackground asks for a sweep during which keys are read as usual. It is for a
@@ -176,7 +167,7 @@ func (s *Sweeper) RequestInBackground(reason string) {
 	defer s.mu.Unlock()
 	if !s.wantsBackground {
 		s.wantsBackground = true
-		s.changed.Send()
+		s.opts.Heartbeat.hasNews.Send()
 	}
 }
 
@@ -205,111 +196,23 @@ func (s *Sweeper) isUrgent() bool { return s.filed < s.requests || s.record.Met 
 func (s *Sweeper) Run(ctx context.Context, started func()) {
 	var workers panics.Group
 	defer workers.Wait()
-	tried := make(chan struct{})
-	markTried := sync.OnceFunc(func() {
-		close(tried)
-		started()
-	})
-	workers.Keep(ctx, func(ctx context.Context) { s.keepReporting(ctx, markTried) })
+	s.isRunning.Store(true)
+	defer s.isRunning.Store(false)
+	s.opts.Heartbeat.hasNews.Send()
 	workers.Keep(ctx, s.runSweeps)
 	// The record mostly shows that no sweep is owed, and a comparison may delete a client's value.
 	select {
-	case <-tried:
+	case <-s.tried:
 	case <-time.After(s.opts.Patience / 4):
 	}
 	workers.Keep(ctx, s.runComparisons)
+	select {
+	case <-s.tried:
+	case <-ctx.Done():
+	}
+	started()
+	<-ctx.Done()
 }
-
-func (s *Sweeper) keepReporting(ctx context.Context, started func()) {
-	defer started()
-	for ctx.Err() == nil {
-		if err := s.report(ctx); err != nil && ctx.Err() == nil {
-			s.opts.Report("cannot tell whether the rule's cached values need a sweep", err)
-		}
-		started()
-		select {
-		case <-s.changed:
-		case <-time.After(reportInterval):
-		case <-ctx.Done():
-		}
-	}
-}
-
-func (s *Sweeper) report(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, s.opts.CacheTimeout)
-	defer cancel()
-	report, requests := s.nextReport(s.opts.Servers(ctx))
-	record, err := s.opts.Cache.Sweeps(ctx, s.opts.ID, report)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err != nil {
-		s.wantsBackground = s.wantsBackground || report.Asks != backend.NoSweep
-		return err
-	}
-	s.filed, s.lastServers, s.wasOff = requests, cmp.Or(report.Servers, s.lastServers), false
-	s.adopt(record, report.Asks)
-	return nil
-}
-
-// nextReport also returns the number of urgent requests that the report stands for.
-func (s *Sweeper) nextReport(servers string) (report backend.SweepReport, requests int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	report = backend.SweepReport{
-		Alive: aliveTime, Met: s.met, Servers: servers, LastServers: s.lastServers,
-		First: !s.hasRecord, WasOff: s.wasOff, CatchesUp: s.opts.CatchesUp(),
-	}
-	if s.filed < s.requests {
-		report.Asks = backend.UrgentSweep
-	} else if s.wantsBackground {
-		report.Asks = backend.BackgroundSweep
-	}
-	s.met, s.wantsBackground = 0, false
-	return report, s.requests
-}
-
-// adopt takes the record as it is after a report that has asked so. It needs mu.
-func (s *Sweeper) adopt(record backend.SweepRecord, asked backend.Urgency) {
-	before, expected := s.record, s.record.Urgent
-	if asked == backend.UrgentSweep && record.Asked == before.Asked+1 {
-		expected = record.Asked
-	}
-	s.record, s.hasRecord = record, true
-	if record.Break != "" {
-		s.logRequest(record.Break)
-	}
-	switch isLost := record.Asked < before.Asked && asked != backend.UrgentSweep; {
-	case isLost && before.Met < before.Urgent:
-		s.requests++
-		s.changed.Send()
-	case record.Break != "", record.Urgent != expected && record.Met < record.Urgent:
-		// The request may be about a key that this instance has compared already.
-		s.doubt.Store(newDoubt())
-	case isLost && before.Met < before.Asked:
-		s.wantsBackground = true
-	}
-	if record.Mine {
-		s.assigned.Send()
-	}
-	if s.isUrgent() {
-		s.doubt.CompareAndSwap(nil, newDoubt())
-		s.opts.Metrics.Owed.Set(1)
-	} else if s.doubt.Load() != nil {
-		s.opts.Ending()
-		s.doubt.Store(nil)
-		s.opts.Metrics.Owed.Set(0)
-	}
-}
-
-// ReportOff tells the instances that serve a rule, now or later, that this one relays its
-// writes without it. It has to be repeated every OffInterval.
-func ReportOff(ctx context.Context, recorder Recorder, rule *config.Rule) error {
-	_, err := recorder.Sweeps(ctx, backend.RuleID{DB: rule.DB, Name: rule.Name, Definition: backend.Off}, backend.SweepReport{Alive: aliveTime, CatchesUp: true})
-	return err
-}
-
-// OffInterval is the time between two calls of ReportOff.
-const OffInterval = aliveTime / 3
 
 func (s *Sweeper) runSweeps(ctx context.Context) {
 	for {
@@ -328,35 +231,38 @@ func (s *Sweeper) runSweeps(ctx context.Context) {
 	}
 }
 
-// meetRequests sweeps if that is still this instance's job once it has the turn.
+// meetRequests sweeps if that is still this instance's job once the Scanner gets to it.
 func (s *Sweeper) meetRequests(ctx context.Context) (took time.Duration, err error) {
+	due := &sweep{ctx: ctx, sweeper: s, done: make(chan struct{})}
+	s.opts.Scanner.due.Push(due)
 	select {
-	case s.opts.Turn <- struct{}{}:
-		defer func() { <-s.opts.Turn }()
+	case <-due.done:
 	case <-ctx.Done():
+	}
+	if ctx.Err() != nil || due.pass == nil {
 		return 0, nil
 	}
-	s.mu.Lock()
-	record, began := s.record, time.Now()
-	s.mu.Unlock()
-	if !record.Mine {
-		return 0, nil
-	}
-
-	err = panics.AsError(func() error { return s.sweep(ctx) })
-	if err == nil {
+	s.notePass(due.pass)
+	if due.err == nil {
 		s.opts.Metrics.Sweeps.Inc()
 		s.mu.Lock()
-		s.met = record.Asked
+		s.met = due.asked
 		s.mu.Unlock()
-		s.changed.Send()
+		s.opts.Heartbeat.hasNews.Send()
 	}
-	return max(1, time.Since(began)), err
+	return max(1, time.Since(due.began)), due.err
 }
 
-func (s *Sweeper) sweep(ctx context.Context) error {
-	p := newPass(s.opts)
-	err := p.run(ctx)
+// begin gives a sweep its pass, unless it is no longer this instance's.
+func (s *Sweeper) begin(due *sweep) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.record.Mine {
+		due.pass, due.asked, due.began = newPass(s.opts), s.record.Asked, time.Now()
+	}
+}
+
+func (s *Sweeper) notePass(p *pass) {
 	s.opts.Metrics.Invalidations.Add(float64(p.removed))
 	if p.spared > 0 && p.format.Opaque() {
 		s.sparedLog.Do(func() {
@@ -364,5 +270,4 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 				"fix", "if they are cached rows, give each text placeholder a pattern under ids")
 		})
 	}
-	return err
 }

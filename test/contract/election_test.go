@@ -15,9 +15,8 @@ func (w *world) wantTurn(c backend.Cache, job string, ttl time.Duration, wanted 
 // lead returns whether c leads, and what is saved.
 func (w *world) lead(c backend.Cache, ttl time.Duration, known, progress string) leadResult {
 	w.Helper()
-	leads, saved, err := c.Lead(w.Context(), shopAs("usual"), ttl, known, progress)
-	w.ok(err)
-	return leadResult{leads, saved}
+	record := must(c.Lead(w.Context(), shopAs("usual"), ttl, known, progress))
+	return leadResult{record.Leads, record.Saved}
 }
 
 type leadResult struct {
@@ -70,17 +69,16 @@ func TestLeadFromBeforeTheClockWentBackHoldsUpNobody(t *testing.T) {
 	})
 }
 
-func shopAs(definition string) backend.RuleID {
-	return backend.RuleID{Name: "shop", Definition: definition}
-}
+func shopAs(rules string) backend.LeadID { return backend.LeadID{Log: "shop", Rules: rules} }
 
-func TestEachDefinitionHasALeaderAndProgressOfItsOwn(t *testing.T) {
+func TestEachSetOfRulesHasALeaderAndProgressOfItsOwn(t *testing.T) {
 	everywhere(t, func(w *world) {
 		want(w, "followed at first", must(w.a.WasFollowed(w.Context(), 0, "shop")), false)
 		w.lead(w.a, long, "", "1")
-		leads, saved, err := w.b.Lead(w.Context(), shopAs("canary"), long, "", "7")
-		w.ok(err)
-		want(w, "the canary", leadResult{leads, saved}, leadResult{true, "7"})
+		wantList(w, "what a canary inherits", must(w.b.Lead(w.Context(), shopAs("canary"), long, "", "")).Others, "1")
+		record := must(w.b.Lead(w.Context(), shopAs("canary"), long, "", "7"))
+		want(w, "the canary", leadResult{record.Leads, record.Saved}, leadResult{true, "7"})
+		wantList(w, "what it inherits then", record.Others)
 		want(w, "the usual one", w.lead(w.b, long, "", ""), leadResult{false, "1"})
 		want(w, "followed", must(w.a.WasFollowed(w.Context(), 0, "shop")), true)
 	})

@@ -216,7 +216,7 @@ func (c redisClient) EvictSideKey(key string) {
 	}
 }
 
-func (c redisClient) EvictProgress(rule string) { c.Del("levee:binlog:" + rule) }
+func (c redisClient) EvictProgress(log string) { c.Del("levee:binlog:" + log) }
 
 func (c redisClient) AddUntrackedLetter(rule, key, value, reason string) {
 	c.do("XADD", "levee:behind:"+rule+":dead", "*", "v", "1", "key", key, "value", value, "reason", reason)

@@ -1,23 +1,31 @@
 package contract
 
 import (
-	"cmp"
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"levee/backend"
 )
 
-// reportAs returns the record as it is after r.
-func (w *world) reportAs(c backend.Cache, definition string, r backend.SweepReport) backend.SweepRecord {
+// beat accepts whatever roster there is.
+func (w *world) beat(c backend.Cache, beat backend.Heartbeat) backend.BeatReply {
 	w.Helper()
-	r.Alive = cmp.Or(r.Alive, long)
-	return must(c.Sweeps(w.Context(), shopAs(definition), r))
+	beat.Roster = must(c.Beat(w.Context(), 0, beat)).Roster
+	return must(c.Beat(w.Context(), 0, beat))
+}
+
+// reportAs returns the record as it is after r.
+func (w *world) reportAs(c backend.Cache, definition string, alive time.Duration, r backend.SweepReport) backend.SweepRecord {
+	w.Helper()
+	r.Rule, r.CanSweep = "shop", definition != backend.Off
+	return w.beat(c, backend.Heartbeat{Rules: backend.RuleSet{"shop": definition}, Alive: alive, Reports: []backend.SweepReport{r}}).Records["shop"]
 }
 
 func (w *world) report(c backend.Cache, r backend.SweepReport) backend.SweepRecord {
 	w.Helper()
-	return w.reportAs(c, "usual", r)
+	return w.reportAs(c, "usual", long, r)
 }
 
 var urgently = backend.SweepReport{Asks: backend.UrgentSweep}
@@ -37,31 +45,66 @@ func TestSweepMeetsOnlyTheRequestsBeforeIt(t *testing.T) {
 
 func TestSweepOfADeadInstanceGoesToAnother(t *testing.T) {
 	everywhere(t, func(w *world) {
-		w.report(w.a, backend.SweepReport{Asks: backend.UrgentSweep, Alive: brief})
+		w.reportAs(w.a, "usual", brief, urgently)
 		time.Sleep(2 * brief)
 		want(w, "the record", w.report(w.b, backend.SweepReport{}), backend.SweepRecord{Asked: 1, Urgent: 1, Mine: true})
-	})
-}
-
-func TestSettingsThatComeOrGoAskForASweep(t *testing.T) {
-	everywhere(t, func(w *world) {
-		w.report(w.a, backend.SweepReport{})
-		want(w, "new settings", w.reportAs(w.b, "new", backend.SweepReport{}).Urgent, 1)
-		want(w, "both in use", w.report(w.a, backend.SweepReport{}).Urgent, 1)
-		want(w, "a start between the two", w.report(w.a, backend.SweepReport{First: true}).Urgent, 2)
-		time.Sleep(2 * brief)
-		want(w, "the old have gone", w.reportAs(w.b, "new", backend.SweepReport{Alive: brief, CatchesUp: true}).Urgent, 3)
-		want(w, "a start afterwards", w.reportAs(w.b, "new", backend.SweepReport{First: true}).Urgent, 3)
 	})
 }
 
 func TestEachDefinitionMeetsARequestByItself(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.report(w.a, backend.SweepReport{})
-		want(w, "the canary sweeps", w.reportAs(w.b, "canary", backend.SweepReport{}).Mine, true)
-		want(w, "it has swept", w.reportAs(w.b, "canary", backend.SweepReport{Met: 1}), backend.SweepRecord{Asked: 1, Urgent: 1, Met: 1})
+		want(w, "the canary sweeps", w.reportAs(w.b, "canary", long, urgently).Mine, true)
+		want(w, "it has swept", w.reportAs(w.b, "canary", long, backend.SweepReport{Met: 1}), backend.SweepRecord{Asked: 1, Urgent: 1, Met: 1})
 		want(w, "the other has not", w.report(w.a, backend.SweepReport{}), backend.SweepRecord{Asked: 1, Urgent: 1, Mine: true})
-		want(w, "a rule that is off", w.reportAs(w.b, backend.Off, backend.SweepReport{}).Mine, false)
+		want(w, "a rule that is off", w.reportAs(w.b, backend.Off, long, backend.SweepReport{}).Mine, false)
+	})
+}
+
+func TestBeatIsRefusedUntilItKnowsWhichRulesRun(t *testing.T) {
+	everywhere(t, func(w *world) {
+		sets := func(reply backend.BeatReply) (all []string) {
+			for _, set := range reply.Sets {
+				all = append(all, fmt.Sprint(set))
+			}
+			return slices.Sorted(slices.Values(all))
+		}
+		want(w, "rules at first", must(w.a.HasRules(w.Context(), 0)), false)
+		w.reportAs(w.a, "old", long, urgently)
+		w.reportAs(w.a, "old", long, backend.SweepReport{Met: 1})
+		want(w, "rules", must(w.a.HasRules(w.Context(), 0)), true)
+
+		bare := backend.Heartbeat{Rules: backend.RuleSet{}, Alive: long}
+		wantList(w, "the sets", sets(must(w.b.Beat(w.Context(), 0, bare))), "{map[shop:old] false}")
+		bare.Roster = w.beat(w.b, bare).Roster
+		want(w, "the same roster is refused", must(w.b.Beat(w.Context(), 0, bare)).IsRefused, false)
+
+		time.Sleep(2 * brief)
+		bare.Alive = brief
+		for range 2 {
+			wantList(w, "those that have stopped", sets(must(w.b.Beat(w.Context(), 0, bare))), "{map[] true}", "{map[shop:old] true}")
+		}
+		w.beat(w.b, bare)
+		want(w, "what a definition that comes back has met", w.reportAs(w.a, "old", long, backend.SweepReport{}).Met, 0)
+	})
+}
+
+func TestBeatBringsRecordsOnlyWhenOneHasChanged(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.report(w.a, backend.SweepReport{})
+		idle := backend.Heartbeat{Rules: backend.RuleSet{"shop": "usual"}, Alive: long}
+		idle.Version = w.beat(w.b, idle).Version
+		want(w, "records while nothing happens", len(w.beat(w.b, idle).Records), 0)
+		w.report(w.a, urgently)
+		want(w, "the record", w.beat(w.b, idle).Records["shop"], backend.SweepRecord{Asked: 1, Urgent: 1})
+	})
+}
+
+func TestRecordRemembersTheSettingsThatHaveWorked(t *testing.T) {
+	everywhere(t, func(w *world) {
+		want(w, "at first", must(w.a.HasWorked(w.Context(), 0, "these")), false)
+		w.report(w.b, backend.SweepReport{Works: "these"})
+		want(w, "afterwards", list(must(w.a.HasWorked(w.Context(), 0, "these")), must(w.a.HasWorked(w.Context(), 0, "others"))), list(true, false))
 	})
 }
 
@@ -70,19 +113,16 @@ func TestBreakInWhatTheInstancesKnowAsksForASweep(t *testing.T) {
 		report backend.SweepReport
 		asked  int
 	}{
-		"the same servers":                  {backend.SweepReport{Servers: "first", First: true}, 0},
-		"servers that are unknown":          {backend.SweepReport{LastServers: "first"}, 0},
-		"a restart while Levee was down":    {backend.SweepReport{Servers: "second", First: true}, 1},
-		"a restart that another has told":   {backend.SweepReport{Servers: "first", LastServers: "zeroth"}, 1},
-		"instances on different servers":    {backend.SweepReport{Servers: "second", LastServers: "second"}, 0},
-		"a rule that is back in the file":   {backend.SweepReport{WasOff: true}, 1},
-		"a time without instances":          {backend.SweepReport{Alive: brief}, 1},
-		"one that the log will make up for": {backend.SweepReport{Alive: brief, CatchesUp: true}, 0},
+		"the same servers":                {backend.SweepReport{Servers: "first"}, 0},
+		"servers that are unknown":        {backend.SweepReport{LastServers: "first"}, 0},
+		"a restart while Levee was down":  {backend.SweepReport{Servers: "second"}, 1},
+		"a restart that another has told": {backend.SweepReport{Servers: "first", LastServers: "zeroth"}, 1},
+		"instances on different servers":  {backend.SweepReport{Servers: "second", LastServers: "second"}, 0},
+		"one that the instance has found": {backend.SweepReport{Break: "off"}, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onOneServer(t, func(w *world) {
-				want(w, "a new rule", w.report(w.a, backend.SweepReport{Servers: "first", First: true, WasOff: true}).Asked, 0)
-				time.Sleep(2 * brief)
+				want(w, "a new rule", w.report(w.a, backend.SweepReport{Servers: "first", Break: "off"}).Asked, 0)
 				record := w.report(w.b, test.report)
 				want(w, "requests", list(record.Asked, record.Urgent), list(test.asked, test.asked))
 				want(w, "it says why", record.Break != "", test.asked == 1)

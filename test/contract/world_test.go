@@ -47,7 +47,7 @@ type client interface {
 	AddToFilter(key, item string)
 	Flush()
 	EvictSideKey(key string)
-	EvictProgress(rule string)
+	EvictProgress(log string)
 	AddUntrackedLetter(rule, key, value, reason string)
 }
 

@@ -119,7 +119,7 @@ func (r *topology) keys() []string {
 	r.t.Helper()
 	var keys []string
 	for _, key := range r.do(cmd("KEYS *")).elements() {
-		if !strings.HasPrefix(key.body(), "levee:sweeps:") {
+		if key.body() != "levee:rules" {
 			keys = append(keys, key.body())
 		}
 	}

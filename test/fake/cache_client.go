@@ -93,7 +93,7 @@ func (c StoreClient) EvictSideKey(key string) {
 	c.store.with(c.db, func(k *keyspace) { delete(k.sides, key) })
 }
 
-// EvictProgress loses a rule's leader and its saved progress.
-func (c StoreClient) EvictProgress(rule string) {
-	c.store.with(c.db, func(k *keyspace) { delete(k.leads, rule) })
+// EvictProgress loses a log's leaders and their saved progress.
+func (c StoreClient) EvictProgress(log string) {
+	c.store.with(c.db, func(k *keyspace) { delete(k.leads, log) })
 }

@@ -55,9 +55,10 @@ func appendAllKeys(keys []string, key string) []string {
 
 func jobKey(job string) string { return config.ReservedPrefix + job }
 
-func leadKey(rule string) string { return jobKey("binlog:" + rule) }
+func leadKey(log string) string { return jobKey("binlog:" + log) }
 
-func sweepsKey(rule string) string { return jobKey("sweeps:" + rule) }
+// rulesKey names, in each database, the record of the rules and their sweeps.
+const rulesKey = config.ReservedPrefix + "rules"
 
 // backlogKeys are those of one rule's backlog. docs/storage.md describes them.
 type backlogKeys struct{ stream, pending, dead, state, drainer string }

@@ -23,7 +23,7 @@ type scripts struct {
 	lease, due, adopt, fill, settle           wire.Script
 	listProvisional, takeEnded, retract       wire.Script
 	invalidate, values, remove                wire.Script
-	takeTurn, lead, sweeps                    wire.Script
+	takeTurn, lead, beat                      wire.Script
 	append, pending, take, acknowledge, flush wire.Script
 	describe, notifyTracking                  wire.Script
 }
@@ -48,7 +48,7 @@ func newScripts(kind config.Type) scripts {
 
 		takeTurn: join("clock", "election", "take_turn"),
 		lead:     join("clock", "election", "roster", "lead"),
-		sweeps:   join("clock", "election", "roster", "sweeps"),
+		beat:     join("clock", "election", "roster", "beat"),
 
 		append:      join("clock", "side_keys", "backlog", "roster", "owner", "append"),
 		pending:     join("backlog", "pending"),

@@ -1,4 +1,4 @@
--- Follows clock.lua in the scripts that tell a rule's definitions apart.
+-- Follows clock.lua in the scripts that tell apart the definitions of a rule, or of a set of rules.
 --
 -- The field 'definitions' of a hash lists those in use, each with the time when it was last
 -- seen. Any field that belongs to one of them ends in a colon and its digest.

@@ -1,0 +1,119 @@
+-- KEYS: the record of the rules and their sweeps, a hash that does not expire
+-- ARGV: the instance's name; a digest of its rules, and those as 'name=definition ...'; the rest
+--       of backend.Heartbeat, with eight arguments for each report, in the order of the fields
+-- Returns the roster. For a refusal, 0 follows, and then each set's rules and whether it has
+-- stopped. Otherwise the version follows, and then each rule's name and backend.SweepRecord.
+--
+-- The field 'records' has those of all rules as JSON, so that the number of rules does not
+-- change the number of commands.
+
+local NO_SWEEP, URGENT = '0', '2'
+local hash, instance, set, rules = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
+local alive, known_roster, known_version = tonumber(ARGV[4]), ARGV[5], tonumber(ARGV[6])
+
+local function definitions_in(text) return text:gmatch('([^ ]+)=(%w+)') end
+local function rules_of(digest) return redis.call('HMGET', hash, 'rules:' .. digest)[1] or '' end
+
+local function spell_roster(ages)
+  local list = {'sets'}
+  for digest, age in pairs(ages) do list[#list + 1] = digest .. (age > alive and '!' or '') end
+  table.sort(list)
+  return table.concat(list, ' ')
+end
+
+local ages = read_roster(hash)
+local roster = spell_roster(ages)
+if roster ~= known_roster then
+  local reply = {roster, 0}
+  for digest, age in pairs(ages) do
+    reply[#reply + 1] = {rules_of(digest), age > alive and 1 or 0}
+  end
+  return reply
+end
+
+go_on_if_full(hash)
+if not ages[set] then redis.call('HSET', hash, 'rules:' .. set, rules) end
+local live, forgot = check_in(hash, ages, set, alive, {'rules'})
+live[set] = true
+for digest in pairs(live) do live[digest] = 0 end
+local version = tonumber(redis.call('HMGET', hash, 'version')[1] or 1)
+local reply = {spell_roster(live), version}
+if version == known_version and #ARGV == 6 and not forgot then return reply end
+
+local saved = redis.call('HMGET', hash, 'records')[1]
+local records, mine, breaks, has_changed = saved and cjson.decode(saved) or {}, {}, {}, false
+for rule, definition in definitions_in(rules) do mine[rule] = definition end
+
+local function put(record, field, value)
+  has_changed, record[field] = has_changed or record[field] ~= value, value
+end
+
+-- A claim that has more left than it was made for is from a clock that has since gone back.
+local function sweeper_of(record, definition)
+  local left = (record['until:' .. definition] or 0) - now
+  return left > 0 and left <= alive and record['sweeper:' .. definition]
+end
+
+local function note_request(rule, asks, found, servers, last_servers)
+  local record = records[rule] or {asked = 0, urgent = 0}
+  if not records[rule] then found, has_changed = '', true end
+  local before = last_servers ~= '' and last_servers or record.servers
+  if servers ~= '' and before and before ~= servers then found = 'Redis or the database has restarted, or is another' end
+  if servers ~= '' then put(record, 'servers', servers) end
+  if asks ~= NO_SWEEP or found ~= '' then put(record, 'asked', record.asked + 1) end
+  if asks == URGENT or found ~= '' then put(record, 'urgent', record.asked) end
+  records[rule], breaks[rule] = record, found
+end
+
+local function note_sweep(record, definition, swept)
+  local met = record['met:' .. definition] or 0
+  if sweeper_of(record, definition) == instance and swept <= record.asked and swept > met then
+    put(record, 'met:' .. definition, swept)
+  end
+end
+
+local function assign_sweep(record, definition)
+  local sweeper = sweeper_of(record, definition)
+  if (record['met:' .. definition] or 0) == record.asked then
+    put(record, 'sweeper:' .. definition, nil)
+    put(record, 'until:' .. definition, nil)
+  elseif not sweeper or sweeper == instance then
+    put(record, 'sweeper:' .. definition, instance)
+    put(record, 'until:' .. definition, now + alive)
+  end
+end
+
+local function forget_stopped_definitions()
+  local in_use = {}
+  for digest in pairs(live) do
+    for rule, definition in definitions_in(rules_of(digest)) do in_use[rule .. '=' .. definition] = true end
+  end
+  for rule, record in pairs(records) do
+    local unused = {}
+    for field in pairs(record) do
+      local definition = field:match(':(%w+)$')
+      if definition and not in_use[rule .. '=' .. definition] then unused[#unused + 1] = field end
+    end
+    for _, field in ipairs(unused) do put(record, field, nil) end
+  end
+end
+
+if forgot then forget_stopped_definitions() end
+for i = 7, #ARGV, 8 do
+  local rule, can_sweep, works = ARGV[i], ARGV[i + 5] == '1', ARGV[i + 7]
+  if can_sweep and records[rule] then note_sweep(records[rule], mine[rule], tonumber(ARGV[i + 6])) end
+  note_request(rule, ARGV[i + 1], ARGV[i + 2], ARGV[i + 3], ARGV[i + 4])
+  if can_sweep then assign_sweep(records[rule], mine[rule]) end
+  if works ~= '' then redis.call('HSET', hash, 'worked:' .. works, 1) end
+end
+if has_changed then
+  reply[2] = version + 1
+  redis.call('HSET', hash, 'version', reply[2], 'records', cjson.encode(records))
+end
+
+for rule, definition in definitions_in(rules) do
+  local record = records[rule] or {asked = 0, urgent = 0}
+  local is_mine = sweeper_of(record, definition) == instance
+  reply[#reply + 1] = {rule, record.asked, record.urgent, record['met:' .. definition] or 0, is_mine and 1 or 0, breaks[rule] or ''}
+end
+return reply

@@ -1,0 +1,45 @@
+package guard
+
+import (
+	"sync"
+
+	"levee/backend"
+	"levee/config"
+	"levee/guard/sweep"
+)
+
+// A heartbeat tells the other instances of the rules in one Redis database.
+type heartbeat struct {
+	*sweep.Heartbeat
+	start sync.Once
+}
+
+func (g *Guard) heartbeatOf(db int) *sweep.Heartbeat {
+	if g.heartbeats[db] == nil {
+		g.heartbeats[db] = &heartbeat{Heartbeat: sweep.NewHeartbeat(db, g.cache, g.timeout/2)}
+	}
+	return g.heartbeats[db].Heartbeat
+}
+
+// announceRules takes the settings of the rules in force, and of those that are bypassed.
+func (g *Guard) announceRules(configs []config.Rule) {
+	g.configured.Store(&configs)
+	members := map[int][]sweep.Member{0: nil}
+	for _, cfg := range configs {
+		m := sweep.Member{Rule: cfg.Name, Definition: backend.Off}
+		if r := g.rules.Load().named(cfg.Name); r != nil {
+			m.Sweeper, m.Works = r.sweeper, r.works
+			if r.sweeper != nil {
+				m.Definition = r.identity.Definition
+			}
+		}
+		members[cfg.DB] = append(members[cfg.DB], m)
+	}
+	for db := range members {
+		g.heartbeatOf(db)
+	}
+	for db, h := range g.heartbeats {
+		h.SetMembers(members[db])
+		h.start.Do(func() { g.workers.Keep(g.ctx, h.Run) })
+	}
+}

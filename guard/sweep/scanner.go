@@ -1,0 +1,168 @@
+package sweep
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"levee/backend"
+	"levee/backend/panics"
+	"levee/guard/pause"
+	"levee/guard/queue"
+)
+
+const (
+	// A scan looks at this many of the rules' keys a second, and rests for this many times as long
+	// as each of its steps took.
+	keysPerSecond, restShare = 10_000, 3
+	// gatherTime lets the sweeps that one event has asked for begin together.
+	gatherTime = 20 * time.Millisecond
+	// maxRules bounds the sweeps that wait.
+	maxRules = 1 << 20
+)
+
+// A Scanner runs the sweeps of one database's rules. Those that are due together share their scan of Redis.
+type Scanner struct{ due *queue.Queue[*sweep] }
+
+// A sweep is one rule's part in a scan. The other fields are set before done is closed.
+type sweep struct {
+	// ctx is the rule's.
+	ctx     context.Context
+	sweeper *Sweeper
+	done    chan struct{}
+
+	// pass is nil if the sweep has turned out to be another instance's. It meets the requests up to asked.
+	pass  *pass
+	asked int
+	began time.Time
+	err   error
+}
+
+// NewScanner returns a Scanner that holds its sweeps until Run is called.
+func NewScanner() *Scanner { return &Scanner{due: queue.New[*sweep](maxRules)} }
+
+// Run returns once ctx has ended.
+func (sc *Scanner) Run(ctx context.Context) {
+	for sc.due.Wait(ctx) && pause.For(ctx, gatherTime) {
+		byDB := map[int][]*sweep{}
+		for _, s := range sc.due.Take(maxRules) {
+			byDB[s.sweeper.opts.Rule.DB] = append(byDB[s.sweeper.opts.Rule.DB], s)
+		}
+		for db, sweeps := range byDB {
+			err := panics.AsError(func() error { return scanFor(ctx, db, sweeps) })
+			for _, s := range sweeps {
+				s.fail(err)
+				close(s.done)
+			}
+		}
+	}
+}
+
+func (s *sweep) fail(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+}
+
+func (s *sweep) isOver() bool { return s.pass == nil || s.err != nil || s.ctx.Err() != nil }
+
+// A scan goes through the keys of one Redis database for some sweeps.
+type scan struct {
+	sweeps  []*sweep
+	keyRate *rate.Limiter
+}
+
+// scanFor visits side keys before values. So a load that was under way at the start loses
+// its lease, or else has its fill compared. Otherwise:
+//
+//	A:     misses, reads the old row
+//	B:     changes every row, which asks for a sweep
+//	sweep: finds no value under the key
+//	A:     stores the old row
+func scanFor(ctx context.Context, db int, due []*sweep) error {
+	for _, s := range due {
+		s.sweeper.begin(s)
+	}
+	sc := scan{slices.DeleteFunc(slices.Clone(due), (*sweep).isOver), rate.NewLimiter(keysPerSecond, keysPerSecond)}
+	if len(sc.sweeps) == 0 {
+		return nil
+	}
+	ctx, stop := sc.whileWanted(ctx)
+	defer stop()
+	cache, prefix := sc.sweeps[0].pass.cache, sc.commonPrefix()
+	err := cache.ScanLeases(ctx, db, prefix, sc.visitor(ctx, func(p *pass) (step, int) { return p.release, maxReleases }))
+	if err != nil {
+		return err
+	}
+	return cache.ScanKeys(ctx, db, prefix, sc.visitor(ctx, func(p *pass) (step, int) { return p.correct, p.table.Shape().MaxLoad }))
+}
+
+// whileWanted returns a context that ends once all the rules have stopped.
+func (sc scan) whileWanted(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := context.WithCancel(ctx)
+	go func() {
+		defer stop()
+		for _, s := range sc.sweeps {
+			select {
+			case <-s.ctx.Done():
+			case <-ctx.Done():
+			}
+		}
+	}()
+	return ctx, stop
+}
+
+func (sc scan) commonPrefix() string {
+	common := sc.sweeps[0].pass.rule.Key.Prefix()
+	for _, s := range sc.sweeps {
+		for !strings.HasPrefix(s.pass.rule.Key.Prefix(), common) {
+			common = common[:len(common)-1]
+		}
+	}
+	return common
+}
+
+// A step deals with one batch of a rule's keys, and can be repeated.
+type step func(ctx context.Context, keys []string) error
+
+// A stepOf returns a rule's next step, and the most keys that it takes.
+type stepOf func(*pass) (step, int)
+
+// visitor passes each rule's keys to its steps, at the scan's pace. A rule that fails leaves the scan to the others.
+func (sc scan) visitor(ctx context.Context, next stepOf) backend.VisitKeys {
+	return func(keys []string, took time.Duration) error {
+		pause.For(ctx, min(restShare*took, pause.Retry))
+		// A scan may repeat a key, and a load takes each once.
+		slices.Sort(keys)
+		keys = slices.Compact(keys)
+		isWanted := false
+		for _, s := range sc.sweeps {
+			if !s.isOver() {
+				s.fail(sc.inBatches(s, s.pass.ownKeys(keys), next))
+			}
+			isWanted = isWanted || !s.isOver()
+		}
+		if !isWanted {
+			return context.Canceled
+		}
+		return ctx.Err()
+	}
+}
+
+func (sc scan) inBatches(s *sweep, keys []string, next stepOf) error {
+	for len(keys) > 0 {
+		do, size := next(s.pass)
+		batch := keys[:min(len(keys), size)]
+		keys = keys[len(batch):]
+		if err := sc.keyRate.WaitN(s.ctx, len(batch)); err != nil {
+			return err
+		}
+		if err := withRetries(s.ctx, func(ctx context.Context) error { return do(ctx, batch) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}

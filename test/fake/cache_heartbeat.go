@@ -1,0 +1,132 @@
+package fake
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"levee/backend"
+)
+
+// A rulesRecord is as in beat.lua.
+type rulesRecord struct {
+	sets    roster[backend.RuleSet]
+	version int
+	// requests goes by rule, and sweeps by rule and definition.
+	requests map[string]sweepRequests
+	sweeps   map[[2]string]sweeps
+	worked   map[string]bool
+}
+
+type sweepRequests struct {
+	asked, urgent int
+	servers       string
+}
+
+type sweeps struct {
+	met     int
+	sweeper jobClaim
+}
+
+func newRulesRecord() rulesRecord {
+	return rulesRecord{version: 1, requests: map[string]sweepRequests{}, sweeps: map[[2]string]sweeps{}, worked: map[string]bool{}}
+}
+
+func (r rulesRecord) clone() rulesRecord {
+	r.requests, r.sweeps, r.worked = maps.Clone(r.requests), maps.Clone(r.sweeps), maps.Clone(r.worked)
+	return r
+}
+
+func (r *rulesRecord) states(now, alive millis) (roster string, sets []backend.RuleSetState) {
+	for _, name := range slices.Sorted(maps.Keys(r.sets)) {
+		sets = append(sets, backend.RuleSetState{Rules: r.sets[name].state, HasStopped: r.sets[name].age(now) > alive})
+	}
+	return fmt.Sprint(sets), sets
+}
+
+// Beat implements backend.Elector.
+func (c *Cache) Beat(ctx context.Context, db int, beat backend.Heartbeat) (backend.BeatReply, error) {
+	return atomically(ctx, c, "Beat", db, func(k *keyspace) (reply backend.BeatReply, _ error) {
+		r, before, alive := &k.rules, k.rules.clone(), toMillis(beat.Alive)
+		if roster, sets := r.states(k.now, alive); roster != beat.Roster {
+			return backend.BeatReply{Roster: roster, IsRefused: true, Sets: sets}, nil
+		}
+		r.checkIn(beat, k.now)
+		breaks := map[string]string{}
+		for _, report := range beat.Reports {
+			breaks[report.Rule] = r.note(report, [2]string{report.Rule, beat.Rules[report.Rule]}, jobClaim{c.name, k.now + alive, alive}, k.now)
+		}
+		if !maps.Equal(r.requests, before.requests) || !maps.Equal(r.sweeps, before.sweeps) {
+			r.version++
+		}
+		reply.Roster, _ = r.states(k.now, alive)
+		reply.Version = r.version
+		if r.version == beat.Version && beat.Reports == nil {
+			return reply, nil
+		}
+		reply.Records = map[string]backend.SweepRecord{}
+		for rule, definition := range beat.Rules {
+			requests, s := r.requests[rule], r.sweeps[[2]string{rule, definition}]
+			reply.Records[rule] = backend.SweepRecord{Asked: requests.asked, Urgent: requests.urgent, Met: s.met, Mine: s.sweeper.heldBy(k.now) == c.name, Break: breaks[rule]}
+		}
+		return reply, nil
+	})
+}
+
+func (r *rulesRecord) checkIn(beat backend.Heartbeat, now millis) {
+	name := fmt.Sprint(beat.Rules)
+	r.sets = r.sets.checkIn(name, now, beat.Alive)
+	r.sets[name] = member[backend.RuleSet]{now, beat.Rules}
+	maps.DeleteFunc(r.sweeps, func(id [2]string, _ sweeps) bool {
+		return !slices.ContainsFunc(slices.Collect(maps.Values(r.sets)), func(set member[backend.RuleSet]) bool { return set.state[id[0]] == id[1] })
+	})
+}
+
+// note returns the break that the report shows. claim is what its instance would make.
+func (r *rulesRecord) note(report backend.SweepReport, id [2]string, claim jobClaim, now millis) (found string) {
+	requests, isKnown := r.requests[report.Rule]
+	s := r.sweeps[id]
+	holder := s.sweeper.heldBy(now)
+	if holder == claim.holder && report.Met <= requests.asked {
+		s.met = max(s.met, report.Met)
+	}
+	if isKnown {
+		found = report.Break
+	}
+	if before := cmp.Or(report.LastServers, requests.servers); report.Servers != "" && before != "" && before != report.Servers {
+		found = "Redis or the database has restarted, or is another"
+	}
+	if report.Asks != backend.NoSweep || found != "" {
+		requests.asked++
+	}
+	if report.Asks == backend.UrgentSweep || found != "" {
+		requests.urgent = requests.asked
+	}
+	requests.servers = cmp.Or(report.Servers, requests.servers)
+	r.requests[report.Rule] = requests
+
+	if s.met == requests.asked {
+		s.sweeper = jobClaim{}
+	} else if holder == "" || holder == claim.holder {
+		s.sweeper = claim
+	}
+	if report.CanSweep {
+		r.sweeps[id] = s
+	}
+	if report.Works != "" {
+		r.worked[report.Works] = true
+	}
+	return found
+}
+
+// HasRules implements backend.Elector.
+func (c *Cache) HasRules(ctx context.Context, db int) (bool, error) {
+	return atomically(ctx, c, "HasRules", db, func(k *keyspace) (bool, error) { return k.rules.sets != nil, nil })
+}
+
+// HasWorked implements backend.Elector.
+func (c *Cache) HasWorked(ctx context.Context, db int, works string) (bool, error) {
+	return atomically(ctx, c, "HasWorked", db, func(k *keyspace) (bool, error) { return k.rules.worked[works], nil })
+}
