@@ -73,6 +73,14 @@ type Source interface {
 	Listed(ctx context.Context, budget Budget, limit int, visit func(parts [][]byte)) error
 }
 
+// A Checker is a Source that can tell, without a load, that its table has changed.
+type Checker interface {
+	// CheckSchema fails with ErrStatement if the database would refuse a load. It is cheap while it succeeds.
+	CheckSchema(ctx context.Context, budget Budget) error
+	// Refresh reads the schema again, unless that was done just now.
+	Refresh(ctx context.Context, budget Budget) error
+}
+
 // ErrUnfit marks a server that answers, but on which Levee cannot keep its promises.
 var ErrUnfit = errors.New("the server is unfit")
 

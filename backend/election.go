@@ -23,8 +23,8 @@ type Elector interface {
 	Beat(ctx context.Context, db int, beat Heartbeat) (BeatReply, error)
 	// HasRules reports whether any instance has sent a Heartbeat.
 	HasRules(ctx context.Context, db int) (bool, error)
-	// HasWorked reports whether any SweepReport has had the given Works.
-	HasWorked(ctx context.Context, db int, works string) (bool, error)
+	// Proof returns the Facts that any SweepReport has had for some Settings, or "".
+	Proof(ctx context.Context, db int, settings string) (facts string, err error)
 }
 
 // A LeadID names the rules of one Redis database that follow one log. Only the instances that
@@ -112,9 +112,14 @@ type SweepReport struct {
 	CanSweep bool
 	// Met, unless it is 0, is what Asked was when a sweep began that has now ended. It
 	// counts only if that sweep is still the instance's.
-	Met int
-	// Works is a digest of settings with which the rule has been found to work, or is empty.
-	Works string
+	Met   int
+	Proof Proof
+}
+
+// A Proof says that a rule has worked. The zero value says nothing.
+type Proof struct {
+	// Settings is a digest of the rule's, and Facts is whatever is to be remembered.
+	Settings, Facts string
 }
 
 // A SweepRecord counts the requests for a sweep. Each is for all of a rule's definitions, and

@@ -124,3 +124,14 @@ func CompareIntegers(a, b string) int {
 		return magnitude
 	}
 }
+
+// CommonPrefix returns the longest start that all the texts share. There must be one at least.
+func CommonPrefix(texts []string) string {
+	common := texts[0]
+	for _, text := range texts {
+		for !strings.HasPrefix(text, common) {
+			common = common[:len(common)-1]
+		}
+	}
+	return common
+}

@@ -39,4 +39,6 @@ type VisitKeys func(keys []string, took time.Duration) error
 type CachedValue struct {
 	Key   string
 	Value []byte
+	// IsPermanent is set if the key has no TTL, as none has that Levee fills.
+	IsPermanent bool
 }

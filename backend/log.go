@@ -90,7 +90,7 @@ type Event struct {
 type Change struct {
 	Rule int
 	// IDs are those whose value has changed, and Present those of them that now
-	// have a row in the rule's table.
+	// have a row in the rule's table. Like those of a Lookup, they have no page.
 	IDs, Present []ID
 	// Lookups find more such IDs.
 	Lookups []Lookup

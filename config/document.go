@@ -45,11 +45,17 @@ func readDocument(data []byte) (ast.Node, []problem) {
 	if line, found := misreadTab(tokens); found {
 		return nil, []problem{{line: line, text: "a value holds a tab; use a space, or put the value in single quotes"}}
 	}
+	if line, found := nestedTooDeep(tokens); found {
+		return nil, []problem{{line: line, text: fmt.Sprintf("values are nested beyond the limit of %d levels", maxNesting)}}
+	}
+	if len(tokens) > maxTokens {
+		return nil, []problem{{line: tokens[maxTokens].Position.Line, text: "the file passes the limit of 100,000 names, values and marks"}}
+	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		return nil, []problem{syntaxProblem(err, lines)}
 	}
-	r := resolver{anchors: map[string]ast.Node{}}
+	r := resolver{anchors: map[string]anchor{}}
 	var root ast.Node
 	for _, doc := range file.Docs {
 		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {

@@ -25,15 +25,16 @@ func escapeUserinfo(before, value, after string) string {
 // expand replaces each ${NAME} with that environment variable, each ${file:PATH} with that
 // file's text, and each $${ with ${. Any other $ is plain text, and so is whatever a variable holds.
 func expand(text string, escape escaper) (string, error) {
-	var done string
+	var done strings.Builder
 	for {
 		before, after, found := strings.Cut(text, "${")
-		done += before
+		done.WriteString(before)
 		if !found {
-			return done, nil
+			return done.String(), nil
 		}
 		if strings.HasSuffix(before, "$") {
-			done, text = done+"{", after
+			done.WriteString("{")
+			text = after
 			continue
 		}
 		name, rest, closed := strings.Cut(after, "}")
@@ -44,7 +45,11 @@ func expand(text string, escape escaper) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		done, text = done+escape(done, value, rest), rest
+		done.WriteString(escape(done.String(), value, rest))
+		if done.Len() > maxFileSize {
+			return "", errTooLarge
+		}
+		text = rest
 	}
 }
 
@@ -66,7 +71,7 @@ func lookUp(name string) (string, error) {
 
 // readSecretFile leaves out what editors add: a byte order mark, and the last line's end.
 func readSecretFile(path string) (string, error) {
-	data, err := os.ReadFile(path)
+	data, err := ReadFile(path)
 	if err != nil {
 		return "", fmt.Errorf("cannot read a ${file:...}: %w", err)
 	}

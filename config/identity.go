@@ -39,6 +39,9 @@ func (r *Rule) IdentityOn(database MySQL) Identity {
 // Label names a database among those of any instance on the same Redis.
 func (m MySQL) Label() string { return cmp.Or(m.Name, m.schema()) }
 
+// LoginTag changes with most changes to the DSN. It is too short to give away the password.
+func (m MySQL) LoginTag() string { return Digest(string(m.DSN))[:2] }
+
 // Digest returns sixteen hexadecimal digits that stand for the texts.
 func Digest(texts ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", texts))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -12,7 +11,7 @@ import (
 
 // Load reads the configuration file at path.
 func Load(path string) (*Config, error) {
-	data, err := os.ReadFile(path)
+	data, err := ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the configuration: %w", err)
 	}
@@ -45,6 +44,7 @@ func parse[T any](name string, data []byte, read func(*section) T) (none T, err 
 
 func report(name string, problems []problem) error {
 	slices.SortStableFunc(problems, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
+	problems = problems[:min(len(problems), maxProblems)]
 	errs := make([]error, len(problems))
 	for i, p := range problems {
 		if p.path != "" {

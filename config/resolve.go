@@ -14,8 +14,15 @@ import (
 // The library's decoder would do this too, but it loses the lines, reads 007 as 7,
 // stops at the first mistake and quotes the file in its errors.
 type resolver struct {
-	anchors  map[string]ast.Node
+	anchors  map[string]anchor
 	problems []problem
+	// size is that of the document so far, with its aliases written out.
+	size int
+}
+
+type anchor struct {
+	target ast.Node
+	size   int
 }
 
 func (r *resolver) fail(at ast.Node, path, text string) {
@@ -24,16 +31,18 @@ func (r *resolver) fail(at ast.Node, path, text string) {
 
 // resolve changes n in place, and returns what stands for it: null after a mistake.
 func (r *resolver) resolve(n ast.Node, path string) ast.Node {
+	r.size += nodeSize + len(n.GetToken().Value)
 	switch n := n.(type) {
 	case *ast.NullNode:
 		return n
 	case *ast.AnchorNode:
+		before := r.size
 		target := r.resolve(n.Value, path)
-		r.anchors[n.Name.GetToken().Value] = target
+		r.anchors[n.Name.GetToken().Value] = anchor{target, r.size - before}
 		return target
 	case *ast.AliasNode:
-		if target, ok := r.anchors[n.Value.GetToken().Value]; ok {
-			return target
+		if a, ok := r.anchors[n.Value.GetToken().Value]; ok {
+			return r.resolveAlias(n, a, path)
 		}
 		r.fail(n, path, "a value that starts with * is an alias, and no anchor above has its name; quote the value, or define the anchor first")
 	case *ast.TagNode:
@@ -50,6 +59,7 @@ func (r *resolver) resolve(n ast.Node, path string) ast.Node {
 		n.Values = r.resolvePairs(n.Values, path)
 		return n
 	case *ast.LiteralNode:
+		r.size += len(n.Value.Value)
 		return stringAt(n, n.Value.Value)
 	case ast.ScalarNode:
 		return ast.String(n.GetToken())
@@ -59,10 +69,22 @@ func (r *resolver) resolve(n ast.Node, path string) ast.Node {
 	return ast.Null(n.GetToken())
 }
 
+func (r *resolver) resolveAlias(alias ast.Node, a anchor, path string) ast.Node {
+	if r.size <= maxResolvedSize {
+		r.size += a.size
+		if r.size <= maxResolvedSize {
+			return a.target
+		}
+		r.fail(alias, path, "the aliases stand for more than the limit of 16 MiB; do not nest them")
+	}
+	return ast.Null(alias.GetToken())
+}
+
 // resolvePairs lets a mapping's own pairs win over merged ones, and earlier
 // merges over later ones.
 func (r *resolver) resolvePairs(written []*ast.MappingValueNode, path string) []*ast.MappingValueNode {
 	var pairs, merged []*ast.MappingValueNode
+	byName := map[string]*ast.MappingValueNode{}
 	for _, pair := range written {
 		if pair.Key.IsMergeKey() {
 			merged = append(merged, r.resolveMerge(pair, path)...)
@@ -71,15 +93,15 @@ func (r *resolver) resolvePairs(written []*ast.MappingValueNode, path string) []
 		key := r.resolve(pair.Key, path)
 		name := textOf(key)
 		at := fieldPath(path, name)
-		if first := findPair(pairs, name); first != nil {
+		if first := byName[name]; first != nil {
 			r.fail(key, at, fmt.Sprintf("already set on line %d; keep one", lineOf(first.Key)))
 		}
 		pair.Key, pair.Value = stringAt(key, name), r.resolve(pair.Value, at)
-		pairs = append(pairs, pair)
+		pairs, byName[name] = append(pairs, pair), pair
 	}
 	for _, pair := range merged {
-		if findPair(pairs, textOf(pair.Key)) == nil {
-			pairs = append(pairs, pair)
+		if name := textOf(pair.Key); byName[name] == nil {
+			pairs, byName[name] = append(pairs, pair), pair
 		}
 	}
 	return pairs

@@ -53,7 +53,7 @@ func (s setting) expect(e expectation) {
 
 // failf keeps only a setting's first problem, from which later ones follow.
 func (s setting) failf(format string, args ...any) {
-	if !slices.ContainsFunc(*s.problems, func(p problem) bool { return p.path == s.path && p.line == s.line }) {
+	if len(*s.problems) < maxProblems && !slices.ContainsFunc(*s.problems, func(p problem) bool { return p.path == s.path && p.line == s.line }) {
 		*s.problems = append(*s.problems, problem{s.line, s.path, fmt.Sprintf(format, args...)})
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"os"
 	"slices"
 )
 
@@ -74,7 +73,7 @@ func readAuthorities(s setting) *x509.CertPool {
 
 // readPEM does not quote the name in an error, since it may be a pasted key.
 func readPEM(s setting, fix string) []byte {
-	data, err := os.ReadFile(s.required(fix))
+	data, err := ReadFile(s.required(fix))
 	if err != nil {
 		s.failf("cannot read the file: %v", errors.Unwrap(err))
 	}

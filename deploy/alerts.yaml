@@ -26,6 +26,21 @@ groups:
           summary: "{{ $labels.instance }} cannot use MySQL {{ $labels.database }}."
           description: Misses and strong reads fail. The status page says why.
 
+      - alert: LeveeShortOfConnections
+        expr: levee_database_short_of_connections == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} opens no further connection to MySQL {{ $labels.database }}."
+          description: The server is crowded or refuses the login. Misses share the open connections, and fail once those are gone.
+
+      - alert: LeveeRuleBroken
+        expr: levee_rule_broken == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Rule {{ $labels.rule }} no longer fits its database, as {{ $labels.instance }} sees it."
+          description: Its misses fail, or its strong reads all go to MySQL. The status page has the cause. It recovers by itself once that is mended.
+
       - alert: LeveeReloadFailed
         expr: increase(levee_reload_failures_total[10m]) > 0
         labels: {severity: warning}

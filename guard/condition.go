@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -105,11 +106,36 @@ func (r *Rule) Troubles() (all []backend.Condition) {
 	if r.edits.HasSeenEdit() {
 		add(backend.Degraded, "guards keys that are no cache", "Clients change them in place, and a load would undo that.", nil)
 	}
-	if follower := r.database.follower.Load(); follower != nil {
+	if lost := r.lostLog(); lost != nil {
+		add(backend.Failed, "has lost its binlog", "Each of its strong reads goes to the database. levee check gives the fix.", lost)
+	} else if follower := r.database.follower.Load(); follower != nil {
 		if missed := follower.MissedChanges(&r.config); missed != nil {
 			why := fmt.Sprintf("The binlog does not show them all, so the rule is swept every %v. levee check gives the fix.", follow.SweepInterval(&r.config))
 			add(backend.Degraded, "may miss changes", why, missed)
 		}
 	}
 	return all
+}
+
+// lostLog returns why the database gives a strong rule no complete log, or nil. An outage is no such reason.
+func (r *Rule) lostLog() error {
+	follower := r.database.follower.Load()
+	if !r.isStrong() || follower == nil {
+		return nil
+	}
+	if refusal, isRefused := errors.AsType[*backend.LogError](follower.Condition().Cause); isRefused {
+		return refusal
+	}
+	return follower.MissedChanges(&r.config)
+}
+
+func (r *Rule) showIfBroken() {
+	cause := cmp.Or(r.table.Refusal(), r.lostLog())
+	if wasBroken := valueOf(r.metrics.broken) == 1; cause != nil && !wasBroken {
+		r.log.Error("the rule is broken", "error", cause)
+		r.metrics.broken.Set(1)
+	} else if cause == nil && wasBroken {
+		r.log.Info("the rule works again")
+		r.metrics.broken.Set(0)
+	}
 }

@@ -27,6 +27,9 @@ const maxCatchUp = 250 * time.Millisecond
 // addressInterval is the time between looks at where a database's address leads.
 const addressInterval = time.Second
 
+// Every checkInterval, up to maxChecks rules are checked against the schema.
+const checkInterval, maxChecks = 2 * time.Second, 100
+
 // A database is one server that rules read. It has its own budget, timeout and
 // follower, so its trouble stays with its rules.
 type database struct {
@@ -97,6 +100,32 @@ func (g *Guard) followAddress(ctx context.Context, d *database, server backend.M
 	}
 }
 
+// checkRules notices, until ctx ends, which of a database's rules are broken.
+func (g *Guard) checkRules(ctx context.Context, d *database) {
+	var unchecked []*Rule
+	for again := true; again; again = pause.For(ctx, checkInterval) {
+		rules := g.rules.Load().rulesOf(d)
+		if len(unchecked) == 0 {
+			unchecked = slices.DeleteFunc(slices.Clone(rules), func(r *Rule) bool { return !r.table.IsBound() })
+		}
+		some := unchecked[:min(len(unchecked), maxChecks)]
+		unchecked = unchecked[len(some):]
+		if len(some) > 0 && d.condition().Level != backend.Failed {
+			_ = d.watchAccount.Run(ctx, budget.ForSchema, func(ctx context.Context, ticket *budget.Ticket) error {
+				ctx, cancel := context.WithTimeout(ctx, checkInterval)
+				defer cancel()
+				for _, r := range some {
+					r.table.Check(ctx, ticket)
+				}
+				return nil
+			})
+		}
+		for _, r := range rules {
+			r.showIfBroken()
+		}
+	}
+}
+
 // follow starts a follower for those of a database's rules that serve. If the database
 // is known to answer, the log is opened first, so that an index built next can rely on it.
 // It goes on from resume, unless that is nil. The indexes of the kept rules have had every
@@ -122,16 +151,21 @@ func (g *Guard) follow(d *database, rules, kept []*Rule, resume backend.Position
 	}
 	var unfit error
 	if _, refused := errors.AsType[*backend.LogError](err); refused {
-		unfit = d.withoutLog(rules, err)
+		unfit = d.withoutLog(d.newlyNeedingLog(rules, err), err)
 	}
 	for _, r := range rules {
-		if missed := follower.MissedChanges(&r.config); missed != nil {
+		if missed := follower.MissedChanges(&r.config); missed != nil && len(d.newlyNeedingLog([]*Rule{r}, missed)) > 0 {
 			unfit = cmp.Or(unfit, d.withIncompleteLog(r, missed))
 		}
 	}
 	follower.Start()
 	d.follower.Store(follower)
 	return unfit
+}
+
+// newlyNeedingLog returns the rules that need the log, and have never had it.
+func (d *database) newlyNeedingLog(rules []*Rule, refusal error) []*Rule {
+	return slices.DeleteFunc(slices.Clone(rules), func(r *Rule) bool { return !d.needsLog([]*Rule{r}) || r.outlasts(refusal) })
 }
 
 // barrier returns the follower if it has dealt with every change so far, and otherwise nil.

@@ -173,7 +173,7 @@ func TestValuesOfOtherSettingsAreSwept(t *testing.T) {
 func TestReplacedRuleMeetsNoRequestOfItsSuccessor(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop(""))
-		scan := in.cache.Stall("ScanKeys")
+		scan := in.cache.Stall("ScanLeases")
 		must(t, in.Reload(s.config(shop("value: {nulls: omit}")).Rules))
 		scan.Wait()
 		reports := in.cache.Count("Beat")

@@ -84,6 +84,7 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 	g.announceRules(cfg.Rules)
 	for _, d := range g.databases {
 		g.workers.Keep(g.ctx, d.scanner.Run)
+		g.workers.Keep(g.ctx, func(ctx context.Context) { g.checkRules(ctx, d) })
 		if server, moves := d.server.(backend.Movable); moves {
 			g.workers.Keep(g.ctx, func(ctx context.Context) { g.followAddress(ctx, d, server) })
 		}
@@ -114,15 +115,15 @@ func (g *Guard) connectAll(set *ruleSet) error {
 	return cmp.Or(failures...)
 }
 
-// connect checks a database's rules and follows its log. It fails only for what would
-// give wrong results: a database that is away does not stop the start.
+// connect checks a database's rules and follows its log. It fails only for a rule that
+// has never worked: a database that is away does not stop the start.
 func (g *Guard) connect(d *database, set *ruleSet) error {
 	rules := set.rulesOf(d)
-	err := set.check(rules)
+	err := set.check(rules, (*Rule).outlasts)
 	if err == nil {
-		err = prepareBacklogs(g.ctx, rules)
+		err = prepareBacklogs(g.ctx, rules, (*Rule).outlasts)
 	}
-	if isRuleError(err) || errors.Is(err, backend.ErrUnfit) {
+	if isRefusal(err) {
 		return err
 	}
 	if err != nil {
@@ -136,9 +137,18 @@ func isRuleError(err error) bool {
 	return is
 }
 
+func isRefusal(err error) bool { return isRuleError(err) || errors.Is(err, backend.ErrUnfit) }
+
 // run starts a rule's workers.
 func (g *Guard) run(r *Rule) {
-	bind := func() error { return r.bind(g.Rules()) }
+	bind := func() error {
+		_, _ = r.recall() // for the types of its keys, while the database is away
+		err := r.bind(g.rules.Load())
+		if err == nil || isRefusal(err) {
+			r.hasMistake.Store(err != nil && !r.outlasts(err))
+		}
+		return err
+	}
 	g.workers.Go(func() { r.run(bind) })
 }
 

@@ -28,7 +28,7 @@ func (g *Guard) announceRules(configs []config.Rule) {
 	for _, cfg := range configs {
 		m := sweep.Member{Rule: cfg.Name, Definition: backend.Off}
 		if r := g.rules.Load().named(cfg.Name); r != nil {
-			m.Sweeper, m.Works = r.sweeper, r.works
+			m.Sweeper, m.Proof = r.sweeper, r.currentProof
 			if r.sweeper != nil {
 				m.Definition = r.identity.Definition
 			}

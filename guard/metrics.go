@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	dto "github.com/prometheus/client_model/go"
 
+	"levee/backend"
 	"levee/guard/audit"
 	"levee/guard/budget"
 	"levee/guard/index"
@@ -32,9 +33,9 @@ type ruleMetrics struct {
 	statements   [budget.Purposes]prometheus.Counter
 	missDuration prometheus.Observer
 
-	changedInPlace           prometheus.Counter
-	sweep                    sweep.Metrics
-	breakerOpen, logComplete prometheus.Gauge
+	changedInPlace                   prometheus.Counter
+	sweep                            sweep.Metrics
+	breakerOpen, logComplete, broken prometheus.Gauge
 
 	audit   audit.Metrics
 	index   index.Metrics
@@ -68,6 +69,7 @@ func (m *metrics) forRule(rule string) ruleMetrics {
 	r := ruleMetrics{
 		missDuration: m.missDuration.WithLabelValues(rule),
 		logComplete:  m.gauge(rule, "levee_binlog_complete", "1 if the binlog shows every change to the rule's values."),
+		broken:       m.gauge(rule, "levee_rule_broken", "1 while the database refuses the rule's SQL, or a strong rule its binlog."),
 		sweep: sweep.Metrics{
 			Owed:          m.gauge(rule, "levee_sweep_owed", "1 while the rule's keys are compared with their rows before they are read."),
 			Invalidations: m.counter(rule, "levee_invalidations_total", "Keys deleted because the binlog reported a change, or a sweep found one.").WithLabelValues(),
@@ -152,13 +154,17 @@ func (m *metrics) watchLogs(databases []*database) {
 
 func (m *metrics) watchDatabases(databases []*database) {
 	for _, d := range databases {
-		opts := prometheus.GaugeOpts{Name: "levee_database_up", Help: "0 while a database that has rules cannot be used.", ConstLabels: prometheus.Labels{"database": d.settings.Name}}
-		m.factory.NewGaugeFunc(opts, func() float64 {
-			if d.condition().IsTrouble() {
+		export := func(name, help string, holds func(backend.Level) bool) {
+			opts := prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: prometheus.Labels{"database": d.settings.Name}}
+			m.factory.NewGaugeFunc(opts, func() float64 {
+				if holds(d.condition().Level) {
+					return 1
+				}
 				return 0
-			}
-			return 1
-		})
+			})
+		}
+		export("levee_database_up", "0 while a database that has rules cannot be used.", func(l backend.Level) bool { return l != backend.Failed })
+		export("levee_database_short_of_connections", "1 while the database is crowded or refuses new logins.", func(l backend.Level) bool { return l == backend.Degraded })
 	}
 }
 

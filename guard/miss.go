@@ -161,7 +161,7 @@ func (r *Rule) dispatch(waiters []*miss.Waiter) {
 		waiters = r.backlog.AnswerPending(r.ctx, waiters)
 	}
 	if !r.table.IsBound() {
-		miss.AnswerAll(waiters, Answer{Err: r.table.WhyUnbound()})
+		r.answerUnbound(waiters)
 		return
 	}
 	var admitted, rejected []*miss.Waiter
@@ -179,6 +179,16 @@ func (r *Rule) dispatch(waiters []*miss.Waiter) {
 	r.loader.Join(admitted)
 	if len(rejected) > 0 {
 		r.index.ConfirmRejected(rejected)
+	}
+}
+
+func (r *Rule) answerUnbound(waiters []*miss.Waiter) {
+	for _, w := range waiters {
+		if r.RulesOut([]byte(w.Key)) {
+			w.Answer(Answer{Outcome: Rejected})
+		} else {
+			w.Answer(Answer{Err: r.table.WhyUnbound()})
+		}
 	}
 }
 

@@ -82,12 +82,14 @@ func (g *Guard) checkReload(next *ruleSet, added, removed []*Rule) error {
 			return err
 		}
 	}
+	// A rule that is broken and stays as it is does not hold up a change to another.
+	never := func(*Rule, error) bool { return false }
 	for _, d := range g.databasesOf(added) {
-		rules := next.rulesOf(d)
+		rules := slices.DeleteFunc(next.rulesOf(d), func(r *Rule) bool { return !slices.Contains(added, r) })
 		if err := d.checkLog(g.ctx, rules); err != nil {
 			return d.settings.Reword(err)
 		}
-		if err := next.check(rules); err != nil {
+		if err := next.check(rules, never); err != nil {
 			return d.settings.Reword(err)
 		}
 	}
@@ -96,7 +98,7 @@ func (g *Guard) checkReload(next *ruleSet, added, removed []*Rule) error {
 			return r.database.settings.Reword(err)
 		}
 	}
-	return prepareBacklogs(g.ctx, added)
+	return prepareBacklogs(g.ctx, added, never)
 }
 
 // canDrain reports whether successor, which may be nil, would make the same rows of the

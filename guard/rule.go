@@ -3,6 +3,7 @@ package guard
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -30,6 +31,11 @@ type Rule struct {
 	log         *slog.Logger
 	report      failure.Report
 	lastFailure atomic.Pointer[failure.Latest]
+	// proof is that which this Rule has given, and recalled one from Redis. Either may be nil.
+	proof    atomic.Pointer[backend.Proof]
+	recalled atomic.Pointer[proof]
+	// hasMistake is set while the database refuses a rule that has never worked.
+	hasMistake atomic.Bool
 
 	ctx  context.Context // ends the workers
 	stop context.CancelFunc
@@ -80,6 +86,9 @@ func (r *Rule) HoldsStrings() bool { return r.holdsStrings }
 // IsBound reports whether the database has described the rule's table.
 func (r *Rule) IsBound() bool { return r.table.IsBound() }
 
+// KnowsKeys reports whether Matches and RulesOut go by the types of the key's columns.
+func (r *Rule) KnowsKeys() bool { return r.table.KnowsKeys() }
+
 func (r *Rule) isStrong() bool { return r.strong }
 
 // IsStrongUnder reports whether the rule is strong, and may have keys that start with prefix.
@@ -100,12 +109,29 @@ func (r *Rule) Matches(key []byte) bool { return r.table.Matches(key) }
 // RulesOut reports whether the checks under ids show that a key of the rule is no row's. What
 // it holds is then the application's own.
 func (r *Rule) RulesOut(key []byte) bool {
-	return len(r.config.IDs) > 0 && r.table.IsBound() && r.table.ID(string(key)) == nil
+	return len(r.config.IDs) > 0 && r.table.KnowsKeys() && r.table.ID(string(key)) == nil
 }
 
 // ParseID returns the ID in a key, or nil if no row of the rule can have that key.
 func ParseID(rule *config.Rule, shape backend.Shape, key string) backend.ID {
 	return table.ParseID(rule, shape, key)
+}
+
+// LackedField returns the first of some fields that a hash of the rule cannot have, or nil.
+func (r *Rule) LackedField(fields [][]byte) []byte {
+	if r.config.Type != config.Hash || !r.table.IsBound() {
+		return nil
+	}
+	isLacked := func(name []byte) bool {
+		return !slices.ContainsFunc(r.table.Format().Fields, func(f backend.Field) bool { return f.Name == string(name) })
+	}
+	if slices.ContainsFunc(fields, isLacked) {
+		r.table.RefreshFields(r.ctx) // under columns: "*", it may be a new column
+	}
+	if i := slices.IndexFunc(fields, isLacked); i >= 0 {
+		return fields[i]
+	}
+	return nil
 }
 
 // SeededBy reports whether key is the rule's index.filter.
@@ -119,5 +145,3 @@ func (r *Rule) KeyOf(item []byte) string {
 
 // Knows reports whether the index may have the item. Until it is built, it may have any.
 func (r *Rule) Knows(item []byte) bool { return r.index.Admits(r.KeyOf(item)) }
-
-func (r *Rule) works() string { return "" }

@@ -24,6 +24,7 @@ type ruleSet struct {
 	// These are set if any rule is strong, holds another type than strings, or keeps local copies.
 	hasStrong, hasCollections, hasLocal bool
 	number                              int64
+	samples                             sampler
 }
 
 // newRuleSet keeps those of the present rules whose settings are the same.
@@ -92,8 +93,8 @@ func (set *ruleSet) named(name string) *Rule {
 func serving(rules []*Rule) []*Rule { return slices.DeleteFunc(slices.Clone(rules), (*Rule).Shadows) }
 
 // check binds those of the given rules that are not bound yet. A *backend.RuleError
-// says that one is wrong.
-func (set *ruleSet) check(rules []*Rule) error {
+// says that one is wrong. One that may wait is left to bind later.
+func (set *ruleSet) check(rules []*Rule, mayWait func(*Rule, error) bool) error {
 	for _, r := range rules {
 		if r.backlog == nil {
 			continue
@@ -106,29 +107,44 @@ func (set *ruleSet) check(rules []*Rule) error {
 		if r.table.IsBound() {
 			continue
 		}
-		if err := r.bind(set.rules); err != nil {
+		switch err := r.bind(set); {
+		case isRefusal(err) && mayWait(r, err):
+			r.log.Error("the database refuses the rule, so its misses fail until that is mended", "error", err)
+		case err != nil:
 			return err
 		}
 	}
 	return nil
 }
 
-// bind reads the rule's schema, and checks it against the other rules.
-func (r *Rule) bind(rules []*Rule) error {
-	return r.table.Bind(r.ctx, func(shape backend.Shape) error {
-		return cmp.Or(CheckKeys(&r.config, shape), r.checkOverlap(shape, rules))
+// bind reads the rule's schema, and checks it against the other rules and the cached values.
+func (r *Rule) bind(set *ruleSet) error {
+	return r.table.Bind(r.ctx, func(ctx context.Context, ticket backend.Budget, source backend.Source) error {
+		if err := cmp.Or(CheckKeys(ctx, ticket, &r.config, source), r.checkOverlap(source.Shape(), set.rules)); err != nil {
+			return err
+		}
+		return r.checkValues(ctx, ticket, source, set)
 	})
 }
 
 // CheckKeys fails if a rule would drop the writes of keys that may well be the application's own.
-func CheckKeys(rule *config.Rule, shape backend.Shape) error {
-	if name := table.OpenPlaceholder(rule, shape); name != "" && rule.DropsWrites() {
-		return &backend.RuleError{Rule: rule.Name, Setting: "ids", Problem: fmt.Sprintf(
-			"{%[1]s} takes any text, and this rule keeps nothing that a client writes to a key that it matches;"+
-				` give it a pattern that none of the application's other keys fit, as in ids: {%[1]s: {pattern: "[^:]+"}}`, name)}
+func CheckKeys(ctx context.Context, ticket backend.Budget, rule *config.Rule, source backend.Source) error {
+	name := table.OpenPlaceholder(rule, source.Shape())
+	if name == "" || !rule.DropsWrites() {
+		return nil
 	}
-	return nil
+	problem := fmt.Sprintf("{%s} takes any text, and this rule keeps nothing that a client writes to a key that it matches;"+
+		" give it a pattern that none of the application's other keys fit", name)
+	if pattern := table.SuggestPattern(ctx, ticket, source, slices.Index(rule.Key.Names(), name)); pattern != "" {
+		problem += fmt.Sprintf("; the column's first values fit ids: {%s: {pattern: %q}}", name, pattern)
+	}
+	return &backend.RuleError{Rule: rule.Name, Setting: "ids", Problem: problem}
 }
+
+// An overlapError is a mistake in the file, although only the schema shows it.
+type overlapError struct{ *backend.RuleError }
+
+func (e overlapError) Unwrap() error { return e.RuleError }
 
 // checkOverlap fails if a key could belong both to r, with the given shape, and to
 // another of the rules whose shape is known.
@@ -139,8 +155,8 @@ func (r *Rule) checkOverlap(shape backend.Shape, rules []*Rule) error {
 		}
 		key, overlaps := r.config.Key.Overlap(other.config.Key, integers(shape), integers(other.table.Shape()))
 		if overlaps {
-			return &backend.RuleError{Rule: r.Name(), Setting: "key", Problem: fmt.Sprintf(
-				"overlaps rule %s: %q would belong to both; give one of them another prefix", other.Name(), key)}
+			return overlapError{&backend.RuleError{Rule: r.Name(), Setting: "key", Problem: fmt.Sprintf(
+				"overlaps rule %s: %q would belong to both; give one of them another prefix", other.Name(), key)}}
 		}
 	}
 	return nil
@@ -154,17 +170,17 @@ func integers(shape backend.Shape) []bool {
 	return is
 }
 
-// prepareBacklogs readies the database for the rules that write behind, which must be
-// bound and not yet running. It fails only with a *backend.RuleError: after any other
+// prepareBacklogs readies the database for the rules that write behind, which must
+// not be running yet. It fails only with a *backend.RuleError: after any other
 // failure, the rule tries again before it drains.
-func prepareBacklogs(ctx context.Context, rules []*Rule) error {
+func prepareBacklogs(ctx context.Context, rules []*Rule, mayWait func(*Rule, error) bool) error {
 	ctx, cancel := context.WithTimeout(ctx, table.BindTimeout)
 	defer cancel()
 	for _, r := range rules {
-		if r.backlog == nil {
+		if r.backlog == nil || !r.table.IsBound() {
 			continue
 		}
-		if err := r.backlog.Prepare(ctx); isRuleError(err) {
+		if err := r.backlog.Prepare(ctx); isRuleError(err) && !mayWait(r, err) {
 			return err
 		}
 	}

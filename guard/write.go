@@ -29,9 +29,18 @@ type Write struct {
 // Void makes sure that no load under way can fill the keys, and forgets their cached
 // absence. The writes must not be sent before it returns, or if it fails.
 func (g *Guard) Void(ctx context.Context, writes []Write) error {
-	if len(writes) == 0 {
-		return nil
+	for some := range slices.Chunk(writes, maxVoids) {
+		if err := g.voidTogether(ctx, some); err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+// maxVoids bounds the memory that a huge write takes, and how long it holds up the writes of others.
+const maxVoids = 4096
+
+func (g *Guard) voidTogether(ctx context.Context, writes []Write) error {
 	showToAuditors(ctx, writes)
 	respelt := respell(writes)
 	writes = append(slices.Clip(writes), respelt...)

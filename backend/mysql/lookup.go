@@ -74,7 +74,7 @@ func (l *lookup) run(ctx context.Context, s *session, values backend.ID) (ids []
 			for i, part := range parts {
 				id[i] = string(part)
 			}
-			ids = append(ids, id.OnPages(l.rule.PagePlace(), l.rule.Pages())...)
+			ids = append(ids, id)
 		})
 	})
 	if len(ids) > maxLookedUp {

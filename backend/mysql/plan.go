@@ -209,16 +209,16 @@ func (p *plan) mayBeVolatile() bool {
 // dryRun runs the rule's statements on an ID of NULLs, to learn the result's
 // columns and to hear the server's objections now.
 func (p *plan) dryRun(ctx context.Context, s *session) error {
-	setting, statement := "columns", func() string { return p.tableSQL("FALSE" + p.filter) }
+	setting := "columns"
 	var nulls []driver.Value
 	if err := p.tryClauses(ctx, s); err != nil {
 		return err
 	}
 	if p.query != nil {
-		setting, statement, nulls = "query", p.querySQL, make([]driver.Value, len(p.query.params))
+		setting, nulls = "query", make([]driver.Value, len(p.query.params))
 	}
 	var columns []value.Column
-	err := s.query(ctx, statement(), nulls, func(r result) error {
+	err := s.query(ctx, p.anyLoadSQL(), nulls, func(r result) error {
 		columns = r.columns[:len(r.columns)-p.trailing()]
 		return nil
 	})
@@ -249,7 +249,7 @@ func (p *plan) dryRun(ctx context.Context, s *session) error {
 		return k.folds || !k.hasOneSpelling() || (k.Kind != backend.Integer && k.columnIn(columns) < 0)
 	})
 
-	if _, err := s.prepare(ctx, statement()); err != nil {
+	if _, err := s.prepare(ctx, p.anyLoadSQL()); err != nil {
 		return asRuleError(p.rule, setting, err)
 	}
 	if p.query == nil {
@@ -276,6 +276,14 @@ func (p *plan) selectList() string {
 
 func (p *plan) tableSQL(where string) string {
 	return "SELECT " + p.selectList() + p.from + " WHERE " + where + p.orderBy
+}
+
+// anyLoadSQL names all that a load does.
+func (p *plan) anyLoadSQL() string {
+	if p.query != nil {
+		return p.querySQL()
+	}
+	return p.tableSQL("FALSE" + p.filter)
 }
 
 func (p *plan) querySQL() string { return p.query.with(p.exactSQL()) }

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"levee/backend"
 	"levee/config"
@@ -25,8 +28,8 @@ type source struct {
 	db    *DB
 	shape backend.Shape
 	plan  atomic.Pointer[plan]
-	// replanFailed is when a new plan last could not be made, or nil.
-	replanFailed atomic.Pointer[time.Time]
+	// replanFailed is nil until a new plan could not be made.
+	replanFailed atomic.Pointer[failedPlan]
 	// doubted is set when a value did not fit, perhaps because the plan is old.
 	doubted atomic.Bool
 	// refreshed is when refresh last read the schema, or nil.
@@ -35,11 +38,17 @@ type source struct {
 	foundProgress bool
 	// referrers is nil until Prepare has read them.
 	referrers atomic.Pointer[referrers]
+	offMapLog rate.Sometimes
+}
+
+type failedPlan struct {
+	at  time.Time
+	err error
 }
 
 // Bind checks rule against the schema. It changes nothing in the database.
 func (db *DB) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
-	src := &source{db: db}
+	src := &source{db: db, offMapLog: rate.Sometimes{Interval: time.Minute}}
 	err := db.withSession(ctx, budget, func(s *session) error {
 		p, err := db.newPlan(ctx, s, &rule)
 		if err == nil && rule.Write.ReachesTable() {
@@ -76,15 +85,18 @@ func (src *source) withPlan(ctx context.Context, budget backend.Budget, operatio
 		}
 		old := src.plan.Load()
 		err := work(s, old)
-		if n := errorNumber(err); n != erUnknownColumn && n != erUnknownIndex && !errors.Is(err, errSchemaChanged) {
+		if n := errorNumber(err); n != erUnknownColumn && n != erUnknownIndex && n != erUnknownTable && !errors.Is(err, errSchemaChanged) {
 			return err
 		}
-		if failed := src.replanFailed.Load(); !s.ready || failed != nil && time.Since(*failed) < replanPause {
+		if !s.ready {
 			return err
+		}
+		if failed := src.replanFailed.Load(); failed != nil && time.Since(failed.at) < replanPause {
+			return failed.err
 		}
 		if src.plan.Load() == old {
 			if err := src.replan(ctx, s, old); err != nil {
-				src.replanFailed.Store(new(time.Now()))
+				src.replanFailed.Store(&failedPlan{time.Now(), err})
 				return err
 			}
 		}
@@ -141,6 +153,12 @@ func (src *source) LoadUpTo(ctx context.Context, budget backend.Budget, ids []ba
 		for i, d := range b.results {
 			rows[i] = d.Row
 			rows[i].Cacheable = !b.uncacheable[i]
+			if d.OffMap != nil {
+				src.offMapLog.Do(func() {
+					src.db.log.Warn("a row is left out, because its longitude is beyond 180 or its latitude beyond 85.05, where Redis has no places",
+						"rule", p.rule.Name, "id", strings.Join(ids[i], " "), "member", fmt.Sprintf("%.200s", d.OffMap))
+				})
+			}
 		}
 		return err
 	})

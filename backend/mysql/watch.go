@@ -194,7 +194,6 @@ func (w *watcher) watch(ctx context.Context, rule *config.Rule, r *reads, watch 
 	if !watch.Own && !slices.ContainsFunc(r.tables, watch.Table.Is) {
 		watch.Reads = nil
 	}
-	watch.PagePlace, watch.Pages = rule.PagePlace(), rule.Pages()
 	if len(rule.KeyColumns()) == 0 {
 		keyColumns, watch.Keys, watch.Lookup = nil, []binlog.Key{}, nil
 	}

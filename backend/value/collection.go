@@ -43,20 +43,24 @@ func (l *Layout) appendHash(dst []byte, row []driver.Value) []byte {
 	return dst
 }
 
-// appendMember leaves out a row whose member or place is NULL.
-func (l *Layout) appendMember(dst []byte, row []driver.Value) ([]byte, error) {
+// addMember leaves out a row whose member or place is NULL, or whose place is off the map.
+func (l *Layout) addMember(b *Builder, row []driver.Value) {
 	member := l.appendElement(nil, row)
-	score, isPlaced, err := l.place(row)
-	if member == nil || !isPlaced {
-		return dst, err
+	score, isOnMap := l.place(row)
+	if !isOnMap {
+		b.OffMap = member
+	}
+	if member == nil || !isOnMap || math.IsNaN(score) {
+		return
 	}
 	if l.score >= 0 || l.lon >= 0 {
-		dst = backend.AppendItem(dst, strconv.AppendFloat(nil, score, 'g', 17, 64))
+		b.Value = backend.AppendItem(b.Value, strconv.AppendFloat(nil, score, 'g', 17, 64))
 	}
-	return backend.AppendItem(dst, member), nil
+	b.Value = backend.AppendItem(b.Value, member)
 }
 
-func (l *Layout) place(row []driver.Value) (score float64, isPlaced bool, err error) {
+// place returns NaN for a NULL.
+func (l *Layout) place(row []driver.Value) (score float64, isOnMap bool) {
 	number := func(i int) float64 {
 		if row[i] == nil {
 			return math.NaN()
@@ -70,28 +74,26 @@ func (l *Layout) place(row []driver.Value) (score float64, isPlaced bool, err er
 	}
 	switch {
 	case l.score >= 0:
-		score = number(l.score)
+		return number(l.score), true
 	case l.lon >= 0:
-		score, err = geoScore(number(l.lon), number(l.lat))
+		return geoScore(number(l.lon), number(l.lat))
 	}
-	return score, err == nil && !math.IsNaN(score), err
+	return 0, true
 }
 
-var errOffTheMap = errors.New("a row's longitude is beyond 180 or its latitude beyond 85.05, where Redis has no places")
-
 // geoScore is the score that GEOADD gives a place: 26 bits of each coordinate, interleaved.
-func geoScore(lon, lat float64) (float64, error) {
+func geoScore(lon, lat float64) (score float64, isOnMap bool) {
 	const maxLon, maxLat, bits = 180, 85.05112878, 26
 	switch {
 	case math.IsNaN(lon) || math.IsNaN(lat):
-		return math.NaN(), nil
+		return math.NaN(), true
 	case math.Abs(lon) > maxLon || math.Abs(lat) > maxLat:
-		return 0, errOffTheMap
+		return 0, false
 	}
 	x, y := uint64((lon+maxLon)/(2*maxLon)*(1<<bits)), uint64((lat+maxLat)/(2*maxLat)*(1<<bits))
 	var hash uint64
 	for bit := range bits + 1 { // the edge of the map takes one more
 		hash |= (y>>bit&1)<<(2*bit) | (x>>bit&1)<<(2*bit+1)
 	}
-	return float64(hash), nil
+	return float64(hash), true
 }

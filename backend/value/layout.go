@@ -96,6 +96,8 @@ type Builder struct {
 	backend.Row
 	// Rows counts the rows that were added.
 	Rows int
+	// OffMap is the member of a row that was left out for its coordinates, or nil.
+	OffMap []byte
 	// skipped counts those that were not, but have used up the statement's LIMIT all the same.
 	skipped int
 }
@@ -125,7 +127,7 @@ func (l *Layout) Add(b *Builder, row []driver.Value) {
 	case l.shape.Type == config.Hash:
 		b.Value = l.appendHash(b.Value, row)
 	case l.shape.Type.IsCollection():
-		b.Value, b.Err = l.appendMember(b.Value, row)
+		l.addMember(b, row)
 	case !l.shape.Many:
 		b.Value = l.appendElement(nil, row)
 	case b.Rows == 1:

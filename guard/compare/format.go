@@ -17,6 +17,8 @@ type Format struct {
 	Value  config.Value
 	Many   bool
 	Fields []backend.Field
+	// HasTextID is set if a word could pass for a part of an ID.
+	HasTextID bool
 	// AnyText is set if a placeholder takes any text. The pattern user:{name} then
 	// matches user:session:f0 too, so a key alone shows nothing.
 	AnyText bool

@@ -5,7 +5,9 @@ package failure
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -65,7 +67,7 @@ func ForClient(err error) error {
 	case errors.Is(err, backend.ErrRow):
 		return ErrRow
 	case errors.Is(err, backend.ErrStatement):
-		return ErrRule
+		return OfRule(err)
 	case errors.Is(err, backend.ErrReadOnly):
 		return ErrReadOnly
 	case errors.Is(err, panics.Err):
@@ -74,6 +76,18 @@ func ForClient(err error) error {
 		return ErrTimeout
 	}
 	return ErrDatabase
+}
+
+// OfRule returns ErrRule, with what no longer fits the rule if that is known. It leaves out the
+// fix, which may list other tables and columns.
+func OfRule(refusal error) error {
+	wrong, isKnown := errors.AsType[*backend.RuleError](refusal)
+	if !isKnown {
+		return ErrRule
+	}
+	cause, _, _ := strings.Cut(wrong.Problem, ";")
+	cause, _, _ = strings.Cut(cause, ": Error ")
+	return fmt.Errorf("%w (%s: %s)", ErrRule, wrong.Setting, cause)
 }
 
 // A Report logs what has failed and why, unless another failure was logged just now.

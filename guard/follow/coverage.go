@@ -109,6 +109,12 @@ func (f *Follower) Covers(rule *config.Rule) bool {
 	return v != nil && v.coverage.holds.Load()
 }
 
+// IsComplete reports whether a stream has opened, and the last shows every change to a rule's values.
+func (f *Follower) IsComplete(rule *config.Rule) bool {
+	v := f.byRule[rule]
+	return v != nil && v.shown.Load() != nil && v.isComplete()
+}
+
 // MissedChanges returns why the last stream may miss changes to a rule's values, or nil.
 func (f *Follower) MissedChanges(rule *config.Rule) error {
 	v := f.byRule[rule]

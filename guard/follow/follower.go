@@ -69,6 +69,8 @@ type Follower struct {
 	resume backend.Position
 	// pastResume is set once the stream has given a change after that, as within a transaction.
 	pastResume bool
+	// calms counts the times that the stream has been idle between two transactions.
+	calms int
 	// last is the position after the last event so far.
 	last backend.Position
 	// lastError is the text of the failure since which no stream has opened.
@@ -297,7 +299,7 @@ func (f *Follower) noteFailure(err error) time.Duration {
 	if previous != f.lastError {
 		f.opts.Log.Warn("not following the binlog", "reason", refusal.Reason, "fix", refusal.Fix)
 	}
-	if !f.HasPosition() {
+	if !f.HasPosition() && f.wantedSince.Load() == 0 {
 		return refusedDelay
 	}
 	return pause.Retry
@@ -322,11 +324,14 @@ func (f *Follower) wasFollowed() bool {
 func (f *Follower) apply(event backend.Event, idle bool) {
 	for _, change := range event.Changes {
 		f.opts.Rules[change.Rule].feedIndex(change)
-		f.rules[change.Rule].note(change)
+		f.rules[change.Rule].note(change, f.calms)
 		f.pastResume = true
 	}
 	if event.Resumable {
 		f.resume, f.pastResume = event.Reached, false
+	}
+	if event.Resumable && idle {
+		f.calms++
 	}
 	f.state.advance(event.Reached)
 	f.last = event.Reached
@@ -373,7 +378,7 @@ func (r *Rule) feedIndex(change backend.Change) {
 		return
 	}
 	for _, id := range change.Present {
-		r.Index.Add(r.Key(id))
+		r.Index.Add(r.Key(id.OnPages(r.Config.PagePlace(), min(1, r.Config.Pages()))[0]))
 	}
 	if change.Inserts && change.Suspected {
 		r.Index.Distrust()

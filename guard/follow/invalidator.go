@@ -16,6 +16,9 @@ import (
 const (
 	// maxInvalidations is how many keys wait before they are deleted together.
 	maxInvalidations = 1024
+	// maxBurst is the most keys of one rule that are deleted before the stream is calm again. Beyond
+	// that the rule is swept, so that the other rules' changes do not wait.
+	maxBurst = 30_000
 	// Beyond so many lookups at once, or their time, a sweep is the quicker way.
 	maxLookups, lookupTime = 256, leadTime / 4
 )
@@ -35,9 +38,13 @@ type invalidator struct {
 	// failedAt is where Redis has refused a delete, until the lead has heard of that.
 	failedAt backend.Position
 	// changed has the keys that are still to be deleted, and lookups find more.
-	changed  []string
-	lookups  []backend.Lookup
-	coverage coverage
+	changed []string
+	lookups []backend.Lookup
+	// burst counts the keys that have changed since the Follower's calm of that number. hasSkipped is
+	// set if some of them are left to a sweep that has yet to be asked for.
+	burst, calm int
+	hasSkipped  bool
+	coverage    coverage
 	// sweptAt is when the rule was last swept for what the log cannot show. isSuspected is
 	// set if a change since then may have touched it.
 	sweptAt     time.Time
@@ -46,7 +53,7 @@ type invalidator struct {
 
 func (v *invalidator) isStrong() bool { return v.rule.Config.Consistency == config.Strong }
 
-func (v *invalidator) note(change backend.Change) {
+func (v *invalidator) note(change backend.Change, calm int) {
 	if change.Suspected && !v.isStrong() {
 		v.isSuspected = v.isSuspected || v.lead.isMine
 	} else if change.Unmapped != "" {
@@ -55,13 +62,28 @@ func (v *invalidator) note(change backend.Change) {
 	if !v.isStrong() && (!v.lead.isMine || v.failedAt != nil) {
 		return
 	}
-	for _, id := range change.IDs {
-		v.changed = append(v.changed, v.rule.Key(id))
+	if calm != v.calm {
+		v.burst, v.calm = 0, calm
 	}
+	v.add(change.IDs)
 	v.lookups = append(v.lookups, change.Lookups...)
 }
 
-func (v *invalidator) hasWork() bool { return len(v.changed)+len(v.lookups) > 0 }
+func (v *invalidator) add(ids []backend.ID) {
+	rule := v.rule.Config
+	for _, id := range ids {
+		v.burst += max(1, rule.Pages())
+		if v.burst > maxBurst {
+			v.hasSkipped = true
+			return
+		}
+		for _, paged := range id.OnPages(rule.PagePlace(), rule.Pages()) {
+			v.changed = append(v.changed, v.rule.Key(paged))
+		}
+	}
+}
+
+func (v *invalidator) hasWork() bool { return len(v.changed)+len(v.lookups) > 0 || v.hasSkipped }
 
 func (v *invalidator) isFull() bool {
 	return len(v.changed) >= maxInvalidations || len(v.lookups) > maxLookups
@@ -72,6 +94,10 @@ func (v *invalidator) isFull() bool {
 func (v *invalidator) invalidate(ctx context.Context, at backend.Position) {
 	err := panics.AsError(func() error {
 		v.lookUp(ctx)
+		if v.hasSkipped {
+			v.hasSkipped = false
+			v.rule.Sweeper.Request("too many of its keys have changed at once")
+		}
 		return v.deleteChanged(ctx)
 	})
 	if err != nil {
@@ -93,9 +119,7 @@ func (v *invalidator) lookUp(ctx context.Context) {
 	for _, lookup := range lookups {
 		err := v.budget.Run(ctx, budget.ForSweep, func(ctx context.Context, ticket *budget.Ticket) error {
 			ids, err := lookup(ctx, ticket)
-			for _, id := range ids {
-				v.changed = append(v.changed, v.rule.Key(id))
-			}
+			v.add(ids)
 			return err
 		})
 		if err != nil {

@@ -33,8 +33,8 @@ type Member struct {
 	Rule, Definition string
 	// Sweeper is nil for a rule that is off.
 	Sweeper *Sweeper
-	// Works gives what backend.SweepReport has under that name. It is nil for a rule in bypass.
-	Works func() string
+	// Proof returns nil until the rule has worked. It is nil for a rule in bypass.
+	Proof func() *backend.Proof
 }
 
 // A Heartbeat keeps the Sweepers of one Redis database in step with the record there. While
@@ -50,16 +50,16 @@ type Heartbeat struct {
 	hasNews queue.Signal
 
 	// The rest belongs to Run. rules, roster and version are those of the last accepted beat,
-	// and told has the Works that the record is known to have.
+	// and told has the proofs that the record is known to have.
 	rules   backend.RuleSet
 	roster  string
 	version int
-	told    map[string]bool
+	told    map[backend.Proof]bool
 }
 
 // NewHeartbeat returns one without members. timeout bounds a beat.
 func NewHeartbeat(db int, recorder Recorder, timeout time.Duration) *Heartbeat {
-	h := &Heartbeat{db: db, recorder: recorder, timeout: timeout, hasNews: queue.NewSignal(), told: map[string]bool{}}
+	h := &Heartbeat{db: db, recorder: recorder, timeout: timeout, hasNews: queue.NewSignal(), told: map[backend.Proof]bool{}}
 	h.members.Store(new([]Member))
 	return h
 }
@@ -134,7 +134,7 @@ func (h *Heartbeat) exchange(ctx context.Context, members []Member, rules backen
 		if !reply.IsRefused {
 			h.rules, h.roster, h.version = rules, reply.Roster, reply.Version
 			for _, report := range beat.Reports {
-				h.told[report.Works] = true
+				h.told[report.Proof] = true
 			}
 			return reply.Records, nil
 		}
@@ -157,9 +157,9 @@ func (h *Heartbeat) reports(members []Member, pending map[string]*pendingReport,
 		if found := breaks[m.Rule]; found != "" {
 			report.Break, isNews = found, true
 		}
-		if m.Works != nil {
-			if works := m.Works(); works != "" && (!h.told[works] || breaks[m.Rule] != "") {
-				report.Works, isNews = works, true
+		if m.Proof != nil {
+			if proof := m.Proof(); proof != nil && (!h.told[*proof] || breaks[m.Rule] != "") {
+				report.Proof, isNews = *proof, true
 			}
 		}
 		if isNews {

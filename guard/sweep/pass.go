@@ -31,8 +31,8 @@ type pass struct {
 	withTicket func(context.Context, func(context.Context, *budget.Ticket) error) error
 	format     compare.Format
 
-	// removed counts the deleted values. spared counts the strings that have no row
-	// and are not known to be one.
+	// removed counts the deleted values. spared counts those that have no row, and
+	// may or may not have had one.
 	removed, spared int
 	lastSpared      string
 }
@@ -107,6 +107,8 @@ func (p *pass) correct(ctx context.Context, keys []string) error {
 			wrongValues = append(wrongValues, v)
 		case unfamiliar:
 			unfamiliarValues = append(unfamiliarValues, v)
+		case permanent:
+			p.spare(v, p.format.Opaque() || p.format.Fits(p.table.ID(v.Key), v.Value))
 		}
 	}
 	own, err := p.ownFills(ctx, unfamiliarValues)
@@ -128,6 +130,8 @@ const (
 	wrong
 	// unfamiliar has no row, and does not look like one.
 	unfamiliar
+	// permanent has no row and no TTL, and may be the application's own whatever it looks like.
+	permanent
 )
 
 // judge takes no row that is being changed for proof, because the log reports a change
@@ -145,6 +149,8 @@ func (p *pass) judge(v backend.CachedValue, row backend.Row) verdict {
 			return wrong
 		}
 		return right
+	case v.IsPermanent && p.format.HasTextID:
+		return permanent
 	case p.format.Fits(p.table.ID(v.Key), v.Value):
 		return wrong
 	}
@@ -200,9 +206,15 @@ func (p *pass) ownFills(ctx context.Context, values []backend.CachedValue) (own 
 		if recorded[i] {
 			own = append(own, values[i])
 		} else {
-			p.spared++
-			p.lastSpared = values[i].Key
+			p.spare(values[i], p.format.Opaque())
 		}
 	}
 	return own, err
+}
+
+func (p *pass) spare(v backend.CachedValue, mayBeRow bool) {
+	if mayBeRow {
+		p.spared++
+		p.lastSpared = v.Key
+	}
 }

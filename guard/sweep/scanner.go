@@ -3,7 +3,6 @@ package sweep
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -116,13 +115,11 @@ func (sc scan) whileWanted(ctx context.Context) (context.Context, context.Cancel
 }
 
 func (sc scan) commonPrefix() string {
-	common := sc.sweeps[0].pass.rule.Key.Prefix()
+	var prefixes []string
 	for _, s := range sc.sweeps {
-		for !strings.HasPrefix(s.pass.rule.Key.Prefix(), common) {
-			common = common[:len(common)-1]
-		}
+		prefixes = append(prefixes, s.pass.rule.Key.Prefix())
 	}
-	return common
+	return backend.CommonPrefix(prefixes)
 }
 
 // A step deals with one batch of a rule's keys, and can be repeated.

@@ -264,10 +264,10 @@ func (s *Sweeper) begin(due *sweep) {
 
 func (s *Sweeper) notePass(p *pass) {
 	s.opts.Metrics.Invalidations.Add(float64(p.removed))
-	if p.spared > 0 && p.format.Opaque() {
+	if p.spared > 0 {
 		s.sparedLog.Do(func() {
 			s.opts.Log.Warn("a sweep left values that have no row, because they may be the application's own", "keys", p.spared, "example", p.lastSpared,
-				"fix", "if they are cached rows, give each text placeholder a pattern under ids")
+				"fix", "if they are cached rows, give each text placeholder a pattern under ids, and delete those that have no TTL")
 		})
 	}
 }

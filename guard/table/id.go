@@ -2,6 +2,7 @@ package table
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"levee/backend"
@@ -16,20 +17,28 @@ func (t *Table) Matches(key []byte) bool {
 	if !ok || bytes.HasPrefix(key, []byte(config.ReservedPrefix)) {
 		return false
 	}
-	b := t.bound.Load()
-	if b == nil {
+	columns := t.keys.Load()
+	if columns == nil {
 		return true
 	}
 	for i, part := range parts {
-		if !b.shape.Keys[i].Canonical(part) {
+		if !(*columns)[i].Canonical(part) {
 			return false
 		}
 	}
 	return true
 }
 
-// ID returns the ID in a key, or nil if no row of the rule can have that key.
-func (t *Table) ID(key string) backend.ID { return ParseID(t.opts.Rule, t.bound.Load().shape, key) }
+// ID returns the ID in a key, or nil if no row of the rule can have that key. It needs KnowsKeys.
+func (t *Table) ID(key string) backend.ID {
+	return ParseID(t.opts.Rule, backend.Shape{Keys: *t.keys.Load()}, key)
+}
+
+// KnowsKeys reports whether the types of the key's columns are known.
+func (t *Table) KnowsKeys() bool { return t.keys.Load() != nil }
+
+// AssumeKeys takes the key's columns as they once were, until the database describes them.
+func (t *Table) AssumeKeys(columns []backend.KeyColumn) { t.keys.CompareAndSwap(nil, &columns) }
 
 // Key returns the key under which an ID's value is cached.
 func (t *Table) Key(id backend.ID) string {
@@ -71,6 +80,11 @@ func passes(check config.IDCheck, value string) bool {
 	return (check.Min == "" || backend.CompareIntegers(value, check.Min) >= 0) &&
 		(check.Max == "" || backend.CompareIntegers(value, check.Max) <= 0) &&
 		(check.Pattern == nil || check.Pattern.MatchString(value))
+}
+
+// HasTextID reports whether a word could pass for a part of the rule's IDs.
+func HasTextID(shape backend.Shape) bool {
+	return slices.ContainsFunc(shape.Keys, func(k backend.KeyColumn) bool { return k.Kind != backend.Integer && !k.IsUUID })
 }
 
 // DistinctIDs returns the items' IDs without repeats, as a statement takes them, and

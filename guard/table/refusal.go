@@ -37,10 +37,18 @@ func (t *Table) Refusal() error {
 
 // WhyUnbound returns what to tell a client while the Table is not bound.
 func (t *Table) WhyUnbound() error {
-	if t.Refusal() != nil {
-		return failure.ErrRule
+	if refusal := t.Refusal(); refusal != nil {
+		return failure.OfRule(refusal)
 	}
 	return failure.ErrDatabase
+}
+
+// Check notices that the schema no longer fits the rule, or fits again, whether or not anybody misses a key.
+func (t *Table) Check(ctx context.Context, ticket backend.Budget) {
+	checker, isChecker := t.bound.Load().source.(backend.Checker)
+	if r := t.refusal.Load(); isChecker && (r == nil || r.id == nil) {
+		t.noteVerdict(nil, checker.CheckSchema(ctx, ticket))
+	}
 }
 
 // retryRefused notices that the schema has been mended, whether or not anybody misses a key.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 
 	"levee/backend"
 	"levee/config"
@@ -33,13 +34,16 @@ type Options struct {
 }
 
 // A Table is the rows of one rule. It exists before the database has answered, but
-// until Bind has succeeded only IsBound, Matches, Key, Refusal and WhyUnbound may be called.
+// until Bind has succeeded only the methods about keys and about being bound may be called.
 type Table struct {
 	opts  Options
 	bound atomic.Pointer[binding]
-	size  sizeEstimate
+	// keys is nil until the columns are known, be it from an earlier run.
+	keys atomic.Pointer[[]backend.KeyColumn]
+	size sizeEstimate
 	// refusal is nil unless the database has refused the rule, and accepted no load since.
-	refusal atomic.Pointer[refusal]
+	refusal   atomic.Pointer[refusal]
+	refreshes *rate.Limiter
 }
 
 type binding struct {
@@ -49,10 +53,10 @@ type binding struct {
 }
 
 // New returns a Table that is not bound yet.
-func New(opts Options) *Table { return &Table{opts: opts} }
+func New(opts Options) *Table { return &Table{opts: opts, refreshes: rate.NewLimiter(1, 1)} }
 
 // Bind reads the schema. If accept then fails, the Table stays unbound.
-func (t *Table) Bind(ctx context.Context, accept func(backend.Shape) error) error {
+func (t *Table) Bind(ctx context.Context, accept func(context.Context, backend.Budget, backend.Source) error) error {
 	ctx, cancel := context.WithTimeout(ctx, BindTimeout)
 	defer cancel()
 	err := t.opts.Budget.Run(ctx, budget.ForSchema, func(ctx context.Context, ticket *budget.Ticket) error {
@@ -60,9 +64,10 @@ func (t *Table) Bind(ctx context.Context, accept func(backend.Shape) error) erro
 		if err != nil {
 			return err
 		}
-		if err := accept(source.Shape()); err != nil {
+		if err := accept(ctx, ticket, source); err != nil {
 			return err
 		}
+		t.keys.Store(new(source.Shape().Keys))
 		t.bound.Store(&binding{source: source, shape: source.Shape(), breaker: newBreaker(t.opts.BreakerOpen, t.opts.Log)})
 		return nil
 	})
@@ -76,7 +81,19 @@ func (t *Table) IsBound() bool { return t.bound.Load() != nil }
 // Format describes the rule's values, by the columns that it has now.
 func (t *Table) Format() compare.Format {
 	rule, b := t.opts.Rule, t.bound.Load()
-	return compare.Format{Type: rule.Type, Value: rule.Value, Many: rule.Many, Fields: b.source.Fields(), AnyText: OpenPlaceholder(rule, b.shape) != ""}
+	return compare.Format{Type: rule.Type, Value: rule.Value, Many: rule.Many, Fields: b.source.Fields(),
+		HasTextID: HasTextID(b.shape), AnyText: OpenPlaceholder(rule, b.shape) != ""}
+}
+
+// RefreshFields has Format show any new column, if the database answers in time.
+func (t *Table) RefreshFields(ctx context.Context) {
+	checker, isChecker := t.bound.Load().source.(backend.Checker)
+	if !isChecker || !t.refreshes.Allow() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, t.opts.Timeout)
+	defer cancel()
+	_ = t.opts.Budget.Run(ctx, budget.ForSchema, func(ctx context.Context, ticket *budget.Ticket) error { return checker.Refresh(ctx, ticket) })
 }
 
 // Load is backend.Source.Load.

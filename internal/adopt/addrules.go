@@ -18,7 +18,7 @@ func addToFile(path string, rules []*draft) (report []string, err error) {
 	if rules == nil {
 		return comment("No rule was added to %s.", path), nil
 	}
-	old, err := os.ReadFile(path)
+	old, err := config.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}

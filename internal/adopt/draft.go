@@ -23,7 +23,7 @@ type draft struct {
 	source backend.Source
 	found  *survey
 	// otherRows has the keys that stand for a row, and hold another type than the rule's.
-	otherRows []otherKey
+	otherRows []typedKey
 	// Of the sampled values, those with a row are compared. That gives a result, unless it failed.
 	sampled  int
 	compared []sample

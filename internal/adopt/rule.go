@@ -29,7 +29,7 @@ func (c *checker) checkRule(ctx context.Context, rule *config.Rule) {
 	}
 	source, err := c.db.Bind(ctx, unlimited{}, *rule)
 	if err == nil {
-		err = guard.CheckKeys(rule, source.Shape())
+		err = guard.CheckKeys(ctx, unlimited{}, rule, source)
 	}
 	if wrong, ok := errors.AsType[*backend.RuleError](err); ok {
 		c.fail(wrong.Setting+": "+wrong.Problem, "")

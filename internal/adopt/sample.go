@@ -7,14 +7,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"levee/backend"
 	"levee/backend/redis"
 	"levee/config"
+	"levee/guard/compare"
 	"levee/internal/adopt/infer"
 	"levee/wire"
 )
@@ -153,25 +152,12 @@ func loadRows(ctx context.Context, source backend.Source, samples []sample) ([]b
 // foreignFormat names the serialisation of the first value that has one other than JSON.
 func foreignFormat(samples []sample) string {
 	for _, s := range samples {
-		for _, f := range foreignFormats {
-			if strings.HasPrefix(string(s.value), f.start) && !infer.IsMarker(s.value) {
-				return f.name
-			}
-		}
-		if phpSerialised.Match(s.value) {
-			return "in PHP's serialisation"
+		if name := compare.Serialisation(s.value); name != "" && !infer.IsMarker(s.value) {
+			return name
 		}
 	}
 	return ""
 }
-
-var (
-	foreignFormats = []struct{ start, name string }{
-		{"\xac\xed\x00\x05", "in Java's serialisation"}, {"\x80\x04\x95", "Python pickles"}, {"\x80\x05\x95", "Python pickles"},
-		{"\x04\x08", "in Ruby's Marshal format"}, {"\x1f\x8b", "compressed with gzip"},
-	}
-	phpSerialised = regexp.MustCompile(`^(a:\d+:\{|[Os]:\d+:")`)
-)
 
 // count writes a number with its noun.
 func count(n int, noun string) string {

@@ -30,10 +30,12 @@ type survey struct {
 	complete bool
 	// byType has keys without their values, by what TYPE answers.
 	byType map[string][]sample
+	// permanent has those that have no TTL.
+	permanent []typedKey
 }
 
-// An otherKey is one that the rule matches, and that holds another type than the rule's.
-type otherKey struct {
+// A typedKey is one that the rule matches, with what TYPE answers.
+type typedKey struct {
 	sample
 	kind string
 }
@@ -86,6 +88,10 @@ func takeSurvey(ctx context.Context, server *redis.Server, rule *config.Rule, sh
 
 // add sorts keys by their type.
 func (v *survey) add(ctx context.Context, server *redis.Server, db int, found []sample) error {
+	ttls, err := askEach(ctx, server, db, found, "PTTL")
+	if err != nil {
+		return err
+	}
 	replies, err := askEach(ctx, server, db, found, "TYPE")
 	for i, reply := range replies {
 		kind := string(reply.Text())
@@ -93,6 +99,9 @@ func (v *survey) add(ctx context.Context, server *redis.Server, db int, found []
 			continue
 		}
 		v.matched++
+		if ttls[i].Int() == -1 {
+			v.permanent = append(v.permanent, typedKey{found[i], kind})
+		}
 		if len(v.byType[kind]) < maxKept {
 			v.byType[kind] = append(v.byType[kind], found[i])
 		}
@@ -135,7 +144,7 @@ func (v *survey) typeOfRows(ctx context.Context, source backend.Source) (config.
 
 // splitOthers separates the keys of other types that stand for a row of the table
 // from those that are the application's own.
-func (v *survey) splitOthers(ctx context.Context, source backend.Source, ruleType config.Type) (rows, own []otherKey, err error) {
+func (v *survey) splitOthers(ctx context.Context, source backend.Source, ruleType config.Type) (rows, own []typedKey, err error) {
 	for kind, keys := range v.byType {
 		if kind == ruleType.InRedis() {
 			continue
@@ -149,7 +158,7 @@ func (v *survey) splitOthers(ctx context.Context, source backend.Source, ruleTyp
 	return rows, own, nil
 }
 
-func splitByRow(ctx context.Context, source backend.Source, kind string, keys []sample) (with, without []otherKey, err error) {
+func splitByRow(ctx context.Context, source backend.Source, kind string, keys []sample) (with, without []typedKey, err error) {
 	for batch := range slices.Chunk(keys, backend.MaxExists) {
 		exists, err := source.Exists(ctx, unlimited{}, idsOf(batch))
 		if err != nil {
@@ -157,9 +166,9 @@ func splitByRow(ctx context.Context, source backend.Source, kind string, keys []
 		}
 		for i, s := range batch {
 			if exists[i] {
-				with = append(with, otherKey{s, kind})
+				with = append(with, typedKey{s, kind})
 			} else {
-				without = append(without, otherKey{s, kind})
+				without = append(without, typedKey{s, kind})
 			}
 		}
 	}
@@ -167,7 +176,7 @@ func splitByRow(ctx context.Context, source backend.Source, kind string, keys []
 }
 
 // describeTypes returns a line for each type among the keys.
-func describeTypes(keys []otherKey) (lines []string) {
+func describeTypes(keys []typedKey) (lines []string) {
 	byKind := map[string][]string{}
 	for _, k := range keys {
 		byKind[k.kind] = append(byKind[k.kind], k.key)

@@ -4,10 +4,14 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	"levee/backend"
+	"levee/config"
+	"levee/guard/compare"
+	"levee/guard/table"
 )
 
 func (c *checker) checkValues(ctx context.Context, b boundRule) {
@@ -19,6 +23,7 @@ func (c *checker) checkValues(ctx context.Context, b boundRule) {
 	}
 	c.checkTypes(ctx, b, found)
 	c.checkUUIDs(ctx, b, found)
+	c.checkPermanentKeys(ctx, b, found)
 	samples, err := takeSamples(ctx, c.server, b.Rule, found.samples(b.Type))
 	if err != nil {
 		c.warn(err.Error(), redisFix)
@@ -29,10 +34,60 @@ func (c *checker) checkValues(ctx context.Context, b boundRule) {
 		c.fail(err.Error(), "correct the rule, or raise mysql.timeout")
 		return
 	}
+	if problem := foreignForm(b.Rule, samples, rows); problem != "" {
+		c.fail(problem, compare.ForeignFormFix)
+		return
+	}
 	c.compareValues(b, samples, rows, found.complete)
 	if b.Type.IsString() {
 		c.checkEdits(ctx, b, samples, rows)
 	}
+}
+
+func foreignForm(rule *config.Rule, samples []sample, rows []backend.Row) string {
+	var forms compare.Forms
+	for i, s := range samples {
+		if rule.Type.IsString() && !forms.AddIfFamiliar(rule, s.value) {
+			forms.Add(backend.CachedValue{Key: s.key, Value: s.value}, rows[i])
+		}
+	}
+	return forms.Problem()
+}
+
+// checkPermanentKeys fails if keys that are plainly the application's own fit the rule.
+func (c *checker) checkPermanentKeys(ctx context.Context, b boundRule, found *survey) {
+	if !table.HasTextID(b.source.Shape()) {
+		return
+	}
+	var keys []sample
+	for _, k := range found.permanent {
+		if k.kind == b.Type.InRedis() {
+			keys = append(keys, k.sample)
+		}
+	}
+	_, own, err := splitByRow(ctx, b.source, b.Type.InRedis(), slices.SortedFunc(slices.Values(keys), compareKeys))
+	if err != nil {
+		c.fail("cannot tell whether keys without a TTL stand for rows: "+err.Error(), "check MySQL's health, and run this again")
+	}
+	if own == nil {
+		return
+	}
+	problem := "keys that have no TTL and no row fit the rule, and are probably the application's own"
+	if b.DropsWrites() {
+		problem += "; a write would delete them"
+	}
+	c.fail(problem+"\n"+describeTypes(own)[0], keepOut(ctx, b, own[0].id))
+}
+
+// keepOut says how to keep an ID that has no row out of a rule.
+func keepOut(ctx context.Context, b boundRule, id backend.ID) string {
+	for place, name := range b.Key.Names() {
+		pattern := table.SuggestPattern(ctx, unlimited{}, b.source, place)
+		if fits, _ := regexp.MatchString("^(?:"+pattern+")$", id[place]); pattern != "" && !fits {
+			return fmt.Sprintf("narrow the rule; the column's first values fit ids: {%s: {pattern: %q}}", name, pattern)
+		}
+	}
+	return "give them or the rule another prefix, or narrow the rule by a pattern under ids; if they are old rows, delete them"
 }
 
 // checkTypes fails if the application keeps rows as another type than the rule's.

@@ -33,7 +33,7 @@ func (in *Instance) whyNotReady() string {
 		return "stopping"
 	default:
 	}
-	if !in.gate.Open() {
+	if !in.gate.Open() || in.guard.HasMistake() {
 		return "a server is unfit; see the log"
 	}
 	select {

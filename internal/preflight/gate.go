@@ -25,13 +25,10 @@ type Gate struct {
 	log    *slog.Logger
 	// warned has the text of each warning that has been logged.
 	warned sync.Map
-	// redisUnfit is set while Redis answers and fails. unbound has the names of the
-	// rules in force that MySQL has answered for, and refused.
+	// redisUnfit is set while Redis answers and fails.
 	redisUnfit atomic.Bool
-	unbound    sync.Map
 	// passed has the name of each database from its pass until the next reload.
-	passed    sync.Map
-	reloading atomic.Bool
+	passed sync.Map
 
 	mu          sync.Mutex // guards the rest, and lets one test of Redis run at a time
 	rules       []config.Rule
@@ -43,13 +40,8 @@ func NewGate(server *redis.Server, rules []config.Rule, log *slog.Logger) *Gate 
 	return &Gate{server: server, rules: rules, log: log}
 }
 
-// Open reports whether nothing is known that would have stopped start-up.
-func (g *Gate) Open() bool {
-	for range g.unbound.Range {
-		return false
-	}
-	return !g.redisUnfit.Load()
-}
+// Open reports whether nothing is known of Redis that would have stopped start-up.
+func (g *Gate) Open() bool { return !g.redisUnfit.Load() }
 
 // Redis is called whenever Redis answers anew. Once it has passed, only its
 // version is tested again: any other change costs just the requests that it touches.
@@ -120,13 +112,10 @@ func (g *Gate) Reload(ctx context.Context, rules []config.Rule, apply func() err
 		}
 	}
 	g.passed.Clear()
-	g.reloading.Store(true)
-	defer g.reloading.Store(false)
 	if err := apply(); err != nil {
 		return err
 	}
 	g.rules = rules
-	g.unbound.Clear()
 	return nil
 }
 
@@ -162,19 +151,6 @@ type gatedDB struct {
 	cfg  config.MySQL
 }
 
-func (db gatedDB) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
-	source, err := db.bind(ctx, budget, rule)
-	_, wrong := errors.AsType[*backend.RuleError](err)
-	switch {
-	case db.gate.reloading.Load():
-	case err == nil:
-		db.gate.unbound.Delete(rule.Name)
-	case wrong || errors.Is(err, backend.ErrUnfit):
-		db.gate.unbound.Store(rule.Name, nil)
-	}
-	return source, err
-}
-
 // subject starts a line about the database.
 func (db gatedDB) subject() string {
 	if db.cfg.Name == "" {
@@ -183,7 +159,7 @@ func (db gatedDB) subject() string {
 	return "database " + db.cfg.Name + ": "
 }
 
-func (db gatedDB) bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
+func (db gatedDB) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
 	if _, hasPassed := db.gate.passed.Load(db.cfg.Name); !hasPassed {
 		report, err := MySQL(ctx, db.DB, budget, db.cfg)
 		if err == nil {

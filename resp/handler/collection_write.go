@@ -66,7 +66,7 @@ func mustDelete(spec *command.Spec, w guard.Write) bool {
 func (h *writeHandler) checkDeletable(c *Call, rule *guard.Rule, doomed int) error {
 	var what string
 	switch {
-	case !rule.IsBound():
+	case !rule.KnowsKeys():
 		return guard.ErrDatabase
 	case !h.client.Batch.NeedsAuth && h.client.Batch.Err == nil && h.rights.wouldRefuse(c, rule):
 		// Within the script, that would not abort a transaction.
@@ -82,7 +82,7 @@ func (h *writeHandler) checkDeletable(c *Call, rule *guard.Rule, doomed int) err
 	case c.Queued && h.maySelect():
 		what = "write after a SELECT within MULTI on"
 	default:
-		return nil
+		return checkFields(c, rule)
 	}
 	return fmt.Errorf("rule %s keeps only what it loads, and takes no %s its keys; send DEL", rule.Name(), what)
 }

@@ -143,7 +143,7 @@ func TestKeyIsVoidedAndInvalidatedWhileItsSlotMoves(t *testing.T) {
 		c.migrate("k", to)
 
 		want(w, "the claim", w.claim(w.b, w.b.NewToken(), backend.Claim{Key: "k", Purpose: backend.ToFill}).Status, backend.Unleased)
-		wantList(w, "the strings", must(w.b.Values(w.Context(), 0, "", list("k"))), cached("k", "row"))
+		wantList(w, "the strings", must(w.b.Values(w.Context(), 0, "", list("k"))), backend.CachedValue{Key: "k", Value: []byte("row")})
 		w.ok(w.b.Invalidate(w.Context(), 0, list("k")))
 		want(w, "the keys that have moved", c.on(to, "DBSIZE"), any(int64(0)))
 		want(w, "the leases", len(w.scan(w.a.ScanLeases, "")), 0)

@@ -102,9 +102,9 @@ func TestBeatBringsRecordsOnlyWhenOneHasChanged(t *testing.T) {
 
 func TestRecordRemembersTheSettingsThatHaveWorked(t *testing.T) {
 	everywhere(t, func(w *world) {
-		want(w, "at first", must(w.a.HasWorked(w.Context(), 0, "these")), false)
-		w.report(w.b, backend.SweepReport{Works: "these"})
-		want(w, "afterwards", list(must(w.a.HasWorked(w.Context(), 0, "these")), must(w.a.HasWorked(w.Context(), 0, "others"))), list(true, false))
+		want(w, "at first", must(w.a.Proof(w.Context(), 0, "these")), "")
+		w.report(w.b, backend.SweepReport{Proof: backend.Proof{Settings: "these", Facts: "facts"}})
+		want(w, "afterwards", list(must(w.a.Proof(w.Context(), 0, "these")), must(w.a.Proof(w.Context(), 0, "others"))), list("facts", ""))
 	})
 }
 

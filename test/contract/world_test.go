@@ -240,7 +240,7 @@ var (
 )
 
 func cached(key, value string) backend.CachedValue {
-	return backend.CachedValue{Key: key, Value: []byte(value)}
+	return backend.CachedValue{Key: key, Value: []byte(value), IsPermanent: true}
 }
 
 func list[T any](items ...T) []T { return slices.Clone(items) }

@@ -17,7 +17,7 @@ type rulesRecord struct {
 	// requests goes by rule, and sweeps by rule and definition.
 	requests map[string]sweepRequests
 	sweeps   map[[2]string]sweeps
-	worked   map[string]bool
+	proofs   map[string]string
 }
 
 type sweepRequests struct {
@@ -31,11 +31,11 @@ type sweeps struct {
 }
 
 func newRulesRecord() rulesRecord {
-	return rulesRecord{version: 1, requests: map[string]sweepRequests{}, sweeps: map[[2]string]sweeps{}, worked: map[string]bool{}}
+	return rulesRecord{version: 1, requests: map[string]sweepRequests{}, sweeps: map[[2]string]sweeps{}, proofs: map[string]string{}}
 }
 
 func (r rulesRecord) clone() rulesRecord {
-	r.requests, r.sweeps, r.worked = maps.Clone(r.requests), maps.Clone(r.sweeps), maps.Clone(r.worked)
+	r.requests, r.sweeps, r.proofs = maps.Clone(r.requests), maps.Clone(r.sweeps), maps.Clone(r.proofs)
 	return r
 }
 
@@ -115,8 +115,8 @@ func (r *rulesRecord) note(report backend.SweepReport, id [2]string, claim jobCl
 	if report.CanSweep {
 		r.sweeps[id] = s
 	}
-	if report.Works != "" {
-		r.worked[report.Works] = true
+	if report.Proof.Settings != "" {
+		r.proofs[report.Proof.Settings] = report.Proof.Facts
 	}
 	return found
 }
@@ -126,7 +126,7 @@ func (c *Cache) HasRules(ctx context.Context, db int) (bool, error) {
 	return atomically(ctx, c, "HasRules", db, func(k *keyspace) (bool, error) { return k.rules.sets != nil, nil })
 }
 
-// HasWorked implements backend.Elector.
-func (c *Cache) HasWorked(ctx context.Context, db int, works string) (bool, error) {
-	return atomically(ctx, c, "HasWorked", db, func(k *keyspace) (bool, error) { return k.rules.worked[works], nil })
+// Proof implements backend.Elector.
+func (c *Cache) Proof(ctx context.Context, db int, settings string) (string, error) {
+	return atomically(ctx, c, "Proof", db, func(k *keyspace) (string, error) { return k.rules.proofs[settings], nil })
 }

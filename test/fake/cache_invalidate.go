@@ -65,7 +65,7 @@ func (c *Cache) Values(ctx context.Context, db int, backlog string, keys []strin
 	return atomically(ctx, c, "Values", db, func(k *keyspace) (values []backend.CachedValue, _ error) {
 		for _, key := range keys {
 			if value := k.bytes(key); value != nil && !k.isPending(backlog, key) {
-				values = append(values, backend.CachedValue{Key: key, Value: value})
+				values = append(values, backend.CachedValue{Key: key, Value: value, IsPermanent: k.values[key].expires == 0})
 			}
 		}
 		return values, nil

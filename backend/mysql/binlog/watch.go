@@ -35,8 +35,6 @@ type Watch struct {
 	// Keys has the column for each placeholder. Without it, any change to the
 	// table may change any value.
 	Keys []Key
-	// Pages, unless it is 0, is how many keys those columns stand for. Each has its number at PagePlace.
-	Pages, PagePlace int
 	// Lookup, unless it is nil, finds the IDs. Keys then has the columns that it takes.
 	Lookup func(values backend.ID) backend.Lookup
 	// Reads has the places of the columns on which values depend, or is nil for all.
@@ -129,18 +127,7 @@ func (w *Watch) mapRows(e *replication.RowsEvent) backend.Change {
 		}
 		change.IDs = nil
 	}
-	change.IDs, change.Present = w.onPages(change.IDs, w.Pages), w.onPages(change.Present, min(1, w.Pages))
 	return change
-}
-
-func (w *Watch) onPages(ids []backend.ID, last int) (all []backend.ID) {
-	if last == 0 {
-		return ids
-	}
-	for _, id := range ids {
-		all = append(all, id.OnPages(w.PagePlace, last)...)
-	}
-	return all
 }
 
 // pairsThatDiffer returns the images of the updates that may have changed any of the columns.

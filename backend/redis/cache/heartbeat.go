@@ -22,7 +22,7 @@ func (c *Cache) Beat(ctx context.Context, db int, beat backend.Heartbeat) (backe
 	rules := spellRuleSet(beat.Rules)
 	args := []string{c.instance, config.Digest(rules), rules, spellDuration(beat.Alive), beat.Roster, strconv.Itoa(beat.Version)}
 	for _, r := range beat.Reports {
-		args = append(args, r.Rule, strconv.Itoa(int(r.Asks)), r.Break, r.Servers, r.LastServers, spellBool(r.CanSweep), strconv.Itoa(r.Met), r.Works)
+		args = append(args, r.Rule, strconv.Itoa(int(r.Asks)), r.Break, r.Servers, r.LastServers, spellBool(r.CanSweep), strconv.Itoa(r.Met), r.Proof.Settings, r.Proof.Facts)
 	}
 	frame, err := c.run(ctx, db, c.scripts.beat, redis.Call{Keys: []string{rulesKey}, Args: args})
 	if err != nil {
@@ -66,12 +66,12 @@ func (c *Cache) HasRules(ctx context.Context, db int) (bool, error) {
 	return c.exists(ctx, db, rulesKey)
 }
 
-// HasWorked implements backend.Elector.
-func (c *Cache) HasWorked(ctx context.Context, db int, works string) (bool, error) {
-	op := &route.Op{Command: wire.AppendCommand(nil, "HMGET", rulesKey, "worked:"+works), Slot: slot.Of(rulesKey)}
+// Proof implements backend.Elector.
+func (c *Cache) Proof(ctx context.Context, db int, settings string) (string, error) {
+	op := &route.Op{Command: wire.AppendCommand(nil, "HMGET", rulesKey, "proof:"+settings), Slot: slot.Of(rulesKey)}
 	c.redis.Run(ctx, db, []*route.Op{op})
 	if err := cmp.Or(op.Err, redis.ReplyError(op.Reply)); err != nil {
-		return false, fmt.Errorf("read the record of rules: %w", err)
+		return "", fmt.Errorf("read the record of rules: %w", err)
 	}
-	return len(op.Reply.Elements()[0].Text()) > 0, nil
+	return string(op.Reply.Elements()[0].Text()), nil
 }

@@ -41,8 +41,8 @@ func (c *Cache) Values(ctx context.Context, db int, backlog string, keys []strin
 	}
 	var values []backend.CachedValue
 	for i, reply := range replies {
-		if value := readString(reply); value != nil {
-			values = append(values, backend.CachedValue{Key: keys[i], Value: value})
+		if parts := reply.Elements(); len(parts) > 0 {
+			values = append(values, backend.CachedValue{Key: keys[i], Value: readString(parts[0]), IsPermanent: readBool(parts[1])})
 		}
 	}
 	return values, nil
