@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"iter"
+	"slices"
 
 	"github.com/tidwall/redcon"
 )
@@ -111,12 +112,22 @@ func (f Frame) IsAggregate() bool {
 
 // AppendCommand appends a request with the given arguments.
 func AppendCommand[T string | []byte](dst []byte, args ...T) []byte {
+	if len(args) > manyArgs {
+		size := 0
+		for _, arg := range args {
+			size += len(arg) + len("$999\r\n\r\n")
+		}
+		dst = slices.Grow(dst, size)
+	}
 	dst = redcon.AppendArray(dst, len(args))
 	for _, arg := range args {
 		dst = redcon.AppendBulk(dst, []byte(arg))
 	}
 	return dst
 }
+
+// A command of over manyArgs is measured first, since append would leave five times its size as garbage.
+const manyArgs = 1024
 
 // OK is the plain reply of success.
 const OK = "+OK\r\n"

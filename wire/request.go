@@ -6,6 +6,7 @@ package wire
 import (
 	"bytes"
 	"math"
+	"slices"
 )
 
 // Redis's own limits on a request.
@@ -157,6 +158,7 @@ func (s *RequestScanner) scanInline(buf []byte) (Form, int, error) {
 // has found to be Multibulk, and returns its size. They alias buf.
 func AppendArgs(args [][]byte, buf []byte) (_ [][]byte, size int) {
 	count, at := checkedLength(buf, 0)
+	args = slices.Grow(args, count)
 	for range count {
 		length, start := checkedLength(buf, at)
 		args, at = append(args, buf[start:start+length:start+length]), start+length+2

@@ -1,5 +1,5 @@
-// Package agenda remembers when keys are next worth a look. It takes no lock,
-// allocates nothing and has a fixed size, so that every hit can consult it. In
+// Package agenda remembers when keys are next worth a look. It takes no lock
+// and has a fixed size, which it allocates when first set, so that every hit can consult it. In
 // return it may forget a key early.
 package agenda
 
@@ -11,8 +11,9 @@ import (
 
 // The usual numbers of slots.
 const (
-	Small = 1 << 14
-	Large = 1 << 18
+	Single = 2
+	Small  = 1 << 14
+	Large  = 1 << 18
 )
 
 const (
@@ -26,33 +27,43 @@ const (
 type Agenda struct {
 	seed  maphash.Seed
 	start time.Time
-	slots []atomic.Uint64
+	size  int
+	slots atomic.Pointer[slots]
 }
 
+type slots []atomic.Uint64
+
 // New returns an empty Agenda. The number of slots must be a power of two.
-func New(slots int) *Agenda {
-	return &Agenda{seed: maphash.MakeSeed(), start: time.Now(), slots: make([]atomic.Uint64, slots)}
+func New(size int) *Agenda {
+	return &Agenda{seed: maphash.MakeSeed(), start: time.Now(), size: size}
 }
 
 // Pending reports whether key has a time that is later than now.
 func (a *Agenda) Pending(key []byte, now time.Time) bool {
+	all := a.slots.Load()
+	if all == nil {
+		return false
+	}
 	hash := maphash.Bytes(a.seed, key)
-	entry := a.slot(hash).Load()
+	entry := all.find(hash).Load()
 	return entry>>timeBits == hash>>timeBits && int64(entry&timeMask) > now.Sub(a.start).Milliseconds()
 }
 
 // Set gives key the time that is wait from now.
 func (a *Agenda) Set(key []byte, wait time.Duration) {
+	if a.slots.Load() == nil {
+		a.slots.CompareAndSwap(nil, new(make(slots, a.size)))
+	}
 	hash := maphash.Bytes(a.seed, key)
-	a.slot(hash).Store(hash&^timeMask | uint64((time.Since(a.start) + wait).Milliseconds()))
+	a.slots.Load().find(hash).Store(hash&^timeMask | uint64((time.Since(a.start) + wait).Milliseconds()))
 }
 
-// slot returns the slot that has the hash, or else the one that is due first.
-func (a *Agenda) slot(hash uint64) *atomic.Uint64 {
-	i, tag := hash&uint64(len(a.slots)-1), hash>>timeBits
-	first, second := a.slots[i].Load(), a.slots[i^1].Load()
+// find returns the slot that has the hash, or else the one that is due first.
+func (s slots) find(hash uint64) *atomic.Uint64 {
+	i, tag := hash&uint64(len(s)-1), hash>>timeBits
+	first, second := s[i].Load(), s[i^1].Load()
 	if first>>timeBits != tag && (second>>timeBits == tag || second&timeMask < first&timeMask) {
 		i ^= 1
 	}
-	return &a.slots[i]
+	return &s[i]
 }

@@ -105,12 +105,13 @@ func NewAuditor(opts Options) *Auditor {
 	a := &Auditor{
 		opts:          opts,
 		shadows:       opts.Rule.Mode == config.ModeShadow,
-		nextAudit:     agenda.New(agenda.Small),
+		nextAudit:     agenda.New(agenda.Single),
 		reads:         queue.New[read](maxUnaudited),
 		differenceLog: rate.Sometimes{Interval: failure.LogInterval},
 	}
 	a.nextAudit.Set(nil, auditInterval)
 	if a.shadows {
+		a.nextAudit = agenda.New(agenda.Small)
 		// The series exist from the start, at zero.
 		for _, outcome := range []miss.Outcome{miss.Loaded, miss.Absent, miss.Rejected} {
 			opts.Metrics.ShadowMisses.WithLabelValues(outcome.String())

@@ -2,6 +2,7 @@ package handler
 
 import (
 	"log/slog"
+	"slices"
 
 	"levee/backend/redis/relay"
 	"levee/guard"
@@ -37,6 +38,9 @@ func (h *writeHandler) Prepare(c *Call) {
 	h.voidBefore(c, writes)
 }
 
+// At manyWrites, room is made for all of a command's, since append would leave five times that as garbage.
+const manyWrites = 1024
+
 // guardedWrites returns the guarded keys that a command may change.
 func (h *writeHandler) guardedWrites(spec *command.Spec, args [][]byte) (writes []guard.Write) {
 	if len(h.guard.Rules()) == 0 {
@@ -50,6 +54,9 @@ func (h *writeHandler) guardedWrites(spec *command.Spec, args [][]byte) (writes 
 			w := guard.Write{Rule: r, Key: string(change.Key), Stores: change.Stores, Deletes: change.Deletes, Command: spec.Name, Edits: change.Edits}
 			if change.Script {
 				w.Script = args[1:]
+			}
+			if len(writes) == manyWrites {
+				writes = slices.Grow(writes, max(0, len(args)-manyWrites))
 			}
 			writes = append(writes, w)
 		}
@@ -79,13 +86,19 @@ func (h *writeHandler) voidBefore(c *Call, writes []guard.Write) {
 func (h *writeHandler) void() {
 	b := h.client.Batch
 	calls := b.Calls
-	for i := range calls {
-		b.writes = append(b.writes, calls[i].writes...)
+	var writes []guard.Write
+	if len(calls) == 1 {
+		writes = calls[0].writes // which may be huge
+	} else {
+		for i := range calls {
+			b.writes = append(b.writes, calls[i].writes...)
+		}
+		writes = b.writes
 	}
-	if len(b.writes) == 0 {
+	if len(writes) == 0 {
 		return
 	}
-	err := h.guard.Void(h.health.UntilDown(), b.writes)
+	err := h.guard.Void(h.health.UntilDown(), writes)
 	for i := range calls {
 		if err != nil && calls[i].writes != nil {
 			calls[i].refuse(err)
