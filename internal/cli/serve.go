@@ -30,8 +30,8 @@ func (c *serveCommand) Run(ctx context.Context, v version) error {
 	}
 	spareCoreForRedis(cfg.Redis)
 	// Untouched, this takes no memory, but it keeps a small heap from being
-	// collected many times a second.
-	defer runtime.KeepAlive(make([]byte, 16<<20))
+	// collected many times a second. Many rules do that by themselves.
+	defer runtime.KeepAlive(make([]byte, max(0, 16<<20-len(cfg.Rules)<<16)))
 	level := new(slog.LevelVar)
 	level.Set(cfg.Log.Level)
 	log := newLogger(cfg.Log, level)
