@@ -87,7 +87,7 @@ func (r *Rule) Troubles() (all []backend.Condition) {
 	add := func(level backend.Level, state, why string, cause error) {
 		all = append(all, backend.Condition{Level: level, State: state, Why: why, Cause: cause})
 	}
-	switch refusal, last := r.table.Refusal(), r.lastFailure.Load(); {
+	switch refusal, last := r.refusal(), r.lastFailure.Load(); {
 	case refusal != nil:
 		add(backend.Failed, "is broken", "The database refuses its SQL, so misses fail. Run levee check.", refusal)
 	case r.database.condition().Level == backend.Failed:
@@ -130,7 +130,7 @@ func (r *Rule) lostLog() error {
 }
 
 func (r *Rule) showIfBroken() {
-	cause := cmp.Or(r.table.Refusal(), r.lostLog())
+	cause := cmp.Or(r.refusal(), r.lostLog())
 	if wasBroken := valueOf(r.metrics.broken) == 1; cause != nil && !wasBroken {
 		r.log.Error("the rule is broken", "error", cause)
 		r.metrics.broken.Set(1)

@@ -149,7 +149,7 @@ func (g *Guard) run(r *Rule) {
 		}
 		return err
 	}
-	g.workers.Go(func() { r.run(bind) })
+	g.workers.Go(func() { r.run(bind, &g.rules) })
 }
 
 // Ready is closed once every rule's first index build and warm-up have ended, well or badly.

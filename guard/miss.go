@@ -164,6 +164,10 @@ func (r *Rule) dispatch(waiters []*miss.Waiter) {
 		r.answerUnbound(waiters)
 		return
 	}
+	if foreign := r.foreignValues.Load(); foreign != nil {
+		miss.AnswerAll(waiters, Answer{Err: failure.OfRule(*foreign)})
+		return
+	}
 	var admitted, rejected []*miss.Waiter
 	for _, w := range waiters {
 		w.ID = r.table.ID(w.Key)

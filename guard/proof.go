@@ -28,7 +28,7 @@ func (r *Rule) provenSettings() string {
 
 // currentProof returns nil until the rule has worked.
 func (r *Rule) currentProof() *backend.Proof {
-	if known := r.proof.Load(); known != nil || !r.table.IsBound() || !r.hasItsLog() {
+	if known := r.proof.Load(); known != nil || !r.table.IsBound() || r.hasUncheckedValues.Load() || !r.hasItsLog() {
 		return known
 	}
 	facts, _ := json.Marshal(proof{r.table.Shape().Keys, r.database.settings.LoginTag()})
@@ -74,7 +74,7 @@ func (r *Rule) outlasts(refusal error) bool {
 // HasMistake reports whether a rule has turned out to have one that would have stopped start-up.
 func (g *Guard) HasMistake() bool {
 	for _, r := range g.Rules() {
-		if r.hasMistake.Load() {
+		if r.hasMistake.Load() || r.foreignValues.Load() != nil {
 			return true
 		}
 	}

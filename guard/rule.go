@@ -36,6 +36,10 @@ type Rule struct {
 	recalled atomic.Pointer[proof]
 	// hasMistake is set while the database refuses a rule that has never worked.
 	hasMistake atomic.Bool
+	// hasUncheckedValues is set from a bind without Redis until the cached values have passed.
+	// foreignValues says why they have not, or is nil.
+	hasUncheckedValues atomic.Bool
+	foreignValues      atomic.Pointer[error]
 
 	ctx  context.Context // ends the workers
 	stop context.CancelFunc

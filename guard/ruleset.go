@@ -123,7 +123,12 @@ func (r *Rule) bind(set *ruleSet) error {
 		if err := cmp.Or(CheckKeys(ctx, ticket, &r.config, source), r.checkOverlap(source.Shape(), set.rules)); err != nil {
 			return err
 		}
-		return r.checkValues(ctx, ticket, source, set)
+		err := r.checkValues(ctx, set, source.Shape(), func(ids []backend.ID) ([]backend.Row, error) { return source.Load(ctx, ticket, ids) })
+		if isRuleError(err) {
+			return err
+		}
+		r.hasUncheckedValues.Store(err != nil)
+		return nil
 	})
 }
 

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"levee/backend"
+	"levee/guard/budget"
 	"levee/guard/compare"
+	"levee/guard/pause"
 	"levee/guard/table"
 )
 
@@ -20,6 +22,8 @@ const (
 	sampleSize, sampleTime, sampleLife = 50, time.Second, 10 * time.Second
 	// sampleBatch bounds the values, which may be large, that are read at once.
 	sampleBatch = 10
+	// recheckTime is the time between two tries while Redis is away.
+	recheckTime = 100 * time.Millisecond
 )
 
 // A sampler finds some cached keys of many rules in one scan.
@@ -66,15 +70,15 @@ func (s *sampler) keysOf(r *Rule, set *ruleSet) []string {
 	return s.keys[r]
 }
 
-// checkValues fails if the application caches a new rule's rows in a form that it could not read from Levee.
-func (r *Rule) checkValues(ctx context.Context, ticket backend.Budget, source backend.Source, set *ruleSet) error {
+// checkValues fails with a *backend.RuleError if the application caches a new rule's rows in a form
+// that it could not read from Levee. After any other error, the values are still unchecked.
+func (r *Rule) checkValues(ctx context.Context, set *ruleSet, shape backend.Shape, load func([]backend.ID) ([]backend.Row, error)) error {
 	if r.Shadows() || !r.HoldsStrings() {
 		return nil
 	}
 	if p, err := r.recall(); p != nil || err != nil {
 		return err
 	}
-	shape := source.Shape()
 	keys := slices.DeleteFunc(slices.Clone(set.samples.keysOf(r, set)), func(key string) bool { return table.ParseID(&r.config, shape, key) == nil })
 	var forms compare.Forms
 	for batch := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(keys))), min(sampleBatch, shape.MaxLoad)) {
@@ -91,7 +95,10 @@ func (r *Rule) checkValues(ctx context.Context, ticket backend.Budget, source ba
 		if ids == nil {
 			continue
 		}
-		rows, err := source.Load(ctx, ticket, ids)
+		rows, err := load(ids)
+		if errors.Is(err, backend.ErrRow) || errors.Is(err, backend.ErrSlow) {
+			continue
+		}
 		if err != nil {
 			return err
 		}
@@ -103,4 +110,35 @@ func (r *Rule) checkValues(ctx context.Context, ticket backend.Budget, source ba
 		return &backend.RuleError{Rule: r.Name(), Setting: "value", Problem: fmt.Sprintf("%s; %s", problem, compare.ForeignFormFix)}
 	}
 	return nil
+}
+
+// checkValuesLate is for a rule that was bound while they could not be read. It reports whether they
+// have passed before the rule was stopped. Misses fail for as long as they are known not to.
+func (r *Rule) checkValuesLate(rules *currentRules) bool {
+	for {
+		err := r.checkValues(r.ctx, rules.Load(), r.table.Shape(), func(ids []backend.ID) ([]backend.Row, error) {
+			return r.table.LoadInBackground(r.ctx, budget.ForSchema, ids)
+		})
+		retry := recheckTime
+		switch {
+		case err == nil:
+			r.foreignValues.Store(nil)
+			r.hasUncheckedValues.Store(false)
+			return true
+		case isRuleError(err):
+			r.foreignValues.Store(&err)
+			retry = sampleLife
+		}
+		if !pause.For(r.ctx, retry) {
+			return false
+		}
+	}
+}
+
+// refusal returns why the rule cannot serve although its database is well, or nil.
+func (r *Rule) refusal() error {
+	if foreign := r.foreignValues.Load(); foreign != nil {
+		return *foreign
+	}
+	return r.table.Refusal()
 }

@@ -198,7 +198,7 @@ func (r *Rule) forFollower() follow.Rule {
 
 // run runs the rule's workers until it is stopped. Those that need the schema wait
 // until bind has succeeded.
-func (r *Rule) run(bind func() error) {
+func (r *Rule) run(bind func() error, rules *currentRules) {
 	var workers panics.Group
 	defer workers.Wait()
 	start := func(run func(context.Context)) { workers.Keep(r.ctx, run) }
@@ -228,7 +228,13 @@ func (r *Rule) run(bind func() error) {
 		start(r.backlog.Run)
 	}
 	var starting sync.WaitGroup
-	if r.sweeper != nil {
+	if r.hasUncheckedValues.Load() {
+		workers.Go(func() {
+			if r.checkValuesLate(rules) {
+				r.sweeper.Run(r.sweeps, func() {})
+			}
+		})
+	} else if r.sweeper != nil {
 		starting.Add(1)
 		workers.Go(func() { r.sweeper.Run(r.sweeps, starting.Done) })
 	}

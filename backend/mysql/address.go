@@ -37,7 +37,7 @@ type identity struct {
 }
 
 // statusSQL follows a select list. Both terms of started go by the start of the statement.
-const statusSQL = ", UNIX_TIMESTAMP() - uptime AS started, connected, @@max_connections AS allowed FROM (SELECT" +
+const statusSQL = ", UNIX_TIMESTAMP() - uptime AS started, uptime, connected, @@max_connections AS allowed FROM (SELECT" +
 	" MAX(IF(VARIABLE_NAME = 'Uptime', CAST(VARIABLE_VALUE AS SIGNED), 0)) AS uptime," +
 	" MAX(IF(VARIABLE_NAME = 'Threads_connected', CAST(VARIABLE_VALUE AS SIGNED), 0)) AS connected" +
 	" FROM /*M! information_schema.GLOBAL_STATUS */ /*!80000 performance_schema.global_status */ WHERE VARIABLE_NAME IN ('Uptime', 'Threads_connected')) s"
@@ -53,6 +53,12 @@ func (s *session) identify(ctx context.Context) error {
 	rec, err := s.record(ctx, statement)
 	if err != nil {
 		return err
+	}
+	if isNew && rec["uptime"] == "0" {
+		// Within the second of its start, the server could still restart unnoticed.
+		if err := s.exec(ctx, "DO SLEEP(1.01 - MICROSECOND(NOW(6)) / 1000000)"); err != nil {
+			return err
+		}
 	}
 	if isNew {
 		id.startedAt, id.crowding = rec["started"], checkRoom(rec.number("connected"), rec.number("allowed"))
@@ -142,7 +148,10 @@ func (db *DB) FollowAddress(ctx context.Context, budget backend.Budget) error {
 		err = fmt.Errorf("%w: %w", backend.ErrTurnedAway, err)
 	}
 	a.failure = err
-	return cmp.Or(err, db.shortage())
+	if err != nil {
+		return err
+	}
+	return db.shortage()
 }
 
 // shortage returns why the pool cannot grow, or nil. It logs a change.

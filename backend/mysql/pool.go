@@ -14,10 +14,13 @@ import (
 )
 
 const (
-	// maxIdleTime is how long a pool keeps a connection that it does not need.
-	maxIdleTime = 5 * time.Second
+	// A pool closes a spare connection that has had fewer than minUses in a trimInterval. The
+	// periodic work of an idle instance has that many reasons to overlap.
+	trimInterval, minUses = 5 * time.Second, 8
 	// dialPatience is how long one new connection holds up the next.
 	dialPatience = 250 * time.Millisecond
+	// minPatience is enough for one of an idle instance's own statements.
+	minPatience = 5 * time.Millisecond
 	// chanceMeetings is how often in a second two pieces of work may meet on an idle instance.
 	chanceMeetings = 3
 )
@@ -35,7 +38,7 @@ type pool struct {
 	dialTime atomic.Int64
 
 	mu sync.Mutex // guards the rest
-	// idle has the session that was used last at its end.
+	// idle is in order of age. Work takes the newest, so that the others show whether they are needed.
 	idle []*session
 	// open counts the sessions, also those that are busy or still connecting.
 	open, limit int
@@ -43,7 +46,8 @@ type pool struct {
 	// noRoom says why the pool does not grow, or is nil.
 	noRoom error
 	// era counts the times that all connections were given up.
-	era int
+	era       int
+	trimmedAt time.Time
 }
 
 func newPool(limit int, connect func(context.Context, backend.Budget) (*session, bool, error)) *pool {
@@ -103,7 +107,7 @@ func (p *pool) awaitIdle() bool {
 	select {
 	case <-p.hasIdle:
 		return true
-	case <-time.After(min(time.Duration(p.dialTime.Load()), dialPatience)):
+	case <-time.After(min(max(time.Duration(p.dialTime.Load()), minPatience), dialPatience)):
 		return false
 	}
 }
@@ -161,7 +165,7 @@ func (p *pool) dial(ctx context.Context, budget backend.Budget) (s *session, isO
 	p.update(func() {
 		switch {
 		case err == nil:
-			s.era, p.noRoom = era, s.identity.crowding
+			s.era, s.dialedAt, p.noRoom = era, began, s.identity.crowding
 		case isRefused:
 			p.noRoom = err
 		}
@@ -198,7 +202,8 @@ func (p *pool) put(s *session) {
 			p.close(s)
 			return
 		}
-		s.idleSince, p.idle = time.Now(), append(p.idle, s)
+		place, _ := slices.BinarySearchFunc(p.idle, s.dialedAt, func(other *session, at time.Time) int { return other.dialedAt.Compare(at) })
+		s.uses, p.idle = s.uses+1, slices.Insert(p.idle, place, s)
 		p.hasIdle <- struct{}{}
 	})
 }
@@ -221,11 +226,24 @@ func (p *pool) closeOldest() bool {
 	}
 }
 
-// trim closes the connections that have not been needed lately.
+// trim closes the connections that have hardly been needed.
 func (p *pool) trim() {
 	p.update(func() {
-		for len(p.idle) > 1 && time.Since(p.idle[0].idleSince) > maxIdleTime && p.closeOldest() {
+		if time.Since(p.trimmedAt) < trimInterval {
+			return
 		}
+		needed := 0
+		for _, s := range p.idle {
+			if s.uses >= minUses {
+				needed++
+			}
+		}
+		for len(p.idle) > max(1, needed) && p.closeOldest() {
+		}
+		for _, s := range p.idle {
+			s.uses = 0
+		}
+		p.trimmedAt = time.Now()
 	})
 }
 

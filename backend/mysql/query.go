@@ -125,7 +125,7 @@ func checkWord(word, next string) error {
 	case word == "?":
 		return errors.New("a ? has no name; write the key's placeholder, as in :id")
 	case word == "TABLE":
-		return errors.New("Levee cannot follow TABLE; write SELECT * FROM in its place")
+		return errors.New("it has TABLE, which Levee cannot follow; write SELECT * FROM in its place")
 	}
 	return nil
 }

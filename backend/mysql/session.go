@@ -42,9 +42,9 @@ type session struct {
 	needsIsolationReset bool
 	// identity is what the server last said of itself.
 	identity identity
-	// These belong to the pool. era is the one in which it connected.
-	era       int
-	idleSince time.Time
+	// These belong to the pool. era is the one in which it connected, and uses counts those since the last trim.
+	era, uses int
+	dialedAt  time.Time
 
 	// These belong to the call that holds the session. serverLimit is the time after
 	// which the server ends a statement by itself, or 0 if that is not worth waiting for.

@@ -2,9 +2,9 @@ package compare
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"regexp"
+	"unicode/utf8"
 
 	"levee/backend"
 	"levee/config"
@@ -16,7 +16,7 @@ const ForeignFormFix = "have the application cache JSON first, and delete those 
 var (
 	serialisations = []struct{ start, name string }{
 		{"\xac\xed\x00\x05", "in Java's serialisation"}, {"\x80\x04\x95", "Python pickles"}, {"\x80\x05\x95", "Python pickles"},
-		{"\x04\x08", "in Ruby's Marshal format"}, {"\x1f\x8b", "compressed with gzip"},
+		{"\x04\x08", "in Ruby's Marshal format"}, {"\x1f\x8b", "compressed with gzip"}, {"<?xml ", "XML"}, {"--- !ruby/", "YAML"},
 	}
 	phpSerialised = regexp.MustCompile(`^(a:\d+:\{|[Os]:\d+:")`)
 )
@@ -35,17 +35,16 @@ func Serialisation(value []byte) string {
 }
 
 // Forms finds out whether an application caches a rule's rows in a form that the rule cannot write. One
-// value in a well-known serialisation shows that. Of any other form that is not JSON, it takes most.
+// value in a well-known serialisation shows that. Of any other that is binary, it takes most.
 type Forms struct {
-	familiar, notJSON int
+	familiar, binary int
 	// serialisation and example are those of the most telling value so far.
 	serialisation, example string
 }
 
-// AddIfFamiliar counts a string that the rule could have written, and reports whether it is one.
+// AddIfFamiliar counts a string that is plain text, and reports whether it is one.
 func (f *Forms) AddIfFamiliar(rule *config.Rule, value []byte) bool {
-	isText := rule.Value.Column != "" && !rule.Many && rule.Value.Envelope.Data == ""
-	is := IsMarker(rule, value) || (Serialisation(value) == "" && (isText || len(value) == 0 || json.Valid(value)))
+	is := IsMarker(rule, value) || (Serialisation(value) == "" && isText(value))
 	if is {
 		f.familiar++
 	}
@@ -56,9 +55,9 @@ func (f *Forms) AddIfFamiliar(rule *config.Rule, value []byte) bool {
 func (f *Forms) Add(v backend.CachedValue, row backend.Row) {
 	switch name := Serialisation(v.Value); {
 	case !row.Found || f.serialisation != "":
-	case name == "":
-		f.notJSON, f.example = f.notJSON+1, v.Key
-	case name != Serialisation(row.Value):
+	case name == "" && isText(row.Value):
+		f.binary, f.example = f.binary+1, v.Key
+	case name != "" && name != Serialisation(row.Value):
 		f.serialisation, f.example = name, v.Key
 	}
 }
@@ -66,11 +65,15 @@ func (f *Forms) Add(v backend.CachedValue, row backend.Row) {
 // Problem is empty unless the values show a foreign form.
 func (f *Forms) Problem() string {
 	form := f.serialisation
-	if form == "" && f.notJSON > f.familiar {
-		form = "not JSON"
+	if form == "" && f.binary > f.familiar {
+		form = "in a binary form"
 	}
 	if form == "" {
 		return ""
 	}
 	return fmt.Sprintf("cached rows, such as %q, are %s, so the application could not read what Levee would serve", f.example, form)
+}
+
+func isText(value []byte) bool {
+	return utf8.Valid(value) && !bytes.ContainsFunc(value, func(r rune) bool { return r < '\t' })
 }

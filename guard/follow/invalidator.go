@@ -18,7 +18,7 @@ const (
 	maxInvalidations = 1024
 	// maxBurst is the most keys of one rule that are deleted before the stream is calm again. Beyond
 	// that the rule is swept, so that the other rules' changes do not wait.
-	maxBurst = 30_000
+	maxBurst = 60_000
 	// Beyond so many lookups at once, or their time, a sweep is the quicker way.
 	maxLookups, lookupTime = 256, leadTime / 4
 )

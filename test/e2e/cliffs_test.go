@@ -32,7 +32,7 @@ func TestHugeChangeIsSweptInsteadOfDeletedKeyByKey(t *testing.T) {
 	s.rename(1, "new")
 	c.wantEventually(getShop(1), shopNamed(1, "new"))
 	c.want(cmd("GET blogs:2000:1"), bulk(`[{"author":2000}]`))
-	if n := l.metric(`levee_invalidations_total{rule="blogs"}`); n > 100_000 {
+	if n := l.metric(`levee_invalidations_total{rule="blogs"}`); n > 200_000 {
 		t.Errorf("%d keys were deleted one by one", n)
 	}
 }

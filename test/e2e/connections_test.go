@@ -64,7 +64,7 @@ func TestOpenConnectionsGoOnAfterThePasswordHasChanged(t *testing.T) {
 	s.rename(1, "new")
 	l.dial().wantEventually(getShop(1), shopNamed(1, "new"))
 
-	s.dsn = s.db.Name + ":another" + s.dsn[strings.Index(s.dsn, "@"):]
+	s.dsn = s.dsnFor(s.db.Name + ":another")
 	l.reload(s.config(shopRule), "reloaded")
 	l.awaitTroubles()
 }

@@ -77,7 +77,7 @@ func TestMistypedUserStopsARuleThatHasServed(t *testing.T) {
 	refused := 0
 	for i := range 2 {
 		wrong := *s
-		wrong.dsn = fmt.Sprint("nobody", i, s.dsn[strings.Index(s.dsn, "@"):])
+		wrong.dsn = s.dsnFor(fmt.Sprint("nobody", i))
 		l := launch(t, wrong.config(shopRule))
 		eventually(t, "Levee stops or listens", func() bool { return l.Exited() || strings.Contains(l.Log(), "listening") })
 		if l.Exited() {

@@ -3,13 +3,15 @@ package e2e
 import (
 	"strings"
 	"testing"
+
+	"levee/test/testserver"
 )
 
 func TestNewRuleDoesNotServeOverValuesInAForeignForm(t *testing.T) {
 	t.Parallel()
 	for form, value := range map[string]string{
 		"in Java's serialisation": "\xac\xed\x00\x05sr\x00\x10com.example.Shop",
-		"not JSON":                "\x82\xa2id\x01\xa4name\xa1a",
+		"in a binary form":        "\x82\xa2id\x01\xa4name\xa1a",
 	} {
 		t.Run(form, func(t *testing.T) {
 			t.Parallel()
@@ -72,4 +74,20 @@ func TestPlaceOffTheMapIsLeftOutAndLogged(t *testing.T) {
 	l := s.serve(`name: near, key: "near:{kind}", table: place, type: geo, value: {column: id, lon: x, lat: y}`)
 	l.dial().want(cmd("ZRANGE near:1 0 -1"), array(bulk("1")))
 	l.waitForLog("left out.*member=77")
+}
+
+func TestValuesAreCheckedOnceARedisThatWasAwayAnswers(t *testing.T) {
+	t.Parallel()
+	const java = "\xac\xed\x00\x05sr"
+	s := newShops(t, 10).mayReplicate()
+	s.redis.do(command{"SET", shopKey(1), java})
+	redis := testserver.NewProxy(t, s.redis.server.Addr)
+	redis.Cut()
+	l := launch(t, strings.Replace(s.config(shopRule), s.redis.server.Addr, redis.Addr, 1)).ready()
+	check(t, redis.Restore())
+	l.awaitTroubles("Rule shop is broken")
+	eventually(t, "a miss names the cause", func() bool { return strings.Contains(string(l.try(getShop(2))), "Java's serialisation") })
+	if got, status := s.redis.do(getShop(1)), l.status("/readyz"); got != bulk(java) || status != 503 {
+		t.Errorf("the value is %q, and the status %d", got, status)
+	}
 }

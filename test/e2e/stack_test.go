@@ -52,6 +52,12 @@ func (s *stack) serve(rules ...string) *instance {
 	return launch(s.t, s.config(rules...)).ready()
 }
 
+// dsnFor returns the DSN with another user and password.
+func (s *stack) dsnFor(login string) string {
+	_, server, _ := strings.Cut(s.dsn, "@")
+	return login + "@" + server
+}
+
 // gate puts a gate between the database and the instances that are started next.
 func (s *stack) gate() *testserver.Gate {
 	s.t.Helper()

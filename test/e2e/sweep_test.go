@@ -127,7 +127,7 @@ func TestSweepKeepsToTheIDChecks(t *testing.T) {
 	t.Parallel()
 	s := newStack(t, userTable, userRows)
 	levee := s.follow(userKey + `value: {column: mail}, ids: {name: {pattern: "^[a-z]+$"}}`)
-	levee.dial().pipeline(cmd("SET user:session:f0 token"), cmd("SET user:ann a"))
+	levee.dial().pipeline(cmd("SET user:session:f0 token"), cmd("SET user:ann a EX 600"))
 	s.exec("TRUNCATE user")
 	levee.awaitSweep()
 	s.redis.dial().want(cmd("MGET user:ann user:session:f0"), array(null, bulk("token")))
