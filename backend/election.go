@@ -23,7 +23,7 @@ type Elector interface {
 	Beat(ctx context.Context, db int, beat Heartbeat) (BeatReply, error)
 	// HasRules reports whether any instance has sent a Heartbeat.
 	HasRules(ctx context.Context, db int) (bool, error)
-	// Proof returns the Facts that any SweepReport has had for some Settings, or "".
+	// Proof returns the Facts that any SweepReport has had for some Settings or a Login, or "".
 	Proof(ctx context.Context, db int, settings string) (facts string, err error)
 }
 
@@ -120,6 +120,8 @@ type SweepReport struct {
 type Proof struct {
 	// Settings is a digest of the rule's, and Facts is whatever is to be remembered.
 	Settings, Facts string
+	// Login is a digest of the one that it has worked with. The Facts for that are "1".
+	Login string
 }
 
 // A SweepRecord counts the requests for a sweep. Each is for all of a rule's definitions, and

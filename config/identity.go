@@ -39,8 +39,14 @@ func (r *Rule) IdentityOn(database MySQL) Identity {
 // Label names a database among those of any instance on the same Redis.
 func (m MySQL) Label() string { return cmp.Or(m.Name, m.schema()) }
 
-// LoginTag changes with most changes to the DSN. It is too short to give away the password.
-func (m MySQL) LoginTag() string { return Digest(string(m.DSN))[:2] }
+// LoginTag changes with the DSN's user and server, and with nearly any change of the password. It
+// has only a byte of a digest of that, so that it gives no password away.
+func (m MySQL) LoginTag() string {
+	withoutParameters := func(dsn Secret) string {
+		return string(dsn[:strings.LastIndexByte(string(dsn), '/')+1])
+	}
+	return Digest(withoutParameters(m.WithoutPassword().DSN), Digest(withoutParameters(m.DSN))[:2])
+}
 
 // Digest returns sixteen hexadecimal digits that stand for the texts.
 func Digest(texts ...string) string {

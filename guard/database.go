@@ -34,8 +34,10 @@ const checkInterval, maxChecks = 2 * time.Second, 100
 // follower, so its trouble stays with its rules.
 type database struct {
 	settings config.MySQL
-	events   *slog.Logger
-	server   backend.Database
+	// login is the LoginTag of the password in use.
+	login  atomic.Pointer[string]
+	events *slog.Logger
+	server backend.Database
 	// log is nil if the server can report no changes, or is not to.
 	log         backend.Log
 	logRequired bool
@@ -61,6 +63,7 @@ func newDatabase(server backend.Database, settings config.MySQL, m *metrics, log
 		budget:      budget.New(settings.MaxConns, settings.MaxQPS),
 		scanner:     sweep.NewScanner(),
 	}
+	d.login.Store(new(settings.LoginTag()))
 	d.logAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return m.binlogStatements })
 	d.barrierAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return m.barrierStatements })
 	d.watchAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return m.watchStatements })

@@ -33,7 +33,7 @@ type Rule struct {
 	lastFailure atomic.Pointer[failure.Latest]
 	// proof is that which this Rule has given, and recalled one from Redis. Either may be nil.
 	proof    atomic.Pointer[backend.Proof]
-	recalled atomic.Pointer[proof]
+	recalled atomic.Pointer[backend.Proof]
 	// hasMistake is set while the database refuses a rule that has never worked.
 	hasMistake atomic.Bool
 	// hasUncheckedValues is set from a bind without Redis until the cached values have passed.

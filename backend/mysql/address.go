@@ -37,7 +37,7 @@ type identity struct {
 }
 
 // statusSQL follows a select list. Both terms of started go by the start of the statement.
-const statusSQL = ", UNIX_TIMESTAMP() - uptime AS started, uptime, connected, @@max_connections AS allowed FROM (SELECT" +
+const statusSQL = ", UNIX_TIMESTAMP() - uptime AS started, uptime, MICROSECOND(NOW(6)) AS micros, connected, @@max_connections AS allowed FROM (SELECT" +
 	" MAX(IF(VARIABLE_NAME = 'Uptime', CAST(VARIABLE_VALUE AS SIGNED), 0)) AS uptime," +
 	" MAX(IF(VARIABLE_NAME = 'Threads_connected', CAST(VARIABLE_VALUE AS SIGNED), 0)) AS connected" +
 	" FROM /*M! information_schema.GLOBAL_STATUS */ /*!80000 performance_schema.global_status */ WHERE VARIABLE_NAME IN ('Uptime', 'Threads_connected')) s"
@@ -56,9 +56,7 @@ func (s *session) identify(ctx context.Context) error {
 	}
 	if isNew && rec["uptime"] == "0" {
 		// Within the second of its start, the server could still restart unnoticed.
-		if err := s.exec(ctx, "DO SLEEP(1.01 - MICROSECOND(NOW(6)) / 1000000)"); err != nil {
-			return err
-		}
+		time.Sleep(time.Second - time.Duration(rec.number("micros"))*time.Microsecond)
 	}
 	if isNew {
 		id.startedAt, id.crowding = rec["started"], checkRoom(rec.number("connected"), rec.number("allowed"))
@@ -71,9 +69,19 @@ func (s *session) identify(ctx context.Context) error {
 // ShareOf returns how many of a server's connections may be in use for Levee to open a further one.
 func ShareOf(maxConnections int) int { return maxConnections - maxConnections/5 }
 
+// A crowding says that less than a fifth of a server's connections are free. It is severe below a tenth.
+type crowding struct {
+	allowed  int
+	isSevere bool
+}
+
+func (c crowding) Error() string {
+	return fmt.Sprintf("less than a fifth of the server's %d connections are free", c.allowed)
+}
+
 func checkRoom(connected, allowed int) error {
 	if connected > ShareOf(allowed) {
-		return fmt.Errorf("less than a fifth of the server's %d connections are free", allowed)
+		return crowding{allowed, connected > allowed-allowed/10}
 	}
 	return nil
 }

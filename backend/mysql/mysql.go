@@ -170,24 +170,28 @@ func (db *DB) withPrimary(ctx context.Context, budget backend.Budget, work func(
 	})
 }
 
-// connect returns a session that is ready. isRefused is set if the failure is the server's.
-func (db *DB) connect(ctx context.Context, budget backend.Budget) (_ *session, isRefused bool, err error) {
+// prepaid is the budget of statements that have been paid for.
+type prepaid struct{}
+
+func (prepaid) Spend(context.Context, int) error { return nil }
+
+func (db *DB) connect(ctx context.Context) (*session, error) {
 	s, err := dial(ctx, db.dialer)
 	if err != nil {
-		return nil, ctx.Err() == nil, explainConnect(err)
+		return nil, explainConnect(err)
 	}
-	s.budget = budget
+	s.budget = prepaid{}
 	err = s.exec(ctx, db.setup)
 	if err == nil {
 		err = s.identify(ctx)
 	}
 	if err != nil {
 		_ = s.Close()
-		return nil, errorNumber(err) != 0, fmt.Errorf("set up a MySQL connection: %w", err)
+		return nil, fmt.Errorf("set up a MySQL connection: %w", err)
 	}
 	db.address.inUse.CompareAndSwap(nil, new(s.identity.name))
 	s.ready = true
-	return s, false, nil
+	return s, nil
 }
 
 func explainConnect(err error) error {

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"levee/backend"
-	"levee/backend/mysql/binlog"
 	"levee/backend/value"
 	"levee/config"
 )
@@ -51,9 +50,7 @@ type plan struct {
 	inexact []value.Column
 	// searchedText is a select list that changes with the text behind a MATCH, or empty.
 	searchedText string
-	// opensTransaction is set if a load surely reads an InnoDB table.
-	opensTransaction bool
-	volatility       *volatility
+	volatility   *volatility
 	// echoes is set when a query needs no lookup of its ID: the table has one spelling of
 	// that, and the result has every key that is not an integer.
 	echoes bool
@@ -92,7 +89,7 @@ func (db *DB) newPlan(ctx context.Context, s *session, rule *config.Rule) (*plan
 	if err := p.dryRun(ctx, s); err != nil {
 		return nil, err
 	}
-	if err := p.noteReads(); err != nil {
+	if err := p.findSearchedText(); err != nil {
 		return nil, err
 	}
 	if err := p.findShards(ctx, s); err != nil {
@@ -189,12 +186,11 @@ func (p *plan) chooseQuery() error {
 	return nil
 }
 
-// noteReads finds out what a load has to do to notice a change in progress.
-func (p *plan) noteReads() error {
+// findSearchedText sets searchedText.
+func (p *plan) findSearchedText() error {
 	tokens, err := tokenise(p.rule.Query+p.rule.Where+"\n"+p.rule.OrderBy, &p.server)
 	r := newReads()
 	r.add(tokens, p.server.database)
-	p.opensTransaction = !p.table.view && (p.query == nil || slices.ContainsFunc(r.tables, binlog.Table{Schema: p.table.schema, Name: p.table.name}.Is))
 	if r.searchesText() && p.index != nil {
 		p.searchedText = p.table.fulltextChecksums()
 	}

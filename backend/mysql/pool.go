@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -11,12 +12,16 @@ import (
 	"golang.org/x/time/rate"
 
 	"levee/backend"
+	"levee/backend/panics"
 )
 
 const (
 	// A pool closes a spare connection that has had fewer than minUses in a trimInterval. The
 	// periodic work of an idle instance has that many reasons to overlap.
 	trimInterval, minUses = 5 * time.Second, 8
+	// dialTimeout bounds a new connection, which outlasts the work that has asked for it.
+	dialTimeout     = 5 * time.Second
+	setupStatements = 2
 	// dialPatience is how long one new connection holds up the next.
 	dialPatience = 250 * time.Millisecond
 	// minPatience is enough for one of an idle instance's own statements.
@@ -29,8 +34,8 @@ const (
 // opens one at a time, and each tells how full the server is. While the server is crowded or
 // refuses, work waits for the connections that are open.
 type pool struct {
-	// connect returns a session that is ready. isRefused is set if the failure is the server's.
-	connect func(context.Context, backend.Budget) (s *session, isRefused bool, err error)
+	// connect returns a session that is ready, by setupStatements that are paid for.
+	connect func(context.Context) (*session, error)
 	// hasIdle holds a token for each idle session, and mayDial one while another may be opened.
 	hasIdle, mayDial chan struct{}
 	meetings         *rate.Limiter
@@ -50,7 +55,7 @@ type pool struct {
 	trimmedAt time.Time
 }
 
-func newPool(limit int, connect func(context.Context, backend.Budget) (*session, bool, error)) *pool {
+func newPool(limit int, connect func(context.Context) (*session, error)) *pool {
 	p := &pool{connect: connect, hasIdle: make(chan struct{}, limit), mayDial: make(chan struct{}, 1), meetings: rate.NewLimiter(chanceMeetings, chanceMeetings)}
 	p.setLimit(limit)
 	return p
@@ -71,7 +76,14 @@ func (p *pool) update(change func()) {
 }
 
 func (p *pool) mayGrow() bool {
-	return !p.isDialing && p.open < p.limit && (p.open == 0 || p.noRoom == nil)
+	return !p.isDialing && p.open < p.limit && p.hasRoomFor(p.open+1)
+}
+
+// hasRoomFor allows a second connection on a server that is only crowded, so that one rule whose
+// table is locked does not hold up the others.
+func (p *pool) hasRoomFor(open int) bool {
+	crowded, isCrowded := errors.AsType[crowding](p.noRoom)
+	return open == 1 || p.noRoom == nil || (open == 2 && isCrowded && !crowded.isSevere)
 }
 
 // get returns a session, which the caller has to put back.
@@ -126,7 +138,8 @@ func (p *pool) takeIdle() *session {
 	return s
 }
 
-// grow returns neither a session nor an error if the caller is to wait for one that is open.
+// grow opens a connection, and returns whichever session is free first. It returns neither a
+// session nor an error if the caller is to go on waiting.
 func (p *pool) grow(ctx context.Context, budget backend.Budget) (*session, error) {
 	var mayGrow bool
 	p.update(func() {
@@ -139,53 +152,76 @@ func (p *pool) grow(ctx context.Context, budget backend.Budget) (*session, error
 		return nil, nil
 	}
 	endTurn := sync.OnceFunc(func() { p.update(func() { p.isDialing = false }) })
-	defer time.AfterFunc(dialPatience, endTurn).Stop()
-	defer endTurn()
-
-	s, isOneTooMany, err := p.dial(ctx, budget)
-	if !isOneTooMany {
-		return s, err
+	if err := budget.Spend(ctx, setupStatements); err != nil {
+		p.update(func() { p.open-- })
+		endTurn()
+		return nil, err
 	}
-	if s != nil {
-		s.ready = false
-		p.put(s)
+	failed := make(chan error, 1)
+	go func() {
+		defer time.AfterFunc(dialPatience, endTurn).Stop()
+		defer endTurn()
+		failed <- p.addSession()
+	}()
+	select {
+	case <-p.hasIdle:
+		return p.takeIdle(), nil
+	case err := <-failed:
+		return nil, err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("connect to MySQL: %w", ctx.Err())
 	}
-	return nil, nil
 }
 
-// dial makes a session that open counts already. isOneTooMany is set if the pool has others,
-// and the server has no room for this one.
-func (p *pool) dial(ctx context.Context, budget backend.Budget) (s *session, isOneTooMany bool, err error) {
+// addSession fails only if the pool has no other.
+func (p *pool) addSession() error {
+	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
+	defer cancel()
+	s, err := p.dial(ctx)
+	open, _ := p.state()
+	if err != nil && open == 0 {
+		return err
+	}
+	if err == nil {
+		p.update(func() { s.ready = p.hasRoomFor(p.open) })
+		p.put(s)
+	}
+	return nil
+}
+
+// dial makes a session that open counts already.
+func (p *pool) dial(ctx context.Context) (s *session, err error) {
 	p.mu.Lock()
 	era := p.era
 	p.mu.Unlock()
 	began := time.Now()
-	s, isRefused, err := p.connect(ctx, budget)
+	err = panics.AsError(func() error {
+		s, err = p.connect(ctx)
+		return err
+	})
 	p.dialTime.Store(int64(time.Since(began)))
 	p.update(func() {
-		switch {
-		case err == nil:
-			s.era, s.dialedAt, p.noRoom = era, began, s.identity.crowding
-		case isRefused:
-			p.noRoom = err
-		}
-		isOneTooMany = p.open > 1 && (isRefused || (err == nil && p.noRoom != nil))
 		if err != nil {
-			p.open--
+			p.open, p.noRoom = p.open-1, err
+		} else {
+			s.era, s.dialedAt, p.noRoom = era, began, s.identity.crowding
 		}
 	})
-	return s, isOneTooMany, err
+	return s, err
 }
 
 // renew returns what a new connection says of the server. An open one makes way for it only once
 // it works, because a changed password refuses none but new logins.
 func (p *pool) renew(ctx context.Context, budget backend.Budget) (identity, error) {
+	if err := budget.Spend(ctx, setupStatements); err != nil {
+		return identity{}, err
+	}
 	var madeWay bool
 	p.update(func() {
 		madeWay = p.open >= p.limit && p.closeOldest()
 		p.open++
 	})
-	s, _, err := p.dial(ctx, budget)
+	s, err := p.dial(ctx)
 	if err != nil {
 		return identity{}, err
 	}

@@ -70,6 +70,8 @@ func parseQuery(sql string, names []string, ks keys, srv *server) (*query, error
 		}
 		top := &levels[len(levels)-1]
 		switch t.Keyword() {
+		case "SQL_CACHE", "SQL_NO_CACHE", "SQL_BUFFER_RESULT", "SQL_CALC_FOUND_ROWS", "HIGH_PRIORITY":
+			continue // these change no result, and a derived table refuses them
 		case "(":
 			levels = append(levels, level{inList: top.inList})
 		case ")":

@@ -39,6 +39,8 @@ type source struct {
 	// referrers is nil until Prepare has read them.
 	referrers atomic.Pointer[referrers]
 	offMapLog rate.Sometimes
+	// turn keeps the rule to one connection while the pool cannot grow, which leaves the others theirs.
+	turn chan struct{}
 }
 
 type failedPlan struct {
@@ -48,7 +50,7 @@ type failedPlan struct {
 
 // Bind checks rule against the schema. It changes nothing in the database.
 func (db *DB) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
-	src := &source{db: db, offMapLog: rate.Sometimes{Interval: time.Minute}}
+	src := &source{db: db, turn: make(chan struct{}, 1), offMapLog: rate.Sometimes{Interval: time.Minute}}
 	err := db.withSession(ctx, budget, func(s *session) error {
 		p, err := db.newPlan(ctx, s, &rule)
 		if err == nil && rule.Write.ReachesTable() {
@@ -73,6 +75,14 @@ func (src *source) Shape() backend.Shape { return src.shape }
 
 // withPlan runs work, and once more with a new plan if ALTER TABLE has broken the old.
 func (src *source) withPlan(ctx context.Context, budget backend.Budget, operation string, work func(*session, *plan) error) error {
+	if open, noRoom := src.db.pool.state(); open > 0 && noRoom != nil {
+		select {
+		case src.turn <- struct{}{}:
+			defer func() { <-src.turn }()
+		case <-ctx.Done():
+			return fmt.Errorf("wait for a MySQL connection: %w", ctx.Err())
+		}
+	}
 	err := src.db.withPrimary(ctx, budget, func(s *session) error {
 		s.serverLimit = src.db.timeout
 		if src.plan.Load().rule.Consistency == config.Strong {

@@ -48,8 +48,9 @@ func (b *batch) readTwice(ctx context.Context, sel selection, read func(result) 
 	seed := maphash.MakeSeed()
 	uncommitted, committed := newChecksums(seed, sel), newChecksums(seed, sel)
 	err := b.run(ctx, []string{nextReadsUncommitted, sel.sql, sel.sql}, uncommitted.read, committed.tee(read))
-	// A statement that opens no InnoDB table is no transaction, and leaves the isolation set.
-	b.session.needsIsolationReset = err != nil || !b.opensTransaction
+	// A statement that opens no InnoDB table, as when all partitions are pruned, is no transaction
+	// and leaves the isolation set. Only a row of the table itself proves otherwise.
+	b.session.needsIsolationReset = err != nil || b.query != nil || b.table.view || len(uncommitted.sums) == 0
 
 	if !uncommitted.isWhole && mayBeAboutRows(err) {
 		b.markUncacheable(sel.positions)

@@ -13,9 +13,10 @@ func TestLoadLeavesNoIsolationBehind(t *testing.T) {
 	plain := f.bind("{id}", config.Rule{})
 	tableless := f.bind("{id}", config.Rule{Query: "SELECT :id + 1 AS v"})
 	broken := f.bind("{id}", config.Rule{Table: "gone"})
-	f.Exec(t, "DROP TABLE gone")
+	f.Exec(t, "DROP TABLE gone; CREATE TABLE parts (id INT PRIMARY KEY) PARTITION BY RANGE (id) (PARTITION low VALUES LESS THAN (1))")
+	pruned := f.bind("{id}", config.Rule{Table: "parts"})
 	f.begin("DELETE FROM t")
-	for _, src := range []backend.Source{tableless, broken} {
+	for _, src := range []backend.Source{tableless, broken, pruned} {
 		_, _ = src.Load(t.Context(), f, parseIDs("1"))
 		if found, err := plain.Exists(t.Context(), f, parseIDs("1")); err != nil || !found[0] {
 			t.Errorf("the committed row is hidden: %v, %v", found, err)
@@ -88,7 +89,7 @@ func TestRoundedNumbersKeepTheirDigits(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, f FLOAT, d DOUBLE(8,2)); INSERT INTO t VALUES (1, 31.234568, 1.14), (2, NULL, 0)")
 	var exact string
 	f.must(f.Admin.QueryRow("SELECT CAST(d AS DOUBLE) FROM t WHERE id = 1").Scan(&exact))
-	for _, rule := range []config.Rule{{Columns: []string{"f", "d"}}, {Query: "SELECT f, d FROM t WHERE id = :id"}} {
+	for _, rule := range []config.Rule{{Columns: []string{"f", "d"}}, {Query: "SELECT SQL_CALC_FOUND_ROWS f, d FROM t WHERE id = :id"}} {
 		src := f.bind("{id}", rule)
 		f.expect(src, "1", `{"f":31.234568,"d":`+exact+`}`, "2", `{"f":null,"d":0}`)
 		f.expect(src, "1", `{"f":31.234568,"d":`+exact+`}`)

@@ -149,12 +149,18 @@ func (p *pass) judge(v backend.CachedValue, row backend.Row) verdict {
 			return wrong
 		}
 		return right
-	case v.IsPermanent && p.format.HasTextID:
+	case v.IsPermanent && p.format.HasTextID && !p.isStrongRow(v):
 		return permanent
 	case p.format.Fits(p.table.ID(v.Key), v.Value):
 		return wrong
 	}
 	return unfamiliar
+}
+
+// isStrongRow reports whether a value is plainly a row, which a strong rule must not go on serving.
+func (p *pass) isStrongRow(v backend.CachedValue) bool {
+	isJSON := p.rule.Type.IsString() && p.rule.Value.Column == ""
+	return p.rule.Consistency == config.Strong && isJSON && p.format.Fits(p.table.ID(v.Key), v.Value)
 }
 
 // rowsOf returns the row of each value. One that the table has, but that cannot be

@@ -72,7 +72,13 @@ func (in *Instance) takeCredentials(cfg *config.Config) error {
 			return old.Name == next.Name && old.WithoutPassword().DSN == next.WithoutPassword().DSN
 		}
 		if isMySQL && slices.ContainsFunc(in.started.AllDatabases(), isSame) {
-			take(func(ctx context.Context) error { return next.Reword(db.TakeCredentials(ctx, next)) })
+			take(func(ctx context.Context) error {
+				err := db.TakeCredentials(ctx, next)
+				if err == nil {
+					in.guard.NoteLogin(next)
+				}
+				return next.Reword(err)
+			})
 		}
 	}
 	return errors.Join(failures...)

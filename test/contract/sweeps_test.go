@@ -103,7 +103,8 @@ func TestBeatBringsRecordsOnlyWhenOneHasChanged(t *testing.T) {
 func TestRecordRemembersTheSettingsThatHaveWorked(t *testing.T) {
 	everywhere(t, func(w *world) {
 		want(w, "at first", must(w.a.Proof(w.Context(), 0, "these")), "")
-		w.report(w.b, backend.SweepReport{Proof: backend.Proof{Settings: "these", Facts: "facts"}})
+		w.report(w.b, backend.SweepReport{Proof: backend.Proof{Settings: "these", Facts: "facts", Login: "login"}})
+		want(w, "the login", must(w.a.Proof(w.Context(), 0, "login")), "1")
 		want(w, "afterwards", list(must(w.a.Proof(w.Context(), 0, "these")), must(w.a.Proof(w.Context(), 0, "others"))), list("facts", ""))
 	})
 }

@@ -115,3 +115,27 @@ func TestStrongHitsDoNotGoByTheDatabasesClock(t *testing.T) {
 		t.Errorf("%d hits in 30 reads, and a lag of %d s", hits, lag)
 	}
 }
+
+func TestLockedTableHoldsUpNoOtherRuleOnACrowdedServer(t *testing.T) {
+	t.Parallel()
+	s := newStackOn(t, testserver.NewMySQL(t, "--max-connections=50"), shopTable, insertShops(1, 100, 1), "CREATE TABLE other LIKE shop; INSERT INTO other SELECT * FROM shop")
+	var held []*sql.Conn
+	for range 39 {
+		conn, err := s.db.Admin.Conn(t.Context())
+		check(t, err)
+		held = append(held, conn)
+	}
+	s.budgets = "timeout: 900ms"
+	l := s.serve(shopRule, `name: other, key: "other:{id}", table: other, columns: [id]`)
+	l.awaitTroubles("MySQL is short of connections")
+	_, err := held[0].ExecContext(t.Context(), "LOCK TABLES other WRITE")
+	check(t, err)
+	for id := 1; id <= 4; id++ {
+		l.dial().send(cmd("GET other:%d", id))
+		time.Sleep(20 * time.Millisecond)
+	}
+	l.dial().want(getShop(1), shop(1))
+	for _, conn := range held {
+		check(t, conn.Close())
+	}
+}

@@ -9,11 +9,11 @@ import (
 
 const labelRule = `name: label, key: "label:{id}", table: shop, value: {column: label}`
 
-// stopOnceProven stops an instance after Redis has heard that so many rules work.
+// stopOnceProven stops an instance after Redis has heard that so many rules and a login work.
 func (s *stack) stopOnceProven(l *instance, rules int) {
 	s.t.Helper()
 	eventually(s.t, "the rules are on record", func() bool {
-		return strings.Count(s.redis.do(cmd("HKEYS levee:rules")).body(), "proof:") >= rules
+		return strings.Count(s.redis.do(cmd("HKEYS levee:rules")).body(), "proof:") > rules
 	})
 	l.Kill()
 }
@@ -37,6 +37,9 @@ func TestDroppedColumnStopsOnlyItsRule(t *testing.T) {
 	s.stopOnceProven(l, 2)
 	l = s.serve(labelRule+", ttl: 5m", shopRule)
 	wantBroken()
+	s.redis.do(cmd("FLUSHALL"))
+	s.stopOnceProven(l, 2)
+	l = s.serve(labelRule+", ttl: 5m", shopRule)
 	l.reload(s.config(labelRule+", ttl: 5m", shopRule+", ttl: 7m"), "reloaded")
 	s.wantRefusal([]string{strings.Replace(shopRule, "[id, name]", "[id, nmae]", 1)}, "did you mean name")
 	s.wantRefusal([]string{strings.Replace(labelRule, "label:{id}", "new:{id}", 1)}, "has no column label")
@@ -105,4 +108,18 @@ func TestStrongRuleThatHasLostItsLogStartsAndReadsFromTheDatabase(t *testing.T) 
 	eventually(t, "the alert fires", func() bool { return l.metric(`levee_rule_broken{rule="shop"}`) == 1 })
 	s.mayReplicate()
 	l.awaitTroubles()
+}
+
+func TestPasswordFromAReloadCountsAsOneThatHasWorked(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 1)
+	l := s.serve(shopRule)
+	s.exec(fmt.Sprintf("ALTER USER %s IDENTIFIED BY 'another'", s.db.Name))
+	s.dsn = s.dsnFor(s.db.Name + ":another")
+	l.reload(s.config(shopRule), "reloaded")
+	time.Sleep(time.Second) // for a heartbeat
+	s.stopOnceProven(l, 1)
+	s.exec(fmt.Sprintf("ALTER USER %s ACCOUNT LOCK", s.db.Name))
+	s.dsn += "?timeout=5s"
+	s.serve(shopRule).dial().want(cmd("PING"), pong)
 }

@@ -25,7 +25,7 @@ func newItems(t *testing.T) *stack {
 const (
 	viewRule     = `name: best, key: "best:{grp}", table: totals, value: {column: best}`
 	functionRule = `name: score, key: "score:{id}", table: item, query: "SELECT score_of(:id) AS score", value: {column: score}`
-	membersRule  = `name: members, key: "members:{grp}", table: item, type: set, value: {column: id}`
+	membersRule  = `name: members, key: "members:{grp}", table: item, type: set, value: {column: score}`
 )
 
 func TestLoneWriterNeverMeetsALock(t *testing.T) {

@@ -91,3 +91,13 @@ func TestValuesAreCheckedOnceARedisThatWasAwayAnswers(t *testing.T) {
 		t.Errorf("the value is %q, and the status %d", got, status)
 	}
 }
+
+func TestStrongRuleServesNoRowThatWasMadePermanent(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, couponTable, "INSERT INTO coupon VALUES ('a', 'old')")
+	_, c := s.followStrongly(`name: shop, key: "coupon:{code}", table: coupon, columns: [code, name], consistency: strong, ids: {code: {pattern: "[a-z]+"}}`)
+	c.do(cmd("GET coupon:a"))
+	c.want(cmd("PERSIST coupon:a"), integer(1))
+	s.exec("TRUNCATE coupon")
+	c.want(cmd("GET coupon:a"), null)
+}

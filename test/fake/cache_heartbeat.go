@@ -116,7 +116,7 @@ func (r *rulesRecord) note(report backend.SweepReport, id [2]string, claim jobCl
 		r.sweeps[id] = s
 	}
 	if report.Proof.Settings != "" {
-		r.proofs[report.Proof.Settings] = report.Proof.Facts
+		r.proofs[report.Proof.Settings], r.proofs[report.Proof.Login] = report.Proof.Facts, "1"
 	}
 	return found
 }

@@ -22,7 +22,7 @@ func (c *Cache) Beat(ctx context.Context, db int, beat backend.Heartbeat) (backe
 	rules := spellRuleSet(beat.Rules)
 	args := []string{c.instance, config.Digest(rules), rules, spellDuration(beat.Alive), beat.Roster, strconv.Itoa(beat.Version)}
 	for _, r := range beat.Reports {
-		args = append(args, r.Rule, strconv.Itoa(int(r.Asks)), r.Break, r.Servers, r.LastServers, spellBool(r.CanSweep), strconv.Itoa(r.Met), r.Proof.Settings, r.Proof.Facts)
+		args = append(args, r.Rule, strconv.Itoa(int(r.Asks)), r.Break, r.Servers, r.LastServers, spellBool(r.CanSweep), strconv.Itoa(r.Met), r.Proof.Settings, r.Proof.Facts, r.Proof.Login)
 	}
 	frame, err := c.run(ctx, db, c.scripts.beat, redis.Call{Keys: []string{rulesKey}, Args: args})
 	if err != nil {

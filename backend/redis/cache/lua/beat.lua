@@ -1,6 +1,6 @@
 -- KEYS: the record of the rules and their sweeps, a hash that does not expire
 -- ARGV: the instance's name; a digest of its rules, and those as 'name=definition ...'; the rest
---       of backend.Heartbeat, with nine arguments for each report, in the order of the fields
+--       of backend.Heartbeat, with ten arguments for each report, in the order of the fields
 -- Returns the roster. For a refusal, 0 follows, and then each set's rules and whether it has
 -- stopped. Otherwise the version follows, and then each rule's name and backend.SweepRecord.
 --
@@ -99,12 +99,12 @@ local function forget_stopped_definitions()
 end
 
 if forgot then forget_stopped_definitions() end
-for i = 7, #ARGV, 9 do
+for i = 7, #ARGV, 10 do
   local rule, can_sweep, proven = ARGV[i], ARGV[i + 5] == '1', ARGV[i + 7]
   if can_sweep and records[rule] then note_sweep(records[rule], mine[rule], tonumber(ARGV[i + 6])) end
   note_request(rule, ARGV[i + 1], ARGV[i + 2], ARGV[i + 3], ARGV[i + 4])
   if can_sweep then assign_sweep(records[rule], mine[rule]) end
-  if proven ~= '' then redis.call('HSET', hash, 'proof:' .. proven, ARGV[i + 8]) end
+  if proven ~= '' then redis.call('HSET', hash, 'proof:' .. proven, ARGV[i + 8], 'proof:' .. ARGV[i + 9], 1) end
 end
 if has_changed then
   reply[2] = version + 1
