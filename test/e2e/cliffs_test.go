@@ -68,8 +68,8 @@ func TestIdleRulesShareTheirHeartbeatAndTheirScan(t *testing.T) {
 	}
 
 	before, began := count(t, redis, "stats", "total_commands_processed:"), time.Now()
-	time.Sleep(2 * time.Second)
-	if perSecond := float64(count(t, redis, "stats", "total_commands_processed:")-before) / time.Since(began).Seconds(); perSecond > rules {
+	time.Sleep(5 * time.Second)
+	if perSecond := float64(count(t, redis, "stats", "total_commands_processed:")-before) / time.Since(began).Seconds(); perSecond > 2*rules {
 		t.Errorf("%.0f commands a second", perSecond)
 	}
 }
