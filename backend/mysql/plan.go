@@ -197,8 +197,11 @@ func (p *plan) findSearchedText() error {
 	return err
 }
 
-// mayBeVolatile reports whether a load can run an expression.
+// mayBeVolatile reports whether a load can run an expression. A strong rule had better not be cached than be read once.
 func (p *plan) mayBeVolatile() bool {
+	if p.rule.Consistency == config.Strong {
+		return false
+	}
 	return p.rule.Query+p.rule.Where+p.rule.OrderBy != "" || p.table.view || slices.ContainsFunc(p.table.columns, func(c column) bool { return c.generated })
 }
 

@@ -20,7 +20,8 @@ const (
 	// periodic work of an idle instance has that many reasons to overlap.
 	trimInterval, minUses = 5 * time.Second, 8
 	// dialTimeout bounds a new connection, which outlasts the work that has asked for it.
-	dialTimeout     = 5 * time.Second
+	dialTimeout = 5 * time.Second
+	// setupStatements is how many a new connection sends.
 	setupStatements = 2
 	// dialPatience is how long one new connection holds up the next.
 	dialPatience = 250 * time.Millisecond
@@ -262,10 +263,11 @@ func (p *pool) closeOldest() bool {
 	}
 }
 
-// trim closes the connections that have hardly been needed.
+// trim closes the connections that have hardly been needed, unless the server refuses new ones.
 func (p *pool) trim() {
 	p.update(func() {
-		if time.Since(p.trimmedAt) < trimInterval {
+		_, isCrowded := errors.AsType[crowding](p.noRoom)
+		if time.Since(p.trimmedAt) < trimInterval || (p.noRoom != nil && !isCrowded) {
 			return
 		}
 		needed := 0

@@ -95,3 +95,13 @@ func TestRoundedNumbersKeepTheirDigits(t *testing.T) {
 		f.expect(src, "1", `{"f":31.234568,"d":`+exact+`}`)
 	}
 }
+
+func TestStrongRuleIsNeverTakenForVolatile(t *testing.T) {
+	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)")
+	for consistency, want := range map[config.Consistency]bool{config.Eventual: true, config.Strong: false} {
+		src := f.bind("{id}", config.Rule{Query: "SELECT UUID() AS v FROM t WHERE id = :id", Consistency: consistency})
+		if rows, err := src.Load(t.Context(), f, parseIDs("1")); err != nil || rows[0].Cacheable != want {
+			t.Errorf("%s: got %+v, %v", consistency, rows, err)
+		}
+	}
+}

@@ -104,6 +104,34 @@ func TestNoSecondHasMoreStatementsThanTheBudget(t *testing.T) {
 	}
 }
 
+func TestNoSecondHasMoreStatementsThanTheBudgetWhenLoadsSendThreeAtOnce(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		const qps = 100
+		account, sent := newAccount(16, qps), make(chan time.Time, 10*qps)
+		load := func() {
+			_ = account.Run(t.Context(), ForLoad, func(ctx context.Context, ticket *Ticket) error {
+				err := ticket.Spend(ctx, 3)
+				sent <- time.Now()
+				return err
+			})
+		}
+		load()
+		var loads sync.WaitGroup
+		for range qps {
+			loads.Go(load)
+		}
+		loads.Wait()
+		close(sent)
+		var lastSecond []time.Time
+		for at := range sent {
+			lastSecond = append(slices.DeleteFunc(lastSecond, func(earlier time.Time) bool { return at.Sub(earlier) >= time.Second }), at)
+			if 3*len(lastSecond) > qps {
+				t.Fatalf("%d statements in a second", 3*len(lastSecond))
+			}
+		}
+	})
+}
+
 func TestItemsThatWaitForATicketShareOneBatch(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
