@@ -116,7 +116,7 @@ type FillKind int
 
 // The kinds of Fill.
 const (
-	// FillNothing leaves the key as it is: the load failed, or the row is locked.
+	// FillNothing leaves the key as it is: the load failed, or the row is being changed.
 	FillNothing FillKind = iota
 	// FillRow caches a value.
 	FillRow

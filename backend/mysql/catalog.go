@@ -13,7 +13,7 @@ import (
 	"levee/config"
 )
 
-// This file reads what a rule has to be written from. It takes no locks.
+// This file reads what a rule has to be written from.
 
 // A TableInfo is the outline of a table.
 type TableInfo struct {

@@ -187,10 +187,10 @@ func (w *Warmer) load(ctx context.Context, keys []string, ahead time.Duration) e
 }
 
 // Reload loads again those of the invalidated keys that are warm. It takes a few
-// tries, because the log reports a change while its row is still locked:
+// tries, because the log reports a change before it is visible:
 //
 //	A:      updates the row; the log has its key deleted
-//	reload: finds the row locked, caches nothing
+//	reload: finds the row being changed, caches nothing
 //	A:      commits
 func (w *Warmer) Reload(invalidated []string) {
 	listed := w.keys.Load()

@@ -37,7 +37,7 @@ INSERT INTO shop SELECT id,
 FROM n`
 
 // A database is a table of made-up shops in SQLite. It counts every statement
-// that it runs, whoever sent it. The table never changes, so no row is locked.
+// that it runs, whoever sent it. The table never changes, so every row is cacheable.
 type database struct {
 	db         *sql.DB
 	statements atomic.Int64
