@@ -73,15 +73,10 @@ func SweepInterval(rule *config.Rule) time.Duration {
 
 // sweepIfDue bounds the life of a value whose change the log has missed.
 func (v *invalidator) sweepIfDue() {
-	if (v.isComplete() && !v.isSuspected) || time.Since(v.sweptAt) < SweepInterval(v.rule.Config) {
-		return
+	if !v.isComplete() && time.Since(v.sweptAt) >= SweepInterval(v.rule.Config) {
+		v.sweptAt = time.Now()
+		v.rule.Sweeper.RequestInBackground("the binlog is incomplete")
 	}
-	reason := "the binlog is incomplete"
-	if v.isSuspected {
-		reason = "a change that is logged as a statement may have fired a trigger"
-	}
-	v.sweptAt, v.isSuspected = time.Now(), false
-	v.rule.Sweeper.RequestInBackground(reason)
 }
 
 func (v *invalidator) awaitsLeader() bool {

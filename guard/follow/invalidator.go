@@ -45,17 +45,15 @@ type invalidator struct {
 	burst, calm int
 	hasSkipped  bool
 	coverage    coverage
-	// sweptAt is when the rule was last swept for what the log cannot show. isSuspected is
-	// set if a change since then may have touched it.
-	sweptAt     time.Time
-	isSuspected bool
+	// sweptAt is when an incomplete log last had the rule swept.
+	sweptAt time.Time
 }
 
 func (v *invalidator) isStrong() bool { return v.rule.Config.Consistency == config.Strong }
 
 func (v *invalidator) note(change backend.Change, calm int) {
 	if change.Suspected && !v.isStrong() {
-		v.isSuspected = v.isSuspected || v.lead.isMine
+		v.rule.Sweeper.RequestInBackground(change.Unmapped)
 	} else if change.Unmapped != "" {
 		v.rule.Sweeper.Request(change.Unmapped)
 	}

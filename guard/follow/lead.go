@@ -177,7 +177,7 @@ func (l *lead) progress(at backend.Position) string {
 	p := progress{Position: at}
 	for _, v := range l.rules {
 		p.Rules = append(p.Rules, v.id)
-		if v.isSuspected || v.rule.Sweeper.IsOwed() {
+		if v.rule.Sweeper.IsOwed() {
 			p.Unswept = append(p.Unswept, v.id)
 		}
 	}
