@@ -95,9 +95,8 @@ func TestValuesAreCheckedOnceARedisThatWasAwayAnswers(t *testing.T) {
 func TestStrongRuleServesNoRowThatWasMadePermanent(t *testing.T) {
 	t.Parallel()
 	s := newStack(t, couponTable, "INSERT INTO coupon VALUES ('a', 'old')")
-	_, c := s.followStrongly(`name: shop, key: "coupon:{code}", table: coupon, columns: [code, name], consistency: strong, ids: {code: {pattern: "[a-z]+"}}`)
-	c.do(cmd("GET coupon:a"))
-	c.want(cmd("PERSIST coupon:a"), integer(1))
+	c := s.follow(`name: shop, key: "coupon:{code}", table: coupon, columns: [code, name], consistency: strong, ids: {code: {pattern: "[a-z]+"}}`).dial()
+	eventually(t, "the row is cached for good", func() bool { return c.pipeline(cmd("GET coupon:a"), cmd("PERSIST coupon:a"))[1] == integer(1) })
 	s.exec("TRUNCATE coupon")
 	c.want(cmd("GET coupon:a"), null)
 }
