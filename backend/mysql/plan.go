@@ -197,7 +197,8 @@ func (p *plan) findSearchedText() error {
 	return err
 }
 
-// mayBeVolatile reports whether a load can run an expression. A strong rule had better not be cached than be read once.
+// mayBeVolatile reports whether a load can run an expression, such as RAND(). It is false for a
+// strong rule, which leaves a row uncached whenever its two reads differ.
 func (p *plan) mayBeVolatile() bool {
 	if p.rule.Consistency == config.Strong {
 		return false

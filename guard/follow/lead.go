@@ -162,9 +162,9 @@ func (l *lead) usable(ctx context.Context, at backend.Position, saved []string) 
 // resign lets another instance take over at once. at is nil after a gap.
 func (l *lead) resign(at backend.Position) {
 	l.noteFailures()
-	// Redis may have granted a claim whose reply has not come, so this goes even without the lead.
 	l.isMine = l.isMine && at != nil
 	if l.id.Rules != "" {
+		// Save even without the lead: Redis may have granted a claim whose reply has not come.
 		_, _ = l.save(context.Background(), 0, l.progress(at))
 	}
 }

@@ -1,11 +1,11 @@
 package handler
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 
 	"levee/guard"
+	"levee/wire/command"
 )
 
 // checkFields refuses a write to a field that no load would bring back.
@@ -23,7 +23,7 @@ func writtenFields(name string, args [][]byte) (fields [][]byte) {
 	case "hset", "hmset", "hsetnx", "hincrby", "hincrbyfloat":
 		pairs = args[2:]
 	case "hsetex":
-		if i := slices.IndexFunc(args[2:], func(arg []byte) bool { return bytes.EqualFold(arg, []byte("fields")) }); i >= 0 {
+		if i := slices.IndexFunc(args[2:], func(arg []byte) bool { return command.Is(arg, "fields") }); i >= 0 {
 			pairs = args[min(2+i+2, len(args)):]
 		}
 	}
