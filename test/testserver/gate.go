@@ -97,15 +97,38 @@ func (g *Gate) relay(ctx context.Context, client net.Conn, upstream string) {
 		hangUp()
 	})
 	buf := make([]byte, 64<<10)
+	var reply []byte
 	for {
 		n, err := server.Read(buf)
-		if err != nil || !g.admit(ctx, buf[:n]) {
+		if err != nil {
 			return
 		}
-		if _, err := client.Write(buf[:n]); err != nil {
+		reply = append(reply, buf[:n]...)
+		if announcesAnotherResult(reply) {
+			continue
+		}
+		if !g.admit(ctx, reply) {
 			return
+		}
+		if _, err := client.Write(reply); err != nil {
+			return
+		}
+		reply = reply[:0]
+	}
+}
+
+// announcesAnotherResult reports whether a reply of MySQL's ends between two statements of one
+// request. A test that changed a row then would race with the second read of a load.
+func announcesAnotherResult(reply []byte) bool {
+	const eofMarker, moreResults = 0xfe, 0x08
+	// A result ends in a packet of 5 or 7 bytes, behind a header of 4. Its fourth byte has the flag.
+	for _, length := range []int{5, 7} {
+		packet := reply[max(0, len(reply)-length-4):]
+		if len(packet) == length+4 && bytes.HasPrefix(packet, []byte{byte(length), 0, 0}) && packet[4] == eofMarker && packet[7]&moreResults != 0 {
+			return true
 		}
 	}
+	return false
 }
 
 // admit waits until no hold applies to reply. It is false if ctx ends first.

@@ -148,3 +148,20 @@ func TestMySQLCountsByUserAndSurvivesRestart(t *testing.T) {
 	check(t, server.Restart())
 	check(t, user.QueryRow("SELECT id FROM t").Scan(&id))
 }
+
+func TestGateHoldsAReplyOnlyOnceEveryStatementOfItHasRun(t *testing.T) {
+	db := testserver.NewMySQL(t).NewDatabase(t, "CREATE TABLE done (n INT)")
+	db.Grant(t, "INSERT ON done")
+	gate := testserver.NewGate(t, db.Server.Addr)
+	client, err := sql.Open("mysql", db.DSNVia(gate.Addr)+"?multiStatements=true")
+	check(t, err)
+	defer client.Close()
+	hold := gate.Hold("first")
+	defer hold.Release()
+	go client.ExecContext(t.Context(), "SELECT 'first'; INSERT INTO done SELECT SLEEP(0.3)") //nolint:errcheck // only its effect counts
+	hold.Wait(t)
+	var rows int
+	if err := db.Admin.QueryRowContext(t.Context(), "SELECT COUNT(*) FROM done").Scan(&rows); err != nil || rows != 1 {
+		t.Errorf("got %d rows and %v, want the row of the second statement", rows, err)
+	}
+}
