@@ -9,11 +9,8 @@ import (
 // EntryVersion is the format of the entries that this release writes and reads.
 const EntryVersion = "1"
 
-// These are how long a backlog keeps its target, and a definition its entries.
-const (
-	BacklogKeptTime = 300 * time.Millisecond
-	DefinitionTime  = 5 * time.Second
-)
+// BacklogKeptTime is how long a definition that is not heard of keeps a backlog, and its entries there.
+const BacklogKeptTime = 5 * time.Second
 
 // The reasons for which nothing is queued.
 var (
@@ -30,9 +27,9 @@ var ErrDrainLost = errors.New("another instance has taken over the backlog")
 // those that the database rejected. Any instance appends, and one at a time drains.
 //
 // It belongs to one config.Identity.Target. For any other, Append and Retry fail with
-// ErrOtherTarget, until it is empty and nobody has used it for BacklogKeptTime. The
-// definitions of one target share it, which keeps the order of a key's writes. Each takes
-// only its own entries, and those of a definition that has not used it for DefinitionTime.
+// ErrOtherTarget, until it is empty and out of use. The definitions of one target share it,
+// which keeps the order of a key's writes. Each takes only its own entries, and those of a
+// definition that is out of use. One is in use for BacklogKeptTime after an Append or a Take.
 type Backlog interface {
 	// Append caches the entries' values and queues them, all or none. It reads only
 	// the Key and the Value of each.
@@ -46,6 +43,9 @@ type Backlog interface {
 
 	// Take claims the drain for hold, and returns up to n entries. It works when Redis is full.
 	Take(ctx context.Context, n int, hold time.Duration, peers []BacklogID) (Batch, error)
+
+	// Leave puts the definition out of use at once, unless writes are waiting.
+	Leave(ctx context.Context) error
 
 	// Keep extends a claim. It fails with ErrDrainLost if that has ever lapsed, as
 	// do Acknowledge and MarkTracked.

@@ -18,8 +18,8 @@ type Invalidator interface {
 	// ScanKeys visits the keys, of any type, that start with prefix.
 	ScanKeys(ctx context.Context, db int, prefix string, visit VisitKeys) error
 
-	// ScanLeases visits the keys that start with prefix and have a lease or a cached absence.
-	ScanLeases(ctx context.Context, db int, prefix string, visit VisitKeys) error
+	// ScanCached is ScanKeys that also finds, in the same scan, the keys that have a lease or a cached absence.
+	ScanCached(ctx context.Context, db int, prefix string, visit VisitCached) error
 
 	// Values reads those of the keys that hold the Cache's type and have no write in backlog.
 	Values(ctx context.Context, db int, backlog string, keys []string) ([]CachedValue, error)
@@ -34,6 +34,9 @@ type Invalidator interface {
 
 // VisitKeys takes one page of a scan, and the time that Redis took over it.
 type VisitKeys func(keys []string, took time.Duration) error
+
+// VisitCached is VisitKeys for ScanCached. leased has the keys with a lease or a cached absence.
+type VisitCached func(keys, leased []string, took time.Duration) error
 
 // A CachedValue is a key and the string that it was seen to hold.
 type CachedValue struct {

@@ -14,7 +14,7 @@ import (
 func doubting(s *site) *instance {
 	in := s.start(shop(""))
 	in.mget(keys(1, 3)...)
-	in.cache.Stall("ScanKeys")
+	in.cache.Stall("ScanCached")
 	s.changeUnmapped(func() { s.put(1, "new") })
 	pass(time.Millisecond)
 	return in
@@ -66,7 +66,7 @@ func TestSweepOnRequestReachesEveryInstanceAndNeedsNoLog(t *testing.T) {
 		a.mget(keys(1, 3)...)
 		s.put(1, "new")
 		s.put(2, "new")
-		a.cache.Stall("ScanKeys")
+		a.cache.Stall("ScanCached")
 		must(t, a.rule().Sweep())
 		pass(time.Second)
 		want(t, "read elsewhere", b.get(key(1)), row(1, "new"))
@@ -98,7 +98,7 @@ func TestRequestThatRedisLosesIsMadeAgain(t *testing.T) {
 		in := s.start(shop(""))
 		in.get(key(1))
 		s.put(1, "new")
-		snapshot, mend := s.store.Snapshot(), in.cache.Fail("ScanKeys", errAway)
+		snapshot, mend := s.store.Snapshot(), in.cache.Fail("ScanCached", errAway)
 		must(t, in.rule().Sweep())
 		pass(time.Millisecond)
 		s.store.Restore(snapshot)
@@ -173,7 +173,7 @@ func TestValuesOfOtherSettingsAreSwept(t *testing.T) {
 func TestReplacedRuleMeetsNoRequestOfItsSuccessor(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop(""))
-		scan := in.cache.Stall("ScanLeases")
+		scan := in.cache.Stall("ScanCached")
 		must(t, in.Reload(s.config(shop("value: {nulls: omit}")).Rules))
 		scan.Wait()
 		reports := in.cache.Count("Beat")

@@ -154,7 +154,7 @@ func TestChangeThatTheLogCannotShowIsSwept(t *testing.T) {
 			s.start(shop(""))
 		},
 		"a sweep that was cut short": func(s *site, in *instance) {
-			in.cache.Stall("ScanKeys")
+			in.cache.Stall("ScanCached")
 			s.changeUnmapped(func() { s.put(1, "new") })
 			pass(time.Second)
 			in.Close()
@@ -262,8 +262,8 @@ func TestRuleWithAnIncompleteLogIsSweptInTheBackground(t *testing.T) {
 		a, b := s.start(shop("ttl: 10m")), s.start(shop("ttl: 10m"))
 		a.mget(key(1), key(2))
 		s.log.Unlogged(func() { s.put(1, "new") })
-		scan := a.cache.Stall("ScanKeys")
-		other := b.cache.Stall("ScanKeys")
+		scan := a.cache.Stall("ScanCached")
+		other := b.cache.Stall("ScanCached")
 		pass(time.Minute)
 		loads := s.db.Count("Load")
 		want(t, "a hit during the sweep", b.get(key(2)), row(2, "old"))
@@ -290,7 +290,7 @@ func TestStatementThatMayHaveFiredATriggerSweepsInTheBackground(t *testing.T) {
 			s.put(1, "new")
 			s.put(50, "new")
 		})
-		scan := in.cache.Stall("ScanKeys")
+		scan := in.cache.Stall("ScanCached")
 		s.log.ReportStatement()
 		scan.Wait()
 		want(t, "hits wait", in.stat("sweep_owed"), "0")

@@ -30,7 +30,8 @@ func (g *Guard) announceRules(configs []config.Rule) {
 		if r := g.rules.Load().named(cfg.Name); r != nil {
 			m.Sweeper, m.Proof = r.sweeper, r.currentProof
 			if r.sweeper != nil {
-				m.Definition = r.identity.Definition
+				// A sweep outlasts only leases as long as its own, so instances with longer ones sweep too.
+				m.Definition = config.Digest(r.identity.Definition, r.database.timeout.String())
 			}
 		}
 		members[cfg.DB] = append(members[cfg.DB], m)

@@ -103,7 +103,7 @@ func TestStrongReadIsLoadedWhenTheLogCannotVouchForIt(t *testing.T) {
 			s.store.Failover()
 		},
 		"the change cannot be mapped": func(s *site, in *instance) {
-			in.cache.Stall("ScanKeys")
+			in.cache.Stall("ScanCached")
 			s.changeUnmapped(func() { s.put(1, "new") })
 		},
 		"nor the key be compared": func(s *site, in *instance) {
@@ -158,7 +158,7 @@ func TestLoadUnderWayPlantsNoOldRowForAStrongRead(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			runWithLog(t, func(t *testing.T, s *site) {
 				in := s.start(shop(strong))
-				in.cache.Stall("ScanLeases")
+				in.cache.Stall("ScanCached")
 				load := s.db.HoldAfter("Load")
 				early := in.getLater(key(1))
 				change(s)

@@ -32,12 +32,12 @@ func TestSweepsThatAreDueTogetherShareAScan(t *testing.T) {
 		in := s.start(numbered(20)...)
 		in.mget("r0:1", "r19:1")
 		s.put(1, "new")
-		scans := in.cache.Count("ScanKeys")
+		scans := in.cache.Count("ScanCached")
 		for _, r := range in.Rules() {
 			must(t, r.Sweep())
 		}
 		pass(time.Second)
-		want(t, "sweeps, scans and keys", fmt.Sprint(in.sweeps(), in.cache.Count("ScanKeys")-scans, s.redis.Keys()), "20 1 []")
+		want(t, "sweeps, scans with that for leases, and keys", fmt.Sprint(in.sweeps(), in.cache.Count("ScanCached")-scans, s.redis.Keys()), "20 2 []")
 	})
 }
 
@@ -45,7 +45,7 @@ func TestRequestDuringASharedScanIsMetByTheNext(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(numbered(2)...)
 		in.get("r1:1")
-		scan := in.cache.Stall("ScanKeys")
+		scan := in.cache.Stall("ScanCached")
 		must(t, in.Rules()[0].Sweep())
 		scan.Wait()
 		s.put(1, "new")
@@ -64,5 +64,34 @@ func TestIdleRulesShareOneHeartbeatAndOneLead(t *testing.T) {
 		beats, claims := in.cache.Count("Beat"), in.cache.Count("Lead")
 		pass(time.Second)
 		want(t, "calls in a second", fmt.Sprint(in.cache.Count("Beat")-beats, in.cache.Count("Lead")-claims), "2 4")
+	})
+}
+
+func TestIdleBacklogIsSeldomLookedAtAndStillDrainsAtOnce(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		in := s.start(shop("write: behind"))
+		pass(10 * time.Second)
+		looks := in.cache.Count("Take")
+		pass(20 * time.Second)
+		want(t, "few looks", in.cache.Count("Take")-looks <= 10, true)
+
+		must(t, in.write(key(1), row(1, "new")))
+		pass(110 * time.Millisecond)
+		want(t, "the row", s.stored(1), row(1, "new"))
+	})
+}
+
+func TestSearchForLeasesEndsOnceTheyHaveExpired(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		in := s.start(shop(""))
+		in.get(key(1))
+		s.put(1, "new")
+		search := in.cache.HoldBefore("ScanCached")
+		must(t, in.rule().Sweep())
+		search.Wait()
+		pass(time.Second)
+		want(t, "cached during the search", s.cached(key(1)), row(1, "old"))
+		pass(1100 * time.Millisecond)
+		want(t, "cached after it", s.cached(key(1)), absent)
 	})
 }

@@ -166,7 +166,7 @@ func (r *Rule) addSweeper(account *budget.Account, heartbeat *sweep.Heartbeat) {
 	r.sweeper = sweep.New(sweep.Options{
 		Rule: &r.config, Heartbeat: heartbeat, Servers: r.servers, CatchesUp: d.catchesUp,
 		Backlog: load.BacklogOf(&r.config), Cache: r.cache, Table: r.table, Budget: account, Scanner: d.scanner,
-		CacheTimeout: d.cacheTimeout(), Patience: d.timeout / 4, Emptied: r.afterDelete, Ending: r.forgetAll,
+		LeaseTime: d.timeout, CacheTimeout: d.cacheTimeout(), Patience: d.timeout / 4, Emptied: r.afterDelete, Ending: r.forgetAll,
 		Metrics: r.metrics.sweep, Log: r.log, Report: r.report,
 	})
 }

@@ -50,8 +50,8 @@ func (sc *Scanner) Run(ctx context.Context) {
 		for _, s := range sc.due.Take(maxRules) {
 			byDB[s.sweeper.opts.Rule.DB] = append(byDB[s.sweeper.opts.Rule.DB], s)
 		}
-		for db, sweeps := range byDB {
-			err := panics.AsError(func() error { return scanFor(ctx, db, sweeps) })
+		for _, sweeps := range byDB {
+			err := panics.AsError(func() error { return scanFor(ctx, sweeps) })
 			for _, s := range sweeps {
 				s.fail(err)
 				close(s.done)
@@ -74,14 +74,7 @@ type scan struct {
 	keyRate *rate.Limiter
 }
 
-// scanFor visits side keys before values. So a load that was under way at the start loses
-// its lease, or else has its fill compared. Otherwise:
-//
-//	A:     misses, reads the old row
-//	B:     changes every row, which asks for a sweep
-//	sweep: finds no value under the key
-//	A:     stores the old row
-func scanFor(ctx context.Context, db int, due []*sweep) error {
+func scanFor(ctx context.Context, due []*sweep) error {
 	for _, s := range due {
 		s.sweeper.begin(s)
 	}
@@ -91,12 +84,56 @@ func scanFor(ctx context.Context, db int, due []*sweep) error {
 	}
 	ctx, stop := sc.whileWanted(ctx)
 	defer stop()
-	cache, prefix := sc.sweeps[0].pass.cache, sc.commonPrefix()
-	err := cache.ScanLeases(ctx, db, prefix, sc.visitor(ctx, func(p *pass) (step, int) { return p.release, maxReleases }))
-	if err != nil {
+	if err := sc.outlastLeases(ctx); err != nil {
 		return err
 	}
-	return cache.ScanKeys(ctx, db, prefix, sc.visitor(ctx, func(p *pass) (step, int) { return p.correct, p.table.Shape().MaxLoad }))
+	return sc.run(ctx, func(s *sweep, keys, leased []string) {
+		sc.inBatches(s, leased, maxReleases, s.pass.release)
+		sc.inBatches(s, keys, s.pass.table.Shape().MaxLoad, s.pass.correct)
+	})
+}
+
+// outlastLeases returns once no load from before the sweep can fill its key:
+//
+//	A:     misses, reads the old row
+//	B:     changes every row, which asks for a sweep
+//	sweep: finds no value under the key
+//	A:     stores the old row
+//
+// Their leases expire after LeaseTime. In a small keyspace it is quicker to find and release them.
+func (sc scan) outlastLeases(ctx context.Context) error {
+	allExpired := time.Now().Add(sc.sweeps[0].sweeper.opts.LeaseTime)
+	ctx, cancel := context.WithDeadline(ctx, allExpired)
+	defer cancel()
+	err := sc.run(ctx, func(s *sweep, _, leased []string) { sc.inBatches(s, leased, maxReleases, s.pass.release) })
+	if !time.Now().Before(allExpired) {
+		return nil
+	}
+	return err
+}
+
+// run scans Redis, and passes each page to the sweeps. One that fails leaves the scan to the others.
+func (sc scan) run(ctx context.Context, visit func(s *sweep, keys, leased []string)) error {
+	first := sc.sweeps[0].pass
+	return first.cache.ScanCached(ctx, first.rule.DB, sc.commonPrefix(), func(keys, leased []string, took time.Duration) error {
+		pause.For(ctx, min(restShare*took, pause.Retry))
+		keys, leased = distinct(keys), distinct(leased)
+		isWanted := false
+		for _, s := range sc.sweeps {
+			visit(s, keys, leased)
+			isWanted = isWanted || !s.isOver()
+		}
+		if !isWanted {
+			return context.Canceled
+		}
+		return ctx.Err()
+	})
+}
+
+// distinct sorts a page's keys. A scan may repeat a key, and a load takes each once.
+func distinct(keys []string) []string {
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 // whileWanted returns a context that ends once all the rules have stopped.
@@ -125,41 +162,16 @@ func (sc scan) commonPrefix() string {
 // A step deals with one batch of a rule's keys, and can be repeated.
 type step func(ctx context.Context, keys []string) error
 
-// A stepOf returns a rule's next step, and the most keys that it takes.
-type stepOf func(*pass) (step, int)
-
-// visitor passes each rule's keys to its steps, at the scan's pace. A rule that fails leaves the scan to the others.
-func (sc scan) visitor(ctx context.Context, next stepOf) backend.VisitKeys {
-	return func(keys []string, took time.Duration) error {
-		pause.For(ctx, min(restShare*took, pause.Retry))
-		// A scan may repeat a key, and a load takes each once.
-		slices.Sort(keys)
-		keys = slices.Compact(keys)
-		isWanted := false
-		for _, s := range sc.sweeps {
-			if !s.isOver() {
-				s.fail(sc.inBatches(s, s.pass.ownKeys(keys), next))
-			}
-			isWanted = isWanted || !s.isOver()
+// inBatches passes those of the keys that are the sweep's to a step, at the scan's pace.
+func (sc scan) inBatches(s *sweep, keys []string, size int, do step) {
+	for batch := range slices.Chunk(s.pass.ownKeys(keys), size) {
+		if s.isOver() {
+			return
 		}
-		if !isWanted {
-			return context.Canceled
+		err := sc.keyRate.WaitN(s.ctx, len(batch))
+		if err == nil {
+			err = withRetries(s.ctx, func(ctx context.Context) error { return do(ctx, batch) })
 		}
-		return ctx.Err()
+		s.fail(err)
 	}
-}
-
-func (sc scan) inBatches(s *sweep, keys []string, next stepOf) error {
-	for len(keys) > 0 {
-		do, size := next(s.pass)
-		batch := keys[:min(len(keys), size)]
-		keys = keys[len(batch):]
-		if err := sc.keyRate.WaitN(s.ctx, len(batch)); err != nil {
-			return err
-		}
-		if err := withRetries(s.ctx, func(ctx context.Context) error { return do(ctx, batch) }); err != nil {
-			return err
-		}
-	}
-	return nil
 }

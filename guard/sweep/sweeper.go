@@ -36,12 +36,11 @@ const (
 // A Cache has the keys. Where a method takes a backlog, it leaves out the keys that
 // have a write waiting there.
 type Cache interface {
-	// ScanLeases visits the keys that may have a lease or a cached absence.
-	ScanLeases(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error
-	// Release ends those, and leaves the values.
+	// ScanCached visits the keys of any type, and those that have a lease or a cached absence.
+	ScanCached(ctx context.Context, db int, prefix string, visit backend.VisitCached) error
+	// Release ends leases and cached absences, and leaves the values.
 	Release(ctx context.Context, db int, keys []string) error
-	// ScanKeys visits the keys of any type, and Values reads those that hold a string.
-	ScanKeys(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error
+	// Values reads those of the keys that hold the rule's type.
 	Values(ctx context.Context, db int, backlog string, keys []string) ([]backend.CachedValue, error)
 	// Recorded reports which of the values are on record as Levee's own fills.
 	Recorded(ctx context.Context, db int, values []backend.CachedValue) ([]bool, error)
@@ -80,6 +79,8 @@ type Options struct {
 	// Heartbeat has to have the Sweeper among its members.
 	Heartbeat *Heartbeat
 	Scanner   *Scanner
+	// LeaseTime is the longest that a lease lasts, on any instance that shares the sweep.
+	LeaseTime time.Duration
 	// CacheTimeout bounds a call to Redis, and Patience a reader's wait for a comparison.
 	CacheTimeout, Patience time.Duration
 	// Emptied is told of keys that have lost their value, lease or cached absence.

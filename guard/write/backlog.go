@@ -15,7 +15,6 @@ import (
 	"levee/guard/budget"
 	"levee/guard/failure"
 	"levee/guard/miss"
-	"levee/guard/pause"
 )
 
 // A BacklogCache keeps the writes that wait.
@@ -61,7 +60,6 @@ type Backlog struct {
 	entries backend.Backlog
 	policy  *policyWatcher
 	drainer *drainer
-	created time.Time
 	// closed is set when a reload is about to leave the backlog without a drainer.
 	closed atomic.Bool
 }
@@ -70,7 +68,7 @@ type Backlog struct {
 // that Redis will keep it.
 func NewBacklog(opts BacklogOptions) *Backlog {
 	entries := opts.Cache.Backlog(backend.BacklogID{DB: opts.Rule.DB, Rule: opts.Rule.Name}, opts.Identity)
-	b := &Backlog{opts: opts, entries: entries, policy: newPolicyWatcher(opts), created: time.Now()}
+	b := &Backlog{opts: opts, entries: entries, policy: newPolicyWatcher(opts)}
 	b.drainer = newDrainer(opts, entries, b.closed.Load)
 	return b
 }
@@ -104,7 +102,10 @@ func (b *Backlog) Close(ctx context.Context) error {
 	if err == nil && n > 0 && !b.drainer.isShutOut.Load() {
 		return fmt.Errorf("rule %s still has %d writes that have not reached the database; let them drain first", b.opts.Rule.Name, n)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return b.entries.Leave(ctx)
 }
 
 // Reopen undoes Close.
@@ -119,12 +120,8 @@ func (b *Backlog) append(ctx context.Context, sets []Set) error {
 	for i, set := range sets {
 		entries[i] = backend.Entry{Key: set.Key, Value: string(set.Value)}
 	}
-	err = b.entries.Append(ctx, options, entries)
-	// Just after a reload or a restart, the rule's last target still counts as running.
-	if errors.Is(err, backend.ErrOtherTarget) && time.Since(b.created) < 2*backend.BacklogKeptTime && pause.For(ctx, backend.BacklogKeptTime) {
-		err = b.entries.Append(ctx, options, entries)
-	}
-	return err
+	defer b.drainer.hasWork.Send()
+	return b.entries.Append(ctx, options, entries)
 }
 
 // appendOptions fails while no write may be queued.

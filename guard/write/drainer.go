@@ -13,11 +13,14 @@ import (
 	"levee/config"
 	"levee/guard/budget"
 	"levee/guard/pause"
+	"levee/guard/queue"
 )
 
 const (
 	// claimTime is how long a dead drainer keeps the others waiting.
 	claimTime = 2 * time.Second
+	// idleInterval is the time between looks at an empty backlog. It is well within backend.BacklogKeptTime.
+	idleInterval = 2 * time.Second
 	// drainTimeout bounds the writing of one batch.
 	drainTimeout = 30 * time.Second
 	// The database's record is prepared again after prepareInterval, or after
@@ -32,6 +35,8 @@ type drainer struct {
 	entries    backend.Backlog
 	order      *writeOrder
 	preparedAt time.Time
+	// hasWork is sent when this instance changes the backlog. Any goroutine may do that.
+	hasWork queue.Signal
 	// keepers extend the claims of batches.
 	keepers panics.Group
 	// isClosed reports whether the backlog is left to the rule's successor.
@@ -42,13 +47,14 @@ type drainer struct {
 }
 
 func newDrainer(opts BacklogOptions, entries backend.Backlog, isClosed func() bool) *drainer {
-	return &drainer{opts: opts, entries: entries, order: newWriteOrder(opts.Rule.Name), isClosed: isClosed}
+	return &drainer{opts: opts, entries: entries, order: newWriteOrder(opts.Rule.Name), hasWork: queue.NewSignal(), isClosed: isClosed}
 }
 
 func (d *drainer) run(ctx context.Context) {
 	defer d.keepers.Wait()
 	pace := newDrainPace()
-	for pause.For(ctx, pace.pause) {
+	defer d.leave(ctx)
+	for pause.For(ctx, pace.pause) && (pace.isActive() || d.awaitWork(ctx)) {
 		began := time.Now()
 		result, err := d.drain(ctx, pace.size)
 		switch {
@@ -69,9 +75,30 @@ func (d *drainer) run(ctx context.Context) {
 	}
 }
 
+// awaitWork returns when this instance has queued a write, or it is time to look for those
+// of an instance that has died.
+func (d *drainer) awaitWork(ctx context.Context) bool {
+	select {
+	case <-d.hasWork:
+		return pause.For(ctx, drainPause)
+	case <-time.After(idleInterval):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// leave lets a successor with another table or key have the backlog without a wait.
+func (d *drainer) leave(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), d.opts.CacheTimeout)
+	defer cancel()
+	_ = d.entries.Leave(ctx) // or else it gets it after backend.BacklogKeptTime
+}
+
 // drain writes one batch.
 func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
 	if d.isClosed() {
+		d.leave(ctx)
 		return drainResult{}, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
@@ -84,7 +111,7 @@ func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
 	d.publishMetrics(batch)
 	d.noteTarget(batch.OtherTarget)
 	if len(batch.Entries) == 0 && len(batch.Untracked) == 0 {
-		return drainResult{takesTurns: batch.Shared && batch.Length > 0}, nil
+		return drainResult{isEmpty: batch.Length == 0, takesTurns: batch.Shared && batch.Length > 0}, nil
 	}
 	d.keepers.Go(func() { d.keepClaim(ctx, batch.Claim) })
 	if err := d.prepare(ctx); err != nil {
@@ -107,7 +134,7 @@ func (d *drainer) noteTarget(isOther bool) {
 	if was := d.isShutOut.Swap(isOther); isOther && !was {
 		d.shutOutAt = time.Now()
 	}
-	if isOther && time.Since(d.shutOutAt) > 2*backend.BacklogKeptTime {
+	if isOther && time.Since(d.shutOutAt) > backend.BacklogKeptTime {
 		d.opts.Report("refusing writes", backend.ErrOtherTarget)
 	}
 }

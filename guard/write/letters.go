@@ -17,6 +17,7 @@ func (b *Backlog) DeadLetters(ctx context.Context, from string, n int) ([]backen
 
 // Discard deletes a dead letter.
 func (b *Backlog) Discard(ctx context.Context, letter backend.Entry) error {
+	defer b.drainer.hasWork.Send()
 	return b.entries.Discard(ctx, letter.ID)
 }
 
@@ -44,6 +45,7 @@ func (b *Backlog) Retry(ctx context.Context, letters []backend.Entry, limit int,
 		}
 		err := b.entries.Retry(ctx, options, letter)
 		written(letter.Key)
+		b.drainer.hasWork.Send()
 		switch {
 		case err == nil:
 			queued++

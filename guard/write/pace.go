@@ -26,17 +26,31 @@ type drainResult struct {
 	waits, more bool
 	// takesTurns is set if the first write is left to another definition of the rule.
 	takesTurns bool
+	// isEmpty is set if the backlog had no write at all.
+	isEmpty bool
 }
 
 // A drainPace is the size of the next batch, and the pause before it.
 type drainPace struct {
 	size  int
 	pause time.Duration
+	// emptySince is zero unless the last look found the backlog empty.
+	emptySince time.Time
 }
 
 func newDrainPace() drainPace { return drainPace{size: backend.MaxWrite} }
 
+// isActive is true until the drainer's last claim has lapsed, since no other instance can drain before that.
+func (p *drainPace) isActive() bool {
+	return p.emptySince.IsZero() || time.Since(p.emptySince) < claimTime
+}
+
 func (p *drainPace) after(r drainResult) {
+	if !r.isEmpty {
+		p.emptySince = time.Time{}
+	} else if p.emptySince.IsZero() {
+		p.emptySince = time.Now()
+	}
 	switch {
 	case r.waits && r.settled == 0:
 		p.size, p.pause = minWaitingBatch, min(max(2*p.pause, firstOrderPause), lastOrderPause)
@@ -58,7 +72,7 @@ func (p *drainPace) after(r drainResult) {
 // MySQL takes a second to give up on some locks. The batch has then held up the application,
 // which gets as long before the next write, and that goes alone.
 func (p *drainPace) afterLock(r drainResult, took time.Duration) {
-	p.size, p.pause = r.taken/2, 0
+	p.size, p.pause, p.emptySince = r.taken/2, 0, time.Time{}
 	if took >= time.Second {
 		p.size, p.pause = 1, took
 	}
@@ -67,7 +81,7 @@ func (p *drainPace) afterLock(r drainResult, took time.Duration) {
 // afterError shrinks the batch after a timeout, since one of many bad rows may not
 // be sorted out in time.
 func (p *drainPace) afterError(err error) {
-	p.pause = pause.Retry
+	p.pause, p.emptySince = pause.Retry, time.Time{}
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, backend.ErrSlow) || errors.Is(err, failure.ErrOverloaded) {
 		p.size = max(1, p.size/2)
 	}

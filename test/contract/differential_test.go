@@ -143,7 +143,7 @@ func (p *player) correct(key, value string) string {
 	case 4:
 		return fmt.Sprint("Remove ", must(p.b.Remove(ctx, 0, p.freshness.Backlog, values)))
 	case 5:
-		return fmt.Sprint("ScanLeases ", p.scan(p.b.ScanLeases, ""))
+		return fmt.Sprint("leases ", p.scan(leasesIn(p.b), ""))
 	case 6:
 		return fmt.Sprint("Adopt ", must(p.b.Adopt(ctx, 0, values)))
 	}

@@ -60,6 +60,20 @@ func (w *world) scan(scan scanner, prefix string) (keys []string) {
 	return slices.Compact(keys)
 }
 
+// leasesIn scans for the keys that have a lease or a cached absence.
+func leasesIn(cache backend.Cache) scanner {
+	return func(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error {
+		return cache.ScanCached(ctx, db, prefix, func(_, leased []string, took time.Duration) error { return visit(leased, took) })
+	}
+}
+
+// keysIn scans for the others that ScanCached finds.
+func keysIn(cache backend.Cache) scanner {
+	return func(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error {
+		return cache.ScanCached(ctx, db, prefix, func(keys, _ []string, took time.Duration) error { return visit(keys, took) })
+	}
+}
+
 func TestScansTakeTheirPrefixLiterally(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.app.Set("a*[:1", "v", 0)
@@ -69,8 +83,11 @@ func TestScansTakeTheirPrefixLiterally(t *testing.T) {
 		w.cacheAbsence("a*[:5", backend.FillNoRow)
 		w.lease("ab[:6")
 		w.wantAccepted(plain, w.lease("a*[:7"))
+		w.app.Set("xa*[:8", "v", 0)
+		w.lease("xa*[:9")
+		wantList(w, "the keys beside the leases", w.scan(keysIn(w.a), "a*[:"), "a*[:1", "a*[:2", "a*[:7")
 		wantList(w, "the keys", w.scan(w.a.ScanKeys, "a*[:"), "a*[:1", "a*[:2", "a*[:7")
-		wantList(w, "the keys with a lease or an absence", w.scan(w.a.ScanLeases, "a*[:"), "a*[:5", "a*[:{4}")
+		wantList(w, "the keys with a lease or an absence", w.scan(leasesIn(w.a), "a*[:"), "a*[:5", "a*[:{4}")
 
 		stop := errors.New("stop")
 		want(w, "the error", w.a.ScanKeys(w.Context(), 0, "a", func([]string, time.Duration) error { return stop }), stop)
@@ -84,7 +101,7 @@ func TestScanHasEveryPage(t *testing.T) {
 			claims[i] = backend.Claim{Key: fmt.Sprint("k", i), Purpose: backend.ToFill}
 		}
 		must(w.a.Lease(w.Context(), 0, w.a.NewToken(), long, claims))
-		want(w, "the number of keys", len(w.scan(w.a.ScanLeases, "k")), len(claims))
+		want(w, "the number of keys", len(w.scan(leasesIn(w.a), "k")), len(claims))
 	})
 }
 

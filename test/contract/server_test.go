@@ -146,7 +146,7 @@ func TestKeyIsVoidedAndInvalidatedWhileItsSlotMoves(t *testing.T) {
 		wantList(w, "the strings", must(w.b.Values(w.Context(), 0, "", list("k"))), backend.CachedValue{Key: "k", Value: []byte("row")})
 		w.ok(w.b.Invalidate(w.Context(), 0, list("k")))
 		want(w, "the keys that have moved", c.on(to, "DBSIZE"), any(int64(0)))
-		want(w, "the leases", len(w.scan(w.a.ScanLeases, "")), 0)
+		want(w, "the leases", len(w.scan(leasesIn(w.a), "")), 0)
 		w.void(backend.KeyWrite{Key: "k", Deletes: true})
 		c.on(to, "CLUSTER", "SETSLOT", slot.Of("k"), "NODE", c.on(to, "CLUSTER", "MYID"))
 		c.on(from, "CLUSTER", "SETSLOT", slot.Of("k"), "NODE", c.on(to, "CLUSTER", "MYID"))

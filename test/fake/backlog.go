@@ -39,7 +39,7 @@ func (b *cacheBacklog) use(k *keyspace, s *backlogState) bool {
 			return false
 		}
 	}
-	s.target, s.definitions = b.identity.Target, s.definitions.checkIn(b.identity.Definition, k.now, backend.DefinitionTime)
+	s.target, s.definitions = b.identity.Target, s.definitions.checkIn(b.identity.Definition, k.now, backend.BacklogKeptTime)
 	return true
 }
 
@@ -61,6 +61,15 @@ func withBacklog[T any](ctx context.Context, b *cacheBacklog, method string, eff
 func (b *cacheBacklog) do(ctx context.Context, method string, effect func(*keyspace, *backlogState) error) error {
 	_, err := withBacklog(ctx, b, method, func(k *keyspace, s *backlogState) (struct{}, error) { return struct{}{}, effect(k, s) })
 	return err
+}
+
+func (b *cacheBacklog) Leave(ctx context.Context) error {
+	return b.do(ctx, "Leave", func(_ *keyspace, s *backlogState) error {
+		if len(s.entries) == 0 {
+			delete(s.definitions, b.identity.Definition)
+		}
+		return nil
+	})
 }
 
 func (b *cacheBacklog) Append(ctx context.Context, options backend.AppendOptions, entries []backend.Entry) error {

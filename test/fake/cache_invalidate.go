@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"levee/backend"
 )
@@ -36,24 +37,31 @@ func (c *Cache) Release(ctx context.Context, db int, keys []string) error {
 
 // ScanKeys implements backend.Invalidator. It visits the keys that there were when it began.
 func (c *Cache) ScanKeys(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error {
-	return c.scan(ctx, "ScanKeys", db, prefix, visit, (*keyspace).keys)
+	return c.scan(ctx, "ScanKeys", db, prefix, func(keys, _ []string, took time.Duration) error { return visit(keys, took) })
 }
 
-// ScanLeases implements backend.Invalidator, in the manner of ScanKeys.
-func (c *Cache) ScanLeases(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error {
-	return c.scan(ctx, "ScanLeases", db, prefix, visit, func(k *keyspace) []string {
-		return slices.DeleteFunc(slices.Sorted(maps.Keys(k.sides)), func(key string) bool { return max(k.sides[key].leased, k.sides[key].absent) <= k.now })
+// ScanCached implements backend.Invalidator, in the manner of ScanKeys.
+func (c *Cache) ScanCached(ctx context.Context, db int, prefix string, visit backend.VisitCached) error {
+	return c.scan(ctx, "ScanCached", db, prefix, visit)
+}
+
+func (c *Cache) scan(ctx context.Context, method string, db int, prefix string, visit backend.VisitCached) error {
+	var leased []string
+	keys, err := atomically(ctx, c, method, db, func(k *keyspace) ([]string, error) {
+		leased = slices.DeleteFunc(slices.Sorted(maps.Keys(k.sides)), func(key string) bool { return max(k.sides[key].leased, k.sides[key].absent) <= k.now })
+		return k.keys(), nil
 	})
-}
-
-func (c *Cache) scan(ctx context.Context, method string, db int, prefix string, visit backend.VisitKeys, list func(*keyspace) []string) error {
-	keys, err := atomically(ctx, c, method, db, func(k *keyspace) ([]string, error) { return list(k), nil })
 	if err != nil {
 		return err
 	}
-	keys = slices.DeleteFunc(keys, func(key string) bool { return !strings.HasPrefix(key, prefix) })
-	for page := range slices.Chunk(keys, keysPerPage) {
-		if err := visit(page, 0); err != nil {
+	isOther := func(key string) bool { return !strings.HasPrefix(key, prefix) }
+	for page := range slices.Chunk(slices.DeleteFunc(keys, isOther), keysPerPage) {
+		if err := visit(page, nil, 0); err != nil {
+			return err
+		}
+	}
+	for page := range slices.Chunk(slices.DeleteFunc(leased, isOther), keysPerPage) {
+		if err := visit(nil, page, 0); err != nil {
 			return err
 		}
 	}

@@ -35,6 +35,11 @@ func (b *backlog) Take(ctx context.Context, n int, hold time.Duration, peers []b
 	}, nil
 }
 
+func (b *backlog) Leave(ctx context.Context) error {
+	_, err := b.run(ctx, b.cache.scripts.leave, nil, nil)
+	return err
+}
+
 func readHeads(reply wire.Frame) (heads []backend.Head) {
 	for _, head := range reply.All() {
 		parts := head.Elements()

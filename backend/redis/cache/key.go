@@ -4,7 +4,6 @@ import (
 	"strconv"
 	"strings"
 
-	"levee/backend/redis"
 	"levee/backend/redis/slot"
 	"levee/config"
 )
@@ -39,12 +38,13 @@ func (kind sideKind) appendBulk(dst []byte, keySlot int, key string) []byte {
 	return append(append(append(dst, '}'), key...), "\r\n"...)
 }
 
-// glob matches those of the keys that start with prefix.
-func (kind sideKind) glob(prefix string) string { return string(kind) + "*}" + redis.Glob(prefix) }
-
-func keyOfSideKey(side string) string {
-	_, key, _ := strings.Cut(side, "}")
-	return key
+// guardedKey undoes of. It reports false if name is no side key of this kind.
+func (kind sideKind) guardedKey(name string) (key string, ok bool) {
+	if !strings.HasPrefix(name, string(kind)) {
+		return "", false
+	}
+	_, key, ok = strings.Cut(name, "}")
+	return key, ok
 }
 
 // appendAllKeys has the order of all_keys in side_keys.lua.

@@ -20,12 +20,13 @@ const keysPerCall = 128
 var lua embed.FS
 
 type scripts struct {
-	lease, due, adopt, fill, settle           wire.Script
-	listProvisional, takeEnded, retract       wire.Script
-	invalidate, values, remove                wire.Script
-	takeTurn, lead, beat                      wire.Script
-	append, pending, take, acknowledge, flush wire.Script
-	describe, notifyTracking                  wire.Script
+	lease, due, adopt, fill, settle     wire.Script
+	listProvisional, takeEnded, retract wire.Script
+	invalidate, values, remove          wire.Script
+	takeTurn, lead, beat                wire.Script
+	append, pending, take, acknowledge  wire.Script
+	leave, flush                        wire.Script
+	describe, notifyTracking            wire.Script
 }
 
 func newScripts(kind config.Type) scripts {
@@ -54,6 +55,7 @@ func newScripts(kind config.Type) scripts {
 		pending:     join("backlog", "pending"),
 		take:        join("clock", "election", "backlog", "roster", "owner", "drain", "take"),
 		acknowledge: join("clock", "election", "side_keys", "backlog", "roster", "owner", "drain", "acknowledge"),
+		leave:       join("clock", "backlog", "roster", "owner", "leave"),
 		flush:       join("flush"),
 
 		describe:       join("clock", "side_keys", "record", "describe"),

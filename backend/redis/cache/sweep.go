@@ -5,12 +5,14 @@ import (
 	"context"
 	"crypto/sha1"
 	"fmt"
+	"strings"
 	"time"
 
 	"levee/backend"
 	"levee/backend/redis"
 	"levee/backend/redis/route"
 	"levee/backend/redis/slot"
+	"levee/config"
 	"levee/wire"
 )
 
@@ -21,13 +23,20 @@ func (c *Cache) ScanKeys(ctx context.Context, db int, prefix string, visit backe
 	return c.redis.Scan(ctx, db, redis.Glob(prefix), visit)
 }
 
-// ScanLeases implements backend.Invalidator.
-func (c *Cache) ScanLeases(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error {
-	return c.redis.Scan(ctx, db, leaseKey.glob(prefix), func(keys []string, took time.Duration) error {
-		for i, side := range keys {
-			keys[i] = keyOfSideKey(side)
+// ScanCached implements backend.Invalidator. SCAN takes one pattern, so that lets anything precede prefix.
+func (c *Cache) ScanCached(ctx context.Context, db int, prefix string, visit backend.VisitCached) error {
+	return c.redis.Scan(ctx, db, "*"+redis.Glob(prefix), func(page []string, took time.Duration) error {
+		var keys, leased []string
+		for _, name := range page {
+			key, isLease := leaseKey.guardedKey(name)
+			switch {
+			case isLease && strings.HasPrefix(key, prefix):
+				leased = append(leased, key)
+			case !strings.HasPrefix(name, config.ReservedPrefix) && strings.HasPrefix(name, prefix):
+				keys = append(keys, name)
+			}
 		}
-		return visit(keys, took)
+		return visit(keys, leased, took)
 	})
 }
 

@@ -1,8 +1,8 @@
--- Follows roster.lua and backlog.lua in the scripts that add or take entries. It takes the
+-- Follows roster.lua and backlog.lua in the scripts that use the backlog. It takes the
 -- last two arguments off ARGV: the instance's definition of the rule, and its target.
 
--- These are backend.BacklogKeptTime and DefinitionTime.
-local KEPT_TIME, DEFINITION_TIME = 300, 5000
+-- This is backend.BacklogKeptTime.
+local KEPT_TIME = 5000
 local target = table.remove(ARGV)
 local definition = table.remove(ARGV)
 
@@ -16,5 +16,5 @@ local function use_backlog()
     end
   end
   if owner ~= target then redis.call('HSET', state, 'target', target) end
-  return (check_in(state, ages, definition, DEFINITION_TIME, {}))
+  return (check_in(state, ages, definition, KEPT_TIME, {}))
 end

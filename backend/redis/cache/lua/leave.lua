@@ -1,0 +1,9 @@
+-- KEYS: the backlog's
+-- ARGV: what owner.lua takes
+-- Returns 0
+
+local listed = redis.call('HGET', state, 'definitions')
+if listed and redis.call('XLEN', stream) == 0 then
+  redis.call('HSET', state, 'definitions', (listed:gsub(definition .. '=%d+ ?', '')))
+end
+return 0
