@@ -104,6 +104,9 @@ func (a *Assurance) distrust(r *Rule) {
 	}
 }
 
+// MustSettle reports whether Settle has anything to wait for.
+func (a *Assurance) MustSettle() bool { return a.doubted != nil || a.peeked != nil }
+
 // Settle compares the keys that were not trusted. It comes just before the batch is sent,
 // and fails if a peek might see an old value.
 func (a *Assurance) Settle() error {

@@ -28,22 +28,6 @@ func (r *Rule) WatchedHit() { r.metrics.reads[Hit].Inc() }
 // HasLocal reports whether the rule keeps values in this process.
 func (r *Rule) HasLocal() bool { return r.local != nil }
 
-// HasLocal reports whether any rule keeps values in this process.
-func (g *Guard) HasLocal() bool { return g.rules.Load().hasLocal }
-
-// ExpectReads makes Rule.Local quicker for keys that may be read next. It changes no answer.
-func (g *Guard) ExpectReads(keys [][]byte) {
-	var prefetch local.Prefetch
-	for _, key := range keys {
-		for _, r := range g.Candidates(key) {
-			if r.local != nil {
-				prefetch.Add(r.local, key)
-			}
-		}
-	}
-	prefetch.Run()
-}
-
 // Local returns this process's copy of key's value, if Redis lately let reader have
 // that value, and otherwise nil. hasLapsed is set if only that is too long ago. The caller must
 // not change the value, and calls LocalHit if it serves it.

@@ -22,9 +22,9 @@ type ruleSet struct {
 	// takesOverWrites is set if any rule takes over its clients' writes.
 	takesOverWrites bool
 	// These are set if any rule is strong, holds another type than strings, or keeps local copies.
-	hasStrong, hasCollections, hasLocal bool
-	number                              int64
-	samples                             sampler
+	hasStrong, hasCollections bool
+	number                    int64
+	samples                   sampler
 }
 
 // newRuleSet keeps those of the present rules whose settings are the same.
@@ -59,7 +59,6 @@ func (set *ruleSet) add(r *Rule) {
 	}
 	set.takesOverWrites = set.takesOverWrites || (r.config.TakesOverWrites() && !r.Shadows())
 	set.hasStrong, set.hasCollections = set.hasStrong || r.isStrong(), set.hasCollections || !r.HoldsStrings()
-	set.hasLocal = set.hasLocal || r.HasLocal()
 }
 
 // watchOnly takes out of a rule all that would write to Redis or the database.

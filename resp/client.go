@@ -5,8 +5,12 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
+	"slices"
 	"time"
+
+	"github.com/tidwall/redcon"
 
 	"levee/resp/session"
 	"levee/wire"
@@ -30,7 +34,8 @@ type client struct {
 	socket  *socket
 	session *session.Session
 	// surplus is set if the client came when there were too many.
-	surplus bool
+	surplus   bool
+	isGreeted bool
 }
 
 func newClient(server *Server, conn net.Conn) *client {
@@ -44,31 +49,45 @@ func newClient(server *Server, conn net.Conn) *client {
 	return c
 }
 
-// serve is the client's main loop. The commands that have arrived together make a batch,
-// unless the session needs more.
-func (c *client) serve() {
+// nextCommands gives redcon whole commands that have passed the check. Those that have arrived together
+// make a batch, unless the session needs more: redcon asks again once it has dispatched them.
+func (c *client) nextCommands(p []byte) (n int, err error) {
+	err = io.EOF // after a panic too
 	defer c.session.Recover()
-	c.greet()
+	if !c.isGreeted {
+		c.isGreeted = true
+		c.greet()
+	}
 	for !c.session.Stopping() {
+		if n := c.takeChecked(p); n > 0 {
+			return n, nil
+		}
 		if c.scan() {
-			c.handleScanned()
+			c.handleOther()
 			continue
 		}
 		c.session.Flush()
 		if c.session.Stopping() || !c.fill() {
-			return
+			break
 		}
 	}
+	return 0, io.EOF
 }
 
-func (c *client) handleScanned() {
-	if c.hasPipeline() {
-		if c.count > 1 && c.server.Guard.HasLocal() {
-			c.expectReads()
-		}
-		for raw, args := range c.takePipeline(c.session.IsIdle) {
-			c.session.Handle(raw, args)
-		}
+// handle takes a command that redcon has parsed.
+func (c *client) handle(command redcon.Command) {
+	defer c.session.Recover()
+	for i, arg := range command.Args {
+		// An append to one would overwrite the next.
+		command.Args[i] = slices.Clip(arg)
+	}
+	c.session.Handle(command.Raw, command.Args)
+}
+
+// handleOther deals with a request that redcon cannot carry, if that is next. It would copy a huge
+// one several times, and differs from Redis on those that are inline, empty or malformed.
+func (c *client) handleOther() {
+	if c.hasChecked() {
 		return
 	}
 	raw, args, err := c.takeOther()
@@ -85,14 +104,6 @@ func (c *client) handleScanned() {
 	case len(args) > 0:
 		c.session.Handle(raw, args)
 	}
-}
-
-// expectReads is apart from its caller, whose stack every idle client keeps.
-//
-//go:noinline
-func (c *client) expectReads() {
-	var keys [64][]byte
-	c.server.Guard.ExpectReads(c.peekKeys(keys[:0]))
 }
 
 // greet turns the client away if it may not connect.

@@ -3,7 +3,6 @@ package resp
 import (
 	"bytes"
 	"errors"
-	"iter"
 	"net"
 	"os"
 	"sync/atomic"
@@ -13,9 +12,8 @@ import (
 	"levee/wire"
 )
 
-// minInput is the size of a new buffer, and maxKept that of the longest pipeline
-// whose memory serves the next.
-const minInput, maxKept = 1 << 10, 2 << 10
+// minInput is the size of a new buffer.
+const minInput = 1 << 10
 
 var errTooMuchInput = errors.New("the client has sent more than can be buffered")
 
@@ -30,16 +28,12 @@ type input struct {
 	start   int   // buf[:start] has been taken
 	readErr error // why nothing more can be read
 
-	// The pipeline is so many commands and bytes, from start on.
-	count, checked int
+	// The pipeline is so many bytes, from start on.
+	checked int
 	// form and size describe the request behind it, unless that is Partial or malformed.
 	form      wire.Form
 	size      int
 	malformed error
-
-	// kept and keptArgs hold the last pipeline, if it was short.
-	kept     []byte
-	keptArgs [][]byte
 }
 
 // scan checks up to a batch of commands, and reports whether there is anything to take.
@@ -49,45 +43,18 @@ func (in *input) scan() bool {
 		if in.form != wire.Multibulk || in.size > route.MaxBatch {
 			break
 		}
-		in.form, in.count, in.checked = wire.Partial, in.count+1, in.checked+in.size
+		in.form, in.checked = wire.Partial, in.checked+in.size
 	}
-	return in.hasPipeline() || in.form != wire.Partial || in.malformed != nil
+	return in.hasChecked() || in.form != wire.Partial || in.malformed != nil
 }
 
-func (in *input) hasPipeline() bool { return in.count > 0 }
+func (in *input) hasChecked() bool { return in.checked > 0 }
 
-// peekKeys fills keys with what may be those of the pipeline's first commands, and takes nothing.
-func (in *input) peekKeys(keys [][]byte) [][]byte {
-	var buf [4][]byte
-	for rest := in.buf[in.start : in.start+in.checked]; len(rest) > 0 && len(keys) < cap(keys); {
-		args, size := wire.AppendArgs(buf[:0], rest)
-		keys, rest = append(keys, args[1:min(2, len(args))]...), rest[size:]
-	}
-	return keys
-}
-
-// takePipeline yields the pipeline's commands. They outlast the next fill, so they get
-// bytes of their own. Those of the last pipeline will do, once nothing refers to them.
-func (in *input) takePipeline(lastIsUnused func() bool) iter.Seq2[[]byte, [][]byte] {
-	return func(yield func([]byte, [][]byte) bool) {
-		if in.checked > maxKept || !lastIsUnused() {
-			in.kept, in.keptArgs = nil, make([][]byte, 0, 2*in.count)
-		}
-		in.kept = append(in.kept[:0], in.buf[in.start:in.start+in.checked]...)
-		in.start, in.count, in.checked = in.start+in.checked, 0, 0
-		rest, args := in.kept, in.keptArgs[:0]
-		for more := true; more && len(rest) > 0; {
-			var size int
-			first := len(args)
-			args, size = wire.AppendArgs(args, rest)
-			more = yield(rest[:size:size], args[first:len(args):len(args)])
-			rest = rest[size:]
-		}
-		in.keptArgs = args
-		if len(in.kept) > maxKept {
-			in.kept, in.keptArgs = nil, nil
-		}
-	}
+// takeChecked moves as much of the pipeline into p as fits.
+func (in *input) takeChecked(p []byte) int {
+	n := copy(p, in.buf[in.start:in.start+in.checked])
+	in.start, in.checked = in.start+n, in.checked-n
+	return n
 }
 
 // takeOther returns the inline or large command that scan has found, as a request

@@ -2,9 +2,7 @@ package resp
 
 import (
 	"errors"
-	"io"
 	"net"
-	"strings"
 	"sync"
 	"time"
 
@@ -14,15 +12,11 @@ import (
 // acceptPause follows a failed accept, such as one for lack of descriptors.
 const acceptPause = 50 * time.Millisecond
 
-// greeting makes redcon call its handler, before the client has sent anything.
-const greeting = "*1\r\n$0\r\n\r\n"
-
-// serveWithRedcon has redcon accept clients, run each, and close them. Its parser is given none
-// of their bytes: it can be made to panic, spin or recurse, and allocates three times for each
-// command. The check that would keep it safe finds the arguments anyway.
+// serveWithRedcon has redcon accept the clients, parse their commands and dispatch them. Its
+// parser can be made to panic, spin or recurse, so it reads only what a client's input has checked.
 func (s *Server) serveWithRedcon(ln net.Listener) error {
-	return redcon.Serve(&listener{ln, s}, func(conn redcon.Conn, _ redcon.Command) {
-		conn.NetConn().(*redconConn).client.serve()
+	return redcon.Serve(&listener{ln, s}, func(conn redcon.Conn, command redcon.Command) {
+		conn.NetConn().(*redconConn).client.handle(command)
 	}, nil, nil)
 }
 
@@ -43,20 +37,19 @@ func (l *listener) Accept() (net.Conn, error) {
 		time.Sleep(acceptPause)
 		return nil, err
 	}
-	return &redconConn{Conn: conn, client: l.server.open(conn), unread: strings.NewReader(greeting)}, nil
+	return &redconConn{Conn: conn, client: l.server.open(conn)}, nil
 }
 
 // A redconConn is a client, as redcon sees it.
 type redconConn struct {
 	net.Conn
 	client *client
-	unread io.Reader
 	closed sync.Once
 }
 
-func (c *redconConn) Read(p []byte) (int, error) { return c.unread.Read(p) }
+func (c *redconConn) Read(p []byte) (int, error) { return c.client.nextCommands(p) }
 
-// Write ignores redcon's flushes. The session writes its own replies.
+// Write ignores redcon's flushes. The session writes the replies, which come after the handler has returned.
 func (*redconConn) Write(p []byte) (int, error) { return len(p), nil }
 
 func (c *redconConn) Close() error {

@@ -3,8 +3,6 @@ package local
 import (
 	"hash/maphash"
 	"slices"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -121,27 +119,6 @@ func TestKeysThatShareAShortcutKeepTheirValues(t *testing.T) {
 	for _, key := range slices.Repeat(keys, countEvery) {
 		if value, _ := copies.Get([]byte(key), &reader, time.Now()); string(value) != "of "+key {
 			t.Fatalf("%s has the value %q", key, value)
-		}
-	}
-}
-
-func TestPrefetchTakesAnyKeysAndChangesNoAnswer(t *testing.T) {
-	cache, reader := &slowCache{}, Reader{User: "default"}
-	copies := New(cache, 0, 1<<20)
-	var prefetch Prefetch
-	values := map[string]string{}
-	for i := range 3 * len(prefetch.slots) {
-		key := "shop:" + strconv.Itoa(i)
-		if i%3 > 0 {
-			values[key] = strings.Repeat("x", i*i)
-			keep(copies, cache, key, values[key], reader)
-		}
-		prefetch.Add(copies, []byte(key))
-	}
-	prefetch.Run()
-	for key, want := range values {
-		if value, _ := copies.Get([]byte(key), &reader, time.Now()); string(value) != want {
-			t.Errorf("%s has %d bytes, want %d", key, len(value), len(want))
 		}
 	}
 }

@@ -28,7 +28,7 @@ LEVEE.HELP: this text`
 
 // An adminHandler runs Levee's own commands, which Redis never sees.
 type adminHandler struct {
-	client *Client
+	batch  *Batch
 	guard  *guard.Guard
 	redis  *redis.Server
 	health *relay.Health
@@ -40,7 +40,7 @@ func (h *adminHandler) Prepare(c *Call) { c.answerOrRefuse(h.run(c)) }
 func (*adminHandler) Finish(*Call) {}
 
 func (h *adminHandler) run(c *Call) (wire.Frame, error) {
-	switch b := h.client.Batch; {
+	switch b := h.batch; {
 	case b.Err != nil:
 		return nil, b.Err
 	case b.NeedsAuth:
@@ -86,14 +86,14 @@ func (h *adminHandler) onRule(c *Call, run func(*guard.Rule, *Call) (wire.Frame,
 // explain needs the right to GET the key, which Redis is asked for by doing so.
 func (h *adminHandler) explain(key []byte) (wire.Frame, error) {
 	ctx := h.health.UntilDown()
-	replies, err := h.redis.Do(ctx, h.client.Login, [][]byte{key}, [][]byte{wire.AppendCommand(nil, []byte("GET"), key)})
+	replies, err := h.redis.Do(ctx, h.batch.Login, [][]byte{key}, [][]byte{wire.AppendCommand(nil, []byte("GET"), key)})
 	if err != nil {
 		return nil, err
 	}
 	if replies[0].IsError() && !replies[0].HasPrefix("-WRONGTYPE") {
 		return replies[0], nil
 	}
-	rule := h.guard.Match(h.client.Login.DB, key)
+	rule := h.guard.Match(h.batch.Login.DB, key)
 	if rule == nil {
 		return h.appendMap(nil, "rule", "", "reason", "no rule in force has this key's database, pattern and canonical form"), nil
 	}
@@ -135,7 +135,7 @@ func (h *adminHandler) warm(rule *guard.Rule, _ *Call) (wire.Frame, error) {
 
 // appendMapHeader starts a map of n pairs, which in RESP2 is a flat array.
 func (h *adminHandler) appendMapHeader(dst []byte, n int) []byte {
-	if h.client.Login.RESP3 {
+	if h.batch.Login.RESP3 {
 		return fmt.Appendf(dst, "%%%d\r\n", n)
 	}
 	return redcon.AppendArray(dst, 2*n)

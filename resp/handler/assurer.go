@@ -10,13 +10,13 @@ import (
 // An assurer shows the batch's guard.Assurance the keys that no readHandler does: those of
 // a transaction, of hashes and collections, and of commands that do not read through.
 type assurer struct {
-	client *Client
-	guard  *guard.Guard
+	batch *Batch
+	guard *guard.Guard
 }
 
 // mayPeek is false at once unless a rule is strong.
 func (a assurer) mayPeek(c *Call) bool {
-	return a.guard.HasStrongRules() && c.Spec.Peeks(c.Args) && c.Spec.HasKeys() && !a.client.Batch.NeedsAuth
+	return a.guard.HasStrongRules() && c.Spec.Peeks(c.Args) && c.Spec.HasKeys() && !a.batch.NeedsAuth
 }
 
 // checkPatterns fails if a SORT's BY or GET could read an old value of a strong rule. Levee cannot
@@ -25,10 +25,10 @@ func (a assurer) checkPatterns(c *Call) error {
 	for _, prefix := range c.Spec.PatternPrefixes(c.Args) {
 		for _, rule := range a.guard.Rules() {
 			switch {
-			case !rule.IsStrongUnder(prefix) || !a.client.mayBeIn(rule.DB(), a.client.Login.DB):
+			case !rule.IsStrongUnder(prefix) || !a.batch.mayBeIn(rule.DB(), a.batch.Login.DB):
 			case c.Queued:
 				return fmt.Errorf("rule %s is strong, so SORT cannot read its keys by a pattern inside MULTI", rule.Name())
-			case !a.client.Batch.assurance.TrustsAll(rule):
+			case !a.batch.assurance.TrustsAll(rule):
 				return fmt.Errorf("rule %s is strong, and its keys may be old just now, so SORT cannot read them by a pattern; try again, or use MGET", rule.Name())
 			}
 		}
@@ -40,7 +40,7 @@ func (a assurer) checkPatterns(c *Call) error {
 // those of earlier batches, if there were any.
 func (a assurer) noteTransaction(tx *Transaction) {
 	var queued []*Call
-	calls := a.client.Batch.Calls
+	calls := a.batch.Calls
 	for i := len(calls) - 2; i >= 0 && calls[i].Queued; i-- {
 		queued = append(queued, &calls[i])
 	}
@@ -61,11 +61,11 @@ func (a assurer) noteTransaction(tx *Transaction) {
 }
 
 func (a assurer) note(c *Call, inAnyDB bool) {
-	assurance := &a.client.Batch.assurance
+	assurance := &a.batch.assurance
 	for i := range c.Spec.Keys(c.Args) {
 		for _, rule := range a.guard.Candidates(c.Args[i]) {
 			switch key := c.Args[i]; {
-			case (!inAnyDB && rule.DB() != a.client.Login.DB) || !rule.Matches(key):
+			case (!inAnyDB && rule.DB() != a.batch.Login.DB) || !rule.Matches(key):
 			case c.Spec.Read != nil && rule.HoldsStrings(), c.Spec.ReadsCollection && !rule.HoldsStrings():
 				assurance.Note(rule, key)
 			default:

@@ -1,9 +1,9 @@
 package handler
 
 import (
-	"sync"
 	"time"
 
+	"levee/backend/redis"
 	"levee/backend/redis/route"
 	"levee/guard"
 	"levee/wire/command"
@@ -12,8 +12,15 @@ import (
 // maxPooled is the largest reply buffer that is kept for another batch.
 const maxPooled = 1 << 20
 
-// A Batch is the calls of one client that go to Redis together.
+// A Batch is the calls of one client that go to Redis together. It is all that a Handler
+// sees of that client. It belongs to one goroutine at a time, apart from MustPrecede.
 type Batch struct {
+	*Client
+	// State is a copy of the client's, and follows the calls as they are finished.
+	State
+	Contact *redis.Contact
+	*handlers
+
 	// Early holds the replies from the local cache that come before the first call.
 	Early   []byte
 	Calls   []Call
@@ -21,10 +28,15 @@ type Batch struct {
 	// NeedsAuth is set if Redis wants a password first, and Err if it cannot be asked.
 	NeedsAuth bool
 	Err       error
+	// Overlaps is set if the client has sent these calls before it had all its earlier replies.
+	Overlaps bool
 
+	hasBegun bool
 	// These are the guard's count of reloads and the user's of revocations, when
 	// the batch began.
 	reloads, revocations int64
+	// followsWrite is set if an earlier batch that may write was unfinished then.
+	followsWrite bool
 	// now is zero until clock is called.
 	now  time.Time
 	size int
@@ -36,6 +48,8 @@ type Batch struct {
 	mayWrite, needsOwnConn bool
 	// hasEffects is set unless every call is an ordinary command that changes nothing.
 	hasEffects bool
+	// holdsNext is set if the client's next command has to wait until the batch is finished.
+	holdsNext bool
 	// needsRewrite is set if the replies cannot be passed on as they are.
 	needsRewrite bool
 	// renewsCopies is set once a local copy has needed a new yes from Redis.
@@ -46,31 +60,50 @@ type Batch struct {
 	assurance guard.Assurance
 }
 
-// readKeys are the keys of a batch's guarded reads, outside any transaction. They
-// are only listed when a command that is no read follows.
-type readKeys struct {
-	exist bool
-	keys  map[string]struct{}
-	// listed is how many calls keys covers.
-	listed int
+// NewState returns that of a client that has just connected.
+func (sv *Services) NewState() State {
+	var s State
+	s.revocationCount = sv.Access.RevocationsOf(s.Login.Name())
+	return s
 }
 
-var batches = sync.Pool{New: func() any { return new(Batch) }}
+// NewBatch returns an empty Batch of a client that is in the given state.
+func (sv *Services) NewBatch(client *Client, state *State, contact *redis.Contact) *Batch {
+	b, _ := sv.spareBatches.Get().(*Batch)
+	if b == nil {
+		b = &Batch{}
+		b.handlers = newHandlers(b, sv)
+	}
+	b.Client, b.State, b.Contact = client, *state, contact
+	return b
+}
 
-// NewBatch returns an empty Batch.
-func NewBatch() *Batch { return batches.Get().(*Batch) }
-
-// Recycle keeps b's buffers for another batch. Nothing may refer to b afterwards.
-func (b *Batch) Recycle() {
+// Recycle keeps a Batch's buffers for another. Nothing may refer to it afterwards.
+func (sv *Services) Recycle(b *Batch) {
 	if b.size > 2*route.MaxBatch || b.Request.IsLarge() || cap(b.Request.Exchange.Replies)+cap(b.Early) > maxPooled {
 		return
 	}
 	clear(b.Calls)
 	clear(b.writes)
 	b.Request.Reset()
-	*b = Batch{Request: b.Request, Calls: b.Calls[:0], Early: b.Early[:0], writes: b.writes[:0]}
-	batches.Put(b)
+	*b = Batch{
+		handlers: b.handlers, Request: b.Request, Calls: b.Calls[:0], Early: b.Early[:0],
+		writes: b.writes[:0], reads: readKeys{hashes: b.reads.hashes[:0]},
+	}
+	sv.spareBatches.Put(b)
 }
+
+// IsEmpty reports whether no command has joined the batch.
+func (b *Batch) IsEmpty() bool { return !b.hasBegun }
+
+// IsFull reports whether no further command should.
+func (b *Batch) IsFull() bool { return b.size >= route.MaxBatch || len(b.Early) >= route.MaxBatch }
+
+// Size returns the bytes of the calls.
+func (b *Batch) Size() int { return b.size + len(b.Early) }
+
+// Reads returns how many of the calls' keys may be missed.
+func (b *Batch) Reads() int { return len(b.reads.hashes) }
 
 // clock returns one time for all the batch's calls.
 func (b *Batch) clock() time.Time {
@@ -83,7 +116,9 @@ func (b *Batch) clock() time.Time {
 func (b *Batch) add(raw []byte, args [][]byte, spec *command.Spec) *Call {
 	b.Calls = append(b.Calls, Call{})
 	c := &b.Calls[len(b.Calls)-1]
-	c.Raw, c.Args, c.Spec, c.Queued = raw, args, spec, b.queuing
+	c.Raw, c.Args, c.Spec, c.Queued, c.Muted = raw, args, spec, b.queuing, b.Muted || b.SkipNext
+	b.holdsNext = b.holdsNext || b.SkipNext || !spec.LetsNextOverlap() || (b.Watching && spec.ControlsTransaction())
+	b.SkipNext = false
 	b.size += len(raw)
 	b.mayWrite = b.mayWrite || (spec.Writes && spec.Role != command.Filter)
 	b.needsOwnConn = b.needsOwnConn || spec.Place != command.Shared
@@ -91,55 +126,13 @@ func (b *Batch) add(raw []byte, args [][]byte, spec *command.Spec) *Call {
 	return c
 }
 
-// MustEndBefore reports whether a command has to wait for the next batch: because
-// this one is full, or because it could tell that a miss has not been filled yet.
-//
-//	GET k      misses, and is filled once the batch is back
-//	EXISTS k   would say 0, if it were sent with the GET
-func (b *Batch) MustEndBefore(spec *command.Spec, args [][]byte) bool {
-	switch {
-	case b.size >= route.MaxBatch || len(b.Early) >= route.MaxBatch:
-		return true
-	case spec.Native && b.mayWrite:
-		// The key's type decides how the command is run.
-		return true
-	case !b.reads.exist || (spec.Role == command.Read && !spec.Writes) || spec.ReadsCollection || (b.queuing && spec.Role != command.Exec):
-		return false
-	case spec.Global:
-		return true
-	}
-	b.listReads()
-	for i := range spec.Keys(args) {
-		if _, read := b.reads.keys[string(args[i])]; read {
-			return true
-		}
-	}
-	return false
-}
+// subscribedOnly reports whether Redis refuses the client all but pub/sub commands.
+func (b *Batch) subscribedOnly() bool { return b.Route.Listening() && !b.Login.RESP3 }
 
-func (b *Batch) listReads() {
-	if b.reads.keys == nil {
-		b.reads.keys = map[string]struct{}{}
-	}
-	for ; b.reads.listed < len(b.Calls); b.reads.listed++ {
-		c := &b.Calls[b.reads.listed]
-		if (c.rule == nil && c.collection == nil) || c.Queued {
-			continue
-		}
-		for i := range c.Spec.Keys(c.Args) {
-			b.reads.keys[string(c.Args[i])] = struct{}{}
-		}
-	}
-}
-
-// Seal builds the Request. No call can be added afterwards.
-func (b *Batch) Seal() {
-	b.Request.NeedsAuth = b.NeedsAuth
-	for i := range b.Calls {
-		c := &b.Calls[i]
-		b.Request.Add(&c.Command)
-		b.needsRewrite = b.needsRewrite || !c.isVerbatim()
-	}
+// mayBeIn reports whether a key that seems to be in database seeming may be in
+// db. Whether a SELECT in a transaction works shows only once it has run.
+func (b *Batch) mayBeIn(db, seeming int) bool {
+	return db == seeming || b.Streamed.Load() || (b.Tx != nil && b.Tx.selects)
 }
 
 // DropAnswered forgets the calls whose replies have been passed on.

@@ -30,6 +30,8 @@ type Call struct {
 	filled *prefill
 	// filter is set for a BF.* command that runs as a script.
 	filter *bf.Request
+	// isAwaited is set for such a command if later ones that change its filter wait until it is finished.
+	isAwaited bool
 	// writes are the guarded keys that the call may change. unvoided takes their
 	// place if Redis has said that it would refuse the call.
 	writes, unvoided []guard.Write

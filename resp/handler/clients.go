@@ -17,7 +17,7 @@ import (
 // CLIENT LIST and the commands that take its IDs and addresses. Redis runs each first,
 // and so judges the rights and the arguments.
 type clientsHandler struct {
-	client *Client
+	batch  *Batch
 	roster *Roster
 	redis  *redis.Server
 }
@@ -67,7 +67,7 @@ func (h *clientsHandler) Prepare(c *Call) {
 }
 
 func (h *clientsHandler) Finish(c *Call) {
-	card := h.client.Card
+	card := h.batch.Card
 	switch name := c.Spec.Name; {
 	case name == "client|kill":
 		h.kill(c)
@@ -88,7 +88,7 @@ func (h *clientsHandler) list(report string, filters [][]byte) (text []byte) {
 		e := parseEntry(line)
 		switch card, isOwn := conns.find(e); {
 		case !isOwn:
-			e.set("laddr", h.client.Conn.LocalAddr().String())
+			e.set("laddr", h.batch.Conn.LocalAddr().String())
 			text = e.appendLine(text)
 		case card != nil && !listed[card]:
 			listed[card] = true
@@ -122,7 +122,7 @@ func (h *clientsHandler) kill(c *Call) {
 
 	holders, killed := h.ownConns().holders(), 0
 	for _, card := range h.roster.all() {
-		spared := card.conn.Stopping() || (card == h.client.Card && skipsCaller)
+		spared := card.conn.Stopping() || (card == h.batch.Card && skipsCaller)
 		if !spared && card.entry().matches(filters, !holders[card]) {
 			card.conn.Stop()
 			killed++

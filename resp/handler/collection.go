@@ -24,7 +24,7 @@ var errEvicted = errors.New("Redis evicts keys faster than they can be read") //
 //	reread ── its keys are there ──→ the reply
 //	   └ some are missing → resolve them → reread, on scratch copies of what was not filled
 type collectionHandler struct {
-	client *Client
+	batch  *Batch
 	guard  *guard.Guard
 	health *relay.Health
 
@@ -42,7 +42,7 @@ type collectionRead struct {
 }
 
 func (h *collectionHandler) ruleOf(key []byte) *guard.Rule {
-	if rule := h.guard.Match(h.client.Login.DB, key); rule != nil && !rule.HoldsStrings() {
+	if rule := h.guard.Match(h.batch.Login.DB, key); rule != nil && !rule.HoldsStrings() {
 		return rule
 	}
 	return nil
@@ -53,7 +53,9 @@ func (h *collectionHandler) Prepare(c *Call) {
 		c.collection = cmp.Or(c.collection, h.ruleOf(c.Args[i]))
 	}
 	if c.collection != nil && !c.Queued {
-		h.client.Batch.reads.exist = true
+		for i := range c.Spec.Keys(c.Args) {
+			h.batch.reads.add(c.Args[i])
+		}
 	}
 	// Its keys are filled before EXEC, once Redis has shown that this client may read them.
 	c.endsBatch = c.endsBatch || (c.collection != nil && c.Queued && countKeys(c) > 1)
@@ -93,10 +95,10 @@ func (h *collectionHandler) countHit(c *Call) {
 }
 
 func (h *collectionHandler) hit(rule *guard.Rule, key []byte) {
-	if h.client.Watching {
+	if h.batch.Watching {
 		rule.WatchedHit()
 	} else {
-		rule.Hit(key, nil, guard.Reader{}, h.client.Batch.clock())
+		rule.Hit(key, nil, guard.Reader{}, h.batch.clock())
 	}
 }
 
@@ -109,7 +111,7 @@ func (h *collectionHandler) Finish(c *Call) {
 	for i := range c.Spec.Keys(c.Args) {
 		switch key, rule := c.Args[i], h.ruleOf(c.Args[i]); {
 		case rule == nil:
-		case isHit && !h.client.Batch.assurance.Distrusts(rule, key):
+		case isHit && !h.batch.assurance.Distrusts(rule, key):
 			h.hit(rule, key)
 			return
 		case rule.Shadows():
@@ -122,16 +124,16 @@ func (h *collectionHandler) Finish(c *Call) {
 }
 
 func (h *collectionHandler) newRead(c *Call) *collectionRead {
-	cl := h.client
-	r := &collectionRead{Reread: backend.Reread{DB: cl.Login.DB, RESP3: cl.Login.RESP3, Args: c.Args}, call: c}
+	b := h.batch
+	r := &collectionRead{Reread: backend.Reread{DB: b.Login.DB, RESP3: b.Login.RESP3, Args: c.Args}, call: c}
 	for i := range c.Spec.Keys(c.Args) {
 		key, rule := c.Args[i], h.ruleOf(c.Args[i])
 		if rule == nil || rule.Shadows() {
 			continue
 		}
-		cached, distrusted := rule.Config().CacheKey(string(key)), cl.Batch.assurance.Distrusts(rule, key)
+		cached, distrusted := rule.Config().CacheKey(string(key)), b.assurance.Distrusts(rule, key)
 		r.Keys = append(r.Keys, backend.RereadKey{Place: i, Name: cached, Type: rule.Config().Type, Missing: distrusted})
-		r.misses = append(r.misses, guard.Miss{Rule: rule, Key: cached, Fill: cl.mayFill(c, string(key)), Offline: distrusted})
+		r.misses = append(r.misses, guard.Miss{Rule: rule, Key: cached, Fill: b.mayFill(c, string(key)), Offline: distrusted})
 	}
 	r.asked = make([]int, len(r.Keys))
 	return r
@@ -167,8 +169,8 @@ func (h *collectionHandler) resolveMissing(reads []*collectionRead) (waiting []*
 		}
 	}
 	answers := h.guard.Resolve(misses)
-	if h.client.Tracking {
-		h.client.untrack(h.guard, misses, answers)
+	if h.batch.Tracking {
+		h.batch.untrack(h.guard, misses, answers)
 	}
 	for _, r := range reads {
 		var isDone bool

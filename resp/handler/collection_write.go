@@ -46,7 +46,7 @@ func (h *writeHandler) followWithDelete(c *Call, writes []guard.Write) error {
 		return err
 	}
 	settings := [][]byte{[]byte(strconv.Itoa(len(keys))), []byte("2")}
-	if h.client.Login.RESP3 {
+	if h.batch.Login.RESP3 {
 		settings[1] = []byte("3")
 	}
 	for i := range c.Spec.Keys(c.Args) {
@@ -68,7 +68,7 @@ func (h *writeHandler) checkDeletable(c *Call, rule *guard.Rule, doomed int) err
 	switch {
 	case !rule.KnowsKeys():
 		return guard.ErrDatabase
-	case !h.client.Batch.NeedsAuth && h.client.Batch.Err == nil && h.rights.wouldRefuse(c, rule):
+	case !h.batch.NeedsAuth && h.batch.Err == nil && h.rights.wouldRefuse(c, rule):
 		// Within the script, that would not abort a transaction.
 		return cmp.Or(h.rights.require(c.Spec, c.Args), error(wire.Error("NOPERM this user may not run this command")))
 	case c.Spec.RunsScript:
@@ -89,6 +89,6 @@ func (h *writeHandler) checkDeletable(c *Call, rule *guard.Rule, doomed int) err
 
 // maySelect reports whether the transaction so far may change the database.
 func (h *writeHandler) maySelect() bool {
-	tx := h.client.Tx
-	return (tx != nil && tx.selects) || slices.ContainsFunc(h.client.Batch.Calls, func(c Call) bool { return c.Spec.Name == "select" })
+	tx := h.batch.Tx
+	return (tx != nil && tx.selects) || slices.ContainsFunc(h.batch.Calls, func(c Call) bool { return c.Spec.Name == "select" })
 }

@@ -11,36 +11,36 @@ import (
 // A connectionHandler deals with the commands that are about the connection or the
 // server, and that Levee would otherwise show through.
 type connectionHandler struct {
-	client *Client
+	batch  *Batch
 	health *relay.Health
 	log    *slog.Logger
 }
 
 func (h *connectionHandler) Prepare(c *Call) {
-	cl := h.client
+	b := h.batch
 	switch role := c.Spec.Role; {
 	case role == command.Quit:
 		c.answer(wire.Frame(wire.OK))
 	case role == command.HTTP:
-		h.log.Warn("closing a client that sent an HTTP request", "client", cl.Conn.RemoteAddr())
+		h.log.Warn("closing a client that sent an HTTP request", "client", b.Conn.RemoteAddr())
 		c.answer(wire.Frame{})
-	case role == command.Monitor && cl.Monitoring && len(c.Args) == 1:
+	case role == command.Monitor && b.Monitoring && len(c.Args) == 1:
 		// Redis ignores a second MONITOR.
 		c.answer(wire.Frame{})
-	case role == command.Wait && !c.Queued && !cl.Batch.NeedsAuth && !cl.subscribedOnly():
-		if err := cl.Route.CoverWrites(h.health.UntilDown()); err != nil {
+	case role == command.Wait && !c.Queued && !b.NeedsAuth && !b.subscribedOnly():
+		if err := b.Route.CoverWrites(h.health.UntilDown()); err != nil {
 			c.refuse(err)
 		}
-	case role == command.Opaque && !cl.Batch.NeedsAuth:
-		cl.Streamed.Store(true)
+	case role == command.Opaque && !b.NeedsAuth:
+		b.Streamed.Store(true)
 	}
 }
 
 func (h *connectionHandler) Finish(c *Call) {
-	cl := h.client
+	b := h.batch
 	switch role := c.Spec.Role; {
 	case role == command.Quit || role == command.HTTP:
-		cl.Conn.Stop()
+		b.Conn.Stop()
 	case c.Reply.IsError():
 	case role == command.Report:
 		c.Reply = hideAddresses(c.Spec, c.Reply)
@@ -48,8 +48,8 @@ func (h *connectionHandler) Finish(c *Call) {
 		// Redis sends confirmations even under CLIENT REPLY OFF.
 		c.Muted = false
 	case role == command.Monitor:
-		cl.Monitoring = true
+		b.Monitoring = true
 	case role == command.Tracking:
-		cl.Tracking = command.Is(c.Args[2], "ON")
+		b.Tracking = command.Is(c.Args[2], "ON")
 	}
 }

@@ -13,15 +13,13 @@ import (
 
 // A filterHandler runs the BF.* commands as scripts or reads of bits, with the client's own login.
 type filterHandler struct {
-	client  *Client
+	batch   *Batch
 	guard   *guard.Guard
 	redis   *redis.Server
 	health  *relay.Health
 	write   *writeHandler
 	rights  rights
 	layouts *bf.Layouts
-	// cannotPeek is set once Redis has refused this client a read of bits.
-	cannotPeek bool
 }
 
 // Prepare reads the command. What Redis is sent is settled by chooseScripts.
@@ -38,12 +36,18 @@ func (h *filterHandler) Prepare(c *Call) {
 	}
 	c.filter = request
 	if !c.Spec.Writes {
+		// A client that only reads filters is spared the source, since none of its commands will have to wait for this.
+		c.isAwaited = !c.Queued && !h.batch.writesFilters.Load()
+		if c.isAwaited {
+			h.batch.reads.add(c.Args[1])
+		}
 		return
 	}
+	h.batch.writesFilters.Store(true)
 	// Announcing a row also ends its cached absence.
 	var writes []guard.Write
 	for _, r := range h.guard.Rules() {
-		if h.client.mayBeIn(r.DB(), h.client.Login.DB) && r.SeededBy(c.Args[1]) {
+		if h.batch.mayBeIn(r.DB(), h.batch.Login.DB) && r.SeededBy(c.Args[1]) {
 			for _, item := range request.Items {
 				writes = append(writes, guard.Write{Rule: r, Key: r.KeyOf(item), Stores: true})
 			}
@@ -54,19 +58,21 @@ func (h *filterHandler) Prepare(c *Call) {
 
 // chooseScripts turns the batch's BF.* commands into scripts.
 //
-// A script is called by its hash, and sent again if Redis has forgotten it.
-// That must not reorder commands, and cannot be done in a transaction. So only
-// the calls of one script that end the batch go without its source, or without it at all.
+// A script is called by its hash, and sent again if Redis has forgotten it. That must not
+// reorder commands, and cannot be done in a transaction. So it goes without its source, or is not
+// called at all, only if the commands that could tell wait for it: the call is awaited, or is among
+// those of one script that end a batch which nothing overlaps.
 func (h *filterHandler) chooseScripts() {
 	h.leaveNativeFilters()
-	calls := h.client.Batch.Calls
-	last, withSource := calls[len(calls)-1].filter, false
+	calls := h.batch.Calls
+	last, isFollowed := calls[len(calls)-1].filter, h.batch.Overlaps
 	for i := len(calls) - 1; i >= 0; i-- {
 		c := &calls[i]
-		withSource = withSource || c.filter == nil || c.Queued || c.filter.Script() != last.Script()
+		isFollowed = isFollowed || c.filter == nil || c.Queued || c.filter.Script() != last.Script()
 		if c.filter == nil {
 			continue
 		}
+		withSource := isFollowed && !c.isAwaited
 		c.Raw = nil
 		if !withSource && c.filter.CanPeek() && h.mayPeek(c) {
 			c.Raw = c.filter.Peek(h.layouts)
@@ -77,14 +83,23 @@ func (h *filterHandler) chooseScripts() {
 	}
 }
 
+// mayResendOutOfOrder reports whether the client's next command must wait, in case Redis has forgotten a script.
+func (h *filterHandler) mayResendOutOfOrder() bool {
+	b := h.batch
+	return b.hasEffects && !b.Overlaps && slices.ContainsFunc(b.Calls, func(c Call) bool { return c.filter != nil && !c.isAwaited })
+}
+
 // mayPeek wants the right to the script too, so that a user's answers do not depend on which is sent.
 func (h *filterHandler) mayPeek(c *Call) bool {
-	if h.cannotPeek || h.client.Batch.NeedsAuth || h.client.Route.Listening() {
+	if h.batch.cannotPeek.Load() || h.batch.NeedsAuth || h.batch.Route.Listening() {
 		return false
 	}
 	key := c.Args[1]
-	h.cannotPeek = h.rights.wouldRefuseWords(wordBitfield, key) || h.rights.wouldRefuseWords(wordEvalSHA, nil, wordOne, key)
-	return !h.cannotPeek
+	if h.rights.wouldRefuseWords(wordBitfield, key) || h.rights.wouldRefuseWords(wordEvalSHA, nil, wordOne, key) {
+		h.batch.cannotPeek.Store(true)
+		return false
+	}
+	return true
 }
 
 var wordBitfield, wordEvalSHA, wordOne = []byte("BITFIELD_RO"), []byte("EVALSHA_RO"), []byte("1")
@@ -95,7 +110,7 @@ var wordBitfield, wordEvalSHA, wordOne = []byte("BITFIELD_RO"), []byte("EVALSHA_
 func (h *filterHandler) leaveNativeFilters() {
 	var native []*Call
 	var keys, questions [][]byte
-	calls := h.client.Batch.Calls
+	calls := h.batch.Calls
 	for i := range calls {
 		if c := &calls[i]; c.filter != nil && c.Spec.Native {
 			native = append(native, c)
@@ -105,7 +120,7 @@ func (h *filterHandler) leaveNativeFilters() {
 	if len(native) == 0 {
 		return
 	}
-	types, err := h.redis.Do(h.health.UntilDown(), h.redis.Login(h.client.Login.DB), keys, questions)
+	types, err := h.redis.Do(h.health.UntilDown(), h.redis.Login(h.batch.Login.DB), keys, questions)
 	for i, c := range native {
 		switch {
 		case err != nil:
@@ -121,7 +136,7 @@ func (h *filterHandler) leaveNativeFilters() {
 
 // answersAll reports whether the batch is all reads of bits, and Finish needs no script for any.
 func (h *filterHandler) answersAll() bool {
-	calls, x := h.client.Batch.Calls, &h.client.Batch.Request.Exchange
+	calls, x := h.batch.Calls, &h.batch.Request.Exchange
 	if x.Answered() != len(calls) {
 		return false
 	}
@@ -140,7 +155,9 @@ func (h *filterHandler) Finish(c *Call) {
 	}
 	var err error
 	if c.filter.HasPeeked() && !c.Reply.HasPrefix("-NOAUTH") {
-		h.cannotPeek = h.cannotPeek || c.Reply.HasPrefix("-ERR") || c.Reply.HasPrefix("-NOPERM")
+		if c.Reply.HasPrefix("-ERR") || c.Reply.HasPrefix("-NOPERM") {
+			h.batch.cannotPeek.Store(true)
+		}
 		if c.Reply = c.filter.ReadPeek(c.Reply, h.layouts); c.Reply == nil {
 			c.Reply, err = h.runScript(c, false)
 		}
@@ -150,14 +167,14 @@ func (h *filterHandler) Finish(c *Call) {
 	}
 	if err != nil {
 		c.Reply = ErrorReply(err)
-		h.client.Conn.Stop()
+		h.batch.Conn.Stop()
 		return
 	}
-	c.Reply = c.filter.Reply(c.Reply, h.client.Login.RESP3, h.scannedIDs(c))
+	c.Reply = c.filter.Reply(c.Reply, h.batch.Login.RESP3, h.scannedIDs(c))
 }
 
 func (h *filterHandler) runScript(c *Call, withSource bool) (wire.Frame, error) {
-	replies, err := h.redis.Do(h.health.UntilDown(), h.client.Login, c.Args[1:2], [][]byte{c.filter.Command(withSource)})
+	replies, err := h.redis.Do(h.health.UntilDown(), h.batch.Login, c.Args[1:2], [][]byte{c.filter.Command(withSource)})
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +186,7 @@ func (h *filterHandler) runScript(c *Call, withSource bool) (wire.Frame, error) 
 func (h *filterHandler) scannedIDs(c *Call) func(item []byte) bool {
 	var rules []*guard.Rule
 	for _, r := range h.guard.Rules() {
-		if r.DB() == h.client.Login.DB && r.SeededBy(c.Args[1]) {
+		if r.DB() == h.batch.Login.DB && r.SeededBy(c.Args[1]) {
 			rules = append(rules, r)
 		}
 	}

@@ -16,45 +16,45 @@ const maxArgsBeforeAuth, maxSizeBeforeAuth = 10, 16 << 10
 // a connection's state. Redis judges each, and Levee remembers the result, so that
 // the client can go on sharing a connection with those who have the same.
 type loginHandler struct {
-	client *Client
+	batch  *Batch
 	access *access.Checker
 }
 
 // admit asks Redis, for the batch, whether the client may run commands. A client
 // has credentials without being admitted only if it logged in during an outage.
 func (h *loginHandler) admit() {
-	cl := h.client
-	cl.Admitted, cl.Batch.Err = h.access.Admits(cl.Login.Credentials)
-	cl.Batch.NeedsAuth = !cl.Admitted
-	if cl.Admitted {
-		h.access.Note(cl.Login)
+	b := h.batch
+	b.Admitted, b.Err = h.access.Admits(b.Login.Credentials)
+	b.NeedsAuth = !b.Admitted
+	if b.Admitted {
+		h.access.Note(b.Login)
 	}
 }
 
 func (h *loginHandler) isAdmitted() (admitted bool, err error) {
-	cl := h.client
-	if !cl.Admitted {
-		cl.Admitted, err = h.access.Admits(cl.Login.Credentials)
+	b := h.batch
+	if !b.Admitted {
+		b.Admitted, err = h.access.Admits(b.Login.Credentials)
 	}
-	if relay.IsSilence(err) && h.access.Knows(cl.Login.Credentials, access.AnyDB) {
+	if relay.IsSilence(err) && h.access.Knows(b.Login.Credentials, access.AnyDB) {
 		return true, nil
 	}
-	return cl.Admitted, err
+	return b.Admitted, err
 }
 
 func (h *loginHandler) Prepare(c *Call) {
-	cl := h.client
+	b := h.batch
 	switch c.Spec.Name {
 	case "reset":
-		cl.Conn.Distrust()
+		b.Conn.Distrust()
 	case "client|reply":
 		// Levee drops the replies itself, so Redis is asked only for permission.
 		if len(c.Args) == 3 && (command.Is(c.Args[2], "OFF") || command.Is(c.Args[2], "SKIP")) {
 			c.Raw = wire.AppendCommand(nil, "CLIENT", "REPLY", "ON")
 		}
 	}
-	if cl.Route.HasOwnConn() || len(c.Args) > maxArgsBeforeAuth || len(c.Raw) > maxSizeBeforeAuth {
-		cl.Batch.NeedsAuth = !cl.Admitted
+	if b.Route.HasOwnConn() || len(c.Args) > maxArgsBeforeAuth || len(c.Raw) > maxSizeBeforeAuth {
+		b.NeedsAuth = !b.Admitted
 		return
 	}
 	reply, err := h.try(c)
@@ -64,9 +64,9 @@ func (h *loginHandler) Prepare(c *Call) {
 	}
 	switch {
 	case reply == nil:
-		cl.Batch.Err = err
-	case c.Spec.Name == "client|getname" && cl.Labels.Name != "" && !reply.IsError():
-		c.answer(redcon.AppendBulkString(nil, cl.Labels.Name))
+		b.Err = err
+	case c.Spec.Name == "client|getname" && b.Labels.Name != "" && !reply.IsError():
+		c.answer(redcon.AppendBulkString(nil, b.Labels.Name))
 	default:
 		c.answer(reply)
 	}
@@ -74,7 +74,7 @@ func (h *loginHandler) Prepare(c *Call) {
 
 // try has Redis judge c on a connection that is not the client's.
 func (h *loginHandler) try(c *Call) (wire.Frame, error) {
-	own := h.client.Login
+	own := h.batch.Login
 	login := relay.Login{Credentials: own.Credentials, RESP3: own.RESP3}
 	_, logsIn := credentialsIn(c)
 	if logsIn || c.Spec.Name == "reset" {
@@ -88,7 +88,7 @@ func (h *loginHandler) try(c *Call) (wire.Frame, error) {
 func (h *loginHandler) answerOffline(c *Call) wire.Frame {
 	credentials, logsIn := credentialsIn(c)
 	if !logsIn {
-		credentials = h.client.Login.Credentials
+		credentials = h.batch.Login.Credentials
 	}
 	if !h.access.Knows(credentials, access.AnyDB) {
 		return nil
@@ -102,7 +102,7 @@ func (h *loginHandler) answerOffline(c *Call) wire.Frame {
 			return wire.Frame(wire.OK)
 		}
 	case name == "hello" && len(args) > 1:
-		return h.client.Contact.Greetings[string(args[1])]
+		return h.batch.Contact.Greetings[string(args[1])]
 	case name == "client|maint_notifications":
 		return ErrorReply(relay.ErrUnreachable)
 	}
@@ -114,58 +114,58 @@ func (h *loginHandler) Finish(c *Call) {
 	if c.Reply.IsError() {
 		return
 	}
-	cl, before := h.client, h.client.Login
+	b, before := h.batch, h.batch.Login
 	credentials, logsIn := credentialsIn(c)
 	if logsIn {
-		cl.Login.Credentials = credentials
+		b.Login.Credentials = credentials
 	}
-	cl.Admitted = !c.offline || (cl.Admitted && !logsIn)
+	b.Admitted = !c.offline || (b.Admitted && !logsIn)
 	h.apply(c)
 
-	cl.Card.noteState(&cl.State)
-	cl.Route.SetLabels(cl.Labels)
-	if cl.Login != before {
-		cl.Route.SetLogin(cl.Login)
-		cl.revocations = h.access.RevocationsOf(cl.Login.Name())
+	b.Card.noteState(&b.State)
+	b.Route.SetLabels(b.Labels)
+	if b.Login != before {
+		b.Route.SetLogin(b.Login)
+		b.revocationCount = h.access.RevocationsOf(b.Login.Name())
 	}
-	if cl.Admitted {
-		h.access.Note(cl.Login)
+	if b.Admitted {
+		h.access.Note(b.Login)
 	}
 	if logsIn && !c.offline {
-		_ = cl.Route.Connect() // a failure shows at the next command
+		_ = b.Route.Connect() // a failure shows at the next command
 	}
 }
 
 func (h *loginHandler) apply(c *Call) {
-	cl, last := h.client, c.Args[len(c.Args)-1]
+	b, last := h.batch, c.Args[len(c.Args)-1]
 	switch c.Spec.Name {
 	case "hello":
 		c.Reply = asStandalone(c.Reply)
 		if len(c.Args) > 1 {
-			cl.Login.RESP3 = string(c.Args[1]) == "3"
+			b.Login.RESP3 = string(c.Args[1]) == "3"
 		}
 		if _, name := helloOptions(c.Args); name != nil {
-			cl.Labels.Name = string(name[0])
+			b.Labels.Name = string(name[0])
 		}
 	case "select":
 		db, _ := wire.ParseInt(last)
-		cl.Login.DB = int(db)
+		b.Login.DB = int(db)
 	case "client|setname":
-		cl.Labels.Name = string(last)
+		b.Labels.Name = string(last)
 	case "client|setinfo":
 		if command.Is(c.Args[2], "LIB-NAME") {
-			cl.Labels.Library = string(last)
+			b.Labels.Library = string(last)
 		} else {
-			cl.Labels.Version = string(last)
+			b.Labels.Version = string(last)
 		}
 	case "client|reply":
-		cl.Muted = command.Is(last, "OFF") || (cl.Muted && command.Is(last, "SKIP"))
-		cl.SkipNext = !cl.Muted && command.Is(last, "SKIP")
-		c.Muted = cl.Muted || cl.SkipNext
+		b.Muted = command.Is(last, "OFF") || (b.Muted && command.Is(last, "SKIP"))
+		b.SkipNext = !b.Muted && command.Is(last, "SKIP")
+		c.Muted = b.Muted || b.SkipNext
 	case "reset":
-		c.Muted = c.Muted && !cl.Muted
-		cl.State = State{Labels: relay.Labels{Library: cl.Labels.Library, Version: cl.Labels.Version}}
-		cl.Route.Reset()
+		c.Muted = c.Muted && !b.Muted
+		b.State = State{Labels: relay.Labels{Library: b.Labels.Library, Version: b.Labels.Version}, revocationCount: b.revocationCount}
+		b.Route.Reset()
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 
 // An outage decides what a client gets for the calls that Redis did not answer.
 type outage struct {
-	client *Client
+	batch  *Batch
 	guard  *guard.Guard
 	grants *access.Grants
 	log    *slog.Logger
@@ -23,8 +23,8 @@ type outage struct {
 // salvage answers the failed calls if it is certain that no write ran and no state
 // is lost. At any other it closes the client, and returns the calls before it.
 func (o *outage) salvage() []Call {
-	cl := o.client
-	calls := cl.Batch.Calls
+	b := o.batch
+	calls := b.Calls
 	for i := range calls {
 		c := &calls[i]
 		switch unsent := errors.Is(c.Err, relay.ErrUnreachable); {
@@ -34,9 +34,9 @@ func (o *outage) salvage() []Call {
 			c.answer(ErrorReply(c.Err))
 			continue
 		case errors.Is(c.Err, relay.ErrRefused):
-			o.grants.RevokeLogin(cl.Login.Credentials)
-			o.log.Info("closing a client whose login Redis no longer accepts", "client", cl.Conn.RemoteAddr(), "user", cl.Login.User)
-		case cl.Conn.Stopping():
+			o.grants.RevokeLogin(b.Login.Credentials)
+			o.log.Info("closing a client whose login Redis no longer accepts", "client", b.Conn.RemoteAddr(), "user", b.Login.User)
+		case b.Conn.Stopping():
 		case o.mayRead(c):
 			c.offline = true
 			continue
@@ -51,7 +51,7 @@ func (o *outage) salvage() []Call {
 			c.answer(ErrorReply(c.Err))
 			i++
 		}
-		cl.Conn.Stop()
+		b.Conn.Stop()
 		return calls[:i]
 	}
 	return calls
@@ -64,19 +64,19 @@ func (o *outage) readsOnlyGuardedKeys(c *Call) bool {
 }
 
 func (o *outage) holdsForEachKey(c *Call, holds func(*guard.Rule) bool) bool {
-	return !slices.ContainsFunc(c.Spec.Read.Keys(c.Args), func(key []byte) bool { return !holds(ruleOf(o.guard, o.client.Login.DB, c, key)) })
+	return !slices.ContainsFunc(c.Spec.Read.Keys(c.Args), func(key []byte) bool { return !holds(ruleOf(o.guard, o.batch.Login.DB, c, key)) })
 }
 
 // mayRead reports whether the database could answer c, and Redis lately allowed it.
 func (o *outage) mayRead(c *Call) bool {
 	return o.readsOnlyGuardedKeys(c) &&
-		o.holdsForEachKey(c, func(rule *guard.Rule) bool { return rule != nil && o.grants.Allows(o.client.Login, rule, c.Spec.Name) })
+		o.holdsForEachKey(c, func(rule *guard.Rule) bool { return rule != nil && o.grants.Allows(o.batch.Login, rule, c.Spec.Name) })
 }
 
 // mayPing reports whether c is a PING from a client that can be served without
 // Redis. A pool would drop that connection if its PING failed.
 func (o *outage) mayPing(c *Call) bool {
-	return c.Spec.Name == "ping" && len(c.Args) == 1 && o.grants.Knows(o.client.Login.Credentials, access.AnyDB)
+	return c.Spec.Name == "ping" && len(c.Args) == 1 && o.grants.Knows(o.batch.Login.Credentials, access.AnyDB)
 }
 
 // turnIntoMiss gives a read that is served without Redis the reply that it would get
@@ -85,7 +85,7 @@ func (o *outage) turnIntoMiss(c *Call) {
 	c.offline = c.offline || (hasNoData(c.Reply) && o.readsOnlyGuardedKeys(c))
 	if c.offline && c.rule != nil {
 		read := c.Spec.Read
-		c.Reply = command.Join(read, slices.Repeat([]wire.Frame{read.Miss(o.client.Login.RESP3)}, len(read.Keys(c.Args))))
+		c.Reply = command.Join(read, slices.Repeat([]wire.Frame{read.Miss(o.batch.Login.RESP3)}, len(read.Keys(c.Args))))
 	}
 }
 

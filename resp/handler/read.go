@@ -23,7 +23,7 @@ const (
 // command, and its reply shows both whether Redis has the key and that this client
 // may read it. The misses of a batch are then resolved together.
 type readHandler struct {
-	client *Client
+	batch  *Batch
 	guard  *guard.Guard
 	redis  *redis.Server
 	health *relay.Health
@@ -39,9 +39,9 @@ func (h *readHandler) Prepare(c *Call) {
 	if len(c.Args) < 2 {
 		return
 	}
-	b, trusted := h.client.Batch, true
+	b, trusted := h.batch, true
 	for _, key := range c.Spec.Read.Keys(c.Args) {
-		rule := h.guard.Match(h.client.Login.DB, key)
+		rule := h.guard.Match(h.batch.Login.DB, key)
 		if rule == nil || !rule.HoldsStrings() {
 			continue
 		}
@@ -51,7 +51,9 @@ func (h *readHandler) Prepare(c *Call) {
 		}
 	}
 	if c.rule != nil && !c.Queued && (!trusted || !h.answerLocally(c)) {
-		b.reads.exist = true
+		for _, key := range c.Spec.Read.Keys(c.Args) {
+			b.reads.add(key)
+		}
 	}
 }
 
@@ -67,19 +69,19 @@ func ruleOf(g *guard.Guard, db int, c *Call, key []byte) *guard.Rule {
 }
 
 func (h *readHandler) ruleOf(c *Call, key []byte) *guard.Rule {
-	return ruleOf(h.guard, h.client.Login.DB, c, key)
+	return ruleOf(h.guard, h.batch.Login.DB, c, key)
 }
 
 func (h *readHandler) reader(c *Call) guard.Reader {
-	login := &h.client.Login
-	return guard.Reader{User: login.User, Password: login.Password, Command: c.Spec.Name, Revocations: h.client.Batch.revocations}
+	login := &h.batch.Login
+	return guard.Reader{User: login.User, Password: login.Password, Command: c.Spec.Name, Revocations: h.batch.revocations}
 }
 
 // mayUseLocal reports whether nothing that the client has done needs Redis to see a read.
 func (h *readHandler) mayUseLocal(c *Call) bool {
-	cl, b := h.client, h.client.Batch
-	return !b.renewsCopies && !b.mayWrite && !b.needsOwnConn && !b.NeedsAuth && b.Err == nil && !c.Queued && !c.Muted &&
-		!cl.Tracking && !cl.Watching && !cl.Route.Listening() && c.Spec.Read.IsValid(c.Args)
+	b := h.batch
+	return !b.renewsCopies && !b.mayWrite && !b.followsWrite && !b.needsOwnConn && !b.NeedsAuth && b.Err == nil && !c.Queued && !c.Muted &&
+		!b.Tracking && !b.Watching && !b.Route.Listening() && c.Spec.Read.IsValid(c.Args)
 }
 
 // answerLocally answers a read from the local cache, if that has all its keys.
@@ -87,7 +89,7 @@ func (h *readHandler) answerLocally(c *Call) bool {
 	if !c.rule.HasLocal() || !h.mayUseLocal(c) {
 		return false
 	}
-	b, read := h.client.Batch, c.Spec.Read
+	b, read := h.batch, c.Spec.Read
 	reader, keys := h.reader(c), read.Keys(c.Args)
 	replies := read.AppendHeader(b.Early, len(keys))
 	for _, key := range keys {
@@ -166,10 +168,10 @@ func (h *readHandler) countHits(c *Call, reply wire.Frame) {
 }
 
 func (h *readHandler) hit(c *Call, rule *guard.Rule, key []byte, part wire.Frame) {
-	if h.client.Watching {
+	if h.batch.Watching {
 		rule.WatchedHit()
 	} else {
-		rule.Hit(key, part.Text(), h.reader(c), h.client.Batch.clock())
+		rule.Hit(key, part.Text(), h.reader(c), h.batch.clock())
 	}
 }
 
@@ -182,9 +184,9 @@ func (h *readHandler) Finish(c *Call) {
 	keys, g := read.Keys(c.Args), gap{call: c, parts: read.Parts(nil, c.Reply)}
 	for i, key := range keys[:min(len(keys), len(g.parts))] {
 		rule := h.ruleOf(c, key)
-		distrusted := rule != nil && h.client.Batch.assurance.Distrusts(rule, key)
+		distrusted := rule != nil && h.batch.assurance.Distrusts(rule, key)
 		if distrusted {
-			g.parts[i] = read.Miss(h.client.Login.RESP3)
+			g.parts[i] = read.Miss(h.batch.Login.RESP3)
 		}
 		switch {
 		case rule == nil:
@@ -194,7 +196,7 @@ func (h *readHandler) Finish(c *Call) {
 			rule.ShadowMiss(string(key))
 		default:
 			name := string(key)
-			h.misses = append(h.misses, guard.Miss{Rule: rule, Key: name, Fill: h.client.mayFill(c, name), Offline: c.offline || distrusted, Continues: len(g.places) > 0})
+			h.misses = append(h.misses, guard.Miss{Rule: rule, Key: name, Fill: h.batch.mayFill(c, name), Offline: c.offline || distrusted, Continues: len(g.places) > 0})
 			g.places = append(g.places, i)
 		}
 	}
@@ -204,11 +206,11 @@ func (h *readHandler) Finish(c *Call) {
 }
 
 // mayFill is false if a fill would abort the client's WATCH, or undo its own write.
-func (cl *Client) mayFill(c *Call, key string) bool {
+func (b *Batch) mayFill(c *Call, key string) bool {
 	if c.mayFill != nil {
 		return c.mayFill(key)
 	}
-	return !cl.Watching && c.writes == nil
+	return !b.Watching && c.writes == nil
 }
 
 // resolve has the guard answer the batch's misses, and patches the replies.
@@ -219,8 +221,8 @@ func (h *readHandler) resolve() {
 	}
 	h.misses, h.gaps = nil, nil
 	answers := h.guard.Resolve(misses)
-	if h.client.Tracking {
-		h.client.untrack(h.guard, misses, answers)
+	if h.batch.Tracking {
+		h.batch.untrack(h.guard, misses, answers)
 	}
 	for _, g := range gaps {
 		g.patch(answers)
@@ -234,7 +236,7 @@ func (h *readHandler) resolve() {
 // repeat sends a read again, so that it has its effect on the key that was just filled.
 // Redis may only now refuse its options, which it does not look at for a missing key.
 func (h *readHandler) repeat(c *Call, db int) {
-	login := h.client.Login
+	login := h.batch.Login
 	login.DB = db
 	replies, err := h.redis.Do(h.health.UntilDown(), login, c.Spec.Read.Keys(c.Args), [][]byte{wire.AppendCommand(nil, c.Args...)})
 	switch {
@@ -247,7 +249,7 @@ func (h *readHandler) repeat(c *Call, db int) {
 
 // untrack keeps the client from caching answers that Redis will never
 // invalidate. If that fails it is closed, which empties its cache too.
-func (cl *Client) untrack(g *guard.Guard, misses []guard.Miss, answers []guard.Answer) {
+func (b *Batch) untrack(g *guard.Guard, misses []guard.Miss, answers []guard.Answer) {
 	var unstored []guard.Miss
 	for i, m := range misses {
 		if !answers[i].Stored && answers[i].Err == nil {
@@ -255,6 +257,6 @@ func (cl *Client) untrack(g *guard.Guard, misses []guard.Miss, answers []guard.A
 		}
 	}
 	if g.Untrack(unstored) != nil {
-		cl.Conn.Stop()
+		b.Conn.Stop()
 	}
 }

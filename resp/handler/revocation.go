@@ -12,7 +12,7 @@ import (
 // A revocationHandler ends the grants that a change of rights, or a refusal, puts in
 // doubt. Levee then asks Redis about them again.
 type revocationHandler struct {
-	client *Client
+	batch  *Batch
 	grants *access.Grants
 }
 
@@ -35,16 +35,16 @@ func (h *revocationHandler) noteRefusal(c *Call) {
 	case logsIn:
 		h.grants.RevokeLogin(credentials)
 	case c.Reply.HasPrefix("-NOAUTH"):
-		h.grants.RevokeLogin(h.client.Login.Credentials)
+		h.grants.RevokeLogin(h.batch.Login.Credentials)
 	case c.Spec.Role != command.Setting || c.Spec.Name == "select":
 		// Drivers try CLIENT SETINFO on every connection, whatever their rights.
-		h.grants.RevokeUser(h.client.Login.Name())
+		h.grants.RevokeUser(h.batch.Login.Name())
 	}
 }
 
 // revokeIfLost takes the batch's changes of rights that have no reply to have run.
 func (h *revocationHandler) revokeIfLost() {
-	calls, queued := h.client.Batch.Calls, h.client.Tx.changesAccess()
+	calls, queued := h.batch.Calls, h.batch.Tx.changesAccess()
 	for i := range calls {
 		c := &calls[i]
 		queued = queued || (c.Queued && c.Spec.Role == command.Access)

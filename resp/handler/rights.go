@@ -13,17 +13,17 @@ const errNotAllKeys wire.Error = "NOPERM this user may not read all the keys of 
 
 // rights asks Redis what one client may do.
 type rights struct {
-	client *Client
+	batch  *Batch
 	access *access.Checker
 }
 
 // require fails unless Redis would run a command for the client.
 func (r rights) require(spec *command.Spec, args [][]byte) error {
 	// The user's name alone could be that of one who was deleted and made anew.
-	if err := r.client.Route.Connect(); err != nil {
+	if err := r.batch.Route.Connect(); err != nil {
 		return err
 	}
-	verdict, err := r.access.DryRun(r.client.Login, spec, args)
+	verdict, err := r.access.DryRun(r.batch.Login, spec, args)
 	switch {
 	case err != nil:
 		return err
@@ -39,12 +39,12 @@ func (r rights) require(spec *command.Spec, args [][]byte) error {
 
 func (r rights) requireWords(words ...string) error {
 	args, _ := wire.AppendArgs(nil, wire.AppendCommand(nil, words...))
-	return r.require(r.client.Contact.Commands.Lookup(args), args)
+	return r.require(r.batch.Contact.Commands.Lookup(args), args)
 }
 
 // requireAllKeys fails unless Redis lets the client read all of a rule's keys.
 func (r rights) requireAllKeys(rule *guard.Rule) error {
-	may, err := r.access.MayReadAll(r.client.Login.Credentials, rule)
+	may, err := r.access.MayReadAll(r.batch.Login.Credentials, rule)
 	if err == nil && !may {
 		return errNotAllKeys
 	}
@@ -57,12 +57,12 @@ func (r rights) wouldRefuse(c *Call, rule *guard.Rule) bool {
 	if spec.Role == command.Filter && !spec.Native && len(args) > 1 {
 		// Redis judges it as the script that it runs as.
 		args = [][]byte{[]byte("EVALSHA"), nil, []byte("1"), args[1]}
-		spec = r.client.Contact.Commands.Lookup(args)
+		spec = r.batch.Contact.Commands.Lookup(args)
 	}
-	return r.access.WouldRefuse(r.client.Login, rule.Name(), spec, args, r.client.Batch.clock())
+	return r.access.WouldRefuse(r.batch.Login, rule.Name(), spec, args, r.batch.clock())
 }
 
 // wouldRefuseWords is wouldRefuse for a command that Levee sends in the client's name.
 func (r rights) wouldRefuseWords(args ...[]byte) bool {
-	return r.access.WouldRefuse(r.client.Login, "", r.client.Contact.Commands.Lookup(args), args, r.client.Batch.clock())
+	return r.access.WouldRefuse(r.batch.Login, "", r.batch.Contact.Commands.Lookup(args), args, r.batch.clock())
 }

@@ -35,7 +35,7 @@ func (h *writeHandler) flushesRows(spec *command.Spec, args [][]byte) bool {
 	return spec.ChangesAnyKey && slices.ContainsFunc(h.guard.Rules(), func(r *guard.Rule) bool {
 		write := r.Config().Write
 		if spec.Name != "swapdb" {
-			return write == config.WriteBehind && (spec.Name == "flushall" || h.client.mayBeIn(r.DB(), h.client.Login.DB))
+			return write == config.WriteBehind && (spec.Name == "flushall" || h.batch.mayBeIn(r.DB(), h.batch.Login.DB))
 		}
 		return r.Config().TakesOverWrites() && slices.ContainsFunc(args[1:], func(arg []byte) bool { return string(arg) == strconv.Itoa(r.DB()) })
 	})
@@ -54,7 +54,7 @@ func (h *writeHandler) rowRule(spec *command.Spec, args [][]byte) *guard.Rule {
 // reaches the cache alone.
 func (h *writeHandler) writeRows(c *Call) {
 	var err error
-	switch b := h.client.Batch; {
+	switch b := h.batch; {
 	case b.Err != nil:
 		return
 	case b.NeedsAuth:
@@ -78,7 +78,7 @@ func (h *writeHandler) setRows(c *Call) error {
 		return errors.New("the rules have just been reloaded; try again")
 	}
 	sets := setsIn(c)
-	if sets == nil || c.Queued || h.client.subscribedOnly() {
+	if sets == nil || c.Queued || h.batch.subscribedOnly() {
 		why := "writes to the database, which"
 		if !rule.Config().Write.ReachesTable() {
 			why = "is strong, so it stores only rows, and"
@@ -86,11 +86,11 @@ func (h *writeHandler) setRows(c *Call) error {
 		return fmt.Errorf("rule %s %s takes SET with no option but a valid expiry, SETEX, PSETEX or MSET, outside MULTI", rule.Name(), why)
 	}
 	for _, set := range sets {
-		if h.guard.Match(h.client.Login.DB, []byte(set.Key)) != rule || (rule.Config().DropsWrites() && rule.RulesOut([]byte(set.Key))) {
+		if h.guard.Match(h.batch.Login.DB, []byte(set.Key)) != rule || (rule.Config().DropsWrites() && rule.RulesOut([]byte(set.Key))) {
 			return fmt.Errorf("an MSET with keys of rule %s can have no others", rule.Name())
 		}
 	}
-	h.client.Route.NoteWrite()
+	h.batch.Route.NoteWrite()
 	return rule.Write(h.health.UntilDown(), sets)
 }
 
@@ -117,10 +117,10 @@ func (h *writeHandler) flushUnlessPending(c *Call) error {
 	switch {
 	case c.Spec.Name == "swapdb":
 		return errors.New("SWAPDB is refused on the database of a rule that is strong or writes rows")
-	case c.Queued || h.client.subscribedOnly():
+	case c.Queued || h.batch.subscribedOnly():
 		return errors.New("a flush here could drop writes that have not reached the database")
 	case len(c.Args) > 2:
 		return wire.Error("ERR syntax error")
 	}
-	return h.guard.Flush(h.health.UntilDown(), h.client.Login.DB, c.Spec.Name, string(bytes.Join(c.Args[1:], nil)))
+	return h.guard.Flush(h.health.UntilDown(), h.batch.Login.DB, c.Spec.Name, string(bytes.Join(c.Args[1:], nil)))
 }

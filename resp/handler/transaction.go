@@ -34,7 +34,7 @@ type step struct {
 // A transactionHandler follows MULTI and WATCH. It voids a transaction's writes
 // before EXEC, and has its other handlers finish the replies within EXEC's.
 type transactionHandler struct {
-	client     *Client
+	batch      *Batch
 	assurer    assurer
 	collection *collectionHandler
 	write      *writeHandler
@@ -50,7 +50,7 @@ type execution struct {
 }
 
 func (h *transactionHandler) Prepare(c *Call) {
-	b, bare := h.client.Batch, len(c.Args) == 1
+	b, bare := h.batch, len(c.Args) == 1
 	switch c.Spec.Role {
 	case command.Multi:
 		b.queuing = b.queuing || bare
@@ -64,7 +64,7 @@ func (h *transactionHandler) Prepare(c *Call) {
 
 // prepareExec ends the batch if a later command could see a miss of the transaction.
 func (h *transactionHandler) prepareExec(c *Call) {
-	tx := h.client.Tx
+	tx := h.batch.Tx
 	c.endsBatch = tx != nil || h.readsGuardedKeys()
 	h.assurer.noteTransaction(tx)
 	if tx == nil {
@@ -80,7 +80,7 @@ func (h *transactionHandler) prepareExec(c *Call) {
 
 // readsGuardedKeys looks at the calls that the last one, an EXEC, is to run.
 func (h *transactionHandler) readsGuardedKeys() bool {
-	calls := h.client.Batch.Calls
+	calls := h.batch.Calls
 	for i := len(calls) - 2; i >= 0 && calls[i].Queued; i-- {
 		if calls[i].rule != nil || calls[i].collection != nil {
 			return true
@@ -116,7 +116,7 @@ func breaksExec(c *Call) bool {
 
 // enqueue takes a call that Redis has answered with QUEUED.
 func (h *transactionHandler) enqueue(c *Call) {
-	tx, spec := h.client.Tx, c.Spec
+	tx, spec := h.batch.Tx, c.Spec
 	isGuardedRead := c.rule != nil || c.collection != nil || (tx.selects && (spec.Role == command.Read || spec.ReadsCollection))
 	if isGuardedRead || (spec.Role != command.Plain && spec.Role != command.Read) {
 		tx.steps = append(tx.steps, step{*c, tx.length})
@@ -134,19 +134,19 @@ func (h *transactionHandler) enqueue(c *Call) {
 }
 
 func (h *transactionHandler) Finish(c *Call) {
-	cl := h.client
+	b := h.batch
 	switch role := c.Spec.Role; {
-	case role == command.Exec && cl.Tx != nil:
-		tx := cl.Tx
-		cl.Tx, cl.Watching = nil, false
+	case role == command.Exec && b.Tx != nil:
+		tx := b.Tx
+		b.Tx, b.Watching = nil, false
 		h.finishExec(tx, c)
 	case c.Reply.IsError():
 	case role == command.Multi:
-		cl.Tx = &Transaction{reloads: cl.Batch.reloads}
+		b.Tx = &Transaction{reloads: b.reloads}
 	case role == command.Discard:
-		cl.Tx, cl.Watching = nil, false
+		b.Tx, b.Watching = nil, false
 	case role == command.Watch || role == command.Unwatch:
-		cl.Watching = role == command.Watch
+		b.Watching = role == command.Watch
 	}
 }
 

@@ -19,7 +19,7 @@ import (
 //	B: commits the new row; its DEL voids the lease, and then runs
 //	A: is refused its fill
 type writeHandler struct {
-	client *Client
+	batch  *Batch
 	guard  *guard.Guard
 	rights rights
 	health *relay.Health
@@ -46,9 +46,9 @@ func (h *writeHandler) guardedWrites(spec *command.Spec, args [][]byte) (writes 
 	if len(h.guard.Rules()) == 0 {
 		return nil
 	}
-	spec.Changes(args, h.client.Login.DB, func(change command.Change) {
+	spec.Changes(args, h.batch.Login.DB, func(change command.Change) {
 		for _, r := range h.guard.Candidates(change.Key) {
-			if !h.client.mayBeIn(r.DB(), change.DB) || !r.Matches(change.Key) {
+			if !h.batch.mayBeIn(r.DB(), change.DB) || !r.Matches(change.Key) {
 				continue
 			}
 			w := guard.Write{Rule: r, Key: string(change.Key), Stores: change.Stores, Deletes: change.Deletes, Command: spec.Name, Edits: change.Edits}
@@ -68,7 +68,7 @@ func (h *writeHandler) guardedWrites(spec *command.Spec, args [][]byte) (writes 
 // to refuse voids nothing: it would let a user cause loads of keys that are not
 // theirs.
 func (h *writeHandler) voidBefore(c *Call, writes []guard.Write) {
-	switch b := h.client.Batch; {
+	switch b := h.batch; {
 	case writes == nil:
 	case b.NeedsAuth && b.Err == nil:
 		c.refuse(errNoAuth)
@@ -84,7 +84,7 @@ func (h *writeHandler) voidBefore(c *Call, writes []guard.Write) {
 
 // void ends the leases on the keys that the batch writes. If that fails, so do the writes.
 func (h *writeHandler) void() {
-	b := h.client.Batch
+	b := h.batch
 	calls := b.Calls
 	var writes []guard.Write
 	if len(calls) == 1 {
@@ -112,7 +112,7 @@ func (h *writeHandler) voidNow(c *Call) error {
 
 // forget drops the local copies of what the batch has changed.
 func (h *writeHandler) forget() {
-	calls, tx := h.client.Batch.Calls, h.client.Tx
+	calls, tx := h.batch.Calls, h.batch.Tx
 	for i := range calls {
 		c := &calls[i]
 		if c.Spec.ChangesAnyKey || (c.Spec.Role == command.Exec && tx != nil && tx.writesAnyKey) {
@@ -130,7 +130,7 @@ func (h *writeHandler) Finish(c *Call) {
 	if c.unvoided == nil || access.IsRefusal(c.Reply) {
 		return
 	}
-	if h.client.Tx != nil {
+	if h.batch.Tx != nil {
 		// It is only queued, and EXEC voids it.
 		c.writes = append(c.writes, c.unvoided...)
 		return
@@ -138,6 +138,6 @@ func (h *writeHandler) Finish(c *Call) {
 	if err := h.guard.VoidLate(h.health.UntilDown(), c.unvoided); err != nil {
 		h.log.Warn("cannot void a write that has run; closing the client", "error", err)
 		c.Reply = wire.Frame{}
-		h.client.Conn.Stop()
+		h.batch.Conn.Stop()
 	}
 }

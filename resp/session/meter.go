@@ -11,13 +11,10 @@ import (
 const timeEvery = 8
 
 // A meter counts one client's relayed commands, and times its first batch and every eighth.
-type meter struct {
-	batches int
-	// sentAt is zero unless the batch under way is timed.
-	sentAt time.Time
-}
+type meter struct{ batches int }
 
-func (m *meter) sent(metrics *handler.Metrics, r *route.Request) {
+// sent returns the time, or zero if the batch is not timed.
+func (m *meter) sent(metrics *handler.Metrics, r *route.Request) (at time.Time) {
 	relayed := 0
 	for _, c := range r.Commands {
 		if c.Raw != nil {
@@ -26,14 +23,14 @@ func (m *meter) sent(metrics *handler.Metrics, r *route.Request) {
 	}
 	metrics.Relayed.Add(float64(relayed))
 	if m.batches%timeEvery == 0 && !r.Exchange.MayTakeLong {
-		m.sentAt = time.Now()
+		at = time.Now()
 	}
 	m.batches++
+	return at
 }
 
-func (m *meter) answered(metrics *handler.Metrics, err error) {
-	if !m.sentAt.IsZero() && err == nil {
-		metrics.RoundTrip.Observe(time.Since(m.sentAt).Seconds())
+func (*meter) answered(metrics *handler.Metrics, sentAt time.Time) {
+	if !sentAt.IsZero() {
+		metrics.RoundTrip.Observe(time.Since(sentAt).Seconds())
 	}
-	m.sentAt = time.Time{}
 }

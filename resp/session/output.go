@@ -2,8 +2,9 @@ package session
 
 import (
 	"slices"
-	"sync"
 	"time"
+
+	"levee/resp/handler"
 )
 
 // maxPushBacklog is Redis's own limit for a subscriber that falls behind.
@@ -12,32 +13,49 @@ const maxPushBacklog = 32 << 20
 // Shared values are written pacedPiece at a time, to a client that takes each within pacePatience.
 const pacedPiece, pacePatience = 64 << 10, 100 * time.Millisecond
 
-// output writes to the client. It keeps what Redis sends of its own accord behind
-// the replies that came first:
-//
-//	Redis: answers GET k, and then says that k is invalid
-//	Levee: is still resolving a miss in that batch, and passes on the invalidation
-//	client: hears that k is invalid, then gets its old value, and keeps it
+// output writes to the client. The session sees to it that one goroutine does so at a time.
 type output struct {
 	peer   Peer
 	failed func(error)
+	// isCut is set once a reply has been left out, so that no later one may follow.
+	isCut bool
 	// notReading is set if the client has failed to keep pace, and has yet to catch up.
 	notReading bool
-
-	mu      sync.Mutex // guards the rest
-	holding bool
-	held    []byte
-	backlog int // at most this much of what waits for the client is pushes
+	// pushBacklog is at least as much of what waits for the client as is pushes.
+	pushBacklog int
 }
 
 // write never waits for the client.
 func (o *output) write(p []byte) {
-	if len(p) == 0 {
+	if len(p) == 0 || o.isCut {
 		return
 	}
 	if _, err := o.peer.Write(p); err != nil {
 		o.failed(err)
 	}
+}
+
+// writeCalls writes replies that are too large to be copied together.
+func (o *output) writeCalls(calls []handler.Call) {
+	var out []byte
+	for i := range calls {
+		c := &calls[i]
+		out = append(out, c.Pushes...)
+		switch {
+		case c.Muted:
+		case c.Pieces != nil:
+			for _, piece := range c.Pieces {
+				out = o.appendPaced(out, piece)
+			}
+		case len(out)+len(c.Reply) > maxCopied:
+			o.write(out)
+			o.write(c.Reply)
+			out = out[:0]
+		default:
+			out = append(out, c.Reply...)
+		}
+	}
+	o.write(out)
 }
 
 // appendPaced is append, for a value that many replies share. It writes out whenever that
@@ -56,31 +74,9 @@ func (o *output) appendPaced(out, value []byte) []byte {
 	return out
 }
 
-// push takes a frame that answers no command. If all output is pushes, their limit
-// does not apply.
-func (o *output) push(frame []byte, allOutput bool) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.backlog = min(o.backlog, o.peer.Waiting()+len(o.held)) + len(frame)
-	switch {
-	case o.backlog > maxPushBacklog && !allOutput:
-		o.failed(ErrBacklog)
-	case o.holding:
-		o.held = append(o.held, frame...)
-	default:
-		o.write(frame)
-	}
-}
-
-func (o *output) holdPushes() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.holding = true
-}
-
-func (o *output) releasePushes() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.write(o.held)
-	o.holding, o.held = false, nil
+// admitPush reports whether the client is still within maxPushBacklog with another push. held is
+// what waits for it in the session.
+func (o *output) admitPush(size, held int) bool {
+	o.pushBacklog = min(o.pushBacklog, o.peer.Waiting()+held) + size
+	return o.pushBacklog <= maxPushBacklog
 }

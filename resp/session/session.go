@@ -1,33 +1,31 @@
 // Package session is one client's state machine. It has no socket: it is given
 // whole commands, and writes their replies in order, as Redis would one at a time.
 //
-// Commands travel in batches, one at a time:
+// Commands travel in batches, of which many may be under way:
 //
-//	client's goroutine:  Handle → Handle → Flush ──┐  Handle → await → ...
-//	Redis's connection:                            └→ arrived → write ─┘
-//	or, if the replies may need a wait, a goroutine:  finish → write ──┘
+//	client's goroutine:  Handle → Handle → Flush ─→ send, in order
+//	Redis's connection:                              └→ arrived ──────────┬→ deliver, in order
+//	or, if the replies may need a wait, a goroutine:        └→ finish ────┘
 //
-// The client's state belongs to whoever has the batch, and await gets both back.
+// A command waits only for an earlier batch whose work it could observe, or that may change
+// the client's state. Each batch works on a copy of that state.
 package session
 
 import (
 	"errors"
 	"net"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"levee/backend/panics"
+	"levee/backend/redis"
 	"levee/backend/redis/relay"
 	"levee/backend/redis/route"
 	"levee/resp/handler"
 	"levee/wire/command"
 )
-
-// A client may close its sending side behind a pipeline. It has left only if
-// a command is blocked, which is assumed after these times: the first for a
-// blocking command, the second for one that Levee does not know.
-const blockingGrace, unknownGrace = 25 * time.Millisecond, time.Second
 
 // ErrBacklog is a Peer's error for a client that has too much to read.
 var ErrBacklog = errors.New("too many replies are waiting for the client")
@@ -57,163 +55,172 @@ type Session struct {
 	Peer
 	services *handler.Services
 	client   handler.Client
-	handlers *handler.Set
-	output   output
-	// stopping is set when no further command is to be handled.
+	// stopping is set when no further command is to be handled or sent.
 	stopping atomic.Bool
+	// isAborted is set once no reply can reach the client.
+	isAborted atomic.Bool
 
-	// busy is set while a batch is under way. If that may block, hangUp ends it,
-	// and it counts as blocked after grace.
-	busy   bool
-	hangUp func()
-	grace  time.Duration
-	// done yields once for each batch that was under way.
-	done chan struct{}
+	// These belong to the client's goroutine. open is the batch that commands join, or nil.
+	open *batch
+	// mustDrain is set if the next batch has to wait until all the others have left, and
+	// mustMakeRoom if until some have. mayPrecede is set if a command may have to wait for one.
+	mustDrain, mustMakeRoom, mayPrecede bool
 
-	meter meter
-
-	// These are methods, bound once so that a batch allocates nothing.
-	onArrival       func(error)
-	afterSend       func()
-	canServeOffline func(int) bool
+	mu sync.Mutex // guards the rest
+	// state changes only while mustDrain is set, so the client's goroutine reads it freely.
+	state  handler.State
+	queue  queue
+	output output
+	meter  meter
+	// changed wakes the client's goroutine, if isWaiting.
+	changed   chan struct{}
+	isWaiting bool
 }
 
 // New returns the Session of a client that has just connected.
 func New(peer Peer, services *handler.Services) *Session {
-	s := &Session{Peer: peer, services: services, done: make(chan struct{}, 1)}
+	s := &Session{Peer: peer, services: services, state: services.NewState(), changed: make(chan struct{}, 1)}
 	s.client.Conn, s.client.Card = s, services.Roster.Join(s)
-	s.handlers = handler.NewSet(&s.client, services)
 	s.output = output{peer: peer, failed: s.abortFor}
-	s.onArrival, s.afterSend = s.arrived, s.handlers.AfterSend
-	s.canServeOffline = func(i int) bool { return s.handlers.CanServeOffline(&s.client.Batch.Calls[i]) }
 	return s
 }
 
-// Handle adds a command to the batch, and sends the batch if it has to end before or
-// after that command. raw and args must stay as they are until the session IsIdle.
+// Handle adds a command to the open batch, and sends that if it has to end before or
+// after the command. raw and args must stay as they are.
 func (s *Session) Handle(raw []byte, args [][]byte) {
 	contact, err := s.services.Monitor.Contact()
 	if err != nil {
 		s.Reject(err)
 		return
 	}
-	s.await()
-	if s.client.Route == nil {
-		s.client.Route = s.services.Redis.Route(routeOwner{s})
-	}
-	s.client.Contact = contact
-
-	spec := contact.Commands.Lookup(args)
-	changesRows := s.handlers.ChangesRows(spec, args)
-	alone := changesRows || spec.StandsAlone() || len(raw) > route.MaxBatch || s.client.Route.StandsAlone(spec)
-	if b := s.client.Batch; b != nil && (alone || b.MustEndBefore(spec, args)) {
+	b, spec := s.openBatch(contact), contact.Commands.Lookup(args)
+	changesRows := b.ChangesRows(spec, args)
+	standsAlone := changesRows || spec.StandsAlone() || s.client.Route.StandsAlone(spec)
+	isLarge, mustWait := len(raw) > route.MaxBatch, s.mustWaitForEarlier(spec, args)
+	switch {
+	case s.Stopping():
+		return
+	case !b.IsEmpty() && (standsAlone || isLarge || mustWait || b.IsFull() || b.MustPrecede(spec, args)):
 		s.Flush()
-		s.await()
+		s.Handle(raw, args)
+		return
+	case standsAlone:
+		s.drain()
+	case mustWait:
+		s.waitUntil(func() bool { return !s.queue.mustPrecede(spec, args) })
+		b.Overlaps = true
 	}
 	if s.Stopping() {
 		return
 	}
-	if !s.client.Streamed.Load() {
-		alone = s.prepare(raw, args, spec, changesRows) || alone
-	}
+	isLast := !s.client.Streamed.Load() && b.Prepare(raw, args, spec, changesRows)
 	switch {
 	case s.client.Streamed.Load():
 		s.stream(raw, args, spec)
-	case alone:
+	case isLast || standsAlone || isLarge:
+		b.setsState = standsAlone
 		s.Flush()
 	}
 }
 
-func (s *Session) prepare(raw []byte, args [][]byte, spec *command.Spec, changesRows bool) (last bool) {
-	if s.client.Batch == nil {
-		s.client.Batch = handler.NewBatch()
-		s.handlers.Begin(spec)
+// openBatch waits, if there is none, until the client's state is known and the queue has room.
+func (s *Session) openBatch(contact *redis.Contact) *batch {
+	if s.open != nil {
+		return s.open
 	}
-	return s.handlers.Prepare(raw, args, spec, changesRows)
+	hasWaited := false
+	if s.mustDrain {
+		hasWaited = s.drain()
+	} else if s.mustMakeRoom {
+		s.waitUntil(s.queue.hasRoom)
+	}
+	if s.client.Route == nil {
+		s.client.Route = s.services.Redis.Route(routeOwner{s})
+	}
+	s.open = newBatch(s, contact)
+	s.open.Overlaps = hasWaited
+	return s.open
+}
+
+func (s *Session) mustWaitForEarlier(spec *command.Spec, args [][]byte) bool {
+	if !spec.Native && (!s.mayPrecede || !spec.MaySeeAMiss()) {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mayPrecede = s.queue.reads > 0
+	return s.queue.mustPrecede(spec, args)
 }
 
 // stream relays a command outside any batch. All that Redis sends from now on is a push.
 func (s *Session) stream(raw []byte, args [][]byte, spec *command.Spec) {
-	s.client.Batch = nil
-	if err := s.handlers.PrepareStreamed(args, spec); err != nil {
+	b := s.open
+	s.open = nil
+	if err := b.PrepareStreamed(args, spec); err != nil {
 		s.Reject(err)
 		return
 	}
 	s.client.Route.Stream(raw)
 }
 
-// Flush sends the batch, if there is one. It does not wait for the replies.
+// Flush sends the open batch, if there is one. It does not wait for the replies.
 func (s *Session) Flush() {
-	if s.busy || s.client.Batch == nil || s.Stopping() {
+	b := s.open
+	s.open = nil
+	if b == nil || b.IsEmpty() || s.Stopping() {
 		return
 	}
-	b := s.client.Batch
 	if len(b.Calls) == 0 {
-		// The other clients that are ready go first. Replies that leave together wake the application only once.
-		runtime.Gosched()
-		s.output.write(b.Early)
-		s.retire()
+		s.answerLocally(b)
 		return
 	}
-	s.output.write(b.Early)
-	if s.redisIsAway() {
-		b.Err = relay.ErrUnreachable
+	if s.services.Monitor.UntilSlow().Err() != nil {
+		// Redis is silent. What becomes of the earlier batches decides whether this one may go on without it.
+		s.waitUntil(s.queue.isPastRedis)
+		b.failIfRedisIsAway()
 	}
-	if b.Err == nil {
-		s.handlers.BeforeSend()
-	}
-	b.Seal()
-	if b.Err != nil || b.Request.IsEmpty() {
-		s.finish(b.Err)
-		return
-	}
-	s.grace = unknownGrace
-	if b.Calls[0].Spec.Blocks {
-		s.grace = blockingGrace
-	}
-	b.Request.Exchange.Client, b.Request.Exchange.Done, b.Request.CanServeOffline = exchangeClient{s}, s.onArrival, s.canServeOffline
-	s.busy = true
-	s.meter.sent(&s.services.Metrics, &b.Request)
-	s.hangUp = s.client.Route.Send(&b.Request)
-}
-
-// redisIsAway reports whether the batch should not wait for Redis.
-func (s *Session) redisIsAway() bool {
-	health := s.services.Monitor
-	return health.UntilSlow().Err() != nil && (health.UntilDown().Err() != nil || exchangeClient{s}.CanServeOffline())
-}
-
-// await returns once no batch is under way.
-func (s *Session) await() {
-	if !s.busy {
-		return
-	}
-	hangUp := s.hangUp
-	s.busy, s.hangUp = false, nil
-	if hangUp == nil {
-		<-s.done
-		return
-	}
-	select {
-	case <-s.done:
-	case <-time.After(s.grace):
-		s.WatchUntil(s.done, hangUp)
+	s.mu.Lock()
+	isOnly := s.enqueue(b)
+	s.mu.Unlock()
+	if isOnly || !b.WaitsBeforeSend() {
+		b.makeReady()
+	} else {
+		go b.makeReady()
 	}
 }
 
-// IsIdle waits for the batch that is under way, and reports whether the session
-// then holds no command.
-func (s *Session) IsIdle() bool {
-	s.await()
-	return s.client.Batch == nil && s.client.Tx == nil
+// answerLocally takes a batch that the local cache has answered.
+func (s *Session) answerLocally(b *batch) {
+	// The other clients that are ready go first. Replies that leave together wake the application only once.
+	runtime.Gosched()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.enqueue(b)
+	s.passState(b)
+	s.end(b)
+	s.sendReady()
+	s.deliver()
+}
+
+// enqueue closes a batch, and reports whether no other is under way. It needs mu.
+func (s *Session) enqueue(b *batch) (isOnly bool) {
+	isOnly = s.queue.isEmpty()
+	b.Overlaps = b.Overlaps || !isOnly
+	b.Close()
+	b.replies, b.setsState = b.Early, b.setsState || b.HoldsNext()
+	s.queue.add(b)
+	s.mustDrain, s.mustMakeRoom, s.mayPrecede = b.setsState, !s.queue.hasRoom(), s.queue.reads > 0
+	return isOnly
 }
 
 // IsAdmitted reports whether Redis lets the client run commands, once those so far
 // have run.
 func (s *Session) IsAdmitted() bool {
 	s.Flush()
-	s.await()
-	admitted, err := s.handlers.Admitted()
+	s.drain()
+	b := s.services.NewBatch(&s.client, &s.state, nil)
+	admitted, err := b.IsAdmitted()
+	s.state = b.State
 	if err != nil {
 		s.Reject(err)
 	}
@@ -223,14 +230,14 @@ func (s *Session) IsAdmitted() bool {
 // Reject answers the commands so far, then err, and stops.
 func (s *Session) Reject(err error) {
 	s.Flush()
-	s.await()
-	if !s.client.Muted && !s.Stopping() {
+	s.drain()
+	if !s.state.Muted && !s.Stopping() {
 		s.output.write(handler.ErrorReply(err))
 	}
 	s.Stop()
 }
 
-// Stop ends the session after the batch that is under way.
+// Stop ends the session after the batches that Redis has been sent.
 func (s *Session) Stop() {
 	s.stopping.Store(true)
 	s.Interrupt()
@@ -241,6 +248,7 @@ func (s *Session) Stopping() bool { return s.stopping.Load() }
 
 // Abort ends the session now.
 func (s *Session) Abort() {
+	s.isAborted.Store(true)
 	s.Stop()
 	s.Peer.Abort()
 }
@@ -255,12 +263,11 @@ func (s *Session) abortFor(err error) {
 // Close releases what the session holds, after its last command.
 func (s *Session) Close() {
 	s.services.Roster.Leave(s.client.Card)
-	if s.hangUp != nil {
-		s.hangUp()
+	s.waitUntil(s.queue.isAllSent)
+	if hangUp, _ := s.blocker(); hangUp != nil {
+		hangUp()
 	}
-	if s.busy {
-		<-s.done
-	}
+	s.drain()
 	if s.client.Route != nil {
 		s.client.Route.Close()
 	}
@@ -278,7 +285,29 @@ func (s *Session) Recover() {
 // routeOwner is a Session, as its Route sees it.
 type routeOwner struct{ *Session }
 
-func (s routeOwner) Push(frame []byte) { s.output.push(frame, s.client.Streamed.Load()) }
+// Push keeps what Redis sends of its own accord behind the replies that came first:
+//
+//	Redis: answers GET k, and then says that k is invalid
+//	Levee: is still resolving a miss in that batch, and passes on the invalidation
+//	client: hears that k is invalid, then gets its old value, and keeps it
+func (s routeOwner) Push(frame []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.output.admitPush(len(frame), s.queue.held) && !s.client.Streamed.Load() {
+		s.abortFor(ErrBacklog)
+		return
+	}
+	switch b := s.queue.lastWithReplies(); {
+	case b == nil:
+		s.output.write(frame)
+	case b.stage < arrived:
+		b.replies = append(b.replies, frame...)
+		s.setHeld(b, b.held+len(frame))
+	default:
+		b.pushes = append(b.pushes, frame...)
+		s.setHeld(b, b.held+len(frame))
+	}
+}
 
 // Lost stops the session. The state that it had in Redis is never replayed.
 func (s routeOwner) Lost() { s.Stop() }

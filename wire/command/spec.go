@@ -129,6 +129,31 @@ func (s *Spec) ControlsTransaction() bool {
 // block, or changes how the commands after it are understood.
 func (s *Spec) StandsAlone() bool { return s.Blocks || (!s.IsAboutData() && !s.ControlsTransaction()) }
 
+// LetsNextOverlap reports whether the next command can be dealt with before this one has its
+// reply: it neither blocks, nor changes what Levee knows of the client or of its rights.
+func (s *Spec) LetsNextOverlap() bool {
+	switch s.Role {
+	case Plain, Read, Report, Filter, Multi, Exec:
+		return !s.Blocks
+	}
+	return false
+}
+
+// MaySeeAMiss reports whether the command could tell that an earlier miss of its keys is yet to
+// be filled. One that reads through could not.
+func (s *Spec) MaySeeAMiss() bool {
+	return s.Writes || (s.Role != Read && s.Role != Filter && !s.ReadsCollection)
+}
+
+// SeesAnyKey is Global, but takes a script at its word about its keys, and knows that a
+// transaction sees only what its commands do.
+func (s *Spec) SeesAnyKey(args [][]byte) bool {
+	if s.RunsScript {
+		return len(args) > 2 && string(args[2]) == "0"
+	}
+	return s.Global && !s.ControlsTransaction() && !slices.Contains([]string{"publish", "time", "script|load", "script|exists"}, s.Name)
+}
+
 // RunsBeforeAuth reports whether the command is dealt with whether or not its client
 // has logged in.
 func (s *Spec) RunsBeforeAuth() bool { return s.Role == Setting || s.Role == Quit || s.Role == HTTP }

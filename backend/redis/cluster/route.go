@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"levee/backend/redis/relay"
 	"levee/backend/redis/route"
@@ -24,10 +25,14 @@ const (
 // its reply.
 type clientRoute struct {
 	*route.Single
-	cluster *Cluster
+	cluster  *Cluster
+	underWay slotClaims
+	// tx changes only in a request that no other overlaps.
+	tx transaction
+
+	mu sync.Mutex // guards borrowed while requests overlap
 	// borrowed are the connections that the client has to itself.
 	borrowed map[*Node]borrowedConn
-	tx       transaction
 }
 
 type borrowedConn struct {
@@ -61,7 +66,25 @@ func isAboutConnection(spec *command.Spec) bool {
 	return spec.Place != command.Shared && !spec.HasKeys() && spec.Role != command.Multi && fanOuts(spec.Name) == nil
 }
 
+func (r *clientRoute) CanSend(request *route.Request) bool {
+	return r.underWay.isEmpty() || (!r.underWay.isExclusive && r.mayOverlap(request) && r.underWay.admit(request))
+}
+
+// mayOverlap is false of a request that uses the state of the client's connection.
+func (r *clientRoute) mayOverlap(request *route.Request) bool {
+	return !r.staysOnOneNode(request) && !r.tx.queuing && r.tx.watched == nil &&
+		!slices.ContainsFunc(request.Commands, func(c *route.Command) bool {
+			return c.Spec.ControlsTransaction() || (!c.Spec.HasKeys() && c.Spec.Name != "ping") || !c.Spec.IsKnown()
+		})
+}
+
+func (r *clientRoute) Answered(request *route.Request) {
+	r.underWay.remove(request)
+	r.Single.Answered(request)
+}
+
 func (r *clientRoute) Send(request *route.Request) (hangUp func()) {
+	r.underWay.add(request, r.mayOverlap(request))
 	first := request.Commands[0]
 	if first.Spec.Name == "ssubscribe" && len(first.Args) > 1 && !r.HasOwnConn() && !request.NeedsAuth {
 		r.Open(r.cluster.Owner(slot.Of(first.Args[1])).Pool, r.Login())
@@ -167,6 +190,8 @@ func (r *clientRoute) runOps(ctx context.Context, alone bool, ops ...*Op) {
 }
 
 func (r *clientRoute) borrow(n *Node) *relay.Link {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	conn, ok := r.borrowed[n]
 	if !ok {
 		conn.group = n.Pool.Join(r.Login())
@@ -202,12 +227,17 @@ func (r *clientRoute) Release(inTransaction bool) {
 }
 
 func (r *clientRoute) closeBorrowed() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for _, conn := range r.borrowed {
 		conn.link.Own(nil)
 		conn.link.Close()
 		conn.group.Leave()
 	}
-	r.borrowed, r.tx.watched = nil, nil
+	r.borrowed = nil
+	if r.tx.watched != nil { // or else other requests may be reading it
+		r.tx.watched = nil
+	}
 }
 
 // SetLogin gives up the borrowed connections, which have the old login.

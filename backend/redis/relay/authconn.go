@@ -113,7 +113,7 @@ func (p *Pool) takeAuthConn() *Link {
 	for len(conns.idle) > 0 {
 		link := conns.idle[len(conns.idle)-1]
 		conns.idle = conns.idle[:len(conns.idle)-1]
-		if link.isSound() {
+		if link.IsSound() {
 			return link
 		}
 		link.Close()

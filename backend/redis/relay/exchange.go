@@ -37,6 +37,8 @@ type Exchange struct {
 	Count int
 	// Client is nil for Levee's own commands.
 	Client Client
+	// Sender is the same for all of a client's exchanges, and 0 for Levee's own.
+	Sender int
 	// RESP3 is the protocol that the connection speaks when Request arrives.
 	RESP3 bool
 	// MayTakeLong is set if Redis may answer others meanwhile, as when a command blocks.
@@ -47,6 +49,9 @@ type Exchange struct {
 	// Done is called once, usually by the Link's reader, and must not block.
 	// After ErrLost, the replies that had arrived are still there.
 	Done func(error)
+	// IsFollowed is set if Done is about to be called for the Sender's next Exchange too, so
+	// that their replies can leave together.
+	IsFollowed bool
 	// Received counts the bytes of all replies, spilt or not.
 	Received int
 	// Replies holds the bytes that Redis sent, in order, with any pushes that

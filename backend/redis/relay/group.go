@@ -60,7 +60,7 @@ func (g *Group) Shared(client int) *Link {
 	defer g.mu.Unlock()
 	lane := &g.lanes[client%len(g.lanes)]
 	if link := *lane; link != nil {
-		if !link.congested.Load() && link.isSound() {
+		if !link.congested.Load() && link.IsSound() {
 			return link
 		}
 		// Another client may be about to send on it.
@@ -96,7 +96,7 @@ func (g *Group) Borrow(owner Owner) (*Link, Labels) {
 	for len(g.spares) > 0 {
 		last := g.spares[len(g.spares)-1]
 		g.spares = slices.Delete(g.spares, len(g.spares)-1, len(g.spares))
-		if last.link.isSound() {
+		if last.link.IsSound() {
 			last.link.Own(owner)
 			return last.link, last.labels
 		}

@@ -68,7 +68,7 @@ type Link struct {
 	// for the last one's replies, so the next is held back until they come. tunnel says otherwise.
 	near    bool
 	tunnel  *tunnel
-	sender  Client // of the last exchange
+	sender  int // of the last exchange
 	owner   Owner
 	opaque  bool // all that Redis sends is a push
 	hangUp  bool // close the sending side after the last request
@@ -147,8 +147,8 @@ func (l *Link) Send(x *Exchange) {
 		l.queue, l.head = l.queue[:kept], 0
 	}
 	l.queue = append(l.queue, x)
-	alone := l.sender == x.Client && l.head == len(l.queue)-1
-	l.sender = x.Client
+	alone := l.sender == x.Sender && l.unsent == 0 && len(l.merged) == 0 && (l.head == len(l.queue)-1 || !l.holdsWrites())
+	l.sender = x.Sender
 	if alone && l.idle != nil && len(x.Request) <= maxMerged {
 		// One client has the Link to itself, so there is nothing to merge with.
 		l.merged = append(l.merged, x.Request[l.idle.TryWrite(x.Request):]...)
@@ -164,12 +164,15 @@ func (l *Link) Send(x *Exchange) {
 		l.merged = append(l.merged, x.Request...)
 	}
 	l.unsent++
-	due := l.unsent == 1 && (!l.near || l.tunnel.isSuspected() || l.head == len(l.queue)-1)
+	due := l.unsent == 1 && (!l.holdsWrites() || l.head == len(l.queue)-1)
 	l.mu.Unlock()
 	if due {
 		l.wakeWriter()
 	}
 }
+
+// holdsWrites needs mu.
+func (l *Link) holdsWrites() bool { return l.near && !l.tunnel.isSuspected() }
 
 // Do sends x and waits for its replies. It sets x.Done. If ctx ends first, x
 // still belongs to the Link, which later scripts then avoid until it has answered.

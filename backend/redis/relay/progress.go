@@ -73,8 +73,8 @@ func (l *Link) avoid() {
 	l.avoided = true
 }
 
-// isSound reports whether the Link may be given to a client.
-func (l *Link) isSound() bool {
+// IsSound reports whether the Link may be given to a client.
+func (l *Link) IsSound() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.err == nil && !l.avoided && !l.hangUp

@@ -30,10 +30,13 @@ type reader struct {
 	target  *Exchange
 	start   int
 	unasked Exchange
+	// completed has all its replies, and has yet to be told. It is nil between two reads.
+	completed *Exchange
 }
 
 func (l *Link) read(conn io.Reader) error {
 	r := reader{link: l}
+	defer r.announce() // after a panic
 	buf := make([]byte, minReadBuffer)
 	for kept := 0; ; {
 		n, err := conn.Read(buf[kept:])
@@ -42,6 +45,7 @@ func (l *Link) read(conn io.Reader) error {
 		}
 		l.progress.steps.Add(1)
 		rest, err := r.consume(buf[:kept+n])
+		r.announce()
 		if err != nil {
 			return err
 		}
@@ -135,7 +139,7 @@ func (r *reader) deliver() error {
 		r.complete(x)
 		return nil
 	}
-	if len(x.Replies) > spillSize && x.Client != nil && x.Client.Spill() {
+	if len(x.Replies) > spillSize && x.Client != nil && r.spill(x) {
 		x.Count, x.Replies, x.spans = x.Count-len(x.spans), x.Replies[:0], x.spans[:0]
 	}
 	r.start = len(x.Replies)
@@ -158,14 +162,31 @@ func (r *reader) complete(x *Exchange) {
 	if l.congested.Load() {
 		l.congested.Store(false)
 	}
+	if r.completed != nil {
+		r.completed.IsFollowed = r.completed.Sender == x.Sender && !x.overflow
+		r.announce()
+	}
 	if x.overflow {
 		x.Done(ErrTooLarge)
 		return
 	}
-	x.Done(nil)
+	r.completed = x
+}
+
+func (r *reader) announce() {
+	if x := r.completed; x != nil {
+		r.completed = nil
+		x.Done(nil)
+	}
+}
+
+func (r *reader) spill(x *Exchange) bool {
+	r.announce()
+	return x.Client.Spill()
 }
 
 func (r *reader) push(frame []byte) {
+	r.announce()
 	if r.owner != nil {
 		r.owner.Push(frame)
 	}

@@ -10,15 +10,21 @@ import (
 	"levee/wire/command"
 )
 
-// A Route is one client's way to Redis, whatever the topology. It has one
-// Request under way at a time, so the client's commands stay in order whichever
-// connection each takes. No other method may be called meanwhile.
+// A Route is one client's way to Redis, whatever the topology. It keeps the client's
+// commands in order, however many requests are under way:
+//
+//	CanSend → Send → (Redis) → Failed, or Ran for each command → Answered → Release, if it was the last
+//
+// The calls of CanSend, Send, Failed, Answered and Release must not overlap. Those that change
+// the client's login or connection need there to be no other request.
 type Route interface {
 	// Refusal returns why the topology cannot offer a command, or nil.
 	Refusal(c *Command) error
 	// StandsAlone reports whether a command must be a Request of its own.
 	StandsAlone(spec *command.Spec) bool
 
+	// CanSend reports whether r may join the requests that are under way. It may if there are none.
+	CanSend(r *Request) bool
 	// Send calls r.Exchange.Done once, after which the caller distributes the
 	// replies. If the request may block, it returns a function that ends it.
 	Send(r *Request) (hangUp func())
@@ -27,7 +33,9 @@ type Route interface {
 	// Failed follows a request that ended in an error. It reports whether the
 	// client has lost state that it had in Redis before.
 	Failed() (lostState bool)
-	// Release follows every request. It keeps the client's own connection only if
+	// Answered follows each request that was sent, once its commands have Ran.
+	Answered(r *Request)
+	// Release follows the last request under way. It keeps the client's own connection only if
 	// something ties the client to it, such as a transaction that is open.
 	Release(inTransaction bool)
 

@@ -3,32 +3,42 @@ package route
 import (
 	"context"
 	"fmt"
+	"sync"
+	"time"
 
 	"levee/backend/redis/relay"
 	"levee/wire"
 	"levee/wire/command"
 )
 
-// bulkyReplies is the size of a request's replies past which the client's next
-// request stays off the shared connections.
-const bulkyReplies = 4 << 20
+const (
+	// bulkyReplies is the size of a request's replies past which the client's next
+	// request stays off the shared connections.
+	bulkyReplies = 4 << 20
+	// apartTime is how long a client stays off them after it has had to wait to leave one.
+	apartTime = time.Second
+)
 
 // A Client is what every Route starts from.
 type Client struct {
 	Owner Owner
-	// Number spreads the clients over the shared connections.
+	// Number is the client's alone, and not 0. It spreads the clients over the shared connections.
 	Number int
 	Pause  *Pause
 }
 
-// Single is the Route to one server.
+// Single is the Route to one server. All the requests that are under way are on one
+// connection, so one that needs another waits until they are answered.
 type Single struct {
 	Client
-	home   func() *relay.Pool
+	home func() *relay.Pool
+
+	mu     sync.Mutex // guards the rest
 	login  relay.Login
 	labels relay.Labels
 	group  *relay.Group // nil until it is needed
-	last   *Request     // nil between requests
+	// busy has the requests that are under way, or is nil.
+	busy *relay.Link
 
 	// link is the client's own connection, or nil, and linkLabels are on it.
 	link       *relay.Link
@@ -42,6 +52,8 @@ type Single struct {
 
 	// bulky is set if the last request had large replies.
 	bulky bool
+	// apartUntil is zero, or the end of apartTime.
+	apartUntil time.Time
 	// wroteElsewhere is set if the client has written on any connection but link.
 	wroteElsewhere bool
 }
@@ -59,16 +71,36 @@ func (*Single) Refusal(*Command) error { return nil }
 // StandsAlone implements Route.
 func (*Single) StandsAlone(*command.Spec) bool { return false }
 
+// CanSend implements Route. A connection that has become suspect is left to run empty.
+func (s *Single) CanSend(r *Request) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.busy == nil:
+		return true
+	case s.busy == s.link:
+		return s.hadConnState || s.link.IsSound()
+	case !r.CanShare():
+		s.apartUntil = time.Now().Add(apartTime)
+		return false
+	}
+	return s.link == nil && s.mayShare(r) && s.join().Shared(s.Number) == s.busy
+}
+
 // Send implements Route.
 func (s *Single) Send(r *Request) (hangUp func()) {
 	r.seal()
-	r.Exchange.RESP3, r.Exchange.Effect = s.login.RESP3, effectOf(r.Commands[0])
+	s.mu.Lock()
+	r.Exchange.Sender, r.Exchange.RESP3, r.Exchange.Effect = s.Number, s.login.RESP3, effectOf(r.Commands[0])
 	s.wroteElsewhere = s.wroteElsewhere || (r.mayWrite && !s.pinned && !r.NeedsAuth)
-	link := s.linkFor(r)
+	if s.busy == nil {
+		s.busy = s.linkFor(r)
+	}
+	link := s.busy
 	if r.mayBlock && link == s.link {
 		hangUp = func() { link.HangUp(s.Owner) }
 	}
-	s.last = r
+	s.mu.Unlock()
 	link.Send(&r.Exchange)
 	return hangUp
 }
@@ -88,17 +120,24 @@ func effectOf(c *Command) relay.Effect {
 	return relay.Effect{}
 }
 
+func (s *Single) mayShare(r *Request) bool {
+	if !s.apartUntil.IsZero() && time.Now().After(s.apartUntil) {
+		s.apartUntil = time.Time{}
+	}
+	return r.CanShare() && !r.NeedsAuth && !s.bulky && s.apartUntil.IsZero() && !s.Pause.IsOn()
+}
+
 func (s *Single) linkFor(r *Request) *relay.Link {
 	switch {
 	case s.link != nil:
 	case r.NeedsAuth:
 		// The other connections without credentials may predate the password.
-		s.Open(s.home(), s.login)
-	case r.CanShare() && !s.bulky && !s.Pause.IsOn():
-		return s.Join().Shared(s.Number)
+		s.open(s.home(), s.login)
+	case s.mayShare(r):
+		return s.join().Shared(s.Number)
 	case r.Commands[0].Spec.Role == command.Rescue:
 		// SELECT fails while a script is busy, and these commands need none.
-		s.Open(s.home(), relay.Login{Credentials: s.login.Credentials, RESP3: s.login.RESP3})
+		s.open(s.home(), relay.Login{Credentials: s.login.Credentials, RESP3: s.login.RESP3})
 	default:
 		s.borrow()
 	}
@@ -107,6 +146,12 @@ func (s *Single) linkFor(r *Request) *relay.Link {
 
 // Open gives the client a new connection that no other will get.
 func (s *Single) Open(pool *relay.Pool, login relay.Login) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open(pool, login)
+}
+
+func (s *Single) open(pool *relay.Pool, login relay.Login) {
 	s.link, s.linkLabels, s.notReusable = pool.Open(login), relay.Labels{}, true
 	s.link.Own(s.Owner)
 }
@@ -115,7 +160,7 @@ func (s *Single) borrow() {
 	if s.group != nil && s.group.Pool() != s.home() {
 		s.leave()
 	}
-	s.link, s.linkLabels = s.Join().Borrow(s.Owner)
+	s.link, s.linkLabels = s.join().Borrow(s.Owner)
 	s.label()
 }
 
@@ -139,6 +184,12 @@ func (s *Single) label() {
 
 // Join returns the connections of all the clients that have this one's login.
 func (s *Single) Join() *relay.Group {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.join()
+}
+
+func (s *Single) join() *relay.Group {
 	if s.group == nil {
 		s.group = s.home().Join(s.login)
 	}
@@ -154,6 +205,8 @@ func (s *Single) leave() {
 
 // Ran implements Route.
 func (s *Single) Ran(c *Command) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	ran := !c.Reply.IsError()
 	if s.link != nil {
 		s.pinned = s.pinned || (ran && c.Spec.Place == command.Pinned)
@@ -167,14 +220,24 @@ func (s *Single) Ran(c *Command) {
 
 // Failed implements Route.
 func (s *Single) Failed() (lostState bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.discard()
-	return s.hadConnState
+	return s.hadConnState || s.pinned
+}
+
+// Answered implements Route.
+func (s *Single) Answered(r *Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.bulky = r.Exchange.Received > bulkyReplies
 }
 
 // Release implements Route.
 func (s *Single) Release(inTransaction bool) {
-	s.bulky = s.last != nil && s.last.Exchange.Received > bulkyReplies
-	s.last = nil
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.busy = nil
 	switch {
 	case s.link == nil || s.pinned || inTransaction || s.link.Listening():
 	case s.notReusable:
@@ -195,16 +258,26 @@ func (s *Single) discard() {
 }
 
 // Login returns the client's.
-func (s *Single) Login() relay.Login { return s.login }
+func (s *Single) Login() relay.Login {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.login
+}
 
 // SetLogin implements Route.
 func (s *Single) SetLogin(login relay.Login) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.login = login
 	s.leave()
 }
 
 // SetLabels implements Route.
-func (s *Single) SetLabels(labels relay.Labels) { s.labels = labels }
+func (s *Single) SetLabels(labels relay.Labels) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.labels = labels
+}
 
 // Reset implements Route. Redis has ended all that the client had.
 func (*Single) Reset() {}
@@ -212,42 +285,44 @@ func (*Single) Reset() {}
 // Connect implements Route. The client then keeps its access if its password
 // changes, as in Redis.
 func (s *Single) Connect() error {
-	if s.link != nil {
+	if s.HasOwnConn() {
 		return nil
 	}
 	return s.Join().Connect(s.Number)
 }
 
 // HasOwnConn implements Route.
-func (s *Single) HasOwnConn() bool { return s.link != nil }
+func (s *Single) HasOwnConn() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.link != nil
+}
 
 // Listening implements Route.
-func (s *Single) Listening() bool { return s.link != nil && s.link.Listening() }
+func (s *Single) Listening() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.link != nil && s.link.Listening()
+}
 
 // NoteWrite implements Route.
-func (s *Single) NoteWrite() { s.wroteElsewhere = true }
+func (s *Single) NoteWrite() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.wroteElsewhere = true
+}
 
 // CoverWrites implements Route. WAIT waits only for what was written on its own
 // connection, so one write there comes after all the client's others. It is
 // Levee's, because the client may have no key to spare.
 func (s *Single) CoverWrites(ctx context.Context) error {
-	if !s.wroteElsewhere {
+	link, steps := s.pinForCover()
+	if link == nil {
 		return nil
 	}
-	own := s.home().Own()
-	steps := [][]byte{own.Auth(), wire.AppendCommand(nil, "SET", "levee:wait", "", "PX", "1"), s.login.Auth()}
-	switch {
-	case s.link != nil:
-	case own.AsConnected:
-		// No AUTH leads to the user of Levee's certificate.
-		s.Open(s.home(), relay.Login{Credentials: own, DB: s.login.DB, RESP3: s.login.RESP3})
-		s.label()
-		steps = steps[1:]
-	default:
-		s.borrow()
-	}
-	s.pinned = true
-	replies, err := s.link.DoAll(ctx, steps...)
+	replies, err := link.DoAll(ctx, steps...)
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if err == nil && !replies[len(steps)-1].HasPrefix("+OK") {
 		err = relay.ErrRefused
 	}
@@ -264,16 +339,43 @@ func (s *Single) CoverWrites(ctx context.Context) error {
 	return nil
 }
 
+// pinForCover returns the client's own connection and what to send there, or nil if there is no need.
+func (s *Single) pinForCover() (link *relay.Link, steps [][]byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.wroteElsewhere {
+		return nil, nil
+	}
+	own := s.home().Own()
+	steps = [][]byte{own.Auth(), wire.AppendCommand(nil, "SET", "levee:wait", "", "PX", "1"), s.login.Auth()}
+	switch {
+	case s.link != nil:
+	case own.AsConnected:
+		// No AUTH leads to the user of Levee's certificate.
+		s.open(s.home(), relay.Login{Credentials: own, DB: s.login.DB, RESP3: s.login.RESP3})
+		s.label()
+		steps = steps[1:]
+	default:
+		s.borrow()
+	}
+	s.pinned = true
+	return s.link, steps
+}
+
 // Stream implements Route.
 func (s *Single) Stream(raw []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.link == nil {
-		s.Open(s.home(), s.login)
+		s.open(s.home(), s.login)
 	}
 	s.link.Stream(raw)
 }
 
 // Close implements Route.
 func (s *Single) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.discard()
 	s.leave()
 }

@@ -1,0 +1,214 @@
+package handler
+
+import (
+	"slices"
+
+	"levee/backend/redis/relay"
+	"levee/resp/access"
+	"levee/wire"
+	"levee/wire/command"
+)
+
+// This file has the steps of a Batch:
+//
+//	Prepare each → Close → BeforeSend → (Redis) → AfterSend ─┬→ PassOn ───────────────────────────┬→ End
+//	                                                         └→ Salvage → Finish each → Complete ─┘
+//
+// From AfterSend on, they run on the reader of Redis's connection, which other clients share. The
+// lower branch gets a goroutine of its own, unless FinishesAtOnce.
+
+// begin precedes the first call, whose spec it takes.
+func (b *Batch) begin(first *command.Spec) {
+	b.Card.noteBatch(first)
+	b.hasBegun, b.queuing, b.holdsNext = true, b.Tx != nil, b.Tx != nil || !b.Admitted
+	b.reloads, b.revocations, b.followsWrite = b.write.guard.Reloads(), b.revocationCount.Load(), b.writingBatches.Load() > 0
+	if !b.Admitted && !first.RunsBeforeAuth() {
+		b.login.admit()
+	}
+}
+
+// IsAdmitted reports whether Redis lets the client run commands, or has lately done
+// so for its login and is now away. It takes the place of any call.
+func (b *Batch) IsAdmitted() (bool, error) { return b.login.isAdmitted() }
+
+// ChangesRows reports whether a command is to be carried to the database, or
+// refused because it could not be. It must then be a batch of its own.
+func (b *Batch) ChangesRows(spec *command.Spec, args [][]byte) bool {
+	return spec.Writes && b.write.mayChangeRows(spec, args)
+}
+
+// Prepare adds a command to the batch, and hands it to its Handler. It reports whether
+// the batch ends with it.
+func (b *Batch) Prepare(raw []byte, args [][]byte, spec *command.Spec, changesRows bool) (last bool) {
+	if !b.hasBegun {
+		b.begin(spec)
+	}
+	last = b.prepare(b.add(raw, args, spec), changesRows)
+	b.holdsNext = b.holdsNext || last
+	return last
+}
+
+func (b *Batch) prepare(c *Call, changesRows bool) (last bool) {
+	spec := c.Spec
+	var refusal error
+	if !b.NeedsAuth {
+		refusal = b.Route.Refusal(&c.Command)
+	}
+	switch {
+	case refusal != nil:
+		c.refuse(refusal)
+		return true
+	case c.Queued && breaksExec(c):
+		c.refuse(wire.ErrNotInMulti)
+		return false
+	case changesRows:
+		b.write.writeRows(c)
+		return true
+	}
+	if spec.Global && b.assurer.mayPeek(c) {
+		if err := b.assurer.checkPatterns(c); err != nil {
+			c.refuse(err)
+			return false
+		}
+	}
+	if spec.Writes {
+		b.write.Prepare(c)
+	}
+	if h := b.of(spec); h != nil {
+		h.Prepare(c)
+	}
+	if c.rule == nil && !c.Queued && !b.NeedsAuth && (c.collection != nil || b.assurer.mayPeek(c)) {
+		b.assurer.note(c, false)
+	}
+	return c.endsBatch
+}
+
+// Close follows the last call, on the client's goroutine.
+func (b *Batch) Close() {
+	b.holdsNext = b.holdsNext || b.queuing || b.filter.mayResendOutOfOrder()
+	if b.mayWrite {
+		b.writingBatches.Add(1)
+	}
+}
+
+// WaitsBeforeSend reports whether BeforeSend may wait for a server.
+func (b *Batch) WaitsBeforeSend() bool {
+	return b.assurance.MustSettle() || (b.hasEffects && slices.ContainsFunc(b.Calls, func(c Call) bool { return c.writes != nil || c.Spec.Native }))
+}
+
+// BeforeSend does what has to precede the batch in Redis, and builds the Request.
+func (b *Batch) BeforeSend() {
+	if b.Err == nil && b.assurance.Settle() != nil {
+		b.Err = relay.ErrUnreachable
+	}
+	if b.Err == nil && b.hasEffects {
+		b.write.void()
+		b.filter.chooseScripts()
+	}
+	b.Request.NeedsAuth = b.NeedsAuth
+	for i := range b.Calls {
+		c := &b.Calls[i]
+		b.Request.Add(&c.Command)
+		b.needsRewrite = b.needsRewrite || !c.isVerbatim()
+	}
+}
+
+// AfterSend follows as soon as Redis has run some of the batch's calls, and before
+// the client hears of them.
+func (b *Batch) AfterSend() {
+	if b.hasEffects {
+		b.write.forget()
+	}
+}
+
+// PassOn reports whether the replies so far can go to the client as Redis sent
+// them, and if so counts the hits among them. It does not block.
+func (b *Batch) PassOn() bool {
+	if b.needsRewrite || !b.assurance.Holds() {
+		return false
+	}
+	x, hasReads := &b.Request.Exchange, b.Reads() > 0
+	for i := range x.Answered() {
+		reply := x.Reply(i)
+		if access.ShowsRefusal(reply) || (hasReads && (b.read.lacksValue(&b.Calls[i], reply) || mayHaveMissed(&b.Calls[i], reply))) {
+			b.needsRewrite = true
+			return false
+		}
+	}
+	if hasReads {
+		for i := range x.Answered() {
+			if c := &b.Calls[i]; c.collection != nil {
+				b.collection.countHit(c)
+			} else {
+				b.read.countHits(c, x.Reply(i))
+			}
+		}
+	}
+	return true
+}
+
+// FinishesAtOnce reports whether the steps from Salvage on will wait for no server.
+func (b *Batch) FinishesAtOnce() bool { return b.filter.answersAll() }
+
+// CanServeOffline reports whether c can be answered without Redis.
+func (b *Batch) CanServeOffline(c *Call) bool {
+	return !b.followsWrite && (b.outage.mayRead(c) || b.outage.mayPing(c))
+}
+
+// Salvage deals with the calls that Redis has not answered. It returns the calls
+// to finish; if those are not all, it has closed the client.
+func (b *Batch) Salvage() []Call {
+	b.revocation.revokeIfLost()
+	return b.outage.salvage()
+}
+
+// Finish follows a call's reply.
+func (b *Batch) Finish(c *Call) {
+	b.outage.turnIntoMiss(c)
+	b.write.Finish(c)
+	if b.Tx != nil && c.Reply.HasPrefix("+QUEUED") {
+		b.Route.Ran(&c.Command)
+		b.transaction.enqueue(c)
+		return
+	}
+	b.finishRun(c)
+}
+
+// finishRun follows a call that Redis has run or refused, by itself or within EXEC.
+func (b *Batch) finishRun(c *Call) {
+	b.Route.Ran(&c.Command)
+	b.revocation.noteRefusal(c)
+	if h := b.of(c.Spec); h != nil {
+		h.Finish(c)
+	}
+}
+
+// Complete resolves the misses of the finished calls together, and puts the
+// answers into their replies.
+func (b *Batch) Complete() {
+	b.read.resolve()
+	b.collection.resolve()
+	b.transaction.patchReplies()
+}
+
+// End follows the last step of a batch that was closed.
+func (b *Batch) End() {
+	if b.mayWrite {
+		b.writingBatches.Add(-1)
+	}
+}
+
+// PrepareStreamed stands in for every step, for a client whose replies Levee no
+// longer follows, such as a replica. Its writes still void leases.
+func (b *Batch) PrepareStreamed(args [][]byte, spec *command.Spec) error {
+	c := &Call{}
+	c.Args, c.Spec = args, spec
+	_, logsIn := credentialsIn(c)
+	if logsIn || spec.Name == "reset" || b.ChangesRows(spec, args) {
+		return errStreamed
+	}
+	if spec.Role == command.Access {
+		b.revocation.revokeBy(c)
+	}
+	return b.write.voidNow(c)
+}

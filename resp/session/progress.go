@@ -1,0 +1,205 @@
+package session
+
+// This file moves the queue on. Its note methods, and passOn, take mu. The others need it.
+
+// maxHeld bounds the replies that wait behind an earlier one, and maxGathered those that are
+// copied to share a write.
+const maxHeld, maxGathered = 1 << 30, 64 << 10
+
+// sendReady sends the batches whose turn has come.
+func (s *Session) sendReady() {
+	for b := s.queue.unsent; b != nil && b.stage != preparing; b = s.queue.unsent {
+		needsRedis := b.stage == ready && b.Err == nil && !b.Request.IsEmpty() && !s.Stopping()
+		if needsRedis && !s.client.Route.CanSend(&b.Request) {
+			return
+		}
+		s.queue.unsent = b.next
+		switch {
+		case b.stage == finished:
+		case s.Stopping():
+			b.isLast = true
+			s.end(b)
+		case needsRedis:
+			s.send(b)
+		default:
+			b.stage, b.hasRoute = arrived, true
+			s.queue.routed++
+			go b.finish(b.Err)
+		}
+	}
+}
+
+func (s *Session) send(b *batch) {
+	r := &b.Request
+	r.Exchange.Client, r.Exchange.Done, r.CanServeOffline = b, b.onArrival, b.canServeOffline
+	b.stage, b.hasRoute, b.wasSent = sent, true, true
+	b.sentAt = s.meter.sent(&s.services.Metrics, r)
+	b.grace = unknownGrace
+	if b.Calls[0].Spec.Blocks {
+		b.grace = blockingGrace
+	}
+	s.queue.routed++
+	b.hangUp = s.client.Route.Send(r)
+}
+
+// passOn finishes a batch with the replies as Redis sent them.
+func (s *Session) passOn(b *batch) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	x := &b.Request.Exchange
+	b.replies = join(b.replies, x.Replies)
+	s.setHeld(b, len(b.replies))
+	s.leaveRoute(b)
+	s.end(b)
+	if !x.IsFollowed {
+		s.deliver()
+	}
+}
+
+// join is append, but takes more as it is if there is nothing else.
+func join(replies, more []byte) []byte {
+	if len(replies) == 0 {
+		return more
+	}
+	return append(replies, more...)
+}
+
+// noteArrival takes a batch whose replies need work.
+func (s *Session) noteArrival(b *batch) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b.stage = arrived
+	s.setHeld(b, len(b.replies)+len(b.Request.Exchange.Replies))
+	s.deliver()
+}
+
+// noteSpill takes the first replies of a batch. They stay in its Exchange unless passesOn is set.
+func (s *Session) noteSpill(b *batch, passesOn bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	first := b.Request.Exchange.Replies
+	switch {
+	case !passesOn:
+		s.setHeld(b, len(b.replies)+len(first))
+	case b == s.queue.first:
+		s.output.write(first)
+	case !s.isAborted.Load():
+		b.replies = append(b.replies, first...)
+		s.setHeld(b, len(b.replies))
+	}
+}
+
+// noteFailure takes an error of Redis's connection.
+func (s *Session) noteFailure() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.client.Route.Failed() {
+		s.Stop()
+	}
+}
+
+// noteRan takes a batch whose calls have been followed. Its misses are still to be resolved.
+func (s *Session) noteRan(b *batch) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b.stage = arrived
+	s.leaveRoute(b)
+	s.wake()
+}
+
+// noteFinish takes the replies of a batch that has needed work.
+func (s *Session) noteFinish(b *batch, replies []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b.replies, b.isLast = join(b.replies, replies), s.Stopping()
+	if b.hasRoute {
+		// Its calls have not been followed, so its connection may be in any state.
+		s.client.Route.Failed()
+		s.leaveRoute(b)
+	}
+	if s.isAborted.Load() {
+		b.Request.Exchange.Replies = nil
+	}
+	s.end(b)
+	s.deliver()
+}
+
+func (s *Session) leaveRoute(b *batch) {
+	s.passState(b)
+	if b.wasSent {
+		s.client.Route.Answered(&b.Request)
+	}
+	b.hasRoute, b.hangUp = false, nil
+	s.queue.routed--
+	if s.queue.routed == 0 {
+		s.client.Route.Release(s.state.InTransaction())
+	}
+	s.sendReady()
+}
+
+func (s *Session) passState(b *batch) {
+	if b.setsState {
+		s.state = b.State
+	}
+}
+
+func (s *Session) end(b *batch) {
+	b.End()
+	b.stage = finished
+	s.queue.reads -= b.Reads()
+}
+
+// setHeld records how many bytes of replies a batch has.
+func (s *Session) setHeld(b *batch, size int) {
+	s.queue.held += size - b.held
+	b.held = size
+	if s.queue.held > maxHeld {
+		s.abortFor(ErrBacklog)
+	}
+}
+
+// deliver writes the replies whose turn has come, together if they are small.
+func (s *Session) deliver() {
+	var gathered []byte
+	oldest := s.queue.first
+	for b := oldest; b != nil && b.stage != writing; b = s.queue.first {
+		gathered, b.replies = s.gather(gathered, b.replies), nil
+		if b.stage != finished || b.large != nil {
+			break
+		}
+		gathered = s.gather(gathered, b.pushes)
+		s.queue.removeFirst()
+		if b.isLast {
+			s.output.write(gathered)
+			s.output.isCut = true
+		}
+	}
+	s.output.write(gathered)
+	for oldest != s.queue.first {
+		next := oldest.next
+		oldest.recycle()
+		oldest = next
+	}
+	if b := s.queue.first; b != nil && b.stage == finished {
+		b.stage = writing
+		go s.writeLarge(b)
+	}
+	s.wake()
+}
+
+func (s *Session) gather(gathered, more []byte) []byte {
+	if len(gathered)+len(more) > maxGathered {
+		s.output.write(gathered)
+		return more
+	}
+	return join(gathered, more)
+}
+
+// writeLarge runs without mu, since it may wait for the client. Nothing else writes meanwhile.
+func (s *Session) writeLarge(b *batch) {
+	b.contain(func() { s.output.writeCalls(b.large) })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b.stage, b.large = finished, nil
+	s.deliver()
+}
