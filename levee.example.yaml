@@ -10,7 +10,7 @@ redis:
 mysql:
   dsn: "app:${MYSQL_PASSWORD}@tcp(127.0.0.1:3306)/shop"
   max_conns: 16
-  max_qps: 5000
+  max_qps: 15000
   timeout: 1s
 
 rules:

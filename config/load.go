@@ -143,7 +143,7 @@ func readMySQL(s *section, needed bool) MySQL {
 		TLS:      readTrust(s.get("tls").section()),
 		Binlog:   oneOf(s.get("binlog"), BinlogAuto, BinlogRequired, BinlogNever),
 		MaxConns: s.get("max_conns").int(16, 2),
-		MaxQPS:   s.get("max_qps").int(5000, 10),
+		MaxQPS:   s.get("max_qps").int(15_000, 10),
 		Timeout:  s.get("timeout").duration(time.Second),
 	}
 	if needed && m.DSN == "" {

@@ -41,7 +41,7 @@ func TestDefaults(t *testing.T) {
 		Admin:         "127.0.0.1:9380",
 		ProtectedMode: true, MaxClients: 10_000,
 		Redis: config.Redis{URL: "redis://127.0.0.1:6379", Timeout: 3 * time.Second},
-		MySQL: config.MySQL{DSN: "app:hunter2@tcp(db:3306)/shop", Binlog: config.BinlogAuto, MaxConns: 16, MaxQPS: 5000, Timeout: time.Second},
+		MySQL: config.MySQL{DSN: "app:hunter2@tcp(db:3306)/shop", Binlog: config.BinlogAuto, MaxConns: 16, MaxQPS: 15000, Timeout: time.Second},
 		Rules: []config.Rule{{
 			Name: "shop", Key: pattern(t, "cache:shop:{id}"), Table: "shop", Columns: []string{"id", "name"},
 			Value:   config.Value{Names: config.NamesColumn, Nulls: config.NullsKeep, Time: config.TimeRFC3339},
@@ -228,7 +228,7 @@ rules:
 	got, _ := u.User.Password()
 	equal(t, got, password)
 	equal(t, u.Host, "cache:7000")
-	equal(t, c.MySQL, config.MySQL{DSN: "app:" + password + "@tcp(db)/shop", Binlog: config.BinlogAuto, MaxConns: 7, MaxQPS: 5000, Timeout: 7 * time.Second})
+	equal(t, c.MySQL, config.MySQL{DSN: "app:" + password + "@tcp(db)/shop", Binlog: config.BinlogAuto, MaxConns: 7, MaxQPS: 15000, Timeout: 7 * time.Second})
 	equal(t, c.Listen, "127.0.0.1:6380")
 	equal(t, c.Rules[0].Key.Prefix(), "a$")
 	equal(t, *c.Rules[0].Absent.Reply, "$N $$ ${N} 7")

@@ -8,19 +8,21 @@ import (
 	"levee/guard/follow"
 )
 
-// An Assurance is what has to happen before Redis may answer the reads of one batch. Those
+// An Assurance is what has to hold for Redis's answers to the reads of one batch to count. Those
 // must all have arrived before the first is noted. The zero value is ready for use.
 //
-//	a strong rule:    wait for a barrier, behind which every changed key is deleted
-//	a sweep is owed:  compare the key with its row
+//	a sweep is owed:  the key is compared with its row before it is read
+//	a strong rule:    a barrier goes out beside the read, and shows whether the key has changed
 //
-// Afterwards the read is like any other, unless that has failed for a strong rule.
+//	Note each → Begin → Settle → (Redis) → Holds, or Await and then Distrusts and HasChanged
 type Assurance struct {
-	// barriers has the result of each database's that has been asked for.
-	barriers []barrierResult
-	doubted  map[*Rule][]string
+	strong  []strongRule
+	doubted map[*Rule][]string
 	// peeked has the keys of strong rules that are seen by commands that load nothing.
 	peeked map[*Rule][]string
+	// awaitsFirst is set if the barriers have to pass before the batch is sent. isAwaited
+	// is set once all those of strong have been waited for.
+	awaitsFirst, isAwaited bool
 	// unsure has the strong rules for which Redis's answer does not count.
 	unsure []*Rule
 	// era is the cache's when the first strong read was noted.
@@ -28,14 +30,22 @@ type Assurance struct {
 	era   int64
 }
 
-type barrierResult struct {
-	database *database
-	// follower is nil if the barrier has failed.
-	follower *follow.Follower
+// A strongRule is as it was when the first of its keys was noted.
+type strongRule struct {
+	rule       *Rule
+	follower   *follow.Follower
+	checkpoint follow.Checkpoint
+	doubtCount int64
+	// barrier is nil until it is asked for, or if it cannot be had.
+	barrier *follow.Barrier
 }
 
-// Note takes a key that is about to be read, and reports whether its cached value can be
-// trusted at once. For a strong rule it waits for the database.
+// isUnbroken reports whether the rule's deletes have been all that its keys needed.
+func (s *strongRule) isUnbroken() bool {
+	return !s.checkpoint.HasGap() && s.rule.sweeper.DoubtCount() == s.doubtCount
+}
+
+// Note takes a key that is about to be read, and reports whether its cached value is worth having.
 func (a *Assurance) Note(r *Rule, key []byte) bool {
 	return r.sweeper == nil || (!r.strong && !r.sweeper.DoubtsAny()) || a.note(r, key)
 }
@@ -44,13 +54,10 @@ func (a *Assurance) note(r *Rule, key []byte) bool {
 	if r.isStrong() && r.RulesOut(key) {
 		return true
 	}
-	if r.isStrong() && !a.passBarrier(r) {
-		a.distrust(r)
+	if r.isStrong() && !a.noteStrong(r) {
 		return false
 	}
-	if r.ignoresCase {
-		key = []byte(r.config.CacheKey(string(key)))
-	}
+	key = r.cacheKey(key)
 	if !r.sweeper.Doubts(key) || !r.table.IsBound() {
 		return true
 	}
@@ -61,11 +68,25 @@ func (a *Assurance) note(r *Rule, key []byte) bool {
 	return false
 }
 
+func (r *Rule) cacheKey(key []byte) []byte {
+	if r.ignoresCase {
+		return []byte(r.config.CacheKey(string(key)))
+	}
+	return key
+}
+
+// NoteQueued is Note for a read within a transaction, which cannot be taken back.
+func (a *Assurance) NoteQueued(r *Rule, key []byte) {
+	a.Note(r, key)
+	a.awaitsFirst = a.awaitsFirst || r.isStrong()
+}
+
 // NotePeek is Note for a command that sees only what is cached, such as STRLEN.
 func (a *Assurance) NotePeek(r *Rule, key []byte) {
-	if !r.isStrong() || a.Note(r, key) {
+	if !r.isStrong() || r.RulesOut(key) {
 		return
 	}
+	a.NoteQueued(r, key)
 	if a.peeked == nil {
 		a.peeked = map[*Rule][]string{}
 	}
@@ -74,19 +95,72 @@ func (a *Assurance) NotePeek(r *Rule, key []byte) {
 
 // TrustsAll waits for a strong rule's barrier, and reports whether Redis then holds no old value
 // under any of its keys. It is for a command that reads keys without naming them.
-func (a *Assurance) TrustsAll(r *Rule) bool { return a.passBarrier(r) && !r.sweeper.DoubtsAny() }
+func (a *Assurance) TrustsAll(r *Rule) bool {
+	a.noteStrong(r)
+	a.Await()
+	return !slices.Contains(a.unsure, r) && !r.sweeper.DoubtsAny()
+}
 
-func (a *Assurance) passBarrier(r *Rule) bool {
+func (a *Assurance) find(r *Rule) *strongRule {
+	for i := range a.strong {
+		if a.strong[i].rule == r {
+			return &a.strong[i]
+		}
+	}
+	return nil
+}
+
+// noteStrong reports false if the rule is known to be unsure.
+func (a *Assurance) noteStrong(r *Rule) bool {
+	if slices.Contains(a.unsure, r) {
+		return false
+	}
+	if a.find(r) != nil {
+		return true
+	}
 	if a.cache == nil {
 		a.cache, a.era = r.cache, r.cache.Era()
 	}
 	r.noteEra(a.era)
-	i := slices.IndexFunc(a.barriers, func(b barrierResult) bool { return b.database == r.database })
-	if i < 0 {
-		i, a.barriers = len(a.barriers), append(a.barriers, barrierResult{r.database, r.database.barrier()})
+	s, isCovered := strongRule{rule: r, follower: r.database.follower.Load(), doubtCount: r.sweeper.DoubtCount()}, false
+	if s.follower != nil && r.table.IsBound() {
+		s.checkpoint, isCovered = s.follower.Checkpoint(&r.config)
 	}
-	follower := a.barriers[i].follower
-	return follower != nil && follower.Covers(&r.config) && r.table.IsBound()
+	if !isCovered {
+		a.distrust(r)
+		return false
+	}
+	a.strong, a.isAwaited = append(a.strong, s), false
+	return true
+}
+
+// HasStrongReads reports whether a value counts only once Await has returned.
+func (a *Assurance) HasStrongReads() bool { return a.strong != nil }
+
+// Begin asks for the barriers, and does not wait.
+func (a *Assurance) Begin() {
+	for i := range a.strong {
+		s := &a.strong[i]
+		if first := slices.IndexFunc(a.strong[:i], func(other strongRule) bool { return other.follower == s.follower }); first >= 0 {
+			s.barrier = a.strong[first].barrier
+		} else if s.barrier == nil && !a.isAwaited {
+			s.barrier = s.follower.Barrier()
+		}
+	}
+}
+
+// Await waits for the barriers.
+func (a *Assurance) Await() {
+	if a.isAwaited {
+		return
+	}
+	a.Begin()
+	for i := range a.strong {
+		if s := &a.strong[i]; !s.barrier.Wait() || !s.isUnbroken() {
+			a.distrust(s.rule)
+		}
+	}
+	a.isAwaited = true
 }
 
 // noteEra has a strong rule swept after a failover of Redis, which may undo deletes. The
@@ -105,13 +179,16 @@ func (a *Assurance) distrust(r *Rule) {
 }
 
 // MustSettle reports whether Settle has anything to wait for.
-func (a *Assurance) MustSettle() bool { return a.doubted != nil || a.peeked != nil }
+func (a *Assurance) MustSettle() bool { return a.doubted != nil || a.awaitsFirst }
 
 // Settle compares the keys that were not trusted. It comes just before the batch is sent,
 // and fails if a peek might see an old value.
 func (a *Assurance) Settle() error {
 	if a.doubted != nil {
 		a.compareDoubted()
+	}
+	if a.awaitsFirst {
+		a.Await()
 	}
 	for _, r := range a.unsure {
 		if err := r.invalidate(a.peeked[r]); err != nil {
@@ -145,8 +222,22 @@ func (a *Assurance) compareDoubted() {
 	}
 }
 
-// Holds reports whether all of Redis's answers count.
-func (a *Assurance) Holds() bool { return a.unsure == nil && !a.failedOver() }
+// Holds reports, without waiting, whether all of Redis's answers are known to count.
+func (a *Assurance) Holds() bool {
+	for i := range a.strong {
+		if s := &a.strong[i]; !s.barrier.HasPassed() || !s.checkpoint.IsLatest() || !s.isUnbroken() {
+			return false
+		}
+	}
+	return a.unsure == nil && !a.failedOver()
+}
+
+// HasChanged reports whether a value that was read beside its barrier may be old. Redis now has
+// none, or one that is fresh.
+func (a *Assurance) HasChanged(r *Rule, key []byte) bool {
+	s := a.find(r)
+	return s != nil && s.checkpoint.HasDeleted(r.cacheKey(key)) && !r.RulesOut(key)
+}
 
 // Distrusts reports whether a key has to be loaded, whatever Redis has answered.
 func (a *Assurance) Distrusts(r *Rule, key []byte) bool {

@@ -171,15 +171,6 @@ func (d *database) newlyNeedingLog(rules []*Rule, refusal error) []*Rule {
 	return slices.DeleteFunc(slices.Clone(rules), func(r *Rule) bool { return !d.needsLog([]*Rule{r}) || r.outlasts(refusal) })
 }
 
-// barrier returns the follower if it has dealt with every change so far, and otherwise nil.
-func (d *database) barrier() *follow.Follower {
-	follower := d.follower.Load()
-	if follower == nil || !follower.Barrier() {
-		return nil
-	}
-	return follower
-}
-
 // stopFollowing returns once the follower has handed over its leads, with the position
 // from which another can go on, or nil.
 func (d *database) stopFollowing() backend.Position {

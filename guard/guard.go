@@ -26,6 +26,8 @@ import (
 	"levee/backend"
 	"levee/backend/panics"
 	"levee/config"
+	"levee/guard/agenda"
+	"levee/guard/load"
 	"levee/guard/write"
 )
 
@@ -39,8 +41,11 @@ type Guard struct {
 	// heartbeats goes by Redis database. It belongs to Start and Reload.
 	heartbeats map[int]*heartbeat
 	voider     *write.Voider
-	metrics    *metrics
-	log        *slog.Logger
+	fills      load.Fills
+	// cached is shared by the rules' forecasts.
+	cached  *agenda.Agenda
+	metrics *metrics
+	log     *slog.Logger
 	// timeout bounds a wait for Redis that is for no one rule.
 	timeout time.Duration
 
@@ -56,6 +61,7 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 	g := &Guard{
 		cache:   cache,
 		voider:  write.NewVoider(cache, cfg.MaxClients),
+		cached:  agenda.New(agenda.Large),
 		metrics: newMetrics(registry),
 		log:     log,
 		timeout: cfg.MySQL.Timeout,
@@ -69,6 +75,7 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 	}
 	g.metrics.watchLogs(g.databases)
 	g.metrics.watchDatabases(g.databases)
+	g.metrics.watchFills(&g.fills)
 
 	g.rules.Store(&ruleSet{byPrefix: newPrefixTree(nil)})
 	set := g.newRuleSet(cfg.Rules)

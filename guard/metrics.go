@@ -12,6 +12,7 @@ import (
 	"levee/guard/audit"
 	"levee/guard/budget"
 	"levee/guard/index"
+	"levee/guard/load"
 	"levee/guard/miss"
 	"levee/guard/sweep"
 	"levee/guard/write"
@@ -166,6 +167,11 @@ func (m *metrics) watchDatabases(databases []*database) {
 		export("levee_database_up", "0 while a database that has rules cannot be used.", func(l backend.Level) bool { return l != backend.Failed })
 		export("levee_database_short_of_connections", "1 while the database is crowded or refuses new logins.", func(l backend.Level) bool { return l == backend.Degraded })
 	}
+}
+
+func (m *metrics) watchFills(fills *load.Fills) {
+	opts := prometheus.GaugeOpts{Name: "levee_fills_pending", Help: "Loaded rows that Redis has yet to acknowledge."}
+	m.factory.NewGaugeFunc(opts, func() float64 { return float64(fills.Len()) })
 }
 
 func valueOf(metric prometheus.Metric) float64 {

@@ -8,6 +8,7 @@ import (
 	"levee/backend"
 	"levee/config"
 	"levee/guard/failure"
+	"levee/guard/load"
 	"levee/guard/miss"
 )
 
@@ -42,10 +43,29 @@ type Miss struct {
 	Key  string
 	// Fill is false if the key must be left missing.
 	Fill bool
+	// AwaitsFill is set if the answer has to say whether the key is Stored. Any other may come before the fill.
+	AwaitsFill bool
 	// Offline is set if Redis did not miss the key, but could not be asked.
 	Offline bool
 	// Continues is set if the miss is of the same command as the one before it.
 	Continues bool
+}
+
+// Fills returns those that may still be on their way to Redis, though their misses have been answered.
+func (g *Guard) Fills() *load.Fills { return &g.fills }
+
+// ExpectsMiss takes a key that is about to be read from Redis, and guesses whether to Reserve it.
+func (r *Rule) ExpectsMiss(key []byte, now time.Time) bool { return r.forecast.ExpectsMiss(key, now) }
+
+// Reserve asks for the lease of a key, in case it is missed. It loads nothing, and does not block.
+func (r *Rule) Reserve(key string) {
+	if !r.table.IsBound() || r.foreignValues.Load() != nil || r.backlog != nil {
+		return
+	}
+	key = r.config.CacheKey(key)
+	if id := r.table.ID(key); id != nil && (r.index == nil || r.index.Admits(key)) {
+		r.loader.Reserve(key, id)
+	}
 }
 
 // Resolve answers the misses of each command within the timeout of their database. A
@@ -120,7 +140,7 @@ func resolveTogether(misses []Miss) []Answer {
 		group, waiters := miss.NewGroup(len(p.places), started.Add(p.rule.database.timeout))
 		for i, w := range waiters {
 			m := &misses[p.places[i]]
-			w.Key, w.Fill, w.Offline = p.rule.config.CacheKey(m.Key), m.Fill, m.Offline
+			w.Key, w.Fill, w.AwaitsFill, w.Offline = p.rule.config.CacheKey(m.Key), m.Fill, m.AwaitsFill, m.Offline
 		}
 		p.group = group
 		p.rule.dispatch(waiters)

@@ -48,6 +48,7 @@ type Rule struct {
 	ready chan struct{}
 
 	loader    *load.Loader
+	forecast  *load.Forecast
 	filler    *load.Filler
 	retractor *load.Retractor
 	writer    *write.Writer

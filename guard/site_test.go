@@ -184,15 +184,19 @@ func (in *instance) mget(keys ...string) []string {
 	for _, key := range keys {
 		assurance.Note(in.Match(0, []byte(key)), []byte(key))
 	}
+	assurance.Begin()
 	must(in.site.t, assurance.Settle())
+	isFound := make([]bool, len(keys))
+	for i, key := range keys {
+		replies[i], isFound[i] = in.site.redis.Get(key)
+	}
+	assurance.Await()
 	for i, key := range keys {
 		r := in.Match(0, []byte(key))
-		value, found := in.site.redis.Get(key)
-		if found && !assurance.Distrusts(r, []byte(key)) {
-			r.Hit([]byte(key), []byte(value), reader, time.Now())
-			replies[i] = value
+		if isFound[i] && !assurance.Distrusts(r, []byte(key)) && !assurance.HasChanged(r, []byte(key)) {
+			r.Hit([]byte(key), []byte(replies[i]), reader, time.Now())
 		} else {
-			misses = append(misses, guard.Miss{Rule: r, Key: key, Fill: true, Offline: assurance.Distrusts(r, []byte(key))})
+			misses = append(misses, guard.Miss{Rule: r, Key: key, Fill: true, AwaitsFill: true, Offline: assurance.Distrusts(r, []byte(key))})
 			places = append(places, i)
 		}
 	}

@@ -34,7 +34,7 @@ func TestReadsShareOnlyABarrierThatWasSentAfterThem(t *testing.T) {
 	runWithLog(t, func(t *testing.T, s *site) {
 		in := s.start(shop(strong))
 		in.get(key(1))
-		question, asked := s.log.HoldAfter("End"), s.log.Count("End")
+		question := s.log.HoldAfter("End")
 		early := in.getLater(key(1))
 		resume := s.log.Delay()
 		s.put(1, "new")
@@ -49,7 +49,24 @@ func TestReadsShareOnlyABarrierThatWasSentAfterThem(t *testing.T) {
 		for _, read := range late {
 			want(t, "read", read(), row(1, "new"))
 		}
-		want(t, "barriers", s.log.Count("End")-asked, 2)
+	})
+}
+
+func TestBarriersOverlapUntilTheBudgetHasThemShared(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		in := s.start(shop(strong))
+		in.get(key(1))
+		questions, asked := s.log.Stall("End"), s.log.Count("End")
+		var reads []func() string
+		for range 50 {
+			reads = append(reads, in.getLater(key(1)))
+		}
+		want(t, "barriers under way", s.log.Count("End")-asked, 5)
+		questions.Release()
+		for _, read := range reads {
+			want(t, "read", read(), row(1, "old"))
+		}
+		want(t, "barriers", s.log.Count("End")-asked, 6)
 	})
 }
 

@@ -43,7 +43,8 @@ func (g *Guard) newRule(cfg config.Rule) *Rule {
 		Rule: &r.config, Database: r.database.server, Budget: account, Timeout: r.database.timeout,
 		BreakerOpen: r.metrics.breakerOpen, Log: r.log,
 	})
-	r.addLoader(account, &g.rules)
+	r.forecast = load.NewForecast(g.cached, cfg.TTL)
+	r.addLoader(account, &g.rules, &g.fills)
 	r.addIndex(account)
 	r.addRefreshers(account)
 	r.addWriters(account, &g.rules)
@@ -53,7 +54,7 @@ func (g *Guard) newRule(cfg config.Rule) *Rule {
 	return r
 }
 
-func (r *Rule) addLoader(account *budget.Account, rules *currentRules) {
+func (r *Rule) addLoader(account *budget.Account, rules *currentRules, fills *load.Fills) {
 	cfg, d := &r.config, r.database
 	r.retractor = load.NewRetractor(load.RetractorOptions{
 		DB: cfg.DB, Cache: r.cache, CacheTimeout: d.cacheTimeout(),
@@ -63,7 +64,7 @@ func (r *Rule) addLoader(account *budget.Account, rules *currentRules) {
 		Rule: cfg, Cache: r.cache, Schema: r.table, Retractor: r.retractor, CacheTimeout: d.cacheTimeout(),
 	})
 	r.loader = load.NewLoader(load.Options{
-		DB: cfg.DB, Cache: r.cache, Table: r.table, Filler: r.filler, Budget: account,
+		DB: cfg.DB, Cache: r.cache, Table: r.table, Filler: r.filler, Fills: fills, Forecast: r.forecast, Budget: account,
 		LeaseTime: d.timeout, CacheTimeout: d.cacheTimeout(), Report: r.report,
 	})
 }
@@ -103,6 +104,7 @@ func (r *Rule) addRefreshers(account *budget.Account) {
 func (r *Rule) afterDelete(keys []string) {
 	for _, key := range keys {
 		r.Forget(key)
+		r.forecast.NoteDeleted(key)
 	}
 	if r.warmer != nil {
 		r.warmer.Reload(keys)

@@ -66,6 +66,9 @@ func (g *Guard) voidTogether(ctx context.Context, writes []Write) error {
 		w.Rule.Forget(w.Key)
 	}
 	for _, w := range writes {
+		if w.Deletes {
+			w.Rule.forecast.NoteDeleted(w.Key)
+		}
 		if w.Stores && w.Rule.sweeper != nil && !w.Rule.isStrong() {
 			w.Rule.sweeper.NoteStored(w.Key)
 		}

@@ -42,10 +42,15 @@ const statusSQL = ", UNIX_TIMESTAMP() - uptime AS started, uptime, MICROSECOND(N
 	" MAX(IF(VARIABLE_NAME = 'Threads_connected', CAST(VARIABLE_VALUE AS SIGNED), 0)) AS connected" +
 	" FROM /*M! information_schema.GLOBAL_STATUS */ /*!80000 performance_schema.global_status */ WHERE VARIABLE_NAME IN ('Uptime', 'Threads_connected')) s"
 
+const readOnlySQL = "@@read_only AS ro, @@innodb_read_only AS engine"
+
+// showsReadOnly takes a row with the columns of readOnlySQL.
+func (r record) showsReadOnly() bool { return isOn(r["ro"]) || isOn(r["engine"]) }
+
 // identify asks for the server's status only on a new connection, since that is slow.
 func (s *session) identify(ctx context.Context) error {
 	statement := "SELECT CONCAT_WS('/', @@server_id, @@hostname, @@port /*!80000 , @@server_uuid */) AS name," +
-		" @@server_id AS id, VERSION() AS version, CURRENT_USER() AS user, @@read_only AS ro, @@innodb_read_only AS engine"
+		" @@server_id AS id, VERSION() AS version, CURRENT_USER() AS user, " + readOnlySQL
 	id, isNew := &s.identity, s.identity.name == ""
 	if isNew {
 		statement += statusSQL
@@ -62,7 +67,7 @@ func (s *session) identify(ctx context.Context) error {
 		id.startedAt, id.crowding = rec["started"], checkRoom(rec.number("connected"), rec.number("allowed"))
 	}
 	id.name, id.version, id.user = rec["name"]+"/"+id.startedAt, rec["version"], rec["user"]
-	id.serverID, id.readOnly = uint32(rec.number("id")), isOn(rec["ro"]) || isOn(rec["engine"])
+	id.serverID, id.readOnly = uint32(rec.number("id")), rec.showsReadOnly()
 	return nil
 }
 

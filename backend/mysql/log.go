@@ -39,11 +39,21 @@ func (id *identity) needsGrant() error {
 
 // logStatus returns the log's end, and the row that it is from.
 func (s *session) logStatus(ctx context.Context) (binlog.Position, record, error) {
-	id, statement := &s.identity, "SHOW BINARY LOG STATUS"
+	rec, err := s.record(ctx, s.identity.logStatusSQL())
+	end, err := s.endIn(rec, err)
+	return end, rec, err
+}
+
+func (id *identity) logStatusSQL() string {
 	if id.isMariaDB() || strings.HasPrefix(id.version, "8.0.") || strings.HasPrefix(id.version, "8.1.") {
-		statement = "SHOW MASTER STATUS"
+		return "SHOW MASTER STATUS"
 	}
-	rec, err := s.record(ctx, statement)
+	return "SHOW BINARY LOG STATUS"
+}
+
+// endIn takes the result of logStatusSQL.
+func (s *session) endIn(rec record, err error) (binlog.Position, error) {
+	id := &s.identity
 	switch {
 	case errorNumber(err) == erNeedsPrivilege:
 		// A connection keeps the global privileges that it started with.
@@ -53,16 +63,15 @@ func (s *session) logStatus(ctx context.Context) (binlog.Position, record, error
 		err = &backend.LogError{Reason: "the server writes no binlog", Fix: "start it with log_bin and binlog_format=ROW"}
 	}
 	offset, _ := strconv.ParseUint(rec["Position"], 10, 64)
-	return binlog.Position{Server: id.name, File: rec["File"], Offset: offset}, rec, err
+	return binlog.Position{Server: id.name, File: rec["File"], Offset: offset}, err
 }
 
 // End implements backend.Log.
 func (db *DB) End(ctx context.Context, budget backend.Budget) (end backend.Position, err error) {
 	err = db.withPrimary(ctx, budget, func(s *session) error {
-		if err := db.address.voucher.check(ctx, s); err != nil {
-			return err
-		}
-		end, _, err = s.logStatus(ctx)
+		var rec record
+		rec, err = db.address.voucher.checkBeside(ctx, s, s.identity.logStatusSQL())
+		end, err = s.endIn(rec, err)
 		return err
 	})
 	return end, err

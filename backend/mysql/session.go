@@ -213,19 +213,30 @@ func (r record) number(name string) int {
 func (s *session) records(ctx context.Context, statement string, args ...driver.Value) ([]record, error) {
 	var records []record
 	err := s.query(ctx, statement, args, func(r result) error {
-		return r.each(func(row []driver.Value) {
-			rec := record{}
-			for i, column := range r.columns {
-				if text, ok := row[i].([]byte); ok && column.Type != value.Number {
-					rec[column.Name] = string(text)
-				} else {
-					rec[column.Name] = string(value.AppendNumber(nil, row[i]))
-				}
-			}
-			records = append(records, rec)
-		})
+		return r.each(func(row []driver.Value) { records = append(records, r.recordOf(row)) })
 	})
 	return records, err
+}
+
+func (r result) recordOf(row []driver.Value) record {
+	rec := record{}
+	for i, column := range r.columns {
+		if text, ok := row[i].([]byte); ok && column.Type != value.Number {
+			rec[column.Name] = string(text)
+		} else {
+			rec[column.Name] = string(value.AppendNumber(nil, row[i]))
+		}
+	}
+	return rec
+}
+
+// recordOfEach sends statements in one round trip. It returns the one row of each, or nil.
+func (s *session) recordOfEach(ctx context.Context, statements ...string) ([]record, error) {
+	records, reads := make([]record, len(statements)), make([]func(result) error, len(statements))
+	for i := range reads {
+		reads[i] = func(r result) error { return r.each(func(row []driver.Value) { records[i] = r.recordOf(row) }) }
+	}
+	return records, s.script(ctx, statements, reads...)
 }
 
 // record is records for a statement that returns one row.

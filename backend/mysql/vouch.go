@@ -25,16 +25,39 @@ type vouched struct {
 //	MySQL: turns read-only; its successor commits a change
 //	A:     asks the old server where its log ends, and serves the old row
 func (v *voucher) check(ctx context.Context, s *session) error {
-	now := time.Now()
-	if last := v.last.Load(); last != nil && last.server == s.identity.name && now.Sub(last.asked) < vouchTime {
+	if v.standsFor(s, vouchTime) {
 		return nil
 	}
-	if err := s.identify(ctx); err != nil {
-		return err
+	_, err := v.ask(ctx, s)
+	return err
+}
+
+// checkBeside is check in the round trip of a statement, whose one row it returns. It asks
+// again early, so that a load which follows need not.
+func (v *voucher) checkBeside(ctx context.Context, s *session, statement string) (record, error) {
+	if v.standsFor(s, vouchTime/2) {
+		return s.record(ctx, statement)
 	}
+	records, err := v.ask(ctx, s, statement)
+	return records[0], err
+}
+
+func (v *voucher) standsFor(s *session, life time.Duration) bool {
+	last := v.last.Load()
+	return last != nil && last.server == s.identity.name && time.Since(last.asked) < life
+}
+
+// ask returns the row of each of the other statements, or nil.
+func (v *voucher) ask(ctx context.Context, s *session, others ...string) ([]record, error) {
+	asked := time.Now()
+	records, err := s.recordOfEach(ctx, append(others, "SELECT "+readOnlySQL)...)
+	if err != nil {
+		return records, err
+	}
+	s.identity.readOnly = records[len(others)].showsReadOnly()
 	if s.identity.readOnly {
-		return backend.ErrReadOnly
+		return records, backend.ErrReadOnly
 	}
-	v.last.Store(&vouched{s.identity.name, now})
-	return nil
+	v.last.Store(&vouched{s.identity.name, asked})
+	return records, nil
 }

@@ -3,6 +3,7 @@ package follow
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"levee/backend"
 	"levee/backend/panics"
@@ -10,8 +11,28 @@ import (
 	"levee/guard/queue"
 )
 
-// barriers share one "where does the log end?" among all the reads that came before it was
-// sent. A read that joined one already under way could miss a commit:
+// A Barrier is one question "where does the log end?", and the wait until this instance has
+// deleted the keys up to there.
+type Barrier struct {
+	// ctx ends once the Barrier has passed or failed.
+	ctx       context.Context
+	end       context.CancelFunc
+	hasPassed atomic.Bool
+}
+
+// HasPassed does not wait. It is false of a nil Barrier.
+func (b *Barrier) HasPassed() bool { return b != nil && b.hasPassed.Load() }
+
+// Wait reports whether the Barrier passes. A nil one has failed.
+func (b *Barrier) Wait() bool {
+	if b != nil {
+		<-b.ctx.Done()
+	}
+	return b.HasPassed()
+}
+
+// barriers share each Barrier among all the reads that came before its question was sent. A read
+// that joined one already under way could miss a commit:
 //
 //	A: reads; its barrier is told where the log ends
 //	B: commits
@@ -20,26 +41,20 @@ type barriers struct {
 	wanted queue.Signal
 
 	mu   sync.Mutex // guards next
-	next *barrier
+	next *Barrier
 }
 
-// A barrier is one such question. passed is set before done is closed.
-type barrier struct {
-	done   chan struct{}
-	passed bool
-}
-
-func (bs *barriers) join() *barrier {
-	bs.mu.Lock()
-	defer bs.mu.Unlock()
-	if bs.next == nil {
-		bs.next = &barrier{done: make(chan struct{})}
-		bs.wanted.Send()
+// Wait implements budget.Queue.
+func (bs *barriers) Wait(ctx context.Context) bool {
+	select {
+	case <-bs.wanted:
+		return true
+	case <-ctx.Done():
+		return false
 	}
-	return bs.next
 }
 
-func (bs *barriers) take() *barrier {
+func (bs *barriers) take() *Barrier {
 	bs.mu.Lock()
 	defer bs.mu.Unlock()
 	b := bs.next
@@ -47,66 +62,51 @@ func (bs *barriers) take() *barrier {
 	return b
 }
 
-// Barrier reports whether this instance has dealt with every change that was visible when
-// it was called. It does not wait for a log that is lost or far behind.
-func (f *Follower) Barrier() bool {
+// Barrier returns one that passes once this instance has dealt with every change that was
+// visible when it was called. It returns nil for a log that is lost or far behind.
+func (f *Follower) Barrier() *Barrier {
 	if following, lag := f.applied.read(); !following || lag > 0 {
-		return false
+		return nil
 	}
-	b := f.barriers.join()
-	select {
-	case <-b.done:
-		return b.passed
-	case <-f.ctx.Done():
-		return false
+	bs := &f.barriers
+	bs.mu.Lock()
+	defer bs.mu.Unlock()
+	if bs.next == nil {
+		bs.wanted.Send()
 	}
+	if bs.next == nil || bs.next.ctx.Err() != nil {
+		bs.next = &Barrier{}
+		bs.next.ctx, bs.next.end = context.WithTimeout(f.ctx, f.opts.CacheTimeout+f.opts.MaxCatchUp)
+	}
+	return bs.next
 }
 
+// runBarriers has as many questions under way as the budget admits.
 func (f *Follower) runBarriers(ctx context.Context) {
-	for {
-		select {
-		case <-f.barriers.wanted:
-		case <-ctx.Done():
-			return
-		}
-		b, end := f.askForEnd(ctx)
-		if end == nil {
-			close(b.done)
-			continue
-		}
-		passed, pending := f.applied.compare(end)
-		if pending == nil {
-			b.passed = passed
-			close(b.done)
-			continue
-		}
-		// The next question need not wait for the stream.
-		f.running.Go(func() {
-			defer close(b.done)
-			ctx, cancel := context.WithTimeout(ctx, f.opts.MaxCatchUp)
-			defer cancel()
-			b.passed = f.applied.await(ctx, end)
-		})
-	}
+	budget.Batcher[*Barrier]{
+		Queue: &f.barriers, Account: f.opts.BarrierBudget, Purpose: budget.ForCheck,
+		Take: f.barriers.take, Work: f.pass,
+	}.Run(ctx)
 }
 
-// askForEnd takes the barrier only once it has the budget, so that more reads share it.
-// end is nil after a failure.
-func (f *Follower) askForEnd(ctx context.Context) (b *barrier, end backend.Position) {
+func (f *Follower) pass(ctx context.Context, ticket *budget.Ticket, b *Barrier) {
+	defer b.end()
+	end, err := f.askForEnd(ctx, ticket)
+	if err != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, f.opts.MaxCatchUp)
+	defer cancel()
+	b.hasPassed.Store(f.applied.await(ctx, end))
+}
+
+func (f *Follower) askForEnd(ctx context.Context, ticket *budget.Ticket) (end backend.Position, err error) {
+	defer ticket.Release()
 	ctx, cancel := context.WithTimeout(ctx, f.opts.CacheTimeout)
 	defer cancel()
-	ticket, err := f.opts.BarrierBudget.Admit(ctx, budget.ForCheck)
-	b = f.barriers.take()
-	if err != nil {
-		return b, nil
-	}
-	defer ticket.Release()
 	err = panics.AsError(func() error {
 		end, err = f.end(ctx, ticket)
 		return err
 	})
-	if err != nil {
-		return b, nil
-	}
-	return b, end
+	return end, err
 }

@@ -26,11 +26,14 @@ type coverage struct {
 	holds atomic.Bool
 	// from is the position that the saved one has to reach.
 	from backend.Position
+	// deletions is nil unless the rule is strong.
+	deletions *deletions
 }
 
 // lack says that changes up to at may not have been deleted.
 func (c *coverage) lack(at backend.Position) {
 	c.holds.Store(false)
+	c.deletions.noteGap()
 	c.from = at
 }
 
@@ -95,13 +98,6 @@ func (v *invalidator) learnFrom(p progress) {
 	}
 	v.rule.CaughtUp()
 	c.holds.Store(true)
-}
-
-// Covers reports whether the changes that a Barrier has passed are out of a strong rule's
-// keys, apart from those that its Sweeper doubts.
-func (f *Follower) Covers(rule *config.Rule) bool {
-	v := f.byRule[rule]
-	return v != nil && v.coverage.holds.Load()
 }
 
 // IsComplete reports whether a stream has opened, and the last shows every change to a rule's values.

@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"slices"
 	"sync/atomic"
@@ -89,6 +90,9 @@ func New(ctx context.Context, opts Options) *Follower {
 		}
 		l := f.leadOf(rule.Config.DB)
 		v := &invalidator{rule: rule, lead: l, budget: opts.Budget, log: opts.Log.With("rule", rule.Config.Name)}
+		if v.isStrong() {
+			v.coverage.deletions = &deletions{seed: maphash.MakeSeed()}
+		}
 		f.rules, l.rules, f.byRule[rule.Config] = append(f.rules, v), append(l.rules, v), v
 	}
 	return f

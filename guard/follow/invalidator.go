@@ -141,5 +141,6 @@ func (v *invalidator) deleteChanged(ctx context.Context) error {
 	}
 	v.rule.Invalidations.Add(float64(len(keys)))
 	v.rule.Invalidated(keys)
+	v.coverage.deletions.note(keys)
 	return nil
 }

@@ -64,7 +64,7 @@ type Rule struct {
 	Sweeper Sweeper
 	// Invalidated is told of the keys that were deleted, and must not keep the slice.
 	Invalidated func(keys []string)
-	// CaughtUp is called just before Covers turns true.
+	// CaughtUp is called just before a Checkpoint can be had again.
 	CaughtUp func()
 	// Complete is 1 while the log shows every change to the values.
 	Complete      prometheus.Gauge

@@ -27,6 +27,8 @@ type flight struct {
 	claim   backend.Claim
 	id      backend.ID
 	waiters []*miss.Waiter // guarded by flights.mu
+	// isParked is guarded by flights.mu too. No step has the flight meanwhile.
+	isParked bool
 
 	// The rest belongs to the step that has the flight.
 	entitled  int    // how many of the first waiters the step's result may go to
@@ -34,7 +36,9 @@ type flight struct {
 	pollDelay time.Duration
 	// heldUntil is the end of the other load's lease that it last met, or 0.
 	heldUntil int64
-	// group is that of its first waiter, and alone is set if it is to share no statement.
+	// isReserved is set until it has first asked for a lease, if it began without a waiter.
+	isReserved bool
+	// group is that of its first waiter, or nil. alone is set if it is to share no statement.
 	group *miss.Group
 	alone bool
 }
@@ -45,8 +49,8 @@ type flights struct {
 	byClaim map[backend.Claim]*flight
 }
 
-// join adds each waiter to the flight of its claim, and returns the new flights.
-func (fs *flights) join(waiters []*miss.Waiter) (added []*flight) {
+// join adds each waiter to the flight of its claim, and returns the flights that are new or were parked.
+func (fs *flights) join(waiters []*miss.Waiter) (added, unparked []*flight) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	for _, w := range waiters {
@@ -62,8 +66,52 @@ func (fs *flights) join(waiters []*miss.Waiter) (added []*flight) {
 			added = append(added, f)
 		}
 		f.waiters = append(f.waiters, w)
+		if f.isParked {
+			f.isParked, f.group, unparked = false, w.Group(), append(unparked, f)
+		}
 	}
-	return added
+	return added, unparked
+}
+
+// reserve returns a new flight that has no waiter, or nil if there is no need or no room for one.
+func (fs *flights) reserve(key string, id backend.ID) *flight {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	claim := backend.Claim{Key: key, Purpose: backend.ToFill}
+	if fs.byClaim[claim] != nil || len(fs.byClaim) >= maxFlights/2 {
+		return nil
+	}
+	fs.byClaim[claim] = &flight{claim: claim, id: id, isReserved: true}
+	return fs.byClaim[claim]
+}
+
+// park sets aside the reserved flights that nobody has joined yet.
+func (fs *flights) park(all []*flight) (joined, parked []*flight) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	for _, f := range all {
+		if f.group == nil && len(f.waiters) == 0 {
+			f.isParked, parked = true, append(parked, f)
+			continue
+		}
+		if f.group == nil {
+			f.group = f.waiters[0].Group()
+		}
+		joined = append(joined, f)
+	}
+	return joined, parked
+}
+
+// unpark returns those of the flights that are still parked.
+func (fs *flights) unpark(all []*flight) (unparked []*flight) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	for _, f := range all {
+		if f.isParked {
+			f.isParked, unparked = false, append(unparked, f)
+		}
+	}
+	return unparked
 }
 
 func claimOf(w *miss.Waiter) backend.Claim {
@@ -86,13 +134,17 @@ func (fs *flights) snapshotWaiters(all []*flight) (wanted, deserted []*flight) {
 		f.waiters = slices.DeleteFunc(f.waiters, (*miss.Waiter).Expired)
 		f.entitled = len(f.waiters)
 	}
-	return splitDeserted(all)
+	wanted, deserted = splitDeserted(all)
+	for _, f := range all {
+		f.isReserved = false
+	}
+	return wanted, deserted
 }
 
 // splitDeserted goes by each flight's last snapshot.
 func splitDeserted(all []*flight) (wanted, deserted []*flight) {
 	for _, f := range all {
-		if f.entitled > 0 {
+		if f.entitled > 0 || f.isReserved {
 			wanted = append(wanted, f)
 		} else {
 			deserted = append(deserted, f)
@@ -101,15 +153,21 @@ func splitDeserted(all []*flight) (wanted, deserted []*flight) {
 	return wanted, deserted
 }
 
-// countWaiters returns how many each flight has now.
-func (fs *flights) countWaiters(all []*flight) []int {
+// detachBeforeFill takes off a flight the entitled waiters that do not await its fill. It returns
+// them, and how many waiters are left.
+func (fs *flights) detachBeforeFill(f *flight) (detached []*miss.Waiter, left int) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	counts := make([]int, len(all))
-	for i, f := range all {
-		counts[i] = len(f.waiters)
+	var others []*miss.Waiter
+	for i, w := range f.waiters {
+		if i < f.entitled && !w.AwaitsFill {
+			detached = append(detached, w)
+		} else {
+			others = append(others, w)
+		}
 	}
-	return counts
+	f.waiters, f.entitled = others, f.entitled-len(detached)
+	return detached, len(others)
 }
 
 // detach takes the entitled waiters off a flight. If no others are left, the flight ends.

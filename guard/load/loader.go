@@ -2,11 +2,12 @@
 // a key, on any instances, cost one load, and a row that a write has overtaken is
 // neither cached nor given to a read that started after that write.
 //
-//	Join → flight → lease ── leased, or not to be cached ──→ load → fill → answer
+//	Join → flight → lease ── leased, or not to be cached ──→ load → answer → fill
 //	                  ↑ ├── present, or absent ────────────────────────→ answer
 //	                  └─┘ held by another load
 //
-// Each arrow before a round trip is a queue, in which flights merge.
+// Each arrow before a round trip is a queue, in which flights merge. A flight that is reserved
+// takes its lease before anybody has joined, and is then parked until somebody does.
 package load
 
 import (
@@ -26,6 +27,8 @@ const (
 	maxClaims = 1024
 	// A flight whose lease is held elsewhere asks again after these delays.
 	firstPoll, lastPoll = 2 * time.Millisecond, 32 * time.Millisecond
+	// parkTime is how long a reserved flight keeps its lease for a miss that may never come.
+	parkTime = 50 * time.Millisecond
 )
 
 // A Cache gives the leases that let one load at a time fill a key.
@@ -57,11 +60,13 @@ type AbsenceChecker interface {
 // Options are what a Loader works with.
 type Options struct {
 	// DB is the Redis database of the rule's keys.
-	DB     int
-	Cache  Cache
-	Table  Table
-	Filler *Filler
-	Budget *budget.Account
+	DB       int
+	Cache    Cache
+	Table    Table
+	Filler   *Filler
+	Fills    *Fills
+	Forecast *Forecast
+	Budget   *budget.Account
 	// LeaseTime is how long a loader that has died keeps the others waiting.
 	LeaseTime    time.Duration
 	CacheTimeout time.Duration
@@ -101,10 +106,8 @@ func (l *Loader) Run(ctx context.Context) {
 	var steps panics.Group
 	defer steps.Wait()
 	steps.Keep(ctx, func(ctx context.Context) {
-		for l.toLease.Wait(ctx) {
-			all := l.toLease.Take(min(maxClaims, l.opts.Table.Portion()))
-			l.step(all, func() { l.lease(ctx, all) })
-		}
+		size := func() int { return min(maxClaims, l.opts.Table.Portion()) }
+		l.toLease.Serve(ctx, size, func(all []*flight) { l.step(all, func() { l.lease(ctx, all) }) })
 	})
 	steps.Keep(ctx, l.loaderOf(l.toLoad, l.opts.Budget).Run)
 	steps.Keep(ctx, l.loaderOf(l.toLoadSlowly, l.opts.Budget.ForSlowWork()).Run)
@@ -117,7 +120,30 @@ func (l *Loader) step(all []*flight, run func()) {
 }
 
 // Join takes over the waiters, whose IDs are set. It does not block.
-func (l *Loader) Join(waiters []*miss.Waiter) { l.start(l.flights.join(waiters)...) }
+func (l *Loader) Join(waiters []*miss.Waiter) {
+	l.opts.Forecast.noteMisses(len(waiters))
+	added, unparked := l.flights.join(waiters)
+	l.start(added...)
+	l.queueLoads(unparked)
+}
+
+// Reserve asks for the lease of a key that is being read, in case that is a miss. It does not block.
+func (l *Loader) Reserve(key string, id backend.ID) {
+	if f := l.flights.reserve(key, id); f != nil {
+		l.opts.Forecast.noteGuess()
+		l.toLease.Push(f)
+	}
+}
+
+// loadOrPark takes flights that are past their lease.
+func (l *Loader) loadOrPark(all []*flight) {
+	joined, parked := l.flights.park(all)
+	l.queueLoads(joined)
+	if parked != nil {
+		// A flight that has no waiter is not loaded, but ends its lease.
+		time.AfterFunc(parkTime, func() { l.queueLoads(l.flights.unpark(parked)) })
+	}
+}
 
 // start queues flights for their first step.
 func (l *Loader) start(all ...*flight) {
@@ -144,7 +170,7 @@ func (l *Loader) lease(ctx context.Context, all []*flight) {
 	results, err := l.askForLeases(ctx, token, wanted)
 	if err != nil {
 		l.opts.Report(noLease, err)
-		l.queueLoads(wanted)
+		l.loadOrPark(wanted)
 		return
 	}
 	var loads []*flight
@@ -173,7 +199,7 @@ func (l *Loader) lease(ctx context.Context, all []*flight) {
 			l.complete(f, miss.Answer{Outcome: miss.Hit, Value: results[i].Value, Found: true, Stored: true})
 		}
 	}
-	l.queueLoads(loads)
+	l.loadOrPark(loads)
 	if l.absences != nil {
 		l.absences.ConfirmAbsent(absent)
 	} else {
@@ -205,7 +231,7 @@ func (l *Loader) pollLater(f *flight, heldUntil int64) bool {
 	return true
 }
 
-// fill caches the rows that may be cached, ends every lease, and answers.
+// fill answers, caches the rows that may be cached, and ends every lease.
 func (l *Loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 	var (
 		leased  []*flight
@@ -222,7 +248,17 @@ func (l *Loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 		fills = append(fills, fill)
 		answers = append(answers, answer)
 	}
-	joined := l.flights.countWaiters(leased)
+	if leased == nil {
+		return
+	}
+	defer l.opts.Fills.begin(fills)()
+	joined := make([]int, len(leased))
+	for i, f := range leased {
+		var answered []*miss.Waiter
+		answered, joined[i] = l.flights.detachBeforeFill(f)
+		l.opts.Forecast.noteCached(fills[i].Key, fills[i].TTL)
+		miss.AnswerAll(answered, answers[i])
+	}
 	results, err := l.opts.Filler.send(ctx, fills)
 	if err != nil {
 		l.opts.Report("cannot cache loaded rows", err)

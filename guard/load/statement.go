@@ -15,6 +15,9 @@ import (
 // This file has the step between a flight's lease and its fill.
 
 func (l *Loader) queueLoads(all []*flight) {
+	if len(all) == 0 {
+		return
+	}
 	var others, slowOnes []*flight
 	for _, f := range all {
 		pace := l.slowKeys.paceOf(f.claim.Key)

@@ -34,6 +34,6 @@ type Answer struct {
 	Value []byte
 	Found bool
 	Err   error
-	// Stored is set if Redis now holds Value.
+	// Stored is set if Redis is known to hold Value now.
 	Stored bool
 }

@@ -63,6 +63,8 @@ type Waiter struct {
 	ID backend.ID
 	// Fill is false if the key must be left missing.
 	Fill bool
+	// AwaitsFill is set if the answer has to say whether the key is Stored.
+	AwaitsFill bool
 	// Offline is set if Redis did not miss the key, but could not be asked.
 	Offline bool
 

@@ -5,6 +5,8 @@ package queue
 import (
 	"context"
 	"sync"
+
+	"levee/backend/panics"
 )
 
 // A Queue gathers items for one worker, which takes them together.
@@ -44,6 +46,25 @@ func (q *Queue[T]) Wait(ctx context.Context) bool {
 		}
 	}
 	return ctx.Err() == nil
+}
+
+// maxWorks keeps an item from waiting for more than a small part of a round trip.
+const maxWorks = 8
+
+// Serve passes the items to work, at most size() at a time. Several calls of work run at
+// once, and items merge only while no more may. It returns once ctx has ended, and they have.
+func (q *Queue[T]) Serve(ctx context.Context, size func() int, work func([]T)) {
+	var works panics.Group
+	defer works.Wait()
+	running := make(chan struct{}, maxWorks)
+	for q.Wait(ctx) {
+		running <- struct{}{}
+		items := q.Take(size())
+		works.Go(func() {
+			defer func() { <-running }()
+			work(items)
+		})
+	}
 }
 
 // Pushed stands in for Wait, for a worker that waits for other things too.

@@ -50,6 +50,15 @@ func (d *doubt) clear(keys ...string) {
 	}
 }
 
+// beginDoubt counts last. Whoever has read the old count, and found a key trusted, is then sure to see it change.
+func (s *Sweeper) beginDoubt() {
+	s.doubt.Store(newDoubt())
+	s.doubts.Add(1)
+}
+
+// DoubtCount counts the times that every key has had to be compared anew.
+func (s *Sweeper) DoubtCount() int64 { return s.doubts.Load() }
+
 // DoubtsAny reports whether Doubts may be true of a key.
 func (s *Sweeper) DoubtsAny() bool { return s.doubt.Load() != nil }
 

@@ -73,7 +73,7 @@ func (s *Sweeper) adopt(record backend.SweepRecord, asked backend.Urgency) {
 		s.opts.Heartbeat.hasNews.Send()
 	case record.Break != "", record.Urgent != expected && record.Met < record.Urgent:
 		// The request may be about a key that this instance has compared already.
-		s.doubt.Store(newDoubt())
+		s.beginDoubt()
 	case isLost && before.Met < before.Asked:
 		s.wantsBackground = true
 	}
@@ -81,7 +81,9 @@ func (s *Sweeper) adopt(record backend.SweepRecord, asked backend.Urgency) {
 		s.assigned.Send()
 	}
 	if s.isUrgent() {
-		s.doubt.CompareAndSwap(nil, newDoubt())
+		if !s.DoubtsAny() {
+			s.beginDoubt()
+		}
 		s.opts.Metrics.Owed.Set(1)
 	} else if s.doubt.Load() != nil {
 		s.opts.Ending()

@@ -101,7 +101,9 @@ type Options struct {
 type Sweeper struct {
 	opts Options
 	// doubt is nil while no urgent sweep is owed.
-	doubt     atomic.Pointer[doubt]
+	doubt atomic.Pointer[doubt]
+	// doubts counts those that have begun.
+	doubts    atomic.Int64
 	toCompare *queue.Queue[*comparison]
 	// assigned has a sweep begun.
 	assigned  queue.Signal
@@ -139,7 +141,7 @@ func New(opts Options) *Sweeper {
 		sparedLog:  rate.Sometimes{Interval: failure.AdviceInterval},
 	}
 	s.markTried = sync.OnceFunc(func() { close(s.tried) })
-	s.doubt.Store(newDoubt())
+	s.beginDoubt()
 	return s
 }
 
@@ -155,7 +157,7 @@ func (s *Sweeper) Request(reason string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.requests++
-	s.doubt.Store(newDoubt())
+	s.beginDoubt()
 	s.opts.Metrics.Owed.Set(1)
 	s.opts.Heartbeat.hasNews.Send()
 }

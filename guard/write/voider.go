@@ -134,9 +134,7 @@ func (v *Voider) Run(ctx context.Context) {
 	for v.opened.Wait(ctx) {
 		lane := v.opened.Take(1)[0]
 		lanes.Go(func() {
-			for lane.calls.Wait(ctx) {
-				v.send(ctx, lane.db, lane.calls.Take(maxVoidCalls))
-			}
+			lane.calls.Serve(ctx, func() int { return maxVoidCalls }, func(calls []*voidCall) { v.send(ctx, lane.db, calls) })
 		})
 	}
 }

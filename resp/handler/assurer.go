@@ -66,11 +66,26 @@ func (a assurer) note(c *Call, inAnyDB bool) {
 		for _, rule := range a.guard.Candidates(c.Args[i]) {
 			switch key := c.Args[i]; {
 			case (!inAnyDB && rule.DB() != a.batch.Login.DB) || !rule.Matches(key):
-			case c.Spec.Read != nil && rule.HoldsStrings(), c.Spec.ReadsCollection && !rule.HoldsStrings():
-				assurance.Note(rule, key)
-			default:
+			case !readsThrough(c, rule):
 				assurance.NotePeek(rule, key)
+			case c.Queued:
+				assurance.NoteQueued(rule, key)
+			default:
+				assurance.Note(rule, key)
 			}
 		}
 	}
+}
+
+func readsThrough(c *Call, rule *guard.Rule) bool {
+	if rule.HoldsStrings() {
+		return c.Spec.Read != nil
+	}
+	return c.Spec.ReadsCollection
+}
+
+// mayBeOld reports whether what c has read of a key is no answer. In a transaction it was
+// read only after its barrier.
+func (b *Batch) mayBeOld(c *Call, rule *guard.Rule, key []byte) bool {
+	return b.assurance.Distrusts(rule, key) || (!c.Queued && b.assurance.HasChanged(rule, key))
 }

@@ -85,6 +85,7 @@ func (sv *Services) Recycle(b *Batch) {
 	}
 	clear(b.Calls)
 	clear(b.writes)
+	b.forecast.likely = nil
 	b.Request.Reset()
 	*b = Batch{
 		handlers: b.handlers, Request: b.Request, Calls: b.Calls[:0], Early: b.Early[:0],

@@ -19,6 +19,10 @@ type Call struct {
 	endsBatch bool
 	// offline is set if the call is answered without Redis, which is away.
 	offline bool
+	// isSettled is set if no handler is to finish it.
+	isSettled bool
+	// isLocal is set if its reply is from the local cache, and has yet to be checked.
+	isLocal bool
 
 	// rule guards a key that the call reads. mayFill is set for a read within
 	// EXEC, and says which of its keys may be filled.

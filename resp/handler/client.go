@@ -20,6 +20,7 @@ type State struct {
 	// Muted and SkipNext are the modes of CLIENT REPLY.
 	Muted, SkipNext bool
 
+	owedMulti owedMulti
 	// revocationCount counts the times that Login's user may have lost a right.
 	revocationCount *atomic.Int64
 }

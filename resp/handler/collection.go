@@ -55,6 +55,7 @@ func (h *collectionHandler) Prepare(c *Call) {
 	if c.collection != nil && !c.Queued {
 		for i := range c.Spec.Keys(c.Args) {
 			h.batch.reads.add(c.Args[i])
+			h.batch.forecast.note(c, h.ruleOf(c.Args[i]), c.Args[i])
 		}
 	}
 	// Its keys are filled before EXEC, once Redis has shown that this client may read them.
@@ -111,7 +112,7 @@ func (h *collectionHandler) Finish(c *Call) {
 	for i := range c.Spec.Keys(c.Args) {
 		switch key, rule := c.Args[i], h.ruleOf(c.Args[i]); {
 		case rule == nil:
-		case isHit && !h.batch.assurance.Distrusts(rule, key):
+		case isHit && !h.batch.mayBeOld(c, rule, key):
 			h.hit(rule, key)
 			return
 		case rule.Shadows():
@@ -133,7 +134,7 @@ func (h *collectionHandler) newRead(c *Call) *collectionRead {
 		}
 		cached, distrusted := rule.Config().CacheKey(string(key)), b.assurance.Distrusts(rule, key)
 		r.Keys = append(r.Keys, backend.RereadKey{Place: i, Name: cached, Type: rule.Config().Type, Missing: distrusted})
-		r.misses = append(r.misses, guard.Miss{Rule: rule, Key: cached, Fill: b.mayFill(c, string(key)), Offline: distrusted})
+		r.misses = append(r.misses, guard.Miss{Rule: rule, Key: cached, Fill: b.mayFill(c, string(key)), Offline: distrusted, AwaitsFill: true})
 	}
 	r.asked = make([]int, len(r.Keys))
 	return r

@@ -45,6 +45,7 @@ type handlers struct {
 	write       writeHandler
 	transaction transactionHandler
 	assurer     assurer
+	forecast    forecast
 	collection  collectionHandler
 	login       loginHandler
 	filter      filterHandler
@@ -63,6 +64,7 @@ func newHandlers(b *Batch, sv *Services) *handlers {
 	h.write = writeHandler{batch: b, guard: sv.Guard, rights: rights, health: health, log: sv.Log}
 	h.collection = collectionHandler{batch: b, guard: sv.Guard, health: health}
 	h.assurer = assurer{batch: b, guard: sv.Guard}
+	h.forecast = forecast{batch: b, grants: sv.Access.Grants}
 	h.transaction = transactionHandler{batch: b, assurer: h.assurer, collection: &h.collection, write: &h.write, finishStep: b.finishRun}
 	h.outage = outage{batch: b, guard: sv.Guard, grants: sv.Access.Grants, log: sv.Log}
 	h.login = loginHandler{batch: b, access: sv.Access}

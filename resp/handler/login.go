@@ -53,7 +53,7 @@ func (h *loginHandler) Prepare(c *Call) {
 			c.Raw = wire.AppendCommand(nil, "CLIENT", "REPLY", "ON")
 		}
 	}
-	if b.Route.HasOwnConn() || len(c.Args) > maxArgsBeforeAuth || len(c.Raw) > maxSizeBeforeAuth {
+	if c.Queued || b.Route.HasOwnConn() || len(c.Args) > maxArgsBeforeAuth || len(c.Raw) > maxSizeBeforeAuth {
 		b.NeedsAuth = !b.Admitted
 		return
 	}

@@ -33,6 +33,19 @@ func (b *Batch) MustPrecede(spec *command.Spec, args [][]byte) bool {
 	return false
 }
 
+// awaitFills is for the misses that have been answered, on any connection, but not filled yet.
+func (b *Batch) awaitFills(c *Call) {
+	switch fills := b.read.guard.Fills(); {
+	case fills.Len() == 0 || !c.Spec.MaySeeAMiss():
+	case c.Spec.SeesAnyKey(c.Args):
+		fills.AwaitAll()
+	default:
+		for i := range c.Spec.Keys(c.Args) {
+			fills.Await(c.Args[i])
+		}
+	}
+}
+
 // HoldsNext reports whether every later command has to wait until the batch is finished. Only
 // then does the client's State become the batch's. It needs the batch to be closed.
 func (b *Batch) HoldsNext() bool { return b.holdsNext }

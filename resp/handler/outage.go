@@ -28,7 +28,7 @@ func (o *outage) salvage() []Call {
 	for i := range calls {
 		c := &calls[i]
 		switch unsent := errors.Is(c.Err, relay.ErrUnreachable); {
-		case c.Err == nil:
+		case c.Err == nil, !b.Conn.Stopping() && b.answerWhileBusy(c):
 			continue
 		case errors.Is(c.Err, relay.ErrNeedsAuth):
 			c.answer(ErrorReply(c.Err))

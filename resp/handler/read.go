@@ -50,9 +50,13 @@ func (h *readHandler) Prepare(c *Call) {
 			trusted = b.assurance.Note(rule, key) && trusted
 		}
 	}
-	if c.rule != nil && !c.Queued && (!trusted || !h.answerLocally(c)) {
-		for _, key := range c.Spec.Read.Keys(c.Args) {
-			b.reads.add(key)
+	if c.rule == nil || c.Queued || (trusted && h.answerLocally(c)) {
+		return
+	}
+	for _, key := range c.Spec.Read.Keys(c.Args) {
+		b.reads.add(key)
+		if !c.isLocal {
+			b.forecast.note(c, h.ruleOf(c, key), key)
 		}
 	}
 }
@@ -84,7 +88,8 @@ func (h *readHandler) mayUseLocal(c *Call) bool {
 		!b.Tracking && !b.Watching && !b.Route.Listening() && c.Spec.Read.IsValid(c.Args)
 }
 
-// answerLocally answers a read from the local cache, if that has all its keys.
+// answerLocally answers a read from the local cache, if that has all its keys. It reports
+// whether that is final, which it is not until the batch's barriers have passed.
 func (h *readHandler) answerLocally(c *Call) bool {
 	if !c.rule.HasLocal() || !h.mayUseLocal(c) {
 		return false
@@ -106,13 +111,17 @@ func (h *readHandler) answerLocally(c *Call) bool {
 		replies = read.AppendHit(replies, value)
 	}
 	switch own := replies[len(b.Early):]; {
-	case len(b.Calls) == 1:
+	case len(b.Calls) == 1 && !b.assurance.HasStrongReads():
 		b.Early, b.Calls = replies, b.Calls[:0]
 	case len(own) > route.MaxBatch:
 		return false
 	default:
 		b.size += len(own)
 		c.answer(bytes.Clone(own))
+	}
+	if b.assurance.HasStrongReads() {
+		c.isLocal = true
+		return false
 	}
 	for _, key := range keys {
 		h.ruleOf(c, key).LocalHit(key, b.clock())
@@ -168,9 +177,12 @@ func (h *readHandler) countHits(c *Call, reply wire.Frame) {
 }
 
 func (h *readHandler) hit(c *Call, rule *guard.Rule, key []byte, part wire.Frame) {
-	if h.batch.Watching {
+	switch {
+	case c.isLocal:
+		rule.LocalHit(key, h.batch.clock())
+	case h.batch.Watching:
 		rule.WatchedHit()
-	} else {
+	default:
 		rule.Hit(key, part.Text(), h.reader(c), h.batch.clock())
 	}
 }
@@ -180,13 +192,12 @@ func (h *readHandler) Finish(c *Call) {
 	if c.Reply.IsError() || (c.rule == nil && !c.Queued) {
 		return
 	}
-	read := c.Spec.Read
+	b, read := h.batch, c.Spec.Read
 	keys, g := read.Keys(c.Args), gap{call: c, parts: read.Parts(nil, c.Reply)}
 	for i, key := range keys[:min(len(keys), len(g.parts))] {
 		rule := h.ruleOf(c, key)
-		distrusted := rule != nil && h.batch.assurance.Distrusts(rule, key)
-		if distrusted {
-			g.parts[i] = read.Miss(h.batch.Login.RESP3)
+		if rule != nil && b.mayBeOld(c, rule, key) {
+			g.parts[i] = read.Miss(b.Login.RESP3)
 		}
 		switch {
 		case rule == nil:
@@ -196,7 +207,10 @@ func (h *readHandler) Finish(c *Call) {
 			rule.ShadowMiss(string(key))
 		default:
 			name := string(key)
-			h.misses = append(h.misses, guard.Miss{Rule: rule, Key: name, Fill: h.batch.mayFill(c, name), Offline: c.offline || distrusted, Continues: len(g.places) > 0})
+			h.misses = append(h.misses, guard.Miss{
+				Rule: rule, Key: name, Fill: b.mayFill(c, name), AwaitsFill: b.Tracking || read.HasEffect(c.Args),
+				Offline: c.offline || b.assurance.Distrusts(rule, key), Continues: len(g.places) > 0,
+			})
 			g.places = append(g.places, i)
 		}
 	}

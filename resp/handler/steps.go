@@ -11,8 +11,8 @@ import (
 
 // This file has the steps of a Batch:
 //
-//	Prepare each → Close → BeforeSend → (Redis) → AfterSend ─┬→ PassOn ───────────────────────────┬→ End
-//	                                                         └→ Salvage → Finish each → Complete ─┘
+//	Prepare each → Close → BeforeSend → Sending → (Redis) → AfterSend ─┬→ PassOn ───────────────────────────┬→ End
+//	                                                                   └→ Salvage → Finish each → Complete ─┘
 //
 // From AfterSend on, they run on the reader of Redis's connection, which other clients share. The
 // lower branch gets a goroutine of its own, unless FinishesAtOnce.
@@ -20,11 +20,13 @@ import (
 // begin precedes the first call, whose spec it takes.
 func (b *Batch) begin(first *command.Spec) {
 	b.Card.noteBatch(first)
-	b.hasBegun, b.queuing, b.holdsNext = true, b.Tx != nil, b.Tx != nil || !b.Admitted
+	b.hasBegun, b.queuing, b.holdsNext = true, b.Tx != nil, b.Tx != nil || b.owedMulti != noMulti
 	b.reloads, b.revocations, b.followsWrite = b.write.guard.Reloads(), b.revocationCount.Load(), b.writingBatches.Load() > 0
 	if !b.Admitted && !first.RunsBeforeAuth() {
 		b.login.admit()
 	}
+	b.holdsNext = b.holdsNext || !b.Admitted
+	b.sendOwedMulti()
 }
 
 // IsAdmitted reports whether Redis lets the client run commands, or has lately done
@@ -50,6 +52,7 @@ func (b *Batch) Prepare(raw []byte, args [][]byte, spec *command.Spec, changesRo
 
 func (b *Batch) prepare(c *Call, changesRows bool) (last bool) {
 	spec := c.Spec
+	b.awaitFills(c)
 	var refusal error
 	if !b.NeedsAuth {
 		refusal = b.Route.Refusal(&c.Command)
@@ -85,6 +88,7 @@ func (b *Batch) prepare(c *Call, changesRows bool) (last bool) {
 
 // Close follows the last call, on the client's goroutine.
 func (b *Batch) Close() {
+	b.assurance.Begin()
 	b.holdsNext = b.holdsNext || b.queuing || b.filter.mayResendOutOfOrder()
 	if b.mayWrite {
 		b.writingBatches.Add(1)
@@ -112,6 +116,9 @@ func (b *Batch) BeforeSend() {
 		b.needsRewrite = b.needsRewrite || !c.isVerbatim()
 	}
 }
+
+// Sending comes just before the batch is sent, when every earlier write's void has run. It does not block.
+func (b *Batch) Sending() { b.forecast.reserve() }
 
 // AfterSend follows as soon as Redis has run some of the batch's calls, and before
 // the client hears of them.
@@ -148,22 +155,26 @@ func (b *Batch) PassOn() bool {
 }
 
 // FinishesAtOnce reports whether the steps from Salvage on will wait for no server.
-func (b *Batch) FinishesAtOnce() bool { return b.filter.answersAll() }
+func (b *Batch) FinishesAtOnce() bool { return b.assurance.Holds() && b.filter.answersAll() }
 
 // CanServeOffline reports whether c can be answered without Redis.
 func (b *Batch) CanServeOffline(c *Call) bool {
 	return !b.followsWrite && (b.outage.mayRead(c) || b.outage.mayPing(c))
 }
 
-// Salvage deals with the calls that Redis has not answered. It returns the calls
+// Salvage waits for the barriers, and deals with the calls that Redis has not answered. It returns the calls
 // to finish; if those are not all, it has closed the client.
 func (b *Batch) Salvage() []Call {
+	b.assurance.Await()
 	b.revocation.revokeIfLost()
 	return b.outage.salvage()
 }
 
 // Finish follows a call's reply.
 func (b *Batch) Finish(c *Call) {
+	if c.isSettled {
+		return
+	}
 	b.outage.turnIntoMiss(c)
 	b.write.Finish(c)
 	if b.Tx != nil && c.Reply.HasPrefix("+QUEUED") {

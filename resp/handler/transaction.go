@@ -74,6 +74,7 @@ func (h *transactionHandler) prepareExec(c *Call) {
 		c.refuse(err)
 		return
 	}
+	h.batch.assurance.Await()
 	h.collection.prefill(tx)
 	c.writes = tx.writes
 }

@@ -39,6 +39,7 @@ func (s *Session) send(b *batch) {
 		b.grace = blockingGrace
 	}
 	s.queue.routed++
+	b.Sending()
 	b.hangUp = s.client.Route.Send(r)
 }
 

@@ -67,7 +67,7 @@ type Session struct {
 	mustDrain, mustMakeRoom, mayPrecede bool
 
 	mu sync.Mutex // guards the rest
-	// state changes only while mustDrain is set, so the client's goroutine reads it freely.
+	// Other goroutines change state only while mustDrain is set, so the client's reads it freely.
 	state  handler.State
 	queue  queue
 	output output
@@ -208,6 +208,7 @@ func (s *Session) enqueue(b *batch) (isOnly bool) {
 	b.Overlaps = b.Overlaps || !isOnly
 	b.Close()
 	b.replies, b.setsState = b.Early, b.setsState || b.HoldsNext()
+	s.state.Admitted = b.Admitted
 	s.queue.add(b)
 	s.mustDrain, s.mustMakeRoom, s.mayPrecede = b.setsState, !s.queue.hasRoom(), s.queue.reads > 0
 	return isOnly

@@ -18,6 +18,8 @@ type comparison struct {
 	// notes, if set, returns Markdown to follow the table. A suite that measures
 	// sizes has only that.
 	notes func(results) string
+	// isSummary is set if the notes take the place of the table.
+	isSummary bool
 }
 
 // A subject is one way to serve a workload. Its run is usually redis-benchmark,
@@ -82,7 +84,7 @@ func (c comparison) measure(ctx context.Context, rounds int) (results, error) {
 }
 
 func (c comparison) markdown(measured results) string {
-	if c.subjects == nil {
+	if c.subjects == nil || c.isSummary {
 		return "### " + c.title + "\n\n" + c.notes(measured)
 	}
 	var b strings.Builder

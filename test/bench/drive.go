@@ -18,6 +18,11 @@ func (l *lab) drive(ctx context.Context, addr string, w workload, interval time.
 func drive(ctx context.Context, addr string, w workload, interval time.Duration, request func(*redis.Client, int) (time.Time, error)) (sample, error) {
 	client := redis.NewClient(&redis.Options{Addr: addr, PoolSize: w.clients, MaxRetries: -1})
 	defer client.Close()
+	return onThreads(ctx, w, interval, func(n int) (time.Time, error) { return request(client, n) })
+}
+
+// onThreads gives request n to thread n modulo their number.
+func onThreads(ctx context.Context, w workload, interval time.Duration, request func(n int) (time.Time, error)) (sample, error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	ctx, cancel := context.WithTimeout(ctx, runTimeout)
@@ -29,7 +34,7 @@ func drive(ctx context.Context, addr string, w workload, interval time.Duration,
 		clients.Go(func() {
 			for n := first; n < w.requests && ctx.Err() == nil; n += w.clients {
 				time.Sleep(time.Until(started.Add(time.Duration(n) * interval)))
-				from, err := request(client, n)
+				from, err := request(n)
 				latencies[n] = time.Since(from)
 				if err != nil {
 					fail(err)

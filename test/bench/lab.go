@@ -23,6 +23,8 @@ type lab struct {
 	chartPath string
 	// requests is the length of a run of 50 clients with no pipeline.
 	requests int
+	// only is part of the names of the jobs to run.
+	only string
 
 	servers []server
 	closers []func()
@@ -34,8 +36,8 @@ func (l *lab) close() {
 	}
 }
 
-func (l *lab) startRedis() (addr string, err error) {
-	redis, err := testserver.StartRedis()
+func (l *lab) startRedis(args ...string) (addr string, err error) {
+	redis, err := testserver.StartRedis(args...)
 	if err != nil {
 		return "", err
 	}

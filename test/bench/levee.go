@@ -40,7 +40,14 @@ func buildLevee(ctx context.Context, dir string, isProfiled bool) (string, error
 
 // startLevee starts an instance and waits until it is ready. The settings are
 // YAML to add to its addresses.
-func (l *lab) startLevee(ctx context.Context, redis, settings string) (instance levee, err error) {
+func (l *lab) startLevee(ctx context.Context, redis, settings string) (levee, error) {
+	return l.startLeveeWith(ctx, redisAt(redis)+settings)
+}
+
+func redisAt(addr string) string { return fmt.Sprintf("redis: {url: %q}\n", "redis://"+addr) }
+
+// startLeveeWith is startLevee for settings that say where Redis is.
+func (l *lab) startLeveeWith(ctx context.Context, settings string) (instance levee, err error) {
 	instance.addr, err = testserver.FreeAddr()
 	if err != nil {
 		return levee{}, err
@@ -49,7 +56,7 @@ func (l *lab) startLevee(ctx context.Context, redis, settings string) (instance 
 	if err != nil {
 		return levee{}, err
 	}
-	config := fmt.Sprintf("listen: %s\nadmin: %s\nredis: {url: %q}\n%s", instance.addr, instance.admin, "redis://"+redis, settings)
+	config := fmt.Sprintf("listen: %s\nadmin: %s\n%s", instance.addr, instance.admin, settings)
 	ready := func() error {
 		_, err := instance.page("/readyz")
 		return err

@@ -29,6 +29,10 @@ type suite struct {
 func allSuites() []suite {
 	return []suite{
 		{"mix", mixSuite},
+		{"relayed", relayedSuite},
+		{"cached", cachedSuite},
+		{"tls", tlsSuite},
+		{"cluster", clusterSuite},
 		{"relay", relaySuite},
 		{"guarded", guardedSuite},
 		{"local", localSuite},
@@ -50,6 +54,7 @@ type options struct {
 	suites   []suite
 	rounds   int
 	requests int
+	only     string
 	levee    string
 	chart    string
 	profile  string
@@ -64,6 +69,7 @@ func main() {
 	})
 	flag.IntVar(&opts.rounds, "rounds", 11, "runs of each measurement")
 	flag.IntVar(&opts.requests, "requests", 30_000, "requests in a run of 50 clients; other workloads scale it to take about as long")
+	flag.StringVar(&opts.only, "only", "", "`text` in the names of the rows to run, of the suites relayed, cached, tls and cluster")
 	flag.StringVar(&opts.levee, "levee", "", "`path` of the Levee binary (default: build this checkout)")
 	flag.StringVar(&opts.chart, "chart", "", "`path` at which the suite mix draws its results, as SVG")
 	flag.StringVar(&opts.profile, "profile", "", "`path` at which to save a profile of Levee over all the suites")
@@ -115,7 +121,7 @@ func run(ctx context.Context, opts options) error {
 }
 
 func runSuite(ctx context.Context, s suite, opts options, dir string) error {
-	l := &lab{dir: dir, leveePath: opts.levee, chartPath: opts.chart, requests: opts.requests}
+	l := &lab{dir: dir, leveePath: opts.levee, chartPath: opts.chart, requests: opts.requests, only: opts.only}
 	defer l.close()
 
 	c, err := s.prepare(ctx, l)

@@ -26,7 +26,7 @@ const (
 	mixTTL, mixAbsentTTL     = 3 * time.Second, time.Minute
 	mixLatency, mutexBackoff = time.Millisecond, 10 * time.Millisecond
 
-	mixRule = `  - {name: %[1]s, key: "%[1]s:{id}", table: %[1]s, value: {column: version}, ttl: 3s, consistency: %[2]s}` + "\n"
+	mixRule = `  - {name: %[1]s, key: "%[1]s:{id}", table: %[1]s, value: {column: version}, ttl: 3s, %[2]s}` + "\n"
 )
 
 // A mix is the servers, as an application that is mixLatency from each sees them.
@@ -64,12 +64,13 @@ func mixSuite(ctx context.Context, l *lab) (comparison, error) {
 	if err != nil {
 		return comparison{}, err
 	}
-	blind, err := l.startLevee(ctx, m.redisAddr, fmt.Sprintf("mysql: {dsn: %q, binlog: never}\nrules:\n", m.dsn)+fmt.Sprintf(mixRule, "by_del", "eventual"))
+	blind, err := l.startLevee(ctx, m.redisAddr, fmt.Sprintf("mysql: {dsn: %q, binlog: never}\nrules:\n", m.dsn)+fmt.Sprintf(mixRule, "by_del", "consistency: eventual"))
 	if err != nil {
 		return comparison{}, err
 	}
 	following, err := l.startLevee(ctx, m.redisAddr, fmt.Sprintf("mysql: {dsn: %q, binlog: required}\nrules:\n", m.dsn)+
-		fmt.Sprintf(mixRule, "by_binlog", "eventual")+fmt.Sprintf(mixRule, "by_strong", "strong"))
+		fmt.Sprintf(mixRule, "by_binlog", "consistency: eventual")+fmt.Sprintf(mixRule, "by_strong", "consistency: strong")+
+		fmt.Sprintf(mixRule, "by_local", "local: {max_bytes: 64MiB}"))
 	if err != nil {
 		return comparison{}, err
 	}
@@ -78,6 +79,7 @@ func mixSuite(ctx context.Context, l *lab) (comparison, error) {
 		{name: "Levee, with DEL", table: "by_del", addr: blind.addr, read: readThrough, deletes: true},
 		{name: "Levee, binlog", table: "by_binlog", addr: following.addr, read: readThrough},
 		{name: "Levee, strong", table: "by_strong", addr: following.addr, read: readThrough},
+		{name: "Levee, local", table: "by_local", addr: following.addr, read: readThrough},
 	}
 	w := workload{clients: 50, pipeline: 1, requests: l.requests * 2}
 	c := comparison{title: "A day's traffic", workloads: []workload{w}, baselines: []string{users[0].name}}
@@ -93,7 +95,7 @@ func mixSuite(ctx context.Context, l *lab) (comparison, error) {
 func (l *lab) startMix(ctx context.Context) (m *mix, err error) {
 	m = &mix{lab: l}
 	setup := []string{"GRANT UPDATE, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO $user"}
-	for _, table := range []string{"by_hand", "by_del", "by_binlog", "by_strong"} {
+	for _, table := range []string{"by_hand", "by_del", "by_binlog", "by_strong", "by_local"} {
 		setup = append(setup, fmt.Sprintf("CREATE TABLE %s (id INT PRIMARY KEY, version INT NOT NULL) SELECT n AS id, 0 AS version FROM (%s) numbers", table, numbers(4)))
 	}
 	if m.shops, err = l.startShops(ctx, "", setup...); err != nil {

@@ -35,12 +35,20 @@ type workload struct {
 	requests int
 	// keys is 0 for keyCount, and at most manyKeys.
 	keys int
+
+	// These are set for a job, whose clients are threads. If shares is set, they have one connection.
+	job      string
+	distance distance
+	shares   bool
 }
 
 func (w workload) String() string {
 	text := fmt.Sprintf("%d clients", w.clients)
 	if w.clients == 1 {
 		text = "1 client"
+	}
+	if w.job != "" {
+		text += ", " + w.job
 	}
 	if w.pipeline > 1 {
 		text += fmt.Sprintf(", pipeline %d", w.pipeline)

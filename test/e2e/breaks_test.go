@@ -310,6 +310,7 @@ func TestShardedRedisBehindOneAddressIsServedASlotAtATime(t *testing.T) {
 			c := s.follow(shopRule).dial()
 			if isWholeAtFirst {
 				c.do(getShops(1, 4))
+				awaitFills(t, nil)
 				sharded.IsWhole.Store(false)
 			} else {
 				c.want(getShops(1, 4), array(forIDs(1, 4, shop)...))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -102,13 +103,15 @@ type client struct {
 	t    *testing.T
 	conn net.Conn
 	in   *bufio.Reader
+	// levee is nil unless the server is an instance.
+	levee *instance
 }
 
 func dial(t *testing.T, addr string) *client {
 	t.Helper()
 	conn, err := net.Dial("tcp", addr)
 	check(t, err)
-	c := &client{t: t, conn: conn, in: bufio.NewReader(conn)}
+	c := &client{t: t, conn: conn, in: bufio.NewReader(conn), levee: instanceAt(t, addr)}
 	t.Cleanup(c.close)
 	return c
 }
@@ -118,6 +121,9 @@ func (c *client) close() { _ = c.conn.Close() }
 // send sends the commands in one write.
 func (c *client) send(commands ...command) {
 	c.t.Helper()
+	if c.levee == nil || slices.ContainsFunc(commands, func(c command) bool { return len(c) > 0 && c[0] != "GET" }) {
+		awaitFills(c.t, c.levee)
+	}
 	var out []byte
 	for _, command := range commands {
 		out = fmt.Appendf(out, "*%d\r\n", len(command))
@@ -136,6 +142,9 @@ func (c *client) receive() reply {
 	c.t.Helper()
 	_ = c.conn.SetReadDeadline(time.Now().Add(patience))
 	r, err := readReply(c.in)
+	if c.levee != nil {
+		c.levee.mayBeFilling.Store(true)
+	}
 	if err != nil {
 		c.t.Errorf("receive: %v", err)
 		c.close() // so that later calls fail at once

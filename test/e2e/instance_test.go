@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"levee/test/testserver"
@@ -25,6 +26,8 @@ type instance struct {
 	file  string
 	// firstSweeps is how many it had done when follow returned.
 	firstSweeps int
+	// mayBeFilling is set whenever it has answered a client.
+	mayBeFilling atomic.Bool
 }
 
 // launch runs levee serve on a configuration, with env added to its environment.
@@ -55,7 +58,10 @@ func (l *instance) listening() *instance {
 	l.t.Helper()
 	match, err := l.WaitForLog(`msg=listening listen=(\S+) admin=(\S+)\s`)
 	check(l.t, err)
-	l.addr, l.admin = match[1], match[2]
+	if l.addr == "" {
+		l.addr, l.admin = match[1], match[2]
+		noteLaunched(l)
+	}
 	return l
 }
 

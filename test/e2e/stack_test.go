@@ -76,6 +76,7 @@ func (s *stack) proxy() *testserver.Proxy {
 
 func (s *stack) exec(query string, args ...any) {
 	s.t.Helper()
+	awaitFills(s.t, nil)
 	s.db.Exec(s.t, query, args...)
 }
 

@@ -33,7 +33,7 @@ func (tr *traffic) moveRedis() {
 
 	tr.redis, tr.spareRedis = next, old
 	tr.moveName("Redis", tr.redisName, next.Addr, func(p *instanceSlot) bool {
-		return p.client.Load().Set(tr.t.Context(), "probe", 1, 0).Err() == nil
+		return p.clients[0].Load().Set(tr.t.Context(), "probe", 1, 0).Err() == nil
 	})
 	tr.history.spare("", began)
 }
@@ -58,7 +58,7 @@ func (tr *traffic) moveMySQL() {
 		// that has fallen silent, on which background work waits for up to a minute.
 		var others int
 		tr.must(old.Admin.QueryRow("SELECT COUNT(*) FROM information_schema.processlist WHERE user = ? AND command NOT LIKE 'Binlog%' AND time < 3", old.Name).Scan(&others))
-		return others == 0 && errors.Is(p.client.Load().Get(tr.t.Context(), "plain:-1").Err(), redis.Nil)
+		return others == 0 && errors.Is(p.clients[0].Load().Get(tr.t.Context(), "plain:-1").Err(), redis.Nil)
 	})
 	tr.history.spare(insertedRow, began)
 }

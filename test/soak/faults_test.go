@@ -95,7 +95,7 @@ func (s *site) stallRedis(p *instanceSlot) {
 	}
 	s.await("a client has subscribed", func() (subscribed bool) {
 		var err error
-		subscriber, err = net.Dial("tcp", p.client.Load().Options().Addr)
+		subscriber, err = net.Dial("tcp", p.clients[0].Load().Options().Addr)
 		s.must(err)
 		if !answers("SUBSCRIBE news", "news") {
 			_ = subscriber.Close()

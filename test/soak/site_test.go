@@ -1,9 +1,11 @@
 package soak
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -55,7 +57,8 @@ type instanceSlot struct {
 	latency          time.Duration
 	file, admin      string
 	process          *testserver.Process
-	client           atomic.Pointer[redis.Client]
+	// Of clients, the first has a connection for each thread, and the second one that all share.
+	clients [2]atomic.Pointer[redis.Client]
 }
 
 func newSite(t *testing.T) *site {
@@ -126,9 +129,11 @@ func (s *site) start(p *instanceSlot) {
 	match, err := p.process.WaitForLog(`msg=listening listen=(\S+) admin=(\S+)\s`)
 	s.must(err)
 	p.admin = match[2]
-	p.client.Store(redis.NewClient(&redis.Options{
-		Addr: match[1], MaxRetries: -1, DialerRetries: 1, ReadTimeout: 3 * time.Second, PoolSize: 2 * (readers + hotRows),
-	}))
+	for i, dial := range []func(context.Context, string, string) (net.Conn, error){nil, new(sharing).dial} {
+		p.clients[i].Store(redis.NewClient(&redis.Options{
+			Addr: match[1], Dialer: dial, MaxRetries: -1, DialerRetries: 1, ReadTimeout: 3 * time.Second, PoolSize: 2 * (readers + hotRows),
+		}))
+	}
 }
 
 // kill fails the test if the instance had stopped or panicked by itself.
@@ -137,7 +142,9 @@ func (s *site) kill(p *instanceSlot) {
 		s.t.Errorf("an instance broke down:\n%s", log[max(0, len(log)-5000):])
 	}
 	p.process.Kill()
-	_ = p.client.Load().Close()
+	for i := range p.clients {
+		_ = p.clients[i].Load().Close()
+	}
 }
 
 func (s *site) metric(p *instanceSlot, name string) int {

@@ -75,7 +75,7 @@ func (tr *traffic) run(seed uint64, during func()) {
 }
 
 func (tr *traffic) client(random *rand.Rand) *redis.Client {
-	return tr.slots[random.IntN(instances)].client.Load()
+	return tr.slots[random.IntN(instances)].clients[random.IntN(2)].Load()
 }
 
 func (tr *traffic) read(random *rand.Rand, id int) {

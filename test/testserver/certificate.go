@@ -29,9 +29,18 @@ type Certificate struct {
 // given, it is for those instead.
 func NewCertificate(t testing.TB, hosts ...string) Certificate {
 	t.Helper()
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	c, err := WriteCertificate(t.TempDir(), hosts...)
 	if err != nil {
 		t.Fatal(err)
+	}
+	return c
+}
+
+// WriteCertificate is NewCertificate for a caller that has a directory of its own.
+func WriteCertificate(dir string, hosts ...string) (Certificate, error) {
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	if err != nil {
+		return Certificate{}, err
 	}
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: rand.Text()}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
@@ -45,13 +54,9 @@ func NewCertificate(t testing.TB, hosts ...string) Certificate {
 	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})
 
-	dir := t.TempDir()
 	c := Certificate{template.Subject.CommonName, filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem"), &tls.Config{
 		RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}},
 	}}
 	c.Client.RootCAs.AppendCertsFromPEM(certPEM)
-	if err := errors.Join(err, os.WriteFile(c.CertFile, certPEM, 0o600), os.WriteFile(c.KeyFile, keyPEM, 0o600)); err != nil {
-		t.Fatal(err)
-	}
-	return c
+	return c, errors.Join(err, os.WriteFile(c.CertFile, certPEM, 0o600), os.WriteFile(c.KeyFile, keyPEM, 0o600))
 }

@@ -145,13 +145,13 @@ func (s *Spec) MaySeeAMiss() bool {
 	return s.Writes || (s.Role != Read && s.Role != Filter && !s.ReadsCollection)
 }
 
-// SeesAnyKey is Global, but takes a script at its word about its keys, and knows that a
-// transaction sees only what its commands do.
+// SeesAnyKey is Global, but takes a script at its word about its keys, and leaves out the
+// commands that are known to see no key. A transaction sees only what its commands do.
 func (s *Spec) SeesAnyKey(args [][]byte) bool {
 	if s.RunsScript {
 		return len(args) > 2 && string(args[2]) == "0"
 	}
-	return s.Global && !s.ControlsTransaction() && !slices.Contains([]string{"publish", "time", "script|load", "script|exists"}, s.Name)
+	return s.Role == Control || (s.Global && s.IsAboutData() && !slices.Contains([]string{"publish", "time", "script|load", "script|exists"}, s.Name))
 }
 
 // RunsBeforeAuth reports whether the command is dealt with whether or not its client

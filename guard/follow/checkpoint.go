@@ -1,0 +1,70 @@
+package follow
+
+import (
+	"hash/maphash"
+	"sync/atomic"
+
+	"levee/config"
+)
+
+// deletions numbers the deletes of a strong rule's keys, once Redis has acknowledged them. Keys
+// that share a slot pass for each other, which costs a needless miss.
+type deletions struct {
+	seed  maphash.Seed
+	count atomic.Uint64
+	// lastGap is the number given to the last time that changes may have gone without a delete.
+	lastGap atomic.Uint64
+	last    [2048]atomic.Uint64
+}
+
+func (d *deletions) slot(hash uint64) *atomic.Uint64 { return &d.last[hash%uint64(len(d.last))] }
+
+// note does nothing for a rule that is not strong, whose deletions are nil. Nor does noteGap.
+func (d *deletions) note(keys []string) {
+	if d == nil {
+		return
+	}
+	number := d.count.Add(1)
+	for _, key := range keys {
+		d.slot(maphash.String(d.seed, key)).Store(number)
+	}
+}
+
+func (d *deletions) noteGap() {
+	if d != nil {
+		d.lastGap.Store(d.count.Add(1))
+	}
+}
+
+// A Checkpoint lets a strong read go to Redis beside its Barrier. It is taken before the read, and
+// asked once the Barrier has passed. The read is fresh unless its key's delete came in between:
+//
+//	A:   commits
+//	B:   reads the old value
+//	log: deletes the key, and lets B's Barrier pass
+type Checkpoint struct {
+	deletions *deletions
+	count     uint64
+}
+
+// Checkpoint returns one of a strong rule. It reports false while changes from before
+// this instance's stream may be left in Redis.
+func (f *Follower) Checkpoint(rule *config.Rule) (Checkpoint, bool) {
+	v := f.byRule[rule]
+	if v == nil {
+		return Checkpoint{}, false
+	}
+	c := Checkpoint{v.coverage.deletions, v.coverage.deletions.count.Load()}
+	return c, v.coverage.holds.Load()
+}
+
+// IsLatest reports whether nothing has happened since.
+func (c Checkpoint) IsLatest() bool { return c.deletions.count.Load() == c.count }
+
+// HasGap reports whether a change since may have gone without a delete.
+func (c Checkpoint) HasGap() bool { return c.deletions.lastGap.Load() > c.count }
+
+// HasDeleted reports whether key may have been deleted since.
+func (c Checkpoint) HasDeleted(key []byte) bool {
+	return c.deletions.slot(maphash.Bytes(c.deletions.seed, key)).Load() > c.count
+}

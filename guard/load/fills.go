@@ -1,0 +1,73 @@
+package load
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"levee/backend"
+)
+
+// Fills are those of an instance that Redis has yet to acknowledge. Their readers may have been
+// answered already, so a command that could tell has to wait:
+//
+//	A: GET k, and is given the row
+//	A: EXISTS k, which would say 0
+//
+// The zero value has none.
+type Fills struct {
+	count atomic.Int32
+
+	mu sync.Mutex // guards ended
+	// ended has, for each key, a channel that is closed once its last fill has ended.
+	ended map[string]chan struct{}
+}
+
+// begin returns the function to call when the fills have ended.
+func (fs *Fills) begin(fills []backend.Fill) (end func()) {
+	ended := make(chan struct{})
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	if fs.ended == nil {
+		fs.ended = map[string]chan struct{}{}
+	}
+	for _, f := range fills {
+		fs.ended[f.Key] = ended
+	}
+	fs.count.Add(int32(len(fills)))
+	return func() {
+		fs.mu.Lock()
+		defer fs.mu.Unlock()
+		for _, f := range fills {
+			if fs.ended[f.Key] == ended {
+				delete(fs.ended, f.Key)
+			}
+		}
+		fs.count.Add(int32(-len(fills)))
+		close(ended)
+	}
+}
+
+// Len returns the number of fills.
+func (fs *Fills) Len() int { return int(fs.count.Load()) }
+
+// Await returns once the fill of key, if there is one, has ended.
+func (fs *Fills) Await(key []byte) {
+	fs.mu.Lock()
+	ended := fs.ended[string(key)]
+	fs.mu.Unlock()
+	if ended != nil {
+		<-ended
+	}
+}
+
+// AwaitAll returns once the fills that there are now have ended.
+func (fs *Fills) AwaitAll() {
+	fs.mu.Lock()
+	all := slices.Collect(maps.Values(fs.ended))
+	fs.mu.Unlock()
+	for _, ended := range all {
+		<-ended
+	}
+}

@@ -1,0 +1,35 @@
+package handler
+
+import (
+	"levee/guard"
+	"levee/resp/access"
+)
+
+// A forecast has the lease of a key that is likely to be missed asked for beside the read, which
+// saves the miss a round trip. Redis has yet to show that the client may read the key, so
+// it is only for a login that was lately allowed to read the whole rule.
+type forecast struct {
+	batch  *Batch
+	grants *access.Grants
+	likely []likelyMiss
+}
+
+type likelyMiss struct {
+	rule *guard.Rule
+	key  []byte
+}
+
+// note takes a key that c reads from Redis, outside any transaction, and its rule or nil.
+func (f *forecast) note(c *Call, rule *guard.Rule, key []byte) {
+	b := f.batch
+	if rule != nil && rule.ExpectsMiss(key, b.clock()) && !b.Watching && !b.NeedsAuth && c.writes == nil && f.grants.Allows(b.Login, rule, "get") {
+		f.likely = append(f.likely, likelyMiss{rule, key})
+	}
+}
+
+func (f *forecast) reserve() {
+	for _, m := range f.likely {
+		m.rule.Reserve(string(m.key))
+	}
+	f.likely = nil
+}
