@@ -18,7 +18,7 @@ JARS  := test/java/target/built
 # Debian keeps its servers in /usr/sbin, which only root has on PATH.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: build release test test-short test-latest test-builds test-clients lint bench profile soak soak-mutants converge
+.PHONY: build release test test-short test-latest test-builds test-clients lint bench bench-drivers profile soak soak-mutants converge
 
 build:
 	CGO_ENABLED=0 go build -trimpath -pgo=levee.pgo -ldflags "-X main.version=$(VERSION)" -o levee .
@@ -94,9 +94,13 @@ bench:
 	@scripts/install-missing redis-server mariadbd redis-benchmark nutcracker haproxy
 	@go run ./test/bench $(ARGS)
 
+# The same for real Lettuce and ioredis. Needs what test-java and test-clients do.
+bench-drivers: $(JARS) test/e2e/clients/node_modules/.package-lock.json
+	$(MAKE) bench ARGS="-suites drivers $(ARGS)"
+
 # Renews the profile by which make build optimises.
 profile:
-	$(MAKE) bench ARGS="-profile levee.pgo -rounds 1 -requests 10000 -suites mix,guarded,local,hash,void,filter,cold,strong"
+	$(MAKE) bench ARGS="-profile levee.pgo -rounds 1 -requests 10000 -suites mix,cached,guarded,local,hash,void,filter,cold,strong"
 
 # make test runs one round of this.
 SOAK ?= 30m

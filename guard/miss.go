@@ -55,15 +55,18 @@ type Miss struct {
 func (g *Guard) Fills() *load.Fills { return &g.fills }
 
 // ExpectsMiss takes a key that is about to be read from Redis, and guesses whether to Reserve it.
-func (r *Rule) ExpectsMiss(key []byte, now time.Time) bool { return r.forecast.ExpectsMiss(key, now) }
+func (r *Rule) ExpectsMiss(key []byte, now time.Time) bool {
+	if !r.forecast.ExpectsMiss(key, now) || !r.table.IsBound() || r.foreignValues.Load() != nil || r.backlog != nil {
+		return false
+	}
+	cached := r.config.CacheKey(string(key))
+	return r.table.ID(cached) != nil && (r.index == nil || r.index.Admits(cached))
+}
 
 // Reserve asks for the lease of a key, in case it is missed. It loads nothing, and does not block.
 func (r *Rule) Reserve(key string) {
-	if !r.table.IsBound() || r.foreignValues.Load() != nil || r.backlog != nil {
-		return
-	}
 	key = r.config.CacheKey(key)
-	if id := r.table.ID(key); id != nil && (r.index == nil || r.index.Admits(key)) {
+	if id := r.table.ID(key); id != nil {
 		r.loader.Reserve(key, id)
 	}
 }
@@ -220,6 +223,9 @@ func (r *Rule) countMiss(key string, outcome Outcome, took time.Duration) {
 	r.metrics.reads[outcome].Inc()
 	r.metrics.missDuration.Observe(took.Seconds())
 	r.hot.NoteRead([]byte(key))
+	if r.local != nil && outcome == Loaded {
+		r.local.NoteMiss([]byte(key))
+	}
 }
 
 // shapeAnswer gives an absence or a failure the form that the rule asks for.

@@ -81,6 +81,13 @@ func (rs *readers) find(reader *Reader) uint64 {
 	return 0
 }
 
+func (rs *readers) numberOf(reader Reader) uint64 {
+	if number := rs.find(&reader); number != 0 {
+		return number
+	}
+	return rs.add(reader)
+}
+
 // add may take the place of the oldest reader, or lose one who is added at the same time.
 func (rs *readers) add(reader Reader) uint64 {
 	const numbers = 1<<(64-timeBits) - 1

@@ -62,14 +62,20 @@ type Copies struct {
 	//	A:     writes the key, which drops no copy yet, and is told OK
 	//	fetch: ends, and A's next read gets the old value
 	mu sync.Mutex
-	// fetches has the number of each key's fetch that is on its way.
-	fetches   map[string]uint64
+	// fetches goes by key.
+	fetches   map[string]fetch
 	lastFetch uint64
+}
+
+// A fetch is a copy that is on its way. Redis has let the reader of that number read the key at allowedAt.
+type fetch struct {
+	number, reader uint64
+	allowedAt      millis
 }
 
 // New returns Copies of up to maxBytes, for keys of the Redis database db.
 func New(cache Cache, db, maxBytes int) *Copies {
-	c := &Copies{start: time.Now(), seed: maphash.MakeSeed(), readLately: agenda.New(agenda.Large), maxBytes: maxBytes, fetches: map[string]uint64{}}
+	c := &Copies{start: time.Now(), seed: maphash.MakeSeed(), readLately: agenda.New(agenda.Large), maxBytes: maxBytes, fetches: map[string]fetch{}}
 	c.shortcuts = newShortcuts(maxBytes)
 	c.entries = otter.Must(&otter.Options[uint64, *entry]{
 		MaximumWeight:    uint64(maxBytes),
@@ -103,11 +109,7 @@ func (c *Copies) millisAt(at time.Time) millis { return millis(max(at.Sub(c.star
 func (c *Copies) NoteHit(key, value []byte, reader Reader, at time.Time) {
 	e, now := c.find(key), c.millisAt(at)
 	if e != nil && now < e.expires && bytes.Equal(e.value(), value) {
-		number := c.readers.find(&reader)
-		if number == 0 {
-			number = c.readers.add(reader)
-		}
-		e.grant(number, now)
+		e.grant(c.readers.numberOf(reader), now)
 		return
 	}
 	if e != nil {
@@ -117,9 +119,12 @@ func (c *Copies) NoteHit(key, value []byte, reader Reader, at time.Time) {
 	case !c.readLately.Pending(key, at):
 		c.readLately.Set(key, hotTime)
 	case len(key)+len(value)+entryOverhead <= c.maxBytes:
-		c.fetch(string(key))
+		c.fetch(string(key), fetch{reader: c.readers.numberOf(reader), allowedAt: now})
 	}
 }
+
+// NoteMiss counts a miss as a read of the key, so that its first hit may earn it a copy.
+func (c *Copies) NoteMiss(key []byte) { c.readLately.Set(key, hotTime) }
 
 // find returns nil if key has no copy.
 func (c *Copies) find(key []byte) *entry {
@@ -135,14 +140,14 @@ func (c *Copies) find(key []byte) *entry {
 	return e
 }
 
-func (c *Copies) fetch(key string) {
-	number, ok := c.beginFetch(key)
+func (c *Copies) fetch(key string, f fetch) {
+	number, ok := c.beginFetch(key, f)
 	if ok {
 		c.tracker.Fetch(key, number)
 	}
 }
 
-func (c *Copies) beginFetch(key string) (number uint64, ok bool) {
+func (c *Copies) beginFetch(key string, f fetch) (number uint64, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	_, fetching := c.fetches[key]
@@ -150,7 +155,8 @@ func (c *Copies) beginFetch(key string) (number uint64, ok bool) {
 		return 0, false
 	}
 	c.lastFetch++
-	c.fetches[key] = c.lastFetch
+	f.number = c.lastFetch
+	c.fetches[key] = f
 	return c.lastFetch, true
 }
 
@@ -158,12 +164,15 @@ func (c *Copies) beginFetch(key string) (number uint64, ok bool) {
 func (c *Copies) Fetched(key string, number uint64, value []byte, expires time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.fetches[key] != number {
+	f := c.fetches[key]
+	if f.number != number {
 		return
 	}
 	delete(c.fetches, key)
 	if value != nil {
-		c.entries.Set(maphash.String(c.seed, key), newEntry(key, value, c.millisAt(expires)))
+		e := newEntry(key, value, c.millisAt(expires))
+		e.grant(f.reader, f.allowedAt)
+		c.entries.Set(maphash.String(c.seed, key), e)
 	}
 }
 

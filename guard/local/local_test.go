@@ -80,7 +80,7 @@ func TestNoShortcutLeadsToACopyThatIsGone(t *testing.T) {
 		"Invalidate":    func(c *Copies) { c.Invalidate(key) },
 		"InvalidateAll": (*Copies).InvalidateAll,
 		"a replacement": func(c *Copies) {
-			number, _ := c.beginFetch(key)
+			number, _ := c.beginFetch(key, fetch{})
 			c.Fetched(key, number, []byte("new"), time.Now().Add(time.Hour))
 		},
 		"eviction": func(c *Copies) {

@@ -4,6 +4,7 @@ package queue
 
 import (
 	"context"
+	"runtime"
 	"sync"
 
 	"levee/backend/panics"
@@ -49,7 +50,7 @@ func (q *Queue[T]) Wait(ctx context.Context) bool {
 }
 
 // maxWorks keeps an item from waiting for more than a small part of a round trip.
-const maxWorks = 8
+const maxWorks = 3
 
 // Serve passes the items to work, at most size() at a time. Several calls of work run at
 // once, and items merge only while no more may. It returns once ctx has ended, and they have.
@@ -59,6 +60,8 @@ func (q *Queue[T]) Serve(ctx context.Context, size func() int, work func([]T)) {
 	running := make(chan struct{}, maxWorks)
 	for q.Wait(ctx) {
 		running <- struct{}{}
+		// The senders that are ready to run add their items first.
+		runtime.Gosched()
 		items := q.Take(size())
 		works.Go(func() {
 			defer func() { <-running }()

@@ -19,6 +19,8 @@ type Call struct {
 	endsBatch bool
 	// offline is set if the call is answered without Redis, which is away.
 	offline bool
+	// isLikelyMiss is set if the lease of one of its keys is asked for beside it.
+	isLikelyMiss bool
 	// isSettled is set if no handler is to finish it.
 	isSettled bool
 	// isLocal is set if its reply is from the local cache, and has yet to be checked.

@@ -119,9 +119,15 @@ func (h *collectionHandler) Finish(c *Call) {
 			rule.ShadowMiss(string(key))
 		}
 	}
-	if r := h.newRead(c); r.Keys != nil {
-		h.doubted = append(h.doubted, r)
+	r := h.newRead(c)
+	if r.Keys == nil {
+		return
 	}
+	if c.isLikelyMiss && countKeys(c) == 1 && !hasData(c, c.Reply) {
+		// The lease shows whether the key is there, in the place of the first reread.
+		r.Keys[0].Missing = true
+	}
+	h.doubted = append(h.doubted, r)
 }
 
 func (h *collectionHandler) newRead(c *Call) *collectionRead {

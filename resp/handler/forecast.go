@@ -24,6 +24,7 @@ func (f *forecast) note(c *Call, rule *guard.Rule, key []byte) {
 	b := f.batch
 	if rule != nil && rule.ExpectsMiss(key, b.clock()) && !b.Watching && !b.NeedsAuth && c.writes == nil && f.grants.Allows(b.Login, rule, "get") {
 		f.likely = append(f.likely, likelyMiss{rule, key})
+		c.isLikelyMiss = true
 	}
 }
 

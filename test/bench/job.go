@@ -23,10 +23,10 @@ type job struct {
 
 // A way is how an application does a job.
 type way struct {
-	// at returns where it connects, from the given distance.
-	at func(distance) endpoint
+	// at has where it connects, for each distance.
+	at [distances]endpoint
 	// begin, unless it is nil, precedes each run.
-	begin   func(ctx context.Context, requests int) error
+	begin   func(ctx context.Context, d distance, requests int) error
 	request func(ctx context.Context, to servers) error
 }
 
@@ -45,7 +45,13 @@ type endpoint struct {
 	security *tls.Config
 }
 
-func plain(addr string) endpoint { return endpoint{addrs: []string{addr}} }
+// plain returns the endpoints of single servers without TLS.
+func plain(addrs [distances]string) (all [distances]endpoint) {
+	for d, addr := range addrs {
+		all[d].addrs = []string{addr}
+	}
+	return all
+}
 
 // servers are what one thread talks to.
 type servers struct {
@@ -87,7 +93,7 @@ func (l *lab) jobComparison(title string, jobs []job) comparison {
 func (l *lab) runWay(ctx context.Context, how way, w workload) (sample, error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	to, threads := how.at(w.distance), make([]servers, w.clients)
+	to, threads := how.at[w.distance], make([]servers, w.clients)
 	for i := range threads {
 		if w.shares && i > 0 {
 			threads[i] = threads[0]
@@ -106,7 +112,7 @@ func (l *lab) runWay(ctx context.Context, how way, w workload) (sample, error) {
 		}
 	}
 	if how.begin != nil {
-		if err := how.begin(ctx, w.requests); err != nil {
+		if err := how.begin(ctx, w.distance, w.requests); err != nil {
 			return sample{}, err
 		}
 	}
@@ -123,10 +129,15 @@ func summarise(workloads []workload, measured results) string {
 		if i == 0 || workloads[i-1].job != w.job {
 			table.WriteString("\n| " + w.job + " |")
 		}
-		samples := measured[cell{w, "Levee"}]
-		fmt.Fprintf(&table, " %.2f (%.1fk/s) |", ratio(samples, measured[cell{w, "without"}], rateOf), median(sorted(samples, rateOf))/1000)
+		table.WriteString(" " + measured.against(w, "Levee", "without") + " |")
 	}
 	return table.String() + "\n"
+}
+
+// against returns a subject's ratio to a baseline, and its rate.
+func (r results) against(w workload, subject, baseline string) string {
+	samples := r[cell{w, subject}]
+	return fmt.Sprintf("%.2f (%.1fk/s)", ratio(samples, r[cell{w, baseline}], rateOf), median(sorted(samples, rateOf))/1000)
 }
 
 // hotKey returns one of the keyCount keys of a prefix that every run keeps reading.

@@ -31,6 +31,7 @@ func allSuites() []suite {
 		{"mix", mixSuite},
 		{"relayed", relayedSuite},
 		{"cached", cachedSuite},
+		{"drivers", driversSuite},
 		{"tls", tlsSuite},
 		{"cluster", clusterSuite},
 		{"relay", relaySuite},
@@ -62,8 +63,8 @@ type options struct {
 
 func main() {
 	log.SetFlags(0)
-	opts := options{suites: allSuites()}
-	flag.Func("suites", "comma-separated `names` out of "+suiteNames()+" (default all)", func(names string) (err error) {
+	opts := options{suites: slices.DeleteFunc(allSuites(), func(s suite) bool { return s.name == "drivers" })}
+	flag.Func("suites", "comma-separated `names` out of "+suiteNames()+" (default all but drivers)", func(names string) (err error) {
 		opts.suites, err = chooseSuites(names)
 		return err
 	})

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"levee/test/pipe"
+	"levee/test/testserver"
 	"levee/wire"
 )
 
@@ -33,8 +34,9 @@ rules:
 
 // A cached is a table that an application caches by itself, and through Levee, from each distance.
 type cached struct {
-	redis, levee [distances]string
-	query        [distances]*sql.Stmt
+	db                  *testserver.Database
+	redis, mysql, levee [distances]string
+	query               [distances]*sql.Stmt
 	// coldID is the last row that any request has read cold.
 	coldID atomic.Int64
 }
@@ -60,19 +62,19 @@ func (l *lab) startCached(ctx context.Context) (*cached, error) {
 			return nil, err
 		}
 	}
-	c, mysql := &cached{redis: [distances]string{near: redis}}, [distances]string{near: db.Server.Addr}
+	c := &cached{db: db, redis: [distances]string{near: redis}, mysql: [distances]string{near: db.Server.Addr}}
 	if c.redis[far], err = l.startLatency(redis); err != nil {
 		return nil, err
 	}
-	if mysql[far], err = l.startLatency(db.Server.Addr); err != nil {
+	if c.mysql[far], err = l.startLatency(db.Server.Addr); err != nil {
 		return nil, err
 	}
 	for d := range distances {
-		instance, err := l.startLevee(ctx, c.redis[d], fmt.Sprintf(cachedRules, db.DSNVia(mysql[d]), d))
+		instance, err := l.startLevee(ctx, c.redis[d], fmt.Sprintf(cachedRules, db.DSNVia(c.mysql[d]), d))
 		if err != nil {
 			return nil, err
 		}
-		app, err := sql.Open("mysql", db.DSNVia(mysql[d]))
+		app, err := sql.Open("mysql", db.DSNVia(c.mysql[d]))
 		if err != nil {
 			return nil, err
 		}
@@ -116,32 +118,47 @@ func (c *cached) aside(verb string, store func(key, body string) [][]byte) readi
 	}
 }
 
-// reads returns a way to read rows under a prefix, of which a share are cold. Those are deleted
-// before the run, in case the table has been gone through once.
-func (c *cached) reads(addrs *[distances]string, prefix string, coldShare float64, read reading) way {
-	var d distance
-	keyOf := func(id int) string { return strconv.Itoa(int(d)) + ":" + prefix + ":" + strconv.Itoa(id) }
-	coldID := func(n int64) int { return keyCount + int(n%(items-keyCount)) }
-	return way{
-		at: func(from distance) endpoint {
-			d = from
-			return plain(addrs[d])
-		},
-		begin: func(ctx context.Context, requests int) error {
-			cold := []string{"DEL", "none"}
-			for n := range int64(2 * coldShare * float64(requests)) {
-				cold = append(cold, keyOf(coldID(c.coldID.Load()+1+n)))
-			}
-			return c.warm(ctx, addrs[d], d, command(cold...), func(to servers, id int) error { return read(ctx, to, keyOf(id), id) })
-		},
-		request: func(ctx context.Context, to servers) error {
-			id := rand.IntN(keyCount)
-			if rand.Float64() < coldShare {
-				id = coldID(c.coldID.Add(1))
-			}
-			return read(ctx, to, keyOf(id), id)
-		},
+// rowReads are those of the rows under one rule's prefix, of which a share are cold.
+type rowReads struct {
+	*cached
+	addrs     [distances]string
+	rule      string
+	coldShare float64
+	read      reading
+}
+
+func (c *cached) reads(addrs [distances]string, rule string, coldShare float64, read reading) *rowReads {
+	return &rowReads{c, addrs, rule, coldShare, read}
+}
+
+func prefixOf(rule string, d distance) string { return strconv.Itoa(int(d)) + ":" + rule + ":" }
+
+func (r *rowReads) prefixAt(d distance) string { return prefixOf(r.rule, d) }
+
+func coldRow(n int64) int { return keyCount + int(n%(items-keyCount)) }
+
+func (r *rowReads) nextID() int {
+	if rand.Float64() < r.coldShare {
+		return coldRow(r.coldID.Add(1))
 	}
+	return rand.IntN(keyCount)
+}
+
+func (r *rowReads) readRow(ctx context.Context, to servers, id int) error {
+	return r.read(ctx, to, r.prefixAt(to.distance)+strconv.Itoa(id), id)
+}
+
+// begin deletes the run's cold keys, in case the table has been gone through once, and warms the others.
+func (r *rowReads) begin(ctx context.Context, d distance, requests int) error {
+	cold := []string{"DEL", "none"}
+	for n := range int64(2 * r.coldShare * float64(requests)) {
+		cold = append(cold, r.prefixAt(d)+strconv.Itoa(coldRow(r.coldID.Load()+1+n)))
+	}
+	return r.warm(ctx, r.addrs[d], d, command(cold...), func(to servers, id int) error { return r.readRow(ctx, to, id) })
+}
+
+func (r *rowReads) way() way {
+	return way{plain(r.addrs), r.begin, func(ctx context.Context, to servers) error { return r.readRow(ctx, to, r.nextID()) }}
 }
 
 // warm sends a command straight to Redis. It then reads each hot row four times, which is
@@ -164,40 +181,34 @@ func (c *cached) warm(ctx context.Context, addr string, d distance, direct []byt
 	return err
 }
 
+func (c *cached) getAside() reading {
+	return c.aside("GET", func(key, body string) [][]byte { return one("SET", key, body, "EX", "1800") })
+}
+
 func (c *cached) stringJob(name, rule string, coldShare float64) job {
-	aside := c.aside("GET", func(key, body string) [][]byte { return one("SET", key, body, "EX", "1800") })
-	return job{name: name, without: c.reads(&c.redis, "aside", coldShare, aside), levee: c.reads(&c.levee, rule, coldShare, through("GET"))}
+	return job{name: name, without: c.reads(c.redis, "aside", coldShare, c.getAside()).way(), levee: c.reads(c.levee, rule, coldShare, through("GET")).way()}
 }
 
 func (c *cached) hashJob(name string, coldShare float64) job {
 	aside := c.aside("HGETALL", func(key, body string) [][]byte {
 		return [][]byte{command("HSET", key, "id", "1", "body", body), command("EXPIRE", key, "1800")}
 	})
-	return job{name: name, without: c.reads(&c.redis, "aside-hash", coldShare, aside), levee: c.reads(&c.levee, "hash", coldShare, through("HGETALL"))}
+	return job{name: name, without: c.reads(c.redis, "aside-hash", coldShare, aside).way(), levee: c.reads(c.levee, "hash", coldShare, through("HGETALL")).way()}
 }
 
 // sameJob sends the same commands either way, on a rule's keys. Levee has read each with warmUp.
 func (c *cached) sameJob(name string, cost int, rule string, warmUp, commands func(key string) [][]byte) job {
-	ways := [2]way{}
-	for i, addrs := range []*[distances]string{&c.redis, &c.levee} {
-		var d distance
-		prefix := func() string { return fmt.Sprintf("%d:%s:", d, rule) }
-		ways[i].at = func(from distance) endpoint {
-			d = from
-			return plain(addrs[d])
-		}
-		ways[i].begin = func(ctx context.Context, _ int) error {
-			return c.warm(ctx, c.levee[d], d, command("PING"), func(to servers, id int) error {
-				_, err := to.pipes[0].Do(warmUp(prefix() + strconv.Itoa(id))...)
-				return err
-			})
-		}
-		ways[i].request = func(_ context.Context, to servers) error {
-			_, err := to.pipes[0].Do(commands(hotKey(prefix()))...)
+	begin := func(ctx context.Context, d distance, _ int) error {
+		return c.warm(ctx, c.levee[d], d, command("PING"), func(to servers, id int) error {
+			_, err := to.pipes[0].Do(warmUp(prefixOf(rule, d) + strconv.Itoa(id))...)
 			return err
-		}
+		})
 	}
-	return job{name: name, cost: cost, without: ways[0], levee: ways[1]}
+	request := func(_ context.Context, to servers) error {
+		_, err := to.pipes[0].Do(commands(hotKey(prefixOf(rule, to.distance)))...)
+		return err
+	}
+	return job{name: name, cost: cost, without: way{plain(c.redis), begin, request}, levee: way{plain(c.levee), begin, request}}
 }
 
 // cachedSuite compares guarded commands with an application that caches by itself: it reads Redis,

@@ -35,8 +35,8 @@ func (r *relayed) sending(name string, cost int, prefix string, commands func(ke
 	}
 	return job{
 		name: name, cost: cost,
-		without: way{at: func(d distance) endpoint { return r.direct[d] }, request: request},
-		levee:   way{at: func(d distance) endpoint { return r.levee[d] }, request: request},
+		without: way{at: r.direct, request: request},
+		levee:   way{at: r.levee, request: request},
 	}
 }
 
@@ -72,16 +72,16 @@ func ofMany(n int, prefix string, words ...string) func(string) [][]byte {
 }
 
 // seed stores the values that the jobs read, and loads their script.
-func (r *relayed) seed(ctx context.Context) error {
+func seed(ctx context.Context, levee endpoint) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	p, err := pipe.Dial(ctx, r.levee[near].addrs[0], r.levee[near].security)
+	p, err := pipe.Dial(ctx, levee.addrs[0], levee.security)
 	if err != nil {
 		return err
 	}
-	commands := one("SCRIPT", "LOAD", lockScript)
+	commands := append(one("SCRIPT", "LOAD", lockScript), command("BF.RESERVE", "filter", "0.01", "10000"))
 	for id := range keyCount {
-		commands = slices.Concat(commands, setTo(valueSize)(fmt.Sprint("small:", id)), setTo(largeValue)(fmt.Sprint("large:", id)))
+		commands = append(commands, slices.Concat(setTo(valueSize)(fmt.Sprint("small:", id)), setTo(largeValue)(fmt.Sprint("large:", id)))...)
 	}
 	_, err = p.Do(commands...)
 	return err
@@ -96,8 +96,11 @@ func (l *lab) startRelayed(ctx context.Context, direct [distances]endpoint, conf
 			return nil, err
 		}
 		r.levee[d] = endpoint{[]string{instance.addr}, to.security}
+		if err := seed(ctx, r.levee[d]); err != nil {
+			return nil, err
+		}
 	}
-	return r, r.seed(ctx)
+	return r, nil
 }
 
 // relayedSuite compares each kind of command that no rule guards with direct Redis. That has no
@@ -111,7 +114,7 @@ func relayedSuite(ctx context.Context, l *lab) (comparison, error) {
 	if err != nil {
 		return comparison{}, err
 	}
-	r, err := l.startRelayed(ctx, [...]endpoint{plain(redis), plain(farRedis)}, redisAt)
+	r, err := l.startRelayed(ctx, plain([...]string{redis, farRedis}), redisAt)
 	if err != nil {
 		return comparison{}, err
 	}
@@ -172,9 +175,6 @@ func clusterSuite(ctx context.Context, l *lab) (comparison, error) {
 		direct[d].addrs = nodes
 	}
 	r, err := l.startRelayed(ctx, direct, redisAt)
-	if err == nil {
-		err = (&relayed{levee: [...]endpoint{near: r.levee[far], far: {}}}).seed(ctx)
-	}
 	if err != nil {
 		return comparison{}, err
 	}

@@ -21,6 +21,8 @@ type plan struct {
 	command *route.Command
 	ops     []*Op
 	merge   merger
+	// transaction, unless it is nil, has the commands of the one op, in the place of command and merge.
+	transaction []*route.Command
 }
 
 // A merger makes one reply out of those of a command's parts.
@@ -146,7 +148,7 @@ func (c *Cluster) planScan(scan *route.Command) plan {
 		args[1] = strconv.AppendUint(nil, cursor/maxNodes, 10)
 	}
 	op := &Op{Commands: [][]byte{wire.AppendCommand(nil, args...)}, Slot: route.NoSlot, Node: nodes[number]}
-	return plan{scan, []*Op{op}, unlessFailed(func(replies []wire.Frame) wire.Frame {
+	return plan{command: scan, ops: []*Op{op}, merge: unlessFailed(func(replies []wire.Frame) wire.Frame {
 		page := replies[0].Elements()
 		next, _ := strconv.ParseUint(string(page[0].Text()), 10, 64)
 		if next == 0 {

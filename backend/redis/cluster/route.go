@@ -29,6 +29,8 @@ type clientRoute struct {
 	underWay slotClaims
 	// tx changes only in a request that no other overlaps.
 	tx transaction
+	// hasBegunOne is set once Redis has let this login begin a transaction.
+	hasBegunOne bool
 
 	mu sync.Mutex // guards borrowed while requests overlap
 	// borrowed are the connections that the client has to itself.
@@ -72,10 +74,17 @@ func (r *clientRoute) CanSend(request *route.Request) bool {
 
 // mayOverlap is false of a request that uses the state of the client's connection.
 func (r *clientRoute) mayOverlap(request *route.Request) bool {
-	return !r.staysOnOneNode(request) && !r.tx.queuing && r.tx.watched == nil &&
-		!slices.ContainsFunc(request.Commands, func(c *route.Command) bool {
-			return c.Spec.ControlsTransaction() || (!c.Spec.HasKeys() && c.Spec.Name != "ping") || !c.Spec.IsKnown()
-		})
+	if r.staysOnOneNode(request) || r.tx.queuing || r.tx.watched != nil {
+		return false
+	}
+	for rest := request.Commands; len(rest) > 0; {
+		n, _ := r.wholeTransaction(rest)
+		if spec := rest[0].Spec; n == 0 && (spec.ControlsTransaction() || !spec.IsKnown() || (!spec.HasKeys() && spec.Name != "ping")) {
+			return false
+		}
+		rest = rest[max(1, n):]
+	}
+	return true
 }
 
 func (r *clientRoute) Answered(request *route.Request) {
@@ -118,9 +127,13 @@ func (r *clientRoute) staysOnOneNode(request *route.Request) bool {
 func (r *clientRoute) run(ctx context.Context, request *route.Request) {
 	alone := !request.CanShare() || r.Pause.IsOn()
 	var plans []plan
-	for i, c := range request.Commands {
-		switch {
+	for i := 0; i < len(request.Commands); i++ {
+		c := request.Commands[i]
+		switch n, at := r.wholeTransaction(request.Commands[i:]); {
 		case c.Raw == nil:
+		case n > 0:
+			plans = append(plans, planTransaction(request.Commands[i:i+n], at))
+			i += n - 1
 		case r.tx.queuing || c.Spec.ControlsTransaction():
 			r.runPlans(ctx, alone, plans)
 			plans = nil
@@ -148,6 +161,12 @@ func (r *clientRoute) runPlans(ctx context.Context, alone bool, plans []plan) {
 	}
 	r.runOps(ctx, alone, ops...)
 	for _, p := range plans {
+		if p.transaction != nil {
+			for i, c := range p.transaction {
+				settle(c, p.ops[0].Err, func() wire.Frame { return p.ops[0].Replies[i] })
+			}
+			continue
+		}
 		replies := make([]wire.Frame, len(p.ops))
 		var err error
 		for i, op := range p.ops {
@@ -243,6 +262,7 @@ func (r *clientRoute) closeBorrowed() {
 // SetLogin gives up the borrowed connections, which have the old login.
 func (r *clientRoute) SetLogin(login relay.Login) {
 	r.Single.SetLogin(login)
+	r.hasBegunOne = false
 	r.tx.watchLost = r.tx.watchLost || r.tx.watched != nil
 	r.closeBorrowed()
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // A transaction is a client's WATCH and MULTI. Its node is unknown until its first
-// key, and can change. So Levee queues the commands itself, and sends them all at EXEC.
+// key, and can change. So unless it comes in one request, Levee queues the commands itself, and sends them all at EXEC.
 type transaction struct {
 	// watched is the node on which the client has sent WATCH, or nil.
 	watched *Node
@@ -51,6 +51,35 @@ func say(c *route.Command, reply string) {
 	settle(c, nil, func() wire.Frame { return wire.Frame(reply) })
 }
 
+// wholeTransaction returns the length and the slot of the transaction that the commands start
+// with, if that can be sent as it is. Otherwise n is 0. Were its MULTI refused, a redirect could
+// have a command run twice, so the client's first goes the long way.
+func (r *clientRoute) wholeTransaction(commands []*route.Command) (n, slot int) {
+	if commands[0].Spec.Role != command.Multi || !r.hasBegunOne || r.tx.queuing || r.tx.hasSlot || r.tx.watchLost {
+		return 0, 0
+	}
+	var tx transaction
+	for i, c := range commands {
+		switch {
+		case c.Raw == nil || c.Reply != nil || (c.Spec.ControlsTransaction() && len(c.Args) > 1):
+			return 0, 0
+		case c.Spec.Role == command.Exec && tx.hasSlot:
+			return i + 1, tx.slot
+		case (i > 0 && c.Spec.ControlsTransaction()) || !c.Spec.IsKnown() || !tx.claimSlot(c):
+			return 0, 0
+		}
+	}
+	return 0, 0
+}
+
+func planTransaction(commands []*route.Command, slot int) plan {
+	op := &Op{Slot: slot, MultiKey: true}
+	for _, c := range commands {
+		op.Commands = append(op.Commands, c.Raw)
+	}
+	return plan{ops: []*Op{op}, transaction: commands}
+}
+
 // transact runs a command that begins or ends a transaction, or is in one.
 func (r *clientRoute) transact(ctx context.Context, c *route.Command) {
 	role, bare := c.Spec.Role, len(c.Args) == 1
@@ -83,6 +112,7 @@ func (r *clientRoute) begin(ctx context.Context, c *route.Command) {
 	r.runOps(ctx, false, op)
 	settle(c, op.Err, func() wire.Frame { return op.Replies[0] })
 	r.tx.queuing = c.Reply.HasPrefix("+OK")
+	r.hasBegunOne = r.tx.queuing
 }
 
 func (r *clientRoute) enqueue(c *route.Command) {

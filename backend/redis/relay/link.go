@@ -147,7 +147,7 @@ func (l *Link) Send(x *Exchange) {
 		l.queue, l.head = l.queue[:kept], 0
 	}
 	l.queue = append(l.queue, x)
-	alone := l.sender == x.Sender && l.unsent == 0 && len(l.merged) == 0 && (l.head == len(l.queue)-1 || !l.holdsWrites())
+	alone := l.sender == x.Sender && l.unsent == 0 && len(l.merged) == 0 && (l.head == len(l.queue)-1 || (x.Sender != 0 && !l.holdsWrites()))
 	l.sender = x.Sender
 	if alone && l.idle != nil && len(x.Request) <= maxMerged {
 		// One client has the Link to itself, so there is nothing to merge with.

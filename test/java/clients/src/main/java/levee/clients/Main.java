@@ -1,7 +1,6 @@
 package levee.clients;
 
 import java.io.BufferedReader;
-import java.io.IOException;
 import java.io.InputStreamReader;
 import java.net.URI;
 import java.nio.charset.StandardCharsets;
@@ -13,7 +12,8 @@ import java.util.concurrent.TimeUnit;
 
 /**
  * Lets a test work a Redis client. The arguments are the client's name and a redis:// URL. Each line of input is a
- * step, and the Nth is answered by a line "#N result", or "#N threw exception".
+ * step, and the Nth is answered by a line "#N result", or "#N threw exception". With "load" and a JDBC URL, it runs
+ * LettuceLoad instead.
  */
 public final class Main {
     static final Duration PATIENCE = Duration.ofSeconds(30);
@@ -30,9 +30,13 @@ public final class Main {
         };
     }
 
-    public static void main(String[] args) throws IOException {
-        Main main = new Main(args[0], URI.create(args[1]));
+    public static void main(String[] args) throws Exception {
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+        if ("load".equals(args[0])) {
+            new LettuceLoad(args[1]).serve(input);
+            System.exit(0);
+        }
+        Main main = new Main(args[0], URI.create(args[1]));
         int number = 0;
         for (String line = input.readLine(); line != null; line = input.readLine()) {
             number++;
