@@ -91,14 +91,19 @@ func (s *site) parse(text string) *route.Command {
 	return c
 }
 
-// send returns each command's reply, or the text of its error.
-func (s *site) send(commands ...string) (results []string) {
+func (s *site) request(commands ...string) (*route.Request, <-chan error) {
 	done := make(chan error, 1)
 	request := &route.Request{CanServeOffline: func(int) bool { return false }}
 	request.Exchange.Done = func(err error) { done <- err }
 	for _, text := range commands {
 		request.Add(s.parse(text))
 	}
+	return request, done
+}
+
+// send returns each command's reply, or the text of its error.
+func (s *site) send(commands ...string) (results []string) {
+	request, done := s.request(commands...)
 	s.route.Send(request)
 	request.Distribute(<-done)
 	for _, c := range request.Commands {
@@ -108,6 +113,7 @@ func (s *site) send(commands ...string) (results []string) {
 			results = append(results, string(c.Reply))
 		}
 	}
+	s.route.Answered(request)
 	s.route.Release(strings.HasPrefix(commands[len(commands)-1], "WATCH"))
 	return results
 }
@@ -207,6 +213,41 @@ func TestTransactionRunsWholeOnTheNodeOfItsKeys(t *testing.T) {
 		}
 		s.want(s.send("MULTI", "INCR a", "INCR b", "EXEC", "GET a"), wire.OK, queued, "-CROSSSLOT", "-EXECABORT", fake.Bulk("1"))
 		s.want(s.send("MULTI", "INCR a", "DISCARD", "GET a"), wire.OK, queued, wire.OK, fake.Bulk("1"))
+	})
+}
+
+func TestRequestsOverlapUnlessOneWritesWhereTheOtherGoes(t *testing.T) {
+	run(t, func(s *site) {
+		s.send("MULTI", "INCR {a}n", "EXEC")
+		held := s.nodes[1].Hold("GET {a}1")
+		first, done := s.request("GET {a}1", "SET {b}1 v")
+		s.route.Send(first)
+		for commands, want := range map[string]bool{
+			"GET {a}2": true, "SET {c}1 v": true, "PING": true, "MULTI|INCR {c}1|EXEC": true,
+			"SET {a}2 v": false, "GET {b}2": false, "MULTI|INCR {a}1|EXEC": false, "MULTI|INCR {c}1": false, "WATCH {c}1": false, "DBSIZE": false,
+		} {
+			if next, _ := s.request(strings.Split(commands, "|")...); s.route.CanSend(next) != want {
+				t.Errorf("%s: may overlap is not %v", commands, want)
+			}
+		}
+		held.Release()
+		<-done
+		s.route.Answered(first)
+		if next, _ := s.request("SET {a}2 v"); !s.route.CanSend(next) {
+			t.Error("a slot is still claimed")
+		}
+	})
+}
+
+func TestWholeTransactionIsSentOnceMoreOnlyWhereItIsRedirected(t *testing.T) {
+	run(t, func(s *site) {
+		s.send("MULTI", "INCR {b}n", "EXEC")
+		sent := len(s.nodes[0].Received("MULTI")) + len(s.nodes[1].Received("MULTI"))
+		once(s.nodes[0], "EXEC", redirect("MOVED", "{b}n", "node:1"))
+		s.want(s.send("MULTI", "INCR {b}n", "EXEC", "GET {b}n"), wire.OK, "+QUEUED", fake.Array(fake.Integer(1)))
+		if more := len(s.nodes[0].Received("MULTI")) + len(s.nodes[1].Received("MULTI")) - sent; more != 2 {
+			t.Errorf("MULTI was sent %d times, want once to each node", more)
+		}
 	})
 }
 
