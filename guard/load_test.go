@@ -240,7 +240,7 @@ func TestRowIsServedUncachedWhereItMayNotOrCannotBeCached(t *testing.T) {
 		resolve := func(m guard.Miss) {
 			t.Helper()
 			m.Rule, m.Key = in.rule(), key(1)
-			answer := in.Resolve([]guard.Miss{m})[0]
+			answer := in.Resolve(new(guard.Client), []guard.Miss{m})[0]
 			want(t, "reply", reply(answer), row(1, "old"))
 			want(t, "stored", answer.Stored, false)
 			want(t, "cached", s.cached(key(1)), absent)

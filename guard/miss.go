@@ -3,6 +3,7 @@ package guard
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"levee/backend"
@@ -23,6 +24,8 @@ var (
 type (
 	// An Answer is what to tell the client about a Miss.
 	Answer = miss.Answer
+	// A Client has what all the misses of one connection share.
+	Client = miss.Client
 	// Outcome is how a guarded read ended.
 	Outcome = miss.Outcome
 )
@@ -71,13 +74,13 @@ func (r *Rule) Reserve(key string) {
 	}
 }
 
-// Resolve answers the misses of each command within the timeout of their database. A
-// pipeline that is too much for one timeout is taken in portions, as its commands would
+// Resolve answers the misses of each command within the timeout of their database. If a
+// client has too many for one timeout, they are taken in portions, as its commands would
 // each have had their own.
-func (g *Guard) Resolve(misses []Miss) []Answer {
+func (g *Guard) Resolve(client *Client, misses []Miss) []Answer {
 	started := time.Now()
-	answers := resolveInPortions(misses)
-	resolveBulkyAgain(misses, answers)
+	answers := resolveInPortions(client, misses)
+	resolveBulkyAgain(client, misses, answers)
 
 	took := time.Since(started)
 	for i, m := range misses {
@@ -90,17 +93,30 @@ func (g *Guard) Resolve(misses []Miss) []Answer {
 	return answers
 }
 
-func resolveInPortions(misses []Miss) (answers []Answer) {
+// resolveInPortions lets the client's later misses begin once its own last portion has.
+func resolveInPortions(client *Client, misses []Miss) (answers []Answer) {
+	if len(misses) == 0 {
+		return nil
+	}
+	client.Lock()
+	unlock := sync.OnceFunc(client.Unlock)
+	defer unlock()
 	for len(misses) > 0 {
-		n := firstPortion(misses)
-		answers, misses = append(answers, resolveTogether(misses[:n])...), misses[n:]
+		n, load := firstPortion(misses)
+		if !client.Admit(load) {
+			continue
+		}
+		if n == len(misses) {
+			unlock()
+		}
+		answers, misses = append(answers, resolveTogether(client, load, misses[:n])...), misses[n:]
 	}
 	return answers
 }
 
 // resolveBulkyAgain is for values that have turned out to be large. The portions now allow
 // for that.
-func resolveBulkyAgain(misses []Miss, answers []Answer) {
+func resolveBulkyAgain(client *Client, misses []Miss, answers []Answer) {
 	var again []Miss
 	var places []int
 	for i, a := range answers {
@@ -108,39 +124,38 @@ func resolveBulkyAgain(misses []Miss, answers []Answer) {
 			again, places = append(again, misses[i]), append(places, i)
 		}
 	}
-	for i, a := range resolveInPortions(again) {
+	for i, a := range resolveInPortions(client, again) {
 		answers[places[i]] = a
 	}
 }
 
-// firstPortion counts only the keys that may cost a load, and each of those once.
-func firstPortion(misses []Miss) int {
-	if len(misses) == 1 {
-		return 1
-	}
-	seen, full := map[string]bool{}, 0.0
+// firstPortion returns its length, and its share of a full one. It counts only the keys that may
+// cost a load, and each of those once.
+func firstPortion(misses []Miss) (n int, load float64) {
+	seen := map[string]bool{}
 	for i, m := range misses {
-		if full >= 1 && !m.Continues {
-			return i
+		if load >= 1 && !m.Continues {
+			return i, load
 		}
 		if r := m.Rule; r.table.IsBound() && (r.index == nil || r.index.Admits(m.Key)) && !seen[m.Key] {
 			seen[m.Key] = true
-			full += 1 / float64(r.table.Portion())
+			load += 1 / float64(r.table.Portion())
 		}
 	}
-	return len(misses)
+	return len(misses), load
 }
 
 // resolveTogether takes each miss this way:
 //
 //	a write that waits? → ID checks → index ── "maybe" ─────────→ lease → load → fill
 //	                                    └ "no" → check ── found ──┘
-func resolveTogether(misses []Miss) []Answer {
+func resolveTogether(client *Client, load float64, misses []Miss) []Answer {
+	defer client.End(load)
 	started := time.Now()
 	parts := splitByRule(misses)
 	// A rule gets all its misses at once, so that they share statements.
 	for _, p := range parts {
-		group, waiters := miss.NewGroup(len(p.places), started.Add(p.rule.database.timeout))
+		group, waiters := miss.NewGroup(client, len(p.places), started.Add(p.rule.database.timeout))
 		for i, w := range waiters {
 			m := &misses[p.places[i]]
 			w.Key, w.Fill, w.AwaitsFill, w.Offline = p.rule.config.CacheKey(m.Key), m.Fill, m.AwaitsFill, m.Offline

@@ -133,6 +133,8 @@ func (c *client) greet() {
 
 func (c *client) Waiting() int { return c.socket.waiting() }
 
+func (c *client) Hold(size int) error { return c.socket.hold(size) }
+
 func (c *client) AwaitSent(patience time.Duration) bool { return c.socket.awaitSent(patience) }
 
 func (c *client) Abort() { _ = c.socket.Conn.Close() }

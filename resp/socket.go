@@ -35,6 +35,7 @@ type socket struct {
 	mu      sync.Mutex // guards the rest
 	chunks  [][]byte
 	backlog int // bytes in chunks and in the flusher's hands
+	held    int // bytes that the session has yet to write
 	err     error
 	// sent is closed when the backlog is empty. It is nil until there has been one.
 	sent chan struct{}
@@ -59,7 +60,7 @@ func (s *socket) Write(p []byte) (int, error) {
 		}
 	}
 	backlog := s.backlog + len(rest)
-	if backlog > maxBacklog || (backlog > fairBacklog && s.total.Load() > maxTotalBacklog) {
+	if s.isTooMuch(backlog) {
 		return 0, session.ErrBacklog
 	}
 	s.backlog = backlog
@@ -77,6 +78,23 @@ func (s *socket) Write(p []byte) (int, error) {
 		s.flusher.Go(s.flush)
 	}
 	return len(p), nil
+}
+
+func (s *socket) isTooMuch(backlog int) bool {
+	return backlog > maxBacklog || (backlog > fairBacklog && s.total.Load() > maxTotalBacklog)
+}
+
+// hold counts the replies that wait in the session towards the limits.
+func (s *socket) hold(size int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.total.Add(int64(size - s.held))
+	hasGrown := size > s.held
+	s.held = size
+	if hasGrown && s.isTooMuch(s.backlog+size) {
+		return session.ErrBacklog
+	}
+	return nil
 }
 
 // flush sends the backlog. It runs only while there is one.

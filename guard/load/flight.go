@@ -38,9 +38,9 @@ type flight struct {
 	heldUntil int64
 	// isReserved is set until it has first asked for a lease, if it began without a waiter.
 	isReserved bool
-	// group is that of its first waiter, or nil. alone is set if it is to share no statement.
-	group *miss.Group
-	alone bool
+	// client is that of its first waiter, or nil. alone is set if it is to share no statement.
+	client *miss.Client
+	alone  bool
 }
 
 // flights are those of one rule that are under way.
@@ -61,13 +61,13 @@ func (fs *flights) join(waiters []*miss.Waiter) (added, unparked []*flight) {
 				w.Answer(miss.Answer{Err: failure.ErrOverloaded})
 				continue
 			}
-			f = &flight{claim: claim, id: w.ID, group: w.Group()}
+			f = &flight{claim: claim, id: w.ID, client: w.Client()}
 			fs.byClaim[claim] = f
 			added = append(added, f)
 		}
 		f.waiters = append(f.waiters, w)
 		if f.isParked {
-			f.isParked, f.group, unparked = false, w.Group(), append(unparked, f)
+			f.isParked, f.client, unparked = false, w.Client(), append(unparked, f)
 		}
 	}
 	return added, unparked
@@ -90,12 +90,12 @@ func (fs *flights) park(all []*flight) (joined, parked []*flight) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	for _, f := range all {
-		if f.group == nil && len(f.waiters) == 0 {
+		if f.client == nil && len(f.waiters) == 0 {
 			f.isParked, parked = true, append(parked, f)
 			continue
 		}
-		if f.group == nil {
-			f.group = f.waiters[0].Group()
+		if f.client == nil {
+			f.client = f.waiters[0].Client()
 		}
 		joined = append(joined, f)
 	}
@@ -177,7 +177,7 @@ func (fs *flights) detach(f *flight) (entitled []*miss.Waiter, othersLeft bool) 
 	entitled, f.waiters = f.waiters[:f.entitled], f.waiters[f.entitled:]
 	f.entitled, f.token, f.pollDelay, f.heldUntil = 0, "", 0, 0
 	if len(f.waiters) > 0 {
-		f.group = f.waiters[0].Group()
+		f.client = f.waiters[0].Client()
 		return entitled, true
 	}
 	fs.remove(f)

@@ -16,15 +16,15 @@ type line struct {
 	changed queue.Signal
 
 	mu       sync.Mutex // guards the rest, and the requests
-	requests map[*miss.Group]*request
+	requests map[*miss.Client]*request
 	// firsts has the waiting requests that have no statement under way, and others the rest.
 	firsts, others list.List
 	freeExtras     int
 }
 
-// A request is the flights that one caller has started.
+// A request is the flights that one client has started.
 type request struct {
-	group   *miss.Group
+	client  *miss.Client
 	waiting []*flight
 	running int
 	// place is in list, or nil if no flight waits.
@@ -33,17 +33,17 @@ type request struct {
 }
 
 func newLine(extras int) *line {
-	return &line{freeExtras: extras, changed: queue.NewSignal(), requests: map[*miss.Group]*request{}}
+	return &line{freeExtras: extras, changed: queue.NewSignal(), requests: map[*miss.Client]*request{}}
 }
 
 func (q *line) push(flights ...*flight) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, f := range flights {
-		r := q.requests[f.group]
+		r := q.requests[f.client]
 		if r == nil {
-			r = &request{group: f.group}
-			q.requests[f.group] = r
+			r = &request{client: f.client}
+			q.requests[f.client] = r
 		}
 		r.waiting = append(r.waiting, f)
 		if r.place == nil {
@@ -64,7 +64,7 @@ func (q *line) requeue(r *request) {
 	case len(r.waiting) > 0:
 		r.list, r.place = &q.others, q.others.PushBack(r)
 	case r.running == 0:
-		delete(q.requests, r.group)
+		delete(q.requests, r.client)
 	}
 	q.changed.Send()
 }

@@ -10,6 +10,7 @@ import (
 
 // A Group is misses that one caller waits for together.
 type Group struct {
+	client   *Client
 	deadline time.Time
 	done     chan struct{}
 
@@ -24,8 +25,8 @@ type Group struct {
 type Stands func() bool
 
 // NewGroup returns a Group of n waiters, which the caller fills in.
-func NewGroup(n int, deadline time.Time) (*Group, []*Waiter) {
-	g := &Group{deadline: deadline, done: make(chan struct{}), answers: make([]Answer, n), unanswered: n}
+func NewGroup(client *Client, n int, deadline time.Time) (*Group, []*Waiter) {
+	g := &Group{client: client, deadline: deadline, done: make(chan struct{}), answers: make([]Answer, n), unanswered: n}
 	storage, waiters := make([]Waiter, n), make([]*Waiter, n)
 	for i := range n {
 		g.answers[i].Err = failure.ErrTimeout
@@ -99,8 +100,8 @@ func AnswerAll(waiters []*Waiter, a Answer) {
 	}
 }
 
-// Group returns the one that w is in.
-func (w *Waiter) Group() *Group { return w.group }
+// Client returns whose miss w is.
+func (w *Waiter) Client() *Client { return w.group.client }
 
 // Expired reports whether the caller has stopped waiting.
 func (w *Waiter) Expired() bool { return time.Until(w.group.deadline) <= 0 }

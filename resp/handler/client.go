@@ -6,6 +6,7 @@ import (
 
 	"levee/backend/redis/relay"
 	"levee/backend/redis/route"
+	"levee/guard"
 )
 
 // State is what Redis would remember of a client.
@@ -38,6 +39,7 @@ type Client struct {
 	// not follow, such as replication.
 	Streamed atomic.Bool
 
+	misses guard.Client
 	// writingBatches counts those that may write, from their Close to their End.
 	writingBatches atomic.Int32
 	// writesFilters is set once the client has changed a filter, and cannotPeek once Redis has

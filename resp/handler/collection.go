@@ -175,7 +175,7 @@ func (h *collectionHandler) resolveMissing(reads []*collectionRead) (waiting []*
 			}
 		}
 	}
-	answers := h.guard.Resolve(misses)
+	answers := h.guard.Resolve(&h.batch.misses, misses)
 	if h.batch.Tracking {
 		h.batch.untrack(h.guard, misses, answers)
 	}

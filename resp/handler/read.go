@@ -234,7 +234,7 @@ func (h *readHandler) resolve() {
 		return
 	}
 	h.misses, h.gaps = nil, nil
-	answers := h.guard.Resolve(misses)
+	answers := h.guard.Resolve(&h.batch.misses, misses)
 	if h.batch.Tracking {
 		h.batch.untrack(h.guard, misses, answers)
 	}

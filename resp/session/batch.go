@@ -2,6 +2,7 @@ package session
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,6 +25,8 @@ type batch struct {
 	setsState bool
 	// large has the calls whose replies are too large to copy together, once they are finished.
 	large []handler.Call
+	// lacksReply is set if a call is left without one, so that no later reply may reach the client.
+	lacksReply bool
 
 	// The rest is guarded by the session's mu, once the batch is queued.
 	next  *batch
@@ -39,8 +42,6 @@ type batch struct {
 	grace  time.Duration
 	// sentAt is zero unless the batch is timed.
 	sentAt time.Time
-	// isLast is set if no later reply may reach the client.
-	isLast bool
 
 	// These are methods, bound once so that a batch allocates nothing.
 	onArrival       func(error)
@@ -170,6 +171,7 @@ func (b *batch) resolve(err error) []handler.Call {
 	}
 	s.noteRan(b)
 	b.Complete()
+	b.lacksReply = len(calls) < len(b.Calls) || (s.Stopping() && slices.ContainsFunc(calls, func(c handler.Call) bool { return len(c.Reply) == 0 }))
 	return calls
 }
 

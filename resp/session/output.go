@@ -23,6 +23,8 @@ type output struct {
 	notReading bool
 	// pushBacklog is at least as much of what waits for the client as is pushes.
 	pushBacklog int
+	// held is what the peer was last told by Hold.
+	held int
 }
 
 // write never waits for the client.
@@ -31,6 +33,20 @@ func (o *output) write(p []byte) {
 		return
 	}
 	if _, err := o.peer.Write(p); err != nil {
+		o.failed(err)
+	}
+}
+
+// noteHeld takes the bytes that wait for their turn. The usual few are not worth the peer's lock.
+func (o *output) noteHeld(held int) {
+	if held <= maxCopied {
+		held = 0
+	}
+	if held == o.held {
+		return
+	}
+	o.held = held
+	if err := o.peer.Hold(held); err != nil {
 		o.failed(err)
 	}
 }

@@ -238,3 +238,29 @@ func TestStrongReadGoesOutBesideItsBarrier(t *testing.T) {
 		})
 	}
 }
+
+func TestLongPipelineLeavesTheSharedConnection(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start("")
+		c, first := r.Connect(), r.Redis.Hold("ECHO first")
+		long := "ECHO " + strings.Repeat("x", 40<<10)
+		trickle(c, "ECHO first", long, long, "ECHO last")
+		first.Release()
+		c.WantNext("$5", "$40960", "$40960", "$4")
+		r.Connect().Want("ECHO other", "$5")
+		if conn := func(text string) int { return r.Redis.Received(text)[0].Conn }; conn("ECHO last") == conn("ECHO other") {
+			r.T.Error("the pipeline has stayed on the shared connection")
+		}
+	})
+}
+
+func TestRepliesThatHaveArrivedOutlastAStop(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start("")
+		c, load := r.Connect(), r.DB.HoldAfter("Load")
+		trickle(c, "GET shop:1", "INCR n")
+		c.Stop()
+		load.Release()
+		c.WantNext(rig.Shop(1), fake.Integer(1), rig.Closed)
+	})
+}

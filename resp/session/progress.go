@@ -2,9 +2,8 @@ package session
 
 // This file moves the queue on. Its note methods, and passOn, take mu. The others need it.
 
-// maxHeld bounds the replies that wait behind an earlier one, and maxGathered those that are
-// copied to share a write.
-const maxHeld, maxGathered = 1 << 30, 64 << 10
+// maxGathered bounds the replies that are copied to share a write.
+const maxGathered = 64 << 10
 
 // sendReady sends the batches whose turn has come.
 func (s *Session) sendReady() {
@@ -17,7 +16,7 @@ func (s *Session) sendReady() {
 		switch {
 		case b.stage == finished:
 		case s.Stopping():
-			b.isLast = true
+			b.lacksReply = true
 			s.end(b)
 		case needsRedis:
 			s.send(b)
@@ -112,14 +111,14 @@ func (s *Session) noteRan(b *batch) {
 func (s *Session) noteFinish(b *batch, replies []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	b.replies, b.isLast = join(b.replies, replies), s.Stopping()
+	b.replies = join(b.replies, replies)
 	if b.hasRoute {
 		// Its calls have not been followed, so its connection may be in any state.
 		s.client.Route.Failed()
 		s.leaveRoute(b)
 	}
 	if s.isAborted.Load() {
-		b.Request.Exchange.Replies = nil
+		b.lacksReply, b.Request.Exchange.Replies = true, nil
 	}
 	s.end(b)
 	s.deliver()
@@ -154,9 +153,7 @@ func (s *Session) end(b *batch) {
 func (s *Session) setHeld(b *batch, size int) {
 	s.queue.held += size - b.held
 	b.held = size
-	if s.queue.held > maxHeld {
-		s.abortFor(ErrBacklog)
-	}
+	s.output.noteHeld(s.queue.held)
 }
 
 // deliver writes the replies whose turn has come, together if they are small.
@@ -170,7 +167,7 @@ func (s *Session) deliver() {
 		}
 		gathered = s.gather(gathered, b.pushes)
 		s.queue.removeFirst()
-		if b.isLast {
+		if b.lacksReply {
 			s.output.write(gathered)
 			s.output.isCut = true
 		}
@@ -181,6 +178,7 @@ func (s *Session) deliver() {
 		oldest.recycle()
 		oldest = next
 	}
+	s.output.noteHeld(s.queue.held)
 	if b := s.queue.first; b != nil && b.stage == finished {
 		b.stage = writing
 		go s.writeLarge(b)

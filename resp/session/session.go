@@ -35,7 +35,9 @@ type Peer interface {
 	// Write never waits for the client, and Waiting returns how much it has queued.
 	Write(p []byte) (int, error)
 	Waiting() int
-	// AwaitSent reports whether that is sent within patience.
+	// Hold takes how much is waiting in the session meanwhile. Like Write, it fails if that is too much.
+	Hold(size int) error
+	// AwaitSent reports whether the queue is sent within patience.
 	AwaitSent(patience time.Duration) bool
 	// WatchUntil calls left if the client leaves before done yields.
 	WatchUntil(done <-chan struct{}, left func())

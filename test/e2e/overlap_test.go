@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -91,5 +93,45 @@ func TestTransactionDuringABusyScriptAnswersAsOnRedisInAnyDatabase(t *testing.T)
 		if got, want := array(play(newStack(t).serve().addr)...), array(play(testserver.NewRedis(t).Addr)...); got != want {
 			t.Errorf("%s: got %q, want %q", steps, got, want)
 		}
+	}
+}
+
+func TestSlowMissesThatTrickleInGetTheirTimeAndLeaveOthersTheirTurn(t *testing.T) {
+	t.Parallel()
+	const slowRows = 600
+	s := newShops(t, slowRows+1)
+	// Six connections take 5 s over them all, and 1.1 s over a portion.
+	s.budgets = "timeout: 4s"
+	levee := s.serve(fmt.Sprintf(`name: shop, key: "shop:{id}", table: shop, value: {column: name},
+      query: "SELECT name FROM shop WHERE id = :id AND SLEEP(IF(id > %d, 0, 0.05)) = 0"`, slowRows))
+	shared := levee.dial()
+	for id := 1; id <= slowRows; id++ {
+		shared.send(getShop(id))
+		time.Sleep(50 * time.Microsecond)
+	}
+	levee.dial().want(getShop(slowRows+1), bulk(shopName(slowRows+1)))
+	for id := 1; id <= slowRows && !t.Failed(); id++ {
+		shared.wantNext(bulk(shopName(id)))
+	}
+}
+
+func TestOverlappingCommandsReachANodeInOrder(t *testing.T) {
+	t.Parallel()
+	cluster := clusterTopology(t, 0)
+	reader, writer := cluster.proxy.ready().dial(), cluster.proxy.dial()
+	const reads = 3000
+	writer.want(cmd("SET n 0"), ok)
+	go func() {
+		for range reads {
+			writer.send(cmd("INCR n"))
+			reader.send(cmd("GET n"))
+		}
+	}()
+	for last, i := 0, 0; i < reads; i++ {
+		n, err := strconv.Atoi(reader.receive().body())
+		if err != nil || n < last {
+			t.Fatalf("read %d (%v) after %d", n, err, last)
+		}
+		last = n
 	}
 }

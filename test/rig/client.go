@@ -23,6 +23,7 @@ const Closed = "(closed)"
 type Client struct {
 	t         *testing.T
 	peer      *peer
+	session   *session.Session
 	pipelines chan []string
 	ended     chan struct{}
 }
@@ -32,7 +33,8 @@ func (r *Rig) Connect() *Client {
 	p := &peer{frames: make(chan string, 1<<12), left: make(chan struct{})}
 	p.leave = sync.OnceFunc(func() { close(p.left) })
 	c := &Client{t: r.T, peer: p, pipelines: make(chan []string, 16), ended: make(chan struct{})}
-	go c.run(session.New(p, r.Services))
+	c.session = session.New(p, r.Services)
+	go c.run(c.session)
 	r.T.Cleanup(func() {
 		c.Leave()
 		<-c.ended
@@ -77,6 +79,9 @@ func (c *Client) CountBytes() *atomic.Int64 {
 
 // Leave closes the client's end.
 func (c *Client) Leave() { c.peer.leave() }
+
+// Stop ends the session as CLIENT KILL would.
+func (c *Client) Stop() { c.session.Stop() }
 
 // Receive returns the next frame, Closed, or "" if none comes.
 func (c *Client) Receive() string {
@@ -149,6 +154,7 @@ func (p *peer) WatchUntil(done <-chan struct{}, left func()) {
 }
 
 func (*peer) AwaitSent(time.Duration) bool { return true }
+func (*peer) Hold(int) error               { return nil }
 func (*peer) Waiting() int                 { return 0 }
 func (p *peer) Interrupt()                 { p.leave() }
 func (p *peer) Abort()                     { p.leave() }

@@ -25,7 +25,7 @@ type claim struct {
 func claimsOf(request *route.Request) (claims []claim) {
 	for _, c := range request.Commands {
 		for i := range c.Spec.Keys(c.Args) {
-			claims = append(claims, claim{slot.Of(c.Args[i]), c.Spec.Writes})
+			claims = append(claims, claim{slot.Of(c.Args[i]), c.Spec.Writes || c.Spec.Name == "spublish"})
 		}
 	}
 	return claims

@@ -220,7 +220,7 @@ func TestRequestsOverlapUnlessOneWritesWhereTheOtherGoes(t *testing.T) {
 	run(t, func(s *site) {
 		s.send("MULTI", "INCR {a}n", "EXEC")
 		held := s.nodes[1].Hold("GET {a}1")
-		first, done := s.request("GET {a}1", "SET {b}1 v")
+		first, done := s.request("GET {a}1", "MULTI", "INCR {b}1", "EXEC")
 		s.route.Send(first)
 		for commands, want := range map[string]bool{
 			"GET {a}2": true, "SET {c}1 v": true, "PING": true, "MULTI|INCR {c}1|EXEC": true,
@@ -247,6 +247,28 @@ func TestWholeTransactionIsSentOnceMoreOnlyWhereItIsRedirected(t *testing.T) {
 		s.want(s.send("MULTI", "INCR {b}n", "EXEC", "GET {b}n"), wire.OK, "+QUEUED", fake.Array(fake.Integer(1)))
 		if more := len(s.nodes[0].Received("MULTI")) + len(s.nodes[1].Received("MULTI")) - sent; more != 2 {
 			t.Errorf("MULTI was sent %d times, want once to each node", more)
+		}
+	})
+}
+
+func TestOnlyAConnectionWithAWatchIsAnyLoss(t *testing.T) {
+	run(t, func(s *site) {
+		s.send("MULTI", "INCR {b}n", "EXEC")
+		request, done := s.request("MULTI", "INCR {b}n", "EXEC")
+		s.route.Send(request)
+		<-done
+		s.nodes[0].Kill()
+		synctest.Wait()
+		if s.lost.Load() {
+			t.Error("the client was closed, though its transaction had ended")
+		}
+		s.route.Answered(request)
+		s.route.Release(false)
+		s.want(s.send("WATCH {a}n"), wire.OK)
+		s.nodes[1].Kill()
+		synctest.Wait()
+		if !s.lost.Load() {
+			t.Error("the client has lost its watch unnoticed")
 		}
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"levee/backend/redis/relay"
@@ -27,6 +26,10 @@ type clientRoute struct {
 	*route.Single
 	cluster  *Cluster
 	underWay slotClaims
+	// isAlone is set if the requests under way use borrowed connections. lastQueued is closed once
+	// the last of them has queued each of its commands, which the next waits for.
+	isAlone    bool
+	lastQueued chan struct{}
 	// tx changes only in a request that no other overlaps.
 	tx transaction
 	// hasBegunOne is set once Redis has let this login begin a transaction.
@@ -69,7 +72,26 @@ func isAboutConnection(spec *command.Spec) bool {
 }
 
 func (r *clientRoute) CanSend(request *route.Request) bool {
-	return r.underWay.isEmpty() || (!r.underWay.isExclusive && r.mayOverlap(request) && r.underWay.admit(request))
+	switch {
+	case r.underWay.isEmpty():
+		return true
+	case r.underWay.isExclusive || !r.mayOverlap(request) || !r.underWay.admit(request):
+		return false
+	case r.isAlone:
+		return r.borrowedAreSound()
+	}
+	return r.Sharing.AllowsMore(request)
+}
+
+func (r *clientRoute) borrowedAreSound() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, conn := range r.borrowed {
+		if !conn.link.IsSound() {
+			return false
+		}
+	}
+	return true
 }
 
 // mayOverlap is false of a request that uses the state of the client's connection.
@@ -93,6 +115,9 @@ func (r *clientRoute) Answered(request *route.Request) {
 }
 
 func (r *clientRoute) Send(request *route.Request) (hangUp func()) {
+	if r.underWay.isEmpty() {
+		r.isAlone, r.lastQueued = !r.Sharing.Allows(request), nil
+	}
 	r.underWay.add(request, r.mayOverlap(request))
 	first := request.Commands[0]
 	if first.Spec.Name == "ssubscribe" && len(first.Args) > 1 && !r.HasOwnConn() && !request.NeedsAuth {
@@ -103,11 +128,19 @@ func (r *clientRoute) Send(request *route.Request) (hangUp func()) {
 	}
 	r.Join()
 	ctx, cancel := context.WithCancel(r.cluster.ctx)
+	r.Sharing.NoteSent(request)
+	alone, earlier, queued := r.isAlone, r.lastQueued, make(chan struct{})
+	r.lastQueued = queued
 	r.Owner.Go(func() {
 		err := relay.ErrLost // unless run returns
 		defer func() { request.Exchange.Done(err) }()
 		defer cancel()
-		r.run(ctx, request)
+		noteQueued := sync.OnceFunc(func() { close(queued) })
+		defer noteQueued()
+		if earlier != nil {
+			<-earlier
+		}
+		r.run(ctx, request, alone, noteQueued)
 		err = nil
 	})
 	if first.Spec.Blocks {
@@ -124,8 +157,7 @@ func (r *clientRoute) staysOnOneNode(request *route.Request) bool {
 		(!first.Queued && isAboutConnection(first.Spec))
 }
 
-func (r *clientRoute) run(ctx context.Context, request *route.Request) {
-	alone := !request.CanShare() || r.Pause.IsOn()
+func (r *clientRoute) run(ctx context.Context, request *route.Request, alone bool, noteQueued func()) {
 	var plans []plan
 	for i := 0; i < len(request.Commands); i++ {
 		c := request.Commands[i]
@@ -135,7 +167,7 @@ func (r *clientRoute) run(ctx context.Context, request *route.Request) {
 			plans = append(plans, planTransaction(request.Commands[i:i+n], at))
 			i += n - 1
 		case r.tx.queuing || c.Spec.ControlsTransaction():
-			r.runPlans(ctx, alone, plans)
+			r.runPlans(ctx, alone, plans, func() {})
 			plans = nil
 			r.transact(ctx, c)
 			if c.Err != nil {
@@ -149,17 +181,17 @@ func (r *clientRoute) run(ctx context.Context, request *route.Request) {
 			plans = append(plans, r.planFor(ctx, c, request.CanServeOffline(i)))
 		}
 	}
-	r.runPlans(ctx, alone, plans)
+	r.runPlans(ctx, alone, plans, noteQueued)
 }
 
-func (r *clientRoute) runPlans(ctx context.Context, alone bool, plans []plan) {
+func (r *clientRoute) runPlans(ctx context.Context, alone bool, plans []plan, noteQueued func()) {
 	var ops []*Op
 	for _, p := range plans {
 		if !p.ops[0].isDone() {
 			ops = append(ops, p.ops...)
 		}
 	}
-	r.runOps(ctx, alone, ops...)
+	r.runInOrder(ctx, alone, ops, noteQueued)
 	for _, p := range plans {
 		if p.transaction != nil {
 			for i, c := range p.transaction {
@@ -195,18 +227,32 @@ func settle(c *route.Command, err error, reply func() wire.Frame) {
 
 // runOps uses connections that the client has to itself if alone is set.
 func (r *clientRoute) runOps(ctx context.Context, alone bool, ops ...*Op) {
+	r.runInOrder(ctx, alone, ops, func() {})
+}
+
+// runInOrder is runOps that calls noteQueued once no later op can overtake these, unless they are redirected.
+func (r *clientRoute) runInOrder(ctx context.Context, alone bool, ops []*Op, noteQueued func()) {
 	via := func(n *Node) *relay.Link { return n.Pool.Shared(r.Login(), r.Number) }
 	if alone {
 		via = r.borrow
 	}
-	r.cluster.runOps(ctx, via, r.Login().RESP3, ops)
-	if alone && slices.ContainsFunc(ops, func(op *Op) bool { return op.Err != nil && !errors.Is(op.Err, ErrMoved) }) {
-		if r.tx.watched != nil {
+	r.cluster.runOps(ctx, via, r.Login().RESP3, ops, noteQueued)
+	for _, op := range ops {
+		switch {
+		case !alone || op.Err == nil || errors.Is(op.Err, ErrMoved):
+		case r.tx.watched != nil:
 			r.Owner.Lost()
+			r.closeBorrowed()
+		default:
+			r.closeBorrowedOf(op.RanOn)
 		}
-		r.closeBorrowed()
 	}
 }
+
+// A statelessOwner has a connection whose loss costs it nothing, unless a command is on it.
+type statelessOwner struct{ route.Owner }
+
+func (statelessOwner) Lost() {}
 
 func (r *clientRoute) borrow(n *Node) *relay.Link {
 	r.mu.Lock()
@@ -214,7 +260,7 @@ func (r *clientRoute) borrow(n *Node) *relay.Link {
 	conn, ok := r.borrowed[n]
 	if !ok {
 		conn.group = n.Pool.Join(r.Login())
-		conn.link, conn.labels = conn.group.Borrow(r.Owner)
+		conn.link, conn.labels = conn.group.Borrow(statelessOwner{r.Owner})
 		if r.borrowed == nil {
 			r.borrowed = map[*Node]borrowedConn{}
 		}
@@ -245,17 +291,22 @@ func (r *clientRoute) Release(inTransaction bool) {
 	}
 }
 
+// closeBorrowed needs there to be no other request.
 func (r *clientRoute) closeBorrowed() {
+	for n := range r.borrowed {
+		r.closeBorrowedOf(n)
+	}
+	r.tx.watched = nil
+}
+
+func (r *clientRoute) closeBorrowedOf(n *Node) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, conn := range r.borrowed {
+	if conn, has := r.borrowed[n]; has {
 		conn.link.Own(nil)
 		conn.link.Close()
 		conn.group.Leave()
-	}
-	r.borrowed = nil
-	if r.tx.watched != nil { // or else other requests may be reading it
-		r.tx.watched = nil
+		delete(r.borrowed, n)
 	}
 }
 

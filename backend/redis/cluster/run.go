@@ -45,7 +45,7 @@ type Op struct {
 	// Replies has one for each command, unless Err is set.
 	Replies []wire.Frame
 	Err     error
-	// RanOn is the node that gave the replies.
+	// RanOn is the node that gave the replies, or failed to.
 	RanOn *Node
 
 	redirects int
@@ -76,7 +76,7 @@ func (c *Cluster) Run(ctx context.Context, login relay.Login, ops []*route.Op) {
 	for i, op := range ops {
 		routed[i] = &Op{Commands: [][]byte{op.Command}, Slot: op.Slot, Patience: patience, NoRetry: op.NoRetry}
 	}
-	c.runOps(ctx, func(n *Node) *relay.Link { return n.Pool.Shared(login, 0) }, login.RESP3, routed)
+	c.runOps(ctx, func(n *Node) *relay.Link { return n.Pool.Shared(login, 0) }, login.RESP3, routed, func() {})
 	for i, op := range ops {
 		op.Err = routed[i].Err
 		if op.Err == nil {
@@ -85,7 +85,8 @@ func (c *Cluster) Run(ctx context.Context, login relay.Login, ops []*route.Op) {
 	}
 }
 
-// runOps carries out the ops, each on the Link that via gives for its node.
+// runOps carries out the ops, each on the Link that via gives for its node. It calls noteQueued
+// whenever all that are left are on their Links.
 //
 // The ops on a slot are pipelined only while they are sure to be run or
 // redirected alike. Once one is MultiKey or has been redirected, the next waits for
@@ -93,12 +94,13 @@ func (c *Cluster) Run(ctx context.Context, login relay.Login, ops []*route.Op) {
 //
 //	MSET {a}1 x {a}2 x   TRYAGAIN, because {a}2 has moved
 //	SET {a}1 y           OK
-func (c *Cluster) runOps(ctx context.Context, via func(*Node) *relay.Link, resp3 bool, ops []*Op) {
+func (c *Cluster) runOps(ctx context.Context, via func(*Node) *relay.Link, resp3 bool, ops []*Op, noteQueued func()) {
 	for len(ops) > 0 {
 		var trips []*trip
-		held, pause := map[int]bool{}, false
+		held, pause, isAnyHeld := map[int]bool{}, false, false
 		for _, op := range ops {
 			if held[op.Slot] {
+				isAnyHeld = true
 				continue
 			}
 			held[op.Slot], pause = op.MultiKey || op.redirects > 0, pause || op.redirects > quickRedirects
@@ -114,6 +116,9 @@ func (c *Cluster) runOps(ctx context.Context, via func(*Node) *relay.Link, resp3
 		}
 		for _, t := range trips {
 			t.send(ctx, via, resp3)
+		}
+		if !isAnyHeld {
+			noteQueued()
 		}
 		for _, t := range trips {
 			c.collect(ctx, t)
@@ -197,7 +202,7 @@ func (c *Cluster) collect(ctx context.Context, t *trip) {
 	}
 	next := 0
 	for _, op := range t.ops {
-		op.Err = err
+		op.Err, op.RanOn = err, t.node
 		if err != nil {
 			continue
 		}
@@ -212,7 +217,7 @@ func (c *Cluster) collect(ctx context.Context, t *trip) {
 		next += len(replies)
 		switch i := slices.IndexFunc(replies, isRedirect); {
 		case i < 0 || c.isFaked(ctx, op, t.node):
-			op.Replies, op.RanOn = replies, t.node
+			op.Replies = replies
 		case !c.follow(op, t.node, replies[i]):
 			op.Err = ErrMoved
 		}

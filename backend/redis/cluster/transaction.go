@@ -133,6 +133,7 @@ func (r *clientRoute) watch(ctx context.Context, c *route.Command) {
 	settle(c, op.Err, op.Reply)
 	if c.Reply.HasPrefix("+OK") {
 		r.tx.watched = op.RanOn
+		r.borrow(op.RanOn).Own(r.Owner)
 	} else if r.tx.watched == nil {
 		r.tx.hasSlot = false
 	}

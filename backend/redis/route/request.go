@@ -74,9 +74,9 @@ func (r *Request) IsEmpty() bool { return r.size == 0 }
 // IsLarge reports whether the request would hold up others on its connection.
 func (r *Request) IsLarge() bool { return r.size > 2*MaxBatch }
 
-// CanShare reports whether the request may go on a connection that others use. A script
+// canShare reports whether the request may go on a connection that others use. A script
 // may not: if it loops, Redis says BUSY to everyone but those who are queued behind it.
-func (r *Request) CanShare() bool { return r.place == command.Shared && !r.IsLarge() && !r.runsScript }
+func (r *Request) canShare() bool { return r.place == command.Shared && !r.IsLarge() && !r.runsScript }
 
 // seal puts the commands into the Exchange.
 func (r *Request) seal() {

@@ -4,19 +4,10 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"time"
 
 	"levee/backend/redis/relay"
 	"levee/wire"
 	"levee/wire/command"
-)
-
-const (
-	// bulkyReplies is the size of a request's replies past which the client's next
-	// request stays off the shared connections.
-	bulkyReplies = 4 << 20
-	// apartTime is how long a client stays off them after it has had to wait to leave one.
-	apartTime = time.Second
 )
 
 // A Client is what every Route starts from.
@@ -32,6 +23,8 @@ type Client struct {
 type Single struct {
 	Client
 	home func() *relay.Pool
+	// Sharing is used only by the calls that must not overlap.
+	Sharing Sharing
 
 	mu     sync.Mutex // guards the rest
 	login  relay.Login
@@ -50,10 +43,6 @@ type Single struct {
 	// notReusable is set if link must not go to another client.
 	notReusable bool
 
-	// bulky is set if the last request had large replies.
-	bulky bool
-	// apartUntil is zero, or the end of apartTime.
-	apartUntil time.Time
 	// wroteElsewhere is set if the client has written on any connection but link.
 	wroteElsewhere bool
 }
@@ -62,7 +51,7 @@ var _ Route = (*Single)(nil)
 
 // NewSingle returns the Route to the server whose connections home returns.
 func NewSingle(client Client, home func() *relay.Pool) *Single {
-	return &Single{Client: client, home: home}
+	return &Single{Client: client, home: home, Sharing: Sharing{pause: client.Pause}}
 }
 
 // Refusal implements Route. One server offers every command.
@@ -80,11 +69,8 @@ func (s *Single) CanSend(r *Request) bool {
 		return true
 	case s.busy == s.link:
 		return s.hadConnState || s.link.IsSound()
-	case !r.CanShare():
-		s.apartUntil = time.Now().Add(apartTime)
-		return false
 	}
-	return s.link == nil && s.mayShare(r) && s.join().Shared(s.Number) == s.busy
+	return s.link == nil && s.Sharing.AllowsMore(r) && s.join().Shared(s.Number) == s.busy
 }
 
 // Send implements Route.
@@ -96,6 +82,7 @@ func (s *Single) Send(r *Request) (hangUp func()) {
 	if s.busy == nil {
 		s.busy = s.linkFor(r)
 	}
+	s.Sharing.NoteSent(r)
 	link := s.busy
 	if r.mayBlock && link == s.link {
 		hangUp = func() { link.HangUp(s.Owner) }
@@ -120,20 +107,13 @@ func effectOf(c *Command) relay.Effect {
 	return relay.Effect{}
 }
 
-func (s *Single) mayShare(r *Request) bool {
-	if !s.apartUntil.IsZero() && time.Now().After(s.apartUntil) {
-		s.apartUntil = time.Time{}
-	}
-	return r.CanShare() && !r.NeedsAuth && !s.bulky && s.apartUntil.IsZero() && !s.Pause.IsOn()
-}
-
 func (s *Single) linkFor(r *Request) *relay.Link {
 	switch {
 	case s.link != nil:
 	case r.NeedsAuth:
 		// The other connections without credentials may predate the password.
 		s.open(s.home(), s.login)
-	case s.mayShare(r):
+	case s.Sharing.Allows(r):
 		return s.join().Shared(s.Number)
 	case r.Commands[0].Spec.Role == command.Rescue:
 		// SELECT fails while a script is busy, and these commands need none.
@@ -227,11 +207,7 @@ func (s *Single) Failed() (lostState bool) {
 }
 
 // Answered implements Route.
-func (s *Single) Answered(r *Request) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.bulky = r.Exchange.Received > bulkyReplies
-}
+func (s *Single) Answered(r *Request) { s.Sharing.noteAnswered(r) }
 
 // Release implements Route.
 func (s *Single) Release(inTransaction bool) {
