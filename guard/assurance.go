@@ -2,9 +2,11 @@ package guard
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"levee/backend"
+	"levee/guard/failure"
 	"levee/guard/follow"
 )
 
@@ -192,10 +194,19 @@ func (a *Assurance) Settle() error {
 	}
 	for _, r := range a.unsure {
 		if err := r.invalidate(a.peeked[r]); err != nil {
-			return err
+			return fmt.Errorf("rule %s is strong, and cannot delete a value that may be old: %w", r.Name(), r.forClient(err))
 		}
 	}
 	return nil
+}
+
+// forClient takes an error of invalidate. That of Redis may name its address.
+func (r *Rule) forClient(err error) error {
+	if !r.table.IsBound() {
+		return r.table.WhyUnbound()
+	}
+	r.report("cannot delete values that may be old", err)
+	return failure.ErrCache
 }
 
 func (r *Rule) invalidate(keys []string) error {

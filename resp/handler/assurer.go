@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"levee/config"
 	"levee/guard"
+	"levee/wire/command"
 )
 
 // An assurer shows the batch's guard.Assurance the keys that no readHandler does: those of
@@ -75,6 +77,31 @@ func (a assurer) note(c *Call, inAnyDB bool) {
 			}
 		}
 	}
+}
+
+// settle refuses the calls that might see an old value. An EXEC may run those of earlier batches.
+func (a assurer) settle() {
+	err := a.batch.assurance.Settle()
+	if err == nil {
+		return
+	}
+	for i := range a.batch.Calls {
+		if c := &a.batch.Calls[i]; c.Raw != nil && (a.peeksAtStrongKey(c) || (c.Queued && c.Spec.Role == command.Exec)) {
+			c.refuse(err)
+		}
+	}
+}
+
+func (a assurer) peeksAtStrongKey(c *Call) bool {
+	for i := range c.Spec.Keys(c.Args) {
+		isPeekedAt := func(rule *guard.Rule) bool {
+			return rule.Config().Consistency == config.Strong && rule.Matches(c.Args[i]) && c.Spec.Peeks(c.Args) && !readsThrough(c, rule)
+		}
+		if slices.ContainsFunc(a.guard.Candidates(c.Args[i]), isPeekedAt) {
+			return true
+		}
+	}
+	return false
 }
 
 func readsThrough(c *Call, rule *guard.Rule) bool {

@@ -3,7 +3,6 @@ package handler
 import (
 	"slices"
 
-	"levee/backend/redis/relay"
 	"levee/resp/access"
 	"levee/wire"
 	"levee/wire/command"
@@ -102,8 +101,8 @@ func (b *Batch) WaitsBeforeSend() bool {
 
 // BeforeSend does what has to precede the batch in Redis, and builds the Request.
 func (b *Batch) BeforeSend() {
-	if b.Err == nil && b.assurance.Settle() != nil {
-		b.Err = relay.ErrUnreachable
+	if b.Err == nil {
+		b.assurer.settle()
 	}
 	if b.Err == nil && b.hasEffects {
 		b.write.void()

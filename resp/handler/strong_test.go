@@ -84,7 +84,9 @@ func TestPeekFailsIfItsOldValueCannotBeDeleted(t *testing.T) {
 		r.Log.Delay()
 		r.Shops.Delete("1")
 		r.Cache.Fail("Invalidate", errors.New("refused"))
-		c.Want("EXISTS shop:1", "-ERR levee: ")
+		c.Send("EXISTS shop:1", "INCR n", "MULTI", "EXISTS shop:1", "INCR n", "EXEC", "INCR n")
+		const why = "rule shop is strong, and cannot delete a value that may be old"
+		c.WantNext("-ERR levee: "+why, fake.Integer(1), ok, "-ERR levee: "+why, "+QUEUED", "-EXECABORT", fake.Integer(2))
 	})
 }
 
