@@ -231,7 +231,7 @@ func TestRequestsOverlapUnlessOneWritesWhereTheOtherGoes(t *testing.T) {
 			}
 		}
 		held.Release()
-		<-done
+		first.Distribute(<-done)
 		s.route.Answered(first)
 		if next, _ := s.request("SET {a}2 v"); !s.route.CanSend(next) {
 			t.Error("a slot is still claimed")
@@ -256,7 +256,7 @@ func TestOnlyAConnectionWithAWatchIsAnyLoss(t *testing.T) {
 		s.send("MULTI", "INCR {b}n", "EXEC")
 		request, done := s.request("MULTI", "INCR {b}n", "EXEC")
 		s.route.Send(request)
-		<-done
+		request.Distribute(<-done)
 		s.nodes[0].Kill()
 		synctest.Wait()
 		if s.lost.Load() {

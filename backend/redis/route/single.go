@@ -64,10 +64,10 @@ func (*Single) StandsAlone(*command.Spec) bool { return false }
 func (s *Single) CanSend(r *Request) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case s.busy == nil:
+	switch s.busy {
+	case nil:
 		return true
-	case s.busy == s.link:
+	case s.link:
 		return s.hadConnState || s.link.IsSound()
 	}
 	return s.link == nil && s.Sharing.AllowsMore(r) && s.join().Shared(s.Number) == s.busy
