@@ -83,7 +83,9 @@ func (r *topology) fromAll(command command) (text string) {
 func (r *topology) dial() *client {
 	r.t.Helper()
 	if r.proxy != nil {
-		return r.proxy.dial()
+		c := r.proxy.dial()
+		c.levee = nil // it stands for Redis itself, so even its GETs wait for the fills
+		return c
 	}
 	c := dial(r.t, r.server.Addr)
 	if r.password != "" {
