@@ -102,14 +102,14 @@ func resolveInPortions(client *Client, misses []Miss) (answers []Answer) {
 	unlock := sync.OnceFunc(client.Unlock)
 	defer unlock()
 	for len(misses) > 0 {
-		n, load := firstPortion(misses)
-		if !client.Admit(load) {
+		n, share := firstPortion(misses)
+		if !client.Admit(share) {
 			continue
 		}
 		if n == len(misses) {
 			unlock()
 		}
-		answers, misses = append(answers, resolveTogether(client, load, misses[:n])...), misses[n:]
+		answers, misses = append(answers, resolveTogether(client, share, misses[:n])...), misses[n:]
 	}
 	return answers
 }
@@ -131,26 +131,26 @@ func resolveBulkyAgain(client *Client, misses []Miss, answers []Answer) {
 
 // firstPortion returns its length, and its share of a full one. It counts only the keys that may
 // cost a load, and each of those once.
-func firstPortion(misses []Miss) (n int, load float64) {
+func firstPortion(misses []Miss) (n int, share float64) {
 	seen := map[string]bool{}
 	for i, m := range misses {
-		if load >= 1 && !m.Continues {
-			return i, load
+		if share >= 1 && !m.Continues {
+			return i, share
 		}
 		if r := m.Rule; r.table.IsBound() && (r.index == nil || r.index.Admits(m.Key)) && !seen[m.Key] {
 			seen[m.Key] = true
-			load += 1 / float64(r.table.Portion())
+			share += 1 / float64(r.table.Portion())
 		}
 	}
-	return len(misses), load
+	return len(misses), share
 }
 
 // resolveTogether takes each miss this way:
 //
 //	a write that waits? → ID checks → index ── "maybe" ─────────→ lease → load → fill
 //	                                    └ "no" → check ── found ──┘
-func resolveTogether(client *Client, load float64, misses []Miss) []Answer {
-	defer client.End(load)
+func resolveTogether(client *Client, share float64, misses []Miss) []Answer {
+	defer client.End(share)
 	started := time.Now()
 	parts := splitByRule(misses)
 	// A rule gets all its misses at once, so that they share statements.

@@ -21,7 +21,7 @@ type ruleSet struct {
 	behind []*config.Rule
 	// takesOverWrites is set if any rule takes over its clients' writes.
 	takesOverWrites bool
-	// These are set if any rule is strong, holds another type than strings, or keeps local copies.
+	// These are set if any rule is strong, or holds another type than strings.
 	hasStrong, hasCollections bool
 	number                    int64
 	samples                   sampler

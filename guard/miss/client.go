@@ -9,9 +9,9 @@ type Client struct {
 	admitting sync.Mutex
 
 	mu sync.Mutex // guards the rest
-	// groups counts those under way, and load is their share of what may be.
+	// groups counts those under way, and share is how much of a full portion they make.
 	groups int
-	load   float64
+	share  float64
 	// ended is closed when the next of them ends. It is nil unless a caller waits.
 	ended chan struct{}
 }
@@ -24,10 +24,10 @@ func (c *Client) Unlock() { c.admitting.Unlock() }
 
 // Admit reports whether a group with that share may begin, and if so counts it until End. Otherwise
 // it returns once another has ended, so that the caller can weigh its group anew.
-func (c *Client) Admit(load float64) bool {
+func (c *Client) Admit(share float64) bool {
 	c.mu.Lock()
-	if c.groups == 0 || c.load+load <= 1 {
-		c.groups, c.load = c.groups+1, c.load+load
+	if c.groups == 0 || c.share+share <= 1 {
+		c.groups, c.share = c.groups+1, c.share+share
 		c.mu.Unlock()
 		return true
 	}
@@ -39,10 +39,10 @@ func (c *Client) Admit(load float64) bool {
 }
 
 // End takes the share of a group that was admitted.
-func (c *Client) End(load float64) {
+func (c *Client) End(share float64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.groups, c.load = c.groups-1, c.load-load
+	c.groups, c.share = c.groups-1, c.share-share
 	if c.ended != nil {
 		close(c.ended)
 		c.ended = nil

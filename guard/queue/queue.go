@@ -49,7 +49,7 @@ func (q *Queue[T]) Wait(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
-// maxWorks keeps an item from waiting for more than a small part of a round trip.
+// maxWorks is how many calls of work Serve runs at once. More would shorten an item's wait, and merge fewer.
 const maxWorks = 3
 
 // Serve passes the items to work, at most size() at a time. Several calls of work run at

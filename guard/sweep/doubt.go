@@ -3,7 +3,6 @@ package sweep
 import (
 	"context"
 	"hash/maphash"
-	"slices"
 	"sync"
 	"time"
 
@@ -50,7 +49,8 @@ func (d *doubt) clear(keys ...string) {
 	}
 }
 
-// beginDoubt counts last. Whoever has read the old count, and found a key trusted, is then sure to see it change.
+// beginDoubt raises the count after it has stored the doubt. In the other order, a reader could see
+// the new count, find its key still trusted, and never learn that it was not.
 func (s *Sweeper) beginDoubt() {
 	s.doubt.Store(newDoubt())
 	s.doubts.Add(1)
@@ -143,7 +143,7 @@ func (s *Sweeper) compare(ctx context.Context, ticket *budget.Ticket, batch []*c
 	for i, c := range batch {
 		keys[i] = c.key
 	}
-	keys = slices.Compact(slices.Sorted(slices.Values(keys)))
+	keys = distinct(keys)
 	err := s.sweepKeys(ctx, ticket, keys)
 	if err != nil {
 		s.opts.Report("cannot compare keys that are read with their rows", err)

@@ -130,7 +130,7 @@ func (sc scan) run(ctx context.Context, visit func(s *sweep, keys, leased []stri
 	})
 }
 
-// distinct sorts a page's keys. A scan may repeat a key, and a load takes each once.
+// distinct sorts keys in place and drops repeats, since a load takes each key once.
 func distinct(keys []string) []string {
 	slices.Sort(keys)
 	return slices.Compact(keys)

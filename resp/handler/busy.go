@@ -24,7 +24,7 @@ const (
 
 const multiCommand = "*1\r\n$5\r\nMULTI\r\n"
 
-// sendOwedMulti starts the batch with it.
+// sendOwedMulti starts the batch with the MULTI that Redis is owed, if any. The client gets no reply to that.
 func (b *Batch) sendOwedMulti() {
 	owed := b.owedMulti
 	b.owedMulti = noMulti

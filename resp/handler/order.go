@@ -54,7 +54,7 @@ func (b *Batch) HoldsNext() bool { return b.holdsNext }
 // transaction. Two keys with one hash cost a needless wait.
 type readKeys struct {
 	hashes []uint64
-	// index has the first of the hashes, once there are many and one is looked for.
+	// index has hashes[:indexed]. It is built only when a key is looked for among many.
 	index   map[uint64]struct{}
 	indexed int
 }

@@ -48,7 +48,7 @@ type batch struct {
 	canServeOffline func(int) bool
 }
 
-// A stage is how far a batch has come. It only goes up.
+// A stage is how far a batch has come. Only writing leads back, to finished.
 type stage int
 
 const (

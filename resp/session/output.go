@@ -21,7 +21,7 @@ type output struct {
 	isCut bool
 	// notReading is set if the client has failed to keep pace, and has yet to catch up.
 	notReading bool
-	// pushBacklog is at least as much of what waits for the client as is pushes.
+	// pushBacklog is an upper bound on the bytes of pushes that wait for the client.
 	pushBacklog int
 	// held is what the peer was last told by Hold.
 	held int

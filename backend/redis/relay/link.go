@@ -171,7 +171,7 @@ func (l *Link) Send(x *Exchange) {
 	}
 }
 
-// holdsWrites needs mu.
+// holdsWrites reports whether a request waits for the earlier replies, to share its write. It needs mu.
 func (l *Link) holdsWrites() bool { return l.near && !l.tunnel.isSuspected() }
 
 // Do sends x and waits for its replies. It sets x.Done. If ctx ends first, x

@@ -33,7 +33,7 @@ type Route interface {
 	// Failed follows a request that ended in an error. It reports whether the
 	// client has lost state that it had in Redis before.
 	Failed() (lostState bool)
-	// Answered follows each request that was sent, once its commands have Ran.
+	// Answered follows each request that was sent, after any calls of Ran for its commands.
 	Answered(r *Request)
 	// Release follows the last request under way. It keeps the client's own connection only if
 	// something ties the client to it, such as a transaction that is open.
