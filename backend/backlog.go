@@ -30,6 +30,7 @@ var ErrDrainLost = errors.New("another instance has taken over the backlog")
 // ErrOtherTarget, until it is empty and out of use. The definitions of one target share it,
 // which keeps the order of a key's writes. Each takes only its own entries, and those of a
 // definition that is out of use. One is in use for BacklogKeptTime after an Append or a Take.
+// Against another target, it stays in use for as long as a Heartbeat lists a definition that starts with it.
 type Backlog interface {
 	// Append caches the entries' values and queues them, all or none. It reads only
 	// the Key and the Value of each.
@@ -38,8 +39,8 @@ type Backlog interface {
 	// Pending returns the value of each key's last pending write, or nil.
 	Pending(ctx context.Context, keys []string) ([][]byte, error)
 
-	// Length returns the number of pending writes.
-	Length(ctx context.Context) (int, error)
+	// Lengths counts the pending writes and the dead letters. It costs Redis much less than Take.
+	Lengths(ctx context.Context) (pending, dead int, err error)
 
 	// Take claims the drain for hold, and returns up to n entries. It works when Redis is full.
 	Take(ctx context.Context, n int, hold time.Duration, peers []BacklogID) (Batch, error)

@@ -41,6 +41,7 @@ type Guard struct {
 	// heartbeats goes by Redis database. It belongs to Start and Reload.
 	heartbeats map[int]*heartbeat
 	voider     *write.Voider
+	policy     *write.PolicyWatcher
 	fills      load.Fills
 	// cached is shared by the rules' forecasts.
 	cached  *agenda.Agenda
@@ -61,6 +62,7 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 	g := &Guard{
 		cache:   cache,
 		voider:  write.NewVoider(cache, cfg.MaxClients),
+		policy:  write.NewPolicyWatcher(cache, cfg.MySQL.Timeout),
 		cached:  agenda.New(agenda.Large),
 		metrics: newMetrics(registry),
 		log:     log,

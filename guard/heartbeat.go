@@ -31,7 +31,7 @@ func (g *Guard) announceRules(configs []config.Rule) {
 			m.Sweeper, m.Proof = r.sweeper, r.currentProof
 			if r.sweeper != nil {
 				// A sweep outlasts only leases as long as its own, so instances with longer ones sweep too.
-				m.Definition = config.Digest(r.identity.Definition, r.database.timeout.String())
+				m.Definition = r.identity.Definition + config.Digest(r.database.timeout.String())
 			}
 		}
 		members[cfg.DB] = append(members[cfg.DB], m)

@@ -47,7 +47,7 @@ func (g *Guard) newRule(cfg config.Rule) *Rule {
 	r.addLoader(account, &g.rules, &g.fills)
 	r.addIndex(account)
 	r.addRefreshers(account)
-	r.addWriters(account, &g.rules)
+	r.addWriters(account, &g.rules, g.policy)
 	r.addAuditors()
 	r.addLocal()
 	r.addSweeper(account, g.heartbeatOf(cfg.DB))
@@ -111,11 +111,11 @@ func (r *Rule) afterDelete(keys []string) {
 	}
 }
 
-func (r *Rule) addWriters(account *budget.Account, rules *currentRules) {
+func (r *Rule) addWriters(account *budget.Account, rules *currentRules, policy *write.PolicyWatcher) {
 	d := r.database
 	if r.config.Write == config.WriteBehind {
 		r.backlog = write.NewBacklog(write.BacklogOptions{
-			Rule: &r.config, Identity: r.identity, Cache: r.cache, Table: r.table, Budget: account,
+			Rule: &r.config, Identity: r.identity, Cache: r.cache, Policy: policy, Table: r.table, Budget: account,
 			RulesBehind: func() []*config.Rule { return rules.writingBehind(r.config.Database) },
 			Timeout:     d.timeout, CacheTimeout: d.cacheTimeout(), Metrics: r.metrics.backlog, Report: r.report,
 		})

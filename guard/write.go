@@ -40,6 +40,21 @@ func (g *Guard) Void(ctx context.Context, writes []Write) error {
 // maxVoids bounds the memory that a huge write takes, and how long it holds up the writes of others.
 const maxVoids = 4096
 
+// KeyWrite returns the write as the cache is to void it.
+func (w *Write) KeyWrite() backend.KeyWrite {
+	return backend.KeyWrite{Key: w.Key, Stores: w.Stores, Deletes: w.Deletes}
+}
+
+// CanVoidInline reports whether the write needs nothing before it but the cache's void. The
+// caller may then send that itself, and call NoteInlineVoid in the place of Void.
+func (w *Write) CanVoidInline() bool { return w.Script == nil && !w.Rule.ignoresCase }
+
+// NoteInlineVoid takes writes that are about to be sent behind their void. It does not block.
+func (g *Guard) NoteInlineVoid(writes []Write) {
+	showToAuditors(g.ctx, writes)
+	noteVoided(writes)
+}
+
 func (g *Guard) voidTogether(ctx context.Context, writes []Write) error {
 	showToAuditors(ctx, writes)
 	respelt := respell(writes)
@@ -47,7 +62,7 @@ func (g *Guard) voidTogether(ctx context.Context, writes []Write) error {
 	changes := make([]write.Change, len(writes))
 	for i, w := range writes {
 		changes[i] = write.Change{
-			KeyWrite: backend.KeyWrite{Key: w.Key, Stores: w.Stores, Deletes: w.Deletes},
+			KeyWrite: w.KeyWrite(),
 			DB:       w.Rule.DB(),
 			// A shadow voids for the instances that already serve, but fails no write.
 			BestEffort: w.Rule.Shadows(),
@@ -65,6 +80,11 @@ func (g *Guard) voidTogether(ctx context.Context, writes []Write) error {
 		}
 		w.Rule.Forget(w.Key)
 	}
+	noteVoided(writes)
+	return nil
+}
+
+func noteVoided(writes []Write) {
 	for _, w := range writes {
 		if w.Deletes {
 			w.Rule.forecast.NoteDeleted(w.Key)
@@ -73,7 +93,6 @@ func (g *Guard) voidTogether(ctx context.Context, writes []Write) error {
 			w.Rule.sweeper.NoteStored(w.Key)
 		}
 	}
-	return nil
 }
 
 // respell returns a delete of each key whose value is cached under another spelling.

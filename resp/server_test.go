@@ -3,8 +3,10 @@ package resp
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -46,6 +48,7 @@ func faraway() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1)} }
 // A site is a server on a real socket, before a scripted Redis.
 type site struct {
 	*rig.Rig
+	server   *Server
 	listener disguise
 	stop     func()
 }
@@ -64,8 +67,8 @@ func serve(t *testing.T, options Options, prepare ...func(*rig.Rig)) *site {
 		t.Fatal(err)
 	}
 	ctx, stop := context.WithCancel(t.Context())
-	s, stopped := &site{r, disguise{ln, make(chan func() net.Addr, 1)}, stop}, make(chan error)
-	go func() { stopped <- NewServer(options).Serve(ctx, s.listener) }()
+	s, stopped := &site{r, NewServer(options), disguise{ln, make(chan func() net.Addr, 1)}, stop}, make(chan error)
+	go func() { stopped <- s.server.Serve(ctx, s.listener) }()
 	t.Cleanup(func() {
 		if err := <-stopped; err != nil {
 			t.Error(err)
@@ -182,6 +185,21 @@ func TestClientThatSendsBeforeItReadsGetsEveryReply(t *testing.T) {
 	if got := s.play(strings.Repeat(string(fake.Request("ECHO "+value)), count), 1<<20); len(got) != count*len(fake.Bulk(value)) {
 		t.Errorf("got %d bytes", len(got))
 	}
+}
+
+func TestClientThatNeverReadsIsClosedAtTheLimit(t *testing.T) {
+	s, request := serve(t, Options{MaxClients: 9}), fake.Request("ECHO "+strings.Repeat("x", 32<<10))
+	s.server.backlog.Add(maxTotalBacklog) // which leaves each client fairBacklog
+	conn, most := s.dial(nearby), int64(0)
+	var err error
+	for sent := 0; err == nil && sent < 256<<20; sent += len(request) {
+		_, err = conn.Write(request)
+		most = max(most, s.server.backlog.Load()-maxTotalBacklog)
+	}
+	if err == nil || errors.Is(err, os.ErrDeadlineExceeded) || most > 8*fairBacklog {
+		t.Errorf("the client ended with %v, and up to %d bytes waited for it", err, most)
+	}
+	wantLine(t, s.ping(nearby), "+PONG")
 }
 
 func TestClientThatLeavesWhileBlockedIsLetGo(t *testing.T) {

@@ -24,3 +24,10 @@ func TestHeldRepliesCountTowardsTheLimitOfAllClients(t *testing.T) {
 		t.Errorf("%d bytes are still counted", total.Load())
 	}
 }
+
+func TestOneClientsBacklogIsBounded(t *testing.T) {
+	s := socket{total: new(atomic.Int64), backlog: maxBacklog}
+	if _, err := s.Write([]byte("+")); !errors.Is(err, session.ErrBacklog) {
+		t.Errorf("past the limit: got %v", err)
+	}
+}

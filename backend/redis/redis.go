@@ -135,6 +135,14 @@ func (s *Server) Upstream() Upstream { return *s.upstream.Load() }
 // Credentials returns Levee's own.
 func (s *Server) Credentials() relay.Credentials { return s.seed.pool.Own() }
 
+// IsOwnUser reports whether a client surely has Levee's own user, and so its rights. A
+// certificate may give Levee a user that the URL does not name.
+func (s *Server) IsOwnUser(client relay.Credentials) bool {
+	own := s.Credentials()
+	mayBeAnother := own.AsConnected && s.dialer != nil && s.dialer.hasCertificate()
+	return client.Name() == own.Name() && !mayBeAnother
+}
+
 // Login returns Levee's own, in database db.
 func (s *Server) Login(db int) relay.Login { return relay.Login{Credentials: s.Credentials(), DB: db} }
 

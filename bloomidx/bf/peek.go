@@ -18,7 +18,7 @@ import (
 // since, the bits mean nothing, and the script runs after all.
 
 // maxPeeked is the most bits that are read so.
-const maxPeeked = 128
+const maxPeeked = 1536
 
 // A layout is the part of a header that says where the bits are.
 type layout struct{ hashes, expansion, layers, capacity int }

@@ -20,8 +20,6 @@ import (
 // A BacklogCache keeps the writes that wait.
 type BacklogCache interface {
 	Backlog(id backend.BacklogID, identity config.Identity) backend.Backlog
-	// EvictionPolicy fails with backend.ErrPolicyHidden if Redis answers, but names none.
-	EvictionPolicy(ctx context.Context) (string, error)
 }
 
 // A BacklogTable takes them in the end. Its other methods need IsBound to be true.
@@ -43,6 +41,7 @@ type BacklogOptions struct {
 	Rule     *config.Rule
 	Identity config.Identity
 	Cache    BacklogCache
+	Policy   *PolicyWatcher
 	Table    BacklogTable
 	Budget   *budget.Account
 	// RulesBehind returns the rules that write behind now, this one among them or not.
@@ -58,7 +57,6 @@ type BacklogOptions struct {
 type Backlog struct {
 	opts    BacklogOptions
 	entries backend.Backlog
-	policy  *policyWatcher
 	drainer *drainer
 	// closed is set when a reload is about to leave the backlog without a drainer.
 	closed atomic.Bool
@@ -68,13 +66,13 @@ type Backlog struct {
 // that Redis will keep it.
 func NewBacklog(opts BacklogOptions) *Backlog {
 	entries := opts.Cache.Backlog(backend.BacklogID{DB: opts.Rule.DB, Rule: opts.Rule.Name}, opts.Identity)
-	b := &Backlog{opts: opts, entries: entries, policy: newPolicyWatcher(opts)}
+	b := &Backlog{opts: opts, entries: entries}
 	b.drainer = newDrainer(opts, entries, b.closed.Load)
 	return b
 }
 
 // CheckPolicy fails only if Redis has answered, and has not named a safe eviction policy.
-func (b *Backlog) CheckPolicy(ctx context.Context) error { return b.policy.check(ctx) }
+func (b *Backlog) CheckPolicy(ctx context.Context) error { return b.opts.Policy.check(ctx) }
 
 // Prepare readies the database's record of settled writes. It needs the Table to be
 // bound, and may be called only before Run, which otherwise does it.
@@ -84,7 +82,7 @@ func (b *Backlog) Prepare(ctx context.Context) error { return b.drainer.prepare(
 func (b *Backlog) Run(ctx context.Context) {
 	var workers panics.Group
 	defer workers.Wait()
-	workers.Keep(ctx, b.policy.run)
+	workers.Keep(ctx, func(ctx context.Context) { b.opts.Policy.watch(ctx, b.opts.Report) })
 	workers.Keep(ctx, b.drainer.run)
 }
 
@@ -98,7 +96,7 @@ func (b *Backlog) Close(ctx context.Context) error {
 	b.closed.Store(true)
 	ctx, cancel := context.WithTimeout(ctx, b.opts.Timeout)
 	defer cancel()
-	n, err := b.entries.Length(ctx)
+	n, _, err := b.entries.Lengths(ctx)
 	if err == nil && n > 0 && !b.drainer.isShutOut.Load() {
 		return fmt.Errorf("rule %s still has %d writes that have not reached the database; let them drain first", b.opts.Rule.Name, n)
 	}
@@ -126,7 +124,7 @@ func (b *Backlog) append(ctx context.Context, sets []Set) error {
 
 // appendOptions fails while no write may be queued.
 func (b *Backlog) appendOptions() (backend.AppendOptions, error) {
-	if err := b.policy.refusal(); err != nil {
+	if err := b.opts.Policy.refusal(); err != nil {
 		return backend.AppendOptions{}, err
 	}
 	if b.closed.Load() {

@@ -19,8 +19,8 @@ import (
 const (
 	// claimTime is how long a dead drainer keeps the others waiting.
 	claimTime = 2 * time.Second
-	// idleInterval is the time between looks at an empty backlog. It is well within backend.BacklogKeptTime.
-	idleInterval = 2 * time.Second
+	// idleInterval is the time between looks at an empty backlog.
+	idleInterval = 3 * time.Second
 	// drainTimeout bounds the writing of one batch.
 	drainTimeout = 30 * time.Second
 	// The database's record is prepared again after prepareInterval, or after
@@ -35,6 +35,8 @@ type drainer struct {
 	entries    backend.Backlog
 	order      *writeOrder
 	preparedAt time.Time
+	// deadLetters is their number at the last Take.
+	deadLetters int
 	// hasWork is sent when this instance changes the backlog. Any goroutine may do that.
 	hasWork queue.Signal
 	// keepers extend the claims of batches.
@@ -75,17 +77,28 @@ func (d *drainer) run(ctx context.Context) {
 	}
 }
 
-// awaitWork returns when this instance has queued a write, or it is time to look for those
-// of an instance that has died.
+// awaitWork returns when this instance has queued a write, or finds those of another, which may have died.
 func (d *drainer) awaitWork(ctx context.Context) bool {
-	select {
-	case <-d.hasWork:
-		return pause.For(ctx, drainPause)
-	case <-time.After(idleInterval):
-		return true
-	case <-ctx.Done():
-		return false
+	for {
+		select {
+		case <-d.hasWork:
+			return pause.For(ctx, drainPause)
+		case <-time.After(idleInterval):
+			if !d.isIdle(ctx) {
+				return true
+			}
+		case <-ctx.Done():
+			return false
+		}
 	}
+}
+
+// isIdle reports whether the backlog is still empty and this target's, with no new dead letter.
+func (d *drainer) isIdle(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, d.opts.CacheTimeout)
+	defer cancel()
+	pending, dead, err := d.entries.Lengths(ctx)
+	return err == nil && pending == 0 && dead == d.deadLetters && !d.isShutOut.Load()
 }
 
 // leave lets a successor with another table or key have the backlog without a wait.
@@ -108,6 +121,7 @@ func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
 	if err != nil {
 		return drainResult{}, err
 	}
+	d.deadLetters = batch.Dead
 	d.publishMetrics(batch)
 	d.noteTarget(batch.OtherTarget)
 	if len(batch.Entries) == 0 && len(batch.Untracked) == 0 {

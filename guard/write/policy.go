@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"levee/backend"
 	"levee/guard/failure"
 	"levee/guard/pause"
@@ -15,46 +17,59 @@ import (
 // policyInterval is the time between looks at Redis's eviction policy.
 const policyInterval = 5 * time.Second
 
-// A policyWatcher has writes refused unless Redis is known not to evict them.
-type policyWatcher struct {
-	cache   BacklogCache
-	timeout time.Duration
-	report  failure.Report
-	// unsafe is why no write may be queued, or nil.
-	unsafe atomic.Pointer[error]
+// A PolicyCache names its eviction policy.
+type PolicyCache interface {
+	// EvictionPolicy fails with backend.ErrPolicyHidden if Redis answers, but names none.
+	EvictionPolicy(ctx context.Context) (string, error)
 }
 
-func newPolicyWatcher(opts BacklogOptions) *policyWatcher {
-	w := &policyWatcher{cache: opts.Cache, timeout: opts.Timeout, report: opts.Report}
+// A PolicyWatcher has writes refused unless Redis is known not to evict them. All of an
+// instance's backlogs share one.
+type PolicyWatcher struct {
+	cache   PolicyCache
+	timeout time.Duration
+	// unsafe is why no write may be queued, or nil.
+	unsafe atomic.Pointer[error]
+	// These space out the checks while writes are taken, and while they are refused.
+	usualChecks, retries rate.Sometimes
+}
+
+// NewPolicyWatcher returns one that refuses writes until it has seen the policy.
+func NewPolicyWatcher(cache PolicyCache, timeout time.Duration) *PolicyWatcher {
+	w := &PolicyWatcher{cache: cache, timeout: timeout}
+	w.usualChecks.Interval, w.retries.Interval = policyInterval, pause.Retry
 	w.unsafe.Store(new(errors.New("the eviction policy of Redis is not known yet")))
 	return w
 }
 
 // refusal returns nil while writes may be queued.
-func (w *policyWatcher) refusal() error {
+func (w *PolicyWatcher) refusal() error {
 	if err := w.unsafe.Load(); err != nil {
 		return *err
 	}
 	return nil
 }
 
-func (w *policyWatcher) run(ctx context.Context) {
+// watch runs for each backlog, until ctx has ended. Whichever finds a check due makes it.
+func (w *PolicyWatcher) watch(ctx context.Context, report failure.Report) {
 	for {
-		if err := w.check(ctx); err != nil {
-			w.report("refusing writes", err)
-		}
-		rest := policyInterval
+		checks := &w.usualChecks
 		if w.refusal() != nil {
-			rest = pause.Retry
+			checks = &w.retries
 		}
-		if !pause.For(ctx, rest) {
+		checks.Do(func() {
+			if err := w.check(ctx); err != nil {
+				report("refusing writes", err)
+			}
+		})
+		if !pause.For(ctx, pause.Retry) {
 			return
 		}
 	}
 }
 
 // check changes nothing, and does not fail, if Redis does not answer.
-func (w *policyWatcher) check(ctx context.Context) error {
+func (w *PolicyWatcher) check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, w.timeout)
 	defer cancel()
 	policy, err := w.cache.EvictionPolicy(ctx)
@@ -70,7 +85,7 @@ func (w *policyWatcher) check(ctx context.Context) error {
 	return nil
 }
 
-func (w *policyWatcher) refuse(why error) error {
+func (w *PolicyWatcher) refuse(why error) error {
 	w.unsafe.Store(&why)
 	return why
 }

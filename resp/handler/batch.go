@@ -55,9 +55,10 @@ type Batch struct {
 	// renewsCopies is set once a local copy has needed a new yes from Redis.
 	renewsCopies bool
 	reads        readKeys
-	// writes has those of all the calls.
-	writes    []guard.Write
-	assurance guard.Assurance
+	// writes has those of all the calls. voidsInline is set if they need not wait for their void.
+	writes      []guard.Write
+	voidsInline bool
+	assurance   guard.Assurance
 }
 
 // NewState returns that of a client that has just connected.
@@ -80,7 +81,7 @@ func (sv *Services) NewBatch(client *Client, state *State, contact *redis.Contac
 
 // Recycle keeps a Batch's buffers for another. Nothing may refer to it afterwards.
 func (sv *Services) Recycle(b *Batch) {
-	if b.size > 2*route.MaxBatch || b.Request.IsLarge() || cap(b.Request.Exchange.Replies)+cap(b.Early) > maxPooled {
+	if b.isLarge() || b.Request.IsLarge() || cap(b.Request.Exchange.Replies)+cap(b.Early) > maxPooled {
 		return
 	}
 	clear(b.Calls)
@@ -99,6 +100,8 @@ func (b *Batch) IsEmpty() bool { return !b.hasBegun }
 
 // IsFull reports whether no further command should.
 func (b *Batch) IsFull() bool { return b.size >= route.MaxBatch || len(b.Early) >= route.MaxBatch }
+
+func (b *Batch) isLarge() bool { return b.size > 2*route.MaxBatch }
 
 // Size returns the bytes of the calls.
 func (b *Batch) Size() int { return b.size + len(b.Early) }

@@ -8,6 +8,7 @@ import (
 
 	"levee/backend"
 	"levee/backend/redis/relay"
+	"levee/config"
 	"levee/guard"
 	"levee/wire"
 )
@@ -39,6 +40,8 @@ type collectionRead struct {
 	misses []guard.Miss
 	// asked counts, for each key, the times that it has been resolved.
 	asked []int
+	// takesRow is set if a loaded row can answer the call, with no reread.
+	takesRow bool
 }
 
 func (h *collectionHandler) ruleOf(key []byte) *guard.Rule {
@@ -123,8 +126,8 @@ func (h *collectionHandler) Finish(c *Call) {
 	if r.Keys == nil {
 		return
 	}
-	if c.isLikelyMiss && countKeys(c) == 1 && !hasData(c, c.Reply) {
-		// The lease shows whether the key is there, in the place of the first reread.
+	if (c.isLikelyMiss || c.Spec.Name == "hgetall" && !c.Queued) && countKeys(c) == 1 && !hasData(c, c.Reply) {
+		// The reply or the lease shows whether the key is there, in the place of the first reread.
 		r.Keys[0].Missing = true
 	}
 	h.doubted = append(h.doubted, r)
@@ -140,7 +143,10 @@ func (h *collectionHandler) newRead(c *Call) *collectionRead {
 		}
 		cached, distrusted := rule.Config().CacheKey(string(key)), b.assurance.Distrusts(rule, key)
 		r.Keys = append(r.Keys, backend.RereadKey{Place: i, Name: cached, Type: rule.Config().Type, Missing: distrusted})
-		r.misses = append(r.misses, guard.Miss{Rule: rule, Key: cached, Fill: b.mayFill(c, string(key)), Offline: distrusted, AwaitsFill: true})
+		r.takesRow = rule.Config().Type == config.Hash && readsFields(c)
+		r.misses = append(r.misses, guard.Miss{
+			Rule: rule, Key: cached, Fill: b.mayFill(c, string(key)), Offline: distrusted, AwaitsFill: b.Tracking || !r.takesRow,
+		})
 	}
 	r.asked = make([]int, len(r.Keys))
 	return r
@@ -200,6 +206,10 @@ func (r *collectionRead) take(answers []guard.Answer) (rest []guard.Answer, isDo
 		}
 		a := answers[0]
 		answers, r.asked[i] = answers[1:], r.asked[i]+1
+		if isPresent := a.Stored && !a.Found; r.takesRow && a.Err == nil && !isPresent {
+			r.call.Reply = fieldsReply(r.call, a.Value, r.RESP3)
+			return answers, true
+		}
 		k.IsGiven, r.Err = !a.Stored, cmp.Or(r.Err, a.Err)
 		if a.Found && !a.Stored {
 			k.Value = a.Value

@@ -11,6 +11,7 @@ import (
 type forecast struct {
 	batch  *Batch
 	grants *access.Grants
+	voids  *inlineVoids
 	likely []likelyMiss
 }
 
@@ -30,7 +31,9 @@ func (f *forecast) note(c *Call, rule *guard.Rule, key []byte) {
 
 func (f *forecast) reserve() {
 	for _, m := range f.likely {
-		m.rule.Reserve(string(m.key))
+		if key := string(m.key); !f.voids.mayEndLease(key) {
+			m.rule.Reserve(key)
+		}
 	}
 	f.likely = nil
 }

@@ -36,6 +36,7 @@ type Services struct {
 	Metrics Metrics
 	Roster  Roster
 
+	inlineVoids  inlineVoids
 	spareBatches sync.Pool
 }
 
@@ -43,6 +44,7 @@ type Services struct {
 type handlers struct {
 	read        readHandler
 	write       writeHandler
+	inline      inlineVoider
 	transaction transactionHandler
 	assurer     assurer
 	forecast    forecast
@@ -62,9 +64,10 @@ func newHandlers(b *Batch, sv *Services) *handlers {
 	rights := rights{batch: b, access: sv.Access}
 	h.read = readHandler{batch: b, guard: sv.Guard, redis: sv.Redis, health: health}
 	h.write = writeHandler{batch: b, guard: sv.Guard, rights: rights, health: health, log: sv.Log}
+	h.inline = inlineVoider{batch: b, guard: sv.Guard, redis: sv.Redis, health: health, shared: &sv.inlineVoids, log: sv.Log}
 	h.collection = collectionHandler{batch: b, guard: sv.Guard, health: health}
 	h.assurer = assurer{batch: b, guard: sv.Guard}
-	h.forecast = forecast{batch: b, grants: sv.Access.Grants}
+	h.forecast = forecast{batch: b, grants: sv.Access.Grants, voids: &sv.inlineVoids}
 	h.transaction = transactionHandler{batch: b, assurer: h.assurer, collection: &h.collection, write: &h.write, finishStep: b.finishRun}
 	h.outage = outage{batch: b, guard: sv.Guard, grants: sv.Access.Grants, log: sv.Log}
 	h.login = loginHandler{batch: b, access: sv.Access}

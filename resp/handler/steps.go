@@ -92,11 +92,13 @@ func (b *Batch) Close() {
 	if b.mayWrite {
 		b.writingBatches.Add(1)
 	}
+	b.voidsInline = b.hasEffects && b.inline.canVoid()
 }
 
 // WaitsBeforeSend reports whether BeforeSend may wait for a server.
 func (b *Batch) WaitsBeforeSend() bool {
-	return b.assurance.MustSettle() || (b.hasEffects && slices.ContainsFunc(b.Calls, func(c Call) bool { return c.writes != nil || c.Spec.Native }))
+	waits := func(c Call) bool { return (c.writes != nil && !b.voidsInline) || c.Spec.Native }
+	return b.assurance.MustSettle() || (b.hasEffects && slices.ContainsFunc(b.Calls, waits))
 }
 
 // BeforeSend does what has to precede the batch in Redis, and builds the Request.
@@ -116,7 +118,7 @@ func (b *Batch) BeforeSend() {
 	}
 }
 
-// Sending comes just before the batch is sent, when every earlier write's void has run. It does not block.
+// Sending comes just before the batch is sent, when every earlier write's void has run or been sent. It does not block.
 func (b *Batch) Sending() { b.forecast.reserve() }
 
 // AfterSend follows as soon as Redis has run some of the batch's calls, and before
@@ -130,7 +132,7 @@ func (b *Batch) AfterSend() {
 // PassOn reports whether the replies so far can go to the client as Redis sent
 // them, and if so counts the hits among them. It does not block.
 func (b *Batch) PassOn() bool {
-	if b.needsRewrite || !b.assurance.Holds() {
+	if b.needsRewrite || !b.assurance.Holds() || b.Request.Exchange.PrefaceError != nil {
 		return false
 	}
 	x, hasReads := &b.Request.Exchange, b.Reads() > 0
@@ -166,7 +168,7 @@ func (b *Batch) CanServeOffline(c *Call) bool {
 func (b *Batch) Salvage() []Call {
 	b.assurance.Await()
 	b.revocation.revokeIfLost()
-	return b.outage.salvage()
+	return b.inline.salvage(b.outage.salvage())
 }
 
 // Finish follows a call's reply.
@@ -203,6 +205,7 @@ func (b *Batch) Complete() {
 
 // End follows the last step of a batch that was closed.
 func (b *Batch) End() {
+	b.inline.end()
 	if b.mayWrite {
 		b.writingBatches.Add(-1)
 	}

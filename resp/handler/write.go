@@ -12,8 +12,8 @@ import (
 )
 
 // A writeHandler sees every command that may write, before that command's own
-// Handler does. It voids the leases of the guarded keys among those written, and the
-// write waits for that:
+// Handler does. It voids the leases of the guarded keys among those written, before
+// the write runs:
 //
 //	A: misses, takes the lease, reads the old row
 //	B: commits the new row; its DEL voids the lease, and then runs
@@ -84,26 +84,30 @@ func (h *writeHandler) voidBefore(c *Call, writes []guard.Write) {
 
 // void ends the leases on the keys that the batch writes. If that fails, so do the writes.
 func (h *writeHandler) void() {
+	b, writes := h.batch, h.allWrites()
+	switch {
+	case len(writes) == 0:
+	case b.voidsInline:
+		b.inline.void(writes)
+	default:
+		err := h.guard.Void(h.health.UntilDown(), writes)
+		for i := range b.Calls {
+			if c := &b.Calls[i]; err != nil && c.writes != nil {
+				c.refuse(err)
+			}
+		}
+	}
+}
+
+func (h *writeHandler) allWrites() []guard.Write {
 	b := h.batch
-	calls := b.Calls
-	var writes []guard.Write
-	if len(calls) == 1 {
-		writes = calls[0].writes // which may be huge
-	} else {
-		for i := range calls {
-			b.writes = append(b.writes, calls[i].writes...)
-		}
-		writes = b.writes
+	if len(b.Calls) == 1 {
+		return b.Calls[0].writes // which may be huge
 	}
-	if len(writes) == 0 {
-		return
+	for i := range b.Calls {
+		b.writes = append(b.writes, b.Calls[i].writes...)
 	}
-	err := h.guard.Void(h.health.UntilDown(), writes)
-	for i := range calls {
-		if err != nil && calls[i].writes != nil {
-			calls[i].refuse(err)
-		}
-	}
+	return b.writes
 }
 
 func (h *writeHandler) voidNow(c *Call) error {

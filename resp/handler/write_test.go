@@ -52,6 +52,7 @@ func TestTransactionVoidsAtItsEnd(t *testing.T) {
 
 func TestWriteWaitsForItsVoidAndFailsWithIt(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
+		r.SeparateUsers()
 		r.Start("")
 		c, void := r.Connect(), r.Cache.HoldBefore("Void")
 		c.Send("SET shop:1 mine")
@@ -75,7 +76,7 @@ func TestRefusedWriteVoidsNothing(t *testing.T) {
 		r.Start("")
 		r.Connect().Want("DEL shop:1", "-NOAUTH")
 		r.Login("reader", "pw").Want("DEL shop:1", "-NOPERM")
-		if n := r.Cache.Count("Void"); n != 0 {
+		if n := r.Cache.Count("Void") + len(r.Redis.Received("DEL levee:")); n != 0 {
 			r.T.Errorf("%d voids", n)
 		}
 	})

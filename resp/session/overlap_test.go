@@ -95,6 +95,7 @@ func TestMissesOfOneConnectionShareOneTimeout(t *testing.T) {
 
 func TestVoidsOverlapAndTheirWritesKeepTheirOrder(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
+		r.SeparateUsers()
 		r.Start("")
 		c, load := r.Connect(), r.DB.HoldAfter("Load")
 		trickle(c, "GET shop:9")

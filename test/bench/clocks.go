@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -51,7 +53,9 @@ func (l *lab) timed(w workload, run func() (sample, error)) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
+	idleBefore, began := idleTime(), time.Now()
 	got, err := run()
+	got.busy = 1 - (idleTime()-idleBefore).Seconds()/time.Since(began).Seconds()/float64(runtime.NumCPU())
 	if err != nil {
 		return sample{}, err
 	}
@@ -60,4 +64,12 @@ func (l *lab) timed(w workload, run func() (sample, error)) (sample, error) {
 		got.micros[r] = (after[r] - before[r]).Seconds() * 1e6 / float64(w.requests)
 	}
 	return got, err
+}
+
+// idleTime returns for how long all the cores together have been idle.
+func idleTime() time.Duration {
+	var uptime, idle float64
+	text, _ := os.ReadFile("/proc/uptime")
+	_, _ = fmt.Sscan(string(text), &uptime, &idle)
+	return time.Duration(idle * float64(time.Second))
 }

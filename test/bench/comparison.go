@@ -35,6 +35,8 @@ type sample struct {
 	p99Millis float64
 	// micros is the processor time that a request has cost in each role.
 	micros [roles]float64
+	// busy is the share of the run for which the cores were not idle.
+	busy float64
 }
 
 // perItem turns the sample of requests with n items each into one of items.
@@ -88,11 +90,11 @@ func (c comparison) markdown(measured results) string {
 		return "### " + c.title + "\n\n" + c.notes(measured)
 	}
 	var b strings.Builder
-	fmt.Fprintf(&b, "### %s\n\n| Workload | Served by | Requests/s | Range | p99 (ms) | Proxy (µs) | Redis (µs) | MySQL (µs) |", c.title)
+	fmt.Fprintf(&b, "### %s\n\n| Workload | Served by | Requests/s | Range | p99 (ms) | Proxy (µs) | Redis (µs) | MySQL (µs) | Cores busy |", c.title)
 	for _, baseline := range c.baselines {
 		fmt.Fprintf(&b, " × %s |", baseline)
 	}
-	fmt.Fprintf(&b, "\n|---|---|%s\n", strings.Repeat("--:|", 6+len(c.baselines)))
+	fmt.Fprintf(&b, "\n|---|---|%s\n", strings.Repeat("--:|", 7+len(c.baselines)))
 
 	for _, w := range c.workloads {
 		for _, s := range c.subjects {
@@ -102,6 +104,7 @@ func (c comparison) markdown(measured results) string {
 			for r := range roles {
 				fmt.Fprintf(&b, " %.2f |", median(sorted(samples, func(s sample) float64 { return s.micros[r] })))
 			}
+			fmt.Fprintf(&b, " %.0f%% |", 100*median(sorted(samples, func(s sample) float64 { return s.busy })))
 			for _, baseline := range c.baselines {
 				fmt.Fprintf(&b, " %.2f |", ratio(samples, measured[cell{w, baseline}], rateOf))
 			}

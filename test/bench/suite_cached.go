@@ -19,6 +19,8 @@ const (
 	items = 100_000
 	// members is the size of a sorted set.
 	members = 100
+	// wideFields is the size of a large hash.
+	wideFields = 64
 
 	// Each instance has keys of its own, under the prefix of its distance.
 	cachedRules = `mysql: {dsn: %q, binlog: required}
@@ -27,6 +29,7 @@ rules:
   - {name: strong%[2]d, key: "%[2]d:strong:{id}", table: item, value: {column: body}, consistency: strong}
   - {name: local%[2]d, key: "%[2]d:local:{id}", table: item, value: {column: body}, local: {max_bytes: 64MiB}}
   - {name: hash%[2]d, key: "%[2]d:hash:{id}", table: item, columns: [id, body], type: hash}
+  - {name: wide%[2]d, key: "%[2]d:wide:{id}", table: wide, columns: "*", type: hash}
   - {name: written%[2]d, key: "%[2]d:written:{id}", table: item, value: {column: body}}
   - {name: board%[2]d, key: "%[2]d:board:{board}", table: score, type: zset, value: {column: player, score: points}}
 `
@@ -36,7 +39,8 @@ rules:
 type cached struct {
 	db                  *testserver.Database
 	redis, mysql, levee [distances]string
-	query               [distances]*sql.Stmt
+	// query reads a row of item, and wideQuery one of the view wide.
+	query, wideQuery [distances]*sql.Stmt
 	// coldID is the last row that any request has read cold.
 	coldID atomic.Int64
 }
@@ -53,10 +57,16 @@ func (l *lab) startCached(ctx context.Context) (*cached, error) {
 	if err != nil {
 		return nil, err
 	}
+	wideColumns := "id"
+	for n := range wideFields - 1 {
+		wideColumns += fmt.Sprint(", body AS f", n)
+	}
 	for _, statement := range []string{
 		"GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO " + db.Name,
 		fmt.Sprintf("CREATE TABLE item (id INT PRIMARY KEY, body TEXT NOT NULL) SELECT n AS id, '%s' AS body FROM (%s) numbers", value(), numbers(5)),
 		fmt.Sprintf("CREATE TABLE score (board INT, player INT, points INT NOT NULL, PRIMARY KEY (board, player)) SELECT n DIV %d AS board, n AS player, n AS points FROM (%s) numbers", members, numbers(5)),
+		"CREATE VIEW wide AS SELECT " + wideColumns + " FROM item",
+		fmt.Sprintf("GRANT SHOW VIEW ON %[1]s.* TO %[1]s", db.Name),
 	} {
 		if _, err := db.Admin.ExecContext(ctx, statement); err != nil {
 			return nil, err
@@ -83,6 +93,9 @@ func (l *lab) startCached(ctx context.Context) (*cached, error) {
 		if c.query[d], err = app.PrepareContext(ctx, "SELECT body FROM item WHERE id = ?"); err != nil { //nolint:sqlclosecheck // it closes with app
 			return nil, err
 		}
+		if c.wideQuery[d], err = app.PrepareContext(ctx, "SELECT * FROM wide WHERE id = ?"); err != nil { //nolint:sqlclosecheck // likewise
+			return nil, err
+		}
 	}
 	time.Sleep(time.Second) // for the first start's sweeps
 	return c, nil
@@ -102,18 +115,21 @@ func through(verb string) reading {
 	}
 }
 
-// aside returns the reading that follows a miss with a SELECT, and stores the row.
-func (c *cached) aside(verb string, store func(key, body string) [][]byte) reading {
+// aside returns the reading that follows a miss with a SELECT of so many columns, and stores the row.
+func aside(verb string, query [distances]*sql.Stmt, columns int, store func(key string, row []string) [][]byte) reading {
 	return func(ctx context.Context, to servers, key string, id int) error {
 		reply, err := to.of(key).Do(command(verb, key))
 		if err != nil || len(reply) >= valueSize {
 			return err
 		}
-		var body string
-		if err := c.query[to.distance].QueryRowContext(ctx, id).Scan(&body); err != nil {
+		row, places := make([]string, columns), make([]any, columns)
+		for i := range row {
+			places[i] = &row[i]
+		}
+		if err := query[to.distance].QueryRowContext(ctx, id).Scan(places...); err != nil {
 			return err
 		}
-		_, err = to.of(key).Do(store(key, body)...)
+		_, err = to.of(key).Do(store(key, row)...)
 		return err
 	}
 }
@@ -182,7 +198,7 @@ func (c *cached) warm(ctx context.Context, addr string, d distance, direct []byt
 }
 
 func (c *cached) getAside() reading {
-	return c.aside("GET", func(key, body string) [][]byte { return one("SET", key, body, "EX", "1800") })
+	return aside("GET", c.query, 1, func(key string, row []string) [][]byte { return one("SET", key, row[0], "EX", "1800") })
 }
 
 func (c *cached) stringJob(name, rule string, coldShare float64) job {
@@ -190,10 +206,21 @@ func (c *cached) stringJob(name, rule string, coldShare float64) job {
 }
 
 func (c *cached) hashJob(name string, coldShare float64) job {
-	aside := c.aside("HGETALL", func(key, body string) [][]byte {
-		return [][]byte{command("HSET", key, "id", "1", "body", body), command("EXPIRE", key, "1800")}
+	byHand := aside("HGETALL", c.query, 1, func(key string, row []string) [][]byte {
+		return [][]byte{command("HSET", key, "id", "1", "body", row[0]), command("EXPIRE", key, "1800")}
 	})
-	return job{name: name, without: c.reads(c.redis, "aside-hash", coldShare, aside).way(), levee: c.reads(c.levee, "hash", coldShare, through("HGETALL")).way()}
+	return job{name: name, without: c.reads(c.redis, "aside-hash", coldShare, byHand).way(), levee: c.reads(c.levee, "hash", coldShare, through("HGETALL")).way()}
+}
+
+func (c *cached) wideHashJob(name string, coldShare float64) job {
+	byHand := aside("HGETALL", c.wideQuery, wideFields, func(key string, row []string) [][]byte {
+		words := []string{"HSET", key}
+		for n, value := range row {
+			words = append(words, fmt.Sprint("f", n), value)
+		}
+		return [][]byte{command(words...), command("EXPIRE", key, "1800")}
+	})
+	return job{name: name, cost: 4, without: c.reads(c.redis, "aside-wide", coldShare, byHand).way(), levee: c.reads(c.levee, "wide", coldShare, through("HGETALL")).way()}
 }
 
 // sameJob sends the same commands either way, on a rule's keys. Levee has read each with warmUp.
@@ -233,6 +260,8 @@ func cachedSuite(ctx context.Context, l *lab) (comparison, error) {
 		c.stringJob("Local, 5% cold", "local", 0.05),
 		c.hashJob("Hashes", 0),
 		c.hashJob("Hashes, 5% cold", 0.05),
+		c.wideHashJob("Hashes of 16 KiB", 0),
+		c.wideHashJob("Hashes of 16 KiB, 5% cold", 0.05),
 		c.sameJob("Sorted sets of 100", 3, "board", top, top),
 		c.sameJob("MGET of 10", 2, "plain", get, mget(10)),
 		c.sameJob("MGET of 100", 10, "plain", get, mget(100)),

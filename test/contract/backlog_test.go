@@ -38,6 +38,12 @@ func entries(writes ...string) (entries []backend.Entry) {
 	return entries
 }
 
+func (b backlog) wantLengths(pending, dead int) {
+	gotPending, gotDead, err := b.Lengths(b.w.Context())
+	b.w.ok(err)
+	want(b.w, "the lengths", [2]int{gotPending, gotDead}, [2]int{pending, dead})
+}
+
 func (w *world) wantWrites(what string, got []backend.Entry, wanted ...string) {
 	w.Helper()
 	var writes []string
@@ -87,7 +93,7 @@ func TestWritesAreCachedAndDrainInOrder(t *testing.T) {
 		w.wantValue("j", "3")
 		w.wantLeft("the TTL", w.app.TTL("j"), long)
 		wantList(w, "pending", must(a.Pending(w.Context(), list("j", "cold", "k"))), []byte("3"), nil, []byte{})
-		want(w, "the length", must(a.Length(w.Context())), 3)
+		a.wantLengths(3, 0)
 
 		time.Sleep(brief)
 		batch := must(a.Take(w.Context(), 2, slack, nil))
@@ -106,7 +112,7 @@ func TestWritesAreCachedAndDrainInOrder(t *testing.T) {
 		want(w, "the later write is ordered later", second.Order.Before(batch.Entries[0].Order), true)
 		a.settle(batch, "")
 		w.wantMissing("j")
-		want(w, "the length", must(a.Length(w.Context())), 0)
+		a.wantLengths(0, 0)
 	})
 }
 
@@ -412,6 +418,19 @@ func TestBacklogTakesNoWriteForAnotherTarget(t *testing.T) {
 		w.ok(first.Leave(ctx))
 		w.ok(other.Append(ctx, options, entries("k=2")))
 		want(w, "once it has changed hands", first.Append(ctx, options, entries("k=3")), backend.ErrOtherTarget)
+	})
+}
+
+func TestHeartbeatKeepsAnIdleBacklogFromAnotherTarget(t *testing.T) {
+	onOneServer(t, func(w *world) {
+		ctx, options := w.Context(), backend.AppendOptions{Limit: 9, TTL: long}
+		other := w.b.Backlog(backend.BacklogID{Rule: "shop"}, config.Identity{Definition: "other", Target: "store"})
+		must(backlogOf(w.a, 0, "shop").Take(ctx, 9, long, nil))
+		time.Sleep(backend.BacklogKeptTime + brief)
+		w.reportAs(w.a, usual.Definition+"2s", long, backend.SweepReport{})
+		want(w, "while the instance runs", other.Append(ctx, options, entries("k=1")), backend.ErrOtherTarget)
+		time.Sleep(backend.BacklogKeptTime + brief)
+		w.ok(other.Append(ctx, options, entries("k=1")))
 	})
 }
 

@@ -116,7 +116,6 @@ func (s *redisStore) putClockBack(rule string) {
 	c.do("HINCRBY", name+":state", "until", time.Hour.Milliseconds())
 	c.do("HINCRBY", name+":state", "order", time.Hour.Microseconds())
 	c.do("HINCRBY", "levee:binlog:"+rule, "until:usual", time.Hour.Milliseconds())
-	c.Expire(name+":drainer", c.TTL(name+":drainer")+time.Hour)
 }
 
 func (s *redisStore) refuseWrites() {

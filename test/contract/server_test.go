@@ -75,7 +75,7 @@ func TestClaimsKeepTheirStoredForms(t *testing.T) {
 		a.add("k=1")
 		c.Set("levee:warm:shop", "another", long)
 		c.do("HSET", "levee:binlog:shop", "leader:usual", "another", "until:usual", time.Now().Add(long).UnixMilli(), "progress:usual", "1")
-		c.Set("levee:behind:shop:drainer", "another", slack)
+		c.do("HSET", "levee:behind:shop:state", "drainer", "another", "until", time.Now().Add(slack).UnixMilli()-1)
 		w.wantTurn(w.a, "warm:shop", slack, false)
 		want(w, "the lead", w.lead(w.a, slack, "1", "2"), leadResult{false, "1"})
 		w.wantWrites("the batch", a.take().Entries)
@@ -91,22 +91,9 @@ func TestClaimsKeepTheirStoredForms(t *testing.T) {
 		w.wantLeft("the lead", time.Until(time.UnixMilli(must(c.nodes[0].HGet(w.Context(), "levee:binlog:shop", "until:usual").Int64()))), long)
 		want(w, "the TTL of the progress", c.TTL("levee:binlog:shop"), persistent)
 
-		c.Del("levee:behind:shop:drainer")
+		c.do("HSET", "levee:behind:shop:state", "until", 1)
 		token := a.take().Claim.Token
-		w.wantValue("levee:behind:shop:drainer", token)
-		w.wantLeft("the copy of the claim", c.TTL("levee:behind:shop:drainer"), slack)
 		want(w, "the drainer", c.do("HGET", "levee:behind:shop:state", "drainer"), any(token))
-	})
-}
-
-func TestDrainOutlastsTheEvictionOfItsCopy(t *testing.T) {
-	onRedis(t, newStandalone, func(w *world, c redisClient) {
-		a, b := w.backlogs()
-		a.add("k=1")
-		batch := a.take()
-		c.Del("levee:behind:shop:drainer")
-		w.wantWrites("the other instance's batch", b.take().Entries)
-		a.settle(batch, "")
 	})
 }
 

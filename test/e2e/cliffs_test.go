@@ -74,6 +74,23 @@ func TestIdleRulesShareTheirHeartbeatAndTheirScan(t *testing.T) {
 	}
 }
 
+func TestIdleRulesThatWriteBehindOnlyCountTheirQueues(t *testing.T) {
+	t.Parallel()
+	const rules = 50
+	s := newShops(t, 10)
+	s.redis = &topology{t: t, server: testserver.NewRedis(t)}
+	s.mayWrite("shop")
+	s.serve(forIDs(1, rules, func(i int) string {
+		return fmt.Sprintf(`name: shop%[1]d, key: "shop%[1]d:{id}", table: shop, columns: [id, name], write: behind`, i)
+	})...)
+	redis := dial(t, s.redis.server.Addr)
+	eventually(t, "the rules send few commands", func() bool {
+		before, began := count(t, redis, "stats", "total_commands_processed:"), time.Now()
+		time.Sleep(3 * time.Second)
+		return float64(count(t, redis, "stats", "total_commands_processed:")-before)/time.Since(began).Seconds() < 3*rules
+	})
+}
+
 func TestRuleIsSweptOnceTheLastInstanceWithoutItHasGone(t *testing.T) {
 	t.Parallel()
 	s := newStack(t, "CREATE TABLE tag (shop INT, name INT, PRIMARY KEY (shop, name))", "INSERT INTO tag VALUES (1, 1), (1, 2)")

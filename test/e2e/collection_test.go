@@ -255,6 +255,20 @@ func TestReadsOfOneBatchShareAScratchCopy(t *testing.T) {
 	}
 }
 
+func TestColdHashIsAnsweredFromItsRow(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 2)
+	s.redis = &topology{t: t, server: testserver.NewRedis(t)}
+	c := s.serve(shopRule + ", type: hash").dial()
+	first := c.do(cmd("HGETALL shop:1"))
+	c.want(cmd("HGETALL shop:99"), array())
+	if looks := count(t, dial(t, s.redis.server.Addr), "commandstats", "cmdstat_pexpiretime:calls="); looks > 0 {
+		t.Errorf("the reads were run again, between %d looks at their keys", looks)
+	}
+	c.want(cmd("EXISTS shop:1"), integer(1))
+	c.want(cmd("HGETALL shop:1"), first)
+}
+
 func TestCollectionIsReadWhileRedisIsFull(t *testing.T) {
 	t.Parallel()
 	s, l := newSets(t)

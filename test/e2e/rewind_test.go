@@ -154,7 +154,7 @@ func TestWritesAfterTheClockWentBackAreNotTakenForOldOnes(t *testing.T) {
 func TestClaimFromAFasterClockHoldsUpNothing(t *testing.T) {
 	t.Parallel()
 	s := newHundredShops(t)
-	s.redis.dial().pipeline(cmd("HSET levee:behind:shop:state drainer dead until 9000000000000"), cmd("SET levee:behind:shop:drainer dead EX 3600"))
+	s.redis.dial().do(cmd("HSET levee:behind:shop:state drainer dead until 9000000000000"))
 	s.wantDrainedTo(1, setShops(s.serve(behindRule).dial(), 1, 100, "new"))
 }
 

@@ -197,7 +197,7 @@ func TestReplacedDrainerThatResumesWritesNothingOld(t *testing.T) {
 			}
 			blocker := s.uncommitted("SELECT * FROM shop WHERE id = 10 FOR UPDATE")
 			writeRounds(first.dial(), "old")
-			s.redis.dial().wantEventually(cmd("EXISTS levee:behind:shop:drainer"), integer(1))
+			s.redis.dial().wantEventually(cmd("HEXISTS levee:behind:shop:state drainer"), integer(1))
 			first.Freeze()
 			check(t, blocker.Rollback())
 

@@ -34,9 +34,13 @@ func (c *Cache) Backlog(id backend.BacklogID, identity config.Identity) backend.
 // use is as in owner.lua. It is false if the backlog is another target's.
 func (b *cacheBacklog) use(k *keyspace, s *backlogState) bool {
 	if s.target != "" && s.target != b.identity.Target {
-		isRunning := func(m member[struct{}]) bool { return m.age(k.now) <= toMillis(backend.BacklogKeptTime) }
-		if len(s.entries) > 0 || slices.ContainsFunc(slices.Collect(maps.Values(s.definitions)), isRunning) {
+		if len(s.entries) > 0 {
 			return false
+		}
+		for definition, m := range s.definitions {
+			if m.age(k.now) <= toMillis(backend.BacklogKeptTime) || k.rules.lists(definition, k.now) {
+				return false
+			}
 		}
 	}
 	s.target, s.definitions = b.identity.Target, s.definitions.checkIn(b.identity.Definition, k.now, backend.BacklogKeptTime)
@@ -132,8 +136,12 @@ func (b *cacheBacklog) Pending(ctx context.Context, keys []string) ([][]byte, er
 	})
 }
 
-func (b *cacheBacklog) Length(ctx context.Context) (int, error) {
-	return withBacklog(ctx, b, "Length", func(_ *keyspace, s *backlogState) (int, error) { return len(s.entries), nil })
+func (b *cacheBacklog) Lengths(ctx context.Context) (pending, dead int, err error) {
+	err = b.do(ctx, "Lengths", func(_ *keyspace, s *backlogState) error {
+		pending, dead = len(s.entries), len(s.dead)
+		return nil
+	})
+	return pending, dead, err
 }
 
 func (b *cacheBacklog) Take(ctx context.Context, n int, hold time.Duration, peers []backend.BacklogID) (backend.Batch, error) {

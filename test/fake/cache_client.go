@@ -2,7 +2,10 @@ package fake
 
 import (
 	"slices"
+	"strings"
 	"time"
+
+	"levee/backend"
 )
 
 // A StoreClient uses one database of a Store directly, as the commands that Levee
@@ -96,4 +99,27 @@ func (c StoreClient) EvictSideKey(key string) {
 // EvictProgress loses a log's leaders and their saved progress.
 func (c StoreClient) EvictProgress(log string) {
 	c.store.with(c.db, func(k *keyspace) { delete(k.leads, log) })
+}
+
+// voidBy applies a command of an inline void to the side keys. It reports false for any other command.
+func (c StoreClient) voidBy(args []string) (isVoid bool) {
+	c.store.with(c.db, func(k *keyspace) {
+		for _, name := range args[1:] {
+			kind, tagged, _ := strings.Cut(name, "{")
+			_, key, _ := strings.Cut(tagged, "}")
+			s := k.side(key)
+			switch args[0] + " " + kind {
+			case "SET levee:settling:":
+				s.settling = k.now + toMillis(backend.SettlingTime)
+			case "DEL levee:lease:":
+				s.release()
+			case "DEL levee:":
+				s.forgetFill()
+			default:
+				return
+			}
+			k.sides[key], isVoid = s, true
+		}
+	})
+	return isVoid
 }

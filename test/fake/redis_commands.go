@@ -238,6 +238,9 @@ func (c *RedisConn) text(text string, found bool) string {
 
 func (c *RedisConn) runOnKeys(args []string) string {
 	db := c.redis.store.Client(c.DB)
+	if len(args) > 1 && db.voidBy(args) {
+		return wire.OK
+	}
 	switch args[0] {
 	case "GETEX":
 		if len(args) == 4 {

@@ -81,6 +81,12 @@ func (r *Rig) RequirePassword() {
 	r.Own = relay.Credentials{User: "default", Password: "secret"}
 }
 
+// SeparateUsers gives Levee a user of its own, so that a client's write waits for Cache.Void.
+func (r *Rig) SeparateUsers() {
+	r.Redis.SetUser("levee", fake.RedisUser{Password: "own"})
+	r.Own = relay.Credentials{User: "levee", Password: "own"}
+}
+
 // Rules returns the rule for shops, with more settings if any are given.
 func (r *Rig) Rules(settings string) *config.Config {
 	r.T.Helper()

@@ -105,9 +105,13 @@ func (b *backlog) Pending(ctx context.Context, keys []string) ([][]byte, error) 
 	return values, nil
 }
 
-func (b *backlog) Length(ctx context.Context) (int, error) {
-	reply, err := b.cache.redis.Ask(ctx, b.db, "XLEN", b.keys.stream)
-	return reply.Int(), err
+func (b *backlog) Lengths(ctx context.Context) (pending, dead int, err error) {
+	queued, err := b.cache.redis.Ask(ctx, b.db, "XLEN", b.keys.stream)
+	if err != nil {
+		return 0, 0, err
+	}
+	rejected, err := b.cache.redis.Ask(ctx, b.db, "XLEN", b.keys.dead)
+	return queued.Int(), rejected.Int(), err
 }
 
 func (b *backlog) Dead(ctx context.Context, from string, n int) ([]backend.Entry, error) {

@@ -61,16 +61,16 @@ func leadKey(log string) string { return jobKey("binlog:" + log) }
 const rulesKey = config.ReservedPrefix + "rules"
 
 // backlogKeys are those of one rule's backlog. docs/storage.md describes them.
-type backlogKeys struct{ stream, pending, dead, state, drainer string }
+type backlogKeys struct{ stream, pending, dead, state string }
 
 func backlogKeysOf(rule string) backlogKeys {
 	stream := config.BacklogPrefix + rule
-	return backlogKeys{stream: stream, pending: stream + ":pending", dead: stream + ":dead", state: stream + ":state", drainer: stream + ":drainer"}
+	return backlogKeys{stream: stream, pending: stream + ":pending", dead: stream + ":dead", state: stream + ":state"}
 }
 
 // list has the order of backlog.lua.
 func (k backlogKeys) list() []string {
-	return []string{k.stream, k.pending, k.dead, k.state, k.drainer}
+	return []string{k.stream, k.pending, k.dead, k.state, rulesKey}
 }
 
 // pendingKey names the hash of the keys that have a pending write. It is empty if

@@ -47,7 +47,7 @@ func newScripts(kind config.Type) scripts {
 		values:     typed("content", "values"),
 		remove:     typed("content", "remove"),
 
-		takeTurn: join("clock", "election", "take_turn"),
+		takeTurn: join("take_turn"),
 		lead:     join("clock", "election", "roster", "lead"),
 		beat:     join("clock", "election", "roster", "beat"),
 

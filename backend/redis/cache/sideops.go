@@ -25,9 +25,8 @@ type sideOp struct {
 
 // sideOps gathers native commands on side keys, in buffers that serve again.
 type sideOps struct {
-	ops []sideOp
-	buf []byte
-	// keysPerDelete is 1 in a cluster, where only a command with one key works while its slot moves.
+	ops           []sideOp
+	buf           []byte
 	keysPerDelete int
 	// The next DEL has so many keys, which are spelt in deleted.
 	next    sideOp
@@ -37,13 +36,18 @@ type sideOps struct {
 
 var spareSideOps = sync.Pool{New: func() any { return new(sideOps) }}
 
-func (c *Cache) newSideOps() *sideOps {
+func newSideOps(keysPerDelete int) *sideOps {
 	s := spareSideOps.Get().(*sideOps)
-	s.keysPerDelete = 2 * keysPerCall
-	if c.isSharded() {
-		s.keysPerDelete = 1
-	}
+	s.keysPerDelete = keysPerDelete
 	return s
+}
+
+// keysPerDelete is 1 in a cluster, where only a command with one key works while its slot moves.
+func (c *Cache) keysPerDelete() int {
+	if c.isSharded() {
+		return 1
+	}
+	return 2 * keysPerCall
 }
 
 // recycle may follow Server.Run at once, which copies the commands.
@@ -72,6 +76,9 @@ func (s *sideOps) delete(it item, kind sideKind) {
 }
 
 func (s *sideOps) endDelete() {
+	if s.keys == 0 {
+		return
+	}
 	start := len(s.buf)
 	s.buf = append(redcon.AppendBulkString(redcon.AppendArray(s.buf, 1+s.keys), "DEL"), s.deleted...)
 	s.next.Command = s.buf[start:]
@@ -80,9 +87,7 @@ func (s *sideOps) endDelete() {
 
 // seal returns the commands. No more can be added.
 func (s *sideOps) seal() []*route.Op {
-	if s.keys > 0 {
-		s.endDelete()
-	}
+	s.endDelete()
 	ops := make([]*route.Op, len(s.ops))
 	for i := range s.ops {
 		ops[i] = &s.ops[i].Op

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"levee/backend"
@@ -35,11 +36,22 @@ func (c *Cache) Void(ctx context.Context, db int, writes []backend.KeyWrite) (fa
 	return nil, nil
 }
 
-func (c *Cache) void(ctx context.Context, db int, writes []backend.KeyWrite) (failed []bool, err error) {
+// AppendVoid appends the commands of a Void on a server that is not sharded, and returns
+// their number. The last of them ends the leases, and Redis runs it even when it is full.
+func AppendVoid(request []byte, writes []backend.KeyWrite) (_ []byte, count int) {
+	settles, deletes := spellVoid(writes, math.MaxInt)
+	for _, s := range [...]*sideOps{settles, deletes} {
+		s.endDelete()
+		request, count = append(request, s.buf...), count+len(s.ops)
+		s.recycle()
+	}
+	return request, count
+}
+
+// spellVoid returns the commands that begin the two-second rule, and those that end the leases.
+func spellVoid(writes []backend.KeyWrite, keysPerDelete int) (settles, deletes *sideOps) {
 	settlingTime := spellDuration(backend.SettlingTime)
-	settles, deletes := c.newSideOps(), c.newSideOps()
-	defer settles.recycle()
-	defer deletes.recycle()
+	settles, deletes = newSideOps(keysPerDelete), newSideOps(keysPerDelete)
 	for i, w := range writes {
 		item := itemOf(i, w.Key)
 		if !w.Stores {
@@ -51,6 +63,13 @@ func (c *Cache) void(ctx context.Context, db int, writes []backend.KeyWrite) (fa
 			deletes.delete(item, recordKey)
 		}
 	}
+	return settles, deletes
+}
+
+func (c *Cache) void(ctx context.Context, db int, writes []backend.KeyWrite) (failed []bool, err error) {
+	settles, deletes := spellVoid(writes, c.keysPerDelete())
+	defer settles.recycle()
+	defer deletes.recycle()
 	c.redis.Run(ctx, db, slices.Concat(settles.seal(), deletes.seal()))
 	if slices.ContainsFunc(settles.ops, func(op sideOp) bool { return op.Reply.HasPrefix("-OOM ") }) {
 		c.settleEvenIfFull(ctx, db, writes, settles.ops)
@@ -85,7 +104,7 @@ func (c *Cache) settleEvenIfFull(ctx context.Context, db int, writes []backend.K
 
 // Release implements backend.Invalidator.
 func (c *Cache) Release(ctx context.Context, db int, keys []string) error {
-	deletes := c.newSideOps()
+	deletes := newSideOps(c.keysPerDelete())
 	defer deletes.recycle()
 	for i, key := range keys {
 		deletes.delete(itemOf(i, key), leaseKey)

@@ -33,8 +33,9 @@ func IsSilence(err error) bool { return errors.Is(err, ErrUnreachable) || errors
 // their replies. It belongs to the Link from Send until Done is called.
 type Exchange struct {
 	Request []byte
-	// Count is the number of commands in Request.
-	Count int
+	// Request starts with Preface commands of Levee's own, whose replies are dropped. Count
+	// is the number of the others.
+	Preface, Count int
 	// Client is nil for Levee's own commands.
 	Client Client
 	// Sender is the same for all of a client's exchanges, and 0 for Levee's own.
@@ -52,6 +53,8 @@ type Exchange struct {
 	// IsFollowed is set if Done is about to be called for the Sender's next Exchange too, so
 	// that their replies can leave together.
 	IsFollowed bool
+	// PrefaceError is the last error that Redis gave a command of the preface, or nil.
+	PrefaceError wire.Frame
 	// Received counts the bytes of all replies, spilt or not.
 	Received int
 	// Replies holds the bytes that Redis sent, in order, with any pushes that

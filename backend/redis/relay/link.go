@@ -239,7 +239,7 @@ func (l *Link) abandon() {
 	l.mu.Lock()
 	for i, x := range l.queue {
 		if x != nil && l.owner == nil && !x.started && x.Client != nil && x.Client.CanServeOffline() {
-			l.queue[i], abandoned = &Exchange{Count: x.Count, Done: func(error) {}}, append(abandoned, x)
+			l.queue[i], abandoned = &Exchange{Count: x.Preface + x.Count, Done: func(error) {}}, append(abandoned, x)
 		}
 	}
 	l.mu.Unlock()

@@ -3,6 +3,7 @@ package relay
 import (
 	"errors"
 	"io"
+	"slices"
 
 	"levee/wire"
 )
@@ -132,6 +133,13 @@ func (r *reader) deliver() error {
 			x.Replies = x.Replies[:0]
 		}
 		r.start = len(x.Replies)
+		return nil
+	}
+	if x.Preface > 0 {
+		if frame.IsError() {
+			x.PrefaceError = slices.Clone(frame)
+		}
+		x.Preface, x.Replies = x.Preface-1, x.Replies[:r.start]
 		return nil
 	}
 	x.spans = append(x.spans, span{r.start, len(x.Replies)})

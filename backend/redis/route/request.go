@@ -80,7 +80,7 @@ func (r *Request) canShare() bool { return r.place == command.Shared && !r.IsLar
 
 // seal puts the commands into the Exchange.
 func (r *Request) seal() {
-	if r.IsLarge() && len(r.Commands) == 1 {
+	if r.IsLarge() && len(r.Commands) == 1 && r.Exchange.Preface == 0 {
 		r.Exchange.Request, r.Exchange.Count = r.Commands[0].Raw, 1
 		return
 	}

@@ -8,7 +8,8 @@
 local token, job, waiting, tracked = ARGV[1], drain_job(tonumber(ARGV[2])), ARGV[3], ARGV[4]
 
 if holder(job) ~= token then return 0 end
-claim_drain(job, token)
+go_on_if_full(state)
+claim(job, token, job.longest)
 use_backlog()
 for i = 1, (#KEYS - OWN_KEYS) / ALL do
   local key, lease, record, settling, provisional = all_keys(i, OWN_KEYS)

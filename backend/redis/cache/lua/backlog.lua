@@ -1,7 +1,7 @@
 -- The start of every script on a rule's writes that wait for the database.
 -- docs/storage.md describes these keys.
 
-local stream, pending, dead, state, drainer = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
+local stream, pending, dead, state, rules = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 local OWN_KEYS, VERSION = 5, '1'
 
 -- Calls visit with the stream and the state of each other rule's backlog, in that

@@ -40,11 +40,10 @@ if not other_definitions or (not first and not untracked) then return result end
 if not is_open_to(job, instance) then return result end
 if not untracked and is_anothers(first) then
   -- The claim is given up, so that the entry's own definition can drain at once.
-  redis.call('DEL', job.key)
   redis.call('HDEL', job.hash, job.field)
   return result
 end
-claim_drain(job, ARGV[2])
+claim(job, ARGV[2], job.longest)
 
 if untracked then
   read_on(dead, untracked, letters)
