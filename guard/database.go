@@ -13,10 +13,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"levee/backend"
+	"levee/backend/pause"
 	"levee/config"
 	"levee/guard/budget"
 	"levee/guard/follow"
-	"levee/guard/pause"
 	"levee/guard/sweep"
 	"levee/guard/table"
 )

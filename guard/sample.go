@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"levee/backend"
+	"levee/backend/pause"
 	"levee/guard/budget"
 	"levee/guard/compare"
-	"levee/guard/pause"
 	"levee/guard/table"
 )
 

@@ -6,6 +6,7 @@ import (
 
 	"levee/backend"
 	"levee/backend/panics"
+	"levee/backend/pause"
 	"levee/config"
 	"levee/guard/audit"
 	"levee/guard/budget"
@@ -14,7 +15,6 @@ import (
 	"levee/guard/index"
 	"levee/guard/load"
 	"levee/guard/local"
-	"levee/guard/pause"
 	"levee/guard/refresh"
 	"levee/guard/sweep"
 	"levee/guard/table"

@@ -16,12 +16,12 @@ import (
 	"golang.org/x/time/rate"
 
 	"levee/backend"
+	"levee/backend/pause"
 	"levee/config"
 	"levee/guard/agenda"
 	"levee/guard/compare"
 	"levee/guard/failure"
 	"levee/guard/miss"
-	"levee/guard/pause"
 	"levee/guard/queue"
 	"levee/guard/table"
 )

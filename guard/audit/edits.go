@@ -15,12 +15,12 @@ import (
 
 	"levee/backend"
 	"levee/backend/panics"
+	"levee/backend/pause"
 	"levee/config"
 	"levee/guard/agenda"
 	"levee/guard/budget"
 	"levee/guard/compare"
 	"levee/guard/failure"
-	"levee/guard/pause"
 )
 
 const (

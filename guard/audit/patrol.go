@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"levee/backend"
+	"levee/backend/pause"
 	"levee/config"
 	"levee/guard/budget"
 	"levee/guard/compare"
 	"levee/guard/failure"
-	"levee/guard/pause"
 )
 
 const (

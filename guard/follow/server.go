@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"levee/backend"
+	"levee/backend/pause"
 	"levee/guard/budget"
-	"levee/guard/pause"
 )
 
 var errMoved = errors.New("the server has restarted, or mysql.dsn leads to another")

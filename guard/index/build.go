@@ -6,8 +6,8 @@ import (
 
 	"levee/backend"
 	"levee/backend/panics"
+	"levee/backend/pause"
 	"levee/guard/budget"
-	"levee/guard/pause"
 )
 
 const (

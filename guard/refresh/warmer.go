@@ -12,10 +12,10 @@ import (
 
 	"levee/backend"
 	"levee/backend/panics"
+	"levee/backend/pause"
 	"levee/config"
 	"levee/guard/budget"
 	"levee/guard/failure"
-	"levee/guard/pause"
 )
 
 const (

@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"levee/backend"
+	"levee/backend/pause"
 	"levee/config"
 	"levee/guard/budget"
 	"levee/guard/compare"
-	"levee/guard/pause"
 )
 
 const (

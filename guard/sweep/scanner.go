@@ -9,7 +9,7 @@ import (
 
 	"levee/backend"
 	"levee/backend/panics"
-	"levee/guard/pause"
+	"levee/backend/pause"
 	"levee/guard/queue"
 )
 

@@ -18,11 +18,11 @@ import (
 
 	"levee/backend"
 	"levee/backend/panics"
+	"levee/backend/pause"
 	"levee/config"
 	"levee/guard/budget"
 	"levee/guard/compare"
 	"levee/guard/failure"
-	"levee/guard/pause"
 	"levee/guard/queue"
 )
 

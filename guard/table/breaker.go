@@ -11,9 +11,9 @@ import (
 
 	"levee/backend"
 	"levee/backend/panics"
+	"levee/backend/pause"
 	"levee/guard/budget"
 	"levee/guard/failure"
-	"levee/guard/pause"
 )
 
 const (

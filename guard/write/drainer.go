@@ -10,9 +10,9 @@ import (
 
 	"levee/backend"
 	"levee/backend/panics"
+	"levee/backend/pause"
 	"levee/config"
 	"levee/guard/budget"
-	"levee/guard/pause"
 	"levee/guard/queue"
 )
 

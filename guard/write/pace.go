@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"levee/backend"
+	"levee/backend/pause"
 	"levee/guard/failure"
-	"levee/guard/pause"
 )
 
 const (

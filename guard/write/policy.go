@@ -10,8 +10,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"levee/backend"
+	"levee/backend/pause"
 	"levee/guard/failure"
-	"levee/guard/pause"
 )
 
 // policyInterval is the time between looks at Redis's eviction policy.
