@@ -123,7 +123,7 @@ func (r *Rule) lostLog() error {
 	if !r.isStrong() || follower == nil {
 		return nil
 	}
-	if refusal, isRefused := errors.AsType[*backend.LogError](follower.Condition().Cause); isRefused {
+	if refusal, isRefused := errors.AsType[*backend.FeedError](follower.Condition().Cause); isRefused {
 		return refusal
 	}
 	return follower.MissedChanges(&r.config)

@@ -39,7 +39,7 @@ type database struct {
 	events *slog.Logger
 	server backend.Database
 	// log is nil if the server can report no changes, or is not to.
-	log         backend.Log
+	log         backend.Feed
 	logRequired bool
 	timeout     time.Duration
 
@@ -68,7 +68,7 @@ func newDatabase(server backend.Database, settings config.MySQL, m *metrics, log
 	d.barrierAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return m.barrierStatements })
 	d.watchAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return m.watchStatements })
 	if settings.Binlog != config.BinlogNever {
-		d.log, _ = server.(backend.Log)
+		d.log, _ = server.(backend.Feed)
 	}
 	return d
 }
@@ -153,7 +153,7 @@ func (g *Guard) follow(d *database, rules, kept []*Rule, resume backend.Position
 		err = follower.Open()
 	}
 	var unfit error
-	if _, refused := errors.AsType[*backend.LogError](err); refused {
+	if _, refused := errors.AsType[*backend.FeedError](err); refused {
 		unfit = d.withoutLog(d.newlyNeedingLog(rules, err), err)
 	}
 	for _, r := range rules {

@@ -127,7 +127,7 @@ func TestChangeThatTheLogCannotShowIsSwept(t *testing.T) {
 			s.log.MoveTo("second")
 		},
 		"switched off for a while": func(s *site, _ *instance) {
-			s.log.FailNext("Follow", &backend.LogError{Reason: "no binlog"})
+			s.log.FailNext("Follow", &backend.FeedError{Reason: "no binlog"})
 			s.log.Break(errAway)
 			s.log.MoveTo("first, restarted")
 			s.log.Unlogged(func() { s.put(1, "new") })
@@ -177,7 +177,7 @@ func TestChangeThatTheLogCannotShowIsSwept(t *testing.T) {
 
 func TestOnlyARequiredLogStopsTheStart(t *testing.T) {
 	runWithLog(t, func(t *testing.T, s *site) {
-		s.log.Fail("Follow", &backend.LogError{Reason: "no right", Fix: "grant it"})
+		s.log.Fail("Follow", &backend.FeedError{Reason: "no right", Fix: "grant it"})
 		in := s.start(shop(""))
 		pass(5 * time.Minute)
 		want(t, "warnings", in.logged("not following the binlog"), 1)
@@ -305,7 +305,7 @@ func TestStatementThatMayHaveFiredATriggerSweepsInTheBackground(t *testing.T) {
 func TestLogThatWasNeverSetUpHasNoLagButOneThatWasFollowedHas(t *testing.T) {
 	runWithLog(t, func(t *testing.T, s *site) {
 		lagWithoutALog := func() float64 {
-			defer s.log.Fail("Follow", &backend.LogError{Reason: "no right"})()
+			defer s.log.Fail("Follow", &backend.FeedError{Reason: "no right"})()
 			in := s.start(shop(""))
 			defer in.Close()
 			pass(time.Minute)

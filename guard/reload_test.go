@@ -71,7 +71,7 @@ func TestReloadIsRefusedWithoutARequiredLog(t *testing.T) {
 	runWithLog(t, func(t *testing.T, s *site) {
 		s.mysql = "binlog: required"
 		in := s.start(shop("mode: shadow"))
-		s.log.Fail(fake.AnyMethod, &backend.LogError{Reason: "no right", Fix: "grant it"})
+		s.log.Fail(fake.AnyMethod, &backend.FeedError{Reason: "no right", Fix: "grant it"})
 		wantError(t, in.reload(shop("")), "mysql.binlog is required")
 	})
 }

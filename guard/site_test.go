@@ -35,7 +35,7 @@ type site struct {
 	db    *fake.Database
 	shops *fake.Table
 	// log is nil unless the test asks for one.
-	log *fake.Log
+	log *fake.Feed
 	// crm is the database of that name.
 	crm *fake.Database
 	// mysql has more settings for that section.
@@ -60,7 +60,7 @@ func run(t *testing.T, test func(*testing.T, *site)) {
 func runWithLog(t *testing.T, test func(*testing.T, *site)) {
 	t.Helper()
 	run(t, func(t *testing.T, s *site) {
-		s.log = fake.NewLog(s.db)
+		s.log = fake.NewFeed(s.db)
 		test(t, s)
 	})
 }

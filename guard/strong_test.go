@@ -196,7 +196,7 @@ func TestStrongRuleNeedsACompleteLog(t *testing.T) {
 			_, err := s.launch(shop(strong))
 			wantError(t, err, "strong needs a complete binlog, but "+why)
 		}
-		s.log.FailNext("Follow", &backend.LogError{Reason: "no right", Fix: "grant it"})
+		s.log.FailNext("Follow", &backend.FeedError{Reason: "no right", Fix: "grant it"})
 		wantRefusal("no right; grant it")
 		s.log.Replicated(func() {})
 		wantRefusal("replicated rows are not logged")

@@ -14,18 +14,18 @@ var loggedEngines = []string{"innodb", "myisam", "aria", "memory"}
 
 // refusal returns why the log is not worth following at all, or nil. resumes is set if it has
 // been followed up to now. Statements then sweep, which is better than to stop.
-func (setup logSetup) refusal(resumes bool) *backend.LogError {
+func (setup logSetup) refusal(resumes bool) *backend.FeedError {
 	switch {
 	case setup.engine != "":
-		return &backend.LogError{Reason: "the binlog is kept in the " + setup.engine + " engine, where it has no positions that Levee can follow", Fix: "start the server without binlog_storage_engine"}
+		return &backend.FeedError{Reason: "the binlog is kept in the " + setup.engine + " engine, where it has no positions that Levee can follow", Fix: "start the server without binlog_storage_engine"}
 	case setup.format != "ROW" && !resumes:
 		return setup.wrongFormat()
 	}
 	return nil
 }
 
-func (setup logSetup) wrongFormat() *backend.LogError {
-	return &backend.LogError{Reason: "binlog_format is " + setup.format, Fix: "run SET GLOBAL binlog_format = 'ROW', and set it in the server's configuration"}
+func (setup logSetup) wrongFormat() *backend.FeedError {
+	return &backend.FeedError{Reason: "binlog_format is " + setup.format, Fix: "run SET GLOBAL binlog_format = 'ROW', and set it in the server's configuration"}
 }
 
 func (setup logSetup) leavesOut(schema string) bool {
@@ -35,9 +35,9 @@ func (setup logSetup) leavesOut(schema string) bool {
 // missedChanges lists every reason why the log may miss a change to a rule's values. Whatever
 // asks whether the log is complete goes by this list. tables has those that the rule reads, and
 // all from which a change can cascade to them.
-func (w *watcher) missedChanges(rule *config.Rule, r *reads, tables []binlog.Table) (missed []*backend.LogError) {
+func (w *watcher) missedChanges(rule *config.Rule, r *reads, tables []binlog.Table) (missed []*backend.FeedError) {
 	add := func(reason, fix string) {
-		if e := (backend.LogError{Reason: reason, Fix: fix}); !slices.ContainsFunc(missed, func(other *backend.LogError) bool { return *other == e }) {
+		if e := (backend.FeedError{Reason: reason, Fix: fix}); !slices.ContainsFunc(missed, func(other *backend.FeedError) bool { return *other == e }) {
 			missed = append(missed, &e)
 		}
 	}

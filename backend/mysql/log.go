@@ -22,7 +22,7 @@ const replicationStatements = 5
 // recheckRounds is how many calls of Recheck it takes to read every watched table's schema again.
 const recheckRounds = 20
 
-var _ backend.Log = (*DB)(nil)
+var _ backend.Feed = (*DB)(nil)
 
 // account spells the user as GRANT takes it.
 func (id *identity) account() string {
@@ -31,7 +31,7 @@ func (id *identity) account() string {
 }
 
 func (id *identity) needsGrant() error {
-	return &backend.LogError{
+	return &backend.FeedError{
 		Reason: "the user in mysql.dsn may not read the binlog",
 		Fix:    "run GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO " + id.account(),
 	}
@@ -60,13 +60,13 @@ func (s *session) endIn(rec record, err error) (binlog.Position, error) {
 		s.ready = false
 		err = id.needsGrant()
 	case err == nil && rec == nil:
-		err = &backend.LogError{Reason: "the server writes no binlog", Fix: "start it with log_bin and binlog_format=ROW"}
+		err = &backend.FeedError{Reason: "the server writes no binlog", Fix: "start it with log_bin and binlog_format=ROW"}
 	}
 	offset, _ := strconv.ParseUint(rec["Position"], 10, 64)
 	return binlog.Position{Server: id.name, File: rec["File"], Offset: offset}, err
 }
 
-// End implements backend.Log.
+// End implements backend.Feed.
 func (db *DB) End(ctx context.Context, budget backend.Budget) (end backend.Position, err error) {
 	err = db.withPrimary(ctx, budget, func(s *session) error {
 		var rec record
@@ -77,7 +77,10 @@ func (db *DB) End(ctx context.Context, budget backend.Budget) (end backend.Posit
 	return end, err
 }
 
-// ParsePosition implements backend.Log.
+// CanRewind implements backend.Feed. The server keeps its binlog until that is purged.
+func (*DB) CanRewind() bool { return true }
+
+// ParsePosition implements backend.Feed.
 func (db *DB) ParsePosition(text []byte) (backend.Position, error) { return binlog.ParsePosition(text) }
 
 // A stream is a binlog.Stream that holds one of the pool's connections.
@@ -149,7 +152,7 @@ func (s *stream) Close() {
 	s.db.pool.setLimit(s.db.maxConns)
 }
 
-// Follow implements backend.Log.
+// Follow implements backend.Feed.
 func (db *DB) Follow(ctx context.Context, budget backend.Budget, rules []config.Rule, from backend.Position) (backend.Stream, error) {
 	var (
 		id      identity
@@ -193,7 +196,7 @@ func (db *DB) Follow(ctx context.Context, budget backend.Budget, rules []config.
 	return opened, nil
 }
 
-// Coverage implements backend.Log.
+// Coverage implements backend.Feed.
 func (db *DB) Coverage(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Coverage, error) {
 	described := &stream{db: db}
 	err := db.withPrimary(ctx, budget, func(s *session) error {

@@ -23,7 +23,7 @@ type reads struct {
 	// byKey is the place in tables of the mention that reads only the key's own rows, or -1.
 	byKey int
 	// hidden says why tables may lack some.
-	hidden []backend.LogError
+	hidden []backend.FeedError
 	// volatile names a function whose result differs from run to run, or is empty.
 	volatile string
 }

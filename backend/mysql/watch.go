@@ -169,7 +169,7 @@ func (w *watcher) readsOf(ctx context.Context, rule *config.Rule, own binlog.Tab
 }
 
 func (r *reads) hide(reason, fix string) {
-	r.allColumns, r.hidden = true, append(r.hidden, backend.LogError{Reason: reason, Fix: fix})
+	r.allColumns, r.hidden = true, append(r.hidden, backend.FeedError{Reason: reason, Fix: fix})
 }
 
 func (w *watcher) watch(ctx context.Context, rule *config.Rule, r *reads, watch binlog.Watch, dependency config.Dependency) error {
@@ -177,7 +177,7 @@ func (w *watcher) watch(ctx context.Context, rule *config.Rule, r *reads, watch 
 		return nil
 	}
 	if watch.Own && w.setup.leavesOut(watch.Table.Schema) {
-		return &backend.LogError{Reason: "the binlog leaves out database " + watch.Table.Schema, Fix: "change binlog_do_db or binlog_ignore_db"}
+		return &backend.FeedError{Reason: "the binlog leaves out database " + watch.Table.Schema, Fix: "change binlog_do_db or binlog_ignore_db"}
 	}
 	d, err := w.definitionOf(ctx, watch.Table)
 	if err != nil {

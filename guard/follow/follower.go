@@ -209,7 +209,7 @@ func (f *Follower) followStream() error {
 // and everything that depended on the log is given up.
 func (f *Follower) open() error {
 	if f.opts.Budget.MaxConns() < minConns {
-		return &backend.LogError{Reason: "the binlog needs a connection of its own", Fix: fmt.Sprintf("raise mysql.max_conns to %d", minConns)}
+		return &backend.FeedError{Reason: "the binlog needs a connection of its own", Fix: fmt.Sprintf("raise mysql.max_conns to %d", minConns)}
 	}
 	ctx, cancel := context.WithTimeout(f.ctx, openTimeout)
 	defer cancel()
@@ -287,7 +287,7 @@ func (f *Follower) giveUpPosition(why error) {
 func (f *Follower) noteFailure(err error) time.Duration {
 	previous := f.lastError
 	f.lastError = err.Error()
-	refusal, refused := errors.AsType[*backend.LogError](err)
+	refusal, refused := errors.AsType[*backend.FeedError](err)
 	if !f.HasPosition() && (!refused || f.wasFollowed()) {
 		f.wantedSince.CompareAndSwap(0, time.Now().UnixNano())
 	} else {

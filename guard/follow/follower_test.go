@@ -35,7 +35,7 @@ func TestFollowerHasNotCaughtUpUntilTheIndexHasTheRow(t *testing.T) {
 		counter := prometheus.NewCounter(prometheus.CounterOpts{Name: "count"})
 		account := budget.New(4, 1000).Account(func(budget.Purpose) prometheus.Counter { return counter })
 		f := New(t.Context(), Options{
-			Source: fake.NewLog(db), Elector: fake.NewStore().Instance(), Budget: account,
+			Source: fake.NewFeed(db), Elector: fake.NewStore().Instance(), Budget: account,
 			MaxCatchUp: time.Second, CacheTimeout: time.Second, Log: slog.New(slog.DiscardHandler),
 			Rules: []Rule{{
 				Config: &config.Rule{Name: "shop", Table: "shop"}, Key: func(id backend.ID) string { return id[0] },

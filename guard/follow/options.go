@@ -74,7 +74,7 @@ type Rule struct {
 
 // Options are what a Follower works with.
 type Options struct {
-	Source backend.Log
+	Source backend.Feed
 	// Name is that of the log in Redis.
 	Name    string
 	Elector Elector

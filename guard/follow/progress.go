@@ -19,7 +19,7 @@ func (p progress) encode() string {
 	return string(text)
 }
 
-func decodeProgress(source backend.Log, text string) (progress, error) {
+func decodeProgress(source backend.Feed, text string) (progress, error) {
 	var saved struct {
 		progress
 		Position json.RawMessage `json:"position"`

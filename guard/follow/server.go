@@ -51,7 +51,7 @@ func (f *Follower) sweepAll(reason string) {
 }
 
 // End asks where a log ends, on the background budget.
-func End(ctx context.Context, source backend.Log, account *budget.Account) (end backend.Position, err error) {
+func End(ctx context.Context, source backend.Feed, account *budget.Account) (end backend.Position, err error) {
 	err = ask(ctx, account, func(ctx context.Context, ticket *budget.Ticket) error {
 		end, err = source.End(ctx, ticket)
 		return err

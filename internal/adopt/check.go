@@ -127,7 +127,7 @@ func (c *checker) checkBinlog(ctx context.Context) {
 		return
 	}
 	problem, fix := err.Error(), "check that the server takes replication connections"
-	if refusal, ok := errors.AsType[*backend.LogError](err); ok {
+	if refusal, ok := errors.AsType[*backend.FeedError](err); ok {
 		problem, fix = refusal.Reason, refusal.Fix
 	}
 	if c.settings.Binlog == config.BinlogRequired || slices.ContainsFunc(c.boundRules(), isStrong) {
@@ -139,7 +139,7 @@ func (c *checker) checkBinlog(ctx context.Context) {
 
 func (c *checker) tryBinlog(ctx context.Context) error {
 	if c.settings.MaxConns < 3 {
-		return &backend.LogError{Reason: "the binlog needs a connection of its own", Fix: "raise mysql.max_conns to 3"}
+		return &backend.FeedError{Reason: "the binlog needs a connection of its own", Fix: "raise mysql.max_conns to 3"}
 	}
 	rules := c.boundRules()
 	stream, err := c.db.Follow(ctx, unlimited{}, rules, nil)

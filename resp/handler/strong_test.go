@@ -11,7 +11,7 @@ import (
 
 // strongClient returns a client of a strong rule that has row 1 cached, also locally.
 func strongClient(r *rig.Rig) *rig.Client {
-	r.Log = fake.NewLog(r.DB)
+	r.Log = fake.NewFeed(r.DB)
 	r.Start("consistency: strong, local: {max_bytes: 1MiB}")
 	rig.Pass(time.Second)
 	c := r.Connect()
@@ -104,7 +104,7 @@ func TestClientsValueIsNeverStoredUnderAStrongRule(t *testing.T) {
 
 func TestKeyThatNoRowCanHaveStaysTheApplications(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
-		r.Log = fake.NewLog(r.DB)
+		r.Log = fake.NewFeed(r.DB)
 		r.Start("consistency: strong, ids: {id: {max: 100}}")
 		c := r.Connect()
 		r.Log.Delay()

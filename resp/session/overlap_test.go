@@ -218,7 +218,7 @@ func TestLeaseOfALikelyMissGoesOutBesideTheRead(t *testing.T) {
 func TestStrongReadGoesOutBesideItsBarrier(t *testing.T) {
 	for _, settings := range []string{"consistency: strong", "consistency: strong, local: {max_bytes: 1MiB}"} {
 		rig.Run(t, func(r *rig.Rig) {
-			r.Log = fake.NewLog(r.DB)
+			r.Log = fake.NewFeed(r.DB)
 			r.Start(settings)
 			rig.Pass(time.Second)
 			c := r.Connect()

@@ -40,7 +40,7 @@ type Rig struct {
 	Cache *fake.Cache
 	DB    *fake.Database
 	// Log, if a test sets it before Start, is the database's.
-	Log *fake.Log
+	Log *fake.Feed
 	// Shops has the IDs from 1 to 9, under the keys shop:ID.
 	Shops *fake.Table
 	// Own are Levee's credentials.

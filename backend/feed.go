@@ -8,16 +8,21 @@ import (
 	"levee/config"
 )
 
-// A Log is a Database that can report its changes.
-type Log interface {
+// A Feed reports a database's changes in the order of their commits. It reads them from a log,
+// such as MySQL's binlog.
+type Feed interface {
 	// End returns the position after every change that is visible now.
 	End(ctx context.Context, budget Budget) (Position, error)
 
-	// Follow streams the changes to the rules' rows, on a connection of its own.
-	// It starts at from, or at the end if that is nil. It fails
-	// with a *LogError or ErrGap if trying again will not help. The stream draws on
-	// budget until it is closed.
+	// Follow streams the changes to the rules' rows, on a connection of its own. It starts at from,
+	// or at the end if from is nil. It never skips a change in silence: if it cannot start at from,
+	// it fails with ErrGap. It fails with a *FeedError if trying again will not help. The stream
+	// draws on budget until it is closed.
 	Follow(ctx context.Context, budget Budget, rules []config.Rule, from Position) (Stream, error)
+
+	// CanRewind reports whether Follow is worth trying at a position that an open stream has
+	// passed. If not, an instance that needs earlier changes keeps its stream, and sweeps instead.
+	CanRewind() bool
 
 	// Coverage returns what a stream would show of a rule, without opening one.
 	Coverage(ctx context.Context, budget Budget, rule config.Rule) (Coverage, error)
@@ -27,27 +32,27 @@ type Log interface {
 }
 
 // ErrGap means that the log no longer has a position: it was purged or reset, or
-// the server has restarted or is another.
+// the server has restarted or been replaced.
 var ErrGap = errors.New("the binlog does not go on from the last known position")
 
 // ErrOutdated means that a stream has to be opened again, because a table or a
 // setting of the server has changed.
 var ErrOutdated = errors.New("the schema or the server's settings have changed")
 
-// A LogError says why the log cannot be followed or is incomplete, and what to do about it.
-type LogError struct {
+// A FeedError says why the log cannot be followed or is incomplete, and what to do about it.
+type FeedError struct {
 	Reason, Fix string
 }
 
-func (e *LogError) Error() string { return e.Reason + "; " + e.Fix }
+func (e *FeedError) Error() string { return e.Reason + "; " + e.Fix }
 
-// Coverage is what a stream shows of one rule.
+// Coverage says which changes to one rule's rows a stream can see, and lists those that it cannot.
 type Coverage struct {
 	// Watched is a digest of the server and of the rule's tables, as the stream knows them.
 	Watched string
 	// MissedChanges has every reason why the stream may miss a change to the rule's values.
 	// Without any, the log is complete for the rule.
-	MissedChanges []*LogError
+	MissedChanges []*FeedError
 	// HasInserts is set if the log is complete, and gives the ID of every new row.
 	HasInserts bool
 }
@@ -65,9 +70,9 @@ func (c Coverage) Err() error {
 type Stream interface {
 	// Start returns where the stream began.
 	Start() Position
-	// Coverage takes the number of a rule.
+	// Coverage takes the index of a rule among those given to Follow.
 	Coverage(rule int) Coverage
-	// Recheck looks for what no event tells of. It reports whether rows have changed without
+	// Recheck looks for changes that cause no event. It reports whether rows have changed without
 	// being logged, since the stream began or the last call. It fails with ErrOutdated if a
 	// Coverage may no longer hold. One goroutine calls it, every few seconds.
 	Recheck(ctx context.Context, budget Budget) (unlogged bool, err error)
@@ -80,8 +85,8 @@ type Stream interface {
 // An Event is a step along the log. Its changes may not be visible yet.
 type Event struct {
 	Changes []Change
-	// Reached is the position after the event, and Resumable whether a stream
-	// can start there.
+	// Reached is the position after the event. Resumable is set if a stream can start
+	// there, which it cannot within a transaction.
 	Reached   Position
 	Resumable bool
 }
@@ -89,8 +94,8 @@ type Event struct {
 // A Change is what an event means for one rule.
 type Change struct {
 	Rule int
-	// IDs are those whose value has changed, and Present those of them that now
-	// have a row in the rule's table. Like those of a Lookup, they have no page.
+	// IDs lists the IDs whose values have changed. Present lists the ones among them that now
+	// have a row in the rule's table. No ID here, or from a Lookup, has a page number.
 	IDs, Present []ID
 	// Lookups find more such IDs.
 	Lookups []Lookup
@@ -98,16 +103,16 @@ type Change struct {
 	// if the rule's table may also have new rows.
 	Unmapped string
 	Inserts  bool
-	// Suspected is set if nothing shows that the Unmapped change has touched the rule's tables,
-	// but nothing rules that out.
+	// Suspected is set if the Unmapped change probably left the rule's tables alone, but
+	// that cannot be proved.
 	Suspected bool
 }
 
 // A Lookup asks the database which IDs a changed row reaches.
 type Lookup func(ctx context.Context, budget Budget) ([]ID, error)
 
-// A Position is a place in one server's log. Only its Log knows what it is made of.
-// It can be saved as JSON, which Log.ParsePosition reads.
+// A Position is a place in one server's log. Only its Feed knows what it is made of.
+// It can be saved as JSON, which Feed.ParsePosition reads.
 type Position interface {
 	// SameLog reports whether other is of the same run of the same server.
 	SameLog(other Position) bool

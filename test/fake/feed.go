@@ -16,9 +16,9 @@ import (
 // logHeartbeat is how often an idle stream sends an event.
 const logHeartbeat = time.Second
 
-// A Log is a Database together with the backend.Log of its commits. Its Calls cover
+// A Feed is a Database together with the backend.Feed of its commits. Its Calls cover
 // End, Follow and Lookup. Each open stream has a goroutine, which closing it ends.
-type Log struct {
+type Feed struct {
 	*Calls
 	db *Database
 
@@ -28,8 +28,9 @@ type Log struct {
 	// purged is the number of entries that can no longer be read.
 	purged                        int
 	delayed, muted, inTransaction bool
+	forwardOnly                   bool
 	incompleteTable               string
-	missedChanges                 []*backend.LogError
+	missedChanges                 []*backend.FeedError
 	// missed counts the commits that were replicated and not logged.
 	missed  int
 	streams []*logStream
@@ -38,8 +39,8 @@ type Log struct {
 }
 
 var (
-	_ backend.Log      = (*Log)(nil)
-	_ backend.Database = (*Log)(nil)
+	_ backend.Feed     = (*Feed)(nil)
+	_ backend.Database = (*Feed)(nil)
 )
 
 // A logEntry is one commit, or a change to a table that cannot be mapped to rows.
@@ -53,20 +54,20 @@ type logEntry struct {
 	isPartial bool
 }
 
-// NewLog logs db's commits from now on.
-func NewLog(db *Database) *Log {
-	l := &Log{Calls: newCalls([]string{"End", "Follow", "Lookup"}), db: db, server: "first", changed: make(chan struct{})}
+// NewFeed logs db's commits from now on.
+func NewFeed(db *Database) *Feed {
+	l := &Feed{Calls: newCalls([]string{"End", "Follow", "Lookup"}), db: db, server: "first", changed: make(chan struct{})}
 	db.OnCommit(func(rows []RowChange) { l.Report(rows...) })
 	return l
 }
 
 // Bind implements backend.Database.
-func (l *Log) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
+func (l *Feed) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
 	return l.db.Bind(ctx, budget, rule)
 }
 
 // change runs a step with the mutex held, and then wakes the streams.
-func (l *Log) change(step func()) {
+func (l *Feed) change(step func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	step()
@@ -74,7 +75,7 @@ func (l *Log) change(step func()) {
 	l.changed = make(chan struct{})
 }
 
-func (l *Log) append(entry logEntry) {
+func (l *Feed) append(entry logEntry) {
 	l.change(func() {
 		if !l.muted {
 			entry.isPartial = l.inTransaction
@@ -84,38 +85,38 @@ func (l *Log) append(entry logEntry) {
 }
 
 // Report logs changes without a commit, as a server does just before one.
-func (l *Log) Report(rows ...RowChange) { l.append(logEntry{rows: rows}) }
+func (l *Feed) Report(rows ...RowChange) { l.append(logEntry{rows: rows}) }
 
 // ReportUnmapped logs that any row of a table may have changed, as after TRUNCATE.
 // inserts says whether there may be new rows too.
-func (l *Log) ReportUnmapped(table string, inserts bool) {
+func (l *Feed) ReportUnmapped(table string, inserts bool) {
 	l.append(logEntry{unmappedTable: table, inserts: inserts})
 }
 
 // Unlogged keeps the commits that do makes out of the log, as sql_log_bin=0 does.
-func (l *Log) Unlogged(do func()) {
+func (l *Feed) Unlogged(do func()) {
 	l.change(func() { l.muted = true })
 	defer l.change(func() { l.muted = false })
 	do()
 }
 
 // Replicated is Unlogged for commits that the server admits to having left out.
-func (l *Log) Replicated(do func()) {
+func (l *Feed) Replicated(do func()) {
 	l.Unlogged(do)
 	l.MissChanges("replicated rows are not logged")
 	l.change(func() { l.missed++ })
 }
 
 // MissChanges makes the log incomplete for every rule.
-func (l *Log) MissChanges(reason string) {
-	l.change(func() { l.missedChanges = []*backend.LogError{{Reason: reason, Fix: "mend it"}} })
+func (l *Feed) MissChanges(reason string) {
+	l.change(func() { l.missedChanges = []*backend.FeedError{{Reason: reason, Fix: "mend it"}} })
 }
 
 // ReportStatement logs a change to no rule's table, whose triggers are not logged.
-func (l *Log) ReportStatement() { l.append(logEntry{statement: true}) }
+func (l *Feed) ReportStatement() { l.append(logEntry{statement: true}) }
 
 // InOneTransaction logs the commits that do makes as the events of one. A stream cannot start among them.
-func (l *Log) InOneTransaction(do func()) {
+func (l *Feed) InOneTransaction(do func()) {
 	l.change(func() { l.inTransaction = true })
 	do()
 	l.change(func() { l.inTransaction = false })
@@ -123,16 +124,16 @@ func (l *Log) InOneTransaction(do func()) {
 }
 
 // MarkIncomplete has new streams say that a table's inserts are not all logged.
-func (l *Log) MarkIncomplete(table string) { l.change(func() { l.incompleteTable = table }) }
+func (l *Feed) MarkIncomplete(table string) { l.change(func() { l.incompleteTable = table }) }
 
 // Delay keeps all events from the streams, until resume is called. End is not delayed.
-func (l *Log) Delay() (resume func()) {
+func (l *Feed) Delay() (resume func()) {
 	l.change(func() { l.delayed = true })
 	return func() { l.change(func() { l.delayed = false }) }
 }
 
 // Break ends the open streams with err.
-func (l *Log) Break(err error) {
+func (l *Feed) Break(err error) {
 	l.change(func() {
 		for _, s := range l.streams {
 			s.broken, s.err = true, err
@@ -141,13 +142,23 @@ func (l *Log) Break(err error) {
 }
 
 // Purge leaves no position to start from but the end.
-func (l *Log) Purge() { l.change(func() { l.purged = len(l.entries) }) }
+func (l *Feed) Purge() { l.change(func() { l.purged = len(l.entries) }) }
+
+// ForbidRewind makes this a feed whose streams can start only at the end.
+func (l *Feed) ForbidRewind() { l.change(func() { l.forwardOnly = true }) }
+
+// CanRewind implements backend.Feed.
+func (l *Feed) CanRewind() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return !l.forwardOnly
+}
 
 // Reset empties the log, so that its positions start again. Open streams stay where they were.
-func (l *Log) Reset() { l.change(func() { l.entries, l.purged = nil, 0 }) }
+func (l *Feed) Reset() { l.change(func() { l.entries, l.purged = nil, 0 }) }
 
 // MoveTo has new connections reach another server. The open streams stay as they are.
-func (l *Log) MoveTo(server string) { l.change(func() { l.server = server }) }
+func (l *Feed) MoveTo(server string) { l.change(func() { l.server = server }) }
 
 // A logPosition has Entries entries before it.
 type logPosition struct {
@@ -165,15 +176,15 @@ func (p logPosition) Before(other backend.Position) bool {
 
 func (p logPosition) Attrs() []slog.Attr { return []slog.Attr{slog.Int("entries", p.Entries)} }
 
-// ParsePosition implements backend.Log.
-func (l *Log) ParsePosition(text []byte) (backend.Position, error) {
+// ParsePosition implements backend.Feed.
+func (l *Feed) ParsePosition(text []byte) (backend.Position, error) {
 	var p logPosition
 	err := json.Unmarshal(text, &p)
 	return p, err
 }
 
 // call runs step, with the mutex held, as a method that spends one statement.
-func (l *Log) call(ctx context.Context, budget backend.Budget, method string, step func(end logPosition) error) error {
+func (l *Feed) call(ctx context.Context, budget backend.Budget, method string, step func(end logPosition) error) error {
 	if err := budget.Spend(ctx, 1); err != nil {
 		return err
 	}
@@ -184,8 +195,8 @@ func (l *Log) call(ctx context.Context, budget backend.Budget, method string, st
 	})
 }
 
-// End implements backend.Log.
-func (l *Log) End(ctx context.Context, budget backend.Budget) (position backend.Position, err error) {
+// End implements backend.Feed.
+func (l *Feed) End(ctx context.Context, budget backend.Budget) (position backend.Position, err error) {
 	err = l.call(ctx, budget, "End", func(end logPosition) error {
 		position = end
 		return nil
@@ -193,22 +204,22 @@ func (l *Log) End(ctx context.Context, budget backend.Budget) (position backend.
 	return position, err
 }
 
-// Coverage implements backend.Log.
-func (l *Log) Coverage(_ context.Context, _ backend.Budget, rule config.Rule) (backend.Coverage, error) {
+// Coverage implements backend.Feed.
+func (l *Feed) Coverage(_ context.Context, _ backend.Budget, rule config.Rule) (backend.Coverage, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.coverage(rule), nil
 }
 
 // coverage needs the mutex.
-func (l *Log) coverage(rule config.Rule) backend.Coverage {
+func (l *Feed) coverage(rule config.Rule) backend.Coverage {
 	shown := backend.Coverage{MissedChanges: l.missedChanges, HasInserts: rule.Table != l.incompleteTable && l.missedChanges == nil}
 	shown.Watched = config.Digest(l.server, fmt.Sprint(shown.Err()))
 	return shown
 }
 
-// Follow implements backend.Log.
-func (l *Log) Follow(ctx context.Context, budget backend.Budget, rules []config.Rule, from backend.Position) (backend.Stream, error) {
+// Follow implements backend.Feed.
+func (l *Feed) Follow(ctx context.Context, budget backend.Budget, rules []config.Rule, from backend.Position) (backend.Stream, error) {
 	s := &logStream{log: l, rules: rules, events: make(chan backend.Event, 64), closed: make(chan struct{})}
 	err := l.call(ctx, budget, "Follow", func(end logPosition) error {
 		s.start, s.missed = end, l.missed
@@ -219,6 +230,9 @@ func (l *Log) Follow(ctx context.Context, budget backend.Budget, rules []config.
 			s.start = from.(logPosition)
 		}
 		if !s.start.SameLog(end) || s.start.Entries < l.purged || end.Before(s.start) {
+			return backend.ErrGap
+		}
+		if l.forwardOnly && s.start.Before(end) {
 			return backend.ErrGap
 		}
 		return nil
@@ -232,7 +246,7 @@ func (l *Log) Follow(ctx context.Context, budget backend.Budget, rules []config.
 }
 
 type logStream struct {
-	log    *Log
+	log    *Feed
 	rules  []config.Rule
 	start  logPosition
 	shown  []backend.Coverage
@@ -348,7 +362,7 @@ func (s *logStream) changesIn(entry logEntry) (changes []backend.Change) {
 }
 
 // lookups has a row of a table in also_reads reach the rule's row of the same ID.
-func (l *Log) lookups(rule config.Rule, row RowChange) (all []backend.Lookup) {
+func (l *Feed) lookups(rule config.Rule, row RowChange) (all []backend.Lookup) {
 	for _, dependency := range rule.AlsoReads {
 		if dependency.Table == row.Table {
 			all = append(all, func(ctx context.Context, budget backend.Budget) ([]backend.ID, error) {
