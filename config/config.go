@@ -25,9 +25,10 @@ type Config struct {
 	// TLS is nil if clients connect in plain text.
 	TLS   *tls.Config
 	Redis Redis
-	MySQL MySQL
-	// Databases has the further servers, in the file's order.
-	Databases []MySQL
+	// MainDatabase is the one that rules read unless they name another. Its DSN may be empty.
+	MainDatabase Database
+	// Databases has the named databases, in the file's order.
+	Databases []Database
 	Rules     []Rule
 }
 

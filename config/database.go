@@ -9,38 +9,45 @@ import (
 	"github.com/go-sql-driver/mysql"
 )
 
-// MySQL names the database and one instance's budgets on it.
-type MySQL struct {
-	// Name is empty for the one under mysql.
+// A DatabaseKind is a family of database servers, spelt as messages name it.
+type DatabaseKind string
+
+// MySQL includes MariaDB.
+const MySQL DatabaseKind = "MySQL"
+
+// A Database is the address of a database server, and one instance's budgets on it.
+type Database struct {
+	Kind DatabaseKind
+	// Name is empty for the main database.
 	Name     string
 	DSN      Secret
 	TLS      Trust
 	MaxConns int
-	Binlog   Binlog
+	Feed     FeedPolicy
 	MaxQPS   int
 	// Timeout bounds a whole miss, queueing included.
 	Timeout time.Duration
 }
 
 // Section returns the place in the file that has the settings.
-func (m MySQL) Section() string {
-	if m.Name == "" {
+func (d Database) Section() string {
+	if d.Name == "" {
 		return "mysql"
 	}
-	return "databases." + m.Name
+	return "databases." + d.Name
 }
 
 // Reword has a message that names settings under mysql name this database's instead.
-func (m MySQL) Reword(err error) error {
-	if m.Name == "" || err == nil {
+func (d Database) Reword(err error) error {
+	if d.Name == "" || err == nil {
 		return err
 	}
-	return reworded{err, m.Section() + ": " + m.Rename(err.Error())}
+	return reworded{err, d.Section() + ": " + d.Rename(err.Error())}
 }
 
 // Rename is Reword for a text.
-func (m MySQL) Rename(text string) string {
-	return mysqlSetting.ReplaceAllString(text, m.Section()+".$1")
+func (d Database) Rename(text string) string {
+	return mysqlSetting.ReplaceAllString(text, d.Section()+".$1")
 }
 
 var mysqlSetting = regexp.MustCompile(`\bmysql\.(dsn|tls|timeout|binlog|max_conns|max_qps)\b`)
@@ -54,40 +61,40 @@ func (e reworded) Error() string { return e.text }
 func (e reworded) Unwrap() error { return e.cause }
 
 // Logger returns one that names the database in each line, unless it is the one under mysql.
-func (m MySQL) Logger(log *slog.Logger) *slog.Logger {
-	if m.Name == "" {
+func (d Database) Logger(log *slog.Logger) *slog.Logger {
+	if d.Name == "" {
 		return log
 	}
-	return log.With("database", m.Name)
+	return log.With("database", d.Name)
 }
 
 // AllDatabases returns those that have a DSN.
-func (c *Config) AllDatabases() []MySQL {
-	return slices.DeleteFunc(append([]MySQL{c.MySQL}, c.Databases...), func(m MySQL) bool { return m.DSN == "" })
+func (c *Config) AllDatabases() []Database {
+	return slices.DeleteFunc(append([]Database{c.MainDatabase}, c.Databases...), func(d Database) bool { return d.DSN == "" })
 }
 
-// Binlog says whether the database's log is followed.
-type Binlog string
+// A FeedPolicy says whether Levee follows the database's changes.
+type FeedPolicy string
 
 // The values of mysql.binlog.
 const (
-	BinlogAuto     Binlog = "auto"
-	BinlogRequired Binlog = "required"
-	BinlogNever    Binlog = "never"
+	FeedAuto     FeedPolicy = "auto"
+	FeedRequired FeedPolicy = "required"
+	FeedNever    FeedPolicy = "never"
 )
 
 // WithoutPassword returns the settings that a reload cannot change.
-func (m MySQL) WithoutPassword() MySQL {
-	if dsn, err := mysql.ParseDSN(string(m.DSN)); err == nil {
+func (d Database) WithoutPassword() Database {
+	if dsn, err := mysql.ParseDSN(string(d.DSN)); err == nil {
 		dsn.Passwd = ""
-		m.DSN = Secret(dsn.FormatDSN())
+		d.DSN = Secret(dsn.FormatDSN())
 	}
-	return m
+	return d
 }
 
 // schema returns the database that the DSN names, or "".
-func (m MySQL) schema() string {
-	dsn, err := mysql.ParseDSN(string(m.DSN))
+func (d Database) schema() string {
+	dsn, err := mysql.ParseDSN(string(d.DSN))
 	if err != nil {
 		return ""
 	}

@@ -18,7 +18,7 @@ type Identity struct {
 }
 
 // IdentityOn returns the rule's identity on its database.
-func (r *Rule) IdentityOn(database MySQL) Identity {
+func (r *Rule) IdentityOn(database Database) Identity {
 	schema, table := database.schema(), r.Table
 	if !strings.Contains(table, ".") {
 		table = schema + "." + table
@@ -37,15 +37,15 @@ func (r *Rule) IdentityOn(database MySQL) Identity {
 }
 
 // Label names a database among those of any instance on the same Redis.
-func (m MySQL) Label() string { return cmp.Or(m.Name, m.schema()) }
+func (d Database) Label() string { return cmp.Or(d.Name, d.schema()) }
 
 // LoginTag changes with the DSN's user and server, and with nearly any change of the password. It
 // has only a byte of a digest of that, so that it gives no password away.
-func (m MySQL) LoginTag() string {
+func (d Database) LoginTag() string {
 	withoutParameters := func(dsn Secret) string {
 		return string(dsn[:strings.LastIndexByte(string(dsn), '/')+1])
 	}
-	return Digest(withoutParameters(m.WithoutPassword().DSN), Digest(withoutParameters(m.DSN))[:2])
+	return Digest(withoutParameters(d.WithoutPassword().DSN), Digest(withoutParameters(d.DSN))[:2])
 }
 
 // Digest returns sixteen hexadecimal digits that stand for the texts.

@@ -69,7 +69,7 @@ func readConfig(s *section) *Config {
 		Databases:     readDatabases(s.get("databases").section()),
 	}
 	c.Rules = readRules(s.get("rules"), c.Databases)
-	c.MySQL = readMySQL(s.get("mysql").section(), slices.ContainsFunc(c.Rules, func(r Rule) bool { return r.Database == "" }))
+	c.MainDatabase = readMySQL(s.get("mysql").section(), slices.ContainsFunc(c.Rules, func(r Rule) bool { return r.Database == "" }))
 	if c.Admin == c.Listen && !strings.HasSuffix(c.Listen, ":0") {
 		s.get("admin").failf("is the same address as listen; give each its own port")
 	}
@@ -123,31 +123,32 @@ func readRedisURL(s setting) Secret {
 	return Secret(text)
 }
 
-func readDatabases(s *section) (databases []MySQL) {
+func readDatabases(s *section) (databases []Database) {
 	for _, name := range s.names() {
 		if !isName(name) {
 			s.failf("a database's name must have only letters, digits, _, - and .")
 			continue
 		}
-		m := readMySQL(s.get(name).section(), true)
-		m.Name = name
-		databases = append(databases, m)
+		d := readMySQL(s.get(name).section(), true)
+		d.Name = name
+		databases = append(databases, d)
 	}
 	return databases
 }
 
-func readMySQL(s *section, needed bool) MySQL {
+func readMySQL(s *section, needed bool) Database {
 	defer s.close()
-	m := MySQL{
+	d := Database{
+		Kind:     MySQL,
 		DSN:      read(s.get("dsn"), "", parseDSN),
 		TLS:      readTrust(s.get("tls").section()),
-		Binlog:   oneOf(s.get("binlog"), BinlogAuto, BinlogRequired, BinlogNever),
+		Feed:     oneOf(s.get("binlog"), FeedAuto, FeedRequired, FeedNever),
 		MaxConns: s.get("max_conns").int(16, 2),
 		MaxQPS:   s.get("max_qps").int(15_000, 10),
 		Timeout:  s.get("timeout").duration(time.Second),
 	}
-	if needed && m.DSN == "" {
+	if needed && d.DSN == "" {
 		s.get("dsn").failf("missing, and rules need a database; set it to user:password@tcp(host:3306)/database")
 	}
-	return m
+	return d
 }

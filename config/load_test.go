@@ -40,8 +40,8 @@ func TestDefaults(t *testing.T) {
 		Listen:        "127.0.0.1:6380",
 		Admin:         "127.0.0.1:9380",
 		ProtectedMode: true, MaxClients: 10_000,
-		Redis: config.Redis{URL: "redis://127.0.0.1:6379", Timeout: 3 * time.Second},
-		MySQL: config.MySQL{DSN: "app:hunter2@tcp(db:3306)/shop", Binlog: config.BinlogAuto, MaxConns: 16, MaxQPS: 15000, Timeout: time.Second},
+		Redis:        config.Redis{URL: "redis://127.0.0.1:6379", Timeout: 3 * time.Second},
+		MainDatabase: config.Database{Kind: config.MySQL, DSN: "app:hunter2@tcp(db:3306)/shop", Feed: config.FeedAuto, MaxConns: 16, MaxQPS: 15000, Timeout: time.Second},
 		Rules: []config.Rule{{
 			Name: "shop", Key: pattern(t, "cache:shop:{id}"), Table: "shop", Columns: []string{"id", "name"},
 			Value:   config.Value{Names: config.NamesColumn, Nulls: config.NullsKeep, Time: config.TimeRFC3339},
@@ -92,9 +92,9 @@ rules:
 	}
 	equal(t, c, &config.Config{
 		Listen: ":7000", MaxClients: 7,
-		Admin: "[::1]:0",
-		Redis: config.Redis{URL: "rediss://levee:pw@cache:6390", Timeout: 3 * time.Second},
-		MySQL: config.MySQL{DSN: "app@unix(/run/mysqld.sock)/shop", Binlog: config.BinlogAuto, MaxConns: 2, MaxQPS: 20000, Timeout: 250 * time.Millisecond},
+		Admin:        "[::1]:0",
+		Redis:        config.Redis{URL: "rediss://levee:pw@cache:6390", Timeout: 3 * time.Second},
+		MainDatabase: config.Database{Kind: config.MySQL, DSN: "app@unix(/run/mysqld.sock)/shop", Feed: config.FeedAuto, MaxConns: 2, MaxQPS: 20000, Timeout: 250 * time.Millisecond},
 		Rules: []config.Rule{{
 			Name: "orders", Key: pattern(t, "order:{shop}:{code}"), DB: 3, Table: "orders", Many: true,
 			IDs:   map[string]config.IDCheck{"shop": {Min: "-5", Max: "18446744073709551615"}, "code": {Pattern: code}},
@@ -228,7 +228,7 @@ rules:
 	got, _ := u.User.Password()
 	equal(t, got, password)
 	equal(t, u.Host, "cache:7000")
-	equal(t, c.MySQL, config.MySQL{DSN: "app:" + password + "@tcp(db)/shop", Binlog: config.BinlogAuto, MaxConns: 7, MaxQPS: 15000, Timeout: 7 * time.Second})
+	equal(t, c.MainDatabase, config.Database{Kind: config.MySQL, DSN: "app:" + password + "@tcp(db)/shop", Feed: config.FeedAuto, MaxConns: 7, MaxQPS: 15000, Timeout: 7 * time.Second})
 	equal(t, c.Listen, "127.0.0.1:6380")
 	equal(t, c.Rules[0].Key.Prefix(), "a$")
 	equal(t, *c.Rules[0].Absent.Reply, "$N $$ ${N} 7")
@@ -250,7 +250,7 @@ func TestExampleFileLoads(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	equal(t, c.MySQL.DSN, "app:secret@tcp(127.0.0.1:3306)/shop")
+	equal(t, c.MainDatabase.DSN, "app:secret@tcp(127.0.0.1:3306)/shop")
 }
 
 func TestMissingFileIsNamed(t *testing.T) {

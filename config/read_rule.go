@@ -17,7 +17,7 @@ const ReservedPrefix = "levee:"
 // BacklogPrefix starts those among them that hold writes which wait for the database.
 const BacklogPrefix = ReservedPrefix + "behind:"
 
-func readRules(s setting, databases []MySQL) []Rule {
+func readRules(s setting, databases []Database) []Rule {
 	var rules []Rule
 	for _, item := range s.list(`"- name: shop" with the rule's other settings below it`) {
 		section := item.section()
@@ -25,7 +25,7 @@ func readRules(s setting, databases []MySQL) []Rule {
 			continue
 		}
 		rule := readRule(section)
-		if rule.Database != "" && !slices.ContainsFunc(databases, func(m MySQL) bool { return m.Name == rule.Database }) {
+		if rule.Database != "" && !slices.ContainsFunc(databases, func(d Database) bool { return d.Name == rule.Database }) {
 			section.get("database").failf("names none of databases; add it there, or leave this out for the one under mysql")
 		}
 		for _, earlier := range rules {

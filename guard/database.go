@@ -33,7 +33,7 @@ const checkInterval, maxChecks = 2 * time.Second, 100
 // A database is one server that rules read. It has its own budget, timeout and
 // follower, so its trouble stays with its rules.
 type database struct {
-	settings config.MySQL
+	settings config.Database
 	// login is the LoginTag of the password in use.
 	login  atomic.Pointer[string]
 	events *slog.Logger
@@ -53,12 +53,12 @@ type database struct {
 	lastLook atomic.Pointer[look]
 }
 
-func newDatabase(server backend.Database, settings config.MySQL, m *metrics, log *slog.Logger) *database {
+func newDatabase(server backend.Database, settings config.Database, m *metrics, log *slog.Logger) *database {
 	d := &database{
 		settings:    settings,
 		events:      settings.Logger(log),
 		server:      server,
-		logRequired: settings.Binlog == config.BinlogRequired,
+		logRequired: settings.Feed == config.FeedRequired,
 		timeout:     settings.Timeout,
 		budget:      budget.New(settings.MaxConns, settings.MaxQPS),
 		scanner:     sweep.NewScanner(),
@@ -67,7 +67,7 @@ func newDatabase(server backend.Database, settings config.MySQL, m *metrics, log
 	d.logAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return m.binlogStatements })
 	d.barrierAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return m.barrierStatements })
 	d.watchAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return m.watchStatements })
-	if settings.Binlog != config.BinlogNever {
+	if settings.Feed != config.FeedNever {
 		d.log, _ = server.(backend.Feed)
 	}
 	return d

@@ -62,11 +62,11 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 	g := &Guard{
 		cache:   cache,
 		voider:  write.NewVoider(cache, cfg.MaxClients),
-		policy:  write.NewPolicyWatcher(cache, cfg.MySQL.Timeout),
+		policy:  write.NewPolicyWatcher(cache, cfg.MainDatabase.Timeout),
 		cached:  agenda.New(agenda.Large),
 		metrics: newMetrics(registry),
 		log:     log,
-		timeout: cfg.MySQL.Timeout,
+		timeout: cfg.MainDatabase.Timeout,
 		ready:   make(chan struct{}),
 
 		heartbeats: map[int]*heartbeat{},

@@ -32,7 +32,7 @@ func (r *Rule) currentProof() *backend.Proof {
 }
 
 // NoteLogin takes the settings of a database whose password may have changed.
-func (g *Guard) NoteLogin(settings config.MySQL) {
+func (g *Guard) NoteLogin(settings config.Database) {
 	g.databaseOf(&config.Rule{Database: settings.Name}).login.Store(new(settings.LoginTag()))
 }
 

@@ -15,7 +15,7 @@ import (
 func (g *Guard) Reload(configs []config.Rule) error {
 	for _, cfg := range configs {
 		if g.databaseOf(&cfg) == nil {
-			return errors.New("Levee was started without " + config.MySQL{Name: cfg.Database}.Section() + ".dsn; restart it")
+			return errors.New("Levee was started without " + config.Database{Name: cfg.Database}.Section() + ".dsn; restart it")
 		}
 	}
 	old, next := g.rules.Load(), g.newRuleSet(configs)

@@ -89,7 +89,7 @@ func TestConnectionFailuresArePlainAndKeepThePassword(t *testing.T) {
 
 func TestABadDSNIsNotQuoted(t *testing.T) {
 	for _, dsn := range []config.Secret{"app:hunter2", "app:hunter2/shop", "app:hunter2(host)/shop", "app:a/?timeout=hunter2"} {
-		if _, err := Open(config.MySQL{DSN: dsn}, slog.Default()); !errors.Is(err, errBadDSN) {
+		if _, err := Open(config.Database{DSN: dsn}, slog.Default()); !errors.Is(err, errBadDSN) {
 			t.Errorf("%s: got %v", string(dsn), err)
 		}
 	}

@@ -42,7 +42,7 @@ func (db *DB) chooseCredentials(ctx context.Context, dsn *mysqldriver.Config) er
 
 // TakeCredentials has new connections use the password and the certificates in cfg, if that names the
 // same user. It fails, and changes nothing, if the server refuses them. A server that is away cannot.
-func (db *DB) TakeCredentials(ctx context.Context, cfg config.MySQL) error {
+func (db *DB) TakeCredentials(ctx context.Context, cfg config.Database) error {
 	dsn, err := parseDSN(cfg.DSN)
 	if err != nil || dsn.User != db.server.User {
 		return err

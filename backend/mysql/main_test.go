@@ -56,7 +56,7 @@ func newFixtureOn(t *testing.T, server *testserver.MySQL, setup ...string) *fixt
 }
 
 func (f *fixture) open(dsn string, timeout time.Duration) {
-	db, err := Open(config.MySQL{DSN: config.Secret(dsn), MaxConns: 1, Timeout: timeout}, slog.New(slog.NewTextHandler(&f.log, nil)))
+	db, err := Open(config.Database{DSN: config.Secret(dsn), MaxConns: 1, Timeout: timeout}, slog.New(slog.NewTextHandler(&f.log, nil)))
 	f.must(err)
 	f.t.Cleanup(func() { db.Close() })
 	f.db = db

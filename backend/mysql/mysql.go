@@ -42,7 +42,7 @@ type DB struct {
 var _ backend.Database = (*DB)(nil)
 
 // Open prepares a pool. It does not connect.
-func Open(cfg config.MySQL, log *slog.Logger) (*DB, error) {
+func Open(cfg config.Database, log *slog.Logger) (*DB, error) {
 	dsn, err := parseDSN(cfg.DSN)
 	if err != nil {
 		return nil, err

@@ -21,7 +21,7 @@ func BenchmarkSecondRead(b *testing.B) {
 		b.Fatal(err)
 	}
 	for _, way := range []struct{ name, addr string }{{"loopback", d.Server.Addr}, {"1ms", distant.Addr}} {
-		db, err := Open(config.MySQL{DSN: config.Secret(d.DSNVia(way.addr)), MaxConns: 1, Timeout: time.Minute}, slog.New(slog.DiscardHandler))
+		db, err := Open(config.Database{DSN: config.Secret(d.DSNVia(way.addr)), MaxConns: 1, Timeout: time.Minute}, slog.New(slog.DiscardHandler))
 		if err != nil {
 			b.Fatal(err)
 		}

@@ -23,7 +23,7 @@ type checker struct {
 	cfg    *config.Config
 	server *redis.Server
 	// These are of the database that is being tested.
-	settings config.MySQL
+	settings config.Database
 	db       *mysql.DB
 	bound    []boundRule
 }
@@ -54,7 +54,7 @@ func (c *checker) step(ctx context.Context, title string, run func(context.Conte
 }
 
 // checkDatabase tests one server, and the rules that read it.
-func (c *checker) checkDatabase(ctx context.Context, settings config.MySQL, log *slog.Logger) error {
+func (c *checker) checkDatabase(ctx context.Context, settings config.Database, log *slog.Logger) error {
 	db, err := mysql.Open(settings, log)
 	if err != nil {
 		return err
@@ -113,11 +113,11 @@ func (c *checker) checkMySQL(ctx context.Context, db *mysql.DB) {
 }
 
 func (c *checker) checkBinlog(ctx context.Context) {
-	if c.settings.Binlog == config.BinlogNever && slices.ContainsFunc(c.boundRules(), isStrong) {
+	if c.settings.Feed == config.FeedNever && slices.ContainsFunc(c.boundRules(), isStrong) {
 		c.fail("not followed, but a strong rule needs it", "remove mysql.binlog: never")
 		return
 	}
-	if c.settings.Binlog == config.BinlogNever {
+	if c.settings.Feed == config.FeedNever {
 		c.pass("not followed, as mysql.binlog says: the application deletes the keys of changed rows")
 		return
 	}
@@ -130,7 +130,7 @@ func (c *checker) checkBinlog(ctx context.Context) {
 	if refusal, ok := errors.AsType[*backend.FeedError](err); ok {
 		problem, fix = refusal.Reason, refusal.Fix
 	}
-	if c.settings.Binlog == config.BinlogRequired || slices.ContainsFunc(c.boundRules(), isStrong) {
+	if c.settings.Feed == config.FeedRequired || slices.ContainsFunc(c.boundRules(), isStrong) {
 		c.fail(problem, fix)
 	} else {
 		c.warn(problem+", so a changed row stays cached until its key is deleted or expires", fix)
@@ -152,7 +152,7 @@ func (c *checker) tryBinlog(ctx context.Context) error {
 			switch {
 			case isStrong(rule):
 				c.fail("rule "+rule.Name+" is strong, but "+missed.Reason, missed.Fix)
-			case c.settings.Binlog == config.BinlogRequired && rule.Mode == config.ModeServe:
+			case c.settings.Feed == config.FeedRequired && rule.Mode == config.ModeServe:
 				c.fail("the binlog is required, but changes to rule "+rule.Name+" may be missed: "+missed.Reason, missed.Fix)
 			default:
 				c.warn(fmt.Sprintf("changes to rule %s may be missed, so it is swept every %v: %s", rule.Name, follow.SweepInterval(&rule), missed.Reason), missed.Fix)

@@ -85,9 +85,9 @@ func (r Request) settings() (*config.Config, error) {
 
 func (r Request) draftRules(ctx context.Context, cfg *config.Config) (rules []*draft, notes []string, err error) {
 	databases := cfg.AllDatabases()
-	i := slices.IndexFunc(databases, func(m config.MySQL) bool { return m.Name == r.Database })
+	i := slices.IndexFunc(databases, func(m config.Database) bool { return m.Name == r.Database })
 	if i < 0 {
-		return nil, nil, fmt.Errorf("%s has no %s.dsn; add it, or name another database with --database", r.Config, config.MySQL{Name: r.Database}.Section())
+		return nil, nil, fmt.Errorf("%s has no %s.dsn; add it, or name another database with --database", r.Config, config.Database{Name: r.Database}.Section())
 	}
 	quiet := slog.New(slog.DiscardHandler) // levee check reports what these would log
 	server, err := redis.Open(cfg.Redis, quiet)
@@ -113,7 +113,7 @@ func (r Request) draftRules(ctx context.Context, cfg *config.Config) (rules []*d
 	return []*draft{d}, nil, err
 }
 
-func connectMySQL(ctx context.Context, settings config.MySQL, log *slog.Logger) (*mysql.DB, error) {
+func connectMySQL(ctx context.Context, settings config.Database, log *slog.Logger) (*mysql.DB, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	settings.Timeout = max(settings.Timeout, 5*time.Second)

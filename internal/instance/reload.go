@@ -68,7 +68,7 @@ func (in *Instance) takeCredentials(cfg *config.Config) error {
 	}
 	for _, next := range cfg.AllDatabases() {
 		db, isMySQL := in.servers[next.Name].(*mysql.DB)
-		isSame := func(old config.MySQL) bool {
+		isSame := func(old config.Database) bool {
 			return old.Name == next.Name && old.WithoutPassword().DSN == next.WithoutPassword().DSN
 		}
 		if isMySQL && slices.ContainsFunc(in.started.AllDatabases(), isSame) {
@@ -91,7 +91,7 @@ func redisAddress(r config.Redis) string {
 func fixedSettings(c *config.Config) string {
 	text := fmt.Sprintln(c.Listen, c.Admin, c.ShutdownDelay, c.Log.IsJSON, c.ProtectedMode, c.MaxClients, redisAddress(c.Redis), c.Redis.Timeout, c.Redis.Sentinel.TLS.Given())
 	for _, m := range c.AllDatabases() {
-		text += fmt.Sprintln(m.Name, string(m.WithoutPassword().DSN), m.MaxConns, m.MaxQPS, m.Timeout, m.Binlog, m.TLS.Given())
+		text += fmt.Sprintln(m.Name, string(m.WithoutPassword().DSN), m.MaxConns, m.MaxQPS, m.Timeout, m.Feed, m.TLS.Given())
 	}
 	return text
 }

@@ -141,14 +141,14 @@ func (e failureError) Error() string      { return string(e) }
 func (failureError) Is(target error) bool { return target == backend.ErrUnfit }
 
 // Database returns db, which binds no rule until the server has passed.
-func (g *Gate) Database(db *mysql.DB, cfg config.MySQL) backend.Database {
+func (g *Gate) Database(db *mysql.DB, cfg config.Database) backend.Database {
 	return gatedDB{db, g, cfg}
 }
 
 type gatedDB struct {
 	*mysql.DB
 	gate *Gate
-	cfg  config.MySQL
+	cfg  config.Database
 }
 
 // subject starts a line about the database.

@@ -11,7 +11,7 @@ import (
 )
 
 // MySQL tests the server behind mysql.dsn. It fails only if that does not answer.
-func MySQL(ctx context.Context, db *mysql.DB, budget backend.Budget, cfg config.MySQL) (Report, error) {
+func MySQL(ctx context.Context, db *mysql.DB, budget backend.Budget, cfg config.Database) (Report, error) {
 	server, err := db.Status(ctx, budget)
 	if mysql.RefusesSettings(err) {
 		return Report{{Failure, err.Error(), "correct mysql.dsn"}}, nil
@@ -45,7 +45,7 @@ func (r *Report) testMySQLVersion(version string) {
 // idleConns is what an idle instance holds: one connection for the binlog, and one for the rest.
 const idleConns = 2
 
-func (r *Report) testMySQLRoom(server mysql.Status, cfg config.MySQL) {
+func (r *Report) testMySQLRoom(server mysql.Status, cfg config.Database) {
 	others := server.Connected - 1
 	room := max(0, mysql.ShareOf(server.MaxConnections)-others)
 	text := fmt.Sprintf("%d of the server's %d connections are in use, so it has room for %d more instances that are idle, or %d at mysql.max_conns",
