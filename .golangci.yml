@@ -73,6 +73,10 @@ linters:
             - {pkg: levee/wire, desc: guard knows no RESP}
             - {pkg: levee/backend/redis, desc: guard declares what it needs of Redis}
             - {pkg: levee/backend/mysql, desc: guard knows no SQL}
+            - {pkg: levee/backend/sql, desc: guard knows no SQL}
+        one-wiring-file:
+          files: ["$all", "!$test", "!${base-path}/test/**", "!${base-path}/backend/mysql/**", "!${base-path}/internal/databases/databases.go"]
+          deny: [{pkg: levee/backend/mysql, desc: only internal/databases opens a kind of database}]
         no-sockets:
           files: ["${base-path}/resp/session/**", "${base-path}/resp/handler/**"]
           deny: [{pkg: levee/resp$, desc: sessions and handlers know no sockets}]

@@ -6,33 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	"levee/config"
 )
-
-// A Database holds the tables that rules read.
-type Database interface {
-	// Bind checks rule against the schema. A *RuleError means that the rule
-	// is wrong; any other error may pass, and Bind can be called again.
-	Bind(ctx context.Context, budget Budget, rule config.Rule) (Source, error)
-}
-
-// Databases go by their names in the configuration. The one under mysql has none.
-type Databases map[string]Database
-
-// A Movable is a Database whose address can come to lead to another server.
-type Movable interface {
-	// FollowAddress is called every second, by one goroutine. It moves to the server that the
-	// address leads to. From its first call on, a server that is read-only is not used.
-	// It returns why the last look found no primary, or an ErrNoRoom, or nil.
-	FollowAddress(ctx context.Context, budget Budget) error
-	// Incarnation changes whenever the server in use has restarted or is another. It is
-	// empty until one has answered, and does not block.
-	Incarnation() string
-}
-
-// ErrReadOnly means that the server is taken for a replica, whose rows may be old.
-var ErrReadOnly = errors.New("the server is read-only, so its rows may be old; waiting for mysql.dsn to lead to a primary")
 
 // A Source is the rows behind one rule. It is safe for concurrent use, and
 // each call uses one connection at a time. Its context's deadline is that of starting a

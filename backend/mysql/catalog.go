@@ -2,41 +2,44 @@ package mysql
 
 import (
 	"context"
-	"database/sql/driver"
-	"slices"
+	"regexp"
 	"strconv"
-	"strings"
-	"time"
 
 	"levee/backend"
-	"levee/backend/value"
+	"levee/backend/catalog"
 	"levee/config"
 )
 
-// This file reads what a rule has to be written from.
+var _ catalog.Catalog = (*DB)(nil)
 
-// A TableInfo is the outline of a table.
-type TableInfo struct {
-	Name string
-	// Types has each column's, as in "binary(16)".
-	Columns, Types []string
-	// Indexes has the columns of each. Only Tables sets it.
-	Indexes [][]string
-	// Many is set if several rows can share the rule's key. Only TableInfo sets it.
-	Many bool
-}
+// catalogType splits a type such as "binary(16)" or "int unsigned" into its name and any length.
+var catalogType = regexp.MustCompile(`^([a-z]*)(?:\((\d+)\))?`)
 
-// TypeOf returns a column's type, or "".
-func (t *TableInfo) TypeOf(column string) string {
-	i := slices.IndexFunc(t.Columns, func(name string) bool { return strings.EqualFold(name, column) })
-	if i < 0 {
-		return ""
+func catalogColumn(name, sqlType string) catalog.Column {
+	parts := catalogType.FindStringSubmatch(sqlType)
+	length, _ := strconv.Atoi(parts[2])
+	c := catalog.Column{Name: name}
+	switch parts[1] {
+	case "tinyint", "smallint", "mediumint", "int", "bigint":
+		c.Type = catalog.Integer
+	case "char", "varchar":
+		c.Type, c.Length = catalog.Text, length
+	case "binary":
+		c.Type, c.Length = catalog.Bytes, length
+	case "varbinary":
+		c.Type = catalog.Bytes
+	case "uuid":
+		c.Type = catalog.UUID
+	case "enum":
+		c.Type = catalog.Enum
+	case "date":
+		c.Type = catalog.Date
 	}
-	return t.Types[i]
+	return c
 }
 
-// TableInfo reads the schema of rule's table, and checks its key against it.
-func (db *DB) TableInfo(ctx context.Context, budget backend.Budget, rule config.Rule) (info TableInfo, err error) {
+// TableOf implements catalog.Catalog.
+func (db *DB) TableOf(ctx context.Context, budget backend.Budget, rule config.Rule) (info catalog.Table, err error) {
 	err = db.withSession(ctx, budget, func(s *session) error {
 		srv, err := db.describeServer(ctx, s)
 		if err != nil {
@@ -50,7 +53,7 @@ func (db *DB) TableInfo(ctx context.Context, budget backend.Budget, rule config.
 		err = p.chooseKeys()
 		info.Name, info.Many = t.name, !p.unique && (!t.view || len(p.keys) == 0)
 		for _, c := range t.columns {
-			info.Columns, info.Types = append(info.Columns, c.name), append(info.Types, c.sqlType)
+			info.Columns = append(info.Columns, catalogColumn(c.name, c.sqlType))
 		}
 		return err
 	})
@@ -60,8 +63,8 @@ func (db *DB) TableInfo(ctx context.Context, budget backend.Budget, rule config.
 // maxCatalogRows bounds the columns that Tables reads, and the columns of indexes.
 const maxCatalogRows = 100_000
 
-// Tables returns those of the DSN's database that have an index, by name.
-func (db *DB) Tables(ctx context.Context, budget backend.Budget) (tables []TableInfo, err error) {
+// Tables implements catalog.Catalog, for the database that the DSN names.
+func (db *DB) Tables(ctx context.Context, budget backend.Budget) (tables []catalog.Table, err error) {
 	var indexes, columns []record
 	err = db.withSession(ctx, budget, func(s *session) (err error) {
 		from := func(view, order string) string {
@@ -76,7 +79,7 @@ func (db *DB) Tables(ctx context.Context, budget backend.Budget) (tables []Table
 	places := map[string]int{}
 	for _, rec := range indexes {
 		if _, seen := places[rec["t"]]; !seen {
-			places[rec["t"]], tables = len(tables), append(tables, TableInfo{Name: rec["t"]})
+			places[rec["t"]], tables = len(tables), append(tables, catalog.Table{Name: rec["t"]})
 		}
 		t := &tables[places[rec["t"]]]
 		if rec["place"] == "1" || t.Indexes == nil {
@@ -86,84 +89,8 @@ func (db *DB) Tables(ctx context.Context, budget backend.Budget) (tables []Table
 	}
 	for _, rec := range columns {
 		if i, ok := places[rec["t"]]; ok {
-			tables[i].Columns, tables[i].Types = append(tables[i].Columns, rec["name"]), append(tables[i].Types, rec["type"])
+			tables[i].Columns = append(tables[i].Columns, catalogColumn(rec["name"], rec["type"]))
 		}
 	}
 	return tables, err
-}
-
-// A RowReader reads the rows of a table rule before they become values.
-type RowReader struct {
-	// Columns and Nullable describe the rows, which Order sorts. Zone is the server's.
-	Columns  []value.Column
-	Nullable []bool
-	Order    []string
-	Zone     *time.Location
-
-	src *source
-}
-
-// NewRowReader takes a source that comes from Bind.
-func NewRowReader(bound backend.Source) RowReader {
-	src := bound.(*source)
-	p := src.plan.Load()
-	r := RowReader{Columns: slices.Clone(p.columns), Order: p.table.rowOrder(), Zone: p.server.zone, src: src}
-	for i, f := range p.form.fields {
-		r.Columns[i].Type, r.Nullable = f.as.Type, append(r.Nullable, f.nullable)
-	}
-	return r
-}
-
-// First returns an ID's first rows: at most maxRows, and few more than fit in maxBytes.
-// isCut is set if there may be more. With among, it takes only those whose first column of Order is one of them.
-func (r RowReader) First(ctx context.Context, budget backend.Budget, id backend.ID, among []string, maxRows, maxBytes int) (rows [][]driver.Value, isCut bool, err error) {
-	err = r.src.withPlan(ctx, budget, "read rows of", func(s *session, p *plan) error {
-		if !p.keys.admit(id) {
-			return nil
-		}
-		where := p.keys.equalExactly(id)
-		if len(among) > 0 && r.Order != nil {
-			list := condition{sql: quote(r.Order[0]) + " IN (?" + strings.Repeat(", ?", len(among)-1) + ")"}
-			for _, text := range among {
-				list.args = append(list.args, text)
-			}
-			where = where.and(list)
-		}
-		sql := p.inline(condition{p.tableSQL(where.sql) + " LIMIT " + strconv.Itoa(maxRows), where.args})
-		return s.script(ctx, []string{sql}, func(result result) error {
-			l, err := p.newLayout(result.columns[:len(r.Columns)])
-			if err != nil {
-				return err
-			}
-			return result.each(func(row []driver.Value) {
-				if maxBytes > 0 {
-					l.makeExact(row)
-					unswapUUIDs(l.Fields, row)
-					copied, size := copyRow(row[:len(r.Columns)])
-					rows, maxBytes = append(rows, copied), maxBytes-size
-				}
-			})
-		})
-	})
-	return rows, len(rows) == maxRows || maxBytes <= 0, err
-}
-
-// unswapUUIDs leaves a reader one kind of UUID in bytes to deal with.
-func unswapUUIDs(fields []value.Column, row []driver.Value) {
-	for i, f := range fields {
-		if swapped, ok := row[i].([]byte); ok && f.Form.As == config.AsSwappedUUID {
-			row[i] = value.UnswapUUID(swapped)
-		}
-	}
-}
-
-func copyRow(row []driver.Value) (copied []driver.Value, size int) {
-	const perValue = 40
-	copied = slices.Clone(row)
-	for i, v := range row {
-		if text, ok := v.([]byte); ok {
-			copied[i], size = slices.Clone(text), size+len(text)
-		}
-	}
-	return copied, size + perValue*len(row)
 }

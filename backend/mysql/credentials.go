@@ -17,7 +17,7 @@ type credentials struct {
 	trust    config.Trust
 }
 
-// tlsFor returns the settings for a server's address. Without mysql.tls, they are the DSN's.
+// tlsFor returns the TLS settings for a server's address. Without mysql.tls, they are the DSN's.
 func (c *credentials) tlsFor(addr string, ofDSN *tls.Config) *tls.Config {
 	if !c.trust.Given() {
 		return ofDSN
@@ -28,7 +28,7 @@ func (c *credentials) tlsFor(addr string, ofDSN *tls.Config) *tls.Config {
 	return secure
 }
 
-// triedCredentials is the key under which a context brings some to chooseCredentials.
+// triedCredentials is the context key of credentials that one connection is to try, in place of the DB's.
 type triedCredentials struct{}
 
 func (db *DB) chooseCredentials(ctx context.Context, dsn *mysqldriver.Config) error {
@@ -40,8 +40,7 @@ func (db *DB) chooseCredentials(ctx context.Context, dsn *mysqldriver.Config) er
 	return nil
 }
 
-// TakeCredentials has new connections use the password and the certificates in cfg, if that names the
-// same user. It fails, and changes nothing, if the server refuses them. A server that is away cannot.
+// TakeCredentials implements backend.Database.
 func (db *DB) TakeCredentials(ctx context.Context, cfg config.Database) error {
 	dsn, err := parseDSN(cfg.DSN)
 	if err != nil || dsn.User != db.server.User {

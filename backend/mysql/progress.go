@@ -172,9 +172,6 @@ func (p *plan) createProgress(ctx context.Context, s *session) error {
 	return err
 }
 
-// ProgressTable names the table in which a rule that writes behind records its
-// progress, and reports whether Bind found it. If not, Levee may create it.
-func ProgressTable(bound backend.Source) (name string, exists bool) {
-	src := bound.(*source)
+func (src *source) ProgressTable() (name string, exists bool) {
 	return src.plan.Load().table.schema + "." + progressTableName, src.foundProgress
 }

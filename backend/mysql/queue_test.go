@@ -16,7 +16,7 @@ func newQueueFixture(t *testing.T) (*fixture, *source) {
 	f.Grant(t, "INSERT, UPDATE ON t")
 	f.Grant(t, "CREATE, INSERT, UPDATE, DELETE ON levee_progress")
 	src := f.bind("{id}", config.Rule{Write: config.WriteBehind, Value: config.Value{Column: "n"}}).(*source)
-	if _, exists := ProgressTable(src); exists {
+	if _, exists := src.ProgressTable(); exists {
 		t.Error("the progress table exists before Prepare")
 	}
 	f.must(src.Prepare(t.Context(), f))

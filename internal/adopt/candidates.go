@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"levee/backend/mysql"
+	"levee/backend/catalog"
 	"levee/internal/adopt/infer"
 )
 
@@ -19,7 +19,7 @@ type candidate struct {
 // candidates returns the likeliest few. Their columns lead an index, so that a trial reads
 // no whole table. fields are names in the cached values. If there are any, a table needs
 // some name in common with them or with the key.
-func candidates(tables []mysql.TableInfo, shape keyShape, fields []string) (found []candidate) {
+func candidates(tables []catalog.Table, shape keyShape, fields []string) (found []candidate) {
 	const maxCandidates, keyNamesTable, keyNamesColumn, tellingLength = 12, 4, 2, 4
 	words, isField := infer.Fold(shape.String()), map[string]bool{}
 	for _, field := range fields {
@@ -28,7 +28,7 @@ func candidates(tables []mysql.TableInfo, shape keyShape, fields []string) (foun
 	for _, t := range tables {
 		score := 0
 		for _, column := range t.Columns {
-			if name := infer.Fold(column); isField[name] || (fields == nil && len(name) >= tellingLength && strings.Contains(words, name)) {
+			if name := infer.Fold(column.Name); isField[name] || (fields == nil && len(name) >= tellingLength && strings.Contains(words, name)) {
 				score++
 			}
 		}
@@ -54,7 +54,7 @@ var affixes = regexp.MustCompile(`^(?i:(?:t|tb|tbl|sys)_)?(.{2,}?)(?i:_id|ies|s|
 // stem returns what a key that is named after a table or a column would contain.
 func stem(name string) string { return infer.Fold(affixes.ReplaceAllString(name, "$1")) }
 
-func keyColumns(t mysql.TableInfo, slots []slotKind) (choices [][]string) {
+func keyColumns(t catalog.Table, slots []slotKind) (choices [][]string) {
 	for _, index := range t.Indexes {
 		if len(index) < len(slots) {
 			continue
@@ -63,7 +63,7 @@ func keyColumns(t mysql.TableInfo, slots []slotKind) (choices [][]string) {
 		backward := slices.Clone(forward)
 		slices.Reverse(backward)
 		for _, columns := range [][]string{forward, backward} {
-			fits := slices.EqualFunc(columns, slots, func(column string, slot slotKind) bool { return slotTypes[slot].MatchString(t.TypeOf(column)) })
+			fits := slices.EqualFunc(columns, slots, func(column string, slot slotKind) bool { return canHold(t.Column(column), slot) })
 			if fits && !slices.ContainsFunc(choices, func(chosen []string) bool { return slices.Equal(chosen, columns) }) {
 				choices = append(choices, columns)
 			}
@@ -72,9 +72,14 @@ func keyColumns(t mysql.TableInfo, slots []slotKind) (choices [][]string) {
 	return choices
 }
 
-// slotTypes has the types of column that can hold what a slot has.
-var slotTypes = map[slotKind]*regexp.Regexp{
-	numberSlot: regexp.MustCompile(`^((tiny|small|medium|big)?int|(var)?char)\b`),
-	uuidSlot:   regexp.MustCompile(`^((var)?char\b|uuid|binary\(16\))`),
-	textSlot:   regexp.MustCompile(`^((var)?char|enum|date)\b`),
+func canHold(column catalog.Column, slot slotKind) bool {
+	switch column.Type {
+	case catalog.Text:
+		return true
+	case catalog.Integer:
+		return slot == numberSlot
+	case catalog.Enum, catalog.Date:
+		return slot == textSlot
+	}
+	return slot == uuidSlot && (column.Type == catalog.UUID || column.IsBinaryUUID())
 }

@@ -10,10 +10,10 @@ import (
 	"strings"
 
 	"levee/backend"
-	"levee/backend/mysql"
 	"levee/backend/redis"
 	"levee/config"
 	"levee/guard/follow"
+	"levee/internal/databases"
 	"levee/internal/preflight"
 )
 
@@ -24,7 +24,7 @@ type checker struct {
 	server *redis.Server
 	// These are of the database that is being tested.
 	settings config.Database
-	db       *mysql.DB
+	db       databases.Database
 	bound    []boundRule
 }
 
@@ -55,13 +55,13 @@ func (c *checker) step(ctx context.Context, title string, run func(context.Conte
 
 // checkDatabase tests one server, and the rules that read it.
 func (c *checker) checkDatabase(ctx context.Context, settings config.Database, log *slog.Logger) error {
-	db, err := mysql.Open(settings, log)
+	db, err := databases.Open(settings, log)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
 	c.settings, c.db = settings, nil
-	c.step(ctx, strings.TrimSpace("MySQL "+settings.Name), func(ctx context.Context) { c.checkMySQL(ctx, db) })
+	c.step(ctx, strings.TrimSpace(string(settings.Kind)+" "+settings.Name), func(ctx context.Context) { c.checkServer(ctx, db) })
 	if c.db == nil {
 		return nil
 	}
@@ -95,19 +95,19 @@ func (c *checker) checkRedis(ctx context.Context, server *redis.Server) {
 		return
 	}
 	c.show(report)
-	if !report.Failed() {
+	if report.Err() == nil {
 		c.server = server
 	}
 }
 
-func (c *checker) checkMySQL(ctx context.Context, db *mysql.DB) {
-	report, err := preflight.MySQL(ctx, db, unlimited{}, c.settings)
+func (c *checker) checkServer(ctx context.Context, db databases.Database) {
+	report, err := db.Preflight(ctx, unlimited{})
 	if err != nil {
-		c.fail(err.Error(), "start MySQL, or correct mysql.dsn")
+		c.fail(err.Error(), fmt.Sprintf("start %s, or correct mysql.dsn", c.settings.Kind))
 		return
 	}
 	c.show(report)
-	if !report.Failed() {
+	if report.Err() == nil {
 		c.db = db
 	}
 }
@@ -164,4 +164,9 @@ func (c *checker) tryBinlog(ctx context.Context) error {
 
 func isStrong(rule config.Rule) bool {
 	return rule.Consistency == config.Strong && rule.Mode == config.ModeServe
+}
+
+// databaseFix is the advice after a statement has failed for no fault of the rule.
+func (c *checker) databaseFix() string {
+	return fmt.Sprintf("check %s's health, and run this again", c.settings.Kind)
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"levee/internal/preflight"
+	"levee/backend/checks"
 )
 
 // A checklist prints findings as they are made. A failure is what stops Levee or
@@ -41,14 +41,14 @@ func (c *checklist) warn(problem, fix string) { c.print(&c.warnings, "  warn  "+
 
 func (c *checklist) fail(problem, fix string) { c.print(&c.failures, "  FAIL  "+problem, fix) }
 
-func (c *checklist) show(report preflight.Report) {
+func (c *checklist) show(report checks.Report) {
 	for _, f := range report {
 		switch f.Level {
-		case preflight.Pass:
+		case checks.Pass:
 			c.pass("%s", f.Text)
-		case preflight.Warning:
+		case checks.Warning:
 			c.warn(f.Text, f.Fix)
-		case preflight.Failure:
+		case checks.Failure:
 			c.fail(f.Text, f.Fix)
 		}
 	}

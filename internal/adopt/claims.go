@@ -27,7 +27,7 @@ func (w *drafter) claimRules(ctx context.Context, rules []config.Rule) {
 	for i, rule := range rules {
 		c := claim{&rules[i], make([]bool, len(rule.Key.Names()))}
 		if rule.Database == w.database {
-			if source, err := w.db.Bind(ctx, unlimited{}, rule); err == nil {
+			if source, err := w.db.Inspect(ctx, unlimited{}, rule); err == nil {
 				c.integers = integers(source.Shape())
 			}
 		}

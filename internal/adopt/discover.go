@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"levee/backend/mysql"
+	"levee/backend/catalog"
 	"levee/config"
 	"levee/guard"
 	"levee/internal/adopt/infer"
@@ -30,7 +30,7 @@ const (
 type discovery struct {
 	*drafter
 
-	tables     []mysql.TableInfo
+	tables     []catalog.Table
 	shapesLeft int
 	deadline   time.Time
 	rules      []*draft

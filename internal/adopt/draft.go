@@ -8,8 +8,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
-	"levee/backend"
-	"levee/backend/mysql"
+	"levee/backend/catalog"
 	"levee/config"
 	"levee/internal/adopt/infer"
 )
@@ -18,9 +17,9 @@ import (
 type draft struct {
 	infer.Finding
 
-	table mysql.TableInfo
+	table catalog.Table
 	// source reads all columns that do not look secret.
-	source backend.Source
+	source catalog.Source
 	found  *survey
 	// otherRows has the keys that stand for a row, and hold another type than the rule's.
 	otherRows []typedKey
@@ -48,7 +47,7 @@ func (d *draft) idLines() (lines []string) {
 	for _, name := range d.Rule.Key.Names() {
 		switch check := d.Rule.IDs[name]; {
 		case check.Format != "":
-			lines = append(lines, mapKey(name)+": {format: "+string(check.Format)+"}  # "+uuidStorage(check.Format, d.table.TypeOf(name)))
+			lines = append(lines, mapKey(name)+": {format: "+string(check.Format)+"}  # "+uuidStorage(check.Format, d.table.Column(name)))
 		case check.Pattern != nil:
 			lines = append(lines, mapKey(name)+": {pattern: "+scalar(check.Pattern.String())+"}  # no other key of the application's may fit")
 		}
@@ -118,7 +117,7 @@ func (d *draft) columnLines() []string {
 		}
 		lines = append(lines, line)
 	}
-	for _, column := range d.table.Columns {
+	for _, column := range d.table.ColumnNames() {
 		switch line := "# - " + scalar(column); {
 		case slices.Contains(d.Rule.Columns, column):
 		case slices.Contains(d.Withheld, column):

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"levee/backend"
-	"levee/backend/mysql"
+	"levee/backend/catalog"
 	"levee/backend/redis"
 	"levee/config"
 	"levee/internal/adopt/infer"
@@ -18,7 +18,7 @@ import (
 // A drafter writes rules for one database of Redis and one of MySQL.
 type drafter struct {
 	server   *redis.Server
-	db       *mysql.DB
+	db       catalog.Catalog
 	database string
 	redisDB  int
 	claims   []claim
@@ -85,20 +85,20 @@ func (w *drafter) begin(ctx context.Context, table, key string, spellsUUIDs bool
 	}
 	rule.Database = w.database
 	d := &draft{}
-	if d.table, err = w.db.TableInfo(ctx, unlimited{}, rule); err != nil {
+	if d.table, err = w.db.TableOf(ctx, unlimited{}, rule); err != nil {
 		return nil, err
 	}
 	for _, name := range rule.Key.Names() {
-		if spellsUUIDs && d.table.TypeOf(name) == "binary(16)" {
+		if spellsUUIDs && d.table.Column(name).IsBinaryUUID() {
 			rule.IDs = withCheck(rule.IDs, name, config.IDCheck{Format: config.UUID})
 		}
 	}
-	rule.Many, rule.Columns = d.table.Many, slices.DeleteFunc(slices.Clone(d.table.Columns), infer.LooksSecret)
+	rule.Many, rule.Columns = d.table.Many, slices.DeleteFunc(d.table.ColumnNames(), infer.LooksSecret)
 	if len(rule.Columns) == 0 {
 		return nil, errors.New("table: every column looks secret, so none was chosen; write the rule's columns yourself")
 	}
 	d.Rule = rule
-	d.source, err = w.db.Bind(ctx, unlimited{}, rule)
+	d.source, err = w.db.Inspect(ctx, unlimited{}, rule)
 	return d, err
 }
 
@@ -112,16 +112,15 @@ func withCheck(checks map[string]config.IDCheck, name string, check config.IDChe
 
 // study reads the rows of samples, and infers the draft's rule from the two.
 func (w *drafter) study(ctx context.Context, d *draft, samples []sample) (err error) {
-	reader := mysql.NewRowReader(d.source)
-	table := infer.Table{Columns: reader.Columns, Nullable: reader.Nullable, Order: reader.Order, Zone: reader.Zone, Many: d.table.Many}
-	for _, column := range d.table.Columns {
+	table := infer.Table{RowLayout: d.source.RowLayout(), Many: d.table.Many}
+	for _, column := range d.table.ColumnNames() {
 		if infer.LooksSecret(column) {
 			table.Withheld = append(table.Withheld, column)
 		}
 	}
 	evidence := make([]infer.Sample, len(samples))
 	for i, s := range samples {
-		rows, err := rowsOf(ctx, reader, d.Rule.Type, s, maxSampleBytes/len(samples))
+		rows, err := rowsOf(ctx, d.source, d.Rule.Type, s, maxSampleBytes/len(samples))
 		if err != nil {
 			return err
 		}
@@ -142,17 +141,19 @@ func (w *drafter) study(ctx context.Context, d *draft, samples []sample) (err er
 }
 
 // rowsOf returns a key's first rows and, if there are more, also those that the cached value names.
-func rowsOf(ctx context.Context, reader mysql.RowReader, kind config.Type, s sample, maxBytes int) ([]infer.Row, error) {
+func rowsOf(ctx context.Context, source catalog.Source, kind config.Type, s sample, maxBytes int) ([]infer.Row, error) {
 	const maxMentions = 1000
-	rows, isCut, err := reader.First(ctx, unlimited{}, s.id, nil, maxElements+1, maxBytes)
-	if err != nil || !isCut || reader.Order == nil {
+	order := source.RowLayout().Order
+	rows, isCut, err := source.ReadRows(ctx, unlimited{}, catalog.RowRequest{ID: s.id, MaxRows: maxElements + 1, MaxBytes: maxBytes})
+	if err != nil || !isCut || order == nil {
 		return rows, err
 	}
-	mentions := infer.Mentions(kind, s.value, reader.Order[0])
+	mentions := infer.Mentions(kind, s.value, order[0])
 	if mentions == nil {
 		return rows, nil
 	}
-	named, _, err := reader.First(ctx, unlimited{}, s.id, mentions[:min(len(mentions), maxMentions)], maxMentions, maxBytes)
+	mentions = mentions[:min(len(mentions), maxMentions)]
+	named, _, err := source.ReadRows(ctx, unlimited{}, catalog.RowRequest{ID: s.id, Among: mentions, MaxRows: maxMentions, MaxBytes: maxBytes})
 	isRead := map[string]bool{}
 	for _, row := range rows {
 		isRead[fmt.Sprint(row)] = true
@@ -191,7 +192,7 @@ func (w *drafter) verify(ctx context.Context, d *draft) {
 	if rule.MaxRows == 0 {
 		rule.MaxRows = maxElements
 	}
-	source, err := w.db.Bind(ctx, unlimited{}, rule)
+	source, err := w.db.Inspect(ctx, unlimited{}, rule)
 	if err != nil {
 		d.untested = err
 		return

@@ -13,10 +13,9 @@ import (
 	"time"
 
 	"levee/backend"
-	"levee/backend/mysql"
 	"levee/backend/redis"
 	"levee/config"
-	"levee/internal/preflight"
+	"levee/internal/databases"
 )
 
 // A Request is the arguments of levee init.
@@ -98,7 +97,7 @@ func (r Request) draftRules(ctx context.Context, cfg *config.Config) (rules []*d
 	if err := connectRedis(ctx, server, cfg.Redis.Timeout); err != nil {
 		return nil, nil, fmt.Errorf("connect to Redis; check the address and password in redis.url: %w", err)
 	}
-	db, err := connectMySQL(ctx, databases[i], quiet)
+	db, err := connectDatabase(ctx, databases[i], quiet)
 	if err != nil {
 		return nil, nil, databases[i].Reword(err)
 	}
@@ -113,21 +112,16 @@ func (r Request) draftRules(ctx context.Context, cfg *config.Config) (rules []*d
 	return []*draft{d}, nil, err
 }
 
-func connectMySQL(ctx context.Context, settings config.Database, log *slog.Logger) (*mysql.DB, error) {
+func connectDatabase(ctx context.Context, settings config.Database, log *slog.Logger) (databases.Database, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	settings.Timeout = max(settings.Timeout, 5*time.Second)
-	db, err := mysql.Open(settings, log)
+	db, err := databases.Open(settings, log)
 	if err != nil {
 		return nil, err
 	}
-	report, err := preflight.MySQL(ctx, db, unlimited{}, settings)
-	for _, f := range report {
-		if f.Level == preflight.Failure {
-			err = cmp.Or(err, errors.New(f.Text+"; "+f.Fix))
-		}
-	}
-	if err != nil {
+	report, err := db.Preflight(ctx, unlimited{})
+	if err := cmp.Or(err, report.Err()); err != nil {
 		db.Close()
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"levee/backend"
-	"levee/backend/mysql"
+	"levee/backend/catalog"
 	"levee/bloomidx"
 	"levee/config"
 	"levee/guard"
@@ -19,7 +19,7 @@ import (
 // A boundRule is a rule that fits the schema.
 type boundRule struct {
 	*config.Rule
-	source backend.Source
+	source catalog.Source
 }
 
 func (c *checker) checkRule(ctx context.Context, rule *config.Rule) {
@@ -27,7 +27,7 @@ func (c *checker) checkRule(ctx context.Context, rule *config.Rule) {
 		c.pass("switched off by mode: bypass")
 		return
 	}
-	source, err := c.db.Bind(ctx, unlimited{}, *rule)
+	source, err := c.db.Inspect(ctx, unlimited{}, *rule)
 	if err == nil {
 		err = guard.CheckKeys(ctx, unlimited{}, rule, source)
 	}
@@ -35,7 +35,7 @@ func (c *checker) checkRule(ctx context.Context, rule *config.Rule) {
 		c.fail(wrong.Setting+": "+wrong.Problem, "")
 		return
 	} else if err != nil {
-		c.fail(err.Error(), "check MySQL's health, and run this again")
+		c.fail(err.Error(), c.databaseFix())
 		return
 	}
 	b := boundRule{rule, source}
@@ -69,7 +69,7 @@ func (c *checker) checkProgress(b boundRule) {
 	if b.Write != config.WriteBehind {
 		return
 	}
-	if table, exists := mysql.ProgressTable(b.source); exists {
+	if table, exists := b.source.ProgressTable(); exists {
 		c.pass("applied writes are recorded in %s", table)
 	} else {
 		c.pass("levee serve may create %s, in which it records applied writes", table)
@@ -81,11 +81,11 @@ func (c *checker) checkSecrets(ctx context.Context, b boundRule) {
 	if b.Value.Column != "" {
 		columns = []string{b.Value.Column}
 	} else if slices.Contains(columns, "*") {
-		tableInfo, err := c.db.TableInfo(ctx, unlimited{}, *b.Rule)
+		table, err := c.db.TableOf(ctx, unlimited{}, *b.Rule)
 		if err != nil {
-			c.fail(err.Error(), "check MySQL's health, and run this again")
+			c.fail(err.Error(), c.databaseFix())
 		}
-		columns = tableInfo.Columns
+		columns = table.ColumnNames()
 	}
 	for _, column := range columns {
 		if infer.LooksSecret(column) {
@@ -116,7 +116,7 @@ func (c *checker) checkLoad(ctx context.Context, b boundRule) {
 		c.warn("the table is empty, so no load was tried", "run this again when it has rows")
 		return
 	}
-	access, err := mysql.ExplainLoad(ctx, unlimited{}, b.source, id)
+	access, err := b.source.PlanLoad(ctx, unlimited{}, id)
 	switch {
 	case err != nil:
 		c.warn(err.Error(), "for a view, GRANT SHOW VIEW on it and SELECT on its tables")
@@ -142,7 +142,7 @@ func (c *checker) checkMemory(ctx context.Context, b boundRule) {
 	}
 	ids, err := b.source.Estimate(ctx, unlimited{})
 	if err != nil {
-		c.warn(err.Error(), "check MySQL's health, and run this again")
+		c.warn(err.Error(), c.databaseFix())
 		return
 	}
 	bytes := bloomidx.Size(ids, b.Index.ErrorRate)
@@ -161,5 +161,5 @@ func (c *checker) checkRights(ctx context.Context, b boundRule) bool {
 		return false
 	}
 	c.show(report)
-	return !report.Failed()
+	return report.Err() == nil
 }

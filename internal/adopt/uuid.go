@@ -6,16 +6,15 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"levee/backend"
-	"levee/backend/mysql"
+	"levee/backend/catalog"
 	"levee/config"
 )
 
 // fitUUIDs gives each placeholder whose keys are UUIDs the format under which the most of them
 // have a row. It returns the source of the rule as that is then.
-func fitUUIDs(ctx context.Context, db *mysql.DB, rule *config.Rule, source backend.Source, keys []sample) (backend.Source, error) {
+func fitUUIDs(ctx context.Context, db catalog.Catalog, rule *config.Rule, source catalog.Source, keys []sample) (catalog.Source, error) {
 	for place, name := range rule.Key.Names() {
 		uuids := slices.DeleteFunc(slices.Clone(keys), func(s sample) bool { return !backend.IsUUID([]byte(s.id[place])) })
 		if len(uuids) == 0 && rule.IDs[name].Format == "" {
@@ -29,7 +28,7 @@ func fitUUIDs(ctx context.Context, db *mysql.DB, rule *config.Rule, source backe
 			other, check := *rule, rule.IDs[name]
 			check.Format = format
 			other.IDs = withCheck(maps.Clone(rule.IDs), name, check)
-			otherSource, err := db.Bind(ctx, unlimited{}, other)
+			otherSource, err := db.Inspect(ctx, unlimited{}, other)
 			if _, isUnfit := errors.AsType[*backend.RuleError](err); isUnfit {
 				continue
 			}
@@ -72,14 +71,14 @@ func rateFormat(ctx context.Context, source backend.Source, place int, keys []sa
 	return n, err
 }
 
-// uuidStorage says how a column of some type holds the UUIDs of a format.
-func uuidStorage(format config.IDFormat, sqlType string) string {
+// uuidStorage says how a column holds the UUIDs of a format.
+func uuidStorage(format config.IDFormat, column catalog.Column) string {
 	switch {
 	case format == config.SwappedUUID:
 		return "the table has them as UUID_TO_BIN(id, 1)"
-	case strings.Contains(sqlType, "binary"):
+	case column.Type == catalog.Bytes:
 		return "the table has them in 16 bytes"
-	case strings.HasSuffix(sqlType, "(32)"):
+	case column.Length == 32:
 		return "the table has them without dashes"
 	}
 	return "the table has them in upper case"
@@ -92,7 +91,7 @@ func (c *checker) checkUUIDs(ctx context.Context, b boundRule, found *survey) {
 		return
 	}
 	if _, err := fitUUIDs(ctx, c.db, &fitted, b.source, keys); err != nil {
-		c.warn(err.Error(), "check MySQL's health, and run this again")
+		c.warn(err.Error(), c.databaseFix())
 	}
 	for _, name := range b.Key.Names() {
 		if format := fitted.IDs[name].Format; format != b.IDs[name].Format {

@@ -67,7 +67,7 @@ func (c *checker) checkPermanentKeys(ctx context.Context, b boundRule, found *su
 	}
 	_, own, err := splitByRow(ctx, b.source, b.Type.InRedis(), slices.SortedFunc(slices.Values(keys), compareKeys))
 	if err != nil {
-		c.fail("cannot tell whether keys without a TTL stand for rows: "+err.Error(), "check MySQL's health, and run this again")
+		c.fail("cannot tell whether keys without a TTL stand for rows: "+err.Error(), c.databaseFix())
 	}
 	if own == nil {
 		return
@@ -94,7 +94,7 @@ func keepOut(ctx context.Context, b boundRule, id backend.ID) string {
 func (c *checker) checkTypes(ctx context.Context, b boundRule, found *survey) {
 	rows, own, err := found.splitOthers(ctx, b.source, b.Type)
 	if err != nil {
-		c.fail("cannot tell whether keys of other types stand for rows: "+err.Error(), "check MySQL's health, and run this again")
+		c.fail("cannot tell whether keys of other types stand for rows: "+err.Error(), c.databaseFix())
 	}
 	if rows != nil {
 		c.fail("keys that stand for rows hold another type than a "+b.Type.InRedis()+", so Levee can neither fill nor invalidate them\n"+strings.Join(describeTypes(rows), "\n"),

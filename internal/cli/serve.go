@@ -11,9 +11,9 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"levee/backend"
-	"levee/backend/mysql"
 	"levee/backend/panics"
 	"levee/config"
+	"levee/internal/databases"
 	"levee/internal/instance"
 )
 
@@ -38,7 +38,7 @@ func (c *serveCommand) Run(ctx context.Context, v version) error {
 	slog.SetDefault(log)
 	servers := backend.Databases{}
 	for _, settings := range cfg.AllDatabases() {
-		db, err := mysql.Open(settings, settings.Logger(log))
+		db, err := databases.Open(settings, settings.Logger(log))
 		if err != nil {
 			return settings.Reword(err)
 		}

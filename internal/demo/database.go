@@ -15,6 +15,7 @@ import (
 	_ "modernc.org/sqlite" // The demo needs no database server.
 
 	"levee/backend"
+	"levee/backend/checks"
 	"levee/config"
 )
 
@@ -185,3 +186,9 @@ func (d *database) Listed(context.Context, backend.Budget, int, func([][]byte)) 
 func (d *database) Statement(backend.ID) string {
 	return "SELECT id, name, address FROM shop WHERE id IN (?)"
 }
+
+// Preflight finds nothing, since there is no server.
+func (*database) Preflight(context.Context, backend.Budget) (checks.Report, error) { return nil, nil }
+
+// TakeCredentials does nothing, since there is no login.
+func (*database) TakeCredentials(context.Context, config.Database) error { return nil }

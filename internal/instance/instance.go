@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
-	"maps"
 	"net"
 	"slices"
 	"sync/atomic"
@@ -16,7 +15,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"levee/backend"
-	"levee/backend/mysql"
 	"levee/backend/redis"
 	"levee/backend/redis/cache"
 	"levee/config"
@@ -32,7 +30,7 @@ type Instance struct {
 	guard                   *guard.Guard
 	redis                   *redis.Server
 	monitor                 *redis.Monitor
-	servers                 backend.Databases
+	databases               backend.Databases
 	version                 string
 	stopping                <-chan struct{}
 	reloads                 reloads
@@ -47,9 +45,9 @@ type Instance struct {
 }
 
 // Start serves until ctx has ended, and then for the configuration's ShutdownDelay.
-func Start(ctx context.Context, cfg *config.Config, servers backend.Databases, version string, log *slog.Logger) (*Instance, error) {
-	in := &Instance{started: cfg, servers: servers, version: version, stopping: ctx.Done(), log: log, done: make(chan struct{})}
-	server, err := in.assemble(ctx, cfg, servers, log)
+func Start(ctx context.Context, cfg *config.Config, databases backend.Databases, version string, log *slog.Logger) (*Instance, error) {
+	in := &Instance{started: cfg, databases: databases, version: version, stopping: ctx.Done(), log: log, done: make(chan struct{})}
+	server, err := in.assemble(ctx, cfg, log)
 	if err != nil {
 		in.close()
 		return nil, err
@@ -66,7 +64,7 @@ func Start(ctx context.Context, cfg *config.Config, servers backend.Databases, v
 	return in, nil
 }
 
-func (in *Instance) assemble(ctx context.Context, cfg *config.Config, servers backend.Databases, log *slog.Logger) (*resp.Server, error) {
+func (in *Instance) assemble(ctx context.Context, cfg *config.Config, log *slog.Logger) (*resp.Server, error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	own, err := redis.Open(cfg.Redis, log)
@@ -76,11 +74,9 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, servers ba
 	in.redis, in.closers = own, append(in.closers, own.Close)
 
 	in.gate = preflight.NewGate(own, cfg.Rules, log)
-	servers = maps.Clone(servers)
-	for _, settings := range cfg.AllDatabases() {
-		if server, ok := servers[settings.Name].(*mysql.DB); ok {
-			servers[settings.Name] = in.gate.Database(server, settings)
-		}
+	gated := backend.Databases{}
+	for name, db := range in.databases {
+		gated[name] = in.gate.Database(name, db)
 	}
 	// No rule's worker starts on a Redis that is unfit, or takes a cluster for one
 	// server. Watch reports a Redis that is away.
@@ -89,7 +85,7 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, servers ba
 	if err := in.gate.Redis(testing); errors.Is(err, backend.ErrUnfit) {
 		return nil, err
 	}
-	in.guard, err = guard.Start(cfg, servers, cache.New(own), registry, log)
+	in.guard, err = guard.Start(cfg, gated, cache.New(own), registry, log)
 	if err != nil {
 		return nil, err
 	}

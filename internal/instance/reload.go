@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"levee/backend/mysql"
 	"levee/config"
 )
 
@@ -67,13 +66,12 @@ func (in *Instance) takeCredentials(cfg *config.Config) error {
 		take(func(ctx context.Context) error { return in.redis.TakeCredentials(ctx, cfg.Redis) })
 	}
 	for _, next := range cfg.AllDatabases() {
-		db, isMySQL := in.servers[next.Name].(*mysql.DB)
 		isSame := func(old config.Database) bool {
 			return old.Name == next.Name && old.WithoutPassword().DSN == next.WithoutPassword().DSN
 		}
-		if isMySQL && slices.ContainsFunc(in.started.AllDatabases(), isSame) {
+		if slices.ContainsFunc(in.started.AllDatabases(), isSame) {
 			take(func(ctx context.Context) error {
-				err := db.TakeCredentials(ctx, next)
+				err := in.databases[next.Name].TakeCredentials(ctx, next)
 				if err == nil {
 					in.guard.NoteLogin(next)
 				}

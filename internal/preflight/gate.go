@@ -1,3 +1,6 @@
+// Package preflight tests that Redis is a server on which Levee can keep its promises, as each
+// database does for itself. levee check prints the findings, and a Gate holds start-up and
+// reloads to the same tests. They change nothing on any server.
 package preflight
 
 import (
@@ -12,7 +15,7 @@ import (
 	"sync/atomic"
 
 	"levee/backend"
-	"levee/backend/mysql"
+	"levee/backend/checks"
 	"levee/backend/panics"
 	"levee/backend/redis"
 	"levee/config"
@@ -64,8 +67,8 @@ func (g *Gate) testVersion(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var r Report
-	r.testVersion(identity)
+	var r checks.Report
+	testVersion(&r, identity)
 	return g.enforce("", r)
 }
 
@@ -79,7 +82,7 @@ func (g *Gate) testRedis(ctx context.Context, rules []config.Rule) error {
 	}
 	// A rule takes dozens of round trips, so they go side by side.
 	rules = activeRules(rules)
-	reports, failures := make([]Report, len(rules)), make([]error, len(rules))
+	reports, failures := make([]checks.Report, len(rules)), make([]error, len(rules))
 	var tests sync.WaitGroup
 	for i, rule := range rules {
 		tests.Go(func() {
@@ -99,7 +102,7 @@ func (g *Gate) testRedis(ctx context.Context, rules []config.Rule) error {
 }
 
 // Reload tests Redis for the rules that are new or changed, and then calls
-// apply, during which MySQL is tested again.
+// apply, during which each database is tested again.
 func (g *Gate) Reload(ctx context.Context, rules []config.Rule, apply func() error) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -120,13 +123,13 @@ func (g *Gate) Reload(ctx context.Context, rules []config.Rule, apply func() err
 }
 
 // enforce logs the new warnings, and returns the failures.
-func (g *Gate) enforce(subject string, report Report) error {
+func (g *Gate) enforce(subject string, report checks.Report) error {
 	var failures []error
 	for _, f := range report {
 		switch f.Level {
-		case Failure:
+		case checks.Failure:
 			failures = append(failures, failureError(fmt.Sprintf("%s%s; %s", subject, f.Text, f.Fix)))
-		case Warning:
+		case checks.Warning:
 			if _, logged := g.warned.LoadOrStore(subject+f.Text, nil); !logged {
 				g.log.Warn(subject+f.Text, "fix", f.Fix)
 			}
@@ -140,35 +143,45 @@ type failureError string
 func (e failureError) Error() string      { return string(e) }
 func (failureError) Is(target error) bool { return target == backend.ErrUnfit }
 
-// Database returns db, which binds no rule until the server has passed.
-func (g *Gate) Database(db *mysql.DB, cfg config.Database) backend.Database {
-	return gatedDB{db, g, cfg}
-}
-
-type gatedDB struct {
-	*mysql.DB
-	gate *Gate
-	cfg  config.Database
-}
-
-// subject starts a line about the database.
-func (db gatedDB) subject() string {
-	if db.cfg.Name == "" {
-		return ""
+// Database returns db, changed so that it binds no rule until it has passed its preflight.
+func (g *Gate) Database(name string, db backend.Database) backend.Database {
+	gated := gatedDatabase{db, g, name}
+	if server, ok := db.(backend.Server); ok {
+		return gatedServer{server, gated}
 	}
-	return "database " + db.cfg.Name + ": "
+	return gated
 }
 
-func (db gatedDB) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
-	if _, hasPassed := db.gate.passed.Load(db.cfg.Name); !hasPassed {
-		report, err := MySQL(ctx, db.DB, budget, db.cfg)
-		if err == nil {
-			err = db.gate.enforce(db.subject(), report)
-		}
+type gatedDatabase struct {
+	backend.Database
+	gate *Gate
+	name string
+}
+
+func (db gatedDatabase) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
+	if _, hasPassed := db.gate.passed.Load(db.name); !hasPassed {
+		report, err := db.Preflight(ctx, budget)
 		if err != nil {
 			return nil, err
 		}
-		db.gate.passed.Store(db.cfg.Name, nil)
+		subject := ""
+		if db.name != "" {
+			subject = "database " + db.name + ": "
+		}
+		if err := db.gate.enforce(subject, report); err != nil {
+			return nil, err
+		}
+		db.gate.passed.Store(db.name, nil)
 	}
-	return db.DB.Bind(ctx, budget, rule)
+	return db.Database.Bind(ctx, budget, rule)
+}
+
+// A gatedServer is a gatedDatabase that keeps the further methods of a backend.Server.
+type gatedServer struct {
+	backend.Server
+	gated gatedDatabase
+}
+
+func (s gatedServer) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
+	return s.gated.Bind(ctx, budget, rule)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"levee/backend"
+	"levee/backend/checks"
 	"levee/backend/redis"
 	"levee/backend/redis/relay"
 	"levee/backend/redis/slot"
@@ -15,7 +16,7 @@ import (
 
 // A redisTest is one run of tests on Redis.
 type redisTest struct {
-	Report
+	checks.Report
 	server *redis.Server
 	// silence is why the findings are incomplete, or nil.
 	silence error
@@ -34,7 +35,7 @@ func (t *redisTest) note(err error) error {
 	return err
 }
 
-func (t *redisTest) result() (Report, error) {
+func (t *redisTest) result() (checks.Report, error) {
 	if t.silence != nil {
 		return nil, t.silence
 	}
@@ -43,19 +44,19 @@ func (t *redisTest) result() (Report, error) {
 
 // Redis tests the server for the rules that are in force. It fails only if
 // Redis does not answer.
-func Redis(ctx context.Context, server *redis.Server, rules []config.Rule) (Report, error) {
+func Redis(ctx context.Context, server *redis.Server, rules []config.Rule) (checks.Report, error) {
 	t := &redisTest{server: server}
 	identity, err := t.identify(ctx)
 	if err != nil {
-		t.add(Failure, "cannot use redis.url: "+err.Error(), "give it a user and password that Redis accepts, on a Redis that has HELLO or INFO")
+		t.Add(checks.Failure, "cannot use redis.url: "+err.Error(), "give it a user and password that Redis accepts, on a Redis that has HELLO or INFO")
 		return t.result()
 	}
-	t.testVersion(identity)
-	if t.Failed() {
+	testVersion(&t.Report, identity)
+	if t.Err() != nil {
 		return t.result()
 	}
 	if _, err := t.ask(ctx, 0, "COMMAND", "INFO", "GET"); err != nil {
-		t.add(Failure, "cannot read the command table, which says what each command writes: "+err.Error(), "enable COMMAND, and "+t.grant(ctx, "+command"))
+		t.Add(checks.Failure, "cannot read the command table, which says what each command writes: "+err.Error(), "enable COMMAND, and "+t.grant(ctx, "+command"))
 	}
 	t.testRelayRights(ctx)
 	rules = activeRules(rules)
@@ -63,12 +64,12 @@ func Redis(ctx context.Context, server *redis.Server, rules []config.Rule) (Repo
 		return t.result()
 	}
 	if identity.Mode != "cluster" && !identity.Primary {
-		t.add(Failure, "this Redis is a replica, which takes no fills", "point redis.url at the primary")
+		t.Add(checks.Failure, "this Redis is a replica, which takes no fills", "point redis.url at the primary")
 	}
 	t.testScripts(ctx)
 	t.testEviction(ctx, rules)
 	if _, err := t.ask(ctx, 0, "ACL", "GETUSER", "default"); err != nil {
-		t.add(Warning, "cannot tell which keys a user may read, so guarded reads fail while Redis is away, and so do the LEVEE commands on a whole rule: "+err.Error(),
+		t.Add(checks.Warning, "cannot tell which keys a user may read, so guarded reads fail while Redis is away, and so do the LEVEE commands on a whole rule: "+err.Error(),
 			"enable ACL, and "+t.grant(ctx, "+acl|getuser"))
 	}
 	return t.result()
@@ -86,14 +87,14 @@ func (t *redisTest) identify(ctx context.Context) (redis.Identity, error) {
 	return identity, t.note(err)
 }
 
-func (r *Report) testVersion(server redis.Identity) {
+func testVersion(r *checks.Report, server redis.Identity) {
 	switch {
 	case server.Mode == "sentinel":
-		r.add(Failure, "redis.url names a sentinel", "list the sentinels under redis.sentinel")
-	case olderThan(server.Version, 7, 0):
-		r.add(Failure, fmt.Sprintf("%s %s is too old: it does not say which commands block", server.Make, server.Version), "upgrade to Redis 7.0 or later")
+		r.Add(checks.Failure, "redis.url names a sentinel", "list the sentinels under redis.sentinel")
+	case checks.OlderThan(server.Version, 7, 0):
+		r.Add(checks.Failure, fmt.Sprintf("%s %s is too old: it does not say which commands block", server.Make, server.Version), "upgrade to Redis 7.0 or later")
 	default:
-		r.pass("connected to %s %s (%s)", server.Make, server.Version, server.Mode)
+		r.Pass("connected to %s %s (%s)", server.Make, server.Version, server.Mode)
 	}
 }
 
@@ -104,7 +105,7 @@ func (t *redisTest) testScripts(ctx context.Context) {
 		return
 	}
 	if t.server.TryScript(ctx, 0, one, another) != nil && t.server.NeedsOneSlot() {
-		t.pass("Redis is sharded behind one address, so each script takes the keys of one slot")
+		t.Pass("Redis is sharded behind one address, so each script takes the keys of one slot")
 	}
 }
 
@@ -113,59 +114,59 @@ func (t *redisTest) testRuleScript(ctx context.Context, rule config.Rule) {
 	key := exampleKey(rule)
 	err := t.server.TryScript(ctx, rule.DB, key, config.ReservedPrefix+"{"+slot.Tag(slot.Of(key))+"}"+key)
 	if redis.IsRefusal(err) && !redis.IsPassing(err) {
-		t.add(Failure, "Redis does not run Levee's scripts: "+err.Error(),
+		t.Add(checks.Failure, "Redis does not run Levee's scripts: "+err.Error(),
 			"enable EVAL and EVALSHA; if Redis is sharded, it must place keys by their {hash tags}, as Redis Cluster does")
 	}
 }
 
 // levelIfCannotWrite returns how much it matters that a rule cannot write: a shadow does not yet.
-func levelIfCannotWrite(rule config.Rule) Level {
+func levelIfCannotWrite(rule config.Rule) checks.Level {
 	if rule.Mode == config.ModeShadow {
-		return Warning
+		return checks.Warning
 	}
-	return Failure
+	return checks.Failure
 }
 
 func (t *redisTest) testEviction(ctx context.Context, rules []config.Rule) {
-	level := Pass
+	level := checks.Pass
 	for _, rule := range rules {
 		if rule.Write == config.WriteBehind {
 			level = max(level, levelIfCannotWrite(rule))
 		}
 	}
-	if level == Pass {
+	if level == checks.Pass {
 		return
 	}
 	policy, err := t.server.EvictionPolicy(ctx)
 	switch {
 	case t.note(err) != nil:
-		t.add(level, "write: behind needs to know that Redis evicts no queued write: "+err.Error(), "enable INFO, and "+t.grant(ctx, "+info"))
+		t.Add(level, "write: behind needs to know that Redis evicts no queued write: "+err.Error(), "enable INFO, and "+t.grant(ctx, "+info"))
 	case backend.KeepsBacklogs(policy):
-		t.pass("the eviction policy %s keeps queued writes", policy)
+		t.Pass("the eviction policy %s keeps queued writes", policy)
 	default:
-		t.add(level, "the eviction policy "+policy+" can drop writes that wait for MySQL", "change maxmemory-policy from "+policy+" to noeviction or volatile-lru")
+		t.Add(level, "the eviction policy "+policy+" can drop writes that wait for MySQL", "change maxmemory-policy from "+policy+" to noeviction or volatile-lru")
 	}
 }
 
 // Rule tests what one rule needs of a Redis that has passed. It fails only if
 // Redis does not answer.
-func Rule(ctx context.Context, server *redis.Server, rule config.Rule) (Report, error) {
+func Rule(ctx context.Context, server *redis.Server, rule config.Rule) (checks.Report, error) {
 	t := &redisTest{server: server}
 	// Any reply shows that the database could be chosen, even LOADING or MISCONF.
 	link := server.Home().Shared(server.Login(rule.DB), 0)
 	if _, err := link.DoAll(ctx, wire.AppendCommand(nil, "PING")); t.note(err) != nil {
-		t.add(Failure, fmt.Sprintf("Redis has no database %d for this user: %v", rule.DB, err), "correct the rule's db, or the user's rights; a Redis Cluster has only database 0")
+		t.Add(checks.Failure, fmt.Sprintf("Redis has no database %d for this user: %v", rule.DB, err), "correct the rule's db, or the user's rights; a Redis Cluster has only database 0")
 		return t.result()
 	}
 	switch {
 	case !server.NeedsOneSlot():
 	case rule.DB != 0 && server.Upstream().IsSharded():
-		t.add(Failure, "db: a Redis Cluster has only database 0", "remove the setting")
+		t.Add(checks.Failure, "db: a Redis Cluster has only database 0", "remove the setting")
 	case rule.Write == config.WriteBehind:
-		t.add(levelIfCannotWrite(rule), "write: behind stores a value and queues it in one step, which a Redis Cluster, or any sharded Redis, cannot do across slots", "use through")
+		t.Add(levelIfCannotWrite(rule), "write: behind stores a value and queues it in one step, which a Redis Cluster, or any sharded Redis, cannot do across slots", "use through")
 	}
 	t.testRuleRights(ctx, rule)
-	if !t.Failed() {
+	if t.Err() == nil {
 		t.testRuleScript(ctx, rule)
 	}
 	if rule.Local.MaxBytes > 0 {
@@ -178,6 +179,6 @@ func (t *redisTest) testTracking(ctx context.Context, rule config.Rule) {
 	link := t.server.Home().Open(relay.Login{Credentials: t.server.Credentials(), DB: rule.DB, RESP3: true})
 	defer link.Close()
 	if _, err := redis.Ask(ctx, link, "CLIENT", "TRACKING", "ON"); t.note(err) != nil {
-		t.add(Warning, "local: Redis does not report changes, so no value is copied: "+err.Error(), "enable HELLO and CLIENT, and "+t.grant(ctx, "+client|tracking"))
+		t.Add(checks.Warning, "local: Redis does not report changes, so no value is copied: "+err.Error(), "enable HELLO and CLIENT, and "+t.grant(ctx, "+client|tracking"))
 	}
 }

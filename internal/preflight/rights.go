@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"levee/backend/checks"
 	"levee/config"
 )
 
@@ -52,7 +53,7 @@ func (t *redisTest) refused(ctx context.Context, db int, commands [][]string) (s
 // warnIfRefused tests the rights that only one feature needs.
 func (t *redisTest) warnIfRefused(ctx context.Context, db int, loss, keys string, commands ...[]string) {
 	if rights, _ := t.refused(ctx, db, commands); rights != "" {
-		t.add(Warning, loss, "see that those commands are enabled, and "+t.grant(ctx, fmt.Sprintf(keys, rights)))
+		t.Add(checks.Warning, loss, "see that those commands are enabled, and "+t.grant(ctx, fmt.Sprintf(keys, rights)))
 	}
 }
 
@@ -101,14 +102,14 @@ func (t *redisTest) testRuleRights(ctx context.Context, rule config.Rule) {
 	const fix = "+acl|dryrun +acl|whoami"
 	switch {
 	case err != nil && rule.TakesOverWrites():
-		t.add(levelIfCannotWrite(rule), "Redis must say whether a client may SET a key, since this rule does not relay that: "+err.Error(), "enable ACL, and "+t.grant(ctx, fix))
+		t.Add(levelIfCannotWrite(rule), "Redis must say whether a client may SET a key, since this rule does not relay that: "+err.Error(), "enable ACL, and "+t.grant(ctx, fix))
 	case err != nil:
-		t.add(Warning, "cannot test the Redis user's rights: "+err.Error(), "enable ACL, and "+t.grant(ctx, fix))
+		t.Add(checks.Warning, "cannot test the Redis user's rights: "+err.Error(), "enable ACL, and "+t.grant(ctx, fix))
 	case rights != "":
-		t.add(Failure, "the Redis user may not run Levee's commands on this rule's keys and its own, or Redis has them disabled",
+		t.Add(checks.Failure, "the Redis user may not run Levee's commands on this rule's keys and its own, or Redis has them disabled",
 			t.grant(ctx, fmt.Sprintf("~%s* ~%s* %s", config.ReservedPrefix, rule.Key.Prefix(), rights)))
 	default:
-		t.pass("the Redis user may fill these keys")
+		t.Pass("the Redis user may fill these keys")
 	}
 	t.warnIfRefused(ctx, rule.DB, "Levee cannot SCAN, so old values last their TTL after a change that the binlog cannot trace to keys", "%s", []string{"SCAN", "0"})
 	if !rule.Index.Confirm {

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"levee/backend"
+	"levee/backend/checks"
 	"levee/config"
 )
 
@@ -110,4 +111,20 @@ func (db *Database) locked(step func()) {
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	step()
+}
+
+// Preflight finds nothing, since there is no server.
+func (*Database) Preflight(context.Context, backend.Budget) (checks.Report, error) { return nil, nil }
+
+// TakeCredentials does nothing, since there is no login.
+func (*Database) TakeCredentials(context.Context, config.Database) error { return nil }
+
+// Preflight implements backend.Database.
+func (l *Feed) Preflight(ctx context.Context, budget backend.Budget) (checks.Report, error) {
+	return l.db.Preflight(ctx, budget)
+}
+
+// TakeCredentials implements backend.Database.
+func (l *Feed) TakeCredentials(ctx context.Context, settings config.Database) error {
+	return l.db.TakeCredentials(ctx, settings)
 }

@@ -11,18 +11,16 @@ import (
 	"strings"
 	"time"
 
+	"levee/backend/catalog"
 	"levee/backend/value"
 	"levee/config"
 )
 
 // A Table describes the rows of samples.
 type Table struct {
-	Columns  []value.Column
-	Nullable []bool
-	// Order names the columns that break ties, and Withheld those that were not read.
-	Order, Withheld []string
-	// Zone is the server's.
-	Zone *time.Location
+	catalog.RowLayout
+	// Withheld names the columns that were not read, because they look secret.
+	Withheld []string
 	// Many is set if several rows can share a key.
 	Many bool
 }

@@ -7,13 +7,14 @@ import (
 	"testing"
 	"time"
 
+	"levee/backend/catalog"
 	"levee/backend/value"
 	"levee/config"
 	"levee/guard/compare"
 	"levee/internal/adopt/infer"
 )
 
-var shops = infer.Table{
+var shops = infer.Table{RowLayout: catalog.RowLayout{
 	Columns: []value.Column{
 		{Name: "id", Type: value.Number}, {Name: "shop_name", Type: value.Text}, {Name: "is_open", Type: value.Number},
 		{Name: "price", Type: value.Number, HasFraction: true}, {Name: "opened", Type: value.Text, IsDate: true},
@@ -22,7 +23,7 @@ var shops = infer.Table{
 	Nullable: []bool{false, true, false, true, true, true, true, true},
 	Order:    []string{"id"},
 	Zone:     time.UTC,
-}
+}}
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
