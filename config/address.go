@@ -21,7 +21,7 @@ func parseListen(text string) (string, error) {
 }
 
 func parseListenOrSocket(text string) (string, error) {
-	// That is the least that any system allows.
+	// Every system allows a socket's path to be this long.
 	const maxPath = 103
 	path, isSocket := strings.CutPrefix(text, UnixPrefix)
 	switch {

@@ -5,6 +5,7 @@ package config
 import (
 	"cmp"
 	"crypto/tls"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/url"
@@ -49,7 +50,7 @@ type Redis struct {
 	// Timeout is how long one connection may be silent while Redis answers on others,
 	// and how long Redis may be out of reach before it counts as down.
 	Timeout time.Duration
-	TLS     Trust
+	TLS     ClientTLS
 }
 
 // Sentinel names the sentinels that know the primary. There are none if Master is empty.
@@ -58,7 +59,7 @@ type Sentinel struct {
 	Addrs    []string
 	Username string
 	Password Secret
-	TLS      Trust
+	TLS      ClientTLS
 }
 
 // IsLocal reports whether the URL names this machine's loopback interface.
@@ -67,12 +68,12 @@ func (r Redis) IsLocal() bool {
 	return err == nil && r.Sentinel.Master == "" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
 }
 
-// WithoutPasswords returns the settings that a reload cannot change.
-func (r Redis) WithoutPasswords() Redis {
-	if u, err := url.Parse(string(r.URL)); err == nil {
+// Account identifies the servers and the users, without their passwords. A reload cannot change it.
+func (r Redis) Account() string {
+	address := string(r.URL)
+	if u, err := url.Parse(address); err == nil {
 		u.User = url.User(cmp.Or(u.User.Username(), "default"))
-		r.URL = Secret(u.String())
+		address = u.String()
 	}
-	r.Sentinel.Password = ""
-	return r
+	return fmt.Sprintln(address, r.Sentinel.Master, r.Sentinel.Addrs, r.Sentinel.Username)
 }

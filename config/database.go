@@ -21,7 +21,7 @@ type Database struct {
 	// Name is empty for the main database.
 	Name     string
 	DSN      Secret
-	TLS      Trust
+	TLS      ClientTLS
 	MaxConns int
 	Feed     FeedPolicy
 	MaxQPS   int
@@ -37,17 +37,12 @@ func (d Database) Section() string {
 	return "databases." + d.Name
 }
 
-// Reword has a message that names settings under mysql name this database's instead.
+// Reword adapts an error to a named database: mysql.dsn becomes databases.NAME.dsn, and so on.
 func (d Database) Reword(err error) error {
 	if d.Name == "" || err == nil {
 		return err
 	}
-	return reworded{err, d.Section() + ": " + d.Rename(err.Error())}
-}
-
-// Rename is Reword for a text.
-func (d Database) Rename(text string) string {
-	return mysqlSetting.ReplaceAllString(text, d.Section()+".$1")
+	return reworded{err, d.Section() + ": " + mysqlSetting.ReplaceAllString(err.Error(), d.Section()+".$1")}
 }
 
 var mysqlSetting = regexp.MustCompile(`\bmysql\.(dsn|tls|timeout|binlog|max_conns|max_qps)\b`)
@@ -60,7 +55,7 @@ type reworded struct {
 func (e reworded) Error() string { return e.text }
 func (e reworded) Unwrap() error { return e.cause }
 
-// Logger returns one that names the database in each line, unless it is the one under mysql.
+// Logger returns a logger that names the database in each line, unless it is the main database.
 func (d Database) Logger(log *slog.Logger) *slog.Logger {
 	if d.Name == "" {
 		return log
@@ -68,7 +63,7 @@ func (d Database) Logger(log *slog.Logger) *slog.Logger {
 	return log.With("database", d.Name)
 }
 
-// AllDatabases returns those that have a DSN.
+// AllDatabases returns the named databases, after the main database if that has a DSN.
 func (c *Config) AllDatabases() []Database {
 	return slices.DeleteFunc(append([]Database{c.MainDatabase}, c.Databases...), func(d Database) bool { return d.DSN == "" })
 }

@@ -26,16 +26,16 @@ type problem struct {
 
 const quoteAdvice = `indent with spaces, put a space after each colon, and quote values that hold * { } [ ] , # or ": "`
 
-// readDocument returns the resolved tree of a file, or nil for an empty one.
-func readDocument(data []byte) (ast.Node, []problem) {
+// readDocument returns the resolved tree of a file, which is null if the file is empty.
+func readDocument(data []byte) (node, []problem) {
 	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) || bytes.IndexByte(data, 0) >= 0 {
-		return nil, []problem{{line: 1, text: "the file is UTF-16 or binary; save it as UTF-8"}}
+		return node{}, []problem{{line: 1, text: "the file is UTF-16 or binary; save it as UTF-8"}}
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff"))
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
 		if !utf8.ValidString(line) {
-			return nil, []problem{{line: i + 1, text: "the text is not UTF-8; save the file as UTF-8"}}
+			return node{}, []problem{{line: i + 1, text: "the text is not UTF-8; save the file as UTF-8"}}
 		}
 		if strings.Trim(line, " \t") == "" {
 			lines[i] = "" // The parser refuses a tab on a blank line.
@@ -43,30 +43,30 @@ func readDocument(data []byte) (ast.Node, []problem) {
 	}
 	tokens := tokenise(strings.Join(lines, "\n"))
 	if line, found := misreadTab(tokens); found {
-		return nil, []problem{{line: line, text: "a value holds a tab; use a space, or put the value in single quotes"}}
+		return node{}, []problem{{line: line, text: "a value holds a tab; use a space, or put the value in single quotes"}}
 	}
 	if line, found := nestedTooDeep(tokens); found {
-		return nil, []problem{{line: line, text: fmt.Sprintf("values are nested beyond the limit of %d levels", maxNesting)}}
+		return node{}, []problem{{line: line, text: fmt.Sprintf("values are nested beyond the limit of %d levels", maxNesting)}}
 	}
 	if len(tokens) > maxTokens {
-		return nil, []problem{{line: tokens[maxTokens].Position.Line, text: "the file passes the limit of 100,000 names, values and marks"}}
+		return node{}, []problem{{line: tokens[maxTokens].Position.Line, text: "the file passes the limit of 100,000 names, values and marks"}}
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
-		return nil, []problem{syntaxProblem(err, lines)}
+		return node{}, []problem{syntaxProblem(err, lines)}
 	}
 	r := resolver{anchors: map[string]anchor{}}
-	var root ast.Node
+	root := node{line: 1}
 	for _, doc := range file.Docs {
 		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
 			continue
 		}
 		switch n := r.resolve(doc.Body, ""); {
-		case n.Type() == ast.NullType:
-		case root == nil:
+		case n.kind == nullNode:
+		case root.kind == nullNode:
 			root = n
 		default:
-			r.fail(n, "", "a second YAML document starts here; remove the --- above it")
+			r.fail(n.line, "", "a second YAML document starts here; remove the --- above it")
 		}
 	}
 	return root, r.problems
@@ -125,8 +125,8 @@ func syntaxProblem(err error, lines []string) problem {
 
 func itemPath(path string, i int) string { return fmt.Sprintf("%s[%d]", path, i) }
 
-// fieldPath leaves out a name that no setting could have. With a colon or a
-// quote out of place, YAML can take a password for part of a name.
+// fieldPath leaves out a name that no setting could have. With a colon or a quote
+// out of place, YAML can read a password as part of a name, and paths are printed.
 func fieldPath(path, name string) string {
 	switch {
 	case !isName(name):

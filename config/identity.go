@@ -31,16 +31,16 @@ func (r *Rule) IdentityOn(database Database) Identity {
 	}
 	ids, _ := json.Marshal(r.IDs)
 	rows := Digest(schema, r.Query, r.Where, r.OrderBy, r.Page, fmt.Sprint(r.Many, r.Limit), string(ids), fmt.Sprintf("%q", r.AlsoReads))
-	// A rule that was not strong may have let a client store anything.
+	// Consistency counts, because only a strong rule keeps clients from storing values of their own.
 	form := Digest(fmt.Sprintf("%q", r.Columns), fmt.Sprint(r.Type, value, zone, r.Consistency))
 	return Identity{Definition: Digest(target, rows, form), Target: target}
 }
 
-// Label names a database among those of any instance on the same Redis.
+// Label returns the name by which all instances on one Redis know the database.
 func (d Database) Label() string { return cmp.Or(d.Name, d.schema()) }
 
 // LoginTag changes with the DSN's user and server, and with nearly any change of the password. It
-// has only a byte of a digest of that, so that it gives no password away.
+// includes only one byte of the password's digest, so it gives no password away.
 func (d Database) LoginTag() string {
 	withoutParameters := func(dsn Secret) string {
 		return string(dsn[:strings.LastIndexByte(string(dsn), '/')+1])
@@ -48,7 +48,7 @@ func (d Database) LoginTag() string {
 	return Digest(withoutParameters(d.WithoutPassword().DSN), Digest(withoutParameters(d.DSN))[:2])
 }
 
-// Digest returns sixteen hexadecimal digits that stand for the texts.
+// Digest returns a hash of the texts, as sixteen hexadecimal digits.
 func Digest(texts ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", texts))
 	return fmt.Sprintf("%x", sum[:8])

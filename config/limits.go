@@ -35,7 +35,7 @@ func ReadFile(path string) ([]byte, error) {
 	return data, err
 }
 
-// nestedTooDeep finds where brackets, or the marks that can stand before a value, pass maxNesting.
+// nestedTooDeep finds where brackets, or the marks that can precede a value (- ? & !), exceed maxNesting.
 // Indentation cannot go much deeper within maxFileSize.
 func nestedTooDeep(tokens token.Tokens) (line int, found bool) {
 	brackets, marks := 0, 0

@@ -31,10 +31,7 @@ func parse[T any](name string, data []byte, read func(*section) T) (none T, err 
 	if len(problems) > 0 {
 		return none, report(name, problems)
 	}
-	file := setting{node: root, line: 1, problems: &problems}
-	if root != nil {
-		file.line = lineOf(root)
-	}
+	file := setting{node: root, line: root.line, problems: &problems}
 	result := read(file.section())
 	if len(problems) > 0 {
 		return none, report(name, problems)
@@ -85,7 +82,7 @@ func readLog(s *section) Log {
 
 func readRedis(s *section) Redis {
 	defer s.close()
-	r := Redis{URL: readRedisURL(s.get("url")), TLS: readTrust(s.get("tls").section())}
+	r := Redis{URL: readRedisURL(s.get("url")), TLS: readClientTLS(s.get("tls").section())}
 	r.Sentinel = readSentinel(s.get("sentinel").section())
 	r.Timeout = s.get("timeout").duration(3 * time.Second)
 	if r.TLS.Given() && !strings.HasPrefix(string(r.URL), "rediss:") {
@@ -98,7 +95,7 @@ func readSentinel(s *section) Sentinel {
 	defer s.close()
 	c := Sentinel{
 		Master: s.get("master").string(), Username: s.get("username").string(), Password: Secret(s.get("password").string()),
-		TLS: readTrust(s.get("tls").section()),
+		TLS: readClientTLS(s.get("tls").section()),
 	}
 	for _, item := range s.get("addrs").list(`["10.0.0.1:26379", "10.0.0.2:26379"]`) {
 		c.Addrs = append(c.Addrs, read(item, "", parseListen))
@@ -141,7 +138,7 @@ func readMySQL(s *section, needed bool) Database {
 	d := Database{
 		Kind:     MySQL,
 		DSN:      read(s.get("dsn"), "", parseDSN),
-		TLS:      readTrust(s.get("tls").section()),
+		TLS:      readClientTLS(s.get("tls").section()),
 		Feed:     oneOf(s.get("binlog"), FeedAuto, FeedRequired, FeedNever),
 		MaxConns: s.get("max_conns").int(16, 2),
 		MaxQPS:   s.get("max_qps").int(15_000, 10),

@@ -16,7 +16,7 @@ func (p Pattern) Overlap(q Pattern, pInteger, qInteger []bool) (example string, 
 	// A breadth-first search feeds both automata the same bytes.
 	a, b := automaton{p.literals, pInteger}, automaton{q.literals, qInteger}
 	type pair struct{ a, b position }
-	start := pair{a.settle(position{}), b.settle(position{})}
+	start := pair{a.skipEnd(position{}), b.skipEnd(position{})}
 	keys := map[pair]string{start: ""}
 	for queue := []pair{start}; len(queue) > 0; queue = queue[1:] {
 		at := queue[0]
@@ -49,8 +49,8 @@ type position struct {
 	literal int
 	offset  int
 	part    partState
-	// early is how much of the literal the latest bytes spell. Split ends a part
-	// at its separator's first occurrence, so none may come before the real one.
+	// early is how many bytes of the literal's start the input ends with. Split ends a part at the
+	// first occurrence of the literal, so the whole literal must not occur within the part.
 	early int
 }
 
@@ -88,8 +88,8 @@ func (a automaton) accepts(at position) bool {
 	return a.isLast(at) && at.part.mayEnd() && at.offset == len(a.literals[at.literal])
 }
 
-// settle moves from the end of a literal into the next placeholder.
-func (a automaton) settle(at position) position {
+// skipEnd moves from the end of a literal into the next placeholder.
+func (a automaton) skipEnd(at position) position {
 	if !a.isLast(at) && at.offset == len(a.literals[at.literal]) {
 		return position{literal: at.literal + 1, part: partEmpty}
 	}
@@ -102,7 +102,7 @@ func (a automaton) step(at position, c byte) []position {
 	literal := a.literals[at.literal]
 	early, tooEarly := 0, false
 	if at.literal > 0 && !a.isLast(at) && at.part != partEmpty {
-		early = spelt(literal, at.early, c)
+		early = matchedLength(literal, at.early, c)
 		tooEarly = early == len(literal)
 	}
 	var next []position
@@ -110,14 +110,14 @@ func (a automaton) step(at position, c byte) []position {
 		next = append(next, position{literal: at.literal, part: part, early: early})
 	}
 	if at.part.mayEnd() && at.offset < len(literal) && literal[at.offset] == c && (!tooEarly || at.offset+1 == len(literal)) {
-		next = append(next, a.settle(position{literal: at.literal, offset: at.offset + 1, early: early}))
+		next = append(next, a.skipEnd(position{literal: at.literal, offset: at.offset + 1, early: early}))
 	}
 	return next
 }
 
-// spelt returns the length of the longest start of literal that ends its first
-// n bytes followed by c.
-func spelt(literal []byte, n int, c byte) int {
+// matchedLength takes a text whose last n bytes are the start of literal. It returns how many
+// bytes of the literal's start the text ends with once c is appended.
+func matchedLength(literal []byte, n int, c byte) int {
 	for k := n; k >= 0; k-- {
 		if literal[k] == c && bytes.HasSuffix(literal[:n], literal[:k]) {
 			return k + 1

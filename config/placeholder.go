@@ -8,7 +8,7 @@ import (
 // MaxPages bounds the keys that one changed row deletes.
 const MaxPages = 1000
 
-// KeyColumns returns the placeholders but for the page.
+// KeyColumns returns the placeholders other than the page number.
 func (r *Rule) KeyColumns() []string {
 	return slices.DeleteFunc(slices.Clone(r.Key.names), func(name string) bool { return name == r.Page })
 }
@@ -32,7 +32,7 @@ func (r *Rule) IgnoresCase() bool {
 	return false
 }
 
-// FoldCase puts ASCII letters in lower case. Collations differ about all others.
+// FoldCase puts ASCII letters in lower case. Collations disagree about all other letters.
 func FoldCase(text string) string {
 	folded := []byte(text)
 	for i, c := range folded {
@@ -43,13 +43,13 @@ func FoldCase(text string) string {
 	return string(folded)
 }
 
-// CacheKey returns the key under which the value of one of the rule's keys is cached. That
-// is the same for every spelling that differs only in case.
+// CacheKey returns the Redis key that holds the value of one of the rule's keys. Under
+// match: collation, keys that differ only in case share it.
 func (r *Rule) CacheKey(key string) string {
 	if !r.IgnoresCase() {
 		return key
 	}
-	return r.respell(key, func(name string, part []byte) []byte {
+	return r.mapParts(key, func(name string, part []byte) []byte {
 		if r.IDs[name].Collated {
 			return []byte(FoldCase(string(part)))
 		}
@@ -57,13 +57,13 @@ func (r *Rule) CacheKey(key string) string {
 	})
 }
 
-// IndexKey returns what stands for a key in the index. All pages share their first.
+// IndexKey returns the entry for a key in the index. Every page of a list uses the entry of page 1.
 func (r *Rule) IndexKey(key string) string {
 	key = r.CacheKey(key)
 	if r.Page == "" {
 		return key
 	}
-	return r.respell(key, func(name string, part []byte) []byte {
+	return r.mapParts(key, func(name string, part []byte) []byte {
 		if name == r.Page {
 			return []byte("1")
 		}
@@ -71,13 +71,13 @@ func (r *Rule) IndexKey(key string) string {
 	})
 }
 
-func (r *Rule) respell(key string, spell func(name string, part []byte) []byte) string {
+func (r *Rule) mapParts(key string, convert func(name string, part []byte) []byte) string {
 	parts, ok := r.Key.Split([]byte(key), nil)
 	if !ok {
 		return key
 	}
 	for i, name := range r.Key.names {
-		parts[i] = spell(name, parts[i])
+		parts[i] = convert(name, parts[i])
 	}
 	return string(r.Key.AppendKey(nil, parts))
 }

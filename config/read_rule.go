@@ -7,21 +7,19 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/goccy/go-yaml/ast"
 )
 
 // ReservedPrefix starts the keys that Levee keeps for itself.
 const ReservedPrefix = "levee:"
 
-// BacklogPrefix starts those among them that hold writes which wait for the database.
+// BacklogPrefix starts the reserved keys that queue writes for the database.
 const BacklogPrefix = ReservedPrefix + "behind:"
 
 func readRules(s setting, databases []Database) []Rule {
 	var rules []Rule
 	for _, item := range s.list(`"- name: shop" with the rule's other settings below it`) {
 		section := item.section()
-		if item.is(ast.StringType) || item.is(ast.SequenceType) {
+		if item.is(scalarNode) || item.is(listNode) {
 			continue
 		}
 		rule := readRule(section)
@@ -36,8 +34,8 @@ func readRules(s setting, databases []Database) []Rule {
 	return rules
 }
 
-// checkDistinct takes every placeholder for an integer. Column types, once they
-// are known, can only make patterns match more keys.
+// checkDistinct assumes that every placeholder is an integer, which matches the fewest keys. So any
+// overlap that it finds is real, whatever the columns' types turn out to be.
 func checkDistinct(s *section, rule, earlier Rule) {
 	if rule.Name == earlier.Name {
 		s.get("name").failf("another rule is named %s; rename one", rule.Name)
@@ -135,13 +133,13 @@ func readFreshness(s *section, r *Rule) {
 
 func readDependency(item setting, placeholders []string) Dependency {
 	const fix = "name a table that the query reads"
-	if !item.is(ast.MappingType) {
+	if !item.is(mappingNode) {
 		return Dependency{Table: item.required(fix)}
 	}
 	s := item.section()
 	defer s.close()
 	d := Dependency{Table: s.get("table").required(fix), Keys: strings.TrimSpace(s.get("keys").string())}
-	if columns := s.get("key").section(); len(pairsOf(columns.node)) > 0 {
+	if columns := s.get("key").section(); len(columns.node.entries) > 0 {
 		defer columns.closeAs("not a placeholder of the key")
 		for _, name := range placeholders {
 			d.Key = append(d.Key, columns.get(name).required("name the table's column that holds this placeholder"))
@@ -192,14 +190,14 @@ func readKey(s setting) Pattern {
 }
 
 func readColumns(s setting) []string {
-	if s.is(ast.StringType) && s.string() == "*" {
+	if s.is(scalarNode) && s.string() == "*" {
 		return []string{"*"}
 	}
 	var columns []string
 	for _, item := range s.list(`[id, name], or "*" for all`) {
 		column := item.required("name a column, in quotes if it is called null")
 		switch {
-		case column == "*" && len(itemsOf(s.node)) > 1:
+		case column == "*" && len(s.node.items) > 1:
 			item.failf(`"*" already means every column; let it stand alone`)
 		case containsFold(columns, column):
 			item.failf("%s is listed twice; keep one", column)
@@ -215,7 +213,7 @@ func containsFold(columns []string, name string) bool {
 }
 
 func readIDs(s *section, key Pattern) map[string]IDCheck {
-	if key.text == "" || len(pairsOf(s.node)) == 0 {
+	if key.text == "" || len(s.node.entries) == 0 {
 		return nil
 	}
 	defer s.closeAs("not a placeholder of the key")

@@ -1,6 +1,6 @@
 package config
 
-// defaultMaxRows bounds a collection.
+// defaultMaxRows is the default of max_rows for a list, set, zset or geo.
 const defaultMaxRows = 10_000
 
 // readRows completes and checks the settings that choose a key's rows.

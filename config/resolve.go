@@ -5,158 +5,147 @@ import (
 	"slices"
 
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/token"
 )
 
-// A resolver replaces the aliases and merge keys in the parser's tree, which then
-// has only nulls, strings, sequences and mappings. Every scalar becomes the string
-// that was written, because its setting decides its type.
+// A node is a YAML value whose aliases and merge keys have been replaced. The zero node is null.
+type node struct {
+	kind nodeKind
+	line int
+	// text is a scalar as it was written, because its setting decides its type.
+	text string
+	// isLiteral is set for a scalar that YAML itself would read as a number or a boolean.
+	isLiteral bool
+	items     []node
+	entries   []entry
+}
+
+type nodeKind int
+
+const (
+	nullNode nodeKind = iota
+	scalarNode
+	listNode
+	mappingNode
+)
+
+// An entry is one name and value of a mapping. line is the name's.
+type entry struct {
+	name  string
+	line  int
+	value node
+}
+
+// A resolver turns the parser's tree into nodes.
 //
 // The library's decoder would do this too, but it loses the lines, reads 007 as 7,
 // stops at the first mistake and quotes the file in its errors.
 type resolver struct {
 	anchors  map[string]anchor
 	problems []problem
-	// size is that of the document so far, with its aliases written out.
+	// size is the size of the document so far, with its aliases written out.
 	size int
 }
 
 type anchor struct {
-	target ast.Node
+	target node
 	size   int
 }
 
-func (r *resolver) fail(at ast.Node, path, text string) {
-	r.problems = append(r.problems, problem{lineOf(at), path, text})
+func (r *resolver) fail(line int, path, text string) {
+	r.problems = append(r.problems, problem{line, path, text})
 }
 
-// resolve changes n in place, and returns what stands for it: null after a mistake.
-func (r *resolver) resolve(n ast.Node, path string) ast.Node {
-	r.size += nodeSize + len(n.GetToken().Value)
+// resolve returns null after a mistake.
+func (r *resolver) resolve(n ast.Node, path string) node {
+	written := n.GetToken()
+	r.size += nodeSize + len(written.Value)
+	resolved := node{line: written.Position.Line}
 	switch n := n.(type) {
 	case *ast.NullNode:
-		return n
 	case *ast.AnchorNode:
 		before := r.size
-		target := r.resolve(n.Value, path)
-		r.anchors[n.Name.GetToken().Value] = anchor{target, r.size - before}
-		return target
+		resolved = r.resolve(n.Value, path)
+		r.anchors[n.Name.GetToken().Value] = anchor{resolved, r.size - before}
 	case *ast.AliasNode:
 		if a, ok := r.anchors[n.Value.GetToken().Value]; ok {
-			return r.resolveAlias(n, a, path)
+			return r.resolveAlias(resolved.line, a, path)
 		}
-		r.fail(n, path, "a value that starts with * is an alias, and no anchor above has its name; quote the value, or define the anchor first")
+		r.fail(resolved.line, path, "a value that starts with * is an alias, and no anchor above has its name; quote the value, or define the anchor first")
 	case *ast.TagNode:
 		if n.Start.Value == "!!str" {
 			return r.resolve(n.Value, path)
 		}
-		r.fail(n, path, "a value that starts with ! is a YAML tag; remove the tag, or quote the value")
+		r.fail(resolved.line, path, "a value that starts with ! is a YAML tag; remove the tag, or quote the value")
 	case *ast.SequenceNode:
+		resolved.kind = listNode
 		for i, item := range n.Values {
-			n.Values[i] = r.resolve(item, itemPath(path, i))
+			resolved.items = append(resolved.items, r.resolve(item, itemPath(path, i)))
 		}
-		return n
 	case *ast.MappingNode:
-		n.Values = r.resolvePairs(n.Values, path)
-		return n
+		resolved.kind, resolved.entries = mappingNode, r.resolveEntries(n.Values, path)
 	case *ast.LiteralNode:
 		r.size += len(n.Value.Value)
-		return stringAt(n, n.Value.Value)
+		resolved.kind, resolved.text = scalarNode, n.Value.Value
 	case ast.ScalarNode:
-		return ast.String(n.GetToken())
+		resolved.kind, resolved.text = scalarNode, written.Value
+		resolved.isLiteral = slices.Contains([]token.Type{token.IntegerType, token.FloatType, token.BoolType}, written.Type)
 	default:
-		r.fail(n, path, "this YAML form has no meaning here; write name: value")
+		r.fail(resolved.line, path, "this YAML form has no meaning here; write name: value")
 	}
-	return ast.Null(n.GetToken())
+	return resolved
 }
 
-func (r *resolver) resolveAlias(alias ast.Node, a anchor, path string) ast.Node {
+// resolveAlias reports only the first alias that passes maxResolvedSize.
+func (r *resolver) resolveAlias(line int, a anchor, path string) node {
 	if r.size <= maxResolvedSize {
 		r.size += a.size
 		if r.size <= maxResolvedSize {
 			return a.target
 		}
-		r.fail(alias, path, "the aliases stand for more than the limit of 16 MiB; do not nest them")
+		r.fail(line, path, "the aliases stand for more than the limit of 16 MiB; do not nest them")
 	}
-	return ast.Null(alias.GetToken())
+	return node{line: line}
 }
 
-// resolvePairs lets a mapping's own pairs win over merged ones, and earlier
+// resolveEntries lets a mapping's own entries win over merged ones, and earlier
 // merges over later ones.
-func (r *resolver) resolvePairs(written []*ast.MappingValueNode, path string) []*ast.MappingValueNode {
-	var pairs, merged []*ast.MappingValueNode
-	byName := map[string]*ast.MappingValueNode{}
-	for _, pair := range written {
+func (r *resolver) resolveEntries(pairs []*ast.MappingValueNode, path string) []entry {
+	var entries, merged []entry
+	lines := map[string]int{}
+	for _, pair := range pairs {
 		if pair.Key.IsMergeKey() {
 			merged = append(merged, r.resolveMerge(pair, path)...)
 			continue
 		}
 		key := r.resolve(pair.Key, path)
-		name := textOf(key)
-		at := fieldPath(path, name)
-		if first := byName[name]; first != nil {
-			r.fail(key, at, fmt.Sprintf("already set on line %d; keep one", lineOf(first.Key)))
+		at := fieldPath(path, key.text)
+		if first, isSet := lines[key.text]; isSet {
+			r.fail(key.line, at, fmt.Sprintf("already set on line %d; keep one", first))
 		}
-		pair.Key, pair.Value = stringAt(key, name), r.resolve(pair.Value, at)
-		pairs, byName[name] = append(pairs, pair), pair
+		entries = append(entries, entry{key.text, key.line, r.resolve(pair.Value, at)})
+		lines[key.text] = key.line
 	}
-	for _, pair := range merged {
-		if name := textOf(pair.Key); byName[name] == nil {
-			pairs, byName[name] = append(pairs, pair), pair
+	for _, e := range merged {
+		if _, isSet := lines[e.name]; !isSet {
+			entries = append(entries, e)
+			lines[e.name] = e.line
 		}
 	}
-	return pairs
+	return entries
 }
 
-func (r *resolver) resolveMerge(pair *ast.MappingValueNode, path string) []*ast.MappingValueNode {
+func (r *resolver) resolveMerge(pair *ast.MappingValueNode, path string) (entries []entry) {
 	value := r.resolve(pair.Value, path)
-	sources := []ast.Node{value}
-	if value.Type() == ast.SequenceType {
-		sources = itemsOf(value)
+	sources := []node{value}
+	if value.kind == listNode {
+		sources = value.items
 	}
-	var pairs []*ast.MappingValueNode
 	for _, source := range sources {
-		if source.Type() == ast.StringType || source.Type() == ast.SequenceType {
-			r.fail(pair.Key, path, "<< merges settings; give it an alias of a section, as in <<: *shop")
+		if source.kind == scalarNode || source.kind == listNode {
+			r.fail(pair.Key.GetToken().Position.Line, path, "<< merges settings; give it an alias of a section, as in <<: *shop")
 		}
-		pairs = append(pairs, pairsOf(source)...)
+		entries = append(entries, source.entries...)
 	}
-	return pairs
-}
-
-func stringAt(place ast.Node, text string) *ast.StringNode {
-	n := ast.String(place.GetToken())
-	n.Value = text
-	return n
-}
-
-func lineOf(n ast.Node) int { return n.GetToken().Position.Line }
-
-// textOf returns "" unless n is a string. Likewise, itemsOf and pairsOf return nil.
-func textOf(n ast.Node) string {
-	if text, ok := n.(*ast.StringNode); ok {
-		return text.Value
-	}
-	return ""
-}
-
-func itemsOf(n ast.Node) []ast.Node {
-	if list, ok := n.(*ast.SequenceNode); ok {
-		return list.Values
-	}
-	return nil
-}
-
-func pairsOf(n ast.Node) []*ast.MappingValueNode {
-	if mapping, ok := n.(*ast.MappingNode); ok {
-		return mapping.Values
-	}
-	return nil
-}
-
-func findPair(pairs []*ast.MappingValueNode, name string) *ast.MappingValueNode {
-	i := slices.IndexFunc(pairs, func(pair *ast.MappingValueNode) bool { return textOf(pair.Key) == name })
-	if i < 0 {
-		return nil
-	}
-	return pairs[i]
+	return entries
 }

@@ -10,7 +10,7 @@ import (
 // A Rule ties the keys of one pattern to the rows of one table.
 type Rule struct {
 	Name string
-	// Database is the name of one under databases, or empty.
+	// Database names an entry of databases, or is empty for the main database.
 	Database    string
 	Type        Type
 	Key         Pattern
@@ -91,12 +91,12 @@ func (t Type) IsCollection() bool { return !t.IsString() && t != Hash }
 // HasManyRows reports whether a key may stand for several rows.
 func (r *Rule) HasManyRows() bool { return r.Many || r.Type.IsCollection() }
 
-// TakesOverWrites reports whether a client's SET of a string never goes into Redis as it is.
+// TakesOverWrites reports whether Levee handles a client's SET of a string itself, instead of relaying it.
 func (r *Rule) TakesOverWrites() bool {
 	return r.Type.IsString() && (r.Write.ReachesTable() || r.Consistency == Strong || (r.IgnoresCase() && r.Mode == ModeServe))
 }
 
-// DropsWrites reports whether what a client writes is kept nowhere.
+// DropsWrites reports whether a client's write only deletes the key, and is stored nowhere.
 func (r *Rule) DropsWrites() bool {
 	return r.Mode == ModeServe && (!r.Type.IsString() || (r.TakesOverWrites() && !r.Write.ReachesTable()))
 }
@@ -131,7 +131,7 @@ type IDCheck struct {
 	Collated bool
 }
 
-// An IDFormat is a spelling that keys have, whatever the column's is.
+// An IDFormat is how keys spell an ID that the table stores in another form.
 type IDFormat string
 
 // The values of format. Both are dashed text in lower case. The table has a UUID in 16 bytes, or
@@ -156,7 +156,7 @@ type Index struct {
 	Rebuild   time.Duration
 	// Filter is the key of the BF.* filter in which new IDs are announced.
 	Filter string
-	// Confirm is false if every new ID is, so that a rejection needs no SQL.
+	// Confirm is false if the application announces every new ID, so that a rejection needs no SQL.
 	Confirm bool
 }
 
@@ -182,7 +182,7 @@ const (
 // ReachesTable reports whether a SET changes the row.
 func (w Write) ReachesTable() bool { return w == WriteThrough || w == WriteBehind }
 
-// Mode is how far a rule is in force.
+// Mode says whether a rule answers misses, only compares its answers, or is switched off.
 type Mode string
 
 // The values of mode.

@@ -13,20 +13,19 @@ import (
 	_ "time/tzdata" // Zone names must work in an image that has no zone files.
 
 	"github.com/dustin/go-humanize"
-	"github.com/goccy/go-yaml/ast"
 )
 
 // expanded returns the setting's text with its variables filled in. It reports
 // false if the setting is left out, null or wrong.
 func (s setting) expanded(escape escaper) (string, bool) {
 	s.expect(expectation{kind: aText})
-	if s.is(ast.SequenceType) || s.is(ast.MappingType) {
+	if s.is(listNode) || s.is(mappingNode) {
 		s.failf("must be a single value; quote it if it starts with { or [")
 	}
-	if !s.is(ast.StringType) {
+	if !s.is(scalarNode) {
 		return "", false
 	}
-	text, err := expand(textOf(s.node), escape)
+	text, err := expand(s.node.text, escape)
 	if err != nil {
 		s.failf("%v", err)
 	}

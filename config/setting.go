@@ -7,7 +7,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/goccy/go-yaml/ast"
 	"github.com/hbollon/go-edlib"
 )
 
@@ -15,13 +14,13 @@ import (
 // Reading one never fails: it notes the problem and gives the default, so that
 // one run reports every mistake.
 type setting struct {
-	// node has been resolved, and is nil if the setting is left out.
-	node ast.Node
+	// node is null if the setting is left out.
+	node node
 	path string
-	// line is that of the setting's name or, if it is left out, its section's.
+	// line is where the setting's name is or, if the setting is left out, where its section starts.
 	line     int
 	problems *[]problem
-	// expected is nil, unless the reading is to show what each path takes.
+	// expected collects what each path takes. It is nil except in the test that makes levee.schema.json.
 	expected map[string]expectation
 }
 
@@ -44,7 +43,7 @@ const (
 	aSection
 )
 
-// expect keeps the first, which is the most specific.
+// expect keeps only a path's first expectation, which is the most specific.
 func (s setting) expect(e expectation) {
 	if _, isKnown := s.expected[s.path]; s.expected != nil && !isKnown {
 		s.expected[s.path] = e
@@ -61,24 +60,24 @@ func (s setting) failf(format string, args ...any) {
 // list returns the items of a list. The example shows one to the user.
 func (s setting) list(example string) []setting {
 	s.expect(expectation{kind: aList})
-	if !s.is(ast.SequenceType) && !s.empty() {
+	if !s.is(listNode) && !s.empty() {
 		s.failf("must be a list, such as %s", example)
 	}
-	items := make([]setting, len(itemsOf(s.node)))
-	for i, item := range itemsOf(s.node) {
-		items[i] = setting{item, itemPath(s.path, i), lineOf(item), s.problems, s.expected}
+	items := make([]setting, len(s.node.items))
+	for i, item := range s.node.items {
+		items[i] = setting{item, itemPath(s.path, i), item.line, s.problems, s.expected}
 	}
 	return items
 }
 
-func (s setting) is(t ast.NodeType) bool { return s.node != nil && s.node.Type() == t }
+func (s setting) is(kind nodeKind) bool { return s.node.kind == kind }
 
 func (s setting) empty() bool {
-	return textOf(s.node) == "" && len(itemsOf(s.node)) == 0 && len(pairsOf(s.node)) == 0
+	return s.node.text == "" && len(s.node.items) == 0 && len(s.node.entries) == 0
 }
 
-// A section is a setting that holds others. The names asked of it are its
-// schema: close refuses all the rest.
+// A section is a setting that holds other settings. It remembers the names that
+// get was called with, and close reports any other name in the file as unknown.
 type section struct {
 	setting
 	known []string
@@ -86,7 +85,7 @@ type section struct {
 
 func (s setting) section() *section {
 	s.expect(expectation{kind: aSection})
-	if !s.is(ast.MappingType) && !s.empty() {
+	if !s.is(mappingNode) && !s.empty() {
 		s.failf("must hold settings, one name: value on each line, with a space after the colon")
 	}
 	return &section{setting: s}
@@ -96,17 +95,17 @@ func (s *section) get(name string) setting {
 	if !slices.Contains(s.known, name) {
 		s.known = append(s.known, name)
 	}
-	child := setting{nil, fieldPath(s.path, name), s.line, s.problems, s.expected}
-	if pair := findPair(pairsOf(s.node), name); pair != nil {
-		child.node, child.line = pair.Value, lineOf(pair.Key)
+	child := setting{node{}, fieldPath(s.path, name), s.line, s.problems, s.expected}
+	if i := slices.IndexFunc(s.node.entries, func(e entry) bool { return e.name == name }); i >= 0 {
+		child.node, child.line = s.node.entries[i].value, s.node.entries[i].line
 	}
 	return child
 }
 
 // names is for a section whose settings the user names.
 func (s *section) names() (names []string) {
-	for _, pair := range pairsOf(s.node) {
-		names = append(names, textOf(pair.Key))
+	for _, e := range s.node.entries {
+		names = append(names, e.name)
 	}
 	return names
 }
@@ -114,17 +113,16 @@ func (s *section) names() (names []string) {
 func (s *section) close() { s.closeAs("unknown setting") }
 
 func (s *section) closeAs(complaint string) {
-	for _, pair := range pairsOf(s.node) {
-		name := textOf(pair.Key)
-		if slices.Contains(s.known, name) {
+	for _, e := range s.node.entries {
+		if slices.Contains(s.known, e.name) {
 			continue
 		}
-		unknown := setting{pair.Value, fieldPath(s.path, name), lineOf(pair.Key), s.problems, nil}
+		unknown := setting{e.value, fieldPath(s.path, e.name), e.line, s.problems, nil}
 		choices := strings.Join(s.known, ", ")
-		switch near, ok := nearest(name, s.known); {
+		switch near, ok := nearest(e.name, s.known); {
 		case ok:
 			unknown.failf("%s; did you mean %s?", complaint, near)
-		case unknown.is(ast.NullType) || !isName(name):
+		case unknown.is(nullNode) || !isName(e.name):
 			// This may be the part of an unquoted password that follows a comma.
 			unknown.path = s.path
 			unknown.failf("%s; use %s; %s", complaint, choices, quoteAdvice)
@@ -140,8 +138,8 @@ func isName(text string) bool {
 	})
 }
 
-// nearest returns the choice that name is likeliest to be a slip for. A swap of
-// two neighbours counts as one slip.
+// nearest returns the choice that name is most likely a typo of. A swap of two
+// neighbouring letters counts as one mistake.
 func nearest(name string, choices []string) (best string, ok bool) {
 	name = strings.ToLower(name)
 	limit := 2 + utf8.RuneCountInString(name)/4

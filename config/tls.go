@@ -7,28 +7,28 @@ import (
 	"slices"
 )
 
-// Trust is what Levee brings to a TLS connection that it opens. The zero
+// ClientTLS has the certificates for a TLS connection that Levee opens. The zero
 // value verifies the server by the system's authorities.
-type Trust struct {
+type ClientTLS struct {
 	Authorities  *x509.CertPool
 	Certificates []tls.Certificate
 }
 
-// Given reports whether any of the settings was.
-func (t Trust) Given() bool { return t.Authorities != nil || t.Certificates != nil }
+// Given reports whether the file sets any of these.
+func (t ClientTLS) Given() bool { return t.Authorities != nil || t.Certificates != nil }
 
 // Equal reports whether the files held the same certificates.
-func (t Trust) Equal(other Trust) bool {
+func (t ClientTLS) Equal(other ClientTLS) bool {
 	return t.Authorities.Equal(other.Authorities) &&
 		slices.EqualFunc(t.Certificates, other.Certificates, func(a, b tls.Certificate) bool { return a.Leaf.Equal(b.Leaf) })
 }
 
 // Apply puts t into a client's configuration.
-func (t Trust) Apply(c *tls.Config) { c.RootCAs, c.Certificates = t.Authorities, t.Certificates }
+func (t ClientTLS) Apply(c *tls.Config) { c.RootCAs, c.Certificates = t.Authorities, t.Certificates }
 
-func readTrust(s *section) Trust {
+func readClientTLS(s *section) ClientTLS {
 	defer s.close()
-	return Trust{Authorities: readAuthorities(s.get("ca")), Certificates: readKeyPair(s)}
+	return ClientTLS{Authorities: readAuthorities(s.get("ca")), Certificates: readKeyPair(s)}
 }
 
 func readServerTLS(s *section) *tls.Config {

@@ -3,20 +3,16 @@ package config
 import (
 	"bytes"
 	"encoding/json"
-	"slices"
 	"strings"
 	"time"
-
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/token"
 )
 
 // Value says how rows become what is cached.
 type Value struct {
 	Column string
-	// Score, or Lon and Lat, name the columns that place a member.
+	// Score, or Lon and Lat, name the columns that give a member its score in a sorted set.
 	Score, Lon, Lat string
-	// Constants come first in each row. Fields goes by the names of columns, in lower case.
+	// Constants come first in each row. The keys of Fields are column names in lower case.
 	Constants []Constant
 	Fields    map[string]Field
 	Names     Names
@@ -36,7 +32,7 @@ type Constant struct{ Name, JSON string }
 type Field struct {
 	Name string
 	As   As
-	// Time takes the place of the rule's. It makes a date the moment at which it begins.
+	// Time overrides the rule's format. With it, a date is written as its midnight.
 	Time TimeFormat
 	// WallClock reads a TIMESTAMP as the DATETIME that the server's clocks showed.
 	WallClock bool
@@ -44,7 +40,7 @@ type Field struct {
 	TypeHint string
 }
 
-// As is a form that a column has in place of its type's own.
+// As overrides the JSON form that a column's type has by default.
 type As string
 
 // The values of as. A key of format: uuid implies AsUUID. Only format: uuid_swapped gives AsSwappedUUID.
@@ -153,27 +149,26 @@ func readConstants(s *section) (constants []Constant) {
 	return constants
 }
 
-// appendJSON takes a scalar for a string unless it is unquoted and JSON by itself, as 1 and true are.
+// appendJSON writes a scalar as a string, unless it is unquoted and valid JSON, as 1 and true are.
 func appendJSON(dst []byte, s setting) []byte {
 	switch {
-	case s.is(ast.MappingType):
+	case s.is(mappingNode):
 		object := s.section()
 		dst = append(dst, '{')
 		for _, name := range object.names() {
 			dst = append(appendJSON(append(appendQuoted(dst, name), ':'), object.get(name)), ',')
 		}
 		return append(bytes.TrimSuffix(dst, []byte(",")), '}')
-	case s.is(ast.SequenceType):
+	case s.is(listNode):
 		dst = append(dst, '[')
 		for _, item := range s.list("") {
 			dst = append(appendJSON(dst, item), ',')
 		}
 		return append(bytes.TrimSuffix(dst, []byte(",")), ']')
-	case !s.is(ast.StringType):
+	case !s.is(scalarNode):
 		return append(dst, "null"...)
 	}
-	isLiteral := slices.Contains([]token.Type{token.IntegerType, token.FloatType, token.BoolType}, s.node.GetToken().Type)
-	if text := s.string(); isLiteral && json.Valid([]byte(text)) {
+	if text := s.string(); s.node.isLiteral && json.Valid([]byte(text)) {
 		return append(dst, text...)
 	}
 	return appendQuoted(dst, s.string())

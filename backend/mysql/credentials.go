@@ -14,7 +14,7 @@ import (
 // credentials are what a reload may change about new connections.
 type credentials struct {
 	password string
-	trust    config.Trust
+	trust    config.ClientTLS
 }
 
 // tlsFor returns the TLS settings for a server's address. Without mysql.tls, they are the DSN's.

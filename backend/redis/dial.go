@@ -16,10 +16,10 @@ import (
 // and its ServerName is the host in redis.url, if there is one.
 type dialer struct {
 	secure *tls.Config
-	trust  atomic.Pointer[config.Trust]
+	trust  atomic.Pointer[config.ClientTLS]
 }
 
-func newDialer(secure *tls.Config, trust config.Trust) *dialer {
+func newDialer(secure *tls.Config, trust config.ClientTLS) *dialer {
 	d := &dialer{secure: secure}
 	d.trust.Store(&trust)
 	return d
@@ -27,7 +27,7 @@ func newDialer(secure *tls.Config, trust config.Trust) *dialer {
 
 // takeTrust has new connections use other certificates. It fails, and changes nothing, if
 // the server at addr works only with the old ones.
-func (d *dialer) takeTrust(ctx context.Context, addr string, trust config.Trust) error {
+func (d *dialer) takeTrust(ctx context.Context, addr string, trust config.ClientTLS) error {
 	if d.secure == nil || trust.Equal(*d.trust.Load()) {
 		return nil
 	}

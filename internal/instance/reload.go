@@ -10,10 +10,10 @@ import (
 	"levee/config"
 )
 
-// reloads is what has become of them so far.
+// reloads records the failed reloads.
 type reloads struct {
 	failures atomic.Int64
-	// lastFailure is nil unless the last one has failed.
+	// lastFailure is nil unless the last reload has failed.
 	lastFailure atomic.Pointer[error]
 }
 
@@ -37,7 +37,7 @@ func (in *Instance) reload(cfg *config.Config) error {
 	if (cfg.TLS == nil) != (in.started.TLS == nil) {
 		return errors.New("tls cannot be turned on or off without a restart")
 	}
-	// The tests of the rules may need them.
+	// New credentials come first, since the tests of the rules may need them.
 	if err := in.takeCredentials(cfg); err != nil {
 		return err
 	}
@@ -53,8 +53,8 @@ func (in *Instance) reload(cfg *config.Config) error {
 	return nil
 }
 
-// takeCredentials gives none to a server other than the one that it is for. One that is refused
-// keeps no other from being taken.
+// takeCredentials skips a server whose address or user has changed in cfg, so that no password goes
+// to the wrong server. If one server refuses its credentials, the others still get theirs.
 func (in *Instance) takeCredentials(cfg *config.Config) error {
 	var failures []error
 	take := func(step func(context.Context) error) {
@@ -62,7 +62,7 @@ func (in *Instance) takeCredentials(cfg *config.Config) error {
 		defer cancel()
 		failures = append(failures, step(ctx))
 	}
-	if redisAddress(cfg.Redis) == redisAddress(in.started.Redis) {
+	if cfg.Redis.Account() == in.started.Redis.Account() {
 		take(func(ctx context.Context) error { return in.redis.TakeCredentials(ctx, cfg.Redis) })
 	}
 	for _, next := range cfg.AllDatabases() {
@@ -82,12 +82,9 @@ func (in *Instance) takeCredentials(cfg *config.Config) error {
 	return errors.Join(failures...)
 }
 
-func redisAddress(r config.Redis) string {
-	return fmt.Sprintln(string(r.WithoutPasswords().URL), r.Sentinel.Master, r.Sentinel.Addrs, r.Sentinel.Username)
-}
-
+// fixedSettings describes all that a reload cannot change.
 func fixedSettings(c *config.Config) string {
-	text := fmt.Sprintln(c.Listen, c.Admin, c.ShutdownDelay, c.Log.IsJSON, c.ProtectedMode, c.MaxClients, redisAddress(c.Redis), c.Redis.Timeout, c.Redis.Sentinel.TLS.Given())
+	text := fmt.Sprintln(c.Listen, c.Admin, c.ShutdownDelay, c.Log.IsJSON, c.ProtectedMode, c.MaxClients, c.Redis.Account(), c.Redis.Timeout, c.Redis.Sentinel.TLS.Given())
 	for _, m := range c.AllDatabases() {
 		text += fmt.Sprintln(m.Name, string(m.WithoutPassword().DSN), m.MaxConns, m.MaxQPS, m.Timeout, m.Feed, m.TLS.Given())
 	}
