@@ -49,3 +49,9 @@ type Server interface {
 
 // ErrReadOnly means that the server is taken for a replica, whose rows may be old.
 var ErrReadOnly = errors.New("the server is read-only, so its rows may be old; waiting for mysql.dsn to lead to a primary")
+
+// Unlimited is the Budget of a caller that sends few statements, or has paid for them already.
+type Unlimited struct{}
+
+// Spend admits any number of statements, until ctx ends.
+func (Unlimited) Spend(ctx context.Context, _ int) error { return ctx.Err() }

@@ -49,7 +49,7 @@ type Server struct {
 
 // NewServer returns a Server that is ready to Serve.
 func NewServer(o Options) *Server {
-	s := &Server{recorder: newRecorder(o)}
+	s := &Server{recorder: &recorder{Options: o}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
@@ -86,8 +86,8 @@ func (s *Server) Close() {
 	_ = s.http.Close()
 }
 
-// isLocal reports whether a request is from this machine's own user. A proxy here may pass on
-// anybody's, and a page on any site can have a browser here send one under that site's name.
+// isLocal reports whether a request is from this machine's own user. A loopback address is not enough:
+// a local proxy may forward anybody's request, and any site can make a local browser send one under its own name.
 func isLocal(r *http.Request) bool {
 	from, err := netip.ParseAddrPort(r.RemoteAddr)
 	host := (&url.URL{Host: r.Host}).Hostname()

@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// figures holds the metrics of one rule, or of none, named without "levee_".
+// figures holds the metrics of one rule, or of the instance itself, named without "levee_".
 type figures struct {
 	Gauges map[string]float64 `json:"gauges"`
 	// Counters are split by their one label other than the rule, such as outcome.

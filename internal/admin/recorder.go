@@ -16,15 +16,14 @@ const (
 	historyStep, historyLength = 2 * time.Second, 15 * time.Minute
 )
 
-// A Condition is that of a server, or a trouble of anything else.
+// A Condition is the state of a server, or a problem with anything else.
 type Condition struct {
 	backend.Condition
-	Subject string
-	// IsSentence is set if the State has its own verb, and needs no "is" before it.
-	IsSentence bool
+	// Sentence has the subject and its state, as in "Redis is up".
+	Sentence string
 }
 
-// A point has a rule's rates a second, over one step. A shadow's are what it would have answered.
+// A point has a rule's rates per second, over one step. A rule in shadow mode counts what it would have answered.
 type point struct {
 	UnixMilli  int64   `json:"time"`
 	Hits       float32 `json:"hits"`
@@ -34,7 +33,7 @@ type point struct {
 	Errors     float32 `json:"errors"`
 	Unchecked  float32 `json:"unchecked"`
 	Statements float32 `json:"statements"`
-	// These are of the misses, in seconds, or nil.
+	// These are durations of misses in seconds, or nil if there was no miss.
 	Median *float64 `json:"p50"`
 	P99    *float64 `json:"p99"`
 }
@@ -49,12 +48,8 @@ type recorder struct {
 	last    figuresByRule
 	lastAt  time.Time
 	history map[string][]point
-	since   map[state]time.Time
+	since   map[string]time.Time
 }
-
-type state struct{ subject, words string }
-
-func newRecorder(o Options) *recorder { return &recorder{Options: o} }
 
 func (r *recorder) run(ctx context.Context) {
 	steps := time.NewTicker(historyStep)
@@ -70,7 +65,7 @@ func (r *recorder) run(ctx context.Context) {
 }
 
 func (r *recorder) step() {
-	r.conditions()
+	r.conditions(false)
 	all, err := gather(r.Metrics)
 	if err != nil {
 		return // which /metrics reports
@@ -103,7 +98,7 @@ func pointBetween(before, after *figures, from, to time.Time) point {
 	}
 }
 
-// pointsAfter returns a copy of those that are later than a time.
+// pointsAfter returns a copy of the points that are later than a time.
 func (r *recorder) pointsAfter(rule string, unixMilli int64) []point {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -116,17 +111,19 @@ func (r *recorder) pointsAfter(rule string, unixMilli int64) []point {
 	return points
 }
 
-// conditions returns the present ones, and when each was first seen.
-func (r *recorder) conditions() ([]Condition, []time.Time) {
+// conditions returns the present conditions, and remembers when each was first seen.
+func (r *recorder) conditions(withCauses bool) (all []conditionStatus) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	all, since := r.Conditions(), map[state]time.Time{}
-	times := make([]time.Time, len(all))
-	for i, c := range all {
-		s := state{c.Subject, c.State}
-		since[s] = cmp.Or(r.since[s], time.Now())
-		times[i] = since[s]
+	since := map[string]time.Time{}
+	for _, c := range r.Conditions() {
+		since[c.Sentence] = cmp.Or(r.since[c.Sentence], time.Now())
+		described := conditionStatus{Level: c.Level, Sentence: c.Sentence, Since: since[c.Sentence].UnixMilli(), Why: c.Why}
+		if c.Cause != nil && withCauses {
+			described.Cause = c.Cause.Error()
+		}
+		all = append(all, described)
 	}
 	r.since = since
-	return all, times
+	return all
 }

@@ -73,7 +73,7 @@ func (r *recorder) serveStatus(w http.ResponseWriter, request *http.Request) {
 		UnixMilli: time.Now().UnixMilli(), Version: r.Version, WhyNotReady: r.WhyNotReady(), IsLocal: isLocal(request),
 		Instance: seriesOf(""), Rules: []ruleStatus{},
 	}
-	s.Ready, s.Conditions = s.WhyNotReady == "", r.describeConditions(s.IsLocal)
+	s.Ready, s.Conditions = s.WhyNotReady == "", r.conditions(s.IsLocal)
 	running := r.Guard.Rules()
 	for _, rule := range r.Guard.Configured() {
 		described := ruleStatus{seriesOf(rule.Name), rule.Name, rule.Key.String(), rule.Mode, rule.Type, rule.Consistency, rule.Write, []hotKey{}}
@@ -86,21 +86,6 @@ func (r *recorder) serveStatus(w http.ResponseWriter, request *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(s)
-}
-
-func (r *recorder) describeConditions(withCauses bool) (all []conditionStatus) {
-	conditions, since := r.conditions()
-	for i, c := range conditions {
-		described := conditionStatus{Level: c.Level, Sentence: c.Subject + " is " + c.State, Since: since[i].UnixMilli(), Why: c.Why}
-		if c.IsSentence {
-			described.Sentence = c.Subject + " " + c.State
-		}
-		if c.Cause != nil && withCauses {
-			described.Cause = c.Cause.Error()
-		}
-		all = append(all, described)
-	}
-	return all
 }
 
 // printable escapes what JSON would lose and a page would hide or obey: bytes

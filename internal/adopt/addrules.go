@@ -35,8 +35,8 @@ func addToFile(path string, rules []*draft) (report []string, err error) {
 	return report, nil
 }
 
-// overwrite keeps the file itself, with its owner, its links and its mounts. The tail
-// comes first, so that a full disk loses nothing.
+// overwrite writes in place, which keeps the file's owner, links and mounts. It writes the added
+// length first, so that a full disk loses nothing.
 func overwrite(path string, old, grown []byte) error {
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
@@ -73,9 +73,9 @@ func sameRule(a, b config.Rule) bool { return reflect.DeepEqual(a, b) }
 var (
 	lineEnd     = regexp.MustCompile(`\r\n|\r|\n`)
 	lineWithEnd = regexp.MustCompile(`[^\r\n]*(\r\n|\r|\n)`)
-	// The second group is what stands for no rules.
+	// The second group of rulesLine matches an empty list.
 	rulesLine = regexp.MustCompile(`^( *["']?rules["']? *:)([ \t]+(?:\[ *\]|null|~))?`)
-	// hasNoSetting matches blank lines, comments, and what stands around a document.
+	// hasNoSetting matches blank lines, comments, and YAML's document markers and directives.
 	hasNoSetting = regexp.MustCompile(`^(\s*$|\s*#|---|\.\.\.|%)`)
 )
 

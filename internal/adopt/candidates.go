@@ -16,11 +16,11 @@ type candidate struct {
 	score   int
 }
 
-// candidates returns the likeliest few. Their columns lead an index, so that a trial reads
-// no whole table. fields are names in the cached values. If there are any, a table needs
-// some name in common with them or with the key.
+// candidates returns the few likeliest tables. Their key columns lead an index, so that a trial reads
+// no whole table. fields has the names in the cached values. Unless it is empty, a candidate must
+// share a name with the fields or with the key.
 func candidates(tables []catalog.Table, shape keyShape, fields []string) (found []candidate) {
-	const maxCandidates, keyNamesTable, keyNamesColumn, tellingLength = 12, 4, 2, 4
+	const maxCandidates, keyNamesTable, keyNamesColumn, distinctiveLength = 12, 4, 2, 4
 	words, isField := infer.Fold(shape.String()), map[string]bool{}
 	for _, field := range fields {
 		isField[infer.Fold(field)] = true
@@ -28,7 +28,7 @@ func candidates(tables []catalog.Table, shape keyShape, fields []string) (found 
 	for _, t := range tables {
 		score := 0
 		for _, column := range t.Columns {
-			if name := infer.Fold(column.Name); isField[name] || (fields == nil && len(name) >= tellingLength && strings.Contains(words, name)) {
+			if name := infer.Fold(column.Name); isField[name] || (fields == nil && len(name) >= distinctiveLength && strings.Contains(words, name)) {
 				score++
 			}
 		}

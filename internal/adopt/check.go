@@ -22,10 +22,11 @@ type checker struct {
 	checklist
 	cfg    *config.Config
 	server *redis.Server
-	// These are of the database that is being tested.
+	// settings and db belong to the database that is being tested.
 	settings config.Database
 	db       databases.Database
-	bound    []boundRule
+	// bound has the rules of all databases so far that fit their schema.
+	bound []boundRule
 }
 
 // Check prints a checklist for cfg, and returns an error if any item failed.
@@ -47,7 +48,7 @@ func Check(ctx context.Context, cfg *config.Config, out io.Writer) error {
 }
 
 func (c *checker) step(ctx context.Context, title string, run func(context.Context)) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	c.section(title)
 	run(ctx)
@@ -71,12 +72,12 @@ func (c *checker) checkDatabase(ctx context.Context, settings config.Database, l
 		}
 	}
 	if len(c.boundRules()) > 0 {
-		c.step(ctx, "Binlog", c.checkBinlog)
+		c.step(ctx, "Binlog", c.checkFeed)
 	}
 	return nil
 }
 
-// boundRules returns those of the database that is being tested.
+// boundRules returns the bound rules of the database that is being tested.
 func (c *checker) boundRules() (rules []config.Rule) {
 	for _, b := range c.bound {
 		if b.Database == c.settings.Name {
@@ -91,28 +92,21 @@ func (c *checker) checkRedis(ctx context.Context, server *redis.Server) {
 	defer cancel()
 	report, err := preflight.Redis(ctx, server, c.cfg.Rules)
 	if err != nil {
-		c.fail("cannot connect: "+err.Error(), "start Redis, or correct the address in redis.url")
-		return
+		err = fmt.Errorf("cannot connect: %w", err)
 	}
-	c.show(report)
-	if report.Err() == nil {
+	if c.passes(report, err, "start Redis, or correct the address in redis.url") {
 		c.server = server
 	}
 }
 
 func (c *checker) checkServer(ctx context.Context, db databases.Database) {
-	report, err := db.Preflight(ctx, unlimited{})
-	if err != nil {
-		c.fail(err.Error(), fmt.Sprintf("start %s, or correct mysql.dsn", c.settings.Kind))
-		return
-	}
-	c.show(report)
-	if report.Err() == nil {
+	report, err := db.Preflight(ctx, backend.Unlimited{})
+	if c.passes(report, err, fmt.Sprintf("start %s, or correct mysql.dsn", c.settings.Kind)) {
 		c.db = db
 	}
 }
 
-func (c *checker) checkBinlog(ctx context.Context) {
+func (c *checker) checkFeed(ctx context.Context) {
 	if c.settings.Feed == config.FeedNever && slices.ContainsFunc(c.boundRules(), isStrong) {
 		c.fail("not followed, but a strong rule needs it", "remove mysql.binlog: never")
 		return
@@ -121,7 +115,7 @@ func (c *checker) checkBinlog(ctx context.Context) {
 		c.pass("not followed, as mysql.binlog says: the application deletes the keys of changed rows")
 		return
 	}
-	err := c.tryBinlog(ctx)
+	err := c.tryFeed(ctx)
 	if err == nil {
 		c.pass("can be followed: a changed row invalidates its key")
 		return
@@ -137,12 +131,12 @@ func (c *checker) checkBinlog(ctx context.Context) {
 	}
 }
 
-func (c *checker) tryBinlog(ctx context.Context) error {
+func (c *checker) tryFeed(ctx context.Context) error {
 	if c.settings.MaxConns < 3 {
 		return &backend.FeedError{Reason: "the binlog needs a connection of its own", Fix: "raise mysql.max_conns to 3"}
 	}
 	rules := c.boundRules()
-	stream, err := c.db.Follow(ctx, unlimited{}, rules, nil)
+	stream, err := c.db.Follow(ctx, backend.Unlimited{}, rules, nil)
 	if err != nil {
 		return err
 	}

@@ -14,52 +14,58 @@ import (
 // A checklist prints findings as they are made. A failure is what stops Levee or
 // breaks a promise; a warning is what deserves a look.
 type checklist struct {
-	mu                 sync.Mutex // guards all: the servers' clients log from their own goroutines
-	out                io.Writer
-	failures, warnings int
+	mu     sync.Mutex // guards the rest: the servers' clients log from their own goroutines
+	out    io.Writer
+	counts [checks.Failure + 1]int
 }
 
-func (c *checklist) print(tally *int, text, fix string) {
+func (c *checklist) section(title string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if tally != nil {
-		*tally++
-	}
-	if fix != "" {
-		text += "\nfix: " + fix
-	}
-	_, _ = fmt.Fprintln(c.out, strings.ReplaceAll(text, "\n", "\n        ")) // the exit status still tells
+	_, _ = fmt.Fprintln(c.out, title) // the exit status still tells the result
 }
 
-func (c *checklist) section(title string) { c.print(nil, title, "") }
+func (c *checklist) show(findings ...checks.Finding) {
+	labels := map[checks.Level]string{checks.Pass: "ok", checks.Warning: "warn", checks.Failure: "FAIL"}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range findings {
+		c.counts[f.Level]++
+		if f.Fix != "" {
+			f.Text += "\nfix: " + f.Fix
+		}
+		_, _ = fmt.Fprintf(c.out, "  %-6s%s\n", labels[f.Level], strings.ReplaceAll(f.Text, "\n", "\n        "))
+	}
+}
 
 func (c *checklist) pass(format string, args ...any) {
-	c.print(nil, "  ok    "+fmt.Sprintf(format, args...), "")
+	c.show(checks.Finding{Level: checks.Pass, Text: fmt.Sprintf(format, args...)})
 }
 
-func (c *checklist) warn(problem, fix string) { c.print(&c.warnings, "  warn  "+problem, fix) }
+func (c *checklist) warn(problem, fix string) {
+	c.show(checks.Finding{Level: checks.Warning, Text: problem, Fix: fix})
+}
 
-func (c *checklist) fail(problem, fix string) { c.print(&c.failures, "  FAIL  "+problem, fix) }
+func (c *checklist) fail(problem, fix string) {
+	c.show(checks.Finding{Level: checks.Failure, Text: problem, Fix: fix})
+}
 
-func (c *checklist) show(report checks.Report) {
-	for _, f := range report {
-		switch f.Level {
-		case checks.Pass:
-			c.pass("%s", f.Text)
-		case checks.Warning:
-			c.warn(f.Text, f.Fix)
-		case checks.Failure:
-			c.fail(f.Text, f.Fix)
-		}
+// passes shows the result of a preflight, and reports whether the server answered and did not fail it.
+func (c *checklist) passes(report checks.Report, err error, fixForErr string) bool {
+	if err != nil {
+		c.fail(err.Error(), fixForErr)
+		return false
 	}
+	c.show(report...)
+	return report.Err() == nil
 }
 
-// verdict fails if any check did.
+// verdict prints the totals, or returns them as an error if any check failed.
 func (c *checklist) verdict() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	summary := count(c.failures, "failure") + ", " + count(c.warnings, "warning")
-	if c.failures > 0 {
+	summary := count(c.counts[checks.Failure], "failure") + ", " + count(c.counts[checks.Warning], "warning")
+	if c.counts[checks.Failure] > 0 {
 		return fmt.Errorf("check found %s", summary)
 	}
 	_, err := fmt.Fprintln(c.out, summary)

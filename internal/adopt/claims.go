@@ -13,21 +13,22 @@ import (
 	"levee/config"
 )
 
-// A claim is the name and the keys of a rule, which no new one may have.
+// A claim is an existing rule. No new rule may have its name, or match any of its keys.
 type claim struct {
 	rule *config.Rule
-	// integers says which placeholders take only those.
+	// integers says, for each placeholder, whether it matches only integers.
 	integers []bool
 }
 
-// claimRules takes a placeholder for any text if it cannot learn the column's type.
+// claimRules records the rules that the file already has. A placeholder whose column's type
+// cannot be learnt is assumed to match any text.
 func (w *drafter) claimRules(ctx context.Context, rules []config.Rule) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	for i, rule := range rules {
 		c := claim{&rules[i], make([]bool, len(rule.Key.Names()))}
 		if rule.Database == w.database {
-			if source, err := w.db.Inspect(ctx, unlimited{}, rule); err == nil {
+			if source, err := w.db.Inspect(ctx, backend.Unlimited{}, rule); err == nil {
 				c.integers = integers(source.Shape())
 			}
 		}

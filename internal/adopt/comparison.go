@@ -12,10 +12,11 @@ import (
 	"levee/internal/adopt/infer"
 )
 
-// A comparison is how some cached values stand to their rows.
+// A comparison says how cached values differ from what a rule loads for their keys.
 type comparison struct {
+	// same counts the values that do not differ.
 	same int
-	// keysBy has the other keys, by each way in which they differ.
+	// keysBy maps the description of each difference to the keys that have it.
 	keysBy map[string][]string
 }
 
@@ -33,7 +34,7 @@ func compareSamples(rule *config.Rule, samples []sample, rows []backend.Row) com
 	return c
 }
 
-// disagreements says how a cached value is unlike Levee's, without quoting either.
+// disagreements says how a cached value differs from the loaded one, without quoting either.
 func disagreements(rule *config.Rule, cached []byte, row backend.Row) (found []string) {
 	marked := rule.Absent.Reply != nil && *rule.Absent.Reply == string(cached)
 	switch {

@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"levee/backend"
 	"levee/backend/catalog"
 	"levee/config"
 	"levee/guard"
@@ -20,7 +21,7 @@ import (
 const (
 	maxDiscoveredKeys = 100_000
 	maxKeyLength      = 512
-	// It reads samplesPerShape values of each shape, and asks MySQL about at most maxShapes, narrower ones included.
+	// It reads samplesPerShape values of each shape, and tries tables for at most maxShapes shapes, narrower ones included.
 	samplesPerShape  = 20
 	maxShapes        = 300
 	maxDiscoveryTime = 5 * time.Minute
@@ -36,12 +37,12 @@ type discovery struct {
 	rules      []*draft
 }
 
-// discover returns a rule for each shape of key whose values a table gives, and comments on the others.
+// discover returns a rule for each shape of key whose values a table gives, and comments that list the other shapes.
 func (w *drafter) discover(ctx context.Context) (rules []*draft, notes []string, err error) {
 	v := &discovery{drafter: w, shapesLeft: maxShapes, deadline: time.Now().Add(maxDiscoveryTime)}
-	ctx, cancel := context.WithDeadline(ctx, v.deadline.Add(patience))
+	ctx, cancel := context.WithDeadline(ctx, v.deadline.Add(stepTimeout))
 	defer cancel()
-	if v.tables, err = w.db.Tables(ctx, unlimited{}); err != nil {
+	if v.tables, err = w.db.Tables(ctx, backend.Unlimited{}); err != nil {
 		return nil, nil, err
 	}
 	if v.tables == nil {
@@ -85,7 +86,7 @@ func (v *discovery) unclaimed(shape keyShape) (n int) {
 	return n
 }
 
-// listKeys returns some that no rule has, from each server alike.
+// listKeys returns keys that no rule matches, an equal share from each server.
 func (v *discovery) listKeys(ctx context.Context) (keys, notes []string, err error) {
 	share, seen, unfit := maxDiscoveredKeys/len(v.server.Upstream().Primaries()), 0, 0
 	complete, err := scan(ctx, v.server, v.redisDB, "*", func(page []string) (bool, error) {
@@ -113,8 +114,9 @@ func (v *discovery) listKeys(ctx context.Context) (keys, notes []string, err err
 	return keys, notes, err
 }
 
-// matchAll adds rules for shapes, or for narrower ones. For each that it gets to, it says why any
-// of its keys have none. The narrower ones come last, since one shape can have hundreds.
+// matchAll adds a rule for each shape that a table matches, and then tries the narrower shapes of the
+// rest. Those come last, since one shape can have hundreds. For each shape that it had time for,
+// it returns why some keys of the shape may still have no rule.
 func (v *discovery) matchAll(ctx context.Context, shapes []keyShape) (reasons []string, err error) {
 	var trials []trial
 	for _, shape := range shapes {
@@ -142,13 +144,13 @@ func (v *discovery) matchAll(ctx context.Context, shapes []keyShape) (reasons []
 	return reasons, nil
 }
 
-// adopt adds the rule of a trial that is a match. It says why any of the shape's keys have none.
+// adopt adds the trial's rule if it is a match. It returns why some keys of the shape may still have no rule.
 func (v *discovery) adopt(t trial) (reason string) {
 	if !t.isMatch() {
 		return t.reason()
 	}
-	if doubt := t.draft.doubt(); doubt != "" {
-		return fmt.Sprintf("Table %s gives the values. %s %s", t.draft.Rule.Table, doubt, t.draft.flags())
+	if why := t.draft.whyNoCache(); why != "" {
+		return fmt.Sprintf("Table %s gives the values. %s %s", t.draft.Rule.Table, why, t.draft.flags())
 	}
 	if err := v.claim(t.draft); err != nil {
 		return fmt.Sprintf("Table %s gives the values, but the %v.", t.draft.Rule.Table, strings.Replace(err.Error(), ":", "", 1))
@@ -165,7 +167,7 @@ func (v *discovery) bestTrial(ctx context.Context, shape keyShape) (best trial, 
 	if len(shape.slots) > 0 && shape.literals[0] == "" || len(shape.slots) > config.MaxPlaceholders {
 		return trial{obstacle: "They have no prefix in common."}, nil
 	}
-	found := &survey{byType: map[string][]sample{}}
+	found := newSurvey()
 	if err := found.add(ctx, v.server, v.redisDB, spread(shape.keys, samplesPerShape)); err != nil || found.matched == 0 {
 		return trial{obstacle: "They have expired."}, err
 	}
@@ -228,7 +230,7 @@ func (v *discovery) try(ctx context.Context, key, table string, kind config.Type
 		return failedTrial(table, err)
 	}
 	// One statement rules out most tables, where study would send one for each key.
-	if withRow, _, err := splitByRow(ctx, d.source, string(kind), samples); err == nil && withRow == nil {
+	if withRow, _, err := splitByRow(ctx, d.source, samples); err == nil && withRow == nil {
 		return trial{}
 	}
 	switch err := v.study(ctx, d, samples); {
@@ -236,7 +238,7 @@ func (v *discovery) try(ctx context.Context, key, table string, kind config.Type
 		return trial{}
 	case err != nil:
 		return failedTrial(table, err)
-	case d.Agreeing == 0:
+	case d.MatchedColumns == 0:
 		return trial{}
 	}
 	v.verify(ctx, d)

@@ -13,7 +13,7 @@ import (
 	"levee/internal/adopt/infer"
 )
 
-// A draft is a rule in the making, and what its reader should know about it.
+// A draft is a rule that levee init is writing, with the evidence for the comments around it.
 type draft struct {
 	infer.Finding
 
@@ -22,10 +22,11 @@ type draft struct {
 	source catalog.Source
 	found  *survey
 	// otherRows has the keys that stand for a row, and hold another type than the rule's.
-	otherRows []typedKey
-	// Of the sampled values, those with a row are compared. That gives a result, unless it failed.
+	otherRows []sample
+	// sampled counts the values that were read. compared has those that have a row.
 	sampled  int
 	compared []sample
+	// result is how they compare with what the rule loads. untested is why it could not load them.
 	result   comparison
 	untested error
 }
@@ -55,15 +56,15 @@ func (d *draft) idLines() (lines []string) {
 	return section("ids", lines)
 }
 
-// modeLines serves only if it is certain that the application has no key of the rule.
+// modeLines chooses serve only if it is certain that the application has no key that the rule matches.
 func (d *draft) modeLines() []string {
 	var lines []string
 	switch {
 	case d.otherRows != nil:
 		lines = comment("Do not serve this rule: it caches rows as a %s, and these keys hold another type.", d.Rule.Type.InRedis())
 		lines = append(lines, indent("#   ", describeTypes(d.otherRows))...)
-	case d.doubt() != "":
-		lines = comment("%s Serve this rule only if the keys are a cache.", d.doubt())
+	case d.whyNoCache() != "":
+		lines = comment("%s Serve this rule only if the keys are a cache.", d.whyNoCache())
 	case d.sampled > 0:
 		lines = comment("The application caches these keys already. Shadow changes no reply: it only compares. Change it to serve when the values agree.")
 	case d.found.matched > 0:
@@ -163,8 +164,8 @@ func (d *draft) adviceLines() []string {
 		return comment("The values are %s, which Levee cannot write. Have the application cache JSON first.", format)
 	}
 	var lines []string
-	if d.Strays != nil {
-		lines = comment("No column gives the fields %.40q. A query in place of columns can compute them, or join them in.", d.Strays[:min(len(d.Strays), 10)])
+	if d.UnmatchedFields != nil {
+		lines = comment("No column gives the fields %.40q. A query in place of columns can compute them, or join them in.", d.UnmatchedFields[:min(len(d.UnmatchedFields), 10)])
 	}
 	if d.Withheld != nil {
 		lines = append(lines, comment("The columns %.64q look secret and were not read. If they are safe to cache, take their # away.", d.Withheld)...)

@@ -15,7 +15,7 @@ import (
 	"levee/internal/adopt/infer"
 )
 
-// A drafter writes rules for one database of Redis and one of MySQL.
+// A drafter writes rules for the keys in one Redis database, from the tables of one SQL database.
 type drafter struct {
 	server   *redis.Server
 	db       catalog.Catalog
@@ -24,12 +24,12 @@ type drafter struct {
 	claims   []claim
 }
 
-// foreignPlaceholder matches those of globs, printf, templates and routes, and what a shell leaves of ${id}.
+// foreignPlaceholder matches the placeholders of globs, printf, templates and routes, and what a shell leaves of ${id}.
 var foreignPlaceholder = regexp.MustCompile(`\*|%[dsv]|\$\{|<\w+>|^[^{]*[:#_]$`)
 
 // draftRule writes the rule for a table and a key pattern, whatever is cached.
 func (w *drafter) draftRule(ctx context.Context, table, key string) (*draft, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	ctx, cancel := context.WithTimeout(ctx, 2*stepTimeout)
 	defer cancel()
 	d, err := w.survey(ctx, table, key, true)
 	if err == nil && d.found.matched == 0 && d.Rule.IDs != nil {
@@ -85,7 +85,7 @@ func (w *drafter) begin(ctx context.Context, table, key string, spellsUUIDs bool
 	}
 	rule.Database = w.database
 	d := &draft{}
-	if d.table, err = w.db.TableOf(ctx, unlimited{}, rule); err != nil {
+	if d.table, err = w.db.TableOf(ctx, backend.Unlimited{}, rule); err != nil {
 		return nil, err
 	}
 	for _, name := range rule.Key.Names() {
@@ -98,7 +98,7 @@ func (w *drafter) begin(ctx context.Context, table, key string, spellsUUIDs bool
 		return nil, errors.New("table: every column looks secret, so none was chosen; write the rule's columns yourself")
 	}
 	d.Rule = rule
-	d.source, err = w.db.Inspect(ctx, unlimited{}, rule)
+	d.source, err = w.db.Inspect(ctx, backend.Unlimited{}, rule)
 	return d, err
 }
 
@@ -140,20 +140,20 @@ func (w *drafter) study(ctx context.Context, d *draft, samples []sample) (err er
 	return nil
 }
 
-// rowsOf returns a key's first rows and, if there are more, also those that the cached value names.
+// rowsOf returns a key's first rows and, if there are more, also the rows that the cached value refers to.
 func rowsOf(ctx context.Context, source catalog.Source, kind config.Type, s sample, maxBytes int) ([]infer.Row, error) {
-	const maxMentions = 1000
+	const maxCachedIDs = 1000
 	order := source.RowLayout().Order
-	rows, isCut, err := source.ReadRows(ctx, unlimited{}, catalog.RowRequest{ID: s.id, MaxRows: maxElements + 1, MaxBytes: maxBytes})
+	rows, isCut, err := source.ReadRows(ctx, backend.Unlimited{}, catalog.RowRequest{ID: s.id, MaxRows: maxElements + 1, MaxBytes: maxBytes})
 	if err != nil || !isCut || order == nil {
 		return rows, err
 	}
-	mentions := infer.Mentions(kind, s.value, order[0])
-	if mentions == nil {
+	cachedIDs := infer.CachedTexts(kind, s.value, order[0])
+	if cachedIDs == nil {
 		return rows, nil
 	}
-	mentions = mentions[:min(len(mentions), maxMentions)]
-	named, _, err := source.ReadRows(ctx, unlimited{}, catalog.RowRequest{ID: s.id, Among: mentions, MaxRows: maxMentions, MaxBytes: maxBytes})
+	cachedIDs = cachedIDs[:min(len(cachedIDs), maxCachedIDs)]
+	named, _, err := source.ReadRows(ctx, backend.Unlimited{}, catalog.RowRequest{ID: s.id, Among: cachedIDs, MaxRows: maxCachedIDs, MaxBytes: maxBytes})
 	isRead := map[string]bool{}
 	for _, row := range rows {
 		isRead[fmt.Sprint(row)] = true
@@ -192,7 +192,7 @@ func (w *drafter) verify(ctx context.Context, d *draft) {
 	if rule.MaxRows == 0 {
 		rule.MaxRows = maxElements
 	}
-	source, err := w.db.Inspect(ctx, unlimited{}, rule)
+	source, err := w.db.Inspect(ctx, backend.Unlimited{}, rule)
 	if err != nil {
 		d.untested = err
 		return

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// Values that may be changed in place are read editLooks times, editPause apart.
-	editLooks, editPause = 20, 50 * time.Millisecond
+	// Values that may be changed in place are read editReads times, editPause apart.
+	editReads, editPause = 20, 50 * time.Millisecond
 
 	noCache = "these are no cache, and loading one again would lose its changes"
 	editFix = "do not guard keys that INCR, APPEND, a script or the like changes; mode: shadow watches for such commands"
@@ -51,7 +51,7 @@ func (c *checker) checkEdits(ctx context.Context, b boundRule, samples []sample,
 	}
 }
 
-// watchForEdits returns the keys whose value moves, and not to follow its row.
+// watchForEdits returns the keys whose value changes for another reason than a change of its row.
 func (c *checker) watchForEdits(ctx context.Context, b boundRule, candidates []editCandidate) (edited []string, err error) {
 	if len(candidates) == 0 {
 		return nil, nil
@@ -61,7 +61,7 @@ func (c *checker) watchForEdits(ctx context.Context, b boundRule, candidates []e
 		keys[i] = s.key
 	}
 	before, err := cache.New(c.server).Snapshots(ctx, b.DB, keys)
-	for look := 0; look < editLooks && edited == nil && err == nil; look++ {
+	for n := 0; n < editReads && edited == nil && err == nil; n++ {
 		time.Sleep(editPause)
 		var after []backend.Snapshot
 		after, err = cache.New(c.server).Snapshots(ctx, b.DB, keys)

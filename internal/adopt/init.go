@@ -18,14 +18,16 @@ import (
 	"levee/internal/databases"
 )
 
-// A Request is the arguments of levee init.
+// A Request is the arguments of levee init. Its tags define the command's flags.
 type Request struct {
-	Servers Servers
-	// Config is the file to add to, which then names the servers, and Database one of its databases.
-	Config, Database string
-	// Without Table and Key, the rules are discovered.
-	Table, Key string
-	DB         int
+	Table string `placeholder:"TABLE" help:"The table that has a row for each key. Without it and --key, rules are discovered."`
+	Key   string `placeholder:"PATTERN" help:"The keys, with column names in braces: cache:shop:{id}."`
+	DB    int    `placeholder:"N" help:"The Redis database that holds the keys (0)."`
+
+	Config   string `group:"To add to a file" placeholder:"FILE" help:"The configuration, which names the servers."`
+	Database string `group:"To add to a file" placeholder:"NAME" help:"One under its databases, in place of that under mysql."`
+
+	Servers Servers `embed:""`
 }
 
 // Init writes a configuration to out, or adds rules to the request's. If it fails it does neither.
@@ -94,7 +96,9 @@ func (r Request) draftRules(ctx context.Context, cfg *config.Config) (rules []*d
 		return nil, nil, err
 	}
 	defer server.Close()
-	if err := connectRedis(ctx, server, cfg.Redis.Timeout); err != nil {
+	connecting, cancel := context.WithTimeout(ctx, cfg.Redis.Timeout)
+	defer cancel()
+	if err := server.Recognise(connecting); err != nil {
 		return nil, nil, fmt.Errorf("connect to Redis; check the address and password in redis.url: %w", err)
 	}
 	db, err := connectDatabase(ctx, databases[i], quiet)
@@ -113,14 +117,14 @@ func (r Request) draftRules(ctx context.Context, cfg *config.Config) (rules []*d
 }
 
 func connectDatabase(ctx context.Context, settings config.Database, log *slog.Logger) (databases.Database, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	settings.Timeout = max(settings.Timeout, 5*time.Second)
 	db, err := databases.Open(settings, log)
 	if err != nil {
 		return nil, err
 	}
-	report, err := db.Preflight(ctx, unlimited{})
+	report, err := db.Preflight(ctx, backend.Unlimited{})
 	if err := cmp.Or(err, report.Err()); err != nil {
 		db.Close()
 		return nil, err
@@ -136,7 +140,7 @@ var (
 	ownAddress    = regexp.MustCompile(`(?m)^(listen|admin): `)
 )
 
-// reword has an error name the flags that were given in place of settings.
+// reword makes an error name the flags that the user gave, in place of the settings made from them.
 func (r Request) reword(err error) error {
 	text := ruleSetting.ReplaceAllString(draftPlace.ReplaceAllString(explain(err), ""), "--$1: ")
 	if r.Config == "" {
@@ -146,7 +150,7 @@ func (r Request) reword(err error) error {
 	return errors.New(text)
 }
 
-// explain leaves out the name of a rule that its reader has not seen yet.
+// explain returns an error's text without the rule's name, which the user has not seen yet.
 func explain(err error) string {
 	if wrong, ok := errors.AsType[*backend.RuleError](err); ok {
 		return wrong.Setting + ": " + wrong.Problem

@@ -10,7 +10,7 @@ import (
 	"levee/backend"
 )
 
-// A slotKind is what varies at one place in the keys of a shape.
+// A slot is a placeholder that has no name yet. A slotKind says what the keys have there.
 type slotKind int
 
 const (
@@ -29,7 +29,8 @@ type keyShape struct {
 	keys []sample
 }
 
-// maxLiterals is the most names that stand side by side in keys, before they are taken for IDs.
+// maxLiterals is the most different words at one place in the keys that still count as literal text.
+// Any more are taken for IDs.
 const maxLiterals = 20
 
 // groupKeys returns the shapes of keys, the commonest first.
@@ -56,7 +57,6 @@ type step struct {
 
 var (
 	nextSegment = regexp.MustCompile(`^([^:#/|{}]*)([:#/|{}]*)`)
-	isUUID      = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 	// looksLikeID matches addresses, hashes and tokens.
 	looksLikeID = regexp.MustCompile(`.@.|(\d+\.){3}\d|\d[A-Za-z]+\d|\d{6}|([A-Z]{2,}[a-z].*){2}`)
 )
@@ -95,7 +95,7 @@ func stepAt(rest string) step {
 	switch segment, separator := match[1], match[2]; {
 	case backend.IsInteger([]byte(segment)):
 		return step{slot: numberSlot, separator: separator}
-	case isUUID.MatchString(segment):
+	case backend.IsUUID([]byte(segment)):
 		return step{slot: uuidSlot, separator: separator}
 	case looksLikeID.MatchString(segment):
 		return step{slot: textSlot, separator: separator}
@@ -104,8 +104,10 @@ func stepAt(rest string) step {
 	}
 }
 
-// mergeIDs makes a slot of the literals that are probably IDs: those that end a key without
-// a slot, those that are alone before the same end, and small groups if there are very many.
+// mergeIDs turns into one slot the literals that are probably IDs. Of the literals that few keys have, these are:
+//   - the last segment of a key that has no slot yet, as in user:alice
+//   - a literal of just one key, if another such key has the same ending, as in alice:cart and bob:cart
+//   - all of them, if there are more than maxLiterals
 func (s keyShape) mergeIDs(byStep map[step][]sample) {
 	isSmall := func(next step) bool {
 		return next.literal != "" && len(byStep[next]) <= max(maxLiterals, len(s.keys)/1000)
@@ -143,8 +145,8 @@ func (s keyShape) after(next step, keys []sample) keyShape {
 var trailingNumber = regexp.MustCompile(`^(.*?\D)(0|[1-9]\d*)$`)
 
 // narrower returns the shapes in which less varies: shop_{} and the fixed keys for {}, or
-// v:2:shop:{} for v:{}:shop:{}. It leaves out what would make very many, and what would
-// spell out one key's token.
+// v:2:shop:{} for v:{}:shop:{}. It leaves out a split that would make very many shapes,
+// and a shape whose text would reveal one key's token.
 func (s keyShape) narrower() (shapes []keyShape) {
 	place := slices.IndexFunc(s.slots, func(kind slotKind) bool { return kind == textSlot })
 	for i := 0; place < 0 && i < len(s.slots) && len(s.slots) > 1; i++ {
@@ -179,7 +181,7 @@ func (s keyShape) narrower() (shapes []keyShape) {
 	return commonestFirst(shapes)
 }
 
-// withStem leaves only the number after a stem to a slot.
+// withStem moves a slot's common prefix into the literal text, and keeps the number after it as the slot.
 func (s keyShape) withStem(place int, stem string, keys []sample) keyShape {
 	narrow := keyShape{literals: slices.Clone(s.literals), slots: slices.Clone(s.slots)}
 	narrow.literals[place], narrow.slots[place] = s.literals[place]+stem, numberSlot

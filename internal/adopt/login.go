@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-// A login is a URL or a DSN, cut around its password.
+// A login is a URL or a DSN, split into its password and the text on either side.
 type login struct {
 	before, password, after string
-	// variable holds the password in the printed file.
+	// variable is the ${VARIABLE} that takes the password's place in the printed file.
 	variable string
 }
 

@@ -12,8 +12,8 @@ var (
 	namesLock = regexp.MustCompile(`(?i)(^|[^a-z])(locks?|redlock|mutex|lease|semaphore)($|[^a-z])`)
 )
 
-// doubt says why the keys may be no cache although their values equal the rows, or is empty.
-func (d *draft) doubt() string {
+// whyNoCache says why the keys may be no cache although their values equal the rows, or is empty.
+func (d *draft) whyNoCache() string {
 	key := d.Rule.Key
 	switch {
 	case d.compared == nil:

@@ -27,12 +27,12 @@ func (c *checker) checkRule(ctx context.Context, rule *config.Rule) {
 		c.pass("switched off by mode: bypass")
 		return
 	}
-	source, err := c.db.Inspect(ctx, unlimited{}, *rule)
+	source, err := c.db.Inspect(ctx, backend.Unlimited{}, *rule)
 	if err == nil {
-		err = guard.CheckKeys(ctx, unlimited{}, rule, source)
+		err = guard.CheckKeys(ctx, backend.Unlimited{}, rule, source)
 	}
 	if wrong, ok := errors.AsType[*backend.RuleError](err); ok {
-		c.fail(wrong.Setting+": "+wrong.Problem, "")
+		c.fail(explain(wrong), "")
 		return
 	} else if err != nil {
 		c.fail(err.Error(), c.databaseFix())
@@ -81,7 +81,7 @@ func (c *checker) checkSecrets(ctx context.Context, b boundRule) {
 	if b.Value.Column != "" {
 		columns = []string{b.Value.Column}
 	} else if slices.Contains(columns, "*") {
-		table, err := c.db.TableOf(ctx, unlimited{}, *b.Rule)
+		table, err := c.db.TableOf(ctx, backend.Unlimited{}, *b.Rule)
 		if err != nil {
 			c.fail(err.Error(), c.databaseFix())
 		}
@@ -99,9 +99,9 @@ func (c *checker) checkLoad(ctx context.Context, b boundRule) {
 	const slowFix = "check the query and its indexes, or raise mysql.timeout"
 	var id backend.ID
 	hasRows := false
-	page, err := b.source.Scan(ctx, unlimited{}, nil)
+	page, err := b.source.Scan(ctx, backend.Unlimited{}, nil)
 	if err == nil {
-		err = page.Visit(ctx, unlimited{}, func(parts [][]byte) {
+		err = page.Visit(ctx, backend.Unlimited{}, func(parts [][]byte) {
 			hasRows = true
 			for len(id) < len(parts) {
 				id = append(id, string(parts[len(id)]))
@@ -116,7 +116,7 @@ func (c *checker) checkLoad(ctx context.Context, b boundRule) {
 		c.warn("the table is empty, so no load was tried", "run this again when it has rows")
 		return
 	}
-	access, err := b.source.PlanLoad(ctx, unlimited{}, id)
+	access, err := b.source.PlanLoad(ctx, backend.Unlimited{}, id)
 	switch {
 	case err != nil:
 		c.warn(err.Error(), "for a view, GRANT SHOW VIEW on it and SELECT on its tables")
@@ -140,7 +140,7 @@ func (c *checker) checkMemory(ctx context.Context, b boundRule) {
 	if !b.Index.Enabled {
 		return
 	}
-	ids, err := b.source.Estimate(ctx, unlimited{})
+	ids, err := b.source.Estimate(ctx, backend.Unlimited{})
 	if err != nil {
 		c.warn(err.Error(), c.databaseFix())
 		return
@@ -156,10 +156,5 @@ func (c *checker) checkMemory(ctx context.Context, b boundRule) {
 // checkRights reports whether the rule's keys can be read.
 func (c *checker) checkRights(ctx context.Context, b boundRule) bool {
 	report, err := preflight.Rule(ctx, c.server, *b.Rule)
-	if err != nil {
-		c.fail(err.Error(), "check Redis's health, and run this again")
-		return false
-	}
-	c.show(report)
-	return report.Err() == nil
+	return c.passes(report, err, "check Redis's health, and run this again")
 }

@@ -1,5 +1,5 @@
 // Package adopt writes a configuration from what an application has cached, and
-// tests one against the servers. It only ever reads from Redis and MySQL, and
+// tests one against the servers. It only ever reads from Redis and the database, and
 // prints no password and no column's value.
 package adopt
 
@@ -24,29 +24,19 @@ const (
 	// and a collection of more than maxElements.
 	maxSampleBytes = 64 << 20
 	maxElements    = 10_000
-	// patience bounds each step: one connection, or the work on one rule.
-	patience = 30 * time.Second
+	// stepTimeout bounds each step: one connection, or the work on one rule.
+	stepTimeout = 30 * time.Second
 )
 
-// unlimited is the budget of a command that sends few statements, one at a time.
-type unlimited struct{}
-
-func (unlimited) Spend(ctx context.Context, _ int) error { return ctx.Err() }
-
-// A sample is a value that is cached under one of a rule's keys.
+// A sample is a key in Redis that a rule matches.
 type sample struct {
-	key   string
-	id    backend.ID
+	key string
+	id  backend.ID
+	// kind is what TYPE answers. A survey sets it and ttl, and takeSamples sets value.
+	kind  string
 	value []byte
 	// ttl is the time left, and negative for a key that does not expire.
 	ttl time.Duration
-}
-
-// connectRedis connects to Redis, and finds out its topology.
-func connectRedis(ctx context.Context, server *redis.Server, timeout time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	return server.Recognise(ctx)
 }
 
 // askEach sends one command about each key, which comes before the other arguments.
@@ -65,28 +55,24 @@ func askEach(ctx context.Context, server *redis.Server, db int, keys []sample, n
 	return replies, err
 }
 
-// A reading is the commands that measure a value of one type, and that read it whole.
-type reading struct {
+// readCommands are the commands that measure a value of one type, and that read it whole.
+type readCommands struct {
 	length, read string
 	args         []string
 }
 
-var readings = map[string]reading{
+var commandsByType = map[string]readCommands{
 	"string": {"STRLEN", "GET", nil}, "hash": {"HLEN", "HGETALL", nil}, "set": {"SCARD", "SMEMBERS", nil},
 	"list": {"LLEN", "LRANGE", []string{"0", "-1"}}, "zset": {"ZCARD", "ZRANGE", []string{"0", "-1", "WITHSCORES"}},
 }
 
 // takeSamples reads the values of keys that have the rule's type, one at a time.
 func takeSamples(ctx context.Context, server *redis.Server, rule *config.Rule, found []sample) (samples []sample, err error) {
-	how, maxLength := readings[rule.Type.InRedis()], max(maxElements, rule.MaxRows)
+	how, maxLength := commandsByType[rule.Type.InRedis()], max(maxElements, rule.MaxRows)
 	if rule.Type.IsString() {
 		maxLength = maxSampleBytes
 	}
 	lengths, err := askEach(ctx, server, rule.DB, found, how.length)
-	if err != nil {
-		return nil, fmt.Errorf("read cached values: %w", err)
-	}
-	ttls, err := askEach(ctx, server, rule.DB, found, "PTTL")
 	if err != nil {
 		return nil, fmt.Errorf("read cached values: %w", err)
 	}
@@ -99,7 +85,7 @@ func takeSamples(ctx context.Context, server *redis.Server, rule *config.Rule, f
 		if err != nil {
 			return nil, fmt.Errorf("read cached values: %w", err)
 		}
-		s.ttl, s.value = time.Duration(ttls[i].Int())*time.Millisecond, valueIn(rule.Type, replies[0])
+		s.value = valueIn(rule.Type, replies[0])
 		if s.value != nil { // it may have expired since the scan
 			samples, bytes = append(samples, s), bytes+len(s.value)
 		}
@@ -137,7 +123,7 @@ func idsOf(samples []sample) []backend.ID {
 func loadRows(ctx context.Context, source backend.Source, samples []sample) ([]backend.Row, error) {
 	var rows []backend.Row
 	for batch := range slices.Chunk(samples, source.Shape().MaxLoad) {
-		loaded, err := source.Load(ctx, unlimited{}, idsOf(batch))
+		loaded, err := source.Load(ctx, backend.Unlimited{}, idsOf(batch))
 		for _, row := range loaded {
 			err = cmp.Or(err, row.Err)
 		}
@@ -149,7 +135,7 @@ func loadRows(ctx context.Context, source backend.Source, samples []sample) ([]b
 	return rows, nil
 }
 
-// foreignFormat names the serialisation of the first value that has one other than JSON.
+// foreignFormat names the serialisation of the first value that is not JSON.
 func foreignFormat(samples []sample) string {
 	for _, s := range samples {
 		if name := compare.Serialisation(s.value); name != "" && !infer.IsMarker(s.value) {

@@ -10,16 +10,31 @@ import (
 
 // Servers has the flags that stand for the settings before the rules. Any may be empty.
 type Servers struct {
-	Listen, Admin, Redis, DSN       string
-	Sentinel                        Sentinel
-	RedisTLS, SentinelTLS, MySQLTLS TLSFiles
+	DSN      string   `group:"To print a new file" placeholder:"DSN" help:"The database, as user:password@tcp(host:3306)/database."`
+	Redis    string   `group:"To print a new file" placeholder:"URL" help:"The application's Redis (redis://127.0.0.1:6379)."`
+	Listen   string   `group:"To print a new file" placeholder:"ADDR" help:"Where Redis clients will connect (127.0.0.1:6380)."`
+	Admin    string   `group:"To print a new file" placeholder:"ADDR" help:"Where the admin port will listen (127.0.0.1:9380)."`
+	Sentinel Sentinel `group:"Sentinel" embed:"" prefix:"sentinel-"`
+
+	RedisTLS    TLSFiles `group:"TLS" embed:"" prefix:"redis-"`
+	SentinelTLS TLSFiles `group:"TLS" embed:"" prefix:"sentinel-"`
+	MySQLTLS    TLSFiles `group:"TLS" embed:"" prefix:"mysql-"`
 }
 
-// Sentinel has the flags of redis.sentinel. Commas separate the Addrs.
-type Sentinel struct{ Master, Addrs, Username, Password string }
+// Sentinel has the flags of redis.sentinel.
+type Sentinel struct {
+	Master   string `placeholder:"NAME" help:"The primary's name."`
+	Addrs    string `placeholder:"ADDR,..." help:"The sentinels."`
+	Username string `placeholder:"USER" help:"The sentinels' own user."`
+	Password string `placeholder:"PASSWORD" help:"The sentinels' own password."`
+}
 
 // TLSFiles has the flags of a tls section.
-type TLSFiles struct{ CA, Cert, Key string }
+type TLSFiles struct {
+	CA   string `placeholder:"FILE" help:"The authorities that verify this server."`
+	Cert string `placeholder:"FILE" help:"Levee's certificate for it."`
+	Key  string `placeholder:"FILE" help:"That certificate's key."`
+}
 
 func (s Servers) logins() (redis, sentinel, mysql login) {
 	return cutURL(cmp.Or(s.Redis, "redis://127.0.0.1:6379")), bareLogin(s.Sentinel.Password, "SENTINEL_PASSWORD"), cutDSN(s.DSN)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"levee/backend"
 	"levee/backend/redis"
@@ -23,25 +24,21 @@ const (
 	maxKept = 20 * backend.MaxExists
 )
 
-// A survey is what a bounded scan has found under a rule's key.
+// A survey is the keys that a bounded SCAN has found for a rule's pattern.
 type survey struct {
 	// matched counts the keys of any type, and complete is set if no key went unseen.
 	matched  int
 	complete bool
-	// byType has keys without their values, by what TYPE answers.
-	byType map[string][]sample
-	// permanent has those that have no TTL.
-	permanent []typedKey
+	// byType has up to maxKept keys of each type, and permanent all keys that have no TTL.
+	byType, permanent map[string][]sample
 }
 
-// A typedKey is one that the rule matches, with what TYPE answers.
-type typedKey struct {
-	sample
-	kind string
+func newSurvey() *survey {
+	return &survey{byType: map[string][]sample{}, permanent: map[string][]sample{}}
 }
 
-// scan passes the keys that match a glob to visit, a page at a time, until that has had enough.
-// A key may come twice. It reports whether it saw them all.
+// scan passes the keys that match a glob to visit, a page at a time, until visit wants no more.
+// A key may come twice. scan reports whether it saw every key.
 func scan(ctx context.Context, server *redis.Server, db int, glob string, visit func(keys []string) (wantsMore bool, err error)) (complete bool, err error) {
 	complete = true
 	for _, pool := range server.Upstream().Primaries() {
@@ -67,7 +64,7 @@ func scan(ctx context.Context, server *redis.Server, db int, glob string, visit 
 }
 
 func takeSurvey(ctx context.Context, server *redis.Server, rule *config.Rule, shape backend.Shape) (v *survey, err error) {
-	v = &survey{byType: map[string][]sample{}}
+	v = newSurvey()
 	if key := rule.Key.Prefix(); len(rule.Key.Names()) == 0 {
 		v.complete = true
 		return v, v.add(ctx, server, rule.DB, []sample{{key: key, id: guard.ParseID(rule, shape, key)}})
@@ -94,16 +91,17 @@ func (v *survey) add(ctx context.Context, server *redis.Server, db int, found []
 	}
 	replies, err := askEach(ctx, server, db, found, "TYPE")
 	for i, reply := range replies {
-		kind := string(reply.Text())
-		if kind == "none" {
+		s := found[i]
+		s.kind, s.ttl = string(reply.Text()), time.Duration(ttls[i].Int())*time.Millisecond
+		if s.kind == "none" {
 			continue
 		}
 		v.matched++
-		if ttls[i].Int() == -1 {
-			v.permanent = append(v.permanent, typedKey{found[i], kind})
+		if s.ttl == -time.Millisecond {
+			v.permanent[s.kind] = append(v.permanent[s.kind], s)
 		}
-		if len(v.byType[kind]) < maxKept {
-			v.byType[kind] = append(v.byType[kind], found[i])
+		if len(v.byType[s.kind]) < maxKept {
+			v.byType[s.kind] = append(v.byType[s.kind], s)
 		}
 	}
 	return err
@@ -112,7 +110,7 @@ func (v *survey) add(ctx context.Context, server *redis.Server, db int, found []
 // samples returns some keys of one type, in order.
 func (v *survey) samples(kind config.Type) []sample {
 	keys := v.byType[kind.InRedis()]
-	return slices.SortedFunc(slices.Values(keys[:min(len(keys), maxSamples)]), compareKeys)
+	return sortedByKey(keys[:min(len(keys), maxSamples)])
 }
 
 func (v *survey) someOfEachType() (keys []sample) {
@@ -122,16 +120,18 @@ func (v *survey) someOfEachType() (keys []sample) {
 	return keys
 }
 
-func compareKeys(a, b sample) int { return strings.Compare(a.key, b.key) }
+func sortedByKey(keys []sample) []sample {
+	return slices.SortedFunc(slices.Values(keys), func(a, b sample) int { return strings.Compare(a.key, b.key) })
+}
 
-// ruleTypes are those that a rule can have and TYPE can tell apart.
+// ruleTypes are the types that a rule can have and TYPE can tell apart.
 var ruleTypes = []config.Type{config.String, config.Hash, config.List, config.Set, config.ZSet}
 
 // typeOfRows returns the type that most keys with a row have.
 func (v *survey) typeOfRows(ctx context.Context, source backend.Source) (config.Type, error) {
 	best, most := config.String, 0
 	for _, kind := range ruleTypes {
-		rows, _, err := splitByRow(ctx, source, string(kind), v.samples(kind))
+		rows, _, err := splitByRow(ctx, source, v.samples(kind))
 		if err != nil {
 			return "", err
 		}
@@ -144,12 +144,12 @@ func (v *survey) typeOfRows(ctx context.Context, source backend.Source) (config.
 
 // splitOthers separates the keys of other types that stand for a row of the table
 // from those that are the application's own.
-func (v *survey) splitOthers(ctx context.Context, source backend.Source, ruleType config.Type) (rows, own []typedKey, err error) {
+func (v *survey) splitOthers(ctx context.Context, source backend.Source, ruleType config.Type) (rows, own []sample, err error) {
 	for kind, keys := range v.byType {
 		if kind == ruleType.InRedis() {
 			continue
 		}
-		with, without, err := splitByRow(ctx, source, kind, slices.SortedFunc(slices.Values(keys), compareKeys))
+		with, without, err := splitByRow(ctx, source, keys)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -158,17 +158,18 @@ func (v *survey) splitOthers(ctx context.Context, source backend.Source, ruleTyp
 	return rows, own, nil
 }
 
-func splitByRow(ctx context.Context, source backend.Source, kind string, keys []sample) (with, without []typedKey, err error) {
-	for batch := range slices.Chunk(keys, backend.MaxExists) {
-		exists, err := source.Exists(ctx, unlimited{}, idsOf(batch))
+// splitByRow separates the keys that have a row from those that have none, and sorts both.
+func splitByRow(ctx context.Context, source backend.Source, keys []sample) (with, without []sample, err error) {
+	for batch := range slices.Chunk(sortedByKey(keys), backend.MaxExists) {
+		exists, err := source.Exists(ctx, backend.Unlimited{}, idsOf(batch))
 		if err != nil {
 			return nil, nil, err
 		}
 		for i, s := range batch {
 			if exists[i] {
-				with = append(with, typedKey{s, kind})
+				with = append(with, s)
 			} else {
-				without = append(without, typedKey{s, kind})
+				without = append(without, s)
 			}
 		}
 	}
@@ -176,7 +177,7 @@ func splitByRow(ctx context.Context, source backend.Source, kind string, keys []
 }
 
 // describeTypes returns a line for each type among the keys.
-func describeTypes(keys []typedKey) (lines []string) {
+func describeTypes(keys []sample) (lines []string) {
 	byKind := map[string][]string{}
 	for _, k := range keys {
 		byKind[k.kind] = append(byKind[k.kind], k.key)

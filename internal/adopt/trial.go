@@ -7,13 +7,13 @@ import (
 	"strings"
 )
 
-// A trial is how well a table explains the values under one shape of key.
+// A trial is the result of trying one table as the source of the values under one shape of key.
 type trial struct {
 	// draft is nil unless the values have something in common with the rows.
 	draft *draft
-	// values counts the sampled ones that should have a row.
+	// values counts the sampled values that should have a row.
 	values int
-	// An obstacle kept all tables from being tried, and a failure this one.
+	// obstacle says why no table could be tried, and failure why this table could not.
 	obstacle, failure string
 }
 
@@ -21,14 +21,14 @@ func failedTrial(table string, err error) trial {
 	return trial{failure: fmt.Sprintf("No table that could be tried has rows with these IDs and values. Table %s could not: %s.", table, explain(err))}
 }
 
-// isMatch wants most values to agree, in a way that chance would not explain.
+// isMatch reports whether most values agree with the rows, in a way that chance would not explain.
 func (t trial) isMatch() bool {
-	return t.draft != nil && 2*t.draft.result.same > t.values && t.draft.isTelling()
+	return t.draft != nil && 2*t.draft.result.same > t.values && t.draft.isDistinctive()
 }
 
-// isTelling reports whether the values say more than a flag or a small number does, and
+// isDistinctive reports whether the values say more than a flag or a small number does, and
 // whether the key picks their rows. Any row of a table would fit a fixed key.
-func (d *draft) isTelling() bool {
+func (d *draft) isDistinctive() bool {
 	const enough = 8
 	var values []string
 	for _, s := range d.compared {
@@ -46,10 +46,10 @@ func (t trial) isBetterThan(other trial) bool {
 	case other.draft == nil || t.isMatch() != other.isMatch():
 		return !other.isMatch()
 	}
-	return cmp.Or(t.draft.result.same-other.draft.result.same, t.draft.Agreeing-other.draft.Agreeing) > 0
+	return cmp.Or(t.draft.result.same-other.draft.result.same, t.draft.MatchedColumns-other.draft.MatchedColumns) > 0
 }
 
-// nearMiss starts the reason of a trial that came near.
+// nearMiss starts the reason of a trial whose table gives some of the values.
 const nearMiss = "Table "
 
 // reason says why the trial is no match.
@@ -58,15 +58,15 @@ func (t trial) reason() string {
 	if d == nil {
 		return cmp.Or(t.obstacle, t.failure, "No table has rows with these IDs and values.")
 	}
-	if !d.isTelling() {
+	if !d.isDistinctive() {
 		return "The values say too little to tell a table by."
 	}
 	why := fmt.Sprintf("gives %d of %s", d.result.same, count(t.values, "sampled value"))
 	switch {
 	case d.untested != nil:
 		why = "could not be loaded: " + explain(d.untested)
-	case d.Strays != nil:
-		why = fmt.Sprintf("has no column for the fields %.40q", d.Strays[:min(len(d.Strays), 10)])
+	case d.UnmatchedFields != nil:
+		why = fmt.Sprintf("has no column for the fields %.40q", d.UnmatchedFields[:min(len(d.UnmatchedFields), 10)])
 	case d.Withheld != nil:
 		why = fmt.Sprintf("has cached columns that look secret: %.64q", d.Withheld)
 	}

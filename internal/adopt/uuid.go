@@ -13,7 +13,7 @@ import (
 )
 
 // fitUUIDs gives each placeholder whose keys are UUIDs the format under which the most of them
-// have a row. It returns the source of the rule as that is then.
+// have a row. It returns the source of the changed rule.
 func fitUUIDs(ctx context.Context, db catalog.Catalog, rule *config.Rule, source catalog.Source, keys []sample) (catalog.Source, error) {
 	for place, name := range rule.Key.Names() {
 		uuids := slices.DeleteFunc(slices.Clone(keys), func(s sample) bool { return !backend.IsUUID([]byte(s.id[place])) })
@@ -28,7 +28,7 @@ func fitUUIDs(ctx context.Context, db catalog.Catalog, rule *config.Rule, source
 			other, check := *rule, rule.IDs[name]
 			check.Format = format
 			other.IDs = withCheck(maps.Clone(rule.IDs), name, check)
-			otherSource, err := db.Inspect(ctx, unlimited{}, other)
+			otherSource, err := db.Inspect(ctx, backend.Unlimited{}, other)
 			if _, isUnfit := errors.AsType[*backend.RuleError](err); isUnfit {
 				continue
 			}
@@ -48,19 +48,19 @@ func fitUUIDs(ctx context.Context, db catalog.Catalog, rule *config.Rule, source
 }
 
 // rateFormat counts the keys that have a row. Without any keys, it counts the table's first IDs,
-// if they all have a version digit where a UUID has one.
+// but returns 0 unless each is a UUID with a valid version digit.
 func rateFormat(ctx context.Context, source backend.Source, place int, keys []sample) (n int, err error) {
 	if len(keys) > 0 {
-		withRow, _, err := splitByRow(ctx, source, "", keys)
+		withRow, _, err := splitByRow(ctx, source, keys)
 		return len(withRow), err
 	}
-	page, err := source.Scan(ctx, unlimited{}, nil)
+	page, err := source.Scan(ctx, backend.Unlimited{}, nil)
 	if err != nil {
 		return 0, err
 	}
 	const versionAt = len("xxxxxxxx-xxxx-")
 	hasVersions := true
-	err = page.Visit(ctx, unlimited{}, func(parts [][]byte) {
+	err = page.Visit(ctx, backend.Unlimited{}, func(parts [][]byte) {
 		id := parts[place]
 		hasVersions = hasVersions && backend.IsUUID(id) && '1' <= id[versionAt] && id[versionAt] <= '8'
 		n++
@@ -84,7 +84,7 @@ func uuidStorage(format config.IDFormat, column catalog.Column) string {
 	return "the table has them in upper case"
 }
 
-// checkUUIDs fails if the rule takes keys for absent that another format finds rows for.
+// checkUUIDs fails if another format finds rows for keys that are absent under the rule's format.
 func (c *checker) checkUUIDs(ctx context.Context, b boundRule, found *survey) {
 	fitted, keys := *b.Rule, found.someOfEachType()
 	if len(keys) == 0 {

@@ -59,13 +59,7 @@ func (c *checker) checkPermanentKeys(ctx context.Context, b boundRule, found *su
 	if !table.HasTextID(b.source.Shape()) {
 		return
 	}
-	var keys []sample
-	for _, k := range found.permanent {
-		if k.kind == b.Type.InRedis() {
-			keys = append(keys, k.sample)
-		}
-	}
-	_, own, err := splitByRow(ctx, b.source, b.Type.InRedis(), slices.SortedFunc(slices.Values(keys), compareKeys))
+	_, own, err := splitByRow(ctx, b.source, found.permanent[b.Type.InRedis()])
 	if err != nil {
 		c.fail("cannot tell whether keys without a TTL stand for rows: "+err.Error(), c.databaseFix())
 	}
@@ -76,13 +70,13 @@ func (c *checker) checkPermanentKeys(ctx context.Context, b boundRule, found *su
 	if b.DropsWrites() {
 		problem += "; a write would delete them"
 	}
-	c.fail(problem+"\n"+describeTypes(own)[0], keepOut(ctx, b, own[0].id))
+	c.fail(problem+"\n"+describeTypes(own)[0], exclusionFix(ctx, b, own[0].id))
 }
 
-// keepOut says how to keep an ID that has no row out of a rule.
-func keepOut(ctx context.Context, b boundRule, id backend.ID) string {
+// exclusionFix says how to narrow a rule so that it no longer matches an ID that has no row.
+func exclusionFix(ctx context.Context, b boundRule, id backend.ID) string {
 	for place, name := range b.Key.Names() {
-		pattern := table.SuggestPattern(ctx, unlimited{}, b.source, place)
+		pattern := table.SuggestPattern(ctx, backend.Unlimited{}, b.source, place)
 		if fits, _ := regexp.MatchString("^(?:"+pattern+")$", id[place]); pattern != "" && !fits {
 			return fmt.Sprintf("narrow the rule; the column's first values fit ids: {%s: {pattern: %q}}", name, pattern)
 		}

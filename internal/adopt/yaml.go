@@ -35,12 +35,12 @@ func indent(by string, lines []string) (indented []string) {
 	return indented
 }
 
-// listItem takes lines that start with a setting.
+// listItem makes lines one item of a list. The first line must be a setting, not a comment.
 func listItem(lines []string) []string {
 	return append([]string{"- " + lines[0]}, indent("  ", lines[1:])...)
 }
 
-// comment wraps a text. Nothing in that can end a line.
+// comment wraps a text into comment lines. No character in the text can break out of the comment.
 func comment(format string, args ...any) []string {
 	const width = 90
 	lines := []string{"#"}

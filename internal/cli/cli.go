@@ -22,10 +22,10 @@ type commandLine struct {
 	Version kong.VersionFlag `help:"Print the version."`
 }
 
-// A version is this program's.
+// A version is the program's version, as a type by which kong passes it to a command.
 type version string
 
-// versionOf prefers the one that a release was given to the one that Go has stamped.
+// versionOf prefers the version that the release build has set to the module's version.
 func versionOf(given string) version {
 	if info, ok := debug.ReadBuildInfo(); ok && given == "" {
 		return version(info.Main.Version)

@@ -29,8 +29,8 @@ func (c *serveCommand) Run(ctx context.Context, v version) error {
 		return err
 	}
 	spareCoreForRedis(cfg.Redis)
-	// Untouched, this takes no memory, but it keeps a small heap from being
-	// collected many times a second. Many rules do that by themselves.
+	// This ballast is never touched, so it takes no memory, but it keeps a small heap from
+	// being collected many times a second. With many rules the heap is large enough without it.
 	defer runtime.KeepAlive(make([]byte, max(0, 16<<20-len(cfg.Rules)<<16)))
 	level := new(slog.LevelVar)
 	level.Set(cfg.Log.Level)

@@ -18,24 +18,24 @@ func TestDatabaseAnswersAndCountsEachStatement(t *testing.T) {
 	defer db.db.Close()
 	ctx, ids := t.Context(), []backend.ID{{"0"}, {"7"}, {"9223372036854775807"}}
 
-	if rows, err := db.Load(ctx, unlimited{}, ids); err != nil || rows[0].Found || string(rows[1].Value) != shop7 {
+	if rows, err := db.Load(ctx, backend.Unlimited{}, ids); err != nil || rows[0].Found || string(rows[1].Value) != shop7 {
 		t.Errorf("Load gave %v, %v", rows, err)
 	}
-	if exists, err := db.Exists(ctx, unlimited{}, ids); !slices.Equal(exists, []bool{false, true, false}) {
+	if exists, err := db.Exists(ctx, backend.Unlimited{}, ids); !slices.Equal(exists, []bool{false, true, false}) {
 		t.Errorf("Exists gave %v, %v", exists, err)
 	}
-	if span, err := db.Range(ctx, unlimited{}); span != (backend.Range{Min: "1", Max: strconv.Itoa(shopCount)}) {
+	if span, err := db.Range(ctx, backend.Unlimited{}); span != (backend.Range{Min: "1", Max: strconv.Itoa(shopCount)}) {
 		t.Errorf("Range gave %v, %v", span, err)
 	}
 
 	var after backend.ID
 	visited, pages := 0, 0
 	for ; pages == 0 || after != nil; pages++ {
-		page, err := db.Scan(ctx, unlimited{}, after)
+		page, err := db.Scan(ctx, backend.Unlimited{}, after)
 		if err != nil {
 			t.Fatal(err)
 		}
-		after, err = page.Next, page.Visit(ctx, unlimited{}, func(parts [][]byte) {
+		after, err = page.Next, page.Visit(ctx, backend.Unlimited{}, func(parts [][]byte) {
 			visited++
 			if string(parts[0]) != strconv.Itoa(visited) {
 				t.Fatalf("visit %d was of ID %s", visited, parts[0])

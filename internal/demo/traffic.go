@@ -47,7 +47,7 @@ func (d *database) cacheAside(ctx context.Context, cache *redis.Conn, id string)
 	if err := getOnly(ctx, cache, id); !errors.Is(err, redis.Nil) {
 		return err
 	}
-	rows, err := d.Load(ctx, unlimited{}, []backend.ID{{id}})
+	rows, err := d.Load(ctx, backend.Unlimited{}, []backend.ID{{id}})
 	if err != nil {
 		return err
 	}
@@ -56,11 +56,6 @@ func (d *database) cacheAside(ctx context.Context, cache *redis.Conn, id string)
 	}
 	return cache.Set(ctx, keyPrefix+id, rows[0].Value, 30*time.Minute).Err()
 }
-
-// unlimited is the budget of an application that has none.
-type unlimited struct{}
-
-func (unlimited) Spend(context.Context, int) error { return nil }
 
 // measure plays the scenario against the server at addr, and returns how many
 // statements the database ran meanwhile.

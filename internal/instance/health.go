@@ -44,22 +44,25 @@ func (in *Instance) whyNotReady() string {
 	}
 }
 
-// conditions has those of all the servers, and of whatever else is in trouble.
-func (in *Instance) conditions() []admin.Condition {
-	all := []admin.Condition{{Subject: "Redis", Condition: in.monitor.Condition()}}
+// conditions returns the state of every server, and any problem with a rule or a reload.
+func (in *Instance) conditions() (all []admin.Condition) {
+	add := func(start string, c backend.Condition) {
+		all = append(all, admin.Condition{Condition: c, Sentence: start + " " + c.State})
+	}
+	add("Redis is", in.monitor.Condition())
 	for _, d := range in.guard.Databases() {
-		all = append(all, admin.Condition{Subject: strings.TrimSpace("MySQL " + d.Name), Condition: d.Server},
-			admin.Condition{Subject: strings.TrimSpace("Binlog " + d.Name), Condition: d.Log})
+		add(strings.TrimSpace("MySQL "+d.Name)+" is", d.Server)
+		add(strings.TrimSpace("Binlog "+d.Name)+" is", d.Log)
 	}
 	for _, rule := range in.guard.Rules() {
 		for _, trouble := range rule.Troubles() {
-			all = append(all, admin.Condition{Subject: "Rule " + rule.Name(), Condition: trouble, IsSentence: true})
+			add("Rule "+rule.Name(), trouble)
 		}
 	}
 	if failure := in.reloads.lastFailure.Load(); failure != nil {
-		all = append(all, admin.Condition{Subject: "The last reload", IsSentence: true, Condition: backend.Condition{
+		add("The last reload", backend.Condition{
 			Level: backend.Degraded, State: "has failed", Why: "The earlier rules are still in force. The log has the mistake.", Cause: *failure,
-		}})
+		})
 	}
 	return all
 }

@@ -27,7 +27,7 @@ func (in *Instance) listen(ctx context.Context, setting, addr string) (ln net.Li
 }
 
 // listenOnSocket lets the user and the group connect. It replaces a socket that a killed
-// instance has left, but no other file, and none that is in use.
+// instance has left, but no other file, and no socket that is in use.
 func listenOnSocket(ctx context.Context, path string) (net.Listener, error) {
 	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
 		if conn, err := new(net.Dialer).DialContext(ctx, "unix", path); err == nil {

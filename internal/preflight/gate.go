@@ -30,7 +30,7 @@ type Gate struct {
 	warned sync.Map
 	// redisUnfit is set while Redis answers and fails.
 	redisUnfit atomic.Bool
-	// passed has the name of each database from its pass until the next reload.
+	// passed has the name of each database that has passed its preflight since the last reload.
 	passed sync.Map
 
 	mu          sync.Mutex // guards the rest, and lets one test of Redis run at a time
@@ -43,7 +43,7 @@ func NewGate(server *redis.Server, rules []config.Rule, log *slog.Logger) *Gate 
 	return &Gate{server: server, rules: rules, log: log}
 }
 
-// Open reports whether nothing is known of Redis that would have stopped start-up.
+// Open is false while Redis fails a test that would have stopped start-up.
 func (g *Gate) Open() bool { return !g.redisUnfit.Load() }
 
 // Redis is called whenever Redis answers anew. Once it has passed, only its

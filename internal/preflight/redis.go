@@ -18,8 +18,8 @@ import (
 type redisTest struct {
 	checks.Report
 	server *redis.Server
-	// silence is why the findings are incomplete, or nil.
-	silence error
+	// unanswered is the error of a command that Redis did not answer, which makes the findings incomplete.
+	unanswered error
 }
 
 // ask returns Redis's reply, or its refusal.
@@ -30,14 +30,14 @@ func (t *redisTest) ask(ctx context.Context, db int, args ...string) (wire.Frame
 
 func (t *redisTest) note(err error) error {
 	if relay.IsSilence(err) {
-		t.silence = err
+		t.unanswered = err
 	}
 	return err
 }
 
 func (t *redisTest) result() (checks.Report, error) {
-	if t.silence != nil {
-		return nil, t.silence
+	if t.unanswered != nil {
+		return nil, t.unanswered
 	}
 	return t.Report, nil
 }
@@ -119,7 +119,7 @@ func (t *redisTest) testRuleScript(ctx context.Context, rule config.Rule) {
 	}
 }
 
-// levelIfCannotWrite returns how much it matters that a rule cannot write: a shadow does not yet.
+// levelIfCannotWrite returns how much it matters that a rule cannot write: in shadow mode it does not write yet.
 func levelIfCannotWrite(rule config.Rule) checks.Level {
 	if rule.Mode == config.ModeShadow {
 		return checks.Warning

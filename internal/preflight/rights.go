@@ -23,13 +23,13 @@ func (t *redisTest) user(ctx context.Context) (string, error) {
 	return string(name.Text()), nil
 }
 
-// grant words the fix that gives Levee's user more rights.
+// grant returns the fix that gives Levee's user more rights.
 func (t *redisTest) grant(ctx context.Context, rights string) string {
 	user, _ := t.user(ctx)
 	return "run ACL SETUSER " + user + " " + rights
 }
 
-// refused has Redis rule on commands without running them. It returns those that
+// refused asks Redis, by ACL DRYRUN, whether it would allow commands. It returns those that
 // Levee's user may not run, spelt as rights, or an error if Redis does not say.
 func (t *redisTest) refused(ctx context.Context, db int, commands [][]string) (string, error) {
 	user, err := t.user(ctx)
@@ -69,8 +69,8 @@ func (t *redisTest) testRelayRights(ctx context.Context) {
 	}
 }
 
-// typedCommands has those that fill a key of a type, and a few of its reads, all of which
-// Levee may have to run again.
+// typedCommands returns the commands that fill a key of a type, and a few of the type's reads,
+// since Levee may have to repeat a client's read.
 func typedCommands(kind config.Type, key string) [][]string {
 	return map[config.Type][][]string{
 		config.Hash: {{"PEXPIRE", key, "1"}, {"HSET", key, "", ""}, {"HGETALL", key}, {"HLEN", key}},

@@ -9,7 +9,7 @@ import (
 )
 
 // findEnvelope looks for a field that is more like a row than the object around it.
-func (s *study) findEnvelope(samples []Sample) {
+func (s *inference) findEnvelope(samples []Sample) {
 	votes, best := map[config.Envelope]int{}, &s.Rule.Value.Envelope
 	for _, sample := range samples {
 		e := s.envelopeOf(membersOf(sample.Value))
@@ -23,17 +23,17 @@ func (s *study) findEnvelope(samples []Sample) {
 	}
 	for _, sample := range samples {
 		for _, m := range membersOf(sample.Value) {
-			if m.Name != best.Data && m.Name != best.Expires && !slices.Contains(s.Strays, m.Name) {
-				s.Strays = append(s.Strays, m.Name)
+			if m.Name != best.Data && m.Name != best.Expires && !slices.Contains(s.UnmatchedFields, m.Name) {
+				s.UnmatchedFields = append(s.UnmatchedFields, m.Name)
 			}
 		}
 	}
 }
 
-func (s *study) envelopeOf(outer []value.Member) (e config.Envelope) {
+func (s *inference) envelopeOf(outer []value.Member) (e config.Envelope) {
 	const epochMS2001 = 1e12
 	for _, m := range outer {
-		inner := takeApart(config.String, config.Envelope{}, Sample{Value: m.Value}).records[0]
+		inner := parseSample(config.String, config.Envelope{}, Sample{Value: m.Value}).records[0]
 		if s.columnsIn(inner.fields) > s.columnsIn(outer) {
 			e.Data = m.Name
 		} else if n, _ := strconv.ParseInt(string(m.Value), 10, 64); n > epochMS2001 {
@@ -47,7 +47,7 @@ func (s *study) envelopeOf(outer []value.Member) (e config.Envelope) {
 }
 
 // columnsIn counts the fields that are named after columns.
-func (s *study) columnsIn(fields []value.Member) (n int) {
+func (s *inference) columnsIn(fields []value.Member) (n int) {
 	for _, field := range fields {
 		if slices.ContainsFunc(s.table.Columns, func(c value.Column) bool { return Fold(c.Name) == Fold(field.Name) }) {
 			n++

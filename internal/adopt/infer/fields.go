@@ -12,7 +12,7 @@ import (
 )
 
 // inferFields turns the fits of the records' fields into settings.
-func (s *study) inferFields() {
+func (s *inference) inferFields() {
 	t := fitter{table: &s.table, pairs: s.pairs(), isPlain: s.Rule.Type == config.Hash}
 	fields := fieldsIn(t.pairs)
 	fits := s.inBestZone(t, fields, fitter.assign)
@@ -21,12 +21,12 @@ func (s *study) inferFields() {
 	for i, f := range fields {
 		if fit := fits[i]; fit.column >= 0 {
 			if fit.agrees() && !s.isKey(fit.column) && len(f.distinct()) > 0 {
-				s.Agreeing++
+				s.MatchedColumns++
 			}
 			fit.form.Name = f.name
 			columns, forms[fit.column] = append(columns, fit.column), fit.form
 		} else {
-			s.explainStray(f)
+			s.explainUnmatched(f)
 		}
 	}
 	if columns == nil {
@@ -47,7 +47,7 @@ func (s *study) inferFields() {
 	s.setForms(columns, forms)
 }
 
-// fieldsIn keeps the order of the fullest record.
+// fieldsIn returns the records' fields, in the order of the record that has the most.
 func fieldsIn(pairs []pair) (fields []field) {
 	const maxFields = 1000
 	seen := map[string]bool{}
@@ -62,7 +62,7 @@ func fieldsIn(pairs []pair) (fields []field) {
 	return fields
 }
 
-func (s *study) explainStray(f field) {
+func (s *inference) explainUnmatched(f field) {
 	withheld := slices.IndexFunc(s.table.Withheld, func(column string) bool { return Fold(column) == Fold(f.name) })
 	switch {
 	case withheld >= 0:
@@ -73,13 +73,13 @@ func (s *study) explainStray(f field) {
 	case s.isConstant(f):
 		s.Rule.Value.Constants = append(s.Rule.Value.Constants, config.Constant{Name: f.name, JSON: string(f.values[0])})
 	default:
-		s.Strays = append(s.Strays, f.name)
+		s.UnmatchedFields = append(s.UnmatchedFields, f.name)
 	}
 }
 
-// isConstant wants several keys to agree, since a field may come from another table. One is
-// enough for a field that names the type. Any other text may be private, and is not printed.
-func (s *study) isConstant(f field) bool {
+// isConstant requires several keys to agree, since a field may come from another table. One key is
+// enough for a field that names the type. Free text is never a constant: it may be private, and would be printed.
+func (s *inference) isConstant(f field) bool {
 	const enough, maxLength = 3, 200
 	first := string(f.values[0])
 	isScalar := !strings.HasPrefix(first, "{") && !strings.HasPrefix(first, "[")
@@ -87,7 +87,7 @@ func (s *study) isConstant(f field) bool {
 		LooksSecret(f.name) || len(first) > maxLength || (!isScalar && len(first) > len("[]")) {
 		return false
 	}
-	if text := f.cores[0]; !isLiteral.MatchString(text) && !NamesType(f.name) && !namesFormat.MatchString(Fold(f.name)) {
+	if text := f.bareValues[0]; !isLiteral.MatchString(text) && !NamesType(f.name) && !namesFormat.MatchString(Fold(f.name)) {
 		return false
 	}
 	return NamesType(f.name) || first == "null" || len(s.values) >= enough || (len(s.Rule.Key.Names()) == 0 && len(f.values) >= enough)
@@ -104,12 +104,12 @@ func NamesType(field string) bool {
 }
 
 // isTyped reports whether the values name their class, as Jackson's do.
-func (s *study) isTyped() bool {
+func (s *inference) isTyped() bool {
 	return slices.ContainsFunc(s.Rule.Value.Constants, func(c config.Constant) bool { return c.Name == "@class" })
 }
 
-func (s *study) inferArray() {
-	arrays := slices.DeleteFunc(slices.Clone(s.values), func(c *cached) bool { return !c.isArray })
+func (s *inference) inferArray() {
+	arrays := slices.DeleteFunc(slices.Clone(s.values), func(c *parsedSample) bool { return !c.isArray })
 	s.Rule.Many = 2*len(arrays) > len(s.values)
 	if s.Rule.Many {
 		s.Rule.Value.TypeHint = arrays[0].hint
@@ -117,7 +117,7 @@ func (s *study) inferArray() {
 }
 
 // inferNulls returns the columns that are cached, or may be, but were NULL in every pair.
-func (s *study) inferNulls(t fitter, fields []field, fits []fit) (neverSet []int) {
+func (s *inference) inferNulls(t fitter, fields []field, fits []fit) (neverSet []int) {
 	kept, omitted := 0, 0
 	for i, fit := range fits {
 		for n, v := range fields[i].values {
@@ -150,8 +150,8 @@ func isEverSet(pairs []pair, column int) bool {
 	return slices.ContainsFunc(pairs, func(p pair) bool { return p.values[column] != nil })
 }
 
-// guessForm spells a time or a decimal that was never seen as another of its type is spelt.
-func (s *study) guessForm(pairs []pair, column int, forms map[int]config.Field) config.Field {
+// guessForm gives a time or a decimal that was always NULL the form of another column of its type.
+func (s *inference) guessForm(pairs []pair, column int, forms map[int]config.Field) config.Field {
 	c, form := s.table.Columns[column], forms[column]
 	if !isTime(c) && !c.HasFraction {
 		return form
@@ -173,7 +173,7 @@ func (s *study) guessForm(pairs []pair, column int, forms map[int]config.Field) 
 }
 
 // setForms makes the commonest spellings the rule's, and leaves the exceptions under fields.
-func (s *study) setForms(columns []int, forms map[int]config.Field) {
+func (s *inference) setForms(columns []int, forms map[int]config.Field) {
 	v := &s.Rule.Value
 	v.Names = commonest([]config.Names{config.NamesColumn, config.NamesCamel, config.NamesPascal}, columns, func(names config.Names, column int) bool {
 		return s.usualName(names, column) == forms[column].Name
@@ -204,7 +204,7 @@ func (s *study) setForms(columns []int, forms map[int]config.Field) {
 	}
 }
 
-func (s *study) usualName(names config.Names, column int) string {
+func (s *inference) usualName(names config.Names, column int) string {
 	format := value.NewFormat(config.Value{Names: names}, nil)
 	return format.FieldName(s.table.Columns[column].Name)
 }

@@ -12,13 +12,13 @@ import (
 	"levee/guard/compare"
 )
 
-// A field is one name in the records. It has a value for each pair, which is nil if that lacks it.
+// A field is one name in the records. It has a value for each pair, which is nil if the pair lacks the field.
 type field struct {
 	name   string
 	values [][]byte
-	// hint is the class that a value names. cores has what core gives for each value.
-	hint  string
-	cores []string
+	// hint is the class that a value names. bareValues has the bareValue of each value.
+	hint       string
+	bareValues []string
 }
 
 func newField(name string, pairs []pair, valueIn func(pair) []byte) field {
@@ -26,26 +26,26 @@ func newField(name string, pairs []pair, valueIn func(pair) []byte) field {
 	for _, p := range pairs {
 		v := valueIn(p)
 		hint, _ := cutClass(v)
-		f.values, f.cores, f.hint = append(f.values, v), append(f.cores, core(v)), cmp.Or(f.hint, hint)
+		f.values, f.bareValues, f.hint = append(f.values, v), append(f.bareValues, bareValue(v)), cmp.Or(f.hint, hint)
 	}
 	return f
 }
 
-// distinct returns the field's values but for NULL, each once.
+// distinct returns the field's values other than NULL, each once.
 func (f field) distinct() []string {
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(f.cores))), func(text string) bool { return text == "" })
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(f.bareValues))), func(text string) bool { return text == "" })
 }
 
 // A fit is a way to get a field from a column.
 type fit struct {
 	column int
 	form   config.Field
-	// Of the pairs that have the field, it gives the same for some, and even the same bytes
-	// for some of those. For others it gives at least the same kind of JSON.
+	// pairs counts the pairs that have the field. The column gives an equal value for same of them,
+	// and even the same bytes for exact of them. For alike of the rest, it gives the same kind of JSON.
 	pairs, same, exact, alike int
 }
 
-// noFit is that of a field that no column gives.
+// noFit is the fit of a field that no column gives.
 var noFit = fit{column: -1}
 
 // agrees allows for a few values that are out of date.
@@ -56,19 +56,19 @@ func (f fit) trimsBetter(other fit) bool {
 	return f.form.As == config.AsTrimmed && f.same >= other.same && f.exact > other.exact
 }
 
-// A speller gives a column's value as it would be cached.
-type speller func(driver.Value) string
+// A formatter gives a column's value as it would be cached.
+type formatter func(driver.Value) string
 
-// speller reports false if the form does not suit the column. Under settings with a Column,
+// formatter reports false if the form does not suit the column. Under settings with a Column,
 // it gives plain text in place of JSON.
-func (t *Table) speller(c value.Column, settings config.Value, form config.Field) (speller, bool) {
+func (t *Table) formatter(c value.Column, settings config.Value, form config.Field) (formatter, bool) {
 	settings.Fields = map[string]config.Field{strings.ToLower(c.Name): form}
 	format := value.NewFormat(settings, t.Zone)
 	layout, err := format.NewLayout([]value.Column{c}, value.Shape{})
 	return func(v driver.Value) string { return strings.TrimPrefix(format.Show(layout.Fields[0], v), "=") }, err == nil
 }
 
-// A fitter tries forms on pairs.
+// A fitter finds the column and the form that reproduce a cached field.
 type fitter struct {
 	table *Table
 	pairs []pair
@@ -90,7 +90,7 @@ func (t fitter) best(f field, column int) fit {
 	return best
 }
 
-// forms lists those worth a try, the simplest first. A time's form is read off its spelling,
+// forms lists the forms worth a try, the simplest first. A time's form is read off its spelling,
 // so that it is right even if no value is.
 func (t fitter) forms(f field, column int) (forms []config.Field) {
 	c := t.table.Columns[column]
@@ -118,7 +118,7 @@ func (t fitter) try(f field, column int, form config.Field) (fit, bool) {
 	if t.isPlain {
 		settings.Column = c.Name
 	}
-	spell, ok := t.table.speller(c, settings, form)
+	spell, ok := t.table.formatter(c, settings, form)
 	result := fit{column: column, form: form}
 	for i, theirs := range f.values {
 		if theirs == nil || !ok {
@@ -158,15 +158,15 @@ func KindOf(text string) string {
 	return "not JSON"
 }
 
-// assign gives each field a column of its own, or noFit. A name is trusted unless its column
-// never has the field's value, and another has.
+// assign gives each field a column of its own, or noFit. The column with the field's name wins,
+// unless it never has the field's value and another column does.
 func (t fitter) assign(fields []field) []fit {
 	fits, named := slices.Repeat([]fit{noFit}, len(fields)), slices.Repeat([]fit{noFit}, len(fields))
 	isFree := func(column int) bool {
 		return !slices.ContainsFunc(fits, func(f fit) bool { return f.column == column })
 	}
 	for i, f := range fields {
-		if column := t.namesake(f); column >= 0 && isFree(column) {
+		if column := t.columnNamedLike(f); column >= 0 && isFree(column) {
 			named[i] = t.best(f, column)
 		}
 		if named[i].same > 0 {
@@ -186,7 +186,7 @@ func (t fitter) assign(fields []field) []fit {
 	return fits
 }
 
-func (t fitter) namesake(f field) int {
+func (t fitter) columnNamedLike(f field) int {
 	if exact := t.table.column(f.name); exact >= 0 {
 		return exact
 	}
@@ -196,14 +196,14 @@ func (t fitter) namesake(f field) int {
 // byValue finds the column of a renamed field. Flags and small numbers agree by chance, so
 // those need a related name, or variety.
 func (t fitter) byValue(f field, isFree func(column int) bool) fit {
-	const tellingLength, tellingPairs = 4, 5
+	const distinctiveLength, distinctivePairs = 4, 5
 	distinct := f.distinct()
 	isFlag := slices.Contains(distinct, "true") || slices.Contains(distinct, "false")
-	isTelling := (len(distinct) > 1 && len(t.pairs) >= tellingPairs) || (!isFlag && len(strings.Join(distinct, "")) >= tellingLength)
+	isDistinctive := (len(distinct) > 1 && len(t.pairs) >= distinctivePairs) || (!isFlag && len(strings.Join(distinct, "")) >= distinctiveLength)
 	best := noFit
 	for column, c := range t.table.Columns {
 		isRelated := strings.Contains(Fold(c.Name), Fold(f.name)) || strings.Contains(Fold(f.name), Fold(c.Name))
-		if !isFree(column) || (!isRelated && !isTelling) {
+		if !isFree(column) || (!isRelated && !isDistinctive) {
 			continue
 		}
 		if next := t.best(f, column); next.agrees() && (next.same > best.same || (next.same == best.same && isRelated)) {

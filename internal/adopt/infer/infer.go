@@ -36,14 +36,14 @@ type Sample struct {
 	Rows []Row
 }
 
-// A Finding is a rule, and what its author should know about it.
+// A Finding is an inferred rule, with the evidence and the open questions that levee init prints as comments.
 type Finding struct {
 	Rule config.Rule
-	// Strays are the cached fields that no column gives. Withheld are the columns that were
+	// UnmatchedFields are the cached fields that no column gives. Withheld are the columns that were
 	// not read, although a field has their name.
-	Strays, Withheld []string
-	// Agreeing counts the columns, other than the key's, whose values are cached.
-	Agreeing int
+	UnmatchedFields, Withheld []string
+	// MatchedColumns counts the columns, other than the key's, whose values are cached.
+	MatchedColumns int
 	// Guessed are the rule's columns that were NULL in every sample.
 	Guessed []string
 	// OtherOrders fit the cached values as well as the rule's order_by.
@@ -58,12 +58,12 @@ type Finding struct {
 	MayBeCounter bool
 }
 
-// ErrNoScore says that the values are sorted sets, which no rule can give.
+// ErrNoScore says that the values are sorted sets whose scores are in no column.
 var ErrNoScore = errors.New("no column gives the scores of the sorted sets")
 
 // Rule completes base, which has its key and its type.
 func Rule(base config.Rule, t Table, samples []Sample) (Finding, error) {
-	s := &study{Finding: Finding{Rule: base}, table: t}
+	s := &inference{Finding: Finding{Rule: base}, table: t}
 	s.Rule.Columns, s.Rule.Many = nil, t.Many && base.Type.IsString()
 	var present, absent []Sample
 	for _, sample := range samples {
@@ -87,30 +87,30 @@ func Rule(base config.Rule, t Table, samples []Sample) (Finding, error) {
 	return s.Finding, err
 }
 
-// A study is a finding in the making.
-type study struct {
+// An inference is the state of one call of Rule.
+type inference struct {
 	Finding
 
 	table  Table
-	values []*cached
+	values []*parsedSample
 }
 
 func (t *Table) column(name string) int {
 	return slices.IndexFunc(t.Columns, func(c value.Column) bool { return strings.EqualFold(c.Name, name) })
 }
 
-func (s *study) isKey(column int) bool {
+func (s *inference) isKey(column int) bool {
 	return slices.ContainsFunc(s.Rule.Key.Names(), func(name string) bool { return s.table.column(name) == column })
 }
 
 // isUUIDKey reports whether the rule spells a column as a UUID, unless it is told otherwise.
-func (s *study) isUUIDKey(column int) bool {
+func (s *inference) isUUIDKey(column int) bool {
 	return slices.ContainsFunc(s.Rule.Key.Names(), func(name string) bool { return s.table.column(name) == column && s.Rule.IDs[name].Format != "" })
 }
 
 var namesID = regexp.MustCompile(`(^|_)(?i:id)$|[a-z]I[dD]$`)
 
-func (s *study) holdsAmount() bool {
+func (s *inference) holdsAmount() bool {
 	name := s.Rule.Value.Column
 	return name != "" && s.Rule.Type.IsString() && isNumber(s.table.Columns[s.table.column(name)]) &&
 		!namesID.MatchString(name) && !slices.Contains(s.table.Order, name)

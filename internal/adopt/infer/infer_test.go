@@ -118,7 +118,7 @@ func TestAnyFormatIsInferredSoThatUnseenRowsAgree(t *testing.T) {
 func TestAFieldThatOneKeyHasIsNoConstant(t *testing.T) {
 	row := randomShop(rand.New(rand.NewPCG(1, 0)), 1)
 	found := inferShops(t, []infer.Sample{{Value: []byte(`{"@class":"a.Shop","id":1,"owner":"Ada"}`), Rows: []infer.Row{row}}})
-	if got := fmt.Sprint(found.Rule.Value.Constants, found.Strays, found.Agreeing); got != `[{@class "a.Shop"}] [owner] 0` {
+	if got := fmt.Sprint(found.Rule.Value.Constants, found.UnmatchedFields, found.MatchedColumns); got != `[{@class "a.Shop"}] [owner] 0` {
 		t.Errorf("got %s", got)
 	}
 }
@@ -130,7 +130,7 @@ func TestWhatMayBePrivateIsNoConstant(t *testing.T) {
 		samples = append(samples, infer.Sample{Value: cached, Rows: []infer.Row{randomShop(rand.New(rand.NewPCG(1, 0)), id)}})
 	}
 	found := inferShops(t, samples)
-	if got := fmt.Sprint(found.Rule.Value.Constants, found.Strays); got != `[{object "shop"} {liked false}] [tenant phone]` {
+	if got := fmt.Sprint(found.Rule.Value.Constants, found.UnmatchedFields); got != `[{object "shop"} {liked false}] [tenant phone]` {
 		t.Errorf("got %s", got)
 	}
 }

@@ -23,9 +23,9 @@ func IsMarker(cachedValue []byte) bool {
 		bytes.Contains(cachedValue, []byte("org.springframework.cache.support.NullValue"))
 }
 
-// inferAbsence takes the commonest marker among the values that have no row. An
-// unfamiliar one must be short and repeated, since it may be a deleted row.
-func (s *study) inferAbsence(samples []Sample) {
+// inferAbsence takes the commonest marker among the values that have no row. A value that
+// IsMarker does not know must be short and repeated, since it may be the copy of a deleted row.
+func (s *inference) inferAbsence(samples []Sample) {
 	const maxLength = 64
 	if !s.Rule.Type.IsString() {
 		return
@@ -61,7 +61,7 @@ const (
 )
 
 // inferTTL goes by the youngest value, whose time left is nearest to its whole TTL.
-func (s *study) inferTTL() {
+func (s *inference) inferTTL() {
 	var physical, logical time.Duration
 	expires := s.Rule.Value.Envelope.Expires
 	for _, c := range s.values {

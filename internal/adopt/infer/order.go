@@ -19,7 +19,7 @@ type order struct {
 }
 
 // inferOrder looks for the order in which the cached rows come first.
-func (s *study) inferOrder() {
+func (s *inference) inferOrder() {
 	if !s.table.Many || len(s.values) == 0 {
 		return
 	}
@@ -55,10 +55,10 @@ func (s *study) inferOrder() {
 	}
 }
 
-// commonLimit returns the length at which the values leave out rows, or 0. A single one may
-// only be out of date, unless its length is round.
-func (s *study) commonLimit() int {
-	longest := len(slices.MaxFunc(s.values, func(a, b *cached) int { return len(a.records) - len(b.records) }).records)
+// commonLimit returns the length at which the values leave out rows, or 0. A single such value may
+// just be out of date, so it counts only if its length is a round number.
+func (s *inference) commonLimit() int {
+	longest := len(slices.MaxFunc(s.values, func(a, b *parsedSample) int { return len(a.records) - len(b.records) }).records)
 	cut := 0
 	for _, c := range s.values {
 		if len(c.records) == longest && len(s.leftOut(c)) > 0 {
@@ -72,7 +72,7 @@ func (s *study) commonLimit() int {
 }
 
 // leftOut returns the rows that have no record, and are not deleted.
-func (s *study) leftOut(c *cached) (rows []int) {
+func (s *inference) leftOut(c *parsedSample) (rows []int) {
 	isCached := map[int]bool{}
 	for _, r := range c.records {
 		isCached[r.row] = true
@@ -86,7 +86,7 @@ func (s *study) leftOut(c *cached) (rows []int) {
 }
 
 // filters returns the columns that have one value in the cached rows, and others in those left out.
-func (s *study) filters() (names []string) {
+func (s *inference) filters() (names []string) {
 	const enough = 3
 	kept, left := [][]string{}, [][]string{}
 	for _, c := range s.values {
@@ -115,7 +115,7 @@ var namesOrder = regexp.MustCompile(`sort|order(s|num|by)?$|position|rank|seq|we
 
 // orders lists the likeliest first. A column that is named for sorting often follows the
 // primary key, until someone changes it.
-func (s *study) orders() []order {
+func (s *inference) orders() []order {
 	switch s.Rule.Type {
 	case config.Set, config.Geo:
 		return nil
@@ -137,19 +137,19 @@ func (s *study) orders() []order {
 	return slices.Concat(named, []order{{column: -1}}, others)
 }
 
-func (s *study) varies(column int) bool {
-	return slices.ContainsFunc(s.values, func(c *cached) bool {
+func (s *inference) varies(column int) bool {
+	return slices.ContainsFunc(s.values, func(c *parsedSample) bool {
 		return slices.ContainsFunc(c.texts, func(texts []string) bool { return texts[column] != c.texts[0][column] })
 	})
 }
 
-func (s *study) isInOrder(c *cached, o order) bool {
+func (s *inference) isInOrder(c *parsedSample, o order) bool {
 	paired := slices.DeleteFunc(slices.Clone(c.records), func(r record) bool { return r.row < 0 })
 	return s.Rule.Type == config.ZSet || slices.IsSortedFunc(paired, func(a, b record) int { return s.compareRows(c, o, a.row, b.row) })
 }
 
 // comesFirst reports whether no row that is left out comes before a cached one.
-func (s *study) comesFirst(c *cached, o order) bool {
+func (s *inference) comesFirst(c *parsedSample, o order) bool {
 	last := -1
 	for _, r := range c.records {
 		if r.row >= 0 && (last < 0 || s.compareRows(c, o, r.row, last) > 0) {
@@ -159,7 +159,7 @@ func (s *study) comesFirst(c *cached, o order) bool {
 	return last >= 0 && !slices.ContainsFunc(s.leftOut(c), func(row int) bool { return s.compareRows(c, o, row, last) < 0 })
 }
 
-func (s *study) compareRows(c *cached, o order, a, b int) int {
+func (s *inference) compareRows(c *parsedSample, o order, a, b int) int {
 	by := func(column int, descends bool) int {
 		if column < 0 {
 			return 0
@@ -191,7 +191,7 @@ func compareCells(c value.Column, a, b string) int {
 	return cmp.Compare(parseFloat(a), parseFloat(b))
 }
 
-func (s *study) spellOrder(o order) string {
+func (s *inference) spellOrder(o order) string {
 	if o.column < 0 {
 		return ""
 	}

@@ -8,7 +8,7 @@ import (
 // This file finds the row of each record.
 
 // inferColumn reports whether most records are one column's own text, and pairs them by that.
-func (s *study) inferColumn() bool {
+func (s *inference) inferColumn() bool {
 	best, most, records := -1, 0, 0
 	for _, c := range s.values {
 		records += len(c.records)
@@ -24,7 +24,7 @@ func (s *study) inferColumn() bool {
 	s.pairBy(best)
 	s.Rule.Value.Column, s.Rule.Many = s.table.Columns[best].Name, false
 	if !s.isKey(best) {
-		s.Agreeing = 1
+		s.MatchedColumns = 1
 	}
 	if isTime(s.table.Columns[best]) {
 		s.Rule.Value.Time = config.TimeSQL
@@ -33,7 +33,7 @@ func (s *study) inferColumn() bool {
 }
 
 // pairBy gives each record a row that has its text in a column, and counts those that get one.
-func (s *study) pairBy(column int) (paired int) {
+func (s *inference) pairBy(column int) (paired int) {
 	for _, c := range s.values {
 		rows := map[string][]int{}
 		for i, texts := range c.texts {
@@ -52,7 +52,7 @@ func (s *study) pairBy(column int) (paired int) {
 }
 
 // pairObjects gives each record the row with which it shares the rarest values.
-func (s *study) pairObjects() {
+func (s *inference) pairObjects() {
 	const tooCommon = 20
 	for _, c := range s.values {
 		index := s.rowsByText(c)
@@ -61,7 +61,7 @@ func (s *study) pairObjects() {
 			r.row = -1
 			weights := map[int]float64{}
 			for _, field := range r.fields {
-				rows := index[core(field.Value)]
+				rows := index[bareValue(field.Value)]
 				if len(rows) > tooCommon {
 					continue
 				}
@@ -79,7 +79,7 @@ func (s *study) pairObjects() {
 	}
 }
 
-func (s *study) rowsByText(c *cached) map[string][]int {
+func (s *inference) rowsByText(c *parsedSample) map[string][]int {
 	index := map[string][]int{}
 	for row, texts := range c.texts {
 		for column, text := range texts {
@@ -102,8 +102,8 @@ type pair struct {
 	texts  []string
 }
 
-// pairs returns a few hundred at most, from all samples alike.
-func (s *study) pairs() (pairs []pair) {
+// pairs returns a few hundred pairs at most, an equal share from each sample.
+func (s *inference) pairs() (pairs []pair) {
 	const wanted = 300
 	for _, c := range s.values {
 		share := wanted/len(s.values) + 1

@@ -10,12 +10,12 @@ import (
 	"levee/config"
 )
 
-// A cached is a sample, taken apart.
-type cached struct {
+// A parsedSample is a sample whose value has been split into records.
+type parsedSample struct {
 	Sample
 
 	records []record
-	// isArray is set for a string that holds an array of objects, which hint may name.
+	// isArray is set for a string that holds an array of objects. hint is the array's class, if it names one.
 	isArray bool
 	hint    string
 	// texts has each of Rows as plain text, in which a NULL is empty.
@@ -31,16 +31,16 @@ type record struct {
 	row int
 }
 
-func (s *study) read(samples []Sample) {
+func (s *inference) read(samples []Sample) {
 	if s.Rule.Type.IsString() {
 		s.findEnvelope(samples)
 	}
-	plain := make([]speller, len(s.table.Columns))
+	plain := make([]formatter, len(s.table.Columns))
 	for i, c := range s.table.Columns {
-		plain[i], _ = s.table.speller(c, config.Value{Column: c.Name, Time: config.TimeSQL}, config.Field{})
+		plain[i], _ = s.table.formatter(c, config.Value{Column: c.Name, Time: config.TimeSQL}, config.Field{})
 	}
 	for _, sample := range samples {
-		c := takeApart(s.Rule.Type, s.Rule.Value.Envelope, sample)
+		c := parseSample(s.Rule.Type, s.Rule.Value.Envelope, sample)
 		for _, row := range sample.Rows {
 			texts := make([]string, len(row))
 			for i, v := range row {
@@ -52,8 +52,8 @@ func (s *study) read(samples []Sample) {
 	}
 }
 
-func takeApart(kind config.Type, envelope config.Envelope, sample Sample) *cached {
-	c := &cached{Sample: sample}
+func parseSample(kind config.Type, envelope config.Envelope, sample Sample) *parsedSample {
+	c := &parsedSample{Sample: sample}
 	items := slices.Collect(backend.Items(sample.Value))
 	switch kind {
 	case config.Hash:
@@ -76,7 +76,7 @@ func takeApart(kind config.Type, envelope config.Envelope, sample Sample) *cache
 	return c
 }
 
-func (c *cached) readString(envelope config.Envelope) {
+func (c *parsedSample) readString(envelope config.Envelope) {
 	text := c.Value
 	if envelope.Data != "" {
 		text = fieldOf(membersOf(text), envelope.Data)
@@ -121,9 +121,9 @@ func cutClass(text []byte) (hint string, inner []byte) {
 	return "", text
 }
 
-// core returns a field's value without its type hint, its sql.Null object and its quotes.
-// For a NULL that is empty.
-func core(field []byte) string {
+// bareValue returns a field's value without its type hint, its sql.Null object and its quotes.
+// It returns "" for a NULL.
+func bareValue(field []byte) string {
 	_, field = cutClass(field)
 	if members := membersOf(field); len(members) == 2 && members[1].Name == "Valid" {
 		if string(members[1].Value) == "false" {
@@ -138,13 +138,13 @@ func core(field []byte) string {
 	return text
 }
 
-// FieldNames returns those of a cached value's first record, and of the objects in that.
+// FieldNames returns the names in a cached value's first record, and in the objects nested there.
 func FieldNames(kind config.Type, cachedValue []byte) (names []string) {
-	records := takeApart(kind, config.Envelope{}, Sample{Value: cachedValue}).records
+	records := parseSample(kind, config.Envelope{}, Sample{Value: cachedValue}).records
 	for _, r := range records[:min(len(records), 1)] {
 		for _, field := range r.fields {
 			names = append(names, field.Name)
-			for _, inner := range takeApart(config.String, config.Envelope{}, Sample{Value: field.Value}).records[0].fields {
+			for _, inner := range parseSample(config.String, config.Envelope{}, Sample{Value: field.Value}).records[0].fields {
 				names = append(names, inner.Name)
 			}
 		}
@@ -152,15 +152,15 @@ func FieldNames(kind config.Type, cachedValue []byte) (names []string) {
 	return names
 }
 
-// Mentions returns what a cached value has for a column, as far as its name shows.
-func Mentions(kind config.Type, cachedValue []byte, column string) (texts []string) {
-	for _, r := range takeApart(kind, config.Envelope{}, Sample{Value: cachedValue}).records {
+// CachedTexts returns a column's values in a cached value: the fields of that name, or the plain elements.
+func CachedTexts(kind config.Type, cachedValue []byte, column string) (texts []string) {
+	for _, r := range parseSample(kind, config.Envelope{}, Sample{Value: cachedValue}).records {
 		if r.fields == nil {
 			texts = append(texts, r.text)
 		}
 		for _, field := range r.fields {
 			if Fold(field.Name) == Fold(column) {
-				texts = append(texts, core(field.Value))
+				texts = append(texts, bareValue(field.Value))
 			}
 		}
 	}

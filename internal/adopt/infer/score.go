@@ -9,13 +9,13 @@ import (
 	"levee/config"
 )
 
-// inferScore finds what places the members of sorted sets.
-func (s *study) inferScore() error {
+// inferScore finds the columns that give the members of sorted sets their scores.
+func (s *inference) inferScore() error {
 	if s.Rule.Type != config.ZSet {
 		return nil
 	}
 	t := fitter{table: &s.table, pairs: s.pairs(), isPlain: true}
-	if s.inferPlaces(t.pairs) {
+	if s.inferGeo(t.pairs) {
 		return nil
 	}
 	scores := newField("score", t.pairs, func(p pair) []byte { return []byte(p.score) })
@@ -50,13 +50,13 @@ func (t fitter) fitScore(scores field) fit {
 
 func isNumber(c value.Column) bool { return c.Type == value.Number || c.Type == value.Bits }
 
-// inferPlaces reports whether two columns give most scores, as a longitude and a latitude.
-func (s *study) inferPlaces(pairs []pair) bool {
+// inferGeo reports whether two columns give most scores, as a longitude and a latitude.
+func (s *inference) inferGeo(pairs []pair) bool {
 	const enough = 10
 	pairs = pairs[:min(len(pairs), enough)]
 	for lon, x := range s.table.Columns {
 		for lat, y := range s.table.Columns {
-			if x.HasFraction && y.HasFraction && lon != lat && 2*s.countPlaced(pairs, lon, lat) > len(pairs) {
+			if x.HasFraction && y.HasFraction && lon != lat && 2*s.countGeoMatches(pairs, lon, lat) > len(pairs) {
 				s.Rule.Type, s.Rule.Value.Lon, s.Rule.Value.Lat = config.Geo, x.Name, y.Name
 				return true
 			}
@@ -65,7 +65,7 @@ func (s *study) inferPlaces(pairs []pair) bool {
 	return false
 }
 
-func (s *study) countPlaced(pairs []pair, lon, lat int) (n int) {
+func (s *inference) countGeoMatches(pairs []pair, lon, lat int) (n int) {
 	x, y := s.table.Columns[lon], s.table.Columns[lat]
 	format := value.NewFormat(config.Value{Column: x.Name, Lon: x.Name, Lat: y.Name}, s.table.Zone)
 	layout, _ := format.NewLayout([]value.Column{x, y}, value.Shape{Type: config.Geo}) // any two numbers will do

@@ -8,29 +8,29 @@ import (
 	"levee/backend/value"
 )
 
-// A SoftDelete is a column that seems to mark deleted rows. It is the rule's where only if the
-// cached values bear it out, since a wrong one would hide rows.
+// A SoftDelete is a column that seems to mark deleted rows. It becomes the rule's where only if the
+// cached values confirm it, since a wrong where would hide rows.
 type SoftDelete struct {
-	// Where picks the other rows, or is empty if there is no such column.
+	// Where selects the rows that are not deleted, or is empty if there is no such column.
 	Where string
 	// Cached counts the cached rows that it would hide.
 	Cached int
 
 	column int
-	// live is what a flag holds in the other rows.
+	// live is what a flag holds in the rows that are not deleted.
 	live      string
 	isInForce bool
 }
 
 var namesDeletion = regexp.MustCompile(`^(is|gmt)?(del|deleted?|removed)(at|on|time|date|flag|mark|state|status)?$`)
 
-func (s *study) marksDeletion(column int) bool {
+func (s *inference) marksDeletion(column int) bool {
 	c := s.table.Columns[column]
 	canSayNo := isNumber(c) || (c.Type == value.Text && !c.IsDate) || (isTime(c) && s.table.Nullable[column])
 	return canSayNo && namesDeletion.MatchString(Fold(c.Name))
 }
 
-func (s *study) inferSoftDelete() {
+func (s *inference) inferSoftDelete() {
 	d := &s.SoftDelete
 	for column, c := range s.table.Columns {
 		// Beside a flag, a time only says when that was set.
@@ -60,7 +60,7 @@ func (s *study) inferSoftDelete() {
 	}
 }
 
-func (s *study) liveText(column int) string {
+func (s *inference) liveText(column int) string {
 	for _, c := range s.values {
 		for _, texts := range c.texts {
 			if text := texts[column]; slices.Contains([]string{"n", "no", "f", "false"}, strings.ToLower(text)) {
@@ -71,7 +71,7 @@ func (s *study) liveText(column int) string {
 	return "0"
 }
 
-func (s *study) liveCondition(column int, zero string) string {
+func (s *inference) liveCondition(column int, zero string) string {
 	c := s.table.Columns[column]
 	if c.Type == value.Text {
 		zero = "'" + zero + "'"
@@ -86,8 +86,8 @@ func (s *study) liveCondition(column int, zero string) string {
 	}
 }
 
-func (d SoftDelete) marks(c *cached, row int) bool {
+func (d SoftDelete) marks(c *parsedSample, row int) bool {
 	return c.Rows[row][d.column] != nil && c.texts[row][d.column] != d.live
 }
 
-func (d SoftDelete) hides(c *cached, row int) bool { return d.isInForce && d.marks(c, row) }
+func (d SoftDelete) hides(c *parsedSample, row int) bool { return d.isInForce && d.marks(c, row) }

@@ -47,7 +47,7 @@ func readTime(text string, near time.Time) (config.TimeFormat, time.Time) {
 	return "", time.Time{}
 }
 
-// A timePair is a cached time, and the reading of the server's clock in its row as a time in UTC.
+// A timePair is a cached time, and the wall-clock time in its row, read as if it were in UTC.
 type timePair struct {
 	form         config.TimeFormat
 	cached, wall time.Time
@@ -57,7 +57,7 @@ func (t fitter) timePairs(f field, column int) (pairs []timePair) {
 	if !isTime(t.table.Columns[column]) {
 		return nil
 	}
-	for i, text := range f.cores {
+	for i, text := range f.bareValues {
 		stored := t.pairs[i].texts[column]
 		if !strings.Contains(stored, " ") {
 			stored += " 00:00:00"
@@ -81,7 +81,7 @@ func (t fitter) timeForm(f field, column int) (form config.TimeFormat) {
 	return form
 }
 
-// offset returns the one from UTC that would explain the cached time, if it is up to date.
+// offset returns the offset from UTC that would explain the cached time, assuming that it is up to date.
 func (p timePair) offset(server *time.Location) time.Duration {
 	switch p.form {
 	case config.TimeRFC3339:
@@ -98,9 +98,9 @@ func offsetOf(at time.Time) time.Duration {
 	return time.Duration(east) * time.Second
 }
 
-// inBestZone fits the fields in each zone that their times suggest, and makes the best the
-// rule's. The server's wins a tie.
-func (s *study) inBestZone(t fitter, fields []field, fitAll func(fitter, []field) []fit) (best []fit) {
+// inBestZone fits the fields in each zone that their times suggest, and gives the rule the
+// best zone. The server's zone wins a tie.
+func (s *inference) inBestZone(t fitter, fields []field, fitAll func(fitter, []field) []fit) (best []fit) {
 	most := -1
 	for _, t.zone = range t.zones(fields) {
 		fits, same := fitAll(t, fields), 0
