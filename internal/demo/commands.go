@@ -13,8 +13,8 @@ import (
 	"levee/wire"
 )
 
-// A commandTable is the embedded Redis's reply to COMMAND, with the categories by which
-// Levee knows the reads of hashes and collections. It has none of its own.
+// A commandTable is the embedded Redis's reply to COMMAND, completed with the ACL categories by which
+// Levee recognises the reads of hashes and collections. The embedded Redis reports no categories.
 type commandTable string
 
 func newCommandTable(ctx context.Context, addr string) (commandTable, error) {

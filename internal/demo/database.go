@@ -3,12 +3,7 @@ package demo
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"math"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,8 +18,7 @@ const (
 	shopCount = 10_000
 	// latency stands in for a network and a disk. With none, the first client of
 	// a stampede would fill the cache before most others had missed.
-	latency  = 10 * time.Millisecond
-	scanPage = 5000
+	latency = 10 * time.Millisecond
 )
 
 const schema = `
@@ -42,12 +36,6 @@ FROM n`
 type database struct {
 	db         *sql.DB
 	statements atomic.Int64
-}
-
-type shop struct {
-	ID      int64  `json:"id"`
-	Name    string `json:"name"`
-	Address string `json:"address"`
 }
 
 func openDatabase() (*database, error) {
@@ -87,104 +75,6 @@ func (d *database) query(ctx context.Context, budget backend.Budget, scan func(*
 		}
 	}
 	return rows.Err()
-}
-
-// Bind serves the demo's own rules.
-func (d *database) Bind(_ context.Context, _ backend.Budget, rule config.Rule) (backend.Source, error) {
-	if !rule.Type.IsString() {
-		return newShapeSource(d, rule), nil
-	}
-	return d, nil
-}
-
-func (d *database) Shape() backend.Shape {
-	span := backend.Range{Min: strconv.FormatInt(math.MinInt64, 10), Max: strconv.FormatInt(math.MaxInt64, 10)}
-	return backend.Shape{
-		Keys:    []backend.KeyColumn{{Name: "id", Kind: backend.Integer, Range: span}},
-		MaxLoad: backend.MaxExists,
-		Ranged:  true,
-	}
-}
-
-func (d *database) Fields() []backend.Field {
-	return []backend.Field{{Name: "id", Key: 0}, {Name: "name", Key: -1}, {Name: "address", Key: -1}}
-}
-
-func (d *database) Load(ctx context.Context, budget backend.Budget, ids []backend.ID) ([]backend.Row, error) {
-	args := make([]any, len(ids))
-	for i, id := range ids {
-		args[i] = id[0]
-	}
-	found := map[string]backend.Row{}
-	err := d.query(ctx, budget, func(rows *sql.Rows) error {
-		var s shop
-		if err := rows.Scan(&s.ID, &s.Name, &s.Address); err != nil {
-			return err
-		}
-		value, err := json.Marshal(s)
-		found[strconv.FormatInt(s.ID, 10)] = backend.Row{Value: value, Found: true}
-		return err
-	}, "SELECT id, name, address FROM shop WHERE id IN ("+strings.TrimSuffix(strings.Repeat("?,", len(ids)), ",")+")", args...)
-	if err != nil {
-		return nil, fmt.Errorf("load shops: %w", err)
-	}
-	results := make([]backend.Row, len(ids))
-	for i, id := range ids {
-		results[i] = found[id[0]]
-		results[i].Cacheable = true
-	}
-	return results, nil
-}
-
-// LoadUpTo never gives up, since the demo's rows are small.
-func (d *database) LoadUpTo(ctx context.Context, budget backend.Budget, ids []backend.ID, _ int) ([]backend.Row, error) {
-	return d.Load(ctx, budget, ids)
-}
-
-func (d *database) Exists(ctx context.Context, budget backend.Budget, ids []backend.ID) ([]bool, error) {
-	rows, err := d.Load(ctx, budget, ids)
-	if err != nil {
-		return nil, err
-	}
-	exists := make([]bool, len(rows))
-	for i, row := range rows {
-		exists[i] = row.Found
-	}
-	return exists, nil
-}
-
-func (d *database) Range(ctx context.Context, budget backend.Budget) (backend.Range, error) {
-	var span backend.Range
-	err := d.query(ctx, budget, func(rows *sql.Rows) error { return rows.Scan(&span.Min, &span.Max) },
-		"SELECT (SELECT min(id) FROM shop), (SELECT max(id) FROM shop)")
-	return span, err
-}
-
-func (d *database) Estimate(context.Context, backend.Budget) (int, error) { return shopCount, nil }
-
-func (d *database) Scan(ctx context.Context, budget backend.Budget, after backend.ID) (backend.Page, error) {
-	last := "0"
-	if after != nil {
-		last = after[0]
-	}
-	var ids []backend.ID
-	err := d.query(ctx, budget, func(rows *sql.Rows) error {
-		err := rows.Scan(&last)
-		ids = append(ids, backend.ID{last})
-		return err
-	}, "SELECT id FROM shop WHERE id > ? ORDER BY id LIMIT ?", last, scanPage)
-	if len(ids) < scanPage {
-		return backend.PageOf(ids, nil), err
-	}
-	return backend.PageOf(ids, backend.ID{last}), err
-}
-
-func (d *database) Listed(context.Context, backend.Budget, int, func([][]byte)) error {
-	return errors.ErrUnsupported
-}
-
-func (d *database) Statement(backend.ID) string {
-	return "SELECT id, name, address FROM shop WHERE id IN (?)"
 }
 
 // Preflight finds nothing, since there is no server.

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"levee/backend"
+	"levee/config"
 )
 
 const shop7 = `{"id":7,"name":"Lantern Bakery","address":"8 Mill Lane"}`
@@ -16,22 +17,27 @@ func TestDatabaseAnswersAndCountsEachStatement(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer db.db.Close()
+	key, _ := config.ParsePattern("{id}")
+	shops, err := db.newSource(config.Rule{Key: key, Columns: []string{"id", "name", "address"}})
+	if err != nil {
+		t.Fatal(err)
+	}
 	ctx, ids := t.Context(), []backend.ID{{"0"}, {"7"}, {"9223372036854775807"}}
 
-	if rows, err := db.Load(ctx, backend.Unlimited{}, ids); err != nil || rows[0].Found || string(rows[1].Value) != shop7 {
+	if rows, err := shops.Load(ctx, backend.Unlimited{}, ids); err != nil || rows[0].Found || string(rows[1].Value) != shop7 {
 		t.Errorf("Load gave %v, %v", rows, err)
 	}
-	if exists, err := db.Exists(ctx, backend.Unlimited{}, ids); !slices.Equal(exists, []bool{false, true, false}) {
+	if exists, err := shops.Exists(ctx, backend.Unlimited{}, ids); !slices.Equal(exists, []bool{false, true, false}) {
 		t.Errorf("Exists gave %v, %v", exists, err)
 	}
-	if span, err := db.Range(ctx, backend.Unlimited{}); span != (backend.Range{Min: "1", Max: strconv.Itoa(shopCount)}) {
+	if span, err := shops.Range(ctx, backend.Unlimited{}); span != (backend.Range{Min: "1", Max: strconv.Itoa(shopCount)}) {
 		t.Errorf("Range gave %v, %v", span, err)
 	}
 
 	var after backend.ID
 	visited, pages := 0, 0
 	for ; pages == 0 || after != nil; pages++ {
-		page, err := db.Scan(ctx, backend.Unlimited{}, after)
+		page, err := shops.Scan(ctx, backend.Unlimited{}, after)
 		if err != nil {
 			t.Fatal(err)
 		}

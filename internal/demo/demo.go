@@ -64,6 +64,10 @@ func Run(ctx context.Context, listen, admin string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	shops, err := db.newSource(cfg.Rules[0])
+	if err != nil {
+		return err
+	}
 	serving, stop := context.WithCancel(ctx)
 	defer stop()
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
@@ -77,7 +81,7 @@ func Run(ctx context.Context, listen, admin string, out io.Writer) error {
 		return levee.Wait()
 	}
 
-	switch err := compare(ctx, out, db, cache, dialable(levee.Addr())); {
+	switch err := compare(ctx, out, shops, cache, dialable(levee.Addr())); {
 	case ctx.Err() != nil: // An interruption is no failure.
 	case err != nil:
 		stop()
@@ -88,7 +92,7 @@ func Run(ctx context.Context, listen, admin string, out io.Writer) error {
 	return levee.Wait()
 }
 
-func compare(ctx context.Context, out io.Writer, db *database, cache *miniredis.Miniredis, levee string) error {
+func compare(ctx context.Context, out io.Writer, shops *source, cache *miniredis.Miniredis, levee string) error {
 	fmt.Fprintf(out, `Levee is running over an embedded Redis and a SQLite table of %d made-up shops.
 Each SQL statement is given %v of simulated latency, and counted by the database.
 Without Levee, clients GET, then SELECT and SET on a miss. With it, they only GET.
@@ -97,12 +101,12 @@ Without Levee, clients GET, then SELECT and SET on a miss. With it, they only GE
 	const row = "%-50s %13v %11v\n"
 	fmt.Fprintf(out, row, "SQL statements", "without Levee", "with Levee")
 	for _, s := range scenarios() {
-		without, err := s.measure(ctx, db, cache.Addr(), db.cacheAside)
+		without, err := s.measure(ctx, shops.database, cache.Addr(), shops.cacheAside)
 		if err != nil {
 			return fmt.Errorf("measure without Levee: %w", err)
 		}
 		cache.FlushAll() // Levee too starts with a cold cache.
-		with, err := s.measure(ctx, db, levee, getOnly)
+		with, err := s.measure(ctx, shops.database, levee, getOnly)
 		if err != nil {
 			return fmt.Errorf("measure with Levee: %w", err)
 		}

@@ -43,11 +43,11 @@ func getOnly(ctx context.Context, cache *redis.Conn, id string) error {
 }
 
 // cacheAside is the usual recipe: GET, on a miss SELECT, then SET.
-func (d *database) cacheAside(ctx context.Context, cache *redis.Conn, id string) error {
+func (s *source) cacheAside(ctx context.Context, cache *redis.Conn, id string) error {
 	if err := getOnly(ctx, cache, id); !errors.Is(err, redis.Nil) {
 		return err
 	}
-	rows, err := d.Load(ctx, backend.Unlimited{}, []backend.ID{{id}})
+	rows, err := s.Load(ctx, backend.Unlimited{}, []backend.ID{{id}})
 	if err != nil {
 		return err
 	}
