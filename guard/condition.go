@@ -87,7 +87,7 @@ func (r *Rule) Troubles() (all []backend.Condition) {
 	add := func(level backend.Level, state, why string, cause error) {
 		all = append(all, backend.Condition{Level: level, State: state, Why: why, Cause: cause})
 	}
-	switch refusal, last := r.refusal(), r.lastFailure.Load(); {
+	switch refusal, last := r.binder.refusal(), r.lastFailure.Load(); {
 	case refusal != nil:
 		add(backend.Failed, "is broken", "The database refuses its SQL, so misses fail. Run levee check.", refusal)
 	case r.database.condition().Level == backend.Failed:
@@ -103,10 +103,10 @@ func (r *Rule) Troubles() (all []backend.Condition) {
 	if valueOf(m.backlog.Age) > oldBacklog.Seconds() {
 		add(backend.Degraded, "has waiting writes", "The oldest is over a minute old. Until they drain, only Redis has them.", nil)
 	}
-	if r.edits.HasSeenEdit() {
+	if r.observer.HasSeenEdit() {
 		add(backend.Degraded, "guards keys that are no cache", "Clients change them in place, and a load would undo that.", nil)
 	}
-	if lost := r.lostLog(); lost != nil {
+	if lost := r.Feed.lostLog(); lost != nil {
 		add(backend.Failed, "has lost its binlog", "Each of its strong reads goes to the database. levee check gives the fix.", lost)
 	} else if follower := r.database.follower.Load(); follower != nil {
 		if missed := follower.MissedChanges(&r.config); missed != nil {
@@ -117,20 +117,8 @@ func (r *Rule) Troubles() (all []backend.Condition) {
 	return all
 }
 
-// lostLog returns why the database gives a strong rule no complete log, or nil. An outage is no such reason.
-func (r *Rule) lostLog() error {
-	follower := r.database.follower.Load()
-	if !r.isStrong() || follower == nil {
-		return nil
-	}
-	if refusal, isRefused := errors.AsType[*backend.FeedError](follower.Condition().Cause); isRefused {
-		return refusal
-	}
-	return follower.MissedChanges(&r.config)
-}
-
 func (r *Rule) showIfBroken() {
-	cause := cmp.Or(r.refusal(), r.lostLog())
+	cause := cmp.Or(r.binder.refusal(), r.Feed.lostLog())
 	if wasBroken := valueOf(r.metrics.broken) == 1; cause != nil && !wasBroken {
 		r.log.Error("the rule is broken", "error", cause)
 		r.metrics.broken.Set(1)

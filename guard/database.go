@@ -143,7 +143,7 @@ func (g *Guard) follow(d *database, rules, kept []*Rule, resume backend.Position
 		MaxCatchUp: min(maxCatchUp, d.timeout/4), CacheTimeout: d.cacheTimeout(), Log: d.events,
 	}
 	for _, r := range rules {
-		rule := r.forFollower()
+		rule := r.Feed.forFollower()
 		rule.IsNew = !slices.Contains(kept, r)
 		opts.Rules = append(opts.Rules, rule)
 	}
@@ -168,7 +168,7 @@ func (g *Guard) follow(d *database, rules, kept []*Rule, resume backend.Position
 
 // newlyNeedingLog returns the rules that need the log, and have never had it.
 func (d *database) newlyNeedingLog(rules []*Rule, refusal error) []*Rule {
-	return slices.DeleteFunc(slices.Clone(rules), func(r *Rule) bool { return !d.needsLog([]*Rule{r}) || r.outlasts(refusal) })
+	return slices.DeleteFunc(slices.Clone(rules), func(r *Rule) bool { return !d.needsLog([]*Rule{r}) || r.binder.tolerates(refusal) })
 }
 
 // stopFollowing returns once the follower has handed over its leads, with the position
@@ -185,7 +185,7 @@ func (d *database) stopFollowing() backend.Position {
 func (d *database) checkLog(ctx context.Context, rules []*Rule) error {
 	rules = serving(rules)
 	if d.log == nil {
-		strong := slices.DeleteFunc(rules, func(r *Rule) bool { return !r.isStrong() })
+		strong := slices.DeleteFunc(rules, func(r *Rule) bool { return !r.isStrong })
 		return d.withoutLog(strong, errors.New("it is not to be followed; remove mysql.binlog: never"))
 	}
 	if !d.needsLog(rules) {
@@ -217,14 +217,14 @@ func (d *database) checkComplete(ctx context.Context, r *Rule) error {
 
 // withIncompleteLog returns nil if the rule can do with one.
 func (d *database) withIncompleteLog(r *Rule, why error) error {
-	if !r.isStrong() {
+	if !r.isStrong {
 		why = fmt.Errorf("it is incomplete for rule %s: %w", r.Name(), why)
 	}
 	return d.withoutLog([]*Rule{r}, why)
 }
 
 func (d *database) needsLog(rules []*Rule) bool {
-	return len(rules) > 0 && (d.logRequired || slices.ContainsFunc(rules, (*Rule).isStrong))
+	return len(rules) > 0 && (d.logRequired || slices.ContainsFunc(rules, isStrong))
 }
 
 // withoutLog returns nil if the rules can do without the log.
@@ -232,7 +232,7 @@ func (d *database) withoutLog(rules []*Rule, why error) error {
 	if !d.needsLog(rules) {
 		return nil
 	}
-	if i := slices.IndexFunc(rules, (*Rule).isStrong); i >= 0 {
+	if i := slices.IndexFunc(rules, isStrong); i >= 0 {
 		return &backend.RuleError{Rule: rules[i].Name(), Setting: "consistency", Problem: "strong needs a complete binlog, but " + why.Error()}
 	}
 	return fmt.Errorf("mysql.binlog is required, but %w", why)
@@ -258,3 +258,5 @@ func (d *database) CatchUp(ctx context.Context, ticket backend.Budget) bool {
 	follower := d.follower.Load()
 	return follower != nil && follower.CatchUp(ctx, ticket)
 }
+
+func isStrong(r *Rule) bool { return r.isStrong }

@@ -26,18 +26,18 @@ func (r *Rule) Explain(ctx context.Context, key string) ([]Fact, error) {
 		return nil, err
 	}
 	id := r.table.ID(key)
-	row, statement, err := r.explainRow(ctx, id)
+	row, statement, err := explainRow(ctx, r, id)
 	if err != nil {
 		return nil, err
 	}
-	verdict, differences := r.explainValue(state.Value, row)
+	verdict, differences := explainValue(r, state.Value, row)
 	return []Fact{
 		{"rule", r.Name()},
 		{"mode", string(r.config.Mode)},
-		{"id", r.explainID(key)},
-		{"index", r.explainIndex(id, key)},
-		{"cache", r.explainCache(state)},
-		{"age", r.explainAge(state)},
+		{"id", explainID(r, key)},
+		{"index", explainIndex(r, id, key)},
+		{"cache", explainCache(r, state)},
+		{"age", explainAge(r, state)},
 		{"ttl", explainDuration(state.TTL)},
 		{"lease", explainDuration(state.Lease)},
 		{"sql", statement},
@@ -47,7 +47,7 @@ func (r *Rule) Explain(ctx context.Context, key string) ([]Fact, error) {
 }
 
 // explainRow sends no statement for an ID that has failed its checks.
-func (r *Rule) explainRow(ctx context.Context, id backend.ID) (row backend.Row, statement string, err error) {
+func explainRow(ctx context.Context, r *Rule, id backend.ID) (row backend.Row, statement string, err error) {
 	if id == nil {
 		return row, "", nil
 	}
@@ -59,7 +59,7 @@ func (r *Rule) explainRow(ctx context.Context, id backend.ID) (row backend.Row, 
 	return rows[0], r.table.Statement(id), rows[0].Err
 }
 
-func (r *Rule) explainValue(cached []byte, row backend.Row) (verdict string, differences []string) {
+func explainValue(r *Rule, cached []byte, row backend.Row) (verdict string, differences []string) {
 	if !row.Found {
 		return "absent", nil
 	}
@@ -73,7 +73,7 @@ func (r *Rule) explainValue(cached []byte, row backend.Row) (verdict string, dif
 	return "same", nil
 }
 
-func (r *Rule) explainID(key string) string {
+func explainID(r *Rule, key string) string {
 	parts, _ := r.config.Key.Split([]byte(key), nil)
 	var named []string
 	for i, name := range r.config.Key.Names() {
@@ -82,21 +82,21 @@ func (r *Rule) explainID(key string) string {
 	return strings.Join(named, " ")
 }
 
-func (r *Rule) explainIndex(id backend.ID, key string) string {
+func explainIndex(r *Rule, id backend.ID, key string) string {
 	switch {
 	case id == nil:
 		return "invalid"
-	case r.index == nil:
+	case r.Keys.index == nil:
 		return "off"
-	case !r.index.IsBuilt():
+	case !r.Keys.index.IsBuilt():
 		return "building"
-	case r.index.Admits(key):
+	case r.Keys.index.Admits(key):
 		return "maybe"
 	}
 	return "no"
 }
 
-func (r *Rule) explainCache(s backend.KeyState) string {
+func explainCache(r *Rule, s backend.KeyState) string {
 	switch {
 	case s.Exists && s.Value == nil:
 		return "not a " + r.config.Type.InRedis()
@@ -111,7 +111,7 @@ func (r *Rule) explainCache(s backend.KeyState) string {
 }
 
 // explainAge works back from the time that is left, which jitter has stretched.
-func (r *Rule) explainAge(s backend.KeyState) string {
+func explainAge(r *Rule, s backend.KeyState) string {
 	if !s.Exists {
 		return "none"
 	}

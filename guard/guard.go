@@ -6,11 +6,11 @@
 //
 //	a hit     Rule.Hit       → local, audit, refresh
 //	a miss    Guard.Resolve  → table (the ID checks) → index → load
-//	a write   Guard.Void, Rule.Write → write
+//	a write   Guard.Void, Loader.Write → write
 //	the log   follow         → index, sweep, refresh
 //
 // Every statement goes through table and budget. No worker sees a Rule or the Guard:
-// workers.go gives each the few things that it declares.
+// each declares the few things that it needs.
 package guard
 
 import (
@@ -87,7 +87,7 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 		return nil, err
 	}
 	for _, r := range set.rules {
-		g.run(r)
+		g.workers.Go(r.run)
 	}
 	g.workers.Keep(g.ctx, g.voider.Run)
 	g.announceRules(cfg.Rules)
@@ -118,7 +118,7 @@ func (g *Guard) connectAll(set *ruleSet) error {
 	// Rules of two databases may have been bound at the same moment.
 	for _, r := range set.rules {
 		if len(g.databases) > 1 && r.table.IsBound() {
-			failures = append(failures, r.checkOverlap(r.table.Shape(), set.rules))
+			failures = append(failures, r.binder.checkOverlap(r.table.Shape(), set.rules))
 		}
 	}
 	return cmp.Or(failures...)
@@ -128,9 +128,9 @@ func (g *Guard) connectAll(set *ruleSet) error {
 // has never worked: a database that is away does not stop the start.
 func (g *Guard) connect(d *database, set *ruleSet) error {
 	rules := set.rulesOf(d)
-	err := set.check(rules, (*Rule).outlasts)
+	err := set.check(rules, (*binder).tolerates)
 	if err == nil {
-		err = prepareBacklogs(g.ctx, rules, (*Rule).outlasts)
+		err = prepareBacklogs(g.ctx, rules, (*binder).tolerates)
 	}
 	if isRefusal(err) {
 		return err
@@ -147,19 +147,6 @@ func isRuleError(err error) bool {
 }
 
 func isRefusal(err error) bool { return isRuleError(err) || errors.Is(err, backend.ErrUnfit) }
-
-// run starts a rule's workers.
-func (g *Guard) run(r *Rule) {
-	bind := func() error {
-		_, _ = r.recall() // for the types of its keys, while the database is away
-		err := r.bind(g.rules.Load())
-		if err == nil || isRefusal(err) {
-			r.hasMistake.Store(err != nil && !r.outlasts(err))
-		}
-		return err
-	}
-	g.workers.Go(func() { r.run(bind, &g.rules) })
-}
 
 // Ready is closed once every rule's first index build and warm-up have ended, well or badly.
 func (g *Guard) Ready() <-chan struct{} { return g.ready }

@@ -28,8 +28,9 @@ func (g *Guard) announceRules(configs []config.Rule) {
 	for _, cfg := range configs {
 		m := sweep.Member{Rule: cfg.Name, Definition: backend.Off}
 		if r := g.rules.Load().named(cfg.Name); r != nil {
-			m.Sweeper, m.Proof = r.sweeper, r.currentProof
-			if r.sweeper != nil {
+			m.Proof = r.binder.currentProof
+			if r.Feed != nil {
+				m.Sweeper = r.Feed.sweeper
 				// A sweep outlasts only leases as long as its own, so instances with longer ones sweep too.
 				m.Definition = r.identity.Definition + config.Digest(r.database.timeout.String())
 			}

@@ -10,7 +10,7 @@ import (
 const local = "local: {max_bytes: 1MB}"
 
 func (in *instance) local(key string, reader guard.Reader) string {
-	value, _ := in.rule().Local([]byte(key), &reader, time.Now())
+	value, _ := in.rule().Keys.Local([]byte(key), &reader, time.Now())
 	if value == nil {
 		return absent
 	}
@@ -27,7 +27,7 @@ func (in *instance) readOften(key string) {
 func TestLocalCopyGoesOnlyToAReaderThatRedisHasJustAllowed(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop(local))
-		want(t, "has a local cache", in.rule().HasLocal(), true)
+		want(t, "has a local cache", in.rule().Keys.HasLocal(), true)
 		in.readOften(key(1))
 		want(t, "that reader", in.local(key(1), reader), row(1, "old"))
 		other, revoked := reader, reader
@@ -45,7 +45,7 @@ func TestLocalCopyEndsWithAnyWrite(t *testing.T) {
 		in := s.start(shop(local))
 		writes := map[string]func(){
 			"another client's": func() { s.redis.Del(key(1)) },
-			"this instance's":  func() { in.rule().Forget(key(1)) },
+			"this instance's":  func() { in.rule().Keys.Forget(key(1)) },
 			"a flush":          in.ForgetAll,
 		}
 		for name, write := range writes {
@@ -68,10 +68,10 @@ func TestHitsDoNotAllocate(t *testing.T) {
 			allocations := testing.AllocsPerRun(1000, func() {
 				r := in.Match(0, key)
 				r.Hit(key, value, reader, now)
-				if !r.HasLocal() {
+				if !r.Keys.HasLocal() {
 					return
 				}
-				if value, _ := r.Local(key, &reader, now); value == nil {
+				if value, _ := r.Keys.Local(key, &reader, now); value == nil {
 					t.Fatal("there is no local copy")
 				}
 				r.LocalHit(key, now)

@@ -138,7 +138,7 @@ func TestTailOfTheTableIsScannedAfterANewMaximum(t *testing.T) {
 		s.put(5, "new")
 		in.get(key(4))
 		pass(time.Second)
-		want(t, "the index has the other new row", in.rule().Knows([]byte("5")), true)
+		want(t, "the index has the other new row", in.rule().Keys.MayHaveItem([]byte("5")), true)
 	})
 }
 
@@ -147,10 +147,10 @@ func TestIndexAdmitsEverythingUntilABuildSucceeds(t *testing.T) {
 		mend := s.db.Fail("Scan", errAway)
 		in := s.start(shop(""))
 		want(t, "read", in.get(key(1)), row(1, "old"))
-		want(t, "admits a bogus ID", in.rule().Knows([]byte("9")), true)
+		want(t, "admits a bogus ID", in.rule().Keys.MayHaveItem([]byte("9")), true)
 		mend()
 		pass(5 * time.Second)
-		want(t, "admits it still", in.rule().Knows([]byte("9")), false)
+		want(t, "admits it still", in.rule().Keys.MayHaveItem([]byte("9")), false)
 		s.put(9, "new")
 		must(t, in.rule().Rebuild())
 		pass(time.Second)
@@ -266,7 +266,7 @@ func (s *site) insertAndAnnounce(id string) {
 func TestSharedFilterConfirmsRejectionsWithoutTheDatabase(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop(announced))
-		want(t, "seeded by its filter", in.rule().SeededBy([]byte("shops")), true)
+		want(t, "seeded by its filter", in.rule().Keys.SeededBy([]byte("shops")), true)
 		s.insertAndAnnounce("7")
 		want(t, "announced row", in.get(key(7)), "new")
 		want(t, "bogus ID", in.get(key(8)), absent)

@@ -34,7 +34,6 @@ type ruleMetrics struct {
 	statements   [budget.Purposes]prometheus.Counter
 	missDuration prometheus.Observer
 
-	changedInPlace                   prometheus.Counter
 	sweep                            sweep.Metrics
 	breakerOpen, logComplete, broken prometheus.Gauge
 
@@ -76,12 +75,12 @@ func (m *metrics) forRule(rule string) ruleMetrics {
 			Invalidations: m.counter(rule, "levee_invalidations_total", "Keys deleted because the binlog reported a change, or a sweep found one.").WithLabelValues(),
 			Sweeps:        m.counter(rule, "levee_sweeps_total", "Times that all of a rule's keys were compared with their rows.").WithLabelValues(),
 		},
-		changedInPlace: m.counter(rule, "levee_changed_in_place_total", "Sampled writes that changed a row's key in place, as no cache is.").WithLabelValues(),
-		breakerOpen:    m.gauge(rule, "levee_breaker_open", "1 while misses fail at once, because the database keeps failing."),
+		breakerOpen: m.gauge(rule, "levee_breaker_open", "1 while misses fail at once, because the database keeps failing."),
 		audit: audit.Metrics{
-			Same:         audits.WithLabelValues("same"),
-			Differs:      audits.WithLabelValues("differs"),
-			ShadowMisses: m.counter(rule, "levee_shadow_misses_total", "What a rule in shadow mode would have done about misses.", "outcome"),
+			Same:           audits.WithLabelValues("same"),
+			Differs:        audits.WithLabelValues("differs"),
+			ChangedInPlace: m.counter(rule, "levee_changed_in_place_total", "Sampled writes that changed a row's key in place, as no cache is.").WithLabelValues(),
+			ShadowMisses:   m.counter(rule, "levee_shadow_misses_total", "What a rule in shadow mode would have done about misses.", "outcome"),
 		},
 		index: index.Metrics{
 			IDs:      m.gauge(rule, "levee_index_ids", "IDs in the Bloom index."),
@@ -170,7 +169,7 @@ func (m *metrics) watchDatabases(databases []*database) {
 }
 
 func (m *metrics) watchFills(fills *load.Fills) {
-	opts := prometheus.GaugeOpts{Name: "levee_fills_pending", Help: "Loaded rows that Redis has yet to acknowledge."}
+	opts := prometheus.GaugeOpts{Name: "levee_fills_pending", Help: "miss.Loaded rows that Redis has yet to acknowledge."}
 	m.factory.NewGaugeFunc(opts, func() float64 { return float64(fills.Len()) })
 }
 
@@ -194,13 +193,13 @@ func (r *Rule) Stats() []Fact {
 		add("statements_"+p.String(), m.statements[p])
 	}
 	if r.Shadows() {
-		for _, o := range []Outcome{Failed, Hit, Loaded, Absent, Rejected} {
+		for _, o := range []miss.Outcome{miss.Failed, miss.Hit, miss.Loaded, miss.Absent, miss.Rejected} {
 			add("shadow_misses_"+o.String(), m.audit.ShadowMisses.WithLabelValues(o.String()))
 		}
 	}
 	add("audits_same", m.audit.Same)
 	add("audits_differs", m.audit.Differs)
-	add("changed_in_place", m.changedInPlace)
+	add("changed_in_place", m.audit.ChangedInPlace)
 	add("index_ids", m.index.IDs)
 	add("index_bytes", m.index.Bytes)
 	add("sweep_owed", m.sweep.Owed)

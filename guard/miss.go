@@ -26,18 +26,6 @@ type (
 	Answer = miss.Answer
 	// A Client has what all the misses of one connection share.
 	Client = miss.Client
-	// Outcome is how a guarded read ended.
-	Outcome = miss.Outcome
-)
-
-// The outcomes, as package miss describes them.
-const (
-	Failed   = miss.Failed
-	Hit      = miss.Hit
-	Loaded   = miss.Loaded
-	Absent   = miss.Absent
-	Rejected = miss.Rejected
-	Local    = miss.Local
 )
 
 // A Miss is a guarded key that Redis did not have.
@@ -56,23 +44,6 @@ type Miss struct {
 
 // Fills returns those that may still be on their way to Redis, though their misses have been answered.
 func (g *Guard) Fills() *load.Fills { return &g.fills }
-
-// ExpectsMiss takes a key that is about to be read from Redis, and guesses whether to Reserve it.
-func (r *Rule) ExpectsMiss(key []byte, now time.Time) bool {
-	if !r.forecast.ExpectsMiss(key, now) || !r.table.IsBound() || r.foreignValues.Load() != nil || r.backlog != nil {
-		return false
-	}
-	cached := r.config.CacheKey(string(key))
-	return r.table.ID(cached) != nil && (r.index == nil || r.index.Admits(cached))
-}
-
-// Reserve asks for the lease of a key, in case it is missed. It loads nothing, and does not block.
-func (r *Rule) Reserve(key string) {
-	key = r.config.CacheKey(key)
-	if id := r.table.ID(key); id != nil {
-		r.loader.Reserve(key, id)
-	}
-}
 
 // Resolve answers the misses of each command within the timeout of their database. If a
 // client has too many for one timeout, they are taken in portions, as its commands would
@@ -137,7 +108,7 @@ func firstPortion(misses []Miss) (n int, share float64) {
 		if share >= 1 && !m.Continues {
 			return i, share
 		}
-		if r := m.Rule; r.table.IsBound() && (r.index == nil || r.index.Admits(m.Key)) && !seen[m.Key] {
+		if r := m.Rule; r.table.IsBound() && r.Keys.mayHaveRow(m.Key) && !seen[m.Key] {
 			seen[m.Key] = true
 			share += 1 / float64(r.table.Portion())
 		}
@@ -161,7 +132,7 @@ func resolveTogether(client *Client, share float64, misses []Miss) []Answer {
 			w.Key, w.Fill, w.AwaitsFill, w.Offline = p.rule.config.CacheKey(m.Key), m.Fill, m.AwaitsFill, m.Offline
 		}
 		p.group = group
-		p.rule.dispatch(waiters)
+		p.rule.Loader.dispatch(waiters)
 	}
 	answers := make([]Answer, len(misses))
 	for _, p := range parts {
@@ -193,66 +164,25 @@ func splitByRule(misses []Miss) (parts []*rulePart) {
 	return parts
 }
 
-// dispatch answers each waiter, or hands it to the worker that will.
-func (r *Rule) dispatch(waiters []*miss.Waiter) {
-	if r.backlog != nil {
-		waiters = r.backlog.AnswerPending(r.ctx, waiters)
-	}
-	if !r.table.IsBound() {
-		r.answerUnbound(waiters)
-		return
-	}
-	if foreign := r.foreignValues.Load(); foreign != nil {
-		miss.AnswerAll(waiters, Answer{Err: failure.OfRule(*foreign)})
-		return
-	}
-	var admitted, rejected []*miss.Waiter
-	for _, w := range waiters {
-		w.ID = r.table.ID(w.Key)
-		switch {
-		case w.ID == nil:
-			w.Answer(Answer{Outcome: Rejected})
-		case r.index == nil || r.index.Admits(w.Key):
-			admitted = append(admitted, w)
-		default:
-			rejected = append(rejected, w)
-		}
-	}
-	r.loader.Join(admitted)
-	if len(rejected) > 0 {
-		r.index.ConfirmRejected(rejected)
-	}
-}
-
-func (r *Rule) answerUnbound(waiters []*miss.Waiter) {
-	for _, w := range waiters {
-		if r.RulesOut([]byte(w.Key)) {
-			w.Answer(Answer{Outcome: Rejected})
-		} else {
-			w.Answer(Answer{Err: r.table.WhyUnbound()})
-		}
-	}
-}
-
-func (r *Rule) countMiss(key string, outcome Outcome, took time.Duration) {
+func (r *Rule) countMiss(key string, outcome miss.Outcome, took time.Duration) {
 	r.metrics.reads[outcome].Inc()
 	r.metrics.missDuration.Observe(took.Seconds())
 	r.hot.NoteRead([]byte(key))
-	if r.local != nil && outcome == Loaded {
-		r.local.NoteMiss([]byte(key))
+	if r.Keys.local != nil && outcome == miss.Loaded {
+		r.Keys.local.NoteMiss([]byte(key))
 	}
 }
 
 // shapeAnswer gives an absence or a failure the form that the rule asks for.
 func (r *Rule) shapeAnswer(key string, a Answer) Answer {
 	switch a.Outcome {
-	case Absent, Rejected:
+	case miss.Absent, miss.Rejected:
 		if marker := r.config.Absent.Reply; marker != nil {
 			a.Value, a.Found = []byte(*marker), true
 		} else {
-			r.fallbacks.NoteAbsent(key)
+			r.observer.NoteAbsent(key)
 		}
-	case Failed:
+	case miss.Failed:
 		if r.config.OnError == config.OnErrorMiss {
 			a.Err = nil
 		}

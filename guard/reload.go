@@ -36,8 +36,8 @@ func (g *Guard) Reload(configs []config.Rule) error {
 	for i, d := range changed {
 		positions[i] = d.stopFollowing()
 	}
-	for _, r := range added {
-		r.inheritSweep(old.named(r.Name()))
+	for _, r := range serving(added) {
+		r.Feed.inheritSweep(old.named(r.Name()))
 	}
 	g.rules.Store(next)
 	for i, d := range changed {
@@ -47,7 +47,7 @@ func (g *Guard) Reload(configs []config.Rule) error {
 	}
 	g.announceRules(configs)
 	for _, r := range added {
-		g.run(r)
+		g.workers.Go(r.run)
 	}
 	return nil
 }
@@ -58,32 +58,19 @@ func (g *Guard) databasesOf(rules []*Rule) []*database {
 	})
 }
 
-// inheritSweep takes the rule that r replaces, or nil.
-func (r *Rule) inheritSweep(before *Rule) {
-	switch {
-	case r.sweeper == nil:
-	case before == nil || before.sweeper == nil:
-		r.sweeper.NoteWasOff()
-	case before.identity != r.identity:
-		r.sweeper.Request("the settings that shape the values have changed")
-	case before.sweeper.IsOwed():
-		r.sweeper.Request("a reload has cut a sweep short")
-	}
-}
-
 // checkReload does all that can fail. It closes the backlogs that would be left
 // without a drainer.
 func (g *Guard) checkReload(next *ruleSet, added, removed []*Rule) error {
 	for _, r := range removed {
-		if r.backlog == nil || canDrain(next.named(r.Name()), r) {
+		if !r.writesBehind() || canDrain(next.named(r.Name()), r) {
 			continue
 		}
-		if err := r.backlog.Close(r.ctx); err != nil {
+		if err := r.Loader.Backlog.Close(r.ctx); err != nil {
 			return err
 		}
 	}
 	// A rule that is broken and stays as it is does not hold up a change to another.
-	never := func(*Rule, error) bool { return false }
+	never := func(*binder, error) bool { return false }
 	for _, d := range g.databasesOf(added) {
 		rules := slices.DeleteFunc(next.rulesOf(d), func(r *Rule) bool { return !slices.Contains(added, r) })
 		if err := d.checkLog(g.ctx, rules); err != nil {
@@ -104,7 +91,7 @@ func (g *Guard) checkReload(next *ruleSet, added, removed []*Rule) error {
 // canDrain reports whether successor, which may be nil, would make the same rows of the
 // writes that r has queued.
 func canDrain(successor, r *Rule) bool {
-	if successor == nil || successor.backlog == nil || successor.database != r.database {
+	if successor == nil || !successor.writesBehind() || successor.database != r.database {
 		return false
 	}
 	a, b := &successor.config, &r.config
@@ -117,8 +104,8 @@ func abandonReload(added, removed []*Rule) {
 		r.stop()
 	}
 	for _, r := range removed {
-		if r.backlog != nil {
-			r.backlog.Reopen()
+		if r.writesBehind() {
+			r.Loader.Backlog.Reopen()
 		}
 	}
 }
@@ -126,8 +113,10 @@ func abandonReload(added, removed []*Rule) {
 // retire stops a rule, once the misses that are under way have their answers.
 // successor is the new rule of its name, or nil.
 func (g *Guard) retire(r, successor *Rule) {
-	r.filler.Retire()
-	r.stopSweeps()
+	if !r.Shadows() {
+		r.Loader.filler.Retire()
+		r.Feed.stopSweeps()
+	}
 	time.AfterFunc(r.database.timeout, r.stop)
 	if successor == nil {
 		g.metrics.forget(r.Name())

@@ -3,74 +3,145 @@ package guard
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"levee/backend"
+	"levee/backend/panics"
+	"levee/backend/pause"
 	"levee/config"
 	"levee/guard/audit"
+	"levee/guard/budget"
 	"levee/guard/failure"
-	"levee/guard/index"
-	"levee/guard/load"
-	"levee/guard/local"
-	"levee/guard/refresh"
-	"levee/guard/sweep"
 	"levee/guard/table"
-	"levee/guard/write"
 )
 
-// A Rule guards the keys of one pattern. It passes each call on to its workers.
+// A Rule guards the keys of one pattern. It has three parts, each with workers of its own.
 type Rule struct {
-	config      config.Rule
-	identity    config.Identity
-	database    *database
-	table       *table.Table
-	cache       backend.Cache
-	metrics     ruleMetrics
-	log         *slog.Logger
-	report      failure.Report
-	lastFailure atomic.Pointer[failure.Latest]
-	// proof is that which this Rule has given, and recalled one from Redis. Either may be nil.
-	proof    atomic.Pointer[backend.Proof]
-	recalled atomic.Pointer[backend.Proof]
-	// hasMistake is set while the database refuses a rule that has never worked.
-	hasMistake atomic.Bool
-	// hasUncheckedValues is set from a bind without Redis until the cached values have passed.
-	// foreignValues says why they have not, or is nil.
-	hasUncheckedValues atomic.Bool
-	foreignValues      atomic.Pointer[error]
+	*ruleEnv
+	// Keys knows which keys are the rule's, and which of them can have a row.
+	Keys *KeySpace
+	// Feed removes the values of changed rows, and Loader answers misses and writes rows. A
+	// rule in shadow mode has neither.
+	Feed   *Feed
+	Loader *Loader
 
-	ctx  context.Context // ends the workers
+	binder   *binder
+	auditor  *audit.Auditor
+	observer *audit.Observer
+	hot      *audit.HotKeys
+
 	stop context.CancelFunc
 	// ready is closed once the first index build and warm-up have ended, or the
 	// database has failed to answer.
 	ready chan struct{}
+}
 
-	loader    *load.Loader
-	forecast  *load.Forecast
-	filler    *load.Filler
-	retractor *load.Retractor
-	writer    *write.Writer
-	auditor   *audit.Auditor
-	edits     *audit.EditWatcher
-	fallbacks *audit.FallbackWatcher
-	hot       *audit.HotKeys
-	// Each hit asks for these, which follow from config.
-	strong, holdsStrings, ignoresCase bool
-	// sweeper is nil for a shadow. era is the cache's that a strong rule was last swept for.
-	sweeper *sweep.Sweeper
-	era     atomic.Int64
-	// sweeps ends the sweeper, as soon as the rule is replaced.
-	sweeps     context.Context
-	stopSweeps context.CancelFunc
-	// Each of these is nil unless the rule asks for it.
-	index     *index.Index
-	refresher *refresh.Refresher
-	warmer    *refresh.Warmer
-	backlog   *write.Backlog
-	local     *local.Copies
-	patrol    *audit.Patrol
+// A ruleEnv is the settings and services that all the parts of a Rule share.
+type ruleEnv struct {
+	config   config.Rule
+	identity config.Identity
+	// These follow from config. They are kept because every hit needs them.
+	isStrong, holdsStrings, ignoresCase bool
+
+	ctx      context.Context // ends the workers
+	database *database
+	account  *budget.Account
+	table    *table.Table
+	cache    backend.Cache
+	// rules has the rules in force, with or without this one.
+	rules *currentRules
+
+	metrics     ruleMetrics
+	log         *slog.Logger
+	report      failure.Report
+	lastFailure atomic.Pointer[failure.Latest]
+}
+
+// newRule builds a rule and its workers, none of which runs yet.
+func (g *Guard) newRule(cfg config.Rule) *Rule {
+	d := g.databaseOf(&cfg)
+	env := &ruleEnv{
+		config: cfg, identity: cfg.IdentityOn(d.settings),
+		isStrong: cfg.Consistency == config.Strong, holdsStrings: cfg.Type.IsString(), ignoresCase: cfg.IgnoresCase(),
+		database: d, cache: g.cache.Holding(cfg.Type), rules: &g.rules,
+		metrics: g.metrics.forRule(cfg.Name), log: g.log.With("rule", cfg.Name),
+	}
+	r := &Rule{ruleEnv: env, hot: audit.NewHotKeys(), ready: make(chan struct{})}
+	env.ctx, r.stop = context.WithCancel(g.ctx)
+	env.report = failure.NewReport(env.ctx, env.log, &env.lastFailure)
+	env.account = d.budget.Account(env.metrics.statementsFor)
+	env.table = table.New(table.Options{
+		Rule: &env.config, Database: d.server, Budget: env.account, Timeout: d.timeout, BreakerOpen: env.metrics.breakerOpen, Log: env.log,
+	})
+	r.binder, r.Keys = &binder{ruleEnv: env}, newKeySpace(env)
+	if r.Shadows() {
+		r.Keys.addIndex(nil)
+	} else {
+		r.Loader = g.newLoader(env, r.Keys, r.binder)
+		r.Feed = newFeed(env, r.Keys, g.heartbeatOf(cfg.DB), r.Loader.afterDelete)
+	}
+	r.addAuditors()
+	return r
+}
+
+func (r *Rule) addAuditors() {
+	opts := audit.Options{
+		Rule: &r.config, Cache: r.cache, Table: r.table, CacheTimeout: r.database.cacheTimeout(),
+		Metrics: r.metrics.audit, Log: r.log, Report: r.report,
+	}
+	if r.Keys.index != nil {
+		opts.Index = r.Keys.index
+	}
+	if r.writesBehind() {
+		opts.Backlog = r.Loader.Backlog
+	}
+	r.auditor, r.observer = audit.NewAuditor(opts), audit.NewObserver(opts)
+}
+
+// run runs the rule's workers until the rule is stopped. They need the schema, so they
+// start once it has been read.
+func (r *Rule) run() {
+	var workers panics.Group
+	defer workers.Wait()
+	markReady := sync.OnceFunc(func() { close(r.ready) })
+	if r.Loader != nil {
+		workers.Keep(r.ctx, r.Loader.retractor.Run)
+	}
+	for !r.table.IsBound() {
+		markReady()
+		if !pause.For(r.ctx, pause.Retry) {
+			return
+		}
+		if err := panics.AsError(r.binder.retry); err != nil {
+			r.report("cannot read the schema", err)
+		}
+	}
+	workers.Keep(r.ctx, r.table.TendBreaker)
+	workers.Keep(r.ctx, r.auditor.Run)
+	workers.Keep(r.ctx, r.observer.Run)
+	var starting sync.WaitGroup
+	if r.binder.hasUncheckedValues.Load() {
+		// A sweep would delete values in a form that the rule cannot write.
+		workers.Go(func() {
+			if r.binder.checkValuesLate() {
+				r.Feed.run(func() {})
+			}
+		})
+	} else if r.Feed != nil {
+		starting.Add(1)
+		workers.Go(func() { r.Feed.run(starting.Done) })
+	}
+	if r.Keys.index != nil {
+		starting.Add(1)
+		workers.Go(func() { r.Keys.index.Run(r.ctx, starting.Done) })
+	}
+	if r.Loader != nil {
+		r.Loader.start(&workers)
+	}
+	starting.Wait()
+	markReady()
 }
 
 // Name returns the rule's name.
@@ -88,65 +159,15 @@ func (r *Rule) Shadows() bool { return r.config.Mode == config.ModeShadow }
 // HoldsStrings is false for a rule of hashes or collections.
 func (r *Rule) HoldsStrings() bool { return r.holdsStrings }
 
-// IsBound reports whether the database has described the rule's table.
-func (r *Rule) IsBound() bool { return r.table.IsBound() }
-
-// KnowsKeys reports whether Matches and RulesOut go by the types of the key's columns.
-func (r *Rule) KnowsKeys() bool { return r.table.KnowsKeys() }
-
-func (r *Rule) isStrong() bool { return r.strong }
+func (r *Rule) writesBehind() bool { return r.config.Write == config.WriteBehind }
 
 // IsStrongUnder reports whether the rule is strong, and may have keys that start with prefix.
 func (r *Rule) IsStrongUnder(prefix []byte) bool {
 	own := r.config.Key.Prefix()
-	return r.strong && (strings.HasPrefix(own, string(prefix)) || strings.HasPrefix(string(prefix), own))
+	return r.isStrong && (strings.HasPrefix(own, string(prefix)) || strings.HasPrefix(string(prefix), own))
 }
 
-// ServesOffline reports whether the rule can answer reads without Redis. One that writes
-// behind cannot, since its rows may be older than the writes that wait there. Only Redis
-// can run the commands of other types than strings.
-func (r *Rule) ServesOffline() bool { return !r.Shadows() && r.backlog == nil && r.HoldsStrings() }
-
-// Matches reports whether key belongs to the rule. While the column types are unknown,
-// every key of the pattern does.
-func (r *Rule) Matches(key []byte) bool { return r.table.Matches(key) }
-
-// RulesOut reports whether the checks under ids show that a key of the rule is no row's. What
-// it holds is then the application's own.
-func (r *Rule) RulesOut(key []byte) bool {
-	return len(r.config.IDs) > 0 && r.table.KnowsKeys() && r.table.ID(string(key)) == nil
-}
-
-// ParseID returns the ID in a key, or nil if no row of the rule can have that key.
-func ParseID(rule *config.Rule, shape backend.Shape, key string) backend.ID {
-	return table.ParseID(rule, shape, key)
-}
-
-// LackedField returns the first of some fields that a hash of the rule cannot have, or nil.
-func (r *Rule) LackedField(fields [][]byte) []byte {
-	if r.config.Type != config.Hash || !r.table.IsBound() {
-		return nil
-	}
-	isLacked := func(name []byte) bool {
-		return !slices.ContainsFunc(r.table.Format().Fields, func(f backend.Field) bool { return f.Name == string(name) })
-	}
-	if slices.ContainsFunc(fields, isLacked) {
-		r.table.RefreshFields(r.ctx) // under columns: "*", it may be a new column
-	}
-	if i := slices.IndexFunc(fields, isLacked); i >= 0 {
-		return fields[i]
-	}
-	return nil
-}
-
-// SeededBy reports whether key is the rule's index.filter.
-func (r *Rule) SeededBy(key []byte) bool { return len(key) > 0 && r.config.Index.Filter == string(key) }
-
-// KeyOf returns the key that an item of the rule's filter stands for. An item is a key
-// without the text before the first placeholder and after the last.
-func (r *Rule) KeyOf(item []byte) string {
-	return r.config.Key.Prefix() + string(item) + r.config.Key.Suffix()
-}
-
-// Knows reports whether the index may have the item. Until it is built, it may have any.
-func (r *Rule) Knows(item []byte) bool { return r.index.Admits(r.KeyOf(item)) }
+// ServesOffline reports whether the rule can answer reads without Redis. A rule that writes
+// behind cannot, since its rows may be older than the writes that wait in Redis. Neither can a
+// rule of hashes or collections, whose commands only Redis can run.
+func (r *Rule) ServesOffline() bool { return r.Loader != nil && !r.writesBehind() && r.holdsStrings }

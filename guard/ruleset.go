@@ -1,9 +1,7 @@
 package guard
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"reflect"
 	"slices"
 	"sync/atomic"
@@ -54,11 +52,11 @@ func (g *Guard) ruleFor(cfg config.Rule) *Rule {
 
 func (set *ruleSet) add(r *Rule) {
 	set.rules = append(set.rules, r)
-	if r.backlog != nil {
+	if r.writesBehind() {
 		set.behind = append(set.behind, &r.config)
 	}
 	set.takesOverWrites = set.takesOverWrites || (r.config.TakesOverWrites() && !r.Shadows())
-	set.hasStrong, set.hasCollections = set.hasStrong || r.isStrong(), set.hasCollections || !r.HoldsStrings()
+	set.hasStrong, set.hasCollections = set.hasStrong || r.isStrong, set.hasCollections || !r.HoldsStrings()
 }
 
 // watchOnly takes out of a rule all that would write to Redis or the database.
@@ -93,12 +91,12 @@ func serving(rules []*Rule) []*Rule { return slices.DeleteFunc(slices.Clone(rule
 
 // check binds those of the given rules that are not bound yet. A *backend.RuleError
 // says that one is wrong. One that may wait is left to bind later.
-func (set *ruleSet) check(rules []*Rule, mayWait func(*Rule, error) bool) error {
+func (set *ruleSet) check(rules []*Rule, mayWait func(*binder, error) bool) error {
 	for _, r := range rules {
-		if r.backlog == nil {
+		if !r.writesBehind() {
 			continue
 		}
-		if err := r.backlog.CheckPolicy(r.ctx); err != nil {
+		if err := r.Loader.Backlog.CheckPolicy(r.ctx); err != nil {
 			return &backend.RuleError{Rule: r.Name(), Setting: "write", Problem: err.Error()}
 		}
 	}
@@ -106,8 +104,8 @@ func (set *ruleSet) check(rules []*Rule, mayWait func(*Rule, error) bool) error 
 		if r.table.IsBound() {
 			continue
 		}
-		switch err := r.bind(set); {
-		case isRefusal(err) && mayWait(r, err):
+		switch err := r.binder.bind(set); {
+		case isRefusal(err) && mayWait(r.binder, err):
 			r.log.Error("the database refuses the rule, so its misses fail until that is mended", "error", err)
 		case err != nil:
 			return err
@@ -116,75 +114,17 @@ func (set *ruleSet) check(rules []*Rule, mayWait func(*Rule, error) bool) error 
 	return nil
 }
 
-// bind reads the rule's schema, and checks it against the other rules and the cached values.
-func (r *Rule) bind(set *ruleSet) error {
-	return r.table.Bind(r.ctx, func(ctx context.Context, ticket backend.Budget, source backend.Source) error {
-		if err := cmp.Or(CheckKeys(ctx, ticket, &r.config, source), r.checkOverlap(source.Shape(), set.rules)); err != nil {
-			return err
-		}
-		err := r.checkValues(ctx, set, source.Shape(), func(ids []backend.ID) ([]backend.Row, error) { return source.Load(ctx, ticket, ids) })
-		if isRuleError(err) {
-			return err
-		}
-		r.hasUncheckedValues.Store(err != nil)
-		return nil
-	})
-}
-
-// CheckKeys fails if a rule would drop the writes of keys that may well be the application's own.
-func CheckKeys(ctx context.Context, ticket backend.Budget, rule *config.Rule, source backend.Source) error {
-	name := table.OpenPlaceholder(rule, source.Shape())
-	if name == "" || !rule.DropsWrites() {
-		return nil
-	}
-	problem := fmt.Sprintf("{%s} takes any text, and this rule keeps nothing that a client writes to a key that it matches;"+
-		" give it a pattern that none of the application's other keys fit", name)
-	if pattern := table.SuggestPattern(ctx, ticket, source, slices.Index(rule.Key.Names(), name)); pattern != "" {
-		problem += fmt.Sprintf("; the column's first values fit ids: {%s: {pattern: %q}}", name, pattern)
-	}
-	return &backend.RuleError{Rule: rule.Name, Setting: "ids", Problem: problem}
-}
-
-// An overlapError is a mistake in the file, although only the schema shows it.
-type overlapError struct{ *backend.RuleError }
-
-func (e overlapError) Unwrap() error { return e.RuleError }
-
-// checkOverlap fails if a key could belong both to r, with the given shape, and to
-// another of the rules whose shape is known.
-func (r *Rule) checkOverlap(shape backend.Shape, rules []*Rule) error {
-	for _, other := range rules {
-		if other == r || !other.table.IsBound() || other.DB() != r.DB() {
-			continue
-		}
-		key, overlaps := r.config.Key.Overlap(other.config.Key, integers(shape), integers(other.table.Shape()))
-		if overlaps {
-			return overlapError{&backend.RuleError{Rule: r.Name(), Setting: "key", Problem: fmt.Sprintf(
-				"overlaps rule %s: %q would belong to both; give one of them another prefix", other.Name(), key)}}
-		}
-	}
-	return nil
-}
-
-func integers(shape backend.Shape) []bool {
-	is := make([]bool, len(shape.Keys))
-	for i, column := range shape.Keys {
-		is[i] = column.Kind == backend.Integer
-	}
-	return is
-}
-
 // prepareBacklogs readies the database for the rules that write behind, which must
 // not be running yet. It fails only with a *backend.RuleError: after any other
 // failure, the rule tries again before it drains.
-func prepareBacklogs(ctx context.Context, rules []*Rule, mayWait func(*Rule, error) bool) error {
+func prepareBacklogs(ctx context.Context, rules []*Rule, mayWait func(*binder, error) bool) error {
 	ctx, cancel := context.WithTimeout(ctx, table.BindTimeout)
 	defer cancel()
 	for _, r := range rules {
-		if r.backlog == nil || !r.table.IsBound() {
+		if !r.writesBehind() || !r.table.IsBound() {
 			continue
 		}
-		if err := r.backlog.Prepare(ctx); isRuleError(err) && !mayWait(r, err) {
+		if err := r.Loader.Backlog.Prepare(ctx); isRuleError(err) && !mayWait(r.binder, err) {
 			return err
 		}
 	}

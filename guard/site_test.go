@@ -180,23 +180,23 @@ func (in *instance) mget(keys ...string) []string {
 	replies := make([]string, len(keys))
 	var misses []guard.Miss
 	var places []int
-	var assurance guard.Assurance
+	var gate guard.ReadGate
 	for _, key := range keys {
-		assurance.Note(in.Match(0, []byte(key)), []byte(key))
+		gate.Add(in.Match(0, []byte(key)), []byte(key))
 	}
-	assurance.Begin()
-	must(in.site.t, assurance.Settle())
+	gate.Begin()
+	must(in.site.t, gate.Prepare())
 	isFound := make([]bool, len(keys))
 	for i, key := range keys {
 		replies[i], isFound[i] = in.site.redis.Get(key)
 	}
-	assurance.Await()
+	gate.Wait()
 	for i, key := range keys {
 		r := in.Match(0, []byte(key))
-		if isFound[i] && !assurance.Distrusts(r, []byte(key)) && !assurance.HasChanged(r, []byte(key)) {
+		if isFound[i] && !gate.MustReload(r, []byte(key)) && !gate.HasChanged(r, []byte(key)) {
 			r.Hit([]byte(key), []byte(replies[i]), reader, time.Now())
 		} else {
-			misses = append(misses, guard.Miss{Rule: r, Key: key, Fill: true, AwaitsFill: true, Offline: assurance.Distrusts(r, []byte(key))})
+			misses = append(misses, guard.Miss{Rule: r, Key: key, Fill: true, AwaitsFill: true, Offline: gate.MustReload(r, []byte(key))})
 			places = append(places, i)
 		}
 	}
@@ -247,7 +247,7 @@ func (in *instance) expire(key string, ttl time.Duration) {
 
 // write is a SET on a rule that writes rows.
 func (in *instance) write(key, value string) error {
-	return in.Match(0, []byte(key)).Write(in.site.t.Context(), []guard.Set{{Key: key, Value: []byte(value)}})
+	return in.Match(0, []byte(key)).Loader.Write(in.site.t.Context(), []guard.Set{{Key: key, Value: []byte(value)}})
 }
 
 // stat returns one of the first rule's Stats.

@@ -46,17 +46,10 @@ func (w *Write) KeyWrite() backend.KeyWrite {
 }
 
 // CanVoidInline reports whether the write needs nothing before it but the cache's void. The
-// caller may then send that itself, and call NoteInlineVoid in the place of Void.
+// caller may then send that itself, and call NoteVoided in the place of Void.
 func (w *Write) CanVoidInline() bool { return w.Script == nil && !w.Rule.ignoresCase }
 
-// NoteInlineVoid takes writes that are about to be sent behind their void. It does not block.
-func (g *Guard) NoteInlineVoid(writes []Write) {
-	showToAuditors(g.ctx, writes)
-	noteVoided(writes)
-}
-
 func (g *Guard) voidTogether(ctx context.Context, writes []Write) error {
-	showToAuditors(ctx, writes)
 	respelt := respell(writes)
 	writes = append(slices.Clip(writes), respelt...)
 	changes := make([]write.Change, len(writes))
@@ -75,22 +68,29 @@ func (g *Guard) voidTogether(ctx context.Context, writes []Write) error {
 		return err
 	}
 	for _, w := range respelt {
-		if err := w.Rule.invalidate([]string{w.Key}); err != nil {
+		if !w.Rule.table.IsBound() {
+			return w.Rule.table.WhyUnbound()
+		}
+		if err := w.Rule.Feed.invalidate([]string{w.Key}); err != nil {
 			return err
 		}
-		w.Rule.Forget(w.Key)
+		w.Rule.Keys.Forget(w.Key)
 	}
-	noteVoided(writes)
+	NoteVoided(writes)
 	return nil
 }
 
-func noteVoided(writes []Write) {
+// NoteVoided tells the rules' workers of writes that are about to run. It does not block.
+func NoteVoided(writes []Write) {
+	now := time.Now()
 	for _, w := range writes {
-		if w.Deletes {
-			w.Rule.forecast.NoteDeleted(w.Key)
+		r := w.Rule
+		r.observer.NoteWrite(audit.Write{Key: w.Key, Command: w.Command, Stores: w.Stores, Edits: w.Edits, Script: w.Script}, now)
+		if w.Deletes && r.Loader != nil {
+			r.Loader.forecast.NoteDeleted(w.Key)
 		}
-		if w.Stores && w.Rule.sweeper != nil && !w.Rule.isStrong() {
-			w.Rule.sweeper.NoteStored(w.Key)
+		if w.Stores && r.Feed != nil && !r.isStrong {
+			r.Feed.sweeper.NoteStored(w.Key)
 		}
 	}
 }
@@ -98,7 +98,7 @@ func noteVoided(writes []Write) {
 // respell returns a delete of each key whose value is cached under another spelling.
 func respell(writes []Write) (others []Write) {
 	for _, w := range writes {
-		if !w.Rule.ignoresCase || w.Rule.Shadows() || w.Rule.RulesOut([]byte(w.Key)) {
+		if !w.Rule.ignoresCase || w.Rule.Shadows() || w.Rule.Keys.RulesOut([]byte(w.Key)) {
 			continue
 		}
 		if key := w.Rule.config.CacheKey(w.Key); key != w.Key {
@@ -106,23 +106,6 @@ func respell(writes []Write) (others []Write) {
 		}
 	}
 	return others
-}
-
-func showToAuditors(ctx context.Context, writes []Write) {
-	for _, w := range writes {
-		w.Rule.edits.Offer(ctx, w.forAudit())
-	}
-	now := time.Now()
-	for _, w := range writes {
-		w.Rule.edits.Note(w.forAudit())
-		if w.Stores {
-			w.Rule.fallbacks.NoteSet(w.Key, now)
-		}
-	}
-}
-
-func (w Write) forAudit() audit.Write {
-	return audit.Write{Key: w.Key, Command: w.Command, Edits: w.Edits, Script: w.Script}
 }
 
 // VoidLate is Void for writes that have run already. A key that a write did not surely
@@ -142,49 +125,16 @@ func (g *Guard) VoidLate(ctx context.Context, writes []Write) error {
 				return err
 			}
 		}
-		w.Rule.Forget(w.Key)
+		w.Rule.Keys.Forget(w.Key)
 	}
 	return nil
-}
-
-// Forget drops the local copy of a key that has been written.
-func (r *Rule) Forget(key string) {
-	if r.local != nil {
-		r.local.Invalidate(key)
-	}
 }
 
 // ForgetAll drops every rule's local copies.
 func (g *Guard) ForgetAll() {
 	for _, r := range g.Rules() {
-		r.forgetAll()
+		r.Keys.forgetAll()
 	}
-}
-
-func (r *Rule) forgetAll() {
-	if r.local != nil {
-		r.local.InvalidateAll()
-	}
-}
-
-// A Set is a value that a client gives one of a rule's keys.
-type Set = write.Set
-
-// Write carries values to their rows, all or none, as the rule's write setting says. A strong
-// rule that writes no rows only deletes the keys, since the values may be old.
-//
-// The caller has made sure that the client may set the keys.
-func (r *Rule) Write(ctx context.Context, sets []Set) error {
-	for _, set := range sets {
-		if key := r.config.CacheKey(set.Key); key != set.Key {
-			sets = append(sets, Set{Key: key})
-		}
-	}
-	err := r.writer.Write(ctx, sets)
-	for _, set := range sets {
-		r.Forget(set.Key)
-	}
-	return err
 }
 
 // Flush runs FLUSHALL or FLUSHDB, with an option or none, for a client of the Redis

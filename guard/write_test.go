@@ -23,7 +23,7 @@ func TestWriteThroughChangesTheRowAndEndsTheCachedOne(t *testing.T) {
 		want(t, "read", in.get(key(1)), row(1, "new"))
 		wantError(t, in.write(key(1), row(1, "bad")), "a bad name")
 		wantError(t, in.write(key(101), row(101, "new")), "no row of rule shop")
-		wantError(t, in.rule().Write(t.Context(), make([]guard.Set, backend.MaxWrite+1)), "split it")
+		wantError(t, in.rule().Loader.Write(t.Context(), make([]guard.Set, backend.MaxWrite+1)), "split it")
 		s.db.FailNext("Commit", errAway)
 		wantError(t, in.write(key(1), row(1, "lost")), "may not have been written: "+guard.ErrDatabase.Error())
 		want(t, "stored", s.stored(1), row(1, "new"))
@@ -180,7 +180,7 @@ func startWithLetter(s *site) (in *instance, notes *fake.Table, letters []guard.
 }
 
 func (in *instance) retry(letters []guard.Letter) string {
-	queued, superseded, err := in.rule().Retry(in.site.t.Context(), letters, 10)
+	queued, superseded, err := in.rule().Loader.Backlog.Retry(in.site.t.Context(), letters, 10)
 	return fmt.Sprintf("%d queued, %d superseded, %v", queued, superseded, err)
 }
 
@@ -202,7 +202,7 @@ func TestRetryDoesNotOverwriteALaterWrite(t *testing.T) {
 		want(t, "while that waits", in.retry(letters), "0 queued, 1 superseded, <nil>")
 		pass(time.Second)
 		want(t, "once it is settled", in.retry(letters), "0 queued, 1 superseded, <nil>")
-		must(t, in.rule().Discard(t.Context(), letters[0]))
+		must(t, in.rule().Loader.Backlog.Discard(t.Context(), letters[0]))
 		pass(time.Second)
 		stored, _ := notes.Get("1")
 		want(t, "stored", stored, "second")

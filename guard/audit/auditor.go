@@ -40,7 +40,8 @@ const (
 
 // A Cache has the values.
 type Cache interface {
-	Describe(ctx context.Context, db int, key string) (backend.KeyState, error)
+	backend.Inspector
+	ScanKeys(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error
 }
 
 // A Table has the rows. Its other methods need IsBound to be true.
@@ -64,13 +65,13 @@ type Backlog interface {
 	Pending(ctx context.Context, keys []string) ([][]byte, error)
 }
 
-// Metrics count the hits that were compared, and a shadow's misses by outcome.
+// Metrics count the hits that were compared, a shadow's misses by outcome, and the keys seen changed in place.
 type Metrics struct {
-	Same, Differs prometheus.Counter
-	ShadowMisses  *prometheus.CounterVec
+	Same, Differs, ChangedInPlace prometheus.Counter
+	ShadowMisses                  *prometheus.CounterVec
 }
 
-// Options are what an Auditor works with.
+// Options are what an Auditor or an Observer works with.
 type Options struct {
 	Rule  *config.Rule
 	Cache Cache

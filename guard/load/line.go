@@ -90,9 +90,7 @@ func (q *line) hasTurns() bool {
 // Wait implements budget.Queue.
 func (q *line) Wait(ctx context.Context) bool {
 	for !q.hasTurns() {
-		select {
-		case <-q.changed:
-		case <-ctx.Done():
+		if !q.changed.Wait(ctx) {
 			return false
 		}
 	}

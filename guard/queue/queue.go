@@ -40,9 +40,7 @@ func (q *Queue[T]) Push(items ...T) (refused []T) {
 // Wait returns true once there are items, or false once ctx has ended.
 func (q *Queue[T]) Wait(ctx context.Context) bool {
 	for q.Len() == 0 {
-		select {
-		case <-q.pushed:
-		case <-ctx.Done():
+		if !q.pushed.Wait(ctx) {
 			return false
 		}
 	}
@@ -104,5 +102,15 @@ func (s Signal) Send() {
 	select {
 	case s <- struct{}{}:
 	default:
+	}
+}
+
+// Wait returns true once the Signal has been sent, or false once ctx has ended.
+func (s Signal) Wait(ctx context.Context) bool {
+	select {
+	case <-s:
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }

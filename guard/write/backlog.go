@@ -48,8 +48,10 @@ type BacklogOptions struct {
 	RulesBehind func() []*config.Rule
 	// Timeout bounds a step that an operator waits for, and CacheTimeout one of a miss.
 	Timeout, CacheTimeout time.Duration
-	Metrics               BacklogMetrics
-	Report                failure.Report
+	// Written is told of each key that a retry may have set.
+	Written func(key string)
+	Metrics BacklogMetrics
+	Report  failure.Report
 }
 
 // A Backlog is one rule's writes that wait in Redis for the database. Every instance

@@ -21,12 +21,15 @@ func (b *Backlog) Discard(ctx context.Context, letter backend.Entry) error {
 	return b.entries.Discard(ctx, letter.ID)
 }
 
-// Retry queues up to limit dead letters again, and tells written of each key that it
-// may have set. It leaves those that a later write of their key has superseded.
+// Retry queues up to limit dead letters again. It leaves those that a later write of their
+// key has superseded.
 //
 // A write that arrives meanwhile is caught when the retry is queued, or else when that
 // is settled, which makes it a letter again.
-func (b *Backlog) Retry(ctx context.Context, letters []backend.Entry, limit int, written func(key string)) (queued, superseded int, err error) {
+func (b *Backlog) Retry(ctx context.Context, letters []backend.Entry, limit int) (queued, superseded int, err error) {
+	if len(letters) == 0 {
+		return 0, 0, nil
+	}
 	options, err := b.appendOptions()
 	if err != nil {
 		return 0, 0, err
@@ -44,7 +47,7 @@ func (b *Backlog) Retry(ctx context.Context, letters []backend.Entry, limit int,
 			continue
 		}
 		err := b.entries.Retry(ctx, options, letter)
-		written(letter.Key)
+		b.opts.Written(letter.Key)
 		b.drainer.hasWork.Send()
 		switch {
 		case err == nil:

@@ -38,7 +38,7 @@ func (c *Checker) readsOf(ctx context.Context, login relay.Login) (map[read]bool
 	var asked []read
 	var probes [][]byte
 	for _, r := range rules {
-		probe := r.KeyOf([]byte(config.ReservedPrefix))
+		probe := r.Keys.KeyOf([]byte(config.ReservedPrefix))
 		for name, reading := range command.Readings() {
 			if r.DB() == login.DB && standsForAll(selectors, probe, r.Config().Key, reading.MayWrite()) {
 				asked, probes = append(asked, readOf(r, name)), append(probes, wire.AppendCommand(nil, name, probe))

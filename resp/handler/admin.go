@@ -121,7 +121,7 @@ func (h *adminHandler) stats() (wire.Frame, error) {
 // start is for work that costs a scan, and so needs the right to delete the rule's keys too.
 func (h *adminHandler) start(work func(*guard.Rule) error) func(*guard.Rule, *Call) (wire.Frame, error) {
 	return func(rule *guard.Rule, _ *Call) (wire.Frame, error) {
-		if err := h.rights.requireWords("DEL", rule.KeyOf(nil)); err != nil {
+		if err := h.rights.requireWords("DEL", rule.Keys.KeyOf(nil)); err != nil {
 			return nil, err
 		}
 		return wire.Frame(wire.OK), work(rule)

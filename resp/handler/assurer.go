@@ -9,7 +9,7 @@ import (
 	"levee/wire/command"
 )
 
-// An assurer shows the batch's guard.Assurance the keys that no readHandler does: those of
+// An assurer shows the batch's guard.ReadGate the keys that no readHandler does: those of
 // a transaction, of hashes and collections, and of commands that do not read through.
 type assurer struct {
 	batch *Batch
@@ -30,7 +30,7 @@ func (a assurer) checkPatterns(c *Call) error {
 			case !rule.IsStrongUnder(prefix) || !a.batch.mayBeIn(rule.DB(), a.batch.Login.DB):
 			case c.Queued:
 				return fmt.Errorf("rule %s is strong, so SORT cannot read its keys by a pattern inside MULTI", rule.Name())
-			case !a.batch.assurance.TrustsAll(rule):
+			case !a.batch.gate.TrustsAll(rule):
 				return fmt.Errorf("rule %s is strong, and its keys may be old just now, so SORT cannot read them by a pattern; try again, or use MGET", rule.Name())
 			}
 		}
@@ -63,17 +63,17 @@ func (a assurer) noteTransaction(tx *Transaction) {
 }
 
 func (a assurer) note(c *Call, inAnyDB bool) {
-	assurance := &a.batch.assurance
+	gate := &a.batch.gate
 	for i := range c.Spec.Keys(c.Args) {
 		for _, rule := range a.guard.Candidates(c.Args[i]) {
 			switch key := c.Args[i]; {
-			case (!inAnyDB && rule.DB() != a.batch.Login.DB) || !rule.Matches(key):
+			case (!inAnyDB && rule.DB() != a.batch.Login.DB) || !rule.Keys.Matches(key):
 			case !readsThrough(c, rule):
-				assurance.NotePeek(rule, key)
+				gate.AddPeek(rule, key)
 			case c.Queued:
-				assurance.NoteQueued(rule, key)
+				gate.AddQueued(rule, key)
 			default:
-				assurance.Note(rule, key)
+				gate.Add(rule, key)
 			}
 		}
 	}
@@ -81,7 +81,7 @@ func (a assurer) note(c *Call, inAnyDB bool) {
 
 // settle refuses the calls that might see an old value. An EXEC may run those of earlier batches.
 func (a assurer) settle() {
-	err := a.batch.assurance.Settle()
+	err := a.batch.gate.Prepare()
 	if err == nil {
 		return
 	}
@@ -95,7 +95,7 @@ func (a assurer) settle() {
 func (a assurer) peeksAtStrongKey(c *Call) bool {
 	for i := range c.Spec.Keys(c.Args) {
 		isPeekedAt := func(rule *guard.Rule) bool {
-			return rule.Config().Consistency == config.Strong && rule.Matches(c.Args[i]) && c.Spec.Peeks(c.Args) && !readsThrough(c, rule)
+			return rule.Config().Consistency == config.Strong && rule.Keys.Matches(c.Args[i]) && c.Spec.Peeks(c.Args) && !readsThrough(c, rule)
 		}
 		if slices.ContainsFunc(a.guard.Candidates(c.Args[i]), isPeekedAt) {
 			return true
@@ -114,5 +114,5 @@ func readsThrough(c *Call, rule *guard.Rule) bool {
 // mayBeOld reports whether what c has read of a key is no answer. In a transaction it was
 // read only after its barrier.
 func (b *Batch) mayBeOld(c *Call, rule *guard.Rule, key []byte) bool {
-	return b.assurance.Distrusts(rule, key) || (!c.Queued && b.assurance.HasChanged(rule, key))
+	return b.gate.MustReload(rule, key) || (!c.Queued && b.gate.HasChanged(rule, key))
 }

@@ -58,7 +58,7 @@ type Batch struct {
 	// writes has those of all the calls. voidsInline is set if they need not wait for their void.
 	writes      []guard.Write
 	voidsInline bool
-	assurance   guard.Assurance
+	gate        guard.ReadGate
 }
 
 // NewState returns that of a client that has just connected.

@@ -141,7 +141,7 @@ func (h *collectionHandler) newRead(c *Call) *collectionRead {
 		if rule == nil || rule.Shadows() {
 			continue
 		}
-		cached, distrusted := rule.Config().CacheKey(string(key)), b.assurance.Distrusts(rule, key)
+		cached, distrusted := rule.Config().CacheKey(string(key)), b.gate.MustReload(rule, key)
 		r.Keys = append(r.Keys, backend.RereadKey{Place: i, Name: cached, Type: rule.Config().Type, Missing: distrusted})
 		r.takesRow = rule.Config().Type == config.Hash && readsFields(c)
 		r.misses = append(r.misses, guard.Miss{

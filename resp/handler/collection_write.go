@@ -59,14 +59,14 @@ func (h *writeHandler) followWithDelete(c *Call, writes []guard.Write) error {
 
 // mustDelete is false for a command that Redis does not know, and so will refuse.
 func mustDelete(spec *command.Spec, w guard.Write) bool {
-	return spec.IsKnown() && !w.Rule.HoldsStrings() && !w.Rule.Shadows() && !spec.OnlyRemoves() && !w.Rule.RulesOut([]byte(w.Key))
+	return spec.IsKnown() && !w.Rule.HoldsStrings() && !w.Rule.Shadows() && !spec.OnlyRemoves() && !w.Rule.Keys.RulesOut([]byte(w.Key))
 }
 
 // checkDeletable takes the number of keys that c is to delete, and the rule of one.
 func (h *writeHandler) checkDeletable(c *Call, rule *guard.Rule, doomed int) error {
 	var what string
 	switch {
-	case !rule.KnowsKeys():
+	case !rule.Keys.KnowsTypes():
 		return guard.ErrDatabase
 	case !h.batch.NeedsAuth && h.batch.Err == nil && h.rights.wouldRefuse(c, rule):
 		// Within the script, that would not abort a transaction.

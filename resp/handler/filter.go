@@ -47,9 +47,9 @@ func (h *filterHandler) Prepare(c *Call) {
 	// Announcing a row also ends its cached absence.
 	var writes []guard.Write
 	for _, r := range h.guard.Rules() {
-		if h.batch.mayBeIn(r.DB(), h.batch.Login.DB) && r.SeededBy(c.Args[1]) {
+		if h.batch.mayBeIn(r.DB(), h.batch.Login.DB) && r.Keys.SeededBy(c.Args[1]) {
 			for _, item := range request.Items {
-				writes = append(writes, guard.Write{Rule: r, Key: r.KeyOf(item), Stores: true})
+				writes = append(writes, guard.Write{Rule: r, Key: r.Keys.KeyOf(item), Stores: true})
 			}
 		}
 	}
@@ -186,7 +186,7 @@ func (h *filterHandler) runScript(c *Call, withSource bool) (wire.Frame, error) 
 func (h *filterHandler) scannedIDs(c *Call) func(item []byte) bool {
 	var rules []*guard.Rule
 	for _, r := range h.guard.Rules() {
-		if r.DB() == h.batch.Login.DB && r.SeededBy(c.Args[1]) {
+		if r.DB() == h.batch.Login.DB && r.Keys.SeededBy(c.Args[1]) {
 			rules = append(rules, r)
 		}
 	}
@@ -194,6 +194,6 @@ func (h *filterHandler) scannedIDs(c *Call) func(item []byte) bool {
 		return nil
 	}
 	return func(item []byte) bool {
-		return slices.ContainsFunc(rules, func(r *guard.Rule) bool { return r.Knows(item) })
+		return slices.ContainsFunc(rules, func(r *guard.Rule) bool { return r.Keys.MayHaveItem(item) })
 	}
 }

@@ -12,27 +12,26 @@ type forecast struct {
 	batch  *Batch
 	grants *access.Grants
 	voids  *inlineVoids
-	likely []likelyMiss
-}
-
-type likelyMiss struct {
-	rule *guard.Rule
-	key  []byte
+	likely []guard.LikelyMiss
 }
 
 // note takes a key that c reads from Redis, outside any transaction, and its rule or nil.
 func (f *forecast) note(c *Call, rule *guard.Rule, key []byte) {
+	if rule == nil || rule.Loader == nil {
+		return
+	}
 	b := f.batch
-	if rule != nil && rule.ExpectsMiss(key, b.clock()) && !b.Watching && !b.NeedsAuth && c.writes == nil && f.grants.Allows(b.Login, rule, "get") {
-		f.likely = append(f.likely, likelyMiss{rule, key})
+	miss, isLikely := rule.Loader.ExpectMiss(key, b.clock())
+	if isLikely && !b.Watching && !b.NeedsAuth && c.writes == nil && f.grants.Allows(b.Login, rule, "get") {
+		f.likely = append(f.likely, miss)
 		c.isLikelyMiss = true
 	}
 }
 
 func (f *forecast) reserve() {
 	for _, m := range f.likely {
-		if key := string(m.key); !f.voids.mayEndLease(key) {
-			m.rule.Reserve(key)
+		if !f.voids.mayEndLease(m.Key) {
+			m.Reserve()
 		}
 	}
 	f.likely = nil

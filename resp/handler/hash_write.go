@@ -10,7 +10,7 @@ import (
 
 // checkFields refuses a write to a field that no load would bring back.
 func checkFields(c *Call, rule *guard.Rule) error {
-	if field := rule.LackedField(writtenFields(c.Spec.Name, c.Args)); field != nil {
+	if field := rule.Keys.UnknownField(writtenFields(c.Spec.Name, c.Args)); field != nil {
 		return fmt.Errorf("rule %s has no field %.64q, so this write would be lost; keep that under another key, or add it to the rule's columns", rule.Name(), field)
 	}
 	return nil

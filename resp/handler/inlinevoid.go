@@ -84,7 +84,7 @@ func (v *inlineVoider) void(writes []guard.Write) {
 	}
 	x := &v.batch.Request.Exchange
 	x.Request, x.Preface = cache.AppendVoid(x.Request, v.buffer)
-	v.guard.NoteInlineVoid(writes)
+	guard.NoteVoided(writes)
 }
 
 func (v *inlineVoider) end() {

@@ -56,7 +56,7 @@ func (h *adminHandler) discardLetter(rule *guard.Rule, c *Call) (wire.Frame, err
 		err = h.maySet(letters)
 	}
 	if err == nil && len(letters) > 0 {
-		err = rule.Discard(h.health.UntilDown(), letters[0])
+		err = rule.Loader.Backlog.Discard(h.health.UntilDown(), letters[0])
 	}
 	return redcon.AppendInt(nil, int64(len(letters))), err
 }
@@ -72,7 +72,7 @@ func (h *adminHandler) retryLetters(rule *guard.Rule, c *Call) (wire.Frame, erro
 		}
 		// Only a person can tell whether a letter that has no record is out of date.
 		known := slices.DeleteFunc(slices.Clone(page), func(l guard.Letter) bool { return l.Origin.Number == 0 && len(c.Args) == 2 })
-		n, left, failure := rule.Retry(ctx, known, maxLetters-queued)
+		n, left, failure := rule.Loader.Backlog.Retry(ctx, known, maxLetters-queued)
 		queued, superseded, unknown = queued+n, superseded+left, unknown+len(page)-len(known)
 		if failure != nil {
 			return nil, fmt.Errorf("after %d letters: %w", queued, failure)

@@ -47,7 +47,7 @@ func (h *readHandler) Prepare(c *Call) {
 		}
 		c.rule = cmp.Or(c.rule, rule)
 		if !c.Queued && !b.NeedsAuth {
-			trusted = b.assurance.Note(rule, key) && trusted
+			trusted = b.gate.Add(rule, key) && trusted
 		}
 	}
 	if c.rule == nil || c.Queued || (trusted && h.answerLocally(c)) {
@@ -91,7 +91,7 @@ func (h *readHandler) mayUseLocal(c *Call) bool {
 // answerLocally answers a read from the local cache, if that has all its keys. It reports
 // whether that is final, which it is not until the batch's barriers have passed.
 func (h *readHandler) answerLocally(c *Call) bool {
-	if !c.rule.HasLocal() || !h.mayUseLocal(c) {
+	if !c.rule.Keys.HasLocal() || !h.mayUseLocal(c) {
 		return false
 	}
 	b, read := h.batch, c.Spec.Read
@@ -99,10 +99,10 @@ func (h *readHandler) answerLocally(c *Call) bool {
 	replies := read.AppendHeader(b.Early, len(keys))
 	for _, key := range keys {
 		rule := h.ruleOf(c, key)
-		if rule == nil || !rule.HasLocal() || len(replies) > maxLocalReplies {
+		if rule == nil || !rule.Keys.HasLocal() || len(replies) > maxLocalReplies {
 			return false
 		}
-		value, hasLapsed := rule.Local(key, &reader, b.clock())
+		value, hasLapsed := rule.Keys.Local(key, &reader, b.clock())
 		if value == nil {
 			// The batch has to wait for Redis now, so the reads that follow get their yes with this one.
 			b.renewsCopies = hasLapsed
@@ -111,7 +111,7 @@ func (h *readHandler) answerLocally(c *Call) bool {
 		replies = read.AppendHit(replies, value)
 	}
 	switch own := replies[len(b.Early):]; {
-	case len(b.Calls) == 1 && !b.assurance.HasStrongReads():
+	case len(b.Calls) == 1 && !b.gate.HasStrongReads():
 		b.Early, b.Calls = replies, b.Calls[:0]
 	case len(own) > route.MaxBatch:
 		return false
@@ -119,7 +119,7 @@ func (h *readHandler) answerLocally(c *Call) bool {
 		b.size += len(own)
 		c.answer(bytes.Clone(own))
 	}
-	if b.assurance.HasStrongReads() {
+	if b.gate.HasStrongReads() {
 		c.isLocal = true
 		return false
 	}
@@ -209,7 +209,7 @@ func (h *readHandler) Finish(c *Call) {
 			name := string(key)
 			h.misses = append(h.misses, guard.Miss{
 				Rule: rule, Key: name, Fill: b.mayFill(c, name), AwaitsFill: b.Tracking || read.HasEffect(c.Args),
-				Offline: c.offline || b.assurance.Distrusts(rule, key), Continues: len(g.places) > 0,
+				Offline: c.offline || b.gate.MustReload(rule, key), Continues: len(g.places) > 0,
 			})
 			g.places = append(g.places, i)
 		}

@@ -43,7 +43,7 @@ func (h *writeHandler) flushesRows(spec *command.Spec, args [][]byte) bool {
 
 func (h *writeHandler) rowRule(spec *command.Spec, args [][]byte) *guard.Rule {
 	for _, w := range h.guardedWrites(spec, args) {
-		if cfg := w.Rule.Config(); cfg.TakesOverWrites() && (cfg.Write.ReachesTable() || !w.Rule.RulesOut([]byte(w.Key))) {
+		if cfg := w.Rule.Config(); cfg.TakesOverWrites() && (cfg.Write.ReachesTable() || !w.Rule.Keys.RulesOut([]byte(w.Key))) {
 			return w.Rule
 		}
 	}
@@ -86,12 +86,12 @@ func (h *writeHandler) setRows(c *Call) error {
 		return fmt.Errorf("rule %s %s takes SET with no option but a valid expiry, SETEX, PSETEX or MSET, outside MULTI", rule.Name(), why)
 	}
 	for _, set := range sets {
-		if h.guard.Match(h.batch.Login.DB, []byte(set.Key)) != rule || (rule.Config().DropsWrites() && rule.RulesOut([]byte(set.Key))) {
+		if h.guard.Match(h.batch.Login.DB, []byte(set.Key)) != rule || (rule.Config().DropsWrites() && rule.Keys.RulesOut([]byte(set.Key))) {
 			return fmt.Errorf("an MSET with keys of rule %s can have no others", rule.Name())
 		}
 	}
 	h.batch.Route.NoteWrite()
-	return rule.Write(h.health.UntilDown(), sets)
+	return rule.Loader.Write(h.health.UntilDown(), sets)
 }
 
 // setsIn returns the values that c stores whatever its keys hold, or nil if it does

@@ -87,7 +87,7 @@ func (b *Batch) prepare(c *Call, changesRows bool) (last bool) {
 
 // Close follows the last call, on the client's goroutine.
 func (b *Batch) Close() {
-	b.assurance.Begin()
+	b.gate.Begin()
 	b.holdsNext = b.holdsNext || b.queuing || b.filter.mayResendOutOfOrder()
 	if b.mayWrite {
 		b.writingBatches.Add(1)
@@ -98,7 +98,7 @@ func (b *Batch) Close() {
 // WaitsBeforeSend reports whether BeforeSend may wait for a server.
 func (b *Batch) WaitsBeforeSend() bool {
 	waits := func(c Call) bool { return (c.writes != nil && !b.voidsInline) || c.Spec.Native }
-	return b.assurance.MustSettle() || (b.hasEffects && slices.ContainsFunc(b.Calls, waits))
+	return b.gate.PrepareWaits() || (b.hasEffects && slices.ContainsFunc(b.Calls, waits))
 }
 
 // BeforeSend does what has to precede the batch in Redis, and builds the Request.
@@ -132,7 +132,7 @@ func (b *Batch) AfterSend() {
 // PassOn reports whether the replies so far can go to the client as Redis sent
 // them, and if so counts the hits among them. It does not block.
 func (b *Batch) PassOn() bool {
-	if b.needsRewrite || !b.assurance.Holds() || b.Request.Exchange.PrefaceError != nil {
+	if b.needsRewrite || !b.gate.IsOpen() || b.Request.Exchange.PrefaceError != nil {
 		return false
 	}
 	x, hasReads := &b.Request.Exchange, b.Reads() > 0
@@ -156,7 +156,7 @@ func (b *Batch) PassOn() bool {
 }
 
 // FinishesAtOnce reports whether the steps from Salvage on will wait for no server.
-func (b *Batch) FinishesAtOnce() bool { return b.assurance.Holds() && b.filter.answersAll() }
+func (b *Batch) FinishesAtOnce() bool { return b.gate.IsOpen() && b.filter.answersAll() }
 
 // CanServeOffline reports whether c can be answered without Redis.
 func (b *Batch) CanServeOffline(c *Call) bool {
@@ -166,7 +166,7 @@ func (b *Batch) CanServeOffline(c *Call) bool {
 // Salvage waits for the barriers, and deals with the calls that Redis has not answered. It returns the calls
 // to finish; if those are not all, it has closed the client.
 func (b *Batch) Salvage() []Call {
-	b.assurance.Await()
+	b.gate.Wait()
 	b.revocation.revokeIfLost()
 	return b.inline.salvage(b.outage.salvage())
 }

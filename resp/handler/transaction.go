@@ -74,7 +74,7 @@ func (h *transactionHandler) prepareExec(c *Call) {
 		c.refuse(err)
 		return
 	}
-	h.batch.assurance.Await()
+	h.batch.gate.Wait()
 	h.collection.prefill(tx)
 	c.writes = tx.writes
 }

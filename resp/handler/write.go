@@ -48,7 +48,7 @@ func (h *writeHandler) guardedWrites(spec *command.Spec, args [][]byte) (writes 
 	}
 	spec.Changes(args, h.batch.Login.DB, func(change command.Change) {
 		for _, r := range h.guard.Candidates(change.Key) {
-			if !h.batch.mayBeIn(r.DB(), change.DB) || !r.Matches(change.Key) {
+			if !h.batch.mayBeIn(r.DB(), change.DB) || !r.Keys.Matches(change.Key) {
 				continue
 			}
 			w := guard.Write{Rule: r, Key: string(change.Key), Stores: change.Stores, Deletes: change.Deletes, Command: spec.Name, Edits: change.Edits}
@@ -123,7 +123,7 @@ func (h *writeHandler) forget() {
 			h.guard.ForgetAll()
 		}
 		for _, w := range c.writes {
-			w.Rule.Forget(w.Key)
+			w.Rule.Keys.Forget(w.Key)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"levee/backend"
 	"levee/backend/pause"
+	"levee/config"
 	"levee/guard/budget"
 	"levee/guard/compare"
 	"levee/guard/table"
@@ -29,35 +30,35 @@ const (
 // A sampler finds some cached keys of many rules in one scan.
 type sampler struct {
 	mu      sync.Mutex // guards the rest
-	keys    map[*Rule][]string
+	keys    map[*ruleEnv][]string
 	takenAt time.Time
 }
 
 var errSampled = errors.New("the sample is complete")
 
-// keysOf returns some of r's keys. If that takes a scan, it serves those of set that are not bound too.
-func (s *sampler) keysOf(r *Rule, set *ruleSet) []string {
+// keysOf returns some of r's keys. If that takes a scan, the scan also samples the other unbound rules of set.
+func (s *sampler) keysOf(r *ruleEnv, set *ruleSet) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if keys, isKnown := s.keys[r]; isKnown && time.Since(s.takenAt) < sampleLife {
 		return keys
 	}
-	s.keys = map[*Rule][]string{}
+	s.keys = map[*ruleEnv][]string{}
 	var prefixes []string
 	for _, other := range set.rules {
-		if other == r || (other.DB() == r.DB() && !other.table.IsBound()) {
-			s.keys[other], prefixes = nil, append(prefixes, other.config.Key.Prefix())
+		if other.ruleEnv == r || (other.config.DB == r.config.DB && !other.table.IsBound()) {
+			s.keys[other.ruleEnv], prefixes = nil, append(prefixes, other.config.Key.Prefix())
 		}
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, sampleTime)
 	defer cancel()
 	room := sampleSize * len(s.keys)
 	// A scan that ends early has still given a sample.
-	_ = r.cache.ScanKeys(ctx, r.DB(), backend.CommonPrefix(prefixes), func(keys []string, _ time.Duration) error {
+	_ = r.cache.ScanKeys(ctx, r.config.DB, backend.CommonPrefix(prefixes), func(keys []string, _ time.Duration) error {
 		for _, key := range keys {
 			for _, owner := range set.byPrefix.find([]byte(key)) {
-				if found, isWanted := s.keys[owner]; isWanted && len(found) < sampleSize && owner.table.Matches([]byte(key)) {
-					s.keys[owner], room = append(found, key), room-1
+				if found, isWanted := s.keys[owner.ruleEnv]; isWanted && len(found) < sampleSize && owner.table.Matches([]byte(key)) {
+					s.keys[owner.ruleEnv], room = append(found, key), room-1
 				}
 			}
 		}
@@ -72,25 +73,25 @@ func (s *sampler) keysOf(r *Rule, set *ruleSet) []string {
 
 // checkValues fails with a *backend.RuleError if the application caches a new rule's rows in a form
 // that it could not read from Levee. After any other error, the values are still unchecked.
-func (r *Rule) checkValues(ctx context.Context, set *ruleSet, shape backend.Shape, load func([]backend.ID) ([]backend.Row, error)) error {
-	if r.Shadows() || !r.HoldsStrings() {
+func (b *binder) checkValues(ctx context.Context, set *ruleSet, shape backend.Shape, load func([]backend.ID) ([]backend.Row, error)) error {
+	if b.config.Mode == config.ModeShadow || !b.holdsStrings {
 		return nil
 	}
-	if p, err := r.recall(); p != nil || err != nil {
+	if p, err := b.recall(); p != nil || err != nil {
 		return err
 	}
-	keys := slices.DeleteFunc(slices.Clone(set.samples.keysOf(r, set)), func(key string) bool { return table.ParseID(&r.config, shape, key) == nil })
+	keys := slices.DeleteFunc(slices.Clone(set.samples.keysOf(b.ruleEnv, set)), func(key string) bool { return table.ParseID(&b.config, shape, key) == nil })
 	var forms compare.Forms
 	for batch := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(keys))), min(sampleBatch, shape.MaxLoad)) {
-		values, err := r.cache.Values(ctx, r.DB(), "", batch)
+		values, err := b.cache.Values(ctx, b.config.DB, "", batch)
 		if err != nil {
 			return err
 		}
 		// A value that passes for the rule's needs no row.
 		var ids []backend.ID
-		values = slices.DeleteFunc(values, func(v backend.CachedValue) bool { return forms.AddIfFamiliar(&r.config, v.Value) })
+		values = slices.DeleteFunc(values, func(v backend.CachedValue) bool { return forms.AddIfFamiliar(&b.config, v.Value) })
 		for _, v := range values {
-			ids = append(ids, table.ParseID(&r.config, shape, v.Key))
+			ids = append(ids, table.ParseID(&b.config, shape, v.Key))
 		}
 		if ids == nil {
 			continue
@@ -107,38 +108,38 @@ func (r *Rule) checkValues(ctx context.Context, set *ruleSet, shape backend.Shap
 		}
 	}
 	if problem := forms.Problem(); problem != "" {
-		return &backend.RuleError{Rule: r.Name(), Setting: "value", Problem: fmt.Sprintf("%s; %s", problem, compare.ForeignFormFix)}
+		return &backend.RuleError{Rule: b.config.Name, Setting: "value", Problem: fmt.Sprintf("%s; %s", problem, compare.ForeignFormFix)}
 	}
 	return nil
 }
 
-// checkValuesLate is for a rule that was bound while they could not be read. It reports whether they
-// have passed before the rule was stopped. Misses fail for as long as they are known not to.
-func (r *Rule) checkValuesLate(rules *currentRules) bool {
+// checkValuesLate is for a rule that was bound while its values could not be read. It tries until they
+// pass, and reports false if the rule is stopped first. Misses fail while the values are known to be foreign.
+func (b *binder) checkValuesLate() bool {
 	for {
-		err := r.checkValues(r.ctx, rules.Load(), r.table.Shape(), func(ids []backend.ID) ([]backend.Row, error) {
-			return r.table.LoadInBackground(r.ctx, budget.ForSchema, ids)
+		err := b.checkValues(b.ctx, b.rules.Load(), b.table.Shape(), func(ids []backend.ID) ([]backend.Row, error) {
+			return b.table.LoadInBackground(b.ctx, budget.ForSchema, ids)
 		})
 		retry := recheckTime
 		switch {
 		case err == nil:
-			r.foreignValues.Store(nil)
-			r.hasUncheckedValues.Store(false)
+			b.foreignValues.Store(nil)
+			b.hasUncheckedValues.Store(false)
 			return true
 		case isRuleError(err):
-			r.foreignValues.Store(&err)
+			b.foreignValues.Store(&err)
 			retry = sampleLife
 		}
-		if !pause.For(r.ctx, retry) {
+		if !pause.For(b.ctx, retry) {
 			return false
 		}
 	}
 }
 
 // refusal returns why the rule cannot serve although its database is well, or nil.
-func (r *Rule) refusal() error {
-	if foreign := r.foreignValues.Load(); foreign != nil {
+func (b *binder) refusal() error {
+	if foreign := b.foreignValues.Load(); foreign != nil {
 		return *foreign
 	}
-	return r.table.Refusal()
+	return b.table.Refusal()
 }

@@ -1,0 +1,175 @@
+package guard
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"levee/backend"
+	"levee/config"
+	"levee/guard/table"
+)
+
+// A binder checks a rule against the schema. It tells a rule that is wrong from one whose database
+// has changed since it worked. Only the first kind stops start-up, because the relay and the other
+// rules would stop with it. The difference is a proof in Redis that the rule has worked.
+type binder struct {
+	*ruleEnv
+	// proof is the one that this run has made, and recalled one from Redis. Either may be nil.
+	proof, recalled atomic.Pointer[backend.Proof]
+	// hasMistake is set while the database refuses a rule that has never worked.
+	hasMistake atomic.Bool
+	// hasUncheckedValues is set if the rule was bound while Redis was away, until its cached values
+	// have been checked. foreignValues says why they have failed that check, or is nil.
+	hasUncheckedValues atomic.Bool
+	foreignValues      atomic.Pointer[error]
+}
+
+// retry is bind for a rule that is running already.
+func (b *binder) retry() error {
+	_, _ = b.recall() // for the types of its keys, while the database is away
+	err := b.bind(b.rules.Load())
+	if err == nil || isRefusal(err) {
+		b.hasMistake.Store(err != nil && !b.tolerates(err))
+	}
+	return err
+}
+
+// bind reads the rule's schema, and checks it against the other rules and the cached values.
+func (b *binder) bind(set *ruleSet) error {
+	return b.table.Bind(b.ctx, func(ctx context.Context, ticket backend.Budget, source backend.Source) error {
+		if err := cmp.Or(CheckKeys(ctx, ticket, &b.config, source), b.checkOverlap(source.Shape(), set.rules)); err != nil {
+			return err
+		}
+		err := b.checkValues(ctx, set, source.Shape(), func(ids []backend.ID) ([]backend.Row, error) { return source.Load(ctx, ticket, ids) })
+		if isRuleError(err) {
+			return err
+		}
+		b.hasUncheckedValues.Store(err != nil)
+		return nil
+	})
+}
+
+// CheckKeys fails if a rule would drop the writes of keys that may well be the application's own.
+func CheckKeys(ctx context.Context, ticket backend.Budget, rule *config.Rule, source backend.Source) error {
+	name := table.OpenPlaceholder(rule, source.Shape())
+	if name == "" || !rule.DropsWrites() {
+		return nil
+	}
+	problem := fmt.Sprintf("{%s} takes any text, and this rule keeps nothing that a client writes to a key that it matches;"+
+		" give it a pattern that none of the application's other keys fit", name)
+	if pattern := table.SuggestPattern(ctx, ticket, source, slices.Index(rule.Key.Names(), name)); pattern != "" {
+		problem += fmt.Sprintf("; the column's first values fit ids: {%s: {pattern: %q}}", name, pattern)
+	}
+	return &backend.RuleError{Rule: rule.Name, Setting: "ids", Problem: problem}
+}
+
+// An overlapError is a mistake in the file, although only the schema shows it.
+type overlapError struct{ *backend.RuleError }
+
+func (e overlapError) Unwrap() error { return e.RuleError }
+
+// checkOverlap fails if a key could belong both to this rule, with the given shape, and to
+// another of the rules whose shape is known.
+func (b *binder) checkOverlap(shape backend.Shape, rules []*Rule) error {
+	for _, other := range rules {
+		if other.ruleEnv == b.ruleEnv || !other.table.IsBound() || other.DB() != b.config.DB {
+			continue
+		}
+		key, overlaps := b.config.Key.Overlap(other.config.Key, integers(shape), integers(other.table.Shape()))
+		if overlaps {
+			return overlapError{&backend.RuleError{Rule: b.config.Name, Setting: "key", Problem: fmt.Sprintf(
+				"overlaps rule %s: %q would belong to both; give one of them another prefix", other.Name(), key)}}
+		}
+	}
+	return nil
+}
+
+func integers(shape backend.Shape) []bool {
+	is := make([]bool, len(shape.Keys))
+	for i, column := range shape.Keys {
+		is[i] = column.Kind == backend.Integer
+	}
+	return is
+}
+
+// provenSettings is a digest of the settings that the database may refuse.
+func (b *binder) provenSettings() string {
+	c := &b.config
+	return config.Digest(c.Name, b.identity.Definition, c.Warm, fmt.Sprint(c.Mode, c.Write, c.Index.Enabled, c.Index.Confirm, b.database.logRequired))
+}
+
+// currentProof returns nil until the rule has worked, here or in an earlier run.
+func (b *binder) currentProof() *backend.Proof {
+	known, login := b.proof.Load(), *b.database.login.Load()
+	if (known != nil && known.Login == login) || !b.table.IsBound() || b.hasUncheckedValues.Load() || !b.hasNeededLog() {
+		return cmp.Or(known, b.recalled.Load())
+	}
+	keys, _ := json.Marshal(b.table.Shape().Keys)
+	b.proof.Store(&backend.Proof{Settings: b.provenSettings(), Facts: string(keys), Login: login})
+	return b.proof.Load()
+}
+
+// NoteLogin takes the settings of a database whose password may have changed.
+func (g *Guard) NoteLogin(settings config.Database) {
+	g.databaseOf(&config.Rule{Database: settings.Name}).login.Store(new(settings.LoginTag()))
+}
+
+func (b *binder) hasNeededLog() bool {
+	if b.config.Mode == config.ModeShadow || (!b.isStrong && !b.database.logRequired) {
+		return true
+	}
+	follower := b.database.follower.Load()
+	return follower != nil && follower.IsComplete(&b.config)
+}
+
+// recall returns the proof that the rule has worked on this Redis, or nil. It fails if Redis is away.
+func (b *binder) recall() (*backend.Proof, error) {
+	if known := b.recalled.Load(); known != nil {
+		return known, nil
+	}
+	ctx, cancel := context.WithTimeout(b.ctx, b.database.cacheTimeout())
+	defer cancel()
+	p := &backend.Proof{Settings: b.provenSettings()}
+	facts, err := b.cache.Proof(ctx, b.config.DB, p.Settings)
+	var keys []backend.KeyColumn
+	if err != nil || json.Unmarshal([]byte(facts), &keys) != nil {
+		return nil, err
+	}
+	login := *b.database.login.Load()
+	hasWorked, err := b.cache.Proof(ctx, b.config.DB, login)
+	if err != nil {
+		return nil, err
+	}
+	p.Facts = facts
+	if hasWorked != "" {
+		p.Login = login
+	}
+	b.recalled.Store(p)
+	b.table.AssumeKeys(keys)
+	return p, nil
+}
+
+// tolerates reports whether Levee starts although the database has refused the rule. It does if the rule
+// has worked before, or if Redis cannot say. A refused login that has never worked is taken for a typing mistake.
+func (b *binder) tolerates(refusal error) bool {
+	if _, isOverlap := errors.AsType[overlapError](refusal); isOverlap {
+		return false
+	}
+	p, err := b.recall()
+	return err != nil || (p != nil && (!errors.Is(refusal, backend.ErrUnfit) || p.Login != ""))
+}
+
+// HasMistake reports whether a rule has turned out to have one that would have stopped start-up.
+func (g *Guard) HasMistake() bool {
+	for _, r := range g.Rules() {
+		if r.binder.hasMistake.Load() || r.binder.foreignValues.Load() != nil {
+			return true
+		}
+	}
+	return false
+}
