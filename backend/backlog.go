@@ -26,11 +26,11 @@ var ErrDrainLost = errors.New("another instance has taken over the backlog")
 // A Backlog is one rule's writes that wait for the database, and its dead letters:
 // those that the database rejected. Any instance appends, and one at a time drains.
 //
-// It belongs to one config.Identity.Target. For any other, Append and Retry fail with
-// ErrOtherTarget, until it is empty and out of use. The definitions of one target share it,
-// which keeps the order of a key's writes. Each takes only its own entries, and those of a
-// definition that is out of use. One is in use for BacklogKeptTime after an Append or a Take.
-// Against another target, it stays in use for as long as a Heartbeat lists a definition that starts with it.
+// A backlog belongs to one config.Identity.Target. Append and Retry fail with ErrOtherTarget for any
+// other target, until the backlog is empty and its own has not used it for BacklogKeptTime.
+//
+// The definitions of one target share the backlog, which keeps the order of a key's writes. Each takes its
+// own entries, and those of a definition that has called neither Append nor Take for BacklogKeptTime.
 type Backlog interface {
 	// Append caches the entries' values and queues them, all or none. It reads only
 	// the Key and the Value of each.
@@ -39,8 +39,8 @@ type Backlog interface {
 	// Pending returns the value of each key's last pending write, or nil.
 	Pending(ctx context.Context, keys []string) ([][]byte, error)
 
-	// Lengths counts the pending writes and the dead letters. It costs Redis much less than Take.
-	Lengths(ctx context.Context) (pending, dead int, err error)
+	// Poll keeps an idle backlog with its target. It costs Redis much less than Take.
+	Poll(ctx context.Context) (BacklogState, error)
 
 	// Take claims the drain for hold, and returns up to n entries. It works when Redis is full.
 	Take(ctx context.Context, n int, hold time.Duration, peers []BacklogID) (Batch, error)
@@ -49,15 +49,12 @@ type Backlog interface {
 	Leave(ctx context.Context) error
 
 	// Keep extends a claim. It fails with ErrDrainLost if that has ever lapsed, as
-	// do Acknowledge and MarkTracked.
+	// does Acknowledge.
 	Keep(ctx context.Context, claim DrainClaim) error
 
 	// Acknowledge removes the batch's first entries, one for each of reasons. Those
 	// whose reason is not empty become dead letters. The next entry is left to wait.
 	Acknowledge(ctx context.Context, batch Batch, reasons []string) error
-
-	// MarkTracked notes that the database knows of the batch's Untracked letters.
-	MarkTracked(ctx context.Context, batch Batch) error
 
 	// Dead returns up to n dead letters: from the given ID on, after it if "(" comes
 	// first, or from the first letter if it is "-".
@@ -68,6 +65,13 @@ type Backlog interface {
 
 	// Discard deletes a dead letter.
 	Discard(ctx context.Context, id string) error
+}
+
+// A BacklogState counts the pending writes and the dead letters.
+type BacklogState struct {
+	Length, Dead int
+	// IsOwn is false if the backlog may have gone to another target, or to none.
+	IsOwn bool
 }
 
 // A BacklogID names the Backlog of a rule.
@@ -113,15 +117,11 @@ type Batch struct {
 	// OtherTarget is set while the backlog belongs to one, and Shared while other definitions use it.
 	OtherTarget, Shared bool
 
-	// The rest is of no use if another instance is draining: there are then neither
-	// Entries nor Untracked letters.
+	// The rest is of no use if another instance is draining: there are then no Entries.
 	Claim   DrainClaim
 	Entries []Entry
 	// Heads has the first entry of each peer, as it was when Entries were read.
 	Heads []Head
-	// Untracked has dead letters that the database may not know of. While there are
-	// any, there are no Entries.
-	Untracked []Entry
 }
 
 // A DrainClaim is the right to settle one Batch. Only its Backlog reads it.

@@ -32,7 +32,7 @@ func (g *Guard) announceRules(configs []config.Rule) {
 			if r.Feed != nil {
 				m.Sweeper = r.Feed.sweeper
 				// A sweep outlasts only leases as long as its own, so instances with longer ones sweep too.
-				m.Definition = r.identity.Definition + config.Digest(r.database.timeout.String())
+				m.Definition = config.Digest(r.identity.Definition, r.database.timeout.String())
 			}
 		}
 		members[cfg.DB] = append(members[cfg.DB], m)

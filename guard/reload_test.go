@@ -108,7 +108,7 @@ func TestReloadLeavesNoBacklogWithoutADrainer(t *testing.T) {
 func TestNoWriteIsQueuedOnceAReloadHasCountedTheBacklog(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop(behind))
-		count := in.cache.HoldAfter("Lengths")
+		count := in.cache.HoldAfter("Poll")
 		reload := later(func() error { return in.reload(shop("")) })
 		wantError(t, in.write(key(1), row(1, "new")), "being reloaded")
 		count.Release()

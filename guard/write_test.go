@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"levee/backend"
+	"levee/config"
 	"levee/guard"
 	"levee/test/fake"
 )
@@ -225,13 +226,30 @@ func TestRetrySeesALaterWriteThatIsSettledMeanwhile(t *testing.T) {
 
 func TestLetterOfAnEarlierReleaseIsSupersededToo(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
+		for range 250 {
+			s.redis.AddUntrackedLetter("shop", key(2), row(2, "first"), "a reason")
+		}
 		s.redis.AddUntrackedLetter("shop", key(1), row(1, "first"), "a reason")
 		in := s.start(shop(behind))
 		must(t, in.write(key(1), row(1, "second")))
 		pass(time.Second)
-		letters, err := in.rule().DeadLetters(t.Context(), "-", 10)
+		letters, err := in.rule().DeadLetters(t.Context(), "-", 300)
 		must(t, err)
-		want(t, "retry", in.retry(letters), "0 queued, 1 superseded, <nil>")
+		want(t, "retry", in.retry(letters[250:]), "0 queued, 1 superseded, <nil>")
+	})
+}
+
+func TestIdleRuleClaimsItsBacklogAgainAfterAFlush(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		in := s.start(shop(behind))
+		pass(time.Minute)
+		takes := in.cache.Count("Take")
+		pass(time.Minute)
+		want(t, "takes while idle", in.cache.Count("Take"), takes)
+		s.store.FlushAll()
+		pass(backend.BacklogKeptTime)
+		other := s.store.Instance().Backlog(backend.BacklogID{Rule: "shop"}, config.Identity{Definition: "other", Target: "store"})
+		want(t, "another target's write", other.Append(t.Context(), backend.AppendOptions{Limit: 9}, []backend.Entry{{Key: "k"}}), backend.ErrOtherTarget)
 	})
 }
 

@@ -98,9 +98,9 @@ func (b *Backlog) Close(ctx context.Context) error {
 	b.closed.Store(true)
 	ctx, cancel := context.WithTimeout(ctx, b.opts.Timeout)
 	defer cancel()
-	n, _, err := b.entries.Lengths(ctx)
-	if err == nil && n > 0 && !b.drainer.isShutOut.Load() {
-		return fmt.Errorf("rule %s still has %d writes that have not reached the database; let them drain first", b.opts.Rule.Name, n)
+	state, err := b.entries.Poll(ctx)
+	if err == nil && state.Length > 0 && !b.drainer.isShutOut.Load() {
+		return fmt.Errorf("rule %s still has %d writes that have not reached the database; let them drain first", b.opts.Rule.Name, state.Length)
 	}
 	if err != nil {
 		return err

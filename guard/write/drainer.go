@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -19,7 +18,7 @@ import (
 const (
 	// claimTime is how long a dead drainer keeps the others waiting.
 	claimTime = 2 * time.Second
-	// idleInterval is the time between looks at an empty backlog.
+	// idleInterval is the time between two polls of an empty backlog. It is within backend.BacklogKeptTime.
 	idleInterval = 3 * time.Second
 	// drainTimeout bounds the writing of one batch.
 	drainTimeout = 30 * time.Second
@@ -31,10 +30,11 @@ const (
 // A drainer carries one rule's backlog to the database, whenever it can claim a batch.
 // It belongs to run, once that has started.
 type drainer struct {
-	opts       BacklogOptions
-	entries    backend.Backlog
-	order      *writeOrder
-	preparedAt time.Time
+	opts        BacklogOptions
+	entries     backend.Backlog
+	order       *writeOrder
+	preparedAt  time.Time
+	hasMigrated bool
 	// deadLetters is their number at the last Take.
 	deadLetters int
 	// hasWork is sent when this instance changes the backlog. Any goroutine may do that.
@@ -97,8 +97,8 @@ func (d *drainer) awaitWork(ctx context.Context) bool {
 func (d *drainer) isIdle(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, d.opts.CacheTimeout)
 	defer cancel()
-	pending, dead, err := d.entries.Lengths(ctx)
-	return err == nil && pending == 0 && dead == d.deadLetters && !d.isShutOut.Load()
+	state, err := d.entries.Poll(ctx)
+	return err == nil && state == backend.BacklogState{Dead: d.deadLetters, IsOwn: true}
 }
 
 // leave lets a successor with another table or key have the backlog without a wait.
@@ -116,6 +116,9 @@ func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
+	if err := d.migrateLetters(ctx); err != nil {
+		return drainResult{}, err
+	}
 	peers := d.opts.peers()
 	batch, err := d.entries.Take(ctx, size, claimTime, BacklogIDs(peers))
 	if err != nil {
@@ -124,15 +127,12 @@ func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
 	d.deadLetters = batch.Dead
 	d.publishMetrics(batch)
 	d.noteTarget(batch.OtherTarget)
-	if len(batch.Entries) == 0 && len(batch.Untracked) == 0 {
+	if len(batch.Entries) == 0 {
 		return drainResult{isEmpty: batch.Length == 0, takesTurns: batch.Shared && batch.Length > 0}, nil
 	}
 	d.keepers.Go(func() { d.keepClaim(ctx, batch.Claim) })
 	if err := d.prepare(ctx); err != nil {
 		return drainResult{}, err
-	}
-	if len(batch.Untracked) > 0 {
-		return drainResult{more: true}, d.track(ctx, batch)
 	}
 	reasons, err := d.settle(ctx, batch, peers)
 	if err != nil {
@@ -229,16 +229,4 @@ func (d *drainer) decode(entries []backend.Entry) ([]backend.QueuedWrite, error)
 		writes[i] = backend.QueuedWrite{Upsert: upsert, Key: e.Key, Origin: e.Origin, Retries: e.Retries}
 	}
 	return writes, nil
-}
-
-// track tells the database of the dead letters that were made without it.
-func (d *drainer) track(ctx context.Context, batch backend.Batch) error {
-	untracked := slices.DeleteFunc(identify(batch.Untracked), backend.Letter.Tracked)
-	err := d.opts.Budget.Run(ctx, budget.ForBehind, func(ctx context.Context, ticket *budget.Ticket) error {
-		return d.opts.Table.QueueWriter().Track(ctx, ticket, untracked)
-	})
-	if err != nil {
-		return err
-	}
-	return d.entries.MarkTracked(ctx, batch)
 }

@@ -110,12 +110,7 @@ func (v *inlineVoider) salvage(calls []Call) []Call {
 	if first < 0 {
 		return calls
 	}
-	if refusal.HasPrefix("-OOM ") {
-		// The leases have ended, and only the two-second rule has yet to begin.
-		if v.guard.Void(v.health.UntilDown(), v.writes) == nil {
-			return calls
-		}
-	} else if err := v.guard.VoidLate(v.health.UntilDown(), v.writes); err != nil {
+	if err := v.guard.VoidLate(v.health.UntilDown(), v.writes); err != nil {
 		v.log.Warn("cannot void a write that has run", "error", err)
 	}
 	v.log.Warn("Redis took a write but not its void; closing the client", "error", string(refusal.Text()))

@@ -81,13 +81,12 @@ func TestWriteThatRedisRefusesWithItsVoidGetsRedissError(t *testing.T) {
 	})
 }
 
-func TestDeleteOnAFullRedisStillBeginsTheTwoSecondRule(t *testing.T) {
+func TestInlineVoidBeginsTheTwoSecondRule(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
 		r.Start("")
-		refuseSideKeys(r, "SET", "-OOM command not allowed\r\n")
 		c := r.Connect()
-		c.Want("DEL shop:1", ":0")
-		c.Want("GET shop:1", rig.Shop(1))
+		c.Send("DEL shop:1", "GET shop:1")
+		c.WantNext(":0", rig.Shop(1))
 		rig.Pass(3 * time.Second)
 		r.WantCached("shop:1", "")
 	})
@@ -99,7 +98,7 @@ func TestNoLeaseIsReservedWhileAnInlineVoidMayEndIt(t *testing.T) {
 		c := r.Connect()
 		c.Want("GET shop:2", rig.Shop(2))
 		rig.Pass(time.Second) // for the grant that a reservation needs
-		leases, void := r.Cache.Count("Lease"), r.Redis.Hold("SET levee:settling:")
+		leases, void := r.Cache.Count("Lease"), r.Redis.Hold("EVAL")
 		c.Send("DEL shop:1", "GET shop:3", "GET shop:1")
 		void.Wait()
 		synctest.Wait()

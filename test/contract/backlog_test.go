@@ -39,9 +39,8 @@ func entries(writes ...string) (entries []backend.Entry) {
 }
 
 func (b backlog) wantLengths(pending, dead int) {
-	gotPending, gotDead, err := b.Lengths(b.w.Context())
-	b.w.ok(err)
-	want(b.w, "the lengths", [2]int{gotPending, gotDead}, [2]int{pending, dead})
+	state := must(b.Poll(b.w.Context()))
+	want(b.w, "the lengths", [2]int{state.Length, state.Dead}, [2]int{pending, dead})
 }
 
 func (w *world) wantWrites(what string, got []backend.Entry, wanted ...string) {
@@ -322,7 +321,6 @@ func TestRejectedWritesBecomeLetters(t *testing.T) {
 		w.wantMissing("i")
 		next := a.take()
 		want(w, "the number of letters", next.Dead, 2)
-		w.wantWrites("the untracked letters", next.Untracked)
 
 		w.wantWrites("one letter", must(b.Dead(w.Context(), "-", 1)), "i=1")
 		w.wantWrites("from the second", must(b.Dead(w.Context(), letters[1].ID, 10)), "k=3")
@@ -357,20 +355,12 @@ func TestRetryOvertakesNoWaitingWrite(t *testing.T) {
 	})
 }
 
-func TestUntrackedLettersComeBeforeAnyWrite(t *testing.T) {
+func TestLetterWithoutAnOriginIsUntracked(t *testing.T) {
 	onOneServer(t, func(w *world) {
-		a, b := w.backlogs()
+		a, _ := w.backlogs()
 		w.app.AddUntrackedLetter("shop", "k", "old", "clash")
-		a.add("k=new")
-		batch := a.take()
-		w.wantWrites("the entries", batch.Entries)
-		w.wantWrites("the untracked letters", batch.Untracked, "k=old")
-		want(w, "the letter is tracked", backend.Letter{Origin: batch.Untracked[0].Origin}.Tracked(), false)
-		want(w, "the letter", a.letters()[0], batch.Untracked[0])
-
-		w.wantError(b.MarkTracked(w.Context(), backend.Batch{Claim: b.take().Claim, Untracked: batch.Untracked}), backend.ErrDrainLost)
-		w.ok(a.MarkTracked(w.Context(), batch))
-		w.wantWrites("the entries", a.take().Entries, "k=new")
+		w.wantWrites("the letters", a.letters(), "k=old")
+		want(w, "the letter is tracked", backend.Letter{Origin: a.letters()[0].Origin}.Tracked(), false)
 	})
 }
 
@@ -421,14 +411,21 @@ func TestBacklogTakesNoWriteForAnotherTarget(t *testing.T) {
 	})
 }
 
-func TestHeartbeatKeepsAnIdleBacklogFromAnotherTarget(t *testing.T) {
+func TestPollKeepsAnIdleBacklogFromAnotherTarget(t *testing.T) {
 	onOneServer(t, func(w *world) {
 		ctx, options := w.Context(), backend.AppendOptions{Limit: 9, TTL: long}
+		idle, sibling := w.backlogs()
 		other := w.b.Backlog(backend.BacklogID{Rule: "shop"}, config.Identity{Definition: "other", Target: "store"})
-		must(backlogOf(w.a, 0, "shop").Take(ctx, 9, long, nil))
-		time.Sleep(backend.BacklogKeptTime + brief)
-		w.reportAs(w.a, usual.Definition+"2s", long, backend.SweepReport{})
-		want(w, "while the instance runs", other.Append(ctx, options, entries("k=1")), backend.ErrOtherTarget)
+		idle.take()
+		w.ok(sibling.Leave(ctx))
+		want(w, "after a sibling has left", must(idle.Poll(ctx)).IsOwn, false)
+		idle.take()
+		for range 3 {
+			time.Sleep(backend.BacklogKeptTime * 2 / 5)
+			want(w, "while it polls", must(idle.Poll(ctx)).IsOwn, true)
+		}
+		want(w, "another's write", other.Append(ctx, options, entries("k=1")), backend.ErrOtherTarget)
+		want(w, "another's poll", must(other.Poll(ctx)).IsOwn, false)
 		time.Sleep(backend.BacklogKeptTime + brief)
 		w.ok(other.Append(ctx, options, entries("k=1")))
 	})

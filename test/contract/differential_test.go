@@ -161,7 +161,7 @@ func (p *player) drain(key, value string) string {
 		return fmt.Sprint("Append ", b.Append(ctx, options, entries(key+"="+value)))
 	case 1:
 		*batch = must(b.Take(ctx, 2, long, nil))
-		return fmt.Sprint("Take ", who, batch.Length, batch.Dead, len(batch.Entries), len(batch.Untracked))
+		return fmt.Sprint("Take ", who, batch.Length, batch.Dead, len(batch.Entries))
 	case 2:
 		reasons := slices.Repeat(list(pick(p, "", "clash")), min(pick(p, 1, 2), len(batch.Entries)))
 		if len(reasons) > 0 {

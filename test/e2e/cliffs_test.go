@@ -87,7 +87,7 @@ func TestIdleRulesThatWriteBehindOnlyCountTheirQueues(t *testing.T) {
 	eventually(t, "the rules send few commands", func() bool {
 		before, began := count(t, redis, "stats", "total_commands_processed:"), time.Now()
 		time.Sleep(3 * time.Second)
-		return float64(count(t, redis, "stats", "total_commands_processed:")-before)/time.Since(began).Seconds() < 3*rules
+		return float64(count(t, redis, "stats", "total_commands_processed:")-before)/time.Since(began).Seconds() < 4*rules
 	})
 }
 

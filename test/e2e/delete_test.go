@@ -1,6 +1,10 @@
 package e2e
 
-import "testing"
+import (
+	"testing"
+
+	"levee/test/testserver"
+)
 
 // Redis 8.4 brought DELEX, and Valkey 9.0 DELIFEQ. So make test-latest and make test-builds
 // each see one of them work, and a server that lacks one must be the one to say so.
@@ -94,6 +98,20 @@ func TestConditionOfADeleteSeesNoOldRowUnderAStrongRule(t *testing.T) {
 		old := c.do(getShop(1)).body()
 		s.rename(1, shopName(100+round))
 		s.wantDeletion(c, deletions()[[]string{"DELEX IFEQ", "DELIFEQ"}[round%2]]("shop:1", old), 0)
+	}
+}
+
+func TestDeleteThatMakesRoomInAFullRedisBeginsTheTwoSecondRuleFirst(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 1)
+	s.redis = &topology{t: t, server: testserver.NewRedis(t)}
+	c, direct := s.serve(shopRule).dial(), dial(t, s.redis.server.Addr)
+	direct.want(cmd("SETRANGE shop:1 9000000 x"), integer(9000001))
+	direct.want(cmd("CONFIG SET maxmemory 8000000"), ok)
+	direct.wantPrefix(cmd("SET other 1"), "-OOM")
+	replies := c.pipeline(cmd("DEL shop:1"), cmd("KEYS levee:settling:*"))
+	if replies[0] != integer(1) || len(replies[1].elements()) != 1 {
+		t.Errorf("got %q", replies)
 	}
 }
 

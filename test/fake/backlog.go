@@ -34,15 +34,16 @@ func (c *Cache) Backlog(id backend.BacklogID, identity config.Identity) backend.
 // use is as in owner.lua. It is false if the backlog is another target's.
 func (b *cacheBacklog) use(k *keyspace, s *backlogState) bool {
 	if s.target != "" && s.target != b.identity.Target {
-		if len(s.entries) > 0 {
+		if len(s.entries) > 0 || s.usedUntil > k.now {
 			return false
 		}
-		for definition, m := range s.definitions {
-			if m.age(k.now) <= toMillis(backend.BacklogKeptTime) || k.rules.lists(definition, k.now) {
+		for _, m := range s.definitions {
+			if m.age(k.now) <= toMillis(backend.BacklogKeptTime) {
 				return false
 			}
 		}
 	}
+	s.usedUntil = k.now + toMillis(backend.BacklogKeptTime)
 	s.target, s.definitions = b.identity.Target, s.definitions.checkIn(b.identity.Definition, k.now, backend.BacklogKeptTime)
 	return true
 }
@@ -71,6 +72,9 @@ func (b *cacheBacklog) Leave(ctx context.Context) error {
 	return b.do(ctx, "Leave", func(_ *keyspace, s *backlogState) error {
 		if len(s.entries) == 0 {
 			delete(s.definitions, b.identity.Definition)
+		}
+		if len(s.entries) == 0 && s.target == b.identity.Target {
+			s.usedUntil = 0
 		}
 		return nil
 	})
@@ -136,12 +140,14 @@ func (b *cacheBacklog) Pending(ctx context.Context, keys []string) ([][]byte, er
 	})
 }
 
-func (b *cacheBacklog) Lengths(ctx context.Context) (pending, dead int, err error) {
-	err = b.do(ctx, "Lengths", func(_ *keyspace, s *backlogState) error {
-		pending, dead = len(s.entries), len(s.dead)
-		return nil
+func (b *cacheBacklog) Poll(ctx context.Context) (backend.BacklogState, error) {
+	return withBacklog(ctx, b, "Poll", func(k *keyspace, s *backlogState) (backend.BacklogState, error) {
+		isOwn := s.target == b.identity.Target && s.usedUntil > k.now
+		if isOwn {
+			s.usedUntil = k.now + toMillis(backend.BacklogKeptTime)
+		}
+		return backend.BacklogState{Length: len(s.entries), Dead: len(s.dead), IsOwn: isOwn}, nil
 	})
-	return pending, dead, err
 }
 
 func (b *cacheBacklog) Take(ctx context.Context, n int, hold time.Duration, peers []backend.BacklogID) (backend.Batch, error) {
@@ -155,19 +161,14 @@ func (b *cacheBacklog) Take(ctx context.Context, n int, hold time.Duration, peer
 			return batch, nil
 		}
 		batch.Shared = len(s.definitions) > 1
-		untracked, holder := s.dead.from("("+s.tracked), s.holder(k.now, hold)
-		if len(s.entries)+len(untracked) == 0 || (holder != "" && !strings.HasPrefix(holder, b.cache.name)) {
+		if holder := s.holder(k.now, hold); len(s.entries) == 0 || (holder != "" && !strings.HasPrefix(holder, b.cache.name)) {
 			return batch, nil
 		}
-		if len(untracked)+len(b.own(s)) == 0 {
+		if len(b.own(s)) == 0 {
 			s.drainer = jobClaim{}
 			return batch, nil
 		}
 		s.drainer = jobClaim{batch.Claim.Token, k.now + toMillis(hold), toMillis(hold)}
-		if len(untracked) > 0 {
-			batch.Untracked = untracked.first(n, maxBatchBytes)
-			return batch, nil
-		}
 		batch.Entries = b.own(s).first(n, maxBatchBytes)
 		for _, peer := range peers {
 			batch.Heads = append(batch.Heads, k.store.backlog(peer).head())
@@ -185,7 +186,7 @@ func (b *cacheBacklog) Acknowledge(ctx context.Context, batch backend.Batch, rea
 		for i, reason := range reasons {
 			e := batch.Entries[i]
 			if reason != "" && s.entries.index(e.ID) >= 0 {
-				s.tracked = s.addLetter(k.now, backend.Entry{Key: e.Key, Value: e.Value, Origin: e.Origin, Reason: reason})
+				s.addLetter(k.now, backend.Entry{Key: e.Key, Value: e.Value, Origin: e.Origin, Reason: reason})
 			}
 			s.entries.remove(e.ID)
 			if s.pending[e.Key] == e.ID {
@@ -197,12 +198,6 @@ func (b *cacheBacklog) Acknowledge(ctx context.Context, batch backend.Batch, rea
 		if len(reasons) < len(batch.Entries) {
 			s.waiting = batch.Entries[len(reasons)].ID
 		}
-	})
-}
-
-func (b *cacheBacklog) MarkTracked(ctx context.Context, batch backend.Batch) error {
-	return b.asDrainer(ctx, "MarkTracked", batch.Claim, func(_ *keyspace, s *backlogState) {
-		s.tracked = batch.Untracked[len(batch.Untracked)-1].ID
 	})
 }
 
@@ -248,10 +243,11 @@ type backlogState struct {
 	// pending has the ID of each key's last entry, and queuedBy the definition of each entry.
 	pending, queuedBy map[string]string
 	target            string
+	usedUntil         millis
 	definitions       roster[struct{}]
 	drainer           jobClaim
 	order             int64
-	waiting, tracked  string
+	waiting           string
 }
 
 func (s *Store) backlog(id backend.BacklogID) *backlogState {
@@ -289,12 +285,11 @@ func (s *backlogState) head() backend.Head {
 	return backend.Head{ID: first.ID, Order: first.Order, Waits: s.waiting == first.ID}
 }
 
-func (s *backlogState) addLetter(now millis, letter backend.Entry) (id string) {
+func (s *backlogState) addLetter(now millis, letter backend.Entry) {
 	s.lastLetter = s.lastLetter.next(now)
 	letter.ID, letter.Version = s.lastLetter.String(), backend.EntryVersion
 	letter.Order = backend.Order{Earliest: int64(s.lastLetter.time) * 1000, Latest: int64(s.lastLetter.time)*1000 + 999}
 	s.dead = append(s.dead, letter)
-	return letter.ID
 }
 
 // An entryStream is in the order of its IDs.

@@ -103,13 +103,17 @@ func (c StoreClient) EvictProgress(log string) {
 
 // voidBy applies a command of an inline void to the side keys. It reports false for any other command.
 func (c StoreClient) voidBy(args []string) (isVoid bool) {
+	names := args[1:]
+	if args[0] == "EVAL" {
+		names = args[min(3, len(args)):]
+	}
 	c.store.with(c.db, func(k *keyspace) {
-		for _, name := range args[1:] {
+		for _, name := range names {
 			kind, tagged, _ := strings.Cut(name, "{")
 			_, key, _ := strings.Cut(tagged, "}")
 			s := k.side(key)
 			switch args[0] + " " + kind {
-			case "SET levee:settling:":
+			case "EVAL levee:settling:":
 				s.settling = k.now + toMillis(backend.SettlingTime)
 			case "DEL levee:lease:":
 				s.release()

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"levee/backend"
 )
@@ -130,16 +129,4 @@ func (c *Cache) HasRules(ctx context.Context, db int) (bool, error) {
 // Proof implements backend.Elector.
 func (c *Cache) Proof(ctx context.Context, db int, settings string) (string, error) {
 	return atomically(ctx, c, "Proof", db, func(k *keyspace) (string, error) { return k.rules.proofs[settings], nil })
-}
-
-// lists is has_heartbeat of owner.lua.
-func (r *rulesRecord) lists(definition string, now millis) bool {
-	for _, set := range r.sets {
-		for _, listed := range set.state {
-			if strings.HasPrefix(listed, definition) && set.age(now) <= toMillis(backend.BacklogKeptTime) {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 	"levee/backend"
 	"levee/backend/redis"
 	"levee/backend/redis/relay"
+	"levee/backend/redis/route"
 	"levee/config"
 	"levee/wire"
 )
@@ -105,13 +107,15 @@ func (b *backlog) Pending(ctx context.Context, keys []string) ([][]byte, error) 
 	return values, nil
 }
 
-func (b *backlog) Lengths(ctx context.Context) (pending, dead int, err error) {
-	queued, err := b.cache.redis.Ask(ctx, b.db, "XLEN", b.keys.stream)
-	if err != nil {
-		return 0, 0, err
+func (b *backlog) Poll(ctx context.Context) (backend.BacklogState, error) {
+	ops := []*route.Op{
+		{Command: wire.AppendCommand(nil, "XLEN", b.keys.stream)},
+		{Command: wire.AppendCommand(nil, "XLEN", b.keys.dead)},
+		{Command: wire.AppendCommand(nil, "PEXPIRE", b.keys.inUse(b.identity.Target), spellDuration(backend.BacklogKeptTime))},
 	}
-	rejected, err := b.cache.redis.Ask(ctx, b.db, "XLEN", b.keys.dead)
-	return queued.Int(), rejected.Int(), err
+	b.cache.redis.Run(ctx, b.db, ops)
+	state := backend.BacklogState{Length: ops[0].Reply.Int(), Dead: ops[1].Reply.Int(), IsOwn: readBool(ops[2].Reply)}
+	return state, cmp.Or(ops[0].Err, ops[1].Err, ops[2].Err)
 }
 
 func (b *backlog) Dead(ctx context.Context, from string, n int) ([]backend.Entry, error) {

@@ -30,8 +30,8 @@ func (b *backlog) Take(ctx context.Context, n int, hold time.Duration, peers []b
 	parts := reply.Elements()
 	return backend.Batch{
 		Length: parts[0].Int(), Age: readDuration(parts[1]), Dead: parts[2].Int(), Claim: claim,
-		Entries: readEntries(parts[3]), Heads: readHeads(parts[4]), Untracked: readLetters(parts[5]),
-		OtherTarget: readBool(parts[6]), Shared: readBool(parts[7]),
+		Entries: readEntries(parts[3]), Heads: readHeads(parts[4]),
+		OtherTarget: readBool(parts[5]), Shared: readBool(parts[6]),
 	}, nil
 }
 
@@ -49,38 +49,20 @@ func readHeads(reply wire.Frame) (heads []backend.Head) {
 	return heads
 }
 
-// An acknowledgement is what a drainer reports when it extends its claim.
-type acknowledgement struct {
-	// settled has the entries to remove, and reasons why each was rejected, or "".
-	settled []backend.Entry
-	reasons []string
-	// waitingID is the entry that is left to wait, and trackedID the last letter that
-	// the database knows of. Either may be empty.
-	waitingID, trackedID string
-}
-
 func (b *backlog) Keep(ctx context.Context, claim backend.DrainClaim) error {
-	return b.acknowledge(ctx, claim, acknowledgement{})
+	return b.Acknowledge(ctx, backend.Batch{Claim: claim}, nil)
 }
 
 func (b *backlog) Acknowledge(ctx context.Context, batch backend.Batch, reasons []string) error {
-	ack := acknowledgement{settled: batch.Entries[:len(reasons)], reasons: reasons}
-	if len(reasons) < len(batch.Entries) {
-		ack.waitingID = batch.Entries[len(reasons)].ID
+	done, waitingID := batch.Entries[:len(reasons)], ""
+	if len(done) < len(batch.Entries) {
+		waitingID = batch.Entries[len(done)].ID
 	}
-	return b.acknowledge(ctx, batch.Claim, ack)
-}
-
-func (b *backlog) MarkTracked(ctx context.Context, batch backend.Batch) error {
-	return b.acknowledge(ctx, batch.Claim, acknowledgement{trackedID: batch.Untracked[len(batch.Untracked)-1].ID})
-}
-
-func (b *backlog) acknowledge(ctx context.Context, claim backend.DrainClaim, ack acknowledgement) error {
-	args := []string{claim.Token, spellDuration(claim.Hold), ack.waitingID, ack.trackedID}
-	for i, e := range ack.settled {
-		args = append(args, e.ID, ack.reasons[i], e.Origin.String())
+	args := []string{batch.Claim.Token, spellDuration(batch.Claim.Hold), waitingID}
+	for i, e := range done {
+		args = append(args, e.ID, reasons[i], e.Origin.String())
 	}
-	reply, err := b.run(ctx, b.cache.scripts.acknowledge, ack.settled, args)
+	reply, err := b.run(ctx, b.cache.scripts.acknowledge, done, args)
 	if err == nil && !readBool(reply) {
 		return backend.ErrDrainLost
 	}

@@ -68,9 +68,12 @@ func backlogKeysOf(rule string) backlogKeys {
 	return backlogKeys{stream: stream, pending: stream + ":pending", dead: stream + ":dead", state: stream + ":state"}
 }
 
+// inUse is in_use_key of owner.lua.
+func (k backlogKeys) inUse(target string) string { return k.stream + ":used:" + target }
+
 // list has the order of backlog.lua.
 func (k backlogKeys) list() []string {
-	return []string{k.stream, k.pending, k.dead, k.state, rulesKey}
+	return []string{k.stream, k.pending, k.dead, k.state}
 }
 
 // pendingKey names the hash of the keys that have a pending write. It is empty if

@@ -20,7 +20,7 @@ const keysPerCall = 128
 var lua embed.FS
 
 type scripts struct {
-	lease, due, adopt, fill, settle     wire.Script
+	lease, due, adopt, fill             wire.Script
 	listProvisional, takeEnded, retract wire.Script
 	invalidate, values, remove          wire.Script
 	takeTurn, lead, beat                wire.Script
@@ -33,11 +33,10 @@ func newScripts(kind config.Type) scripts {
 	join := func(files ...string) wire.Script { return wire.NewScript(lua, files...) }
 	typed := func(files ...string) wire.Script { return join(files...).With("KIND", kind.InRedis()) }
 	return scripts{
-		lease:  typed("side_keys", "lease"),
-		due:    join("clock", "side_keys", "record", "due"),
-		adopt:  join("clock", "side_keys", "record", "adopt"),
-		fill:   typed("clock", "side_keys", "record", "content", "fill"),
-		settle: join("settle"),
+		lease: typed("side_keys", "lease"),
+		due:   join("clock", "side_keys", "record", "due"),
+		adopt: join("clock", "side_keys", "record", "adopt"),
+		fill:  typed("clock", "side_keys", "record", "content", "fill"),
 
 		listProvisional: join("clock", "side_keys", "list_provisional"),
 		takeEnded:       join("clock", "side_keys", "take_ended"),

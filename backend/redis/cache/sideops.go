@@ -1,93 +1,93 @@
 package cache
 
 import (
+	"strconv"
 	"sync"
 
 	"github.com/tidwall/redcon"
 
+	"levee/backend"
 	"levee/backend/redis/route"
 	"levee/backend/redis/slot"
+	"levee/wire"
 )
 
-// An item is a guarded key, and its place among those of one call.
-type item struct {
-	place, slot int
-	key         string
+// noteDelete goes with its source, so that a void never needs a second try.
+var noteDelete = wire.NewScript(lua, "note_delete")
+
+// A sideCommand appends a command that takes n keys, which are spelt in keys.
+type sideCommand func(dst []byte, n int, keys []byte) []byte
+
+func appendDelete(dst []byte, n int, keys []byte) []byte {
+	return append(redcon.AppendBulkString(redcon.AppendArray(dst, 1+n), "DEL"), keys...)
 }
 
-func itemOf(place int, key string) item { return item{place, slot.Of(key), key} }
+func appendNoteDelete(dst []byte, n int, keys []byte) []byte {
+	dst = redcon.AppendBulkString(redcon.AppendArray(dst, 4+n), "EVAL")
+	dst = redcon.AppendBulkString(redcon.AppendBulkString(dst, noteDelete.Source), strconv.Itoa(n))
+	return redcon.AppendBulkString(append(dst, keys...), spellDuration(backend.SettlingTime))
+}
 
-// A sideOp is a command on the side keys of the items from first to last.
+// A sideOp is a command on the side keys of the items from first to last, by their places in a call.
 type sideOp struct {
 	route.Op
 	first, last int
 }
 
-// sideOps gathers native commands on side keys, in buffers that serve again.
+// sideOps spells one command for many side keys, in as many parts as it takes. Every guarded
+// write needs some, so they are pooled.
 type sideOps struct {
-	ops           []sideOp
-	buf           []byte
-	keysPerDelete int
-	// The next DEL has so many keys, which are spelt in deleted.
-	next    sideOp
-	keys    int
-	deleted []byte
+	command sideCommand
+	maxKeys int
+	ops     []sideOp
+	// spelt has the commands of ops, one after another.
+	spelt []byte
+	// next is the part that is being gathered. It has n keys so far.
+	next sideOp
+	n    int
+	keys []byte
 }
 
 var spareSideOps = sync.Pool{New: func() any { return new(sideOps) }}
 
-func newSideOps(keysPerDelete int) *sideOps {
+func newSideOps(command sideCommand, maxKeys int) *sideOps {
 	s := spareSideOps.Get().(*sideOps)
-	s.keysPerDelete = keysPerDelete
+	s.command, s.maxKeys = command, maxKeys
 	return s
-}
-
-// keysPerDelete is 1 in a cluster, where only a command with one key works while its slot moves.
-func (c *Cache) keysPerDelete() int {
-	if c.isSharded() {
-		return 1
-	}
-	return 2 * keysPerCall
 }
 
 // recycle may follow Server.Run at once, which copies the commands.
 func (s *sideOps) recycle() {
 	clear(s.ops)
-	*s = sideOps{ops: s.ops[:0], buf: s.buf[:0], deleted: s.deleted[:0]}
+	*s = sideOps{ops: s.ops[:0], spelt: s.spelt[:0], keys: s.keys[:0]}
 	spareSideOps.Put(s)
 }
 
-// set makes an empty side key, which lasts for ms.
-func (s *sideOps) set(it item, kind sideKind, ms string) {
-	start := len(s.buf)
-	s.buf = kind.appendBulk(append(s.buf, "*5\r\n$3\r\nSET\r\n"...), it.slot, it.key)
-	s.buf = redcon.AppendBulkString(append(s.buf, "$0\r\n\r\n$2\r\nPX\r\n"...), ms)
-	s.ops = append(s.ops, sideOp{route.Op{Command: s.buf[start:], Slot: it.slot}, it.place, it.place})
-}
-
-func (s *sideOps) delete(it item, kind sideKind) {
-	if s.keys == 0 {
-		s.next = sideOp{Op: route.Op{Slot: it.slot}, first: it.place}
+// add takes a side key of the guarded key at a place.
+func (s *sideOps) add(kind sideKind, key string, place int) {
+	where := slot.Of(key)
+	if s.n == 0 {
+		s.next = sideOp{Op: route.Op{Slot: where}, first: place}
 	}
-	s.next.last, s.keys, s.deleted = it.place, s.keys+1, kind.appendBulk(s.deleted, it.slot, it.key)
-	if s.keys == s.keysPerDelete {
-		s.endDelete()
+	s.next.last, s.n, s.keys = place, s.n+1, kind.appendBulk(s.keys, where, key)
+	if s.n == s.maxKeys {
+		s.endPart()
 	}
 }
 
-func (s *sideOps) endDelete() {
-	if s.keys == 0 {
+func (s *sideOps) endPart() {
+	if s.n == 0 {
 		return
 	}
-	start := len(s.buf)
-	s.buf = append(redcon.AppendBulkString(redcon.AppendArray(s.buf, 1+s.keys), "DEL"), s.deleted...)
-	s.next.Command = s.buf[start:]
-	s.ops, s.keys, s.deleted = append(s.ops, s.next), 0, s.deleted[:0]
+	start := len(s.spelt)
+	s.spelt = s.command(s.spelt, s.n, s.keys)
+	s.next.Command = s.spelt[start:]
+	s.ops, s.n, s.keys = append(s.ops, s.next), 0, s.keys[:0]
 }
 
-// seal returns the commands. No more can be added.
+// seal returns the commands. No more keys can be added.
 func (s *sideOps) seal() []*route.Op {
-	s.endDelete()
+	s.endPart()
 	ops := make([]*route.Op, len(s.ops))
 	for i := range s.ops {
 		ops[i] = &s.ops[i].Op

@@ -4,16 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 
 	"levee/backend"
-	"levee/backend/redis"
 	"levee/backend/redis/relay"
 	"levee/backend/redis/slot"
 )
-
-// Every write of a guarded key waits for this file, so it uses no script.
 
 // ShardOf implements backend.Leaser.
 func (c *Cache) ShardOf(key string) int {
@@ -36,45 +32,51 @@ func (c *Cache) Void(ctx context.Context, db int, writes []backend.KeyWrite) (fa
 	return nil, nil
 }
 
-// AppendVoid appends the commands of a Void on a server that is not sharded, and returns
-// their number. The last of them ends the leases, and Redis runs it even when it is full.
+// AppendVoid appends the commands of a Void on a server that is not sharded, and returns their number.
 func AppendVoid(request []byte, writes []backend.KeyWrite) (_ []byte, count int) {
-	settles, deletes := spellVoid(writes, math.MaxInt)
-	for _, s := range [...]*sideOps{settles, deletes} {
-		s.endDelete()
-		request, count = append(request, s.buf...), count+len(s.ops)
+	notes, deletes := spellVoid(writes, maxSideKeys)
+	for _, s := range [...]*sideOps{notes, deletes} {
+		s.endPart()
+		request, count = append(request, s.spelt...), count+len(s.ops)
 		s.recycle()
 	}
 	return request, count
 }
 
 // spellVoid returns the commands that begin the two-second rule, and those that end the leases.
-func spellVoid(writes []backend.KeyWrite, keysPerDelete int) (settles, deletes *sideOps) {
-	settlingTime := spellDuration(backend.SettlingTime)
-	settles, deletes = newSideOps(keysPerDelete), newSideOps(keysPerDelete)
+// Redis runs both even when it is full.
+func spellVoid(writes []backend.KeyWrite, maxKeys int) (notes, deletes *sideOps) {
+	notes, deletes = newSideOps(appendNoteDelete, maxKeys), newSideOps(appendDelete, maxKeys)
 	for i, w := range writes {
-		item := itemOf(i, w.Key)
 		if !w.Stores {
-			settles.set(item, settlingKey, settlingTime)
+			notes.add(settlingKey, w.Key, i)
 		}
-		deletes.delete(item, leaseKey)
-		// After a write that may do nothing, such as SET NX, the digest tells.
+		deletes.add(leaseKey, w.Key, i)
+		// After a write that may do nothing, such as SET NX, the digest tells whether the fill is still there.
 		if w.Stores || w.Deletes {
-			deletes.delete(item, recordKey)
+			deletes.add(recordKey, w.Key, i)
 		}
 	}
-	return settles, deletes
+	return notes, deletes
+}
+
+// maxSideKeys bounds the time for which one command keeps Redis busy.
+const maxSideKeys = 2 * keysPerCall
+
+// sideKeysPerCommand is 1 in a cluster, where only a command with one key works while its slot moves.
+func (c *Cache) sideKeysPerCommand() int {
+	if c.isSharded() {
+		return 1
+	}
+	return maxSideKeys
 }
 
 func (c *Cache) void(ctx context.Context, db int, writes []backend.KeyWrite) (failed []bool, err error) {
-	settles, deletes := spellVoid(writes, c.keysPerDelete())
-	defer settles.recycle()
+	notes, deletes := spellVoid(writes, c.sideKeysPerCommand())
+	defer notes.recycle()
 	defer deletes.recycle()
-	c.redis.Run(ctx, db, slices.Concat(settles.seal(), deletes.seal()))
-	if slices.ContainsFunc(settles.ops, func(op sideOp) bool { return op.Reply.HasPrefix("-OOM ") }) {
-		c.settleEvenIfFull(ctx, db, writes, settles.ops)
-	}
-	for _, ops := range [][]sideOp{settles.ops, deletes.ops} {
+	c.redis.Run(ctx, db, slices.Concat(notes.seal(), deletes.seal()))
+	for _, ops := range [][]sideOp{notes.ops, deletes.ops} {
 		for _, op := range ops {
 			if op.Err == nil {
 				continue
@@ -90,24 +92,12 @@ func (c *Cache) void(ctx context.Context, db int, writes []backend.KeyWrite) (fa
 	return failed, err
 }
 
-func (c *Cache) settleEvenIfFull(ctx context.Context, db int, writes []backend.KeyWrite, ops []sideOp) {
-	replies, err := c.runEach(ctx, db, c.scripts.settle, withArgs(spellDuration(backend.SettlingTime)), len(ops), func(call *redis.Call, i int) {
-		call.Keys = append(call.Keys, settlingKey.of(writes[ops[i].first].Key))
-	})
-	for i, reply := range replies {
-		ops[i].Err = nil
-		if reply == nil {
-			ops[i].Err = err
-		}
-	}
-}
-
 // Release implements backend.Invalidator.
 func (c *Cache) Release(ctx context.Context, db int, keys []string) error {
-	deletes := newSideOps(c.keysPerDelete())
+	deletes := newSideOps(appendDelete, c.sideKeysPerCommand())
 	defer deletes.recycle()
 	for i, key := range keys {
-		deletes.delete(itemOf(i, key), leaseKey)
+		deletes.add(leaseKey, key, i)
 	}
 	c.redis.Run(ctx, db, deletes.seal())
 	for _, op := range deletes.ops {

@@ -1,8 +1,8 @@
 -- The start of every script on a rule's writes that wait for the database.
 -- docs/storage.md describes these keys.
 
-local stream, pending, dead, state, rules = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
-local OWN_KEYS, VERSION = 5, '1'
+local stream, pending, dead, state = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local OWN_KEYS, VERSION = 4, '1'
 
 -- Calls visit with the stream and the state of each other rule's backlog, in that
 -- rule's database. ARGV[at] is this rule's database, and those triples follow it.

@@ -4,6 +4,7 @@
 
 local listed = redis.call('HGET', state, 'definitions')
 if listed and redis.call('XLEN', stream) == 0 then
+  redis.call('DEL', in_use_key(target))
   redis.call('HSET', state, 'definitions', (listed:gsub(definition .. '=%d+ ?', '')))
 end
 return 0

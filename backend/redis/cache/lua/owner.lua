@@ -6,23 +6,19 @@ local KEPT_TIME = 5000
 local target = table.remove(ARGV)
 local definition = table.remove(ARGV)
 
--- An idle instance does not check in here. Its heartbeat shows that it still has the definition.
-local function has_heartbeat(its_definition)
-  for set, age in pairs(read_roster(rules)) do
-    local listed = age <= KEPT_TIME and redis.call('HMGET', rules, 'rules:' .. set)[1]
-    if listed and listed:find('=' .. its_definition, 1, true) then return true end
-  end
-end
+-- This key exists while a target is in use. An idle instance renews it, and does not check in.
+local function in_use_key(its_target) return stream .. ':used:' .. its_target end
 
 -- Returns the set of the other definitions in use, or nil if the backlog is another target's.
 local function use_backlog()
   local owner, ages = redis.call('HGET', state, 'target'), read_roster(state)
   if owner and owner ~= target then
-    if redis.call('XLEN', stream) > 0 then return nil end
-    for other, age in pairs(ages) do
-      if age <= KEPT_TIME or has_heartbeat(other) then return nil end
+    if redis.call('XLEN', stream) > 0 or redis.call('EXISTS', in_use_key(owner)) == 1 then return nil end
+    for _, age in pairs(ages) do
+      if age <= KEPT_TIME then return nil end
     end
   end
   if owner ~= target then redis.call('HSET', state, 'target', target) end
+  redis.call('SET', in_use_key(target), '', 'PX', KEPT_TIME)
   return (check_in(state, ages, definition, KEPT_TIME, {}))
 end
