@@ -46,9 +46,9 @@ type KeyColumn struct {
 	Range Range
 	// MaxBytes bounds a Text or Binary value.
 	MaxBytes int
-	// IsUUID is set for Text that is always one.
+	// IsUUID is set for a Text column whose values are all UUIDs.
 	IsUUID bool
-	// IgnoresCase is set if the database does, and the rule does not.
+	// IgnoresCase is set if the database compares the column without regard to case, but the rule does not.
 	IgnoresCase bool
 }
 
@@ -85,7 +85,7 @@ func (r Range) Contains(n string) bool {
 	return r.Min != "" && CompareIntegers(r.Min, n) <= 0 && CompareIntegers(n, r.Max) <= 0
 }
 
-// IsUUID reports whether text is one, with dashes and in lower case.
+// IsUUID reports whether text is a UUID with dashes and in lower case.
 func IsUUID(text []byte) bool {
 	for i, c := range text {
 		isDigit, wantsDash := '0' <= c && c <= '9' || 'a' <= c && c <= 'f', i == 8 || i == 13 || i == 18 || i == 23
@@ -125,7 +125,7 @@ func CompareIntegers(a, b string) int {
 	}
 }
 
-// CommonPrefix returns the longest start that all the texts share. There must be one at least.
+// CommonPrefix returns the longest start that all the texts share. texts must not be empty.
 func CommonPrefix(texts []string) string {
 	common := texts[0]
 	for _, text := range texts {

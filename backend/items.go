@@ -10,12 +10,12 @@ import (
 // after its length and a colon: a hash's fields and values, a sorted set's scores and
 // members, or else the elements. content.lua reads and writes the same.
 
-// AppendItem appends one of those.
+// AppendItem appends one argument to such a value.
 func AppendItem(value, item []byte) []byte {
 	return append(append(strconv.AppendInt(value, int64(len(item)), 10), ':'), item...)
 }
 
-// Items yields them.
+// Items yields the arguments in such a value.
 func Items(value []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for len(value) > 0 {

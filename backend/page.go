@@ -2,7 +2,7 @@ package backend
 
 import "context"
 
-// A Page is a span of a table's IDs. The next can be read while this one is visited.
+// A Page is a span of a table's IDs. The next page can be read while this one is visited.
 type Page struct {
 	// Next is where the next page starts, or nil after the last.
 	Next ID

@@ -5,31 +5,31 @@ import (
 	"strconv"
 )
 
-// A QueueWriter is the Source of a rule that writes behind. A queue can go back
-// in time, so the database keeps the record of which writes are settled, that is,
+// A QueueWriter writes the rows of a rule that writes behind. Redis can be restored from an
+// old snapshot, so the database records which queued writes have been processed, that is,
 // applied or rejected.
 type QueueWriter interface {
-	// Prepare makes the place for that record. A *RuleError says what an
+	// Prepare creates the table for those records. A *RuleError says what an
 	// administrator has to do instead. Unlike Bind, it may change the database.
 	Prepare(ctx context.Context, budget Budget) error
 
-	// Settle takes up to MaxWrite writes in order, and records them in the
-	// transaction that changes their rows. One that is settled already is not
-	// applied again, and has the result that it had then. With every lock held
-	// Settle calls beforeCommit, and rolls back if that fails.
+	// Apply processes up to MaxWrite writes in order, and records them in the
+	// transaction that changes their rows. A write that was processed before is not
+	// applied again, and gets its earlier result. With every lock held,
+	// Apply calls beforeCommit, and rolls back if that fails.
 	//
-	// Only a lone write waits for a lock. Several fail with ErrLocked, rather than hold
-	// their other rows meanwhile.
+	// Only a single write waits for a lock. A batch fails with ErrLocked, so that it does not
+	// keep its other rows locked while it waits.
 	//
-	// It stops before the first write that has to wait. reasons has one element for
-	// each write up to there: why it was rejected, or "".
-	Settle(ctx context.Context, budget Budget, writes []QueuedWrite, mustWait MustWait, beforeCommit func() error) (reasons []string, err error)
+	// Apply stops before the first write that has to wait for another queue. reasons has an
+	// element for each write before that point: why it was rejected, or "".
+	Apply(ctx context.Context, budget Budget, writes []QueuedWrite, mustWait MustWait, beforeCommit func() error) (reasons []string, err error)
 
-	// Track records letters that are not Tracked, oldest first, so that the
-	// writes which are settled afterwards supersede them.
+	// Track records letters that are not Tracked, oldest first, so that later
+	// writes of their keys supersede them.
 	Track(ctx context.Context, budget Budget, letters []Letter) error
 
-	// Retryable reports, for each letter, whether it is the last settled write of its key.
+	// Retryable reports, for each letter, whether it is the last processed write of its key.
 	Retryable(ctx context.Context, budget Budget, letters []Letter) ([]bool, error)
 }
 
@@ -55,11 +55,11 @@ type QueuedWrite struct {
 	Key    string
 	Origin Origin
 	// Retries is the origin of the Letter that the write repeats, or zero. The write
-	// is rejected if another of its key has been settled since that letter.
+	// is rejected if another write of its key has been processed since that letter.
 	Retries Origin
 }
 
-// A Letter is a queued write that was rejected.
+// A Letter is a dead letter: a queued write that was rejected.
 type Letter struct {
 	Key    string
 	Origin Origin

@@ -25,15 +25,15 @@ type Writer interface {
 	Write(ctx context.Context, budget Budget, upserts []Upsert, mode WriteMode, beforeCommit func() error) (rejected []error, err error)
 }
 
-// A WriteMode says what a Write does about trouble.
+// A WriteMode says what a Write does about a rejected upsert or a locked row.
 type WriteMode struct {
-	// Whole has one rejection roll everything back. Otherwise the rest are committed.
+	// Whole rolls everything back if any upsert is rejected. Otherwise the rest are committed.
 	Whole bool
-	// Waits has it wait for a lock, until about its deadline.
+	// Waits makes the Write wait for a lock, until about its deadline.
 	Waits bool
 }
 
-// ErrLocked means that a write has met another transaction's lock, and changed nothing.
+// ErrLocked means that a write has run into another transaction's lock, and changed nothing.
 var ErrLocked = errors.New("a row is locked by another transaction")
 
 // An Upsert is a value that a client has SET, envelope included.

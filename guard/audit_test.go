@@ -47,7 +47,7 @@ func TestAuditCountsOnlyADifferenceThatLasts(t *testing.T) {
 func TestAuditTakesAQueuedWriteForNoDifference(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop(behind))
-		s.db.Stall("Settle")
+		s.db.Stall("Apply")
 		must(t, in.write(key(1), row(1, "new")))
 		pass(5 * time.Second)
 		for range 30_000 {

@@ -15,7 +15,7 @@ import (
 func TestPanicInAWorkerCostsOnePieceOfWork(t *testing.T) {
 	const settings = behind + ", stale: 1m, ttl: 2s, " + warm + ", index: {rebuild: 2s}"
 	calls := map[string]func(*site, *instance) *fake.Calls{
-		"Load Exists Scan Estimate Listed Settle Commit": func(s *site, _ *instance) *fake.Calls { return s.db.Calls },
+		"Load Exists Scan Estimate Listed Apply Commit": func(s *site, _ *instance) *fake.Calls { return s.db.Calls },
 		"End Follow": func(s *site, _ *instance) *fake.Calls { return s.log.Calls },
 		"Lease Fill Due Void Invalidate Lead TakeEnded TakeTurn Take ScanCached": func(_ *site, in *instance) *fake.Calls { return in.cache.Calls },
 	}

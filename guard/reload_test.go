@@ -94,7 +94,7 @@ func TestRemovedRuleFillsNothing(t *testing.T) {
 func TestReloadLeavesNoBacklogWithoutADrainer(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop(behind))
-		settle := s.db.Stall("Settle")
+		settle := s.db.Stall("Apply")
 		must(t, in.write(key(1), row(1, "new")))
 		wantError(t, in.reload(shop("")), "still has 1 writes")
 		must(t, in.write(key(2), row(2, "new")))

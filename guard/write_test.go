@@ -58,7 +58,7 @@ func TestValueIsNotRefusedByAnOutdatedSchema(t *testing.T) {
 func TestWriteBehindReachesTheRow(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop(behind))
-		mend := s.db.Fail("Settle", errAway)
+		mend := s.db.Fail("Apply", errAway)
 		must(t, in.write(key(1), row(1, "new")))
 		pass(2 * time.Second)
 		want(t, "backlog", in.stat("backlog_writes"), "1")
@@ -73,7 +73,7 @@ func TestWriteBehindReachesTheRow(t *testing.T) {
 func TestMissGetsTheWriteThatHasYetToReachItsRow(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop(behind))
-		s.db.Stall("Settle")
+		s.db.Stall("Apply")
 		must(t, in.write(key(1), row(1, "new")))
 		in.del(key(1))
 		want(t, "written key", in.get(key(1)), row(1, "new"))
@@ -104,7 +104,7 @@ func TestFrozenDrainerDoesNotUndoItsSuccessorsWrite(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		frozen := s.start(shop(behind))
 		snapshot := s.store.Snapshot()
-		settle := s.db.HoldBefore("Settle")
+		settle := s.db.HoldBefore("Apply")
 		must(t, frozen.write(key(1), row(1, "first")))
 		settle.Wait()
 		s.store.Restore(snapshot)
@@ -214,7 +214,7 @@ func TestRetryDoesNotOverwriteALaterWrite(t *testing.T) {
 func TestRetrySeesALaterWriteThatIsSettledMeanwhile(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in, _, letters := startWithLetter(s)
-		settle, question := s.db.HoldBefore("Settle"), s.db.HoldAfter("Retryable")
+		settle, question := s.db.HoldBefore("Apply"), s.db.HoldAfter("Retryable")
 		must(t, in.write("note:1", "second"))
 		retry := later(func() string { return in.retry(letters) })
 		settle.Release()

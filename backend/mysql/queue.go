@@ -29,7 +29,7 @@ func (src *source) Prepare(ctx context.Context, budget backend.Budget) error {
 	})
 }
 
-func (src *source) Settle(ctx context.Context, budget backend.Budget, writes []backend.QueuedWrite, mustWait backend.MustWait, beforeCommit func() error) (reasons []string, err error) {
+func (src *source) Apply(ctx context.Context, budget backend.Budget, writes []backend.QueuedWrite, mustWait backend.MustWait, beforeCommit func() error) (reasons []string, err error) {
 	upserts := make([]backend.Upsert, len(writes))
 	for i, w := range writes {
 		upserts[i] = w.Upsert

@@ -32,7 +32,7 @@ func neverWait(int, []string) bool { return false }
 
 func (f *fixture) settle(src *source, writes ...backend.QueuedWrite) []string {
 	f.t.Helper()
-	reasons, err := src.Settle(f.t.Context(), f, writes, neverWait, proceed)
+	reasons, err := src.Apply(f.t.Context(), f, writes, neverWait, proceed)
 	f.must(err)
 	return reasons
 }
@@ -69,7 +69,7 @@ func TestRetryThatTheApplicationOvertookIsRejected(t *testing.T) {
 func TestProgressStaysLockedPastARejection(t *testing.T) {
 	f, src := newQueueFixture(t)
 	f.settle(src, queued(1, "5"))
-	_, err := src.Settle(t.Context(), f, []backend.QueuedWrite{queued(2, "2")}, neverWait, func() error {
+	_, err := src.Apply(t.Context(), f, []backend.QueuedWrite{queued(2, "2")}, neverWait, func() error {
 		_, err := f.Admin.Exec("SELECT * FROM levee_progress WHERE name = 'writer:W' FOR UPDATE NOWAIT")
 		if !isLocked(err) {
 			t.Errorf("the record is not locked: %v", err)

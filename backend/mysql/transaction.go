@@ -9,7 +9,7 @@ import (
 	"levee/backend"
 )
 
-// A transaction is one attempt at a Write or a Settle.
+// A transaction is one attempt at a Write or an Apply.
 type transaction struct {
 	*plan
 	session *session

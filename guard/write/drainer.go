@@ -208,7 +208,7 @@ func (d *drainer) settle(ctx context.Context, batch backend.Batch, peers []*conf
 	mustWait := func(i int, tables []string) bool { return d.order.mustWait(batch.Entries[i].Order, tables, heads) }
 	checkClaim := func() error { return d.entries.Keep(ctx, batch.Claim) }
 	err = d.opts.Budget.Run(ctx, budget.ForBehind, func(ctx context.Context, ticket *budget.Ticket) error {
-		reasons, err = d.opts.Table.QueueWriter().Settle(ctx, ticket, writes, mustWait, checkClaim)
+		reasons, err = d.opts.Table.QueueWriter().Apply(ctx, ticket, writes, mustWait, checkClaim)
 		return err
 	})
 	for _, reason := range reasons {

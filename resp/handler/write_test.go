@@ -146,7 +146,7 @@ func TestUserWhoWasMadeAnewWritesNoRowOnItsOldPassword(t *testing.T) {
 func TestQueuedWritesAreSafeFromClients(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
 		r.Start("write: behind")
-		c, stall := r.Connect(), r.DB.Stall("Settle")
+		c, stall := r.Connect(), r.DB.Stall("Apply")
 		c.Want("SET shop:1 "+rig.Row(1, "set"), ok)
 		c.Want("FLUSHALL", failed+"that would drop 1 writes")
 		c.Want("DEL levee:behind:shop", failed+"keys that start with")

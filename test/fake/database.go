@@ -11,7 +11,7 @@ import (
 )
 
 // A Database is a backend.Database of tables in memory. Its Calls cover the methods
-// of its sources, and "Commit": the step of a Write or a Settle that follows
+// of its sources, and "Commit": the step of a Write or an Apply that follows
 // beforeCommit, with every lock still held.
 type Database struct {
 	*Calls

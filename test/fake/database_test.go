@@ -116,7 +116,7 @@ func TestSettleAppliesEachWriteOnce(t *testing.T) {
 		return backend.QueuedWrite{Upsert: shopUpsert(id, value), Key: id, Origin: backend.Origin{Writer: "w", Number: number}}
 	}
 	settle := func(writes ...backend.QueuedWrite) string {
-		reasons, err := f.source.Settle(t.Context(), f, writes, func(int, []string) bool { return true }, func() error { return nil })
+		reasons, err := f.source.Apply(t.Context(), f, writes, func(int, []string) bool { return true }, func() error { return nil })
 		return fmt.Sprintf("%q %v", reasons, errors.Is(err, backend.ErrStatement))
 	}
 	old, bad := write(1, "1", "old"), write(2, "2", "bad")

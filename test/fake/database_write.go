@@ -13,7 +13,7 @@ import (
 const (
 	// A Write begins, locks its rows, changes them and commits.
 	writeStatements = 4
-	// A Settle also locks, reads and writes its record.
+	// An Apply also locks, reads and writes its record.
 	settleStatements = writeStatements + 3
 )
 
@@ -169,10 +169,10 @@ func (s *tableSource) withLedger(ctx context.Context, budget backend.Budget, met
 	})
 }
 
-func (s *tableSource) Settle(ctx context.Context, budget backend.Budget, writes []backend.QueuedWrite, mustWait backend.MustWait, beforeCommit func() error) ([]string, error) {
-	checkCount("Settle", len(writes), backend.MaxWrite)
+func (s *tableSource) Apply(ctx context.Context, budget backend.Budget, writes []backend.QueuedWrite, mustWait backend.MustWait, beforeCommit func() error) ([]string, error) {
+	checkCount("Apply", len(writes), backend.MaxWrite)
 	var reasons []string
-	err := s.withLedger(ctx, budget, "Settle", settleStatements, func(ledger *writeLedger) (err error) {
+	err := s.withLedger(ctx, budget, "Apply", settleStatements, func(ledger *writeLedger) (err error) {
 		tx := s.db.Begin()
 		tx.noWait = len(writes) > 1
 		defer tx.Rollback()
