@@ -21,6 +21,8 @@ type Database struct {
 	ledgers    map[string]*writeLedger
 	statements map[string]int
 	onCommit   []func([]RowChange)
+	// onTruncate is nil unless the Database has a Feed.
+	onTruncate func(table string)
 }
 
 var _ backend.Database = (*Database)(nil)
@@ -65,8 +67,8 @@ func (db *Database) Bind(ctx context.Context, budget backend.Budget, rule config
 		return nil, err
 	case table == nil:
 		return nil, &backend.RuleError{Rule: rule.Name, Setting: "table", Problem: "there is no table " + rule.Table}
-	case len(table.schema.Keys) != len(rule.Key.Names()):
-		return nil, &backend.RuleError{Rule: rule.Name, Setting: "key", Problem: "needs one placeholder per key column"}
+	case !slices.EqualFunc(table.schema.Keys, rule.Key.Names(), func(key backend.KeyColumn, name string) bool { return key.Name == name }):
+		return nil, &backend.RuleError{Rule: rule.Name, Setting: "key", Problem: "needs the key columns as its placeholders, in their order"}
 	}
 	return &tableSource{db: db, table: table, rule: rule}, nil
 }

@@ -103,9 +103,10 @@ func (s *tableSource) load(name string) backend.Row {
 		return backend.Row{Err: err}
 	}
 	row, exists := s.table.rows[name]
+	u := s.table.uncommitted[name]
 	return backend.Row{
 		Value: bytes.Clone(row.value), Found: row.value != nil, Valueless: exists && row.value == nil,
-		Cacheable: s.table.uncommitted[name] == nil,
+		Cacheable: u == nil || !u.changed,
 	}
 }
 

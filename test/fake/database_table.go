@@ -2,7 +2,6 @@ package fake
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -104,7 +103,7 @@ func (t *Table) Put(value string, id ...string) {
 // PutValueless inserts or updates a row that loads as backend.Row.Valueless.
 func (t *Table) PutValueless(id ...string) {
 	tx := t.db.Begin()
-	_ = tx.change(context.Background(), t, tableRow{id: id}, false)
+	tx.PutValueless(t, id...)
 	tx.Commit()
 }
 
@@ -115,8 +114,15 @@ func (t *Table) Delete(id ...string) {
 	tx.Commit()
 }
 
-// Truncate deletes every committed row, and reports none to OnCommit.
-func (t *Table) Truncate() { t.db.locked(func() { clear(t.rows) }) }
+// Truncate deletes every committed row. It reports none to OnCommit, and an unmapped change to the Feed.
+func (t *Table) Truncate() {
+	t.db.locked(func() {
+		clear(t.rows)
+		if t.db.onTruncate != nil {
+			t.db.onTruncate(t.name)
+		}
+	})
+}
 
 // FailRow gives the loads of one row a backend.Row.Err, or none again if err is nil.
 func (t *Table) FailRow(err error, id ...string) {

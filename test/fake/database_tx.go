@@ -32,6 +32,11 @@ func (tx *Tx) Put(t *Table, value string, id ...string) {
 	_ = tx.change(context.Background(), t, tableRow{id: id, value: []byte(value)}, false)
 }
 
+// PutValueless inserts or updates a row that loads as backend.Row.Valueless.
+func (tx *Tx) PutValueless(t *Table, id ...string) {
+	_ = tx.change(context.Background(), t, tableRow{id: id}, false)
+}
+
 // Delete deletes a row.
 func (tx *Tx) Delete(t *Table, id ...string) {
 	_ = tx.change(context.Background(), t, tableRow{id: id}, true)

@@ -58,6 +58,7 @@ type logEntry struct {
 func NewFeed(db *Database) *Feed {
 	l := &Feed{Calls: newCalls([]string{"End", "Follow", "Lookup"}), db: db, server: "first", changed: make(chan struct{})}
 	db.OnCommit(func(rows []RowChange) { l.Report(rows...) })
+	db.onTruncate = func(table string) { l.ReportUnmapped(table, false) }
 	return l
 }
 
@@ -87,7 +88,7 @@ func (l *Feed) append(entry logEntry) {
 // Report logs changes without a commit, as a server does just before one.
 func (l *Feed) Report(rows ...RowChange) { l.append(logEntry{rows: rows}) }
 
-// ReportUnmapped logs that any row of a table may have changed, as after TRUNCATE.
+// ReportUnmapped logs that any row of a table may have changed, as DDL does.
 // inserts says whether there may be new rows too.
 func (l *Feed) ReportUnmapped(table string, inserts bool) {
 	l.append(logEntry{unmappedTable: table, inserts: inserts})
@@ -350,7 +351,7 @@ func (s *logStream) changesIn(entry logEntry) (changes []backend.Change) {
 				continue
 			}
 			change.IDs = append(change.IDs, row.ID)
-			if row.Exists {
+			if row.Exists && !row.Existed {
 				change.Present = append(change.Present, row.ID)
 			}
 		}
