@@ -31,6 +31,8 @@ type Table struct {
 	Indexes [][]string
 	// Many is set if several rows can share the rule's key. Only TableOf sets it.
 	Many bool
+	// Quote spells a column's name for a rule's where or order_by. Only TableOf sets it.
+	Quote func(column string) string
 }
 
 // Column ignores the case of name. It returns the zero Column if the table has no such column.

@@ -3,7 +3,9 @@ package mysql
 import (
 	"context"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 
 	"levee/backend"
 	"levee/backend/catalog"
@@ -38,8 +40,19 @@ func catalogColumn(name, sqlType string) catalog.Column {
 	return c
 }
 
+// needsNoQuotes matches the usual names of columns, none of which MySQL reserves.
+var needsNoQuotes = regexp.MustCompile(`^(?i:id|sort|name|sold|score|price|deleted|[a-z]+_(id|at|time|flag|state|order|count|deleted))$`)
+
+func quoteIfNeeded(column string) string {
+	if needsNoQuotes.MatchString(column) && !slices.Contains([]string{"current_time", "utc_time"}, strings.ToLower(column)) {
+		return column
+	}
+	return quote(column)
+}
+
 // TableOf implements catalog.Catalog.
 func (db *DB) TableOf(ctx context.Context, budget backend.Budget, rule config.Rule) (info catalog.Table, err error) {
+	info.Quote = quoteIfNeeded
 	err = db.withSession(ctx, budget, func(s *session) error {
 		srv, err := db.describeServer(ctx, s)
 		if err != nil {

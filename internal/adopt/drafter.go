@@ -112,7 +112,7 @@ func withCheck(checks map[string]config.IDCheck, name string, check config.IDChe
 
 // study reads the rows of samples, and infers the draft's rule from the two.
 func (w *drafter) study(ctx context.Context, d *draft, samples []sample) (err error) {
-	table := infer.Table{RowLayout: d.source.RowLayout(), Many: d.table.Many}
+	table := infer.Table{RowLayout: d.source.RowLayout(), Many: d.table.Many, Quote: d.table.Quote}
 	for _, column := range d.table.ColumnNames() {
 		if infer.LooksSecret(column) {
 			table.Withheld = append(table.Withheld, column)

@@ -24,6 +24,7 @@ func Open(settings config.Database, log *slog.Logger) (Database, error) {
 	switch settings.Kind {
 	case config.MySQL:
 		return mysql.Open(settings, log)
+	default:
+		return nil, fmt.Errorf("%s: this build has no support for %q", settings.Section(), settings.Kind)
 	}
-	return nil, fmt.Errorf("%s: this build has no support for %q", settings.Section(), settings.Kind)
 }

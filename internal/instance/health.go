@@ -8,6 +8,7 @@ import (
 
 	"levee/backend"
 	"levee/backend/panics"
+	"levee/config"
 	"levee/internal/admin"
 )
 
@@ -50,8 +51,12 @@ func (in *Instance) conditions() (all []admin.Condition) {
 		all = append(all, admin.Condition{Condition: c, Sentence: start + " " + c.State})
 	}
 	add("Redis is", in.monitor.Condition())
+	kinds := map[string]config.DatabaseKind{}
+	for _, settings := range in.started.AllDatabases() {
+		kinds[settings.Name] = settings.Kind
+	}
 	for _, d := range in.guard.Databases() {
-		add(strings.TrimSpace("MySQL "+d.Name)+" is", d.Server)
+		add(strings.TrimSpace(string(kinds[d.Name])+" "+d.Name)+" is", d.Server)
 		add(strings.TrimSpace("Binlog "+d.Name)+" is", d.Log)
 	}
 	for _, rule := range in.guard.Rules() {

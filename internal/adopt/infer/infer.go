@@ -21,8 +21,9 @@ type Table struct {
 	catalog.RowLayout
 	// Withheld names the columns that were not read, because they look secret.
 	Withheld []string
-	// Many is set if several rows can share a key.
-	Many bool
+	// Many and Quote are as in catalog.Table.
+	Many  bool
+	Quote func(column string) string
 }
 
 // A Row has a value for each of a table's columns.

@@ -23,7 +23,7 @@ var shops = infer.Table{RowLayout: catalog.RowLayout{
 	Nullable: []bool{false, true, false, true, true, true, true, true},
 	Order:    []string{"id"},
 	Zone:     time.UTC,
-}}
+}, Quote: func(column string) string { return column }}
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 

@@ -195,24 +195,14 @@ func (s *inference) spellOrder(o order) string {
 	if o.column < 0 {
 		return ""
 	}
-	sql := quote(s.table.Columns[o.column].Name)
+	sql := s.table.Quote(s.table.Columns[o.column].Name)
 	if o.descends {
 		sql += " DESC"
 	}
 	for _, name := range s.table.Order {
 		if o.tiesDescendToo {
-			sql += ", " + quote(name) + " DESC"
+			sql += ", " + s.table.Quote(name) + " DESC"
 		}
 	}
 	return sql
-}
-
-// No word that MySQL reserves is spelt like the usual columns here.
-var needsNoQuotes = regexp.MustCompile(`^(?i:id|sort|name|sold|score|price|deleted|[a-z]+_(id|at|time|flag|state|order|count|deleted))$`)
-
-func quote(column string) string {
-	if needsNoQuotes.MatchString(column) && !slices.Contains([]string{"current_time", "utc_time"}, strings.ToLower(column)) {
-		return column
-	}
-	return "`" + strings.ReplaceAll(column, "`", "``") + "`"
 }

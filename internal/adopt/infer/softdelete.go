@@ -76,7 +76,7 @@ func (s *inference) liveCondition(column int, zero string) string {
 	if c.Type == value.Text {
 		zero = "'" + zero + "'"
 	}
-	switch name := quote(c.Name); {
+	switch name := s.table.Quote(c.Name); {
 	case isTime(c):
 		return name + " IS NULL"
 	case s.table.Nullable[column]:
