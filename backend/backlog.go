@@ -45,7 +45,7 @@ type Backlog interface {
 	// Take claims the drain for hold, and returns up to n entries. It works when Redis is full.
 	Take(ctx context.Context, n int, hold time.Duration, peers []BacklogID) (Batch, error)
 
-	// Leave puts the definition out of use at once, unless writes are waiting.
+	// Leave lets another target or definition have the backlog at once, unless writes are waiting.
 	Leave(ctx context.Context) error
 
 	// Keep extends a claim. It fails with ErrDrainLost if that has ever lapsed, as
@@ -124,7 +124,7 @@ type Batch struct {
 	Heads []Head
 }
 
-// A DrainClaim is the right to settle one Batch. Only its Backlog reads it.
+// A DrainClaim is the right to apply one Batch. Only its Backlog reads it.
 type DrainClaim struct {
 	Token string
 	Hold  time.Duration

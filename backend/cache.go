@@ -22,8 +22,7 @@ type Cache interface {
 	Elector
 	FilterTester
 
-	// Holding returns the same instance's Cache for the values of a type. By itself, a Cache
-	// holds strings.
+	// Holding returns a view of this Cache for values of the given type. The default type is string.
 	Holding(kind config.Type) Cache
 	Rereader
 

@@ -21,8 +21,8 @@ type KeyState struct {
 	// TTL is negative for a key that is missing or does not expire.
 	TTL    time.Duration
 	Exists bool
-	// Each of these is the time that is left, or zero.
-	Lease, Absence, Settling time.Duration
+	// These say for how much longer a lease is held, an absence is cached, and fills are provisional.
+	Lease, Absence, Provisional time.Duration
 	// Fresh is the time until Levee's last fill is stale, if Recorded is set.
 	Fresh    time.Duration
 	Recorded bool

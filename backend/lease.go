@@ -5,14 +5,14 @@ import (
 	"time"
 )
 
-// SettlingTime is how long after a delete a fill is only provisional, in case the
+// ProvisionalTime is how long after a delete a fill is only provisional, in case the
 // application has yet to change the row.
-const SettlingTime = 2 * time.Second
+const ProvisionalTime = 2 * time.Second
 
 // A Leaser lets one load at a time fill a key, and none that a write has overtaken.
 //
-// In a cluster, a call may reach only some of its keys. Lease, Due and Fill then say of the others
-// what is safe: Unleased, not due yet, not accepted. Lease puts the error in their results, and the others return it.
+// In a cluster, a call may reach only some of its keys. For each of the others, Lease answers Unleased and
+// the error, Due that it is not due yet, and Fill that it is not accepted. Due and Fill return the error.
 type Leaser interface {
 	// NewToken returns a lease token, which is good until the next failover. That
 	// may bring back a lease that a write had voided.
@@ -131,8 +131,8 @@ type FillResult struct {
 	// Accepted is false if the key was written during the load, or the kind was
 	// FillNothing.
 	Accepted bool
-	// Provisional is what is left of SettlingTime. The fill lasts no longer, provided
-	// that Retract is called then. It is all of SettlingTime if Redis did not answer.
+	// Provisional is what is left of ProvisionalTime. The fill lasts no longer, provided
+	// that Retract is called then. It is all of ProvisionalTime if Redis did not answer.
 	Provisional time.Duration
 }
 

@@ -8,7 +8,7 @@ import (
 // A Retractor ends provisional fills. One expires by itself, unless a client moves its expiry:
 //
 //	A: deletes the key, and has yet to change the row
-//	B: misses, and fills the old row for what is left of SettlingTime
+//	B: misses, and fills the old row for what is left of ProvisionalTime
 //	C: reads it with GETEX, so that the old row would last a whole TTL
 type Retractor interface {
 	// ListProvisional tells every instance of the fills, in case this one dies.

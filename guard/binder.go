@@ -41,11 +41,11 @@ func (b *binder) retry() error {
 
 // bind reads the rule's schema, and checks it against the other rules and the cached values.
 func (b *binder) bind(set *ruleSet) error {
-	return b.table.Bind(b.ctx, func(ctx context.Context, ticket backend.Budget, source backend.Source) error {
-		if err := cmp.Or(CheckKeys(ctx, ticket, &b.config, source), b.checkOverlap(source.Shape(), set.rules)); err != nil {
+	return b.table.Bind(b.ctx, func(ctx context.Context, ticket backend.Budget, loader backend.Loader) error {
+		if err := cmp.Or(CheckKeys(ctx, ticket, &b.config, loader), b.checkOverlap(loader.Shape(), set.rules)); err != nil {
 			return err
 		}
-		err := b.checkValues(ctx, set, source.Shape(), func(ids []backend.ID) ([]backend.Row, error) { return source.Load(ctx, ticket, ids) })
+		err := b.checkValues(ctx, set, loader.Shape(), func(ids []backend.ID) ([]backend.Row, error) { return loader.Load(ctx, ticket, ids) })
 		if isRuleError(err) {
 			return err
 		}
@@ -55,15 +55,17 @@ func (b *binder) bind(set *ruleSet) error {
 }
 
 // CheckKeys fails if a rule would drop the writes of keys that may well be the application's own.
-func CheckKeys(ctx context.Context, ticket backend.Budget, rule *config.Rule, source backend.Source) error {
-	name := table.OpenPlaceholder(rule, source.Shape())
+func CheckKeys(ctx context.Context, ticket backend.Budget, rule *config.Rule, loader backend.Loader) error {
+	name := table.OpenPlaceholder(rule, loader.Shape())
 	if name == "" || !rule.DropsWrites() {
 		return nil
 	}
 	problem := fmt.Sprintf("{%s} takes any text, and this rule keeps nothing that a client writes to a key that it matches;"+
 		" give it a pattern that none of the application's other keys fit", name)
-	if pattern := table.SuggestPattern(ctx, ticket, source, slices.Index(rule.Key.Names(), name)); pattern != "" {
-		problem += fmt.Sprintf("; the column's first values fit ids: {%s: {pattern: %q}}", name, pattern)
+	if scanner, scans := loader.(backend.IDScanner); scans {
+		if pattern := table.SuggestPattern(ctx, ticket, scanner, slices.Index(rule.Key.Names(), name)); pattern != "" {
+			problem += fmt.Sprintf("; the column's first values fit ids: {%s: {pattern: %q}}", name, pattern)
+		}
 	}
 	return &backend.RuleError{Rule: rule.Name, Setting: "ids", Problem: problem}
 }

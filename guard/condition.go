@@ -15,14 +15,14 @@ import (
 // This file says how the databases and the rules stand.
 
 const (
-	// overdueLook is longer than a look at a database and the pause before it.
-	overdueLook = 5 * time.Second
+	// overdueProbe is longer than a probe of a database and the pause before it.
+	overdueProbe = 5 * time.Second
 	// A worker's failure counts as trouble for failureMemory, and a queued write once it is oldBacklog.
 	failureMemory, oldBacklog = 10 * time.Second, time.Minute
 )
 
-// A look is the last question to a database about itself.
-type look struct {
+// A probe is the result of asking a database whether it is up and writable.
+type probe struct {
 	ended time.Time
 	err   error
 }
@@ -51,7 +51,7 @@ func (d *database) condition() backend.Condition {
 	failed := func(state, why string, cause error) backend.Condition {
 		return backend.Condition{Level: backend.Failed, State: state, Why: why + loss, Cause: cause}
 	}
-	switch last := d.lastLook.Load(); {
+	switch last := d.lastProbe.Load(); {
 	case last == nil:
 	case errors.Is(last.err, backend.ErrReadOnly):
 		return failed("read-only", "It may be a replica, so Levee waits for the address to lead to a primary.", nil)
@@ -60,7 +60,7 @@ func (d *database) condition() backend.Condition {
 		return backend.Condition{Level: backend.Degraded, State: "short of connections", Why: why, Cause: last.err}
 	case errors.Is(last.err, backend.ErrTurnedAway):
 		return failed("refusing Levee", "Check the password, the grants and its limits on connections.", last.err)
-	case errors.Is(last.err, context.DeadlineExceeded), time.Since(last.ended) > overdueLook:
+	case errors.Is(last.err, context.DeadlineExceeded), time.Since(last.ended) > overdueProbe:
 		return failed("silent", "It is frozen, overloaded or cut off.", last.err)
 	case last.err != nil:
 		return failed("down", "Levee cannot connect.", last.err)

@@ -24,7 +24,7 @@ import (
 // maxCatchUp bounds a check's wait for the follower.
 const maxCatchUp = 250 * time.Millisecond
 
-// addressInterval is the time between looks at where a database's address leads.
+// addressInterval is the time between two probes of a database.
 const addressInterval = time.Second
 
 // Every checkInterval, up to maxChecks rules are checked against the schema.
@@ -49,8 +49,8 @@ type database struct {
 	// follower is nil if no rule wants the log, and for a moment during a reload.
 	follower atomic.Pointer[follow.Follower]
 	scanner  *sweep.Scanner
-	// lastLook is nil unless the server is being watched.
-	lastLook atomic.Pointer[look]
+	// lastProbe is nil unless the server is being watched.
+	lastProbe atomic.Pointer[probe]
 }
 
 func newDatabase(server backend.Database, settings config.Database, m *metrics, log *slog.Logger) *database {
@@ -90,14 +90,14 @@ func (d *database) cacheTimeout() time.Duration { return d.timeout / 2 }
 func (g *Guard) followAddress(ctx context.Context, d *database, server backend.Movable) {
 	for again := true; again; again = pause.For(ctx, addressInterval) {
 		if len(g.rules.Load().rulesOf(d)) == 0 {
-			d.lastLook.Store(nil)
+			d.lastProbe.Store(nil)
 			continue
 		}
-		d.lastLook.CompareAndSwap(nil, &look{ended: time.Now()})
+		d.lastProbe.CompareAndSwap(nil, &probe{ended: time.Now()})
 		// Connections to a server that has vanished may hold all of the background budget.
 		_ = d.watchAccount.Run(ctx, budget.ForLoad, func(ctx context.Context, ticket *budget.Ticket) error {
 			err := server.FollowAddress(ctx, ticket)
-			d.lastLook.Store(&look{time.Now(), err})
+			d.lastProbe.Store(&probe{time.Now(), err})
 			return nil
 		})
 	}

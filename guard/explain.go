@@ -120,7 +120,7 @@ func explainAge(r *Rule, s backend.KeyState) string {
 	if !s.Recorded {
 		left, known = s.TTL, s.TTL >= 0 && r.config.Stale == 0
 	}
-	if !known || s.Settling > 0 || left > ttl+jitter {
+	if !known || s.Provisional > 0 || left > ttl+jitter {
 		return "unknown"
 	}
 	least := ttl - left

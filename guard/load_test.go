@@ -98,7 +98,7 @@ func TestLockedRowIsServedButNotCached(t *testing.T) {
 		in := s.start(shop(""))
 		tx := s.lockFirstRow("new")
 		in.del(key(1))
-		pass(backend.SettlingTime)
+		pass(backend.ProvisionalTime)
 		want(t, "read before the commit", in.get(key(1)), row(1, "old"))
 		tx.Commit()
 		want(t, "read after it", in.get(key(1)), row(1, "new"))
@@ -240,7 +240,7 @@ func TestRowIsServedUncachedWhereItMayNotOrCannotBeCached(t *testing.T) {
 		resolve := func(m guard.Miss) {
 			t.Helper()
 			m.Rule, m.Key = in.rule(), key(1)
-			answer := in.Resolve(new(guard.Client), []guard.Miss{m})[0]
+			answer := in.Resolve(new(guard.Quota), []guard.Miss{m})[0]
 			want(t, "reply", reply(answer), row(1, "old"))
 			want(t, "stored", answer.Stored, false)
 			want(t, "cached", s.cached(key(1)), absent)

@@ -3,7 +3,6 @@ package guard
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"levee/backend"
@@ -11,6 +10,7 @@ import (
 	"levee/guard/failure"
 	"levee/guard/load"
 	"levee/guard/miss"
+	"levee/guard/split"
 )
 
 // The failures that a client is told of. Their causes go to the log.
@@ -24,8 +24,8 @@ var (
 type (
 	// An Answer is what to tell the client about a Miss.
 	Answer = miss.Answer
-	// A Client has what all the misses of one connection share.
-	Client = miss.Client
+	// A Quota bounds the misses that one connection has under way.
+	Quota = split.Quota
 )
 
 // A Miss is a guarded key that Redis did not have.
@@ -42,16 +42,26 @@ type Miss struct {
 	Continues bool
 }
 
-// Fills returns those that may still be on their way to Redis, though their misses have been answered.
+// Fills returns the fills that may still be on their way to Redis, though their misses have been answered.
 func (g *Guard) Fills() *load.Fills { return &g.fills }
 
-// Resolve answers the misses of each command within the timeout of their database. If a
-// client has too many for one timeout, they are taken in portions, as its commands would
-// each have had their own.
-func (g *Guard) Resolve(client *Client, misses []Miss) []Answer {
+// Resolve answers the misses of each command within the timeout of their database. If a client has too
+// many for one timeout, they are split into portions, as its commands would each have had a timeout of their own.
+func (g *Guard) Resolve(quota *Quota, misses []Miss) []Answer {
 	started := time.Now()
-	answers := resolveInPortions(client, misses)
-	resolveBulkyAgain(client, misses, answers)
+	answers := resolveInPortions(quota, misses)
+
+	// The loads that were given up are tried again. The rules' policies now split them further.
+	var again []Miss
+	var places []int
+	for i, a := range answers {
+		if errors.Is(a.Err, backend.ErrBulky) {
+			again, places = append(again, misses[i]), append(places, i)
+		}
+	}
+	for i, a := range resolveInPortions(quota, again) {
+		answers[places[i]] = a
+	}
 
 	took := time.Since(started)
 	for i, m := range misses {
@@ -64,69 +74,37 @@ func (g *Guard) Resolve(client *Client, misses []Miss) []Answer {
 	return answers
 }
 
-// resolveInPortions lets the client's later misses begin once its own last portion has.
-func resolveInPortions(client *Client, misses []Miss) (answers []Answer) {
-	if len(misses) == 0 {
-		return nil
-	}
-	client.Lock()
-	unlock := sync.OnceFunc(client.Unlock)
-	defer unlock()
-	for len(misses) > 0 {
-		n, share := firstPortion(misses)
-		if !client.Admit(share) {
-			continue
-		}
-		if n == len(misses) {
-			unlock()
-		}
-		answers, misses = append(answers, resolveTogether(client, share, misses[:n])...), misses[n:]
+func resolveInPortions(quota *Quota, misses []Miss) (answers []Answer) {
+	if len(misses) > 0 {
+		measure := func(from int) (int, float64) { return measurePortion(misses, from) }
+		quota.Each(len(misses), measure, func(from, to int) { answers = append(answers, resolveTogether(quota, misses[from:to])...) })
 	}
 	return answers
 }
 
-// resolveBulkyAgain is for values that have turned out to be large. The portions now allow
-// for that.
-func resolveBulkyAgain(client *Client, misses []Miss, answers []Answer) {
-	var again []Miss
-	var places []int
-	for i, a := range answers {
-		if errors.Is(a.Err, backend.ErrBulky) {
-			again, places = append(again, misses[i]), append(places, i)
-		}
-	}
-	for i, a := range resolveInPortions(client, again) {
-		answers[places[i]] = a
-	}
-}
-
-// firstPortion returns its length, and its share of a full one. It counts only the keys that may
-// cost a load, and each of those once.
-func firstPortion(misses []Miss) (n int, share float64) {
+// measurePortion returns the end of the portion that starts at from, and how much of a full one it is. It
+// ends between two commands. Only the keys that may cost a load count, each of them once.
+func measurePortion(misses []Miss, from int) (to int, share float64) {
 	seen := map[string]bool{}
-	for i, m := range misses {
-		if share >= 1 && !m.Continues {
-			return i, share
-		}
-		if r := m.Rule; r.table.IsBound() && r.Keys.mayHaveRow(m.Key) && !seen[m.Key] {
-			seen[m.Key] = true
-			share += 1 / float64(r.table.Portion())
+	for to = from; to < len(misses) && (share < 1 || misses[to].Continues); to++ {
+		if r, key := misses[to].Rule, misses[to].Key; r.table.IsBound() && r.Keys.mayHaveRow(key) && !seen[key] {
+			seen[key] = true
+			share += 1 / float64(r.table.Policy().Portion())
 		}
 	}
-	return len(misses), share
+	return to, share
 }
 
 // resolveTogether takes each miss this way:
 //
 //	a write that waits? → ID checks → index ── "maybe" ─────────→ lease → load → fill
 //	                                    └ "no" → check ── found ──┘
-func resolveTogether(client *Client, share float64, misses []Miss) []Answer {
-	defer client.End(share)
+func resolveTogether(quota *Quota, misses []Miss) []Answer {
 	started := time.Now()
 	parts := splitByRule(misses)
 	// A rule gets all its misses at once, so that they share statements.
 	for _, p := range parts {
-		group, waiters := miss.NewGroup(client, len(p.places), started.Add(p.rule.database.timeout))
+		group, waiters := miss.NewGroup(quota, len(p.places), started.Add(p.rule.database.timeout))
 		for i, w := range waiters {
 			m := &misses[p.places[i]]
 			w.Key, w.Fill, w.AwaitsFill, w.Offline = p.rule.config.CacheKey(m.Key), m.Fill, m.AwaitsFill, m.Offline

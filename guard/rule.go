@@ -118,7 +118,7 @@ func (r *Rule) run() {
 			r.report("cannot read the schema", err)
 		}
 	}
-	workers.Keep(r.ctx, r.table.TendBreaker)
+	workers.Keep(r.ctx, r.table.RunRecovery)
 	workers.Keep(r.ctx, r.auditor.Run)
 	workers.Keep(r.ctx, r.observer.Run)
 	var starting sync.WaitGroup

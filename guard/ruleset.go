@@ -90,7 +90,7 @@ func (set *ruleSet) named(name string) *Rule {
 func serving(rules []*Rule) []*Rule { return slices.DeleteFunc(slices.Clone(rules), (*Rule).Shadows) }
 
 // check binds those of the given rules that are not bound yet. A *backend.RuleError
-// says that one is wrong. One that may wait is left to bind later.
+// says that a rule is wrong. If mayWait allows it, a refused rule is left to bind later instead.
 func (set *ruleSet) check(rules []*Rule, mayWait func(*binder, error) bool) error {
 	for _, r := range rules {
 		if !r.writesBehind() {
@@ -141,7 +141,8 @@ func (c *currentRules) writingBehind(database string) []*config.Rule {
 	return slices.DeleteFunc(slices.Clone(c.Load().behind), func(rule *config.Rule) bool { return rule.Database != database })
 }
 
-// servesFirst is true of one of the rules that serve each Redis database.
+// servesFirst reports whether a rule is the first that serves its Redis database. That one does the
+// work that all those rules share.
 func (c *currentRules) servesFirst(cfg *config.Rule) bool {
 	for _, r := range c.Load().rules {
 		if r.DB() == cfg.DB && !r.Shadows() {

@@ -200,7 +200,7 @@ func (in *instance) mget(keys ...string) []string {
 			places = append(places, i)
 		}
 	}
-	for i, answer := range in.Resolve(new(guard.Client), misses) {
+	for i, answer := range in.Resolve(new(guard.Quota), misses) {
 		replies[places[i]] = reply(answer)
 	}
 	return replies

@@ -185,8 +185,7 @@ func (a *Auditor) audit(ctx context.Context, reads []read) {
 	}
 }
 
-// withValues is for a hash or a collection, of which a reply shows neither all nor whether
-// there is one.
+// withValues reads the whole values of a hash or a collection, since a reply may show only a part.
 func (a *Auditor) withValues(ctx context.Context, reads []read) (known []read) {
 	ctx, cancel := context.WithTimeout(ctx, a.opts.CacheTimeout)
 	defer cancel()

@@ -54,7 +54,8 @@ type Account struct {
 	budget     *Budget
 	statements func(Purpose) prometheus.Counter
 	isSlow     bool
-	// together is the most statements that each purpose has sent in its first round trip.
+	// together has, for each purpose, the most statements that it has sent in its first round trip.
+	// Admit waits for that many.
 	together [Purposes]atomic.Int32
 }
 

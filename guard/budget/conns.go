@@ -12,9 +12,9 @@ type holder struct {
 	purpose Purpose
 }
 
-// conns are shared so that slow work cannot take them all. A holder gets another only
-// while it has fewer than twice as many as would then be free. So one alone gets about two
-// thirds, each of several gets less, and the last is kept for a holder that has none.
+// conns shares out connections so that slow work cannot take them all. A holder gets another only
+// while it has fewer than twice the number that would then be free. So a lone holder gets about two
+// thirds, each of several gets less, and the last connection is kept for a holder that has none.
 type conns struct {
 	size int
 

@@ -21,7 +21,8 @@ var (
 	phpSerialised = regexp.MustCompile(`^(a:\d+:\{|[Os]:\d+:")`)
 )
 
-// Serialisation names a well-known one other than JSON, as a phrase that follows "values are", or is empty.
+// Serialisation names the well-known form of a value, other than JSON, as a phrase that follows "values are".
+// It is empty for any other form.
 func Serialisation(value []byte) string {
 	for _, s := range serialisations {
 		if bytes.HasPrefix(value, []byte(s.start)) {
@@ -35,7 +36,7 @@ func Serialisation(value []byte) string {
 }
 
 // Forms finds out whether an application caches a rule's rows in a form that the rule cannot write. One
-// value in a well-known serialisation shows that. Of any other that is binary, it takes most.
+// value in a well-known serialisation is proof. Other binary values are proof only if they are the majority.
 type Forms struct {
 	familiar, binary int
 	// serialisation and example are those of the most telling value so far.
@@ -51,7 +52,8 @@ func (f *Forms) AddIfFamiliar(rule *config.Rule, value []byte) bool {
 	return is
 }
 
-// Add takes any other. Without a row it may be the application's own data, and a column may hold anything.
+// Add counts any other value. It ignores one without a row, which may be the application's own data, and
+// one whose row has the same form, since a column may hold anything.
 func (f *Forms) Add(v backend.CachedValue, row backend.Row) {
 	switch name := Serialisation(v.Value); {
 	case !row.Found || f.serialisation != "":

@@ -17,14 +17,14 @@ type Format struct {
 	Value  config.Value
 	Many   bool
 	Fields []backend.Field
-	// HasTextID is set if a word could pass for a part of an ID.
+	// HasTextID is set if a part of an ID is text, which a word such as "pending" would fit.
 	HasTextID bool
 	// AnyText is set if a placeholder takes any text. The pattern user:{name} then
 	// matches user:session:f0 too, so a key alone shows nothing.
 	AnyText bool
 }
 
-// Opaque reports whether nothing but a record of the fill can show a value to be a row.
+// Opaque reports whether a cached row looks like any other value, so that only the record of its fill identifies it.
 func (f Format) Opaque() bool { return f.AnyText && (f.Value.Column != "" || !f.Type.IsString()) }
 
 // NeedsRecord reports whether a row can have a value that does not fit. A row of NULLs

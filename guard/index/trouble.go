@@ -33,7 +33,7 @@ func (t *trouble) watch(statement func() error) error {
 }
 
 // fromNowOn returns a function that reports whether there has been trouble since this call.
-func (t *trouble) fromNowOn() miss.Stands {
+func (t *trouble) fromNowOn() miss.TrustAbsence {
 	before := t.count.Load()
 	return func() bool { return t.count.Load() > before }
 }

@@ -9,8 +9,8 @@ import (
 	"levee/backend"
 )
 
-// Fills are those of an instance that Redis has yet to acknowledge. Their readers may have been
-// answered already, so a command that could tell has to wait:
+// Fills tracks the instance's fills that Redis has yet to acknowledge. Their readers may have been
+// answered already, so a command that could see the difference has to wait:
 //
 //	A: GET k, and is given the row
 //	A: EXISTS k, which would say 0

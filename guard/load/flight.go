@@ -8,12 +8,13 @@ import (
 	"levee/backend"
 	"levee/guard/failure"
 	"levee/guard/miss"
+	"levee/guard/split"
 )
 
 // maxFlights bounds the distinct keys that one rule is resolving.
 const maxFlights = 100_000
 
-// A flight is the resolving of one key on this instance, for all who want it.
+// A flight is the work on one missed key in this instance. All the misses on that key share it.
 //
 // A step's result goes only to the waiters that had joined before the step was sent.
 // Otherwise a reader could get an old row by joining late:
@@ -31,19 +32,19 @@ type flight struct {
 	isParked bool
 
 	// The rest belongs to the step that has the flight.
-	entitled  int    // how many of the first waiters the step's result may go to
+	eligible  int    // how many of the first waiters the step's result may go to
 	token     string // empty if there is no lease
 	pollDelay time.Duration
-	// heldUntil is the end of the other load's lease that it last met, or 0.
+	// heldUntil is when the lease ends that another load held at the last try, or 0.
 	heldUntil int64
-	// isReserved is set until it has first asked for a lease, if it began without a waiter.
+	// isReserved is set for a flight that began without a waiter, until it has asked for its lease.
 	isReserved bool
-	// client is that of its first waiter, or nil. alone is set if it is to share no statement.
-	client *miss.Client
+	// client is the first waiter's, or nil. alone is set if the flight is to have a statement of its own.
+	client *split.Quota
 	alone  bool
 }
 
-// flights are those of one rule that are under way.
+// flights has one rule's flights that are under way.
 type flights struct {
 	mu      sync.Mutex // guards byClaim, and the waiters of each flight
 	byClaim map[backend.Claim]*flight
@@ -125,63 +126,63 @@ func claimOf(w *miss.Waiter) backend.Claim {
 	return claim
 }
 
-// snapshotWaiters entitles those who have joined each flight so far, just before a
-// step is sent. It separates the flights for which nobody waits any more.
-func (fs *flights) snapshotWaiters(all []*flight) (wanted, deserted []*flight) {
+// snapshotWaiters is called just before a step is sent, and makes the waiters who have joined so far
+// eligible for its result. It separates the flights for which nobody waits any more.
+func (fs *flights) snapshotWaiters(all []*flight) (wanted, unwanted []*flight) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	for _, f := range all {
 		f.waiters = slices.DeleteFunc(f.waiters, (*miss.Waiter).Expired)
-		f.entitled = len(f.waiters)
+		f.eligible = len(f.waiters)
 	}
-	wanted, deserted = splitDeserted(all)
+	wanted, unwanted = splitUnwanted(all)
 	for _, f := range all {
 		f.isReserved = false
 	}
-	return wanted, deserted
+	return wanted, unwanted
 }
 
-// splitDeserted goes by each flight's last snapshot.
-func splitDeserted(all []*flight) (wanted, deserted []*flight) {
+// splitUnwanted goes by each flight's last snapshot.
+func splitUnwanted(all []*flight) (wanted, unwanted []*flight) {
 	for _, f := range all {
-		if f.entitled > 0 || f.isReserved {
+		if f.eligible > 0 || f.isReserved {
 			wanted = append(wanted, f)
 		} else {
-			deserted = append(deserted, f)
+			unwanted = append(unwanted, f)
 		}
 	}
-	return wanted, deserted
+	return wanted, unwanted
 }
 
-// detachBeforeFill takes off a flight the entitled waiters that do not await its fill. It returns
+// detachBeforeFill takes off a flight the eligible waiters that do not await its fill. It returns
 // them, and how many waiters are left.
 func (fs *flights) detachBeforeFill(f *flight) (detached []*miss.Waiter, left int) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	var others []*miss.Waiter
 	for i, w := range f.waiters {
-		if i < f.entitled && !w.AwaitsFill {
+		if i < f.eligible && !w.AwaitsFill {
 			detached = append(detached, w)
 		} else {
 			others = append(others, w)
 		}
 	}
-	f.waiters, f.entitled = others, f.entitled-len(detached)
+	f.waiters, f.eligible = others, f.eligible-len(detached)
 	return detached, len(others)
 }
 
-// detach takes the entitled waiters off a flight. If no others are left, the flight ends.
-func (fs *flights) detach(f *flight) (entitled []*miss.Waiter, othersLeft bool) {
+// detach takes the eligible waiters off a flight. If no others are left, the flight ends.
+func (fs *flights) detach(f *flight) (eligible []*miss.Waiter, othersLeft bool) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	entitled, f.waiters = f.waiters[:f.entitled], f.waiters[f.entitled:]
-	f.entitled, f.token, f.pollDelay, f.heldUntil = 0, "", 0, 0
+	eligible, f.waiters = f.waiters[:f.eligible], f.waiters[f.eligible:]
+	f.eligible, f.token, f.pollDelay, f.heldUntil = 0, "", 0, 0
 	if len(f.waiters) > 0 {
 		f.client = f.waiters[0].Client()
-		return entitled, true
+		return eligible, true
 	}
 	fs.remove(f)
-	return entitled, false
+	return eligible, false
 }
 
 // abandon follows a panic in a step. The flights' waiters time out, and later misses on

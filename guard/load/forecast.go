@@ -14,9 +14,9 @@ const (
 	cold, maxColdness = 8, 256
 )
 
-// A Forecast guesses which of a rule's reads will miss: all while most do, and otherwise those of
-// keys that this instance has not seen, has deleted, or has filled longer ago than their TTL. A wrong
-// guess costs Redis a needless claim, so there are never many more guesses than misses.
+// A Forecast guesses which of a rule's reads will miss. While most reads miss, it expects all to. Otherwise it
+// expects a miss on a key that this instance has not seen, has deleted, or filled more than a TTL ago.
+// A wrong guess costs Redis a needless lease, so each real miss pays for only a few guesses.
 type Forecast struct {
 	// cached has, for each key, until when Redis is thought to have it.
 	cached            *agenda.Agenda

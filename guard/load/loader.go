@@ -20,6 +20,7 @@ import (
 	"levee/guard/failure"
 	"levee/guard/miss"
 	"levee/guard/queue"
+	"levee/guard/split"
 )
 
 const (
@@ -41,13 +42,10 @@ type Cache interface {
 
 // A Table has the rows.
 type Table interface {
-	Shape() backend.Shape
-	// Portion is the most values that are worth fetching at once.
-	Portion() int
-	// LoadUnlessBulky returns one Row per ID, within the database's timeout. A row is absent
-	// only when the database said so, because absence gets cached. The waiters are told of
-	// backend.ErrBulky as it is, and may join again.
-	LoadUnlessBulky(ctx context.Context, ticket backend.Budget, ids []backend.ID) ([]backend.Row, error)
+	Policy() *split.Policy
+	// LoadUpTo returns one Row per ID, within the database's timeout. A row is absent only
+	// when the database said so, because absence gets cached.
+	LoadUpTo(ctx context.Context, ticket backend.Budget, ids []backend.ID, maxBytes int) ([]backend.Row, error)
 }
 
 // An AbsenceChecker finds out whether a row has been inserted since its absence was cached.
@@ -80,8 +78,7 @@ type Loader struct {
 	flights flights
 	toLease *queue.Queue[*flight]
 	// toLoadSlowly has the keys that are known to be slow, and toLoad the others.
-	toLoad, toLoadSlowly *line
-	slowKeys             slowKeys
+	toLoad, toLoadSlowly *fairQueue
 	// absences is nil if a cached absence is final.
 	absences AbsenceChecker
 }
@@ -92,9 +89,8 @@ func NewLoader(opts Options) *Loader {
 		opts:         opts,
 		flights:      flights{byClaim: map[backend.Claim]*flight{}},
 		toLease:      queue.New[*flight](maxFlights),
-		toLoad:       newLine((opts.Budget.MaxConns() - 1) / 3),
-		toLoadSlowly: newLine(0),
-		slowKeys:     slowKeys{keys: map[string]slowKey{}},
+		toLoad:       newFairQueue((opts.Budget.MaxConns() - 1) / 3),
+		toLoadSlowly: newFairQueue(0),
 	}
 }
 
@@ -106,7 +102,7 @@ func (l *Loader) Run(ctx context.Context) {
 	var steps panics.Group
 	defer steps.Wait()
 	steps.Keep(ctx, func(ctx context.Context) {
-		size := func() int { return min(maxClaims, l.opts.Table.Portion()) }
+		size := func() int { return min(maxClaims, l.opts.Table.Policy().Portion()) }
 		l.toLease.Serve(ctx, size, func(all []*flight) { l.step(all, func() { l.lease(ctx, all) }) })
 	})
 	steps.Keep(ctx, l.loaderOf(l.toLoad, l.opts.Budget).Run)
@@ -135,7 +131,7 @@ func (l *Loader) Reserve(key string, id backend.ID) {
 	}
 }
 
-// loadOrPark takes flights that are past their lease.
+// loadOrPark takes flights that have asked for their lease. It parks those that nobody has joined yet.
 func (l *Loader) loadOrPark(all []*flight) {
 	joined, parked := l.flights.park(all)
 	l.queueLoads(joined)
@@ -161,8 +157,8 @@ func (l *Loader) start(all ...*flight) {
 
 // lease asks Redis what each flight is to do, and passes it on accordingly.
 func (l *Loader) lease(ctx context.Context, all []*flight) {
-	wanted, deserted := l.flights.snapshotWaiters(all)
-	for _, f := range deserted {
+	wanted, unwanted := l.flights.snapshotWaiters(all)
+	for _, f := range unwanted {
 		l.complete(f, miss.Answer{})
 	}
 	const noLease = "no lease from Redis; loading without caching"
@@ -217,8 +213,8 @@ func (l *Loader) askForLeases(ctx context.Context, token string, all []*flight) 
 	return l.opts.Cache.Lease(ctx, l.opts.DB, token, l.opts.LeaseTime, claims)
 }
 
-// pollLater has the flight wait for another load's lease, unless it has waited for one
-// in vain already. It would then only take its chance against an instance that is quicker:
+// pollLater has the flight wait for another load's lease. It reports false if that is the second lease
+// that the flight finds, because it could otherwise wait behind a quicker instance for ever:
 //
 //	A: finds the row being changed, caches nothing, and takes the lease again for its next reader
 //	B: polls, and finds the lease held, as it will every time
@@ -264,34 +260,34 @@ func (l *Loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 		l.opts.Report("cannot cache loaded rows", err)
 	}
 	for i, f := range leased {
-		if l.vouchesForLateJoiners(fills[i], results[i]) {
-			f.entitled = joined[i]
+		if l.mayServeLateJoiners(fills[i], results[i]) {
+			f.eligible = joined[i]
 			answers[i].Stored = fills[i].Kind == backend.FillRow
 		}
 		l.complete(f, answers[i])
 	}
 }
 
-// vouchesForLateJoiners reports whether a row may also go to the waiters that joined
+// mayServeLateJoiners reports whether a row may also go to the waiters that joined
 // between its SELECT and its fill. An accepted fill shows that the key was not written
 // meanwhile. But where absences are confirmed, an insert needs no write of the key:
 //
 //	A: misses, and its SELECT finds no row
 //	B: inserts the row
 //	C: misses, joins A's flight, is told that the row is absent
-func (l *Loader) vouchesForLateJoiners(fill backend.Fill, result backend.FillResult) bool {
+func (l *Loader) mayServeLateJoiners(fill backend.Fill, result backend.FillResult) bool {
 	needsCheck := fill.Kind == backend.FillNoRow && l.absences != nil
 	return result.Accepted && !needsCheck
 }
 
-// complete answers the waiters that are entitled to the step's result.
+// complete answers the waiters that are eligible for the step's result.
 func (l *Loader) complete(f *flight, a miss.Answer) { miss.AnswerAll(l.detach(f), a) }
 
-// detach returns the entitled waiters, and starts the flight again for any others.
+// detach returns the eligible waiters, and starts the flight again for any others.
 func (l *Loader) detach(f *flight) []*miss.Waiter {
-	entitled, othersLeft := l.flights.detach(f)
+	eligible, othersLeft := l.flights.detach(f)
 	if othersLeft {
 		l.start(f)
 	}
-	return entitled
+	return eligible
 }

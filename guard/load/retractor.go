@@ -79,7 +79,7 @@ func (r *Retractor) Run(ctx context.Context) {
 			r.retract(ctx, r.endingBy(time.Now()), false)
 		case <-ctx.Done():
 			r.remember(r.added.Take(maxProvisional))
-			r.retract(context.WithoutCancel(ctx), r.endingBy(time.Now().Add(backend.SettlingTime)), true)
+			r.retract(context.WithoutCancel(ctx), r.endingBy(time.Now().Add(backend.ProvisionalTime)), true)
 			return
 		}
 	}

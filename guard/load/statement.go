@@ -9,6 +9,7 @@ import (
 	"levee/backend"
 	"levee/guard/budget"
 	"levee/guard/failure"
+	"levee/guard/split"
 	"levee/guard/table"
 )
 
@@ -20,9 +21,9 @@ func (l *Loader) queueLoads(all []*flight) {
 	}
 	var others, slowOnes []*flight
 	for _, f := range all {
-		pace := l.slowKeys.paceOf(f.claim.Key)
-		f.alone = pace != usual
-		if pace == slow {
+		lane := l.opts.Table.Policy().LaneOf(f.claim.Key)
+		f.alone = lane != split.Shared
+		if lane == split.Slow {
 			slowOnes = append(slowOnes, f)
 		} else {
 			others = append(others, f)
@@ -32,7 +33,7 @@ func (l *Loader) queueLoads(all []*flight) {
 	l.toLoadSlowly.push(slowOnes...)
 }
 
-func (l *Loader) loaderOf(q *line, account *budget.Account) budget.Batcher[statement] {
+func (l *Loader) loaderOf(q *fairQueue, account *budget.Account) budget.Batcher[statement] {
 	return budget.Batcher[statement]{
 		Queue: q, Account: account, Purpose: budget.ForLoad,
 		Take: func() statement { return l.takeLoads(q) },
@@ -42,58 +43,58 @@ func (l *Loader) loaderOf(q *line, account *budget.Account) budget.Batcher[state
 	}
 }
 
-// takeLoads returns the flights of one statement. Deserted ones come along, because
+// takeLoads returns the flights of one statement. Unwanted ones come along, because
 // they may have leases to end, but a statement is not spent on them alone.
-func (l *Loader) takeLoads(q *line) statement {
-	var deserted []*flight
+func (l *Loader) takeLoads(q *fairQueue) statement {
+	var unwanted []*flight
 	for {
-		s := q.take(l.opts.Table.Shape().MaxLoad)
+		s := q.take(l.opts.Table.Policy().Statement())
 		wanted, _ := l.flights.snapshotWaiters(s.flights)
 		if len(wanted) > 0 || len(s.flights) == 0 {
-			s.flights = append(s.flights, deserted...)
+			s.flights = append(s.flights, unwanted...)
 			return s
 		}
-		deserted = append(deserted, s.flights...)
+		unwanted = append(unwanted, s.flights...)
 		q.end(s)
 	}
 }
 
-func (l *Loader) loadAndFill(ctx context.Context, ticket *budget.Ticket, q *line, s statement) {
+func (l *Loader) loadAndFill(ctx context.Context, ticket *budget.Ticket, q *fairQueue, s statement) {
 	release := sync.OnceFunc(func() {
 		ticket.Release()
 		q.end(s)
 	})
 	defer release()
-	wanted, deserted := splitDeserted(s.flights)
+	wanted, unwanted := splitUnwanted(s.flights)
 	rows := l.load(ctx, ticket, wanted)
 	release()
 
-	for range deserted {
+	for range unwanted {
 		rows = append(rows, backend.Row{Err: failure.ErrTimeout})
 	}
-	l.fill(ctx, append(wanted, deserted...), rows)
+	l.fill(ctx, append(wanted, unwanted...), rows)
 }
 
-// load reads the flights' rows. A failure is in each row's Err.
+// load reads the flights' rows. A failure is in each row's Err. After backend.ErrBulky, the misses may join again.
 func (l *Loader) load(ctx context.Context, ticket *budget.Ticket, all []*flight) []backend.Row {
 	if len(all) == 0 {
 		return nil
 	}
 	// Flights of one key with different purposes share an ID.
 	ids, places := table.DistinctIDs(all, func(f *flight) (string, backend.ID) { return f.claim.Key, f.id })
-	loaded, err := l.opts.Table.LoadUnlessBulky(ctx, ticket, ids)
-	if errors.Is(err, backend.ErrBulky) {
-		return slices.Repeat([]backend.Row{{Err: backend.ErrBulky}}, len(all))
+	keys := make([]string, len(ids))
+	for i, place := range places {
+		keys[place] = all[i].claim.Key
 	}
-	if errors.Is(err, backend.ErrSlow) {
-		l.slowKeys.noteSlow(all)
-	}
+	policy := l.opts.Table.Policy()
+	loaded, err := l.opts.Table.LoadUpTo(ctx, ticket, ids, policy.GiveUpAt(len(ids)))
+	policy.NoteResult(keys, err)
 	if err != nil {
-		l.opts.Report("load failed", err)
-		return slices.Repeat([]backend.Row{{Err: failure.ForClient(err)}}, len(all))
-	}
-	if all[0].alone {
-		l.slowKeys.forget(all)
+		if !errors.Is(err, backend.ErrBulky) {
+			l.opts.Report("load failed", err)
+			err = failure.ForClient(err)
+		}
+		return slices.Repeat([]backend.Row{{Err: err}}, len(all))
 	}
 	rows := make([]backend.Row, len(all))
 	for i, place := range places {

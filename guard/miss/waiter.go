@@ -6,11 +6,12 @@ import (
 
 	"levee/backend"
 	"levee/guard/failure"
+	"levee/guard/split"
 )
 
 // A Group is misses that one caller waits for together.
 type Group struct {
-	client   *Client
+	client   *split.Quota
 	deadline time.Time
 	done     chan struct{}
 
@@ -18,14 +19,14 @@ type Group struct {
 	answers    []Answer   // nil once the caller has taken them
 	unanswered int
 	// absences has, by their places, the unanswered waiters whose absence is cached.
-	absences map[int]Stands
+	absences map[int]TrustAbsence
 }
 
-// Stands reports whether a cached absence is the answer although nothing has confirmed it.
-type Stands func() bool
+// TrustAbsence reports whether a cached absence may be the answer without a check, as when the database is away.
+type TrustAbsence func() bool
 
 // NewGroup returns a Group of n waiters, which the caller fills in.
-func NewGroup(client *Client, n int, deadline time.Time) (*Group, []*Waiter) {
+func NewGroup(client *split.Quota, n int, deadline time.Time) (*Group, []*Waiter) {
 	g := &Group{client: client, deadline: deadline, done: make(chan struct{}), answers: make([]Answer, n), unanswered: n}
 	storage, waiters := make([]Waiter, n), make([]*Waiter, n)
 	for i := range n {
@@ -48,8 +49,8 @@ func (g *Group) Wait() []Answer {
 	defer g.mu.Unlock()
 	answers := g.answers
 	g.answers = nil
-	for place, stands := range g.absences {
-		if stands() {
+	for place, trust := range g.absences {
+		if trust() {
 			answers[place] = Answer{Outcome: Absent}
 		}
 	}
@@ -72,8 +73,8 @@ type Waiter struct {
 	group *Group
 	place int
 
-	// stands is nil unless the key's absence is cached.
-	stands   Stands
+	// trust is nil unless the key's absence is cached.
+	trust    TrustAbsence
 	rowFound bool
 }
 
@@ -100,27 +101,27 @@ func AnswerAll(waiters []*Waiter, a Answer) {
 	}
 }
 
-// Client returns whose miss w is.
-func (w *Waiter) Client() *Client { return w.group.client }
+// Client identifies the client whose miss w is.
+func (w *Waiter) Client() *split.Quota { return w.group.client }
 
 // Expired reports whether the caller has stopped waiting.
 func (w *Waiter) Expired() bool { return time.Until(w.group.deadline) <= 0 }
 
 // NoteCachedAbsence records that the key's absence is cached.
-func (w *Waiter) NoteCachedAbsence(stands Stands) {
-	w.stands = stands
+func (w *Waiter) NoteCachedAbsence(trust TrustAbsence) {
+	w.trust = trust
 	g := w.group
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.absences == nil {
-		g.absences = map[int]Stands{}
+		g.absences = map[int]TrustAbsence{}
 	}
-	g.absences[w.place] = stands
+	g.absences[w.place] = trust
 }
 
 // NoteRowFound records that a check has found the row, which overrules any absence.
 func (w *Waiter) NoteRowFound() {
-	w.stands, w.rowFound = nil, true
+	w.trust, w.rowFound = nil, true
 	g := w.group
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -128,7 +129,7 @@ func (w *Waiter) NoteRowFound() {
 }
 
 // AbsenceCached reports whether the waiter has met a cached absence that no check has overruled.
-func (w *Waiter) AbsenceCached() bool { return w.stands != nil }
+func (w *Waiter) AbsenceCached() bool { return w.trust != nil }
 
 // RowFound reports whether a check has found the row.
 func (w *Waiter) RowFound() bool { return w.rowFound }
@@ -144,7 +145,7 @@ func (w *Waiter) AnswerNoRow() {
 
 // AnswerUnchecked ends a check that the database did not answer.
 func (w *Waiter) AnswerUnchecked(err error) {
-	if w.AbsenceCached() && w.stands() {
+	if w.AbsenceCached() && w.trust() {
 		w.Answer(Answer{Outcome: Absent})
 	} else {
 		w.Answer(Answer{Err: failure.ForClient(err)})

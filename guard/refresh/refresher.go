@@ -75,7 +75,7 @@ type Options struct {
 //	hit → agenda → inspect ── due ──→ lease → load → fill
 type Refresher struct {
 	opts      Options
-	nextLook  *agenda.Agenda
+	nextCheck *agenda.Agenda
 	toInspect *queue.Queue[string]
 	toRefresh *queue.Queue[string]
 }
@@ -84,19 +84,19 @@ type Refresher struct {
 func NewRefresher(opts Options) *Refresher {
 	return &Refresher{
 		opts:      opts,
-		nextLook:  agenda.New(agenda.Large),
+		nextCheck: agenda.New(agenda.Large),
 		toInspect: queue.New[string](maxUnrefreshed),
 		toRefresh: queue.New[string](maxUnrefreshed),
 	}
 }
 
-// NoteHit does not block, and allocates only when the key is worth a look.
+// NoteHit does not block, and allocates only when the key is worth inspecting.
 func (r *Refresher) NoteHit(key []byte, now time.Time) {
-	if r.nextLook.Pending(key, now) {
+	if r.nextCheck.Pending(key, now) {
 		return
 	}
-	// This stands if the look or the refresh fails.
-	r.nextLook.Set(key, r.retryWait())
+	// This is the retry, in case the inspection or the refresh fails.
+	r.nextCheck.Set(key, r.retryWait())
 	r.toInspect.Push(string(key))
 }
 
@@ -123,7 +123,7 @@ func (r *Refresher) Run(ctx context.Context) {
 // inspect queues the keys that are due, and notes when the others may be.
 func (r *Refresher) inspect(ctx context.Context, keys []string) {
 	rule := r.opts.Rule
-	waits, err := r.look(ctx, keys, rule.RefreshAhead)
+	waits, err := r.dueIn(ctx, keys, rule.RefreshAhead)
 	if err != nil {
 		r.opts.Report("cannot refresh", err)
 	}
@@ -134,7 +134,7 @@ func (r *Refresher) inspect(ctx context.Context, keys []string) {
 			wait = longest
 		}
 		if wait > 0 {
-			r.nextLook.Set([]byte(keys[i]), wait)
+			r.nextCheck.Set([]byte(keys[i]), wait)
 		}
 	}
 	r.toRefresh.Push(dueKeys(keys, waits)...)
@@ -175,15 +175,15 @@ func firstFailedRow(keys []string, rows []backend.Row) error {
 	return nil
 }
 
-// look returns how long it is until each key may be due, as Cache.Due does.
-func (r *Refresher) look(ctx context.Context, keys []string, ahead time.Duration) ([]time.Duration, error) {
+// dueIn returns how long it is until each key may be due, as Cache.Due does.
+func (r *Refresher) dueIn(ctx context.Context, keys []string, ahead time.Duration) ([]time.Duration, error) {
 	waits, err := r.due(ctx, keys, ahead, "")
 	if waits == nil {
 		return nil, err
 	}
 	if err := r.adoptExpired(ctx, keys, waits, ahead); err != nil {
 		r.opts.Report("cannot refresh", err)
-		// The other keys go on, and these get another look soon.
+		// The other keys go on, and these are inspected again soon.
 		for i, wait := range waits {
 			if wait < 0 {
 				waits[i] = r.retryWait()

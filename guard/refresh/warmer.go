@@ -21,10 +21,10 @@ import (
 const (
 	// maxWarm bounds a rule's list of warm IDs.
 	maxWarm = 1_000_000
-	// A warm key is looked at this many times in its TTL, and at least once in maxPeriod.
-	looksPerTTL = 5
-	minPeriod   = 20 * time.Millisecond
-	maxPeriod   = time.Minute
+	// A warm key is inspected this many times in its TTL, and at least once in maxPeriod.
+	roundsPerTTL = 5
+	minPeriod    = 20 * time.Millisecond
+	maxPeriod    = time.Minute
 	// progressInterval is the time between log lines during a round.
 	progressInterval = 5 * time.Second
 )
@@ -68,7 +68,7 @@ type Warmer struct {
 
 // NewWarmer returns a Warmer that has listed nothing yet.
 func NewWarmer(opts WarmerOptions) *Warmer {
-	return &Warmer{opts: opts, period: min(max(opts.Rule.TTL/looksPerTTL, minPeriod), maxPeriod)}
+	return &Warmer{opts: opts, period: min(max(opts.Rule.TTL/roundsPerTTL, minPeriod), maxPeriod)}
 }
 
 // Warm lists the warm keys anew, and loads those that are missing or nearly stale.
@@ -134,7 +134,7 @@ func (w *Warmer) round(ctx context.Context, relist bool, mayGoOn func() bool) (i
 	ahead := max(w.opts.Rule.RefreshAhead, 3*w.period)
 	done, logged := 0, time.Now()
 	for keys := range slices.Chunk(*listed, maxInspected) {
-		waits, err := w.opts.Refresher.look(ctx, keys, ahead)
+		waits, err := w.opts.Refresher.dueIn(ctx, keys, ahead)
 		if waits == nil || !mayGoOn() {
 			return 0, err
 		}

@@ -70,16 +70,16 @@ func (t *Table) IsFailing() bool {
 	return b != nil && b.breaker.State() != gobreaker.StateClosed
 }
 
-// TendBreaker closes an open breaker once the database answers, whether or not anybody
+// RunRecovery closes an open breaker once the database answers, whether or not anybody
 // misses a key. It needs the Table to be bound, and returns once ctx has ended.
-func (t *Table) TendBreaker(ctx context.Context) {
+func (t *Table) RunRecovery(ctx context.Context) {
 	b := t.bound.Load()
 	for {
-		if b.breaker.State() == gobreaker.StateHalfOpen {
+		if b.breaker.State() == gobreaker.StateHalfOpen && b.scanner != nil {
 			_ = t.opts.Budget.Run(ctx, budget.ForCheck, func(ctx context.Context, ticket *budget.Ticket) error {
 				ctx, cancel := context.WithTimeout(ctx, t.opts.Timeout)
 				defer cancel()
-				_, err := throughBreaker(b.breaker, func() (int, error) { return b.source.Estimate(ctx, ticket) })
+				_, err := throughBreaker(b.breaker, func() (int, error) { return b.scanner.Estimate(ctx, ticket) })
 				return err
 			})
 		}

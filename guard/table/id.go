@@ -66,7 +66,7 @@ func ParseID(rule *config.Rule, shape backend.Shape, key string) backend.ID {
 	return id
 }
 
-// OpenPlaceholder returns the first that takes any text, or "".
+// OpenPlaceholder returns the name of the first placeholder that takes any text, or "".
 func OpenPlaceholder(rule *config.Rule, shape backend.Shape) string {
 	for i, name := range rule.Key.Names() {
 		if shape.Keys[i].Kind != backend.Integer && !shape.Keys[i].IsUUID && rule.IDs[name].Pattern == nil {
@@ -82,7 +82,7 @@ func passes(check config.IDCheck, value string) bool {
 		(check.Pattern == nil || check.Pattern.MatchString(value))
 }
 
-// HasTextID reports whether a word could pass for a part of the rule's IDs.
+// HasTextID reports whether a part of the rule's IDs is text, which a word such as "pending" would fit.
 func HasTextID(shape backend.Shape) bool {
 	return slices.ContainsFunc(shape.Keys, func(k backend.KeyColumn) bool { return k.Kind != backend.Integer && !k.IsUUID })
 }

@@ -14,11 +14,11 @@ import (
 const patternPages = 10
 
 // SuggestPattern returns a regular expression that one part of the table's first IDs fits, or "" if there are none.
-func SuggestPattern(ctx context.Context, ticket backend.Budget, source backend.Source, place int) string {
+func SuggestPattern(ctx context.Context, ticket backend.Budget, scanner backend.IDScanner, place int) string {
 	var values []string
 	var after backend.ID
 	for range patternPages {
-		page, err := source.Scan(ctx, ticket, after)
+		page, err := scanner.Scan(ctx, ticket, after)
 		if err == nil {
 			err = page.Visit(ctx, ticket, func(parts [][]byte) { values = append(values, string(parts[place])) })
 		}

@@ -8,15 +8,15 @@ import (
 	"levee/guard/failure"
 )
 
-// A refusal is the answer of a database that is well, and will not run the rule.
+// A refusal is the error of a database that works, but will not run the rule's SQL.
 type refusal struct {
 	err error
-	// id is one that was being loaded, or nil.
+	// id is an ID that was being loaded, or nil.
 	id backend.ID
 }
 
-// noteVerdict takes the result of a load or of Bind. An outage says nothing about the rule.
-func (t *Table) noteVerdict(id backend.ID, err error) {
+// noteRefusal takes the result of a load or of Bind. An outage says nothing about the rule.
+func (t *Table) noteRefusal(id backend.ID, err error) {
 	_, isWrong := errors.AsType[*backend.RuleError](err)
 	switch {
 	case errors.Is(err, backend.ErrRow):
@@ -45,9 +45,9 @@ func (t *Table) WhyUnbound() error {
 
 // Check notices that the schema no longer fits the rule, or fits again, whether or not anybody misses a key.
 func (t *Table) Check(ctx context.Context, ticket backend.Budget) {
-	checker, isChecker := t.bound.Load().source.(backend.Checker)
+	checker, isChecker := t.bound.Load().loader.(backend.Checker)
 	if r := t.refusal.Load(); isChecker && (r == nil || r.id == nil) {
-		t.noteVerdict(nil, checker.CheckSchema(ctx, ticket))
+		t.noteRefusal(nil, checker.CheckSchema(ctx, ticket))
 	}
 }
 

@@ -27,7 +27,7 @@ func (t *Table) readPages(ctx context.Context, after backend.ID, pages chan<- ba
 	for {
 		var page backend.Page
 		err := t.opts.Budget.Run(ctx, budget.ForScan, func(ctx context.Context, ticket *budget.Ticket) (err error) {
-			page, err = t.bound.Load().source.Scan(ctx, ticket, after)
+			page, err = t.bound.Load().scanner.Scan(ctx, ticket, after)
 			return err
 		})
 		if err != nil {

@@ -20,7 +20,7 @@ const pageCount = 9
 
 // pagedSource has one ID on each page. Its hooks see the page's number.
 type pagedSource struct {
-	backend.Source
+	backend.IDScanner
 	onRead, onVisit func(n int) error
 }
 
@@ -49,7 +49,7 @@ func scan(t *testing.T, conns int, source pagedSource) (keys []string, err error
 	}
 	statements := prometheus.NewCounter(prometheus.CounterOpts{Name: "statements"})
 	table := New(Options{Rule: &config.Rule{Key: key}, Budget: budget.New(conns, 1000).Account(func(budget.Purpose) prometheus.Counter { return statements })})
-	table.bound.Store(&binding{source: source})
+	table.bound.Store(&binding{scanner: source})
 	err = table.ScanKeys(t.Context(), nil, func(key []byte) { keys = append(keys, string(key)) })
 	return keys, err
 }

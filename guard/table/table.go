@@ -4,8 +4,8 @@
 package table
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -17,6 +17,7 @@ import (
 	"levee/config"
 	"levee/guard/budget"
 	"levee/guard/compare"
+	"levee/guard/split"
 )
 
 // BindTimeout bounds one attempt to read a rule's schema.
@@ -40,15 +41,18 @@ type Table struct {
 	bound atomic.Pointer[binding]
 	// keys is nil until the columns are known, be it from an earlier run.
 	keys atomic.Pointer[[]backend.KeyColumn]
-	size sizeEstimate
 	// refusal is nil unless the database has refused the rule, and accepted no load since.
 	refusal   atomic.Pointer[refusal]
 	refreshes *rate.Limiter
 }
 
+// A binding is what the database has made of a rule.
 type binding struct {
-	source  backend.Source
+	loader backend.Loader
+	// scanner is nil if the loader is none.
+	scanner backend.IDScanner
 	shape   backend.Shape
+	policy  *split.Policy
 	breaker breaker
 }
 
@@ -56,38 +60,73 @@ type binding struct {
 func New(opts Options) *Table { return &Table{opts: opts, refreshes: rate.NewLimiter(1, 1)} }
 
 // Bind reads the schema. If accept then fails, the Table stays unbound.
-func (t *Table) Bind(ctx context.Context, accept func(context.Context, backend.Budget, backend.Source) error) error {
+func (t *Table) Bind(ctx context.Context, accept func(context.Context, backend.Budget, backend.Loader) error) error {
 	ctx, cancel := context.WithTimeout(ctx, BindTimeout)
 	defer cancel()
 	err := t.opts.Budget.Run(ctx, budget.ForSchema, func(ctx context.Context, ticket *budget.Ticket) error {
-		source, err := t.opts.Database.Bind(ctx, ticket, *t.opts.Rule)
+		var loader backend.Loader
+		loader, err := t.opts.Database.Bind(ctx, ticket, *t.opts.Rule)
+		if err == nil {
+			err = cmp.Or(checkAbilities(t.opts.Rule, loader), accept(ctx, ticket, loader))
+		}
 		if err != nil {
 			return err
 		}
-		if err := accept(ctx, ticket, source); err != nil {
-			return err
-		}
-		t.keys.Store(new(source.Shape().Keys))
-		t.bound.Store(&binding{source: source, shape: source.Shape(), breaker: newBreaker(t.opts.BreakerOpen, t.opts.Log)})
+		shape := loader.Shape()
+		b := &binding{loader: loader, shape: shape, policy: split.NewPolicy(shape), breaker: newBreaker(t.opts.BreakerOpen, t.opts.Log)}
+		b.scanner, _ = loader.(backend.IDScanner)
+		t.keys.Store(&shape.Keys)
+		t.bound.Store(b)
 		return nil
 	})
-	t.noteVerdict(nil, err)
+	t.noteRefusal(nil, err)
 	return err
+}
+
+// checkAbilities fails if a rule's settings ask for something that its loader cannot do.
+func checkAbilities(rule *config.Rule, loader backend.Loader) error {
+	_, scans := loader.(backend.IDScanner)
+	_, lists := loader.(backend.WarmLister)
+	_, writes := loader.(backend.Writer)
+	_, queues := loader.(backend.QueueWriter)
+	var setting string
+	switch {
+	case rule.Index.Enabled && !scans:
+		setting = "index"
+	case rule.Warm != "" && !lists:
+		setting = "warm"
+	case (rule.Write.ReachesTable() && !writes) || (rule.Write == config.WriteBehind && !queues):
+		setting = "write"
+	default:
+		return nil
+	}
+	return &backend.RuleError{Rule: rule.Name, Setting: setting, Problem: "this kind of database does not support that; turn it off"}
 }
 
 // IsBound reports whether the database has described the table. That is never undone.
 func (t *Table) IsBound() bool { return t.bound.Load() != nil }
 
+// Shape describes the IDs. Its MaxLoad follows the size of the rows.
+func (t *Table) Shape() backend.Shape {
+	b := t.bound.Load()
+	shape := b.shape
+	shape.MaxLoad = b.policy.Statement()
+	return shape
+}
+
+// Policy returns the policy by which the rule's misses are split.
+func (t *Table) Policy() *split.Policy { return t.bound.Load().policy }
+
 // Format describes the rule's values, by the columns that it has now.
 func (t *Table) Format() compare.Format {
 	rule, b := t.opts.Rule, t.bound.Load()
-	return compare.Format{Type: rule.Type, Value: rule.Value, Many: rule.Many, Fields: b.source.Fields(),
+	return compare.Format{Type: rule.Type, Value: rule.Value, Many: rule.Many, Fields: b.loader.Fields(),
 		HasTextID: HasTextID(b.shape), AnyText: OpenPlaceholder(rule, b.shape) != ""}
 }
 
 // RefreshFields has Format show any new column, if the database answers in time.
 func (t *Table) RefreshFields(ctx context.Context) {
-	checker, isChecker := t.bound.Load().source.(backend.Checker)
+	checker, isChecker := t.bound.Load().loader.(backend.Checker)
 	if !isChecker || !t.refreshes.Allow() {
 		return
 	}
@@ -96,53 +135,44 @@ func (t *Table) RefreshFields(ctx context.Context) {
 	_ = t.opts.Budget.Run(ctx, budget.ForSchema, func(ctx context.Context, ticket *budget.Ticket) error { return checker.Refresh(ctx, ticket) })
 }
 
-// Load is backend.Source.Load.
+// Load is backend.Loader.Load.
 func (t *Table) Load(ctx context.Context, ticket backend.Budget, ids []backend.ID) ([]backend.Row, error) {
-	return t.load(ctx, ids, func(ctx context.Context, source backend.Source) ([]backend.Row, error) {
-		return source.Load(ctx, ticket, ids)
-	})
+	return t.LoadUpTo(ctx, ticket, ids, 0)
 }
 
-// LoadUnlessBulky fails with backend.ErrBulky if the values are far larger than they lately
-// were, or if one of several queries is slow or fails. Shape and Portion then allow for that.
-func (t *Table) LoadUnlessBulky(ctx context.Context, ticket backend.Budget, ids []backend.ID) ([]backend.Row, error) {
-	merges := t.bound.Load().shape.MergesQueries
-	if len(ids) == 1 || (len(ids) <= fewValues && !merges) {
-		return t.Load(ctx, ticket, ids)
-	}
-	rows, err := t.load(ctx, ids, func(ctx context.Context, source backend.Source) ([]backend.Row, error) {
-		return source.LoadUpTo(ctx, ticket, ids, bulkyBytes)
-	})
-	if errors.Is(err, backend.ErrBulky) {
-		t.size.cautiousUntil.Store(time.Now().Add(cautiousTime).UnixNano())
-	}
-	return rows, err
-}
-
-func (t *Table) load(ctx context.Context, ids []backend.ID, read func(context.Context, backend.Source) ([]backend.Row, error)) ([]backend.Row, error) {
+// LoadUpTo is backend.BoundedLoader.LoadUpTo. It is a plain Load if maxBytes is 0, or the loader cannot give up.
+func (t *Table) LoadUpTo(ctx context.Context, ticket backend.Budget, ids []backend.ID, maxBytes int) ([]backend.Row, error) {
 	ctx, cancel := context.WithTimeout(ctx, t.opts.Timeout)
 	defer cancel()
 	b := t.bound.Load()
-	rows, err := throughBreaker(b.breaker, func() ([]backend.Row, error) { return read(ctx, b.source) })
-	t.size.note(rows)
+	rows, err := throughBreaker(b.breaker, func() ([]backend.Row, error) {
+		if bounded, ok := b.loader.(backend.BoundedLoader); ok && maxBytes > 0 {
+			return bounded.LoadUpTo(ctx, ticket, ids, maxBytes)
+		}
+		return b.loader.Load(ctx, ticket, ids)
+	})
+	b.policy.NoteRows(rows)
 	if len(ids) > 0 {
-		t.noteVerdict(ids[0], err)
+		t.noteRefusal(ids[0], err)
 	}
 	return rows, err
 }
 
-// Exists is backend.Source.Exists.
+// Exists is backend.IDScanner.Exists. Without a scanner it fails with backend.ErrStatement.
 func (t *Table) Exists(ctx context.Context, ticket backend.Budget, ids []backend.ID) ([]bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, t.opts.Timeout)
 	defer cancel()
 	b := t.bound.Load()
-	return throughBreaker(b.breaker, func() ([]bool, error) { return b.source.Exists(ctx, ticket, ids) })
+	if b.scanner == nil {
+		return nil, backend.ErrStatement
+	}
+	return throughBreaker(b.breaker, func() ([]bool, error) { return b.scanner.Exists(ctx, ticket, ids) })
 }
 
-// Range is backend.Source.Range.
+// Range is backend.IDScanner.Range.
 func (t *Table) Range(ctx context.Context, ticket backend.Budget) (backend.Range, error) {
 	b := t.bound.Load()
-	return throughBreaker(b.breaker, func() (backend.Range, error) { return b.source.Range(ctx, ticket) })
+	return throughBreaker(b.breaker, func() (backend.Range, error) { return b.scanner.Range(ctx, ticket) })
 }
 
 // LoadInBackground reads rows that are neither served nor cached. The timeout runs
@@ -166,16 +196,16 @@ func (t *Table) Inspect(ctx context.Context, ids []backend.ID) ([]backend.Row, e
 	return t.LoadInBackground(ctx, budget.ForAudit, ids)
 }
 
-// Estimate is backend.Source.Estimate.
+// Estimate is backend.IDScanner.Estimate.
 func (t *Table) Estimate(ctx context.Context, ticket backend.Budget) (int, error) {
-	return t.bound.Load().source.Estimate(ctx, ticket)
+	return t.bound.Load().scanner.Estimate(ctx, ticket)
 }
 
 // WarmKeys returns up to limit of the keys that the rule's warm query selects.
 func (t *Table) WarmKeys(ctx context.Context, limit int) (keys []string, err error) {
 	visit := t.byKey(func(key []byte) { keys = append(keys, string(key)) })
 	err = t.opts.Budget.Run(ctx, budget.ForWarm, func(ctx context.Context, ticket *budget.Ticket) error {
-		return t.bound.Load().source.Listed(ctx, ticket, limit, visit)
+		return t.bound.Load().loader.(backend.WarmLister).Listed(ctx, ticket, limit, visit)
 	})
 	return keys, err
 }
@@ -189,11 +219,16 @@ func (t *Table) byKey(visit func(key []byte)) func(parts [][]byte) {
 	}
 }
 
-// Statement is backend.Source.Statement.
-func (t *Table) Statement(id backend.ID) string { return t.bound.Load().source.Statement(id) }
+// Statement is backend.Explainer.Statement, or empty if the loader is none.
+func (t *Table) Statement(id backend.ID) string {
+	if explainer, ok := t.bound.Load().loader.(backend.Explainer); ok {
+		return explainer.Statement(id)
+	}
+	return ""
+}
 
 // Writer is for a rule that writes to its table.
-func (t *Table) Writer() backend.Writer { return t.bound.Load().source.(backend.Writer) }
+func (t *Table) Writer() backend.Writer { return t.bound.Load().loader.(backend.Writer) }
 
 // QueueWriter is for a rule that writes behind.
-func (t *Table) QueueWriter() backend.QueueWriter { return t.bound.Load().source.(backend.QueueWriter) }
+func (t *Table) QueueWriter() backend.QueueWriter { return t.bound.Load().loader.(backend.QueueWriter) }

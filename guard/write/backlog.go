@@ -76,7 +76,7 @@ func NewBacklog(opts BacklogOptions) *Backlog {
 // CheckPolicy fails only if Redis has answered, and has not named a safe eviction policy.
 func (b *Backlog) CheckPolicy(ctx context.Context) error { return b.opts.Policy.check(ctx) }
 
-// Prepare readies the database's record of settled writes. It needs the Table to be
+// Prepare readies the database's record of progress. It needs the Table to be
 // bound, and may be called only before Run, which otherwise does it.
 func (b *Backlog) Prepare(ctx context.Context) error { return b.drainer.prepare(ctx) }
 
@@ -99,7 +99,7 @@ func (b *Backlog) Close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, b.opts.Timeout)
 	defer cancel()
 	state, err := b.entries.Poll(ctx)
-	if err == nil && state.Length > 0 && !b.drainer.isShutOut.Load() {
+	if err == nil && state.Length > 0 && !b.drainer.isOtherTargets.Load() {
 		return fmt.Errorf("rule %s still has %d writes that have not reached the database; let them drain first", b.opts.Rule.Name, state.Length)
 	}
 	if err != nil {

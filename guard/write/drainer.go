@@ -43,9 +43,9 @@ type drainer struct {
 	keepers panics.Group
 	// isClosed reports whether the backlog is left to the rule's successor.
 	isClosed func() bool
-	// isShutOut is set while the backlog is another target's. Any goroutine may read it.
-	isShutOut atomic.Bool
-	shutOutAt time.Time
+	// isOtherTargets is set while the backlog is another target's. Any goroutine may read it.
+	isOtherTargets atomic.Bool
+	lostAt         time.Time
 }
 
 func newDrainer(opts BacklogOptions, entries backend.Backlog, isClosed func() bool) *drainer {
@@ -128,27 +128,27 @@ func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
 	d.publishMetrics(batch)
 	d.noteTarget(batch.OtherTarget)
 	if len(batch.Entries) == 0 {
-		return drainResult{isEmpty: batch.Length == 0, takesTurns: batch.Shared && batch.Length > 0}, nil
+		return drainResult{isEmpty: batch.Length == 0, isOtherDefinitions: batch.Shared && batch.Length > 0}, nil
 	}
 	d.keepers.Go(func() { d.keepClaim(ctx, batch.Claim) })
 	if err := d.prepare(ctx); err != nil {
 		return drainResult{}, err
 	}
-	reasons, err := d.settle(ctx, batch, peers)
+	reasons, err := d.apply(ctx, batch, peers)
 	if err != nil {
 		return drainResult{taken: len(batch.Entries)}, err
 	}
-	settled := len(reasons)
-	result := drainResult{taken: len(batch.Entries), settled: settled, waits: settled < len(batch.Entries), more: settled < batch.Length}
+	done := len(reasons)
+	result := drainResult{taken: len(batch.Entries), done: done, waits: done < len(batch.Entries), more: done < batch.Length}
 	return result, d.entries.Acknowledge(ctx, batch, reasons)
 }
 
-// noteTarget says nothing of the moment after a reload or a restart.
+// noteTarget reports a backlog that is another target's, unless that lasts only for a reload or a restart.
 func (d *drainer) noteTarget(isOther bool) {
-	if was := d.isShutOut.Swap(isOther); isOther && !was {
-		d.shutOutAt = time.Now()
+	if was := d.isOtherTargets.Swap(isOther); isOther && !was {
+		d.lostAt = time.Now()
 	}
-	if isOther && time.Since(d.shutOutAt) > backend.BacklogKeptTime {
+	if isOther && time.Since(d.lostAt) > backend.BacklogKeptTime {
 		d.opts.Report("refusing writes", backend.ErrOtherTarget)
 	}
 }
@@ -168,7 +168,7 @@ func (d *drainer) keepClaim(ctx context.Context, claim backend.DrainClaim) {
 	}
 }
 
-// prepare readies the database's record of settled writes, unless that was done lately.
+// prepare readies the database's record of progress, unless that was done lately.
 func (d *drainer) prepare(ctx context.Context) error {
 	if time.Since(d.preparedAt) < prepareInterval {
 		return nil
@@ -182,12 +182,12 @@ func (d *drainer) prepare(ctx context.Context) error {
 	return err
 }
 
-// settle returns, for each entry before the first that has to wait, why it was
+// apply returns, for each entry before the first that has to wait, why it was
 // rejected or "".
 //
-// The database skips the writes that it has settled, so a drainer that was frozen and
+// The database skips the writes that it has applied or rejected, so a drainer that was frozen and
 // replaced repeats none. But it may hold writes that Redis has lost since, and that
-// nobody has settled:
+// nobody has applied:
 //
 //	A: takes a write, freezes
 //	   Redis goes back to before that write
@@ -196,7 +196,7 @@ func (d *drainer) prepare(ctx context.Context) error {
 //
 // So the claim is checked while the rows are locked. A drainer either fails that
 // check, or commits before its successor can touch those rows.
-func (d *drainer) settle(ctx context.Context, batch backend.Batch, peers []*config.Rule) (reasons []string, err error) {
+func (d *drainer) apply(ctx context.Context, batch backend.Batch, peers []*config.Rule) (reasons []string, err error) {
 	writes, err := d.decode(batch.Entries)
 	if err != nil {
 		return nil, err

@@ -24,8 +24,8 @@ func (b *Backlog) Discard(ctx context.Context, letter backend.Entry) error {
 // Retry queues up to limit dead letters again. It leaves those that a later write of their
 // key has superseded.
 //
-// A write that arrives meanwhile is caught when the retry is queued, or else when that
-// is settled, which makes it a letter again.
+// A write that arrives meanwhile is noticed when the retry is queued, or else when the retry
+// reaches the database, which rejects it again.
 func (b *Backlog) Retry(ctx context.Context, letters []backend.Entry, limit int) (queued, superseded int, err error) {
 	if len(letters) == 0 {
 		return 0, 0, nil

@@ -22,7 +22,7 @@ type peerHead struct {
 // backlogs of other rules. Each rule drains by itself, so without it:
 //
 //	client: SET orders:1, then SET item:1, which refers to that order
-//	item:   drains first, and MySQL rejects the item
+//	item:   drains first, and the database rejects the item
 //	orders: drains
 //
 // A write waits only for earlier ones. So the earliest of all never waits, and no
@@ -56,8 +56,8 @@ func (o *writeOrder) mustWait(write backend.Order, tables []string, heads []peer
 		if waited < stallTime {
 			return true
 		}
-		// Another table matters only through a trigger or a cascade. That is not
-		// worth the stalling of this rule too.
+		// Another table matters only through a trigger or a cascade. That is too
+		// unlikely to stall this rule for.
 		if tables != nil && !slices.ContainsFunc(tables, head.isTable) {
 			continue
 		}

@@ -21,11 +21,11 @@ const (
 
 // A drainResult is what became of one batch.
 type drainResult struct {
-	taken, settled int
+	taken, done int
 	// waits is set if the next write waits for another rule's, and more if there is a next write.
 	waits, more bool
-	// takesTurns is set if the first write is left to another definition of the rule.
-	takesTurns bool
+	// isOtherDefinitions is set if the first write is left to another definition of the rule.
+	isOtherDefinitions bool
 	// isEmpty is set if the backlog had no write at all.
 	isEmpty bool
 }
@@ -52,12 +52,12 @@ func (p *drainPace) after(r drainResult) {
 		p.emptySince = time.Now()
 	}
 	switch {
-	case r.waits && r.settled == 0:
+	case r.waits && r.done == 0:
 		p.size, p.pause = minWaitingBatch, min(max(2*p.pause, firstOrderPause), lastOrderPause)
 	case r.waits:
 		// Finding the write that waits takes a few statements per halving of the batch.
-		p.size, p.pause = min(max(2*r.settled, minWaitingBatch), backend.MaxWrite), firstOrderPause
-	case r.takesTurns:
+		p.size, p.pause = min(max(2*r.done, minWaitingBatch), backend.MaxWrite), firstOrderPause
+	case r.isOtherDefinitions:
 		p.pause = firstOrderPause
 	case r.more:
 		p.size, p.pause = min(2*p.size, backend.MaxWrite), 0
@@ -66,11 +66,11 @@ func (p *drainPace) after(r drainResult) {
 	}
 }
 
-// afterLock closes in on the write whose row is locked. Those before it go ahead, and it
-// then waits alone, with no other row's lock in its hands.
+// afterLock halves the batch, to find the write whose row is locked. The writes before it go ahead,
+// and it then waits alone, holding no other row's lock.
 //
-// MySQL takes a second to give up on some locks. The batch has then held up the application,
-// which gets as long before the next write, and that goes alone.
+// A database may take a second to give up on a lock, and the batch holds up the application meanwhile.
+// The drainer then pauses for as long, and sends the next write alone.
 func (p *drainPace) afterLock(r drainResult, took time.Duration) {
 	p.size, p.pause, p.emptySince = r.taken/2, 0, time.Time{}
 	if took >= time.Second {

@@ -17,7 +17,7 @@ import (
 const firstLockPoll, lastLockPoll = 2 * time.Millisecond, 200 * time.Millisecond
 
 // writeThrough answers at its timeout. The write keeps its connection, and its keys'
-// turns, until the database has let go of it. It starts no statement after that time.
+// locks, until the database has ended its statement. It starts none after the timeout.
 func (w *Writer) writeThrough(ctx context.Context, sets []Set, upserts []backend.Upsert) error {
 	keys := keysOf(sets)
 	for i, set := range sets {
@@ -27,25 +27,25 @@ func (w *Writer) writeThrough(ctx context.Context, sets []Set, upserts []backend
 	defer cancel()
 
 	done := make(chan error, 1)
-	go func() { done <- panics.AsError(func() error { return w.writeInTurn(ctx, keys, upserts) }) }()
+	go func() { done <- panics.AsError(func() error { return w.writeLocked(ctx, keys, upserts) }) }()
 	select {
 	case err := <-done:
 		return err
 	case <-ctx.Done():
-		return inDoubt(ctx.Err())
+		return unknownOutcome(ctx.Err())
 	}
 }
 
-func inDoubt(cause error) error {
+func unknownOutcome(cause error) error {
 	return fmt.Errorf("the row may not have been written: %w", failure.ForClient(cause))
 }
 
-// writeInTurn first tries without waiting. Writes that wait for a lock share a few
+// writeLocked first tries without waiting. Writes that wait for a lock share a few
 // connections, and those of one key share one, so a locked row starves no other.
-func (w *Writer) writeInTurn(ctx context.Context, keys []string, upserts []backend.Upsert) error {
-	leave, err := w.turns.take(ctx, keys)
+func (w *Writer) writeLocked(ctx context.Context, keys []string, upserts []backend.Upsert) error {
+	leave, err := w.keyLocks.take(ctx, keys)
 	if err != nil {
-		return inDoubt(err)
+		return unknownOutcome(err)
 	}
 	defer leave()
 
@@ -67,12 +67,13 @@ func (w *Writer) writeInTurn(ctx context.Context, keys []string, upserts []backe
 	return err
 }
 
-// admitToWait takes all of patience, unless it gets a connection on which a write may wait.
-func (w *Writer) admitToWait(ctx context.Context, patience time.Duration) (_ *budget.Ticket, admitted bool) {
-	if patience == 0 {
+// admitToWait tries for so long to get a connection on which a write may wait for a lock. If there
+// is none, it returns only once that time is up.
+func (w *Writer) admitToWait(ctx context.Context, wait time.Duration) (_ *budget.Ticket, admitted bool) {
+	if wait == 0 {
 		return nil, false
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	ticket, err := w.lockWaits.Admit(ctx, budget.ForThrough)
 	if err != nil {
@@ -101,7 +102,7 @@ func (w *Writer) commit(ctx context.Context, ticket *budget.Ticket, keys []strin
 		return err
 	case err != nil:
 		w.opts.Report("write failed", err)
-		return inDoubt(err)
+		return unknownOutcome(err)
 	}
 	if err := errors.Join(rejected...); err != nil {
 		return err

@@ -56,15 +56,15 @@ type Options struct {
 // A Writer carries one rule's values to their rows.
 type Writer struct {
 	opts        Options
-	schemaLooks rate.Sometimes
-	turns       turns
+	schemaReads rate.Sometimes
+	keyLocks    keyLocks
 	// lockWaits pays for the writes that wait for a lock.
 	lockWaits *budget.Account
 }
 
 // NewWriter returns a Writer, which needs no call to run.
 func NewWriter(opts Options) *Writer {
-	return &Writer{opts: opts, turns: turns{byKey: map[string]*turn{}}, lockWaits: opts.Budget.ForSlowWork(), schemaLooks: rate.Sometimes{Interval: schemaInterval}}
+	return &Writer{opts: opts, keyLocks: keyLocks{byKey: map[string]*keyLock{}}, lockWaits: opts.Budget.ForSlowWork(), schemaReads: rate.Sometimes{Interval: schemaInterval}}
 }
 
 // Write takes all of the values or none, as the rule's write setting says.
@@ -109,7 +109,7 @@ func (w *Writer) validate(ctx context.Context, u backend.Upsert) error {
 	if refusal == nil {
 		return nil
 	}
-	w.schemaLooks.Do(func() {
+	w.schemaReads.Do(func() {
 		_, err := w.opts.Table.Inspect(ctx, []backend.ID{u.ID})
 		if err == nil {
 			refusal = writer.Check(u)

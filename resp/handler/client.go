@@ -39,7 +39,7 @@ type Client struct {
 	// not follow, such as replication.
 	Streamed atomic.Bool
 
-	misses guard.Client
+	misses guard.Quota
 	// writingBatches counts those that may write, from their Close to their End.
 	writingBatches atomic.Int32
 	// writesFilters is set once the client has changed a filter, and cannotPeek once Redis has

@@ -36,7 +36,7 @@ func compareHistories(t *testing.T, seed uint64, onServer *world) int {
 	var history []string
 	for started := time.Now(); len(history) < stepsPerSeed; {
 		wanted, got := actual.step(), faked.step()
-		if time.Since(started) > backend.SettlingTime*3/4 {
+		if time.Since(started) > backend.ProvisionalTime*3/4 {
 			break
 		}
 		if got != wanted {
@@ -78,14 +78,14 @@ func (p *player) step() string {
 		s.Fresh = 0
 	}
 	return fmt.Sprintf("%s %q: %s -> %q, TTL %s, lease %s, absence %s, settling %s, fresh %s", key, value, call,
-		s.Value, roughly(s.TTL), roughly(s.Lease), roughly(s.Absence), roughly(s.Settling), roughly(s.Fresh))
+		s.Value, roughly(s.TTL), roughly(s.Lease), roughly(s.Absence), roughly(s.Provisional), roughly(s.Fresh))
 }
 
 func roughly(d time.Duration) string {
 	switch {
 	case d <= 0:
 		return d.String()
-	case d <= backend.SettlingTime:
+	case d <= backend.ProvisionalTime:
 		return "short"
 	case d > 100*long:
 		return "months"

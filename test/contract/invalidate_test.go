@@ -30,7 +30,7 @@ func TestInvalidateLetsSettlingGoOn(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.del("k")
 		w.ok(w.b.Invalidate(w.Context(), 0, list("k")))
-		w.wantLeft("the provisional time", w.fill(plain, w.lease("k")).Provisional, backend.SettlingTime)
+		w.wantLeft("the provisional time", w.fill(plain, w.lease("k")).Provisional, backend.ProvisionalTime)
 	})
 }
 

@@ -217,7 +217,7 @@ func TestFailedCallsSayWhatIsSafe(t *testing.T) {
 		w.refuseWrites()
 		fills, err := w.a.Fill(ctx, 0, plain, list(rowFill("k", "token")))
 		want(w, "Fill fails", err != nil, true)
-		wantList(w, "the fills", fills, backend.FillResult{Provisional: backend.SettlingTime})
+		wantList(w, "the fills", fills, backend.FillResult{Provisional: backend.ProvisionalTime})
 
 		failed, err := w.a.Void(ctx, 0, list(backend.KeyWrite{Key: "j"}, backend.KeyWrite{Key: "k"}))
 		want(w, "Void fails", err != nil, true)

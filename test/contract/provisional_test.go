@@ -10,7 +10,7 @@ import (
 func (w *world) fillProvisionally(key string) {
 	w.Helper()
 	w.del(key)
-	w.wantLeft("the provisional time", w.wantAccepted(plain, w.lease(key)).Provisional, backend.SettlingTime)
+	w.wantLeft("the provisional time", w.wantAccepted(plain, w.lease(key)).Provisional, backend.ProvisionalTime)
 }
 
 func (w *world) retract(early bool, keys ...string) []backend.ProvisionalFill {
@@ -22,18 +22,18 @@ func TestFillSoonAfterADeleteDoesNotLast(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.del("absent")
 		w.cacheAbsence("absent", backend.FillNoRow)
-		w.wantLeft("the absence", w.describe("absent").Absence, backend.SettlingTime)
+		w.wantLeft("the absence", w.describe("absent").Absence, backend.ProvisionalTime)
 		w.fillProvisionally("row")
-		w.wantLeft("the TTL", w.app.TTL("row"), backend.SettlingTime)
+		w.wantLeft("the TTL", w.app.TTL("row"), backend.ProvisionalTime)
 		w.fillProvisionally("extended")
 		w.app.Expire("extended", long)
 
 		remaining := w.retract(false, "extended", "cold")
 		want(w, "the fills that remain", len(remaining), 1)
-		w.wantLeft("the fill's time", remaining[0].Left, backend.SettlingTime)
+		w.wantLeft("the fill's time", remaining[0].Left, backend.ProvisionalTime)
 		w.wantValue("extended", "row")
 
-		time.Sleep(backend.SettlingTime + brief)
+		time.Sleep(backend.ProvisionalTime + brief)
 		w.wantStatus("absent", backend.Leased)
 		want(w, "a later fill", w.fill(plain, w.lease("row")), backend.FillResult{Accepted: true})
 		wantList(w, "the fills that remain", w.retract(false, "extended", "row"))
@@ -46,8 +46,8 @@ func TestOnlyAWriteThatSurelyStoresBeginsNoSettling(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.void(backend.KeyWrite{Key: "set", Stores: true})
 		w.void(backend.KeyWrite{Key: "maybe"})
-		want(w, "settling after a SET", w.describe("set").Settling, 0)
-		w.wantLeft("settling after a write that may do nothing", w.describe("maybe").Settling, backend.SettlingTime)
+		want(w, "settling after a SET", w.describe("set").Provisional, 0)
+		w.wantLeft("settling after a write that may do nothing", w.describe("maybe").Provisional, backend.ProvisionalTime)
 	})
 }
 

@@ -31,7 +31,7 @@ func TestKeyIsDueIfMissingOrNearlyStale(t *testing.T) {
 		w.app.Set("mine", "v", long)
 		w.fillProvisionally("settling")
 
-		w.wantLeft("a provisional fill", w.due(refreshed, "settling", long, ""), backend.SettlingTime)
+		w.wantLeft("a provisional fill", w.due(refreshed, "settling", long, ""), backend.ProvisionalTime)
 		w.wantLeft("the TTL", w.app.TTL("filled"), 2*long)
 		w.wantLeft("a fresh fill", w.due(refreshed, "filled", long/4, ""), long*3/4)
 		w.wantLeft("an absence", w.due(refreshed, "absent", long, ""), long)

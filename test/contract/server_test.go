@@ -137,7 +137,7 @@ func TestKeyIsVoidedAndInvalidatedWhileItsSlotMoves(t *testing.T) {
 		w.void(backend.KeyWrite{Key: "k", Deletes: true})
 		c.on(to, "CLUSTER", "SETSLOT", slot.Of("k"), "NODE", c.on(to, "CLUSTER", "MYID"))
 		c.on(from, "CLUSTER", "SETSLOT", slot.Of("k"), "NODE", c.on(to, "CLUSTER", "MYID"))
-		w.wantLeft("the settling time", w.describe("k").Settling, backend.SettlingTime)
+		w.wantLeft("the settling time", w.describe("k").Provisional, backend.ProvisionalTime)
 	})
 }
 
@@ -161,7 +161,7 @@ func TestNodeThatRefusesTroublesOnlyItsOwnKeys(t *testing.T) {
 		wantList(w, "the leases", leases, backend.LeaseResult{Status: backend.Unleased, Err: leases[0].Err}, backend.LeaseResult{Status: backend.Leased})
 		fills, err := w.a.Fill(w.Context(), 0, refreshed, list(rowFill(bad, token), rowFill(good, token)))
 		want(w, "the refused fill has a cause", err != nil, true)
-		wantList(w, "the fills", fills, backend.FillResult{Provisional: backend.SettlingTime}, backend.FillResult{Accepted: true})
+		wantList(w, "the fills", fills, backend.FillResult{Provisional: backend.ProvisionalTime}, backend.FillResult{Accepted: true})
 		waits, err := w.a.Due(w.Context(), 0, backend.Refresh{Freshness: refreshed, Keys: list(bad, good), Ahead: long})
 		want(w, "the refused look has a cause", err != nil, true)
 		wantList(w, "the waits", waits, 100*time.Millisecond, 0)

@@ -195,7 +195,7 @@ func (c *Cache) Describe(ctx context.Context, db int, key string) (backend.KeySt
 		s := k.side(key)
 		return backend.KeyState{
 			Value: k.bytes(key), TTL: k.ttl(key).duration(), Exists: k.exists(key),
-			Lease: k.left(s.leased), Absence: k.left(s.absent), Settling: k.left(s.settling),
+			Lease: k.left(s.leased), Absence: k.left(s.absent), Provisional: k.left(s.settling),
 			Fresh: (s.fresh - k.now).duration(), Recorded: s.fresh > 0,
 		}, nil
 	})

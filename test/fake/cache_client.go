@@ -114,7 +114,7 @@ func (c StoreClient) voidBy(args []string) (isVoid bool) {
 			s := k.side(key)
 			switch args[0] + " " + kind {
 			case "EVAL levee:settling:":
-				s.settling = k.now + toMillis(backend.SettlingTime)
+				s.settling = k.now + toMillis(backend.ProvisionalTime)
 			case "DEL levee:lease:":
 				s.release()
 			case "DEL levee:":

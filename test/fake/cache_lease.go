@@ -149,7 +149,7 @@ func (c *Cache) Fill(ctx context.Context, db int, freshness backend.Freshness, f
 		return result
 	})
 	if err != nil {
-		return slices.Repeat([]backend.FillResult{{Provisional: backend.SettlingTime}}, len(fills)), err
+		return slices.Repeat([]backend.FillResult{{Provisional: backend.ProvisionalTime}}, len(fills)), err
 	}
 	return results, nil
 }
@@ -192,7 +192,7 @@ func (c *Cache) Void(ctx context.Context, db int, writes []backend.KeyWrite) (fa
 			s := k.side(w.Key)
 			s.release()
 			if !w.Stores {
-				s.settling = k.now + toMillis(backend.SettlingTime)
+				s.settling = k.now + toMillis(backend.ProvisionalTime)
 			}
 			if w.Stores || w.Deletes {
 				s.forgetFill()

@@ -18,7 +18,7 @@ const maxBatchBytes = 8 << 20
 // lost even if this instance drains again:
 //
 //	A: takes a batch, and stalls
-//	B: takes over, and settles that batch and later writes
+//	B: takes over, and applies that batch and later writes
 //	A: takes the drain back; its first batch wakes, and must not count as held
 func (b *backlog) Take(ctx context.Context, n int, hold time.Duration, peers []backend.BacklogID) (backend.Batch, error) {
 	claim := backend.DrainClaim{Token: b.cache.instance + rand.Text(), Hold: hold}

@@ -19,7 +19,7 @@ func (c *Cache) Describe(ctx context.Context, db int, key string) (backend.KeySt
 	if ttl.IsError() {
 		return backend.KeyState{}, redis.NewRefusal(ttl)
 	}
-	reply, err := c.run(ctx, db, c.scripts.describe, redis.Call{Keys: []string{leaseKey.of(key), recordKey.of(key), settlingKey.of(key)}})
+	reply, err := c.run(ctx, db, c.scripts.describe, redis.Call{Keys: []string{leaseKey.of(key), recordKey.of(key), deletedKey.of(key)}})
 	if err != nil {
 		return backend.KeyState{}, fmt.Errorf("describe a key: %w", err)
 	}
@@ -30,7 +30,7 @@ func (c *Cache) Describe(ctx context.Context, db int, key string) (backend.KeySt
 	side := reply.Elements()
 	return backend.KeyState{
 		Value: content, TTL: readDuration(ttl), Exists: !value.IsNull(),
-		Lease: readDuration(side[0]), Absence: readDuration(side[1]), Settling: readDuration(side[2]),
+		Lease: readDuration(side[0]), Absence: readDuration(side[1]), Provisional: readDuration(side[2]),
 		Fresh: readDuration(side[3]), Recorded: readBool(side[4]),
 	}, nil
 }

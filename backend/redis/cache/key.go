@@ -21,8 +21,8 @@ const (
 	leaseKey sideKind = config.ReservedPrefix + "lease:{"
 	// recordKey is a hash with the digest of Levee's last fill, and until when that is fresh.
 	recordKey sideKind = config.ReservedPrefix + "{"
-	// settlingKey exists while fills are provisional, after a delete.
-	settlingKey sideKind = config.ReservedPrefix + "settling:{"
+	// deletedKey marks a key that has just been deleted. Fills are provisional while it exists.
+	deletedKey sideKind = config.ReservedPrefix + "settling:{"
 	// provisionalKey has the digest of such a fill. No write deletes it, since any write
 	// may turn out to do nothing.
 	provisionalKey sideKind = config.ReservedPrefix + "provisional:{"
@@ -50,7 +50,7 @@ func (kind sideKind) guardedKey(name string) (key string, ok bool) {
 // appendAllKeys has the order of all_keys in side_keys.lua.
 func appendAllKeys(keys []string, key string) []string {
 	end := slot.Tag(slot.Of(key)) + "}" + key
-	return append(keys, key, string(leaseKey)+end, string(recordKey)+end, string(settlingKey)+end, string(provisionalKey)+end)
+	return append(keys, key, string(leaseKey)+end, string(recordKey)+end, string(deletedKey)+end, string(provisionalKey)+end)
 }
 
 func jobKey(job string) string { return config.ReservedPrefix + job }

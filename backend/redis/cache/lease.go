@@ -106,7 +106,7 @@ func (c *Cache) Fill(ctx context.Context, db int, freshness backend.Freshness, f
 	for i, reply := range replies {
 		switch left := readDuration(reply); {
 		case !isInteger(reply):
-			results[i].Provisional = backend.SettlingTime
+			results[i].Provisional = backend.ProvisionalTime
 		case left >= 0:
 			results[i] = backend.FillResult{Accepted: true, Provisional: left}
 		}

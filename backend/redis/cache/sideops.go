@@ -25,7 +25,7 @@ func appendDelete(dst []byte, n int, keys []byte) []byte {
 func appendNoteDelete(dst []byte, n int, keys []byte) []byte {
 	dst = redcon.AppendBulkString(redcon.AppendArray(dst, 4+n), "EVAL")
 	dst = redcon.AppendBulkString(redcon.AppendBulkString(dst, noteDelete.Source), strconv.Itoa(n))
-	return redcon.AppendBulkString(append(dst, keys...), spellDuration(backend.SettlingTime))
+	return redcon.AppendBulkString(append(dst, keys...), spellDuration(backend.ProvisionalTime))
 }
 
 // A sideOp is a command on the side keys of the items from first to last, by their places in a call.

@@ -49,7 +49,7 @@ func spellVoid(writes []backend.KeyWrite, maxKeys int) (notes, deletes *sideOps)
 	notes, deletes = newSideOps(appendNoteDelete, maxKeys), newSideOps(appendDelete, maxKeys)
 	for i, w := range writes {
 		if !w.Stores {
-			notes.add(settlingKey, w.Key, i)
+			notes.add(deletedKey, w.Key, i)
 		}
 		deletes.add(leaseKey, w.Key, i)
 		// After a write that may do nothing, such as SET NX, the digest tells whether the fill is still there.

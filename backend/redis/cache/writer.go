@@ -8,7 +8,7 @@ import (
 )
 
 // A writer gives writes their origins. It counts in this process's memory, so
-// nothing that befalls Redis or its clock makes it use a number twice.
+// no restart of Redis, and no change of its clock, makes it use a number twice.
 //
 // One caller has it at a time, so its acknowledged writes are queued in the order
 // of their numbers. A call that got no answer may still be run after a later one.

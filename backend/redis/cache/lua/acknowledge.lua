@@ -11,7 +11,7 @@ go_on_if_full(state)
 claim(job, token, job.longest)
 use_backlog()
 for i = 1, (#KEYS - OWN_KEYS) / ALL do
-  local key, lease, record, settling, provisional = all_keys(i, OWN_KEYS)
+  local key, lease, record, deleted, provisional = all_keys(i, OWN_KEYS)
   local id, reason, origin = ARGV[1 + 3 * i], ARGV[2 + 3 * i], ARGV[3 + 3 * i]
   local entry = reason ~= '' and redis.call('XRANGE', stream, id, id)[1]
   if entry then
@@ -22,7 +22,7 @@ for i = 1, (#KEYS - OWN_KEYS) / ALL do
   -- the next read loads the row.
   if redis.call('HGET', pending, key) == id then
     redis.call('HDEL', pending, key)
-    redis.call('DEL', lease, record, settling, provisional)
+    redis.call('DEL', lease, record, deleted, provisional)
     if redis.call('TYPE', key).ok == 'string' then redis.call('DEL', key) end
   end
 end

@@ -28,11 +28,11 @@ each_peer(5 + 2 * count, raise_order)
 order = string.format('%.0f', order + 1)
 
 for i = 1, count do
-  local value, key, lease, record, settling, provisional = ARGV[3 + 2 * i], all_keys(i, OWN_KEYS)
+  local value, key, lease, record, deleted, provisional = ARGV[3 + 2 * i], all_keys(i, OWN_KEYS)
   local fields = {'v', VERSION, 'key', key, 'value', value, 'origin', ARGV[4 + 2 * i], 'order', order, 'rule', definition}
   if letter ~= '' then fields[13], fields[14] = 'retries', ARGV[4] end
   redis.call('HSET', pending, key, redis.call('XADD', stream, '*', unpack(fields)))
-  redis.call('DEL', lease, record, settling, provisional)
+  redis.call('DEL', lease, record, deleted, provisional)
   redis.call('SET', key, value, 'PX', ttl)
 end
 redis.call('HSET', state, 'order', order)

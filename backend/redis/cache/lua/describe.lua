@@ -1,6 +1,6 @@
--- KEYS: a key's lease key, record and settling key
+-- KEYS: a key's lease key, record and delete marker
 -- Returns the ms that are left of its lease, of its cached absence and of its
--- settling time; then the ms until its fill is stale, and whether that is known
+-- provisional time; then the ms until its fill is stale, and whether that is known
 
 local holder, left = redis.call('GET', KEYS[1]), ms_left(KEYS[1])
 local absence = (holder == NO_ROW or holder == NO_VALUE) and left or 0

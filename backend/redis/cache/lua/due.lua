@@ -7,7 +7,7 @@
 local DUE, UNKNOWN = 0, -1
 local ahead, forever = tonumber(ARGV[3]), ARGV[4] == '1'
 
-local function inspect(key, lease, record, settling)
+local function inspect(key, lease, record, deleted)
   local holder = redis.call('GET', lease)
   local is_absent = holder == NO_ROW or holder == NO_VALUE
   if holder and not is_absent then return math.max(math.min(ms_left(lease), 100), 1) end
@@ -18,7 +18,7 @@ local function inspect(key, lease, record, settling)
     -- The record lasts as long as the value, whose expiry a client may have moved.
     local lifetime = not forever and digest ~= '' and ms_left(key) or 0
     if lifetime > 0 and lifetime > ms_left(record) + 1000 then redis.call('PEXPIRE', record, lifetime) end
-    local wait = math.max(fresh - ahead - now, ms_left(settling))
+    local wait = math.max(fresh - ahead - now, ms_left(deleted))
     if wait > 0 then return wait end
     if not holds_fill(key, digest, forever) then return UNKNOWN end
   end

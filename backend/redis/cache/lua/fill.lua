@@ -27,7 +27,7 @@ for i, key in ipairs(KEYS) do
 end
 local is_plain = redis.call('EXISTS', unpack(others)) == 0
 
-local function fill(token, kind, value, ttl, key, lease, record, settling, provisional)
+local function fill(token, kind, value, ttl, key, lease, record, deleted, provisional)
   if redis.call('GET', lease) ~= token then return REFUSED end
   if used[lease] then return REFUSED end
   used[lease] = true
@@ -38,7 +38,7 @@ local function fill(token, kind, value, ttl, key, lease, record, settling, provi
     return REFUSED
   end
 
-  local left = is_plain and 0 or ms_left(settling)
+  local left = is_plain and 0 or ms_left(deleted)
   if left > 0 then ttl = math.min(ttl, left) end
   if not is_plain then redis.call('DEL', record, provisional) end
   if exists and (kind ~= ROW or KIND ~= 'string') then redis.call('DEL', key) end

@@ -2,7 +2,7 @@
 -- Returns an empty array
 --
 -- Deletes each key that holds the rule's type, and any key's lease and cached absence.
--- The row has changed already, so no new settling time begins, but one that has
+-- The row has changed already, so no new provisional time begins, but one that has
 -- begun goes on.
 
 for i = 1, #KEYS / ALL do

@@ -1,4 +1,4 @@
--- KEYS: the settling keys of the guarded keys that are about to be deleted
+-- KEYS: the delete markers of the guarded keys that are about to be deleted
 -- ARGV: the ms for which fills are provisional from now on
 -- Returns nothing
 --

@@ -8,10 +8,12 @@ import (
 	"fmt"
 )
 
-// A Source is the rows behind one rule. It is safe for concurrent use, and
-// each call uses one connection at a time. Its context's deadline is that of starting a
-// statement. The call returns once the database has ended that, or has long been silent.
-type Source interface {
+// A Loader reads the rows behind one rule. It is safe for concurrent use, and each call uses one
+// connection at a time. No statement starts after the context's deadline. A statement that has
+// started is waited for until the database ends it, or has long been silent.
+//
+// A Loader may also be any of the interfaces below, a Writer or a QueueWriter.
+type Loader interface {
 	// Shape describes the IDs. It does not change.
 	Shape() Shape
 
@@ -23,11 +25,17 @@ type Source interface {
 	// is absent only when the database said so: a timeout is an error, because
 	// absence gets cached. Load takes no row lock, and waits for none.
 	Load(ctx context.Context, budget Budget, ids []ID) ([]Row, error)
+}
 
-	// LoadUpTo is Load, but gives up with ErrBulky once it has read more than maxBytes,
-	// or if one of several queries holds up the others.
+// A BoundedLoader can give up on a load that turns out to be too much for one statement.
+type BoundedLoader interface {
+	// LoadUpTo is Load, but fails with ErrBulky once it has read more than maxBytes,
+	// or if one of several merged queries holds up the others.
 	LoadUpTo(ctx context.Context, budget Budget, ids []ID, maxBytes int) ([]Row, error)
+}
 
+// An IDScanner knows which IDs have a row, without loading the rows. A rule needs one for its index.
+type IDScanner interface {
 	// Exists reports which of up to MaxExists IDs have a committed row.
 	Exists(ctx context.Context, budget Budget, ids []ID) ([]bool, error)
 
@@ -39,15 +47,30 @@ type Source interface {
 
 	// Scan returns one page of the IDs that follow after, or the first page if after is nil.
 	Scan(ctx context.Context, budget Budget, after ID) (Page, error)
+}
 
-	// Statement returns the SQL that loads id, for a person to read.
-	Statement(id ID) string
-
-	// Listed visits up to limit of the IDs that the rule's warm query selects.
+// A WarmLister runs a rule's warm query.
+type WarmLister interface {
+	// Listed visits up to limit of the IDs that the query selects.
 	Listed(ctx context.Context, budget Budget, limit int, visit func(parts [][]byte)) error
 }
 
-// A Checker is a Source that can tell, without a load, that its table has changed.
+// An Explainer shows a person how a row is loaded.
+type Explainer interface {
+	// Statement returns the SQL that loads id.
+	Statement(id ID) string
+}
+
+// A Source is a Loader with all of the above, as every SQL database gives.
+type Source interface {
+	Loader
+	BoundedLoader
+	IDScanner
+	WarmLister
+	Explainer
+}
+
+// A Checker is a Loader that can tell, without a load, that its table has changed.
 type Checker interface {
 	// CheckSchema fails with ErrStatement if the database would refuse a load. It is cheap while it succeeds.
 	CheckSchema(ctx context.Context, budget Budget) error
@@ -58,7 +81,7 @@ type Checker interface {
 // ErrUnfit marks a server that answers, but on which Levee cannot keep its promises.
 var ErrUnfit = errors.New("the server is unfit")
 
-// ErrTurnedAway marks a connection that a database has answered with an error.
+// ErrTurnedAway marks a database that has answered a new connection with an error.
 var ErrTurnedAway = errors.New("turned away")
 
 // ErrNoRoom marks a database that works, but only on the connections that are open.
@@ -67,7 +90,7 @@ var ErrNoRoom = errors.New("no further connection is opened")
 // ErrStatement marks the failure of one statement, on a database that is well.
 var ErrStatement = errors.New("statement refused")
 
-// ErrRow marks an ErrStatement that is owed to what one row holds, and not to the rule.
+// ErrRow marks an ErrStatement that one row's content has caused. The rule itself is sound.
 var ErrRow = fmt.Errorf("%w for this row", ErrStatement)
 
 // ErrSlow marks a statement that the database has ended at its time limit. The database
@@ -77,7 +100,7 @@ var ErrSlow = errors.New("the statement took longer than mysql.timeout")
 // ErrBulky means that the IDs have to be loaded fewer at a time.
 var ErrBulky = errors.New("the values are too large or too slow to load together")
 
-// MaxExists is the most IDs that one call of Source.Exists takes.
+// MaxExists is the most IDs that one call of IDScanner.Exists takes.
 const MaxExists = 512
 
 // A Budget admits statements.
@@ -87,7 +110,7 @@ type Budget interface {
 	Spend(ctx context.Context, statements int) error
 }
 
-// Shape describes a Source's IDs.
+// Shape describes a Loader's IDs.
 type Shape struct {
 	// Keys has one column per placeholder, in the order of the key pattern.
 	Keys []KeyColumn
