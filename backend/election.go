@@ -5,44 +5,21 @@ import (
 	"time"
 )
 
-// An Elector gives a job to one instance at a time. The instance that has it keeps
-// it by claiming it again before ttl has passed.
+// An Elector gives a job to one instance at a time. That instance keeps the job by claiming it
+// again before the claim expires.
 type Elector interface {
 	// TakeTurn claims or keeps a job for ttl, unless another instance has it.
 	TakeTurn(ctx context.Context, db int, job string, ttl time.Duration) (bool, error)
 
-	// Lead does the same for the job of invalidating keys as a log says, and a ttl of zero
-	// gives that up. The leader's progress, unless it is empty, replaces the saved
-	// one if that is still known.
-	Lead(ctx context.Context, id LeadID, ttl time.Duration, known, progress string) (LeadRecord, error)
-	// WasFollowed reports whether a log has ever had a leader.
-	WasFollowed(ctx context.Context, db int, log string) (bool, error)
-
-	// Beat says that an instance is running, adds its reports to the rules' records, and gives it
-	// the sweeps that are owed, unless another instance has them. Both it and Lead work while Redis is full.
+	// Beat applies a heartbeat to the record that the instances share, as one atomic step. It works
+	// while Redis is full.
 	Beat(ctx context.Context, db int, beat Heartbeat) (BeatReply, error)
 	// HasRules reports whether any instance has sent a Heartbeat.
 	HasRules(ctx context.Context, db int) (bool, error)
+	// WasFollowed reports whether any instance has sent a LeadClaim for a feed.
+	WasFollowed(ctx context.Context, db int, feed string) (bool, error)
 	// Proof returns the Facts that any SweepReport has had for some Settings or a Login, or "".
 	Proof(ctx context.Context, db int, settings string) (facts string, err error)
-}
-
-// A LeadID names the rules of one Redis database that follow one log. Only the instances that
-// have the same share a leader and a saved position. Those of rules that no longer run are
-// forgotten once others do.
-type LeadID struct {
-	DB  int
-	Log string
-	// Rules is a digest, in letters and digits.
-	Rules string
-}
-
-// A LeadRecord is the result of a claim.
-type LeadRecord struct {
-	Leads bool
-	// Saved is the progress afterwards. If that is empty, Others has the log's progress for other rules, in order.
-	Saved  string
-	Others []string
 }
 
 // A RuleSet has the definition of each of an instance's rules in one Redis database, by name.
@@ -52,37 +29,62 @@ type RuleSet map[string]string
 // Off is the definition of a rule in shadow or bypass, which never sweeps.
 const Off = "off"
 
-// A Heartbeat is what an instance says twice a second, for all its rules at once.
+// A Heartbeat says that an instance is running, and has the news of all its rules.
 type Heartbeat struct {
 	Rules RuleSet
-	// Alive is how long the instance counts as running, and keeps its sweeps, without another.
+	// Alive is how long the instance counts as running, and keeps its sweeps, after this Heartbeat.
 	Alive time.Duration
-	// Roster and Version are those of the last reply.
+	// Roster and Version are from the last reply.
 	Roster  string
 	Version int
-	// Reports leaves out the rules of which there is nothing new to say.
+	// Reports leaves out the rules that have no news.
 	Reports []SweepReport
+	// Claim may be nil.
+	Claim *LeadClaim
 }
 
 // A BeatReply is the answer to a Heartbeat.
 type BeatReply struct {
-	// Roster changes whenever a RuleSet comes or stops. It is never empty.
+	// RecordID is new each time that the record is created. It is empty while there is no record.
+	RecordID string
+	// Roster changes with the RecordID, and whenever a RuleSet starts or stops. It is never empty.
 	Roster string
-	// IsRefused is set if the Heartbeat had another, and has changed nothing. Sets then has all that
-	// are known. A Heartbeat that is accepted makes the record forget those that have stopped.
+	// IsRefused is set if the Heartbeat had another Roster, and so has changed nothing. Sets then lists
+	// the record's. A Heartbeat that is accepted makes the record forget the sets that have stopped.
 	IsRefused bool
 	Sets      []RuleSetState
 
-	// Version changes with any record. Records has those of the instance's rules, by name. It is
-	// nil if the Heartbeat had the same Version, and no reports.
+	// Version changes whenever a SweepRecord does. Records has those of the instance's rules, by name.
+	// It is nil if the Heartbeat had the same Version, and no reports.
 	Version int
 	Records map[string]SweepRecord
+	// Lead answers the Claim.
+	Lead LeadRecord
 }
 
 // A RuleSetState says whether any instance still runs with a RuleSet.
 type RuleSetState struct {
 	Rules      RuleSet
 	HasStopped bool
+}
+
+// A LeadClaim takes or keeps the job of invalidating keys as a feed says, unless another instance has it.
+type LeadClaim struct {
+	// Instances share a leader and a checkpoint only if they have the same Feed and Rules. Rules is a
+	// digest, in letters and digits. A checkpoint that is no longer claimed goes at the feed's next claim.
+	Feed, Rules string
+	// A TTL of zero gives up the lead.
+	TTL time.Duration
+	// The leader's Checkpoint, unless it is empty, replaces the saved one if that still equals Known.
+	Known, Checkpoint string
+}
+
+// A LeadRecord is the result of a LeadClaim.
+type LeadRecord struct {
+	Leads bool
+	// Saved is the checkpoint afterwards. If it is empty, Others has the feed's checkpoints for other Rules.
+	Saved  string
+	Others []string
 }
 
 // Urgency says whether readers wait for a sweep.
@@ -93,45 +95,56 @@ const (
 	NoSweep Urgency = iota
 	// A BackgroundSweep holds up no hit.
 	BackgroundSweep
-	// Until an UrgentSweep has ended, each key is compared before it is read.
+	// Until an UrgentSweep has ended, each key is compared with its row before it is read.
 	UrgentSweep
 )
 
-// A SweepReport is what an instance has to say about one rule, which need not be its own.
+// A SweepReport is an instance's news of one rule, which may be a rule of another instance.
 type SweepReport struct {
-	Rule string
-	Asks Urgency
-	// Break describes one in what the instances know, or is empty. It asks for an UrgentSweep,
+	Rule    string
+	Request Urgency
+	// Forced says why the instances may have missed changes, or is empty. It requests an UrgentSweep,
 	// unless the rule is new to the record.
-	Break string
-	// Servers changes whenever Redis or the database restarts or is replaced, which is a break too. It is
-	// empty while that is unknown. LastServers is the last that the instance has reported, if any.
+	Forced string
+	// Servers changes whenever Redis or the database restarts or is replaced, which also forces a sweep. It
+	// is empty while the servers are unknown. LastServers is what the instance last reported, if anything.
 	Servers, LastServers string
 
 	// CanSweep is set if the instance would take a sweep that is owed.
 	CanSweep bool
-	// Met, unless it is 0, is what Asked was when a sweep began that has now ended. It
-	// counts only if that sweep is still the instance's.
-	Met   int
+	// Swept reports a finished sweep: it is what SweepRecord.Requested was when the sweep began, or 0.
+	// It counts only if the sweep was last assigned to this instance.
+	Swept int
 	Proof Proof
 }
 
 // A Proof says that a rule has worked. The zero value says nothing.
 type Proof struct {
-	// Settings is a digest of the rule's, and Facts is whatever is to be remembered.
+	// Settings is a digest of the rule's settings, and Facts is whatever is to be remembered.
 	Settings, Facts string
-	// Login is a digest of the one that it has worked with. The Facts for that are "1".
+	// Login is a digest of the login that the rule has worked with. Its Facts are "1".
 	Login string
 }
 
-// A SweepRecord counts the requests for a sweep. Each is for all of a rule's definitions, and
-// each definition meets it by itself.
+// A SweepRecord numbers the requests for sweeps of one rule. A request is for all the definitions
+// of the rule that are in use, and each definition needs a sweep of its own.
 type SweepRecord struct {
-	// Asked is the number of the last request, and Urgent that of the last urgent one. Met is
-	// that of the last which the instance's definition has met.
-	Asked, Urgent, Met int
-	// Mine is set if the instance is to sweep.
-	Mine bool
-	// Break describes the one that this Heartbeat has shown, or is empty.
-	Break string
+	// Requested is the number of the last request, and Urgent of the last urgent one. Swept is the
+	// number of the last request that a sweep with the instance's definition has satisfied.
+	Requested, Urgent, Swept int
+	// IsAssigned is set if the instance is to sweep.
+	IsAssigned bool
+	// Forced says why this Heartbeat has forced a sweep, or is empty.
+	Forced string
+}
+
+// Owed returns the urgency of the requests that no sweep has satisfied.
+func (r SweepRecord) Owed() Urgency {
+	switch {
+	case r.Swept < r.Urgent:
+		return UrgentSweep
+	case r.Swept < r.Requested:
+		return BackgroundSweep
+	}
+	return NoSweep
 }

@@ -129,7 +129,7 @@ func (g *Guard) checkRules(ctx context.Context, d *database) {
 	}
 }
 
-// follow starts a follower for those of a database's rules that serve. If the database
+// follow prepares a follower, which announceRules starts, for those of a database's rules that serve. If the database
 // is known to answer, the log is opened first, so that an index built next can rely on it.
 // It goes on from resume, unless that is nil. The indexes of the kept rules have had every
 // change up to there.
@@ -139,7 +139,7 @@ func (g *Guard) follow(d *database, rules, kept []*Rule, resume backend.Position
 		return d.checkLog(g.ctx, rules)
 	}
 	opts := follow.Options{
-		Source: d.log, Name: d.settings.Label(), Elector: g.cache, Budget: d.logAccount, BarrierBudget: d.barrierAccount, Resume: resume,
+		Source: d.log, Name: d.settings.Label(), Budget: d.logAccount, BarrierBudget: d.barrierAccount, Resume: resume,
 		MaxCatchUp: min(maxCatchUp, d.timeout/4), CacheTimeout: d.cacheTimeout(), Log: d.events,
 	}
 	for _, r := range rules {
@@ -161,7 +161,6 @@ func (g *Guard) follow(d *database, rules, kept []*Rule, resume backend.Position
 			unfit = cmp.Or(unfit, d.withIncompleteLog(r, missed))
 		}
 	}
-	follower.Start()
 	d.follower.Store(follower)
 	return unfit
 }
@@ -247,8 +246,8 @@ func (d *database) logState() (following bool, lag time.Duration) {
 	return follower.State()
 }
 
-// catchesUp reports whether the log makes up for a time when no instance was running.
-func (d *database) catchesUp() bool {
+// hasFeed reports whether the log makes up for a time when no instance was running.
+func (d *database) hasFeed() bool {
 	follower := d.follower.Load()
 	return follower != nil && follower.HasPosition()
 }

@@ -114,7 +114,7 @@ func TestStartWithoutASavedPositionSweeps(t *testing.T) {
 		"the first": func(*site) {},
 		"after an eviction": func(s *site) {
 			s.start(shop("")).Close()
-			s.redis.EvictProgress("test")
+			s.redis.EvictRecord()
 		},
 		"after a kill during the first": func(s *site) {
 			in, err := s.launch(shop(""))
@@ -246,7 +246,7 @@ func TestOneRoundTripServesAllRules(t *testing.T) {
 			rules = append(rules, rule(fmt.Sprint("r", n), fmt.Sprint("r", n, ":{id}"), "shop", ""))
 		}
 		in := s.start(rules...)
-		for method, calling := range map[string]int{"Invalidate": len(rules), "Lead": 1} {
+		for method, calling := range map[string]int{"Invalidate": len(rules), "Beat": 1} {
 			calls, stall := in.cache.Count(method), in.cache.Stall(method)
 			s.put(1, method)
 			pass(300 * time.Millisecond)

@@ -7,6 +7,7 @@ import (
 
 	"levee/backend"
 	"levee/config"
+	"levee/guard/coherence"
 	"levee/guard/follow"
 	"levee/guard/load"
 	"levee/guard/sweep"
@@ -32,9 +33,9 @@ func newFeed(env *ruleEnv, keys *KeySpace, heartbeat *sweep.Heartbeat, deleted f
 	f.sweeps, f.stopSweeps = context.WithCancel(env.ctx)
 	f.era.Store(f.cache.Era())
 	f.sweeper = sweep.New(sweep.Options{
-		Rule: &f.config, Heartbeat: heartbeat, Servers: f.servers, CatchesUp: d.catchesUp,
+		Rule: &f.config, Heartbeat: heartbeat, Servers: f.servers, HasFeed: d.hasFeed,
 		Backlog: load.BacklogOf(&f.config), Cache: f.cache, Table: f.table, Budget: f.account, Scanner: d.scanner,
-		LeaseTime: d.timeout, CacheTimeout: d.cacheTimeout(), Patience: d.timeout / 4, Emptied: deleted, Ending: keys.forgetAll,
+		LeaseTime: d.timeout, CacheTimeout: d.cacheTimeout(), MaxWait: d.timeout / 4, Emptied: deleted, BeforeTrust: keys.forgetAll,
 		Metrics: f.metrics.sweep, Log: f.log, Report: f.report,
 	})
 	return f
@@ -72,11 +73,15 @@ func (f *Feed) forFollower() follow.Rule {
 func (f *Feed) inheritSweep(before *Rule) {
 	switch {
 	case before == nil || before.Feed == nil:
-		f.sweeper.NoteWasOff()
+		f.sweeper.Update((*coherence.Rule).NoteWasOff)
 	case before.identity != f.identity:
 		f.sweeper.Request("the settings that shape the values have changed")
-	case before.Feed.sweeper.IsOwed():
-		f.sweeper.Request("a reload has cut a sweep short")
+	default:
+		var isOwed bool
+		before.Feed.sweeper.Update(func(r *coherence.Rule) { isOwed = r.NeedsHandOver() })
+		if isOwed {
+			f.sweeper.Request("a reload has cut a sweep short")
+		}
 	}
 }
 

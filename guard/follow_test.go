@@ -90,7 +90,7 @@ func TestLossOfTheSavedPositionIsNotTakenForAFirstStart(t *testing.T) {
 		leader.die()
 		s.put(1, "new")
 		pass(time.Millisecond)
-		s.redis.EvictProgress("test")
+		s.redis.EvictRecord()
 		pass(time.Second)
 		want(t, "cached", s.cached(key(1)), absent)
 	})
@@ -314,5 +314,55 @@ func TestLogThatWasNeverSetUpHasNoLagButOneThatWasFollowedHas(t *testing.T) {
 		want(t, "at first", lagWithoutALog(), 0)
 		s.start(shop("")).Close()
 		want(t, "after a restart", lagWithoutALog(), 61)
+	})
+}
+
+func TestNewLeaderSweepsIfTheFeedCannotRewind(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		s.log.ForbidRewind()
+		leader, other := s.start(shop("")), s.start(shop(""))
+		other.mget(key(1), key(2))
+		streams := s.log.Count("Follow")
+		leader.die()
+		s.put(1, "new")
+		pass(4 * time.Second)
+		want(t, "keys", strings.Join(s.redis.Keys(), " "), key(2))
+		want(t, "sweeps", other.sweeps(), 1)
+		want(t, "new streams", s.log.Count("Follow")-streams, 0)
+
+		s.put(2, "new")
+		pass(time.Millisecond)
+		want(t, "keys after the next change", len(s.redis.Keys()), 0)
+	})
+}
+
+func TestFeedThatCannotRewindCostsASweepOnlyIfChangesWereMissed(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		s.log.ForbidRewind()
+		s.start(shop(strong)).Close()
+		in := s.start(shop(strong))
+		want(t, "sweeps after a quiet restart", in.metric("levee_sweeps_total"), 0)
+		in.mget(key(1), key(2))
+		in.Close()
+		s.put(1, "new")
+
+		in, err := s.launch(shop(strong))
+		must(t, err)
+		want(t, "the first read", in.get(key(1)), row(1, "new"))
+		pass(time.Second)
+		want(t, "sweeps after a missed change", in.metric("levee_sweeps_total"), 1)
+		want(t, "the other key", s.cached(key(2)), row(2, "old"))
+	})
+}
+
+func TestChangeLateInAGapIsSwept(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		s.start(shop("")).mget(key(1), key(2))
+		s.log.FailNext("Follow", errAway)
+		s.log.Break(backend.ErrGap)
+		pass(750 * time.Millisecond)
+		s.put(1, "new")
+		pass(5 * time.Second)
+		want(t, "keys", strings.Join(s.redis.Keys(), " "), key(2))
 	})
 }

@@ -86,11 +86,11 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 		g.Close()
 		return nil, err
 	}
+	g.announceRules(cfg.Rules)
 	for _, r := range set.rules {
 		g.workers.Go(r.run)
 	}
 	g.workers.Keep(g.ctx, g.voider.Run)
-	g.announceRules(cfg.Rules)
 	for _, d := range g.databases {
 		g.workers.Keep(g.ctx, d.scanner.Run)
 		g.workers.Keep(g.ctx, func(ctx context.Context) { g.checkRules(ctx, d) })

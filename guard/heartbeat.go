@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"levee/backend"
+	"levee/backend/panics"
 	"levee/config"
 	"levee/guard/sweep"
 )
@@ -21,7 +22,8 @@ func (g *Guard) heartbeatOf(db int) *sweep.Heartbeat {
 	return g.heartbeats[db].Heartbeat
 }
 
-// announceRules takes the settings of the rules in force, and of those that are bypassed.
+// announceRules takes the settings of all rules, bypassed ones too. It starts their heartbeats, and
+// then any new followers, whose claims travel in the heartbeats. It comes before the new rules run.
 func (g *Guard) announceRules(configs []config.Rule) {
 	g.configured.Store(&configs)
 	members := map[int][]sweep.Member{0: nil}
@@ -31,7 +33,7 @@ func (g *Guard) announceRules(configs []config.Rule) {
 			m.Proof = r.binder.currentProof
 			if r.Feed != nil {
 				m.Sweeper = r.Feed.sweeper
-				// A sweep outlasts only leases as long as its own, so instances with longer ones sweep too.
+				// A sweep waits only for leases as long as its own instance's, so instances with longer leases sweep too.
 				m.Definition = config.Digest(r.identity.Definition, r.database.timeout.String())
 			}
 		}
@@ -43,5 +45,12 @@ func (g *Guard) announceRules(configs []config.Rule) {
 	for db, h := range g.heartbeats {
 		h.SetMembers(members[db])
 		h.start.Do(func() { g.workers.Keep(g.ctx, h.Run) })
+	}
+	var starting panics.Group
+	defer starting.Wait()
+	for _, d := range g.databases {
+		if follower := d.follower.Load(); follower != nil {
+			starting.Go(follower.Start)
+		}
 	}
 }

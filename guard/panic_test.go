@@ -17,7 +17,7 @@ func TestPanicInAWorkerCostsOnePieceOfWork(t *testing.T) {
 	calls := map[string]func(*site, *instance) *fake.Calls{
 		"Load Exists Scan Estimate Listed Apply Commit": func(s *site, _ *instance) *fake.Calls { return s.db.Calls },
 		"End Follow": func(s *site, _ *instance) *fake.Calls { return s.log.Calls },
-		"Lease Fill Due Void Invalidate Lead TakeEnded TakeTurn Take ScanCached": func(_ *site, in *instance) *fake.Calls { return in.cache.Calls },
+		"Lease Fill Due Void Invalidate Beat TakeEnded TakeTurn Take ScanCached": func(_ *site, in *instance) *fake.Calls { return in.cache.Calls },
 	}
 	for methods, of := range calls {
 		for method := range strings.FieldsSeq(methods) {

@@ -37,19 +37,19 @@ type strongRule struct {
 	rule       *Rule
 	follower   *follow.Follower
 	checkpoint follow.Checkpoint
-	doubtCount int64
+	generation int64
 	// barrier is nil until it is asked for, or if it cannot be had.
 	barrier *follow.Barrier
 }
 
 // isUnbroken reports whether every change since has led to a delete, and none to a sweep.
 func (s *strongRule) isUnbroken() bool {
-	return !s.checkpoint.HasGap() && s.rule.Feed.sweeper.DoubtCount() == s.doubtCount
+	return !s.checkpoint.HasGap() && s.rule.Feed.sweeper.Generation() == s.generation
 }
 
 // Add takes a key that is about to be read. It reports false if a local copy must not answer the read.
 func (g *ReadGate) Add(r *Rule, key []byte) bool {
-	return r.Feed == nil || (!r.isStrong && !r.Feed.sweeper.DoubtsAny()) || g.add(r, key)
+	return r.Feed == nil || (!r.isStrong && !r.Feed.sweeper.IsVerifying()) || g.add(r, key)
 }
 
 func (g *ReadGate) add(r *Rule, key []byte) bool {
@@ -60,7 +60,7 @@ func (g *ReadGate) add(r *Rule, key []byte) bool {
 		return false
 	}
 	key = r.Keys.cacheKey(key)
-	if !r.Feed.sweeper.Doubts(key) || !r.table.IsBound() {
+	if !r.Feed.sweeper.MustVerify(key) || !r.table.IsBound() {
 		return true
 	}
 	if g.unverified == nil {
@@ -93,7 +93,7 @@ func (g *ReadGate) AddPeek(r *Rule, key []byte) {
 func (g *ReadGate) TrustsAll(r *Rule) bool {
 	g.addStrong(r)
 	g.Wait()
-	return !slices.Contains(g.distrusted, r) && !r.Feed.sweeper.DoubtsAny()
+	return !slices.Contains(g.distrusted, r) && !r.Feed.sweeper.IsVerifying()
 }
 
 func (g *ReadGate) find(r *Rule) *strongRule {
@@ -117,7 +117,7 @@ func (g *ReadGate) addStrong(r *Rule) bool {
 		g.cache, g.era = r.cache, r.cache.Era()
 	}
 	r.Feed.noteEra(g.era)
-	s, isCovered := strongRule{rule: r, follower: r.database.follower.Load(), doubtCount: r.Feed.sweeper.DoubtCount()}, false
+	s, isCovered := strongRule{rule: r, follower: r.database.follower.Load(), generation: r.Feed.sweeper.Generation()}, false
 	if s.follower != nil && r.table.IsBound() {
 		s.checkpoint, isCovered = s.follower.Checkpoint(&r.config)
 	}
@@ -202,7 +202,7 @@ func deletePeeked(r *Rule, keys []string) error {
 func (g *ReadGate) verify() {
 	waits := map[*Rule]func() bool{}
 	for r, keys := range g.unverified {
-		waits[r] = r.Feed.sweeper.Compare(keys)
+		waits[r] = r.Feed.sweeper.Verify(keys)
 	}
 	for r, wait := range waits {
 		if !wait() && r.isStrong {

@@ -136,3 +136,19 @@ func TestSweepWaitsForADatabaseThatIsAwayButNotForOneRow(t *testing.T) {
 		want(t, "keys once no row loads", len(s.redis.Keys()), 0)
 	})
 }
+
+func TestSweepIsNotRepeatedIfItsReportFails(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		in := s.start(shop(""))
+		scan := in.cache.Stall("ScanCached")
+		must(t, in.rule().Sweep())
+		scan.Wait()
+		mend := in.cache.Fail("Beat", errAway)
+		scan.Release()
+		pass(time.Second)
+		mend()
+		pass(10 * time.Second)
+		want(t, "sweeps", in.sweeps(), 1)
+		want(t, "owed", in.stat("sweep_owed"), "0")
+	})
+}

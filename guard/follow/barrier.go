@@ -6,13 +6,28 @@ import (
 	"sync/atomic"
 
 	"levee/backend"
-	"levee/backend/panics"
 	"levee/guard/budget"
 	"levee/guard/queue"
 )
 
-// A Barrier is one question "where does the log end?", and the wait until this instance has
-// deleted the keys up to there.
+// CatchUp reports whether this instance has fed its indexes, and sent its deletes, for every change
+// that was visible at the call. That costs one statement, unless the Follower is known to be behind.
+func (f *Follower) CatchUp(ctx context.Context, ticket backend.Budget) bool {
+	return f.progress.isCurrent() && f.catchUp(ctx, ticket, func() {})
+}
+
+// catchUp asks where the log ends, calls afterStatement, and waits for the progress to get there.
+func (f *Follower) catchUp(ctx context.Context, ticket backend.Budget, afterStatement func()) bool {
+	asking, cancel := context.WithTimeout(ctx, f.opts.CacheTimeout)
+	defer cancel()
+	end, err := f.end(asking, ticket)
+	afterStatement()
+	waiting, cancel := context.WithTimeout(ctx, f.opts.MaxCatchUp)
+	defer cancel()
+	return err == nil && f.progress.await(waiting, end)
+}
+
+// A Barrier is a CatchUp that runs in the background, for all the reads that share it.
 type Barrier struct {
 	// ctx ends once the Barrier has passed or failed.
 	ctx       context.Context
@@ -31,8 +46,8 @@ func (b *Barrier) Wait() bool {
 	return b.HasPassed()
 }
 
-// barriers share each Barrier among all the reads that came before its question was sent. A read
-// that joined one already under way could miss a commit:
+// barriers share each Barrier among all the reads that came before its statement was sent. A read
+// that joined a Barrier already under way could miss a commit:
 //
 //	A: reads; its barrier is told where the log ends
 //	B: commits
@@ -44,16 +59,6 @@ type barriers struct {
 	next *Barrier
 }
 
-// Wait implements budget.Queue.
-func (bs *barriers) Wait(ctx context.Context) bool {
-	select {
-	case <-bs.wanted:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 func (bs *barriers) take() *Barrier {
 	bs.mu.Lock()
 	defer bs.mu.Unlock()
@@ -62,10 +67,10 @@ func (bs *barriers) take() *Barrier {
 	return b
 }
 
-// Barrier returns one that passes once this instance has dealt with every change that was
-// visible when it was called. It returns nil for a log that is lost or far behind.
+// Barrier returns a Barrier for the changes that are visible at the call.
+// It returns nil for a log that is lost or far behind.
 func (f *Follower) Barrier() *Barrier {
-	if following, lag := f.applied.read(); !following || lag > 0 {
+	if !f.progress.isCurrent() {
 		return nil
 	}
 	bs := &f.barriers
@@ -81,32 +86,15 @@ func (f *Follower) Barrier() *Barrier {
 	return bs.next
 }
 
-// runBarriers has as many questions under way as the budget admits.
+// runBarriers has as many statements under way as the budget admits.
 func (f *Follower) runBarriers(ctx context.Context) {
 	budget.Batcher[*Barrier]{
-		Queue: &f.barriers, Account: f.opts.BarrierBudget, Purpose: budget.ForCheck,
+		Queue: f.barriers.wanted, Account: f.opts.BarrierBudget, Purpose: budget.ForCheck,
 		Take: f.barriers.take, Work: f.pass,
 	}.Run(ctx)
 }
 
 func (f *Follower) pass(ctx context.Context, ticket *budget.Ticket, b *Barrier) {
 	defer b.end()
-	end, err := f.askForEnd(ctx, ticket)
-	if err != nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, f.opts.MaxCatchUp)
-	defer cancel()
-	b.hasPassed.Store(f.applied.await(ctx, end))
-}
-
-func (f *Follower) askForEnd(ctx context.Context, ticket *budget.Ticket) (end backend.Position, err error) {
-	defer ticket.Release()
-	ctx, cancel := context.WithTimeout(ctx, f.opts.CacheTimeout)
-	defer cancel()
-	err = panics.AsError(func() error {
-		end, err = f.end(ctx, ticket)
-		return err
-	})
-	return end, err
+	b.hasPassed.Store(f.catchUp(ctx, ticket, ticket.Release))
 }

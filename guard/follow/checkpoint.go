@@ -8,30 +8,36 @@ import (
 )
 
 // deletions numbers the deletes of a strong rule's keys, once Redis has acknowledged them. Keys
-// that share a slot pass for each other, which costs a needless miss.
+// that share a slot count as one key, which can cost a needless miss.
 type deletions struct {
-	seed  maphash.Seed
-	count atomic.Uint64
-	// lastGap is the number given to the last time that changes may have gone without a delete.
+	// isCaughtUp is a copy of coherence.Watch.IsCaughtUp that any goroutine may read.
+	isCaughtUp atomic.Bool
+	seed       maphash.Seed
+	count      atomic.Uint64
+	// lastGap is the number that was drawn when isCaughtUp last became false.
 	lastGap atomic.Uint64
 	last    [2048]atomic.Uint64
 }
 
 func (d *deletions) slot(hash uint64) *atomic.Uint64 { return &d.last[hash%uint64(len(d.last))] }
 
-// note does nothing for a rule that is not strong, whose deletions are nil. Nor does noteGap.
 func (d *deletions) note(keys []string) {
-	if d == nil {
-		return
-	}
 	number := d.count.Add(1)
 	for _, key := range keys {
 		d.slot(maphash.String(d.seed, key)).Store(number)
 	}
 }
 
-func (d *deletions) noteGap() {
-	if d != nil {
+// publishCaughtUp follows each input that may have changed the answer of the rule's Watch.
+func (v *invalidator) publishCaughtUp() {
+	d := v.deletions
+	switch {
+	case d == nil || d.isCaughtUp.Load() == v.watch.IsCaughtUp():
+	case v.watch.IsCaughtUp():
+		v.rule.CaughtUp()
+		d.isCaughtUp.Store(true)
+	default:
+		d.isCaughtUp.Store(false)
 		d.lastGap.Store(d.count.Add(1))
 	}
 }
@@ -47,15 +53,15 @@ type Checkpoint struct {
 	count     uint64
 }
 
-// Checkpoint returns one of a strong rule. It reports false while changes from before
+// Checkpoint takes a Checkpoint for a strong rule. It reports false while changes from before
 // this instance's stream may be left in Redis.
 func (f *Follower) Checkpoint(rule *config.Rule) (Checkpoint, bool) {
 	v := f.byRule[rule]
 	if v == nil {
 		return Checkpoint{}, false
 	}
-	c := Checkpoint{v.coverage.deletions, v.coverage.deletions.count.Load()}
-	return c, v.coverage.holds.Load()
+	c := Checkpoint{v.deletions, v.deletions.count.Load()}
+	return c, v.deletions.isCaughtUp.Load()
 }
 
 // IsLatest reports whether nothing has happened since.

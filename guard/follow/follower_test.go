@@ -10,6 +10,7 @@ import (
 	"levee/backend"
 	"levee/config"
 	"levee/guard/budget"
+	"levee/guard/sweep"
 	"levee/test/bubble"
 	"levee/test/fake"
 )
@@ -22,25 +23,21 @@ func (slowIndex) MarkIncomplete()       {}
 func (slowIndex) Distrust()             {}
 func (slowIndex) SetInsertsLogged(bool) {}
 
-type idleSweeper struct{}
-
-func (idleSweeper) Request(string)             {}
-func (idleSweeper) RequestInBackground(string) {}
-func (idleSweeper) IsOwed() bool               { return false }
-
 func TestFollowerHasNotCaughtUpUntilTheIndexHasTheRow(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		db, index := fake.NewDatabase(), make(slowIndex)
 		shops := db.CreateTable("shop", fake.Schema{})
 		counter := prometheus.NewCounter(prometheus.CounterOpts{Name: "count"})
 		account := budget.New(4, 1000).Account(func(budget.Purpose) prometheus.Counter { return counter })
+		gauge, heartbeat := prometheus.NewGauge(prometheus.GaugeOpts{Name: "gauge"}), sweep.NewHeartbeat(0, fake.NewStore().Instance(), time.Second)
+		sweeper := sweep.New(sweep.Options{Heartbeat: heartbeat, Metrics: sweep.Metrics{Owed: gauge}})
 		f := New(t.Context(), Options{
-			Source: fake.NewFeed(db), Elector: fake.NewStore().Instance(), Budget: account,
+			Source: fake.NewFeed(db), Budget: account,
 			MaxCatchUp: time.Second, CacheTimeout: time.Second, Log: slog.New(slog.DiscardHandler),
 			Rules: []Rule{{
 				Config: &config.Rule{Name: "shop", Table: "shop"}, Key: func(id backend.ID) string { return id[0] },
-				Cache: fake.NewStore().Instance(), Index: index, Sweeper: idleSweeper{}, Invalidated: func([]string) {}, Invalidations: counter,
-				Complete: prometheus.NewGauge(prometheus.GaugeOpts{Name: "complete"}),
+				Cache: fake.NewStore().Instance(), Index: index, Sweeper: sweeper, Invalidated: func([]string) {}, Invalidations: counter,
+				Complete: gauge,
 				Report:   func(string, error) {},
 			}},
 		})

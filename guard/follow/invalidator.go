@@ -5,63 +5,58 @@ import (
 	"log/slog"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"levee/backend"
 	"levee/backend/panics"
 	"levee/config"
 	"levee/guard/budget"
+	"levee/guard/coherence"
 )
 
 const (
 	// maxInvalidations is how many keys wait before they are deleted together.
 	maxInvalidations = 1024
-	// maxBurst is the most keys of one rule that are deleted before the stream is calm again. Beyond
-	// that the rule is swept, so that the other rules' changes do not wait.
+	// maxBurst is the most keys of one rule that are deleted in a burst, which lasts until the stream
+	// is idle between two transactions. Beyond it the rule is swept, so that other rules do not wait.
 	maxBurst = 60_000
-	// Beyond so many lookups at once, or their time, a sweep is the quicker way.
-	maxLookups, lookupTime = 256, leadTime / 4
+	// If there are more lookups at once, or they take longer, a sweep is quicker.
+	maxLookups, lookupTime = 256, coherence.LeadTime / 4
 )
 
 // An invalidator deletes one rule's changed keys, while this instance has the lead. It belongs
 // to the Follower's goroutine.
 type invalidator struct {
 	rule   Rule
-	lead   *lead
+	watch  *coherence.Watch
 	budget *budget.Account
 	log    *slog.Logger
+	// deletions is nil unless the rule is strong.
+	deletions *deletions
+	// coverage is the last stream's, or nil. Any goroutine may read it.
+	coverage atomic.Pointer[backend.Coverage]
 
-	// shown is what the last stream shows of the rule, or nil. Any goroutine may read it.
-	shown atomic.Pointer[backend.Coverage]
-	// id is a digest of the rule, together with what that stream watches.
-	id string
-	// failedAt is where Redis has refused a delete, until the lead has heard of that.
-	failedAt backend.Position
 	// changed has the keys that are still to be deleted, and lookups find more.
 	changed []string
 	lookups []backend.Lookup
-	// burst counts the keys that have changed since the Follower's calm of that number. hasSkipped is
-	// set if some of them are left to a sweep that has yet to be asked for.
-	burst, calm int
-	hasSkipped  bool
-	coverage    coverage
-	// sweptAt is when an incomplete log last had the rule swept.
-	sweptAt time.Time
+	// burstKeys counts the keys that have changed in the burst with the number burst. hasSkipped is
+	// set if some of them are left to a sweep that has yet to be requested.
+	burst, burstKeys int
+	hasSkipped       bool
 }
 
 func (v *invalidator) isStrong() bool { return v.rule.Config.Consistency == config.Strong }
 
-func (v *invalidator) note(change backend.Change, calm int) {
+func (v *invalidator) note(change backend.Change, burst int) {
 	if change.Suspected && !v.isStrong() {
-		v.rule.Sweeper.RequestInBackground(change.Unmapped)
+		v.rule.Sweeper.Update(func(r *coherence.Rule) { r.Request(backend.BackgroundSweep, change.Unmapped) })
 	} else if change.Unmapped != "" {
 		v.rule.Sweeper.Request(change.Unmapped)
 	}
-	if !v.isStrong() && (!v.lead.isMine || v.failedAt != nil) {
+	if !v.isStrong() && !v.watch.Invalidates() {
 		return
 	}
-	if calm != v.calm {
-		v.burst, v.calm = 0, calm
+	if burst != v.burst {
+		v.burst, v.burstKeys = burst, 0
 	}
 	v.add(change.IDs)
 	v.lookups = append(v.lookups, change.Lookups...)
@@ -70,8 +65,8 @@ func (v *invalidator) note(change backend.Change, calm int) {
 func (v *invalidator) add(ids []backend.ID) {
 	rule := v.rule.Config
 	for _, id := range ids {
-		v.burst += max(1, rule.Pages())
-		if v.burst > maxBurst {
+		v.burstKeys += max(1, rule.Pages())
+		if v.burstKeys > maxBurst {
 			v.hasSkipped = true
 			return
 		}
@@ -87,8 +82,7 @@ func (v *invalidator) isFull() bool {
 	return len(v.changed) >= maxInvalidations || len(v.lookups) > maxLookups
 }
 
-// invalidate deletes the keys that have changed up to at. If that fails, the lead
-// gives up its progress since the last claim.
+// invalidate deletes the keys that have changed up to at.
 func (v *invalidator) invalidate(ctx context.Context, at backend.Position) {
 	err := panics.AsError(func() error {
 		v.lookUp(ctx)
@@ -100,8 +94,8 @@ func (v *invalidator) invalidate(ctx context.Context, at backend.Position) {
 	})
 	if err != nil {
 		v.rule.Report("cannot invalidate changed rows; trying again", err)
-		v.failedAt = at
-		v.coverage.lack(at)
+		v.watch.OnFailedDelete(at)
+		v.publishCaughtUp()
 	}
 }
 
@@ -134,13 +128,15 @@ func (v *invalidator) deleteChanged(ctx context.Context) error {
 		return nil
 	}
 	v.changed = keys[:0]
-	ctx, cancel := context.WithTimeout(ctx, leadTime)
+	ctx, cancel := context.WithTimeout(ctx, coherence.LeadTime)
 	defer cancel()
 	if err := v.rule.Cache.Invalidate(ctx, v.rule.Config.DB, keys); err != nil {
 		return err
 	}
 	v.rule.Invalidations.Add(float64(len(keys)))
 	v.rule.Invalidated(keys)
-	v.coverage.deletions.note(keys)
+	if v.isStrong() {
+		v.deletions.note(keys)
+	}
 	return nil
 }

@@ -6,186 +6,84 @@ import (
 	"time"
 
 	"levee/backend"
-	"levee/config"
+	"levee/guard/coherence"
+	"levee/guard/sweep"
 )
 
-// leadTime is how long a dead leader keeps the others waiting.
-const leadTime = 2 * time.Second
-
-// A lead is the right to invalidate the keys of a Follower's rules in one Redis database. It
-// belongs to the Follower's goroutine.
-//
-// The saved position never passes a change that is not dealt with, so whoever takes
-// over starts there, though its own stream is further on:
-//
-//	A: leads, dies
-//	B: reads a change, and leaves it to A
-//	B: takes over at its own position, and the old row stays
+// A lead drives the coherence.Lead of a Follower's rules in one Redis database. Its claims
+// travel in that database's heartbeats. It belongs to the Follower's goroutine.
 type lead struct {
-	opts  *Options
-	id    backend.LeadID
-	rules []*invalidator
-
-	isMine bool
-	// failedAt is where Redis last refused a delete or a claim, until that is made up for.
-	failedAt backend.Position
-	// saved is the progress that Redis last held, and lastKnown the last of that which
-	// was not empty. So a FLUSHALL does not pass for a first start.
-	saved, lastKnown string
+	*coherence.Lead
+	opts      *Options
+	heartbeat *sweep.Heartbeat
+	rules     []*invalidator
 }
 
-func (l *lead) isStuck() bool { return l.failedAt != nil }
-
-func (l *lead) hasRepeated(at backend.Position) bool {
-	return !at.SameLog(l.failedAt) || !at.Before(l.failedAt)
-}
-
-// identify follows the opening of a stream. Instances share a lead only if all their rules watch the same.
-func (l *lead) identify() {
-	var ids []string
-	for _, v := range l.rules {
-		ids = append(ids, v.id)
+func (f *Follower) leadOf(heartbeat *sweep.Heartbeat) *lead {
+	if i := slices.IndexFunc(f.leads, func(l *lead) bool { return l.heartbeat == heartbeat }); i >= 0 {
+		return f.leads[i]
 	}
-	slices.Sort(ids)
-	if digest := config.Digest(ids...); digest != l.id.Rules {
-		l.id.Rules, l.isMine, l.saved, l.lastKnown = digest, false, "", ""
-	}
+	l := &lead{Lead: coherence.NewLead(f.opts.Name, f.opts.Source), opts: &f.opts, heartbeat: heartbeat}
+	f.leads = append(f.leads, l)
+	return l
 }
 
-// noteFailures gives up the progress since the last claim if any rule's deletes have failed.
-func (l *lead) noteFailures() {
-	for _, v := range l.rules {
-		if v.failedAt != nil {
-			l.isMine, l.failedAt, v.failedAt = false, v.failedAt, nil
+// claimLeads takes or keeps each lead. If the stream has to go back, it moves the cursor and returns errRewind.
+func (f *Follower) claimLeads() (err error) {
+	f.flush(f.ctx)
+	at, rewinds := f.cursor, make([]backend.Position, len(f.leads))
+	inParallel(f.leads, func(i int, l *lead) { rewinds[i] = l.claim(f.ctx, at) })
+	for _, to := range rewinds {
+		if to != nil && !f.cursor.Resume.Before(to) {
+			f.cursor, err = coherence.Cursor{Resume: to}, errRewind
 		}
 	}
+	if slices.ContainsFunc(f.leads, (*lead).IsStuck) {
+		f.stuckSince.CompareAndSwap(0, time.Now().UnixNano())
+	} else {
+		f.stuckSince.Store(0)
+	}
+	return err
 }
 
-// claim takes or keeps the lead, with every change before at dealt with. If it has just taken
-// that over, it returns the position from which this instance has to invalidate, and otherwise nil.
-func (l *lead) claim(ctx context.Context, at backend.Position) backend.Position {
-	l.noteFailures()
-	mine := l.progress(at)
-	record, err := l.save(ctx, leadTime, mine)
+func (l *lead) claim(ctx context.Context, at coherence.Cursor) (rewindTo backend.Position) {
+	claim := l.Claim(at.Resume)
+	record, err := l.send(ctx, claim)
 	if err != nil {
 		l.rules[0].rule.Report("cannot follow the binlog into Redis", err)
-		l.isMine, l.failedAt = false, at
+		l.OnFailure(at.Resume)
 		return nil
 	}
-	continues := l.isMine && record.Saved == mine
-	if l.isStuck() && (!record.Leads || (continues && l.hasRepeated(at))) {
-		l.failedAt = nil
+	reply := coherence.Reply{Claim: claim, LeadRecord: record, Now: time.Now()}
+	if l.NeedsEnd(at, reply) {
+		reply.End, _ = End(ctx, l.opts.Source, l.opts.Budget) // without it, the rules are swept
 	}
-	l.isMine, l.saved = record.Leads, record.Saved
-	if record.Saved != "" {
-		l.lastKnown = record.Saved
-	}
-	l.shareProgress()
-	if !l.isMine {
-		return nil
-	}
+	l.heartbeat.Update(func() { rewindTo = l.OnReply(at, reply) })
 	for _, v := range l.rules {
-		v.sweepIfDue()
+		v.publishCaughtUp()
 	}
-	if continues {
-		return nil
-	}
-	return l.takeOver(ctx, at, record.Others)
+	return rewindTo
 }
 
-// shareProgress tells the strong rules that wait for the leader how far that has come.
-func (l *lead) shareProgress() {
-	if !slices.ContainsFunc(l.rules, (*invalidator).awaitsLeader) {
-		return
-	}
-	p, err := decodeProgress(l.opts.Source, l.saved)
-	for _, v := range l.rules {
-		if err == nil && v.awaitsLeader() {
-			v.learnFrom(p)
-		}
-	}
-}
-
-// takeOver returns where the last leaders left off. Without progress of its own, each rule goes on
-// from that of any other lead which has had it. If the log cannot show what has changed since, the
-// rule is swept.
-func (l *lead) takeOver(ctx context.Context, at backend.Position, others []string) backend.Position {
-	if l.lastKnown != "" {
-		others = []string{l.lastKnown}
-	}
-	known := l.usable(ctx, at, others)
-	var from backend.Position
-	for _, v := range l.rules {
-		i := slices.IndexFunc(known, func(p progress) bool { return slices.Contains(p.Rules, v.id) })
-		if i < 0 {
-			v.rule.Sweeper.Request("there is no saved position in the binlog, as at a first start")
-			continue
-		}
-		if slices.Contains(known[i].Unswept, v.id) {
-			v.rule.Sweeper.Request("the last leader may have left a sweep undone")
-		}
-		if from == nil || known[i].Position.Before(from) {
-			from = known[i].Position
-		}
-	}
-	if from == nil {
-		from = at
-	}
-	if l.lastKnown == "" {
-		l.lastKnown = l.progress(from)
-	}
-	return from
-}
-
-// usable returns the saved progress from which the log goes on, the latest first.
-func (l *lead) usable(ctx context.Context, at backend.Position, saved []string) (all []progress) {
-	for _, text := range saved {
-		p, err := decodeProgress(l.opts.Source, text)
-		if err != nil || !p.Position.SameLog(at) {
-			continue
-		}
-		if at.Before(p.Position) {
-			// The log has been reset, unless this stream is behind the last leader's.
-			if end, err := End(ctx, l.opts.Source, l.opts.Budget); err != nil || end.Before(p.Position) {
-				continue
-			}
-		}
-		place := slices.IndexFunc(all, func(other progress) bool { return other.Position.Before(p.Position) })
-		if place < 0 {
-			place = len(all)
-		}
-		all = slices.Insert(all, place, p)
-	}
-	return all
-}
-
-// resign lets another instance take over at once. at is nil after a gap.
 func (l *lead) resign(at backend.Position) {
-	l.noteFailures()
-	l.isMine = l.isMine && at != nil
-	if l.id.Rules != "" {
-		// Save even without the lead: Redis may have granted a claim whose reply has not come.
-		_, _ = l.save(context.Background(), 0, l.progress(at))
+	if claim := l.Resign(at); claim != nil {
+		_, _ = l.send(context.Background(), claim) // if that fails, the lead expires
 	}
 }
 
-// progress returns what to save, which is nothing without the lead.
-func (l *lead) progress(at backend.Position) string {
-	if !l.isMine {
-		return ""
-	}
-	p := progress{Position: at}
-	for _, v := range l.rules {
-		p.Rules = append(p.Rules, v.id)
-		if v.rule.Sweeper.IsOwed() {
-			p.Unswept = append(p.Unswept, v.id)
-		}
-	}
-	return p.encode()
-}
-
-func (l *lead) save(ctx context.Context, ttl time.Duration, progress string) (backend.LeadRecord, error) {
-	ctx, cancel := context.WithTimeout(ctx, min(l.opts.CacheTimeout, leadTime/2))
+func (l *lead) send(ctx context.Context, claim *backend.LeadClaim) (backend.LeadRecord, error) {
+	ctx, cancel := context.WithTimeout(ctx, min(l.opts.CacheTimeout, coherence.LeadTime/2))
 	defer cancel()
-	return l.opts.Elector.Lead(ctx, l.id, ttl, l.saved, progress)
+	return l.heartbeat.Beat(ctx, claim)
+}
+
+// wasFollowed reports whether the application may rely on the log, because an instance has
+// followed it before. That is assumed if Redis does not say.
+func (f *Follower) wasFollowed() bool {
+	ctx, cancel := context.WithTimeout(f.ctx, f.opts.CacheTimeout)
+	defer cancel()
+	return slices.ContainsFunc(f.leads, func(l *lead) bool {
+		was, err := l.heartbeat.WasFollowed(ctx, f.opts.Name)
+		return was || err != nil
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"levee/config"
 	"levee/guard/budget"
 	"levee/guard/failure"
+	"levee/guard/sweep"
 )
 
 // A Cache holds a rule's keys.
@@ -19,34 +20,15 @@ type Cache interface {
 	Invalidate(ctx context.Context, db int, keys []string) error
 }
 
-// An Elector has the leads and their saved positions.
-type Elector interface {
-	// Lead claims one for ttl, unless another instance has it. The leader's
-	// progress, unless it is empty, replaces the saved one if that is still known.
-	Lead(ctx context.Context, id backend.LeadID, ttl time.Duration, known, progress string) (backend.LeadRecord, error)
-	// WasFollowed reports whether the log has ever had a leader.
-	WasFollowed(ctx context.Context, db int, log string) (bool, error)
-}
-
 // An Index is told of a rule's new rows. None of its methods may block.
 type Index interface {
 	Add(key string)
-	// MarkIncomplete says that Add may have missed a row. So does Distrust, but that is
-	// unlikely enough to leave to the next regular build.
+	// MarkIncomplete says that Add may have missed a row. Distrust says the same of a miss so
+	// unlikely that it can be left to the next regular build.
 	MarkIncomplete()
 	Distrust()
 	// SetInsertsLogged says whether Add will be told of every insert from now on.
 	SetInsertsLogged(logged bool)
-}
-
-// A Sweeper makes up for changes that cannot be traced to keys.
-type Sweeper interface {
-	// Request does not block. Each instance calls it for itself.
-	Request(reason string)
-	// RequestInBackground is Request for a sweep that holds up no hit.
-	RequestInBackground(reason string)
-	// IsOwed reports whether a request has yet to be met by a whole sweep.
-	IsOwed() bool
 }
 
 // A Rule is what the log means for one rule.
@@ -61,7 +43,7 @@ type Rule struct {
 	Index Index
 	// IsNew is set unless the index has had every change up to Options.Resume.
 	IsNew   bool
-	Sweeper Sweeper
+	Sweeper *sweep.Sweeper
 	// Invalidated is told of the keys that were deleted, and must not keep the slice.
 	Invalidated func(keys []string)
 	// CaughtUp is called just before a Checkpoint can be had again.
@@ -76,10 +58,9 @@ type Rule struct {
 type Options struct {
 	Source backend.Feed
 	// Name is that of the log in Redis.
-	Name    string
-	Elector Elector
-	Rules   []Rule
-	Budget  *budget.Account
+	Name   string
+	Rules  []Rule
+	Budget *budget.Account
 	// Resume is where an earlier Follower has stopped, or nil.
 	Resume backend.Position
 	// BarrierBudget pays for the statements of strong reads.

@@ -34,20 +34,16 @@ func (f *Follower) watchServer(ctx context.Context, stream backend.Stream) error
 			return err
 		})
 		if unlogged {
-			f.sweepAll("the server has replicated rows that it does not log")
+			for _, rule := range f.opts.Rules {
+				rule.Sweeper.Request("the server has replicated rows that it does not log")
+				rule.feedIndex(backend.Change{Inserts: true, Suspected: true})
+			}
 		}
 		if errors.Is(err, backend.ErrOutdated) {
 			return err
 		}
 	}
 	return nil
-}
-
-func (f *Follower) sweepAll(reason string) {
-	for _, rule := range f.opts.Rules {
-		rule.Sweeper.Request(reason)
-		rule.feedIndex(backend.Change{Inserts: true, Suspected: true})
-	}
 }
 
 // End asks where a log ends, on the background budget.

@@ -3,32 +3,32 @@ package sweep
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"levee/backend"
+	"levee/guard/coherence"
 	"levee/guard/queue"
 )
 
 const (
-	// beatInterval is the time between two looks at the record in Redis, and aliveTime
-	// how long a dead instance keeps its sweeps.
-	beatInterval, aliveTime = 500 * time.Millisecond, 3 * time.Second
-	// bareInterval is how often an instance without rules looks whether others have any.
-	bareInterval = 5 * time.Second
-	// maxRefusals bounds the tries of one beat while instances keep coming and going.
+	// beatInterval is the longest time between two heartbeats.
+	beatInterval = 500 * time.Millisecond
+	// noRulesInterval is how often an instance without rules looks whether others have any.
+	noRulesInterval = 5 * time.Second
+	// maxRefusals bounds the tries of one heartbeat while instances keep coming and going.
 	maxRefusals = 3
 )
 
-// A Recorder keeps the count of requests that all instances share, and picks who sweeps.
+// A Recorder holds the record that all instances share. Its methods are those of backend.Elector.
 type Recorder interface {
 	Beat(ctx context.Context, db int, beat backend.Heartbeat) (backend.BeatReply, error)
 	HasRules(ctx context.Context, db int) (bool, error)
+	WasFollowed(ctx context.Context, db int, feed string) (bool, error)
 }
 
-// A Member is one of the rules that a Heartbeat speaks for.
+// A Member is one of the rules that a Heartbeat reports on.
 type Member struct {
 	Rule, Definition string
 	// Sweeper is nil for a rule that is off.
@@ -37,29 +37,30 @@ type Member struct {
 	Proof func() *backend.Proof
 }
 
-// A Heartbeat keeps the Sweepers of one Redis database in step with the record there. While
-// nothing happens, its cost does not grow with the number of rules.
-//
-// An instance without rules takes part as soon as another has some, since it relays writes of their keys.
+// A Heartbeat drives the coherence.Machine of one Redis database: it sends the machine's messages to
+// Redis, and has the Sweepers carry out its outputs. While nothing happens, the number of commands
+// does not grow with the number of rules.
 type Heartbeat struct {
 	db       int
 	recorder Recorder
 	timeout  time.Duration
 	members  atomic.Pointer[[]Member]
-	// hasNews has the next beat sent now.
+	// Run sends a heartbeat at hasNews, or when quiet expires because nobody else has sent one.
 	hasNews queue.Signal
+	quiet   *time.Timer
+	// sending holds a token while a heartbeat is under way, so that replies arrive in order.
+	sending chan struct{}
 
-	// The rest belongs to Run. rules, roster and version are those of the last accepted beat,
-	// and told has the proofs that the record is known to have.
-	rules   backend.RuleSet
-	roster  string
-	version int
-	told    map[backend.Proof]bool
+	mu      sync.Mutex // guards machine and the Sweepers' states, and is never held during I/O
+	machine *coherence.Machine
 }
 
-// NewHeartbeat returns one without members. timeout bounds a beat.
+// NewHeartbeat returns a Heartbeat without members. timeout bounds Run's calls to Redis.
 func NewHeartbeat(db int, recorder Recorder, timeout time.Duration) *Heartbeat {
-	h := &Heartbeat{db: db, recorder: recorder, timeout: timeout, hasNews: queue.NewSignal(), told: map[backend.Proof]bool{}}
+	h := &Heartbeat{
+		db: db, recorder: recorder, timeout: timeout, machine: coherence.New(),
+		hasNews: queue.NewSignal(), quiet: time.NewTimer(0), sending: make(chan struct{}, 1),
+	}
 	h.members.Store(new([]Member))
 	return h
 }
@@ -70,105 +71,95 @@ func (h *Heartbeat) SetMembers(members []Member) {
 	h.hasNews.Send()
 }
 
-// Run returns once ctx has ended.
+// Run returns once ctx has ended. An instance without rules begins to send heartbeats as soon as
+// another has rules, since it relays writes of their keys.
 func (h *Heartbeat) Run(ctx context.Context) {
-	for ctx.Err() == nil {
-		members, interval := *h.members.Load(), beatInterval
-		if len(members) > 0 || h.rules != nil || h.othersHaveRules(ctx) {
-			h.beat(ctx, members)
-		} else {
-			interval = bareInterval
-		}
+	takesPart := false
+	for {
 		select {
 		case <-h.hasNews:
-		case <-time.After(interval):
+		case <-h.quiet.C:
 		case <-ctx.Done():
+			return
 		}
+		h.quiet.Reset(noRulesInterval)
+		ctx, cancel := context.WithTimeout(ctx, h.timeout)
+		takesPart = takesPart || len(*h.members.Load()) > 0
+		if !takesPart {
+			takesPart, _ = h.recorder.HasRules(ctx, h.db)
+		}
+		if takesPart {
+			_, _ = h.Beat(ctx, nil) // which reports its own failure
+		}
+		cancel()
 	}
 }
 
-func (h *Heartbeat) othersHaveRules(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, h.timeout)
-	defer cancel()
-	has, _ := h.recorder.HasRules(ctx, h.db)
-	return has
+// WasFollowed reports whether a feed has ever had a leader.
+func (h *Heartbeat) WasFollowed(ctx context.Context, feed string) (bool, error) {
+	return h.recorder.WasFollowed(ctx, h.db, feed)
 }
 
-// beat has only the rules that serve report a failure, since the others ask nothing of Redis.
-func (h *Heartbeat) beat(ctx context.Context, members []Member) {
-	limited, cancel := context.WithTimeout(ctx, h.timeout)
-	defer cancel()
-	rules, pending := backend.RuleSet{}, map[string]*pendingReport{}
-	for _, m := range members {
-		rules[m.Rule] = m.Definition
-		if m.Sweeper != nil && m.Sweeper.isRunning.Load() {
-			pending[m.Rule] = m.Sweeper.nextReport(limited)
+// Beat sends a heartbeat now. It carries claim, unless that is nil, and returns the claim's result.
+func (h *Heartbeat) Beat(ctx context.Context, claim *backend.LeadClaim) (backend.LeadRecord, error) {
+	defer h.quiet.Reset(beatInterval)
+	select {
+	case h.sending <- struct{}{}:
+		defer func() { <-h.sending }()
+	case <-ctx.Done():
+		return backend.LeadRecord{}, ctx.Err()
+	}
+	members := *h.members.Load()
+	states := make([]coherence.Member, len(members))
+	for i, m := range members {
+		states[i] = m.state(ctx)
+	}
+	record, err := h.exchange(ctx, h.machine.NewBeat(states, claim))
+	for i, m := range members {
+		// A rule that does not serve asks nothing of Redis, so it reports no failure.
+		if states[i].CanSweep && !errors.Is(ctx.Err(), context.Canceled) {
+			m.Sweeper.afterBeat(err)
 		}
 	}
-	records, err := h.exchange(limited, members, rules, pending)
-	for rule, p := range pending {
-		switch {
-		case ctx.Err() != nil:
-		case err != nil:
-			p.fail(err)
-		case records != nil:
-			p.succeed(records[rule])
-		}
-	}
+	return record, err
 }
 
-// exchange sends the beat, and again with what each refusal has shown.
-func (h *Heartbeat) exchange(ctx context.Context, members []Member, rules backend.RuleSet, pending map[string]*pendingReport) (map[string]backend.SweepRecord, error) {
-	beat := backend.Heartbeat{Rules: rules, Alive: aliveTime, Roster: h.roster, Version: h.version}
-	isNew := h.rules == nil || !maps.Equal(rules, h.rules)
-	if isNew {
-		beat.Roster = ""
+func (m Member) state(ctx context.Context) coherence.Member {
+	state := coherence.Member{Name: m.Rule, Definition: m.Definition}
+	if s := m.Sweeper; s != nil {
+		state.Rule, state.CanSweep = &s.state, s.isRunning.Load()
+		state.Servers, state.HasFeed = s.opts.Servers(ctx), s.opts.HasFeed()
 	}
-	var breaks map[string]string
+	if m.Proof != nil {
+		state.Proof = m.Proof()
+	}
+	return state
+}
+
+func (h *Heartbeat) exchange(ctx context.Context, beat *coherence.Beat) (backend.LeadRecord, error) {
 	for range maxRefusals {
-		beat.Reports = h.reports(members, pending, breaks)
-		reply, err := h.recorder.Beat(ctx, h.db, beat)
+		var message backend.Heartbeat
+		h.Update(func() { message = beat.Message() })
+		reply, err := h.recorder.Beat(ctx, h.db, message)
 		if err != nil {
-			return nil, err
+			return backend.LeadRecord{}, err
 		}
+		h.Update(func() { beat.OnReply(reply) })
 		if !reply.IsRefused {
-			h.rules, h.roster, h.version = rules, reply.Roster, reply.Version
-			for _, report := range beat.Reports {
-				h.told[report.Proof] = true
-			}
-			return reply.Records, nil
+			return reply.Lead, nil
 		}
-		beat.Roster, beat.Version = reply.Roster, 0
-		breaks = findBreaks(reply.Sets, rules, isNew, func(rule string) bool {
-			return members[slices.IndexFunc(members, func(m Member) bool { return m.Rule == rule })].Sweeper.opts.CatchesUp()
-		})
 	}
-	return nil, errors.New("instances keep coming and going")
+	return backend.LeadRecord{}, errors.New("instances keep coming and going")
 }
 
-// reports returns those with anything new. A break may mean that Redis has lost the record.
-func (h *Heartbeat) reports(members []Member, pending map[string]*pendingReport, breaks map[string]string) (all []backend.SweepReport) {
-	others := maps.Clone(breaks)
-	for _, m := range members {
-		report, isNews := backend.SweepReport{Rule: m.Rule}, false
-		if p := pending[m.Rule]; p != nil {
-			report, isNews = p.report, p.isNews
+// Update gives the machine an input that may concern any member, and carries out the outputs.
+func (h *Heartbeat) Update(input func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	input()
+	for _, m := range *h.members.Load() {
+		if m.Sweeper != nil {
+			m.Sweeper.carryOut()
 		}
-		if found := breaks[m.Rule]; found != "" {
-			report.Break, isNews = found, true
-		}
-		if m.Proof != nil {
-			if proof := m.Proof(); proof != nil && (!h.told[*proof] || breaks[m.Rule] != "") {
-				report.Proof, isNews = *proof, true
-			}
-		}
-		if isNews {
-			all = append(all, report)
-		}
-		delete(others, m.Rule)
 	}
-	for rule, found := range others {
-		all = append(all, backend.SweepReport{Rule: rule, Break: found})
-	}
-	return all
 }

@@ -22,40 +22,36 @@ const (
 
 // A pass corrects one rule's keys.
 type pass struct {
-	rule    *config.Rule
-	backlog string
-	cache   Cache
-	table   Table
-	emptied func(keys []string)
-	// withTicket runs a step that asks the database.
-	withTicket func(context.Context, func(context.Context, *budget.Ticket) error) error
-	format     compare.Format
+	*Options
+	// ticket pays for the statements. If it is nil, each statement waits for a ticket of its own.
+	ticket *budget.Ticket
+	format compare.Format
 
-	// removed counts the deleted values. spared counts those that have no row, and
-	// may or may not have had one.
-	removed, spared int
-	lastSpared      string
+	// spared counts the values that have no row and were left, although they may be cached rows.
+	spared     int
+	lastSpared string
 }
 
-func newPass(opts Options) *pass {
-	return &pass{
-		rule: opts.Rule, backlog: opts.Backlog, cache: opts.Cache, table: opts.Table, emptied: opts.Emptied,
-		withTicket: func(ctx context.Context, work func(context.Context, *budget.Ticket) error) error {
-			return opts.Budget.Run(ctx, budget.ForSweep, work)
-		},
-		format: opts.Table.Format(),
+func newPass(opts *Options, ticket *budget.Ticket) *pass {
+	return &pass{Options: opts, ticket: ticket, format: opts.Table.Format()}
+}
+
+func (p *pass) withTicket(ctx context.Context, work func(context.Context, *budget.Ticket) error) error {
+	if p.ticket != nil {
+		return work(ctx, p.ticket)
 	}
+	return p.Budget.Run(ctx, budget.ForSweep, work)
 }
 
-// ownKeys returns those of some sorted keys that can have a row of the rule.
+// ownKeys picks the keys that can have a row of the rule.
 func (p *pass) ownKeys(sorted []string) (own []string) {
-	prefix := p.rule.Key.Prefix()
+	prefix := p.Rule.Key.Prefix()
 	first, _ := slices.BinarySearch(sorted, prefix)
 	for _, key := range sorted[first:] {
 		if !strings.HasPrefix(key, prefix) {
 			break
 		}
-		if p.table.ID(key) != nil {
+		if p.Table.ID(key) != nil {
 			own = append(own, key)
 		}
 	}
@@ -68,31 +64,28 @@ func withRetries(ctx context.Context, do func(context.Context) error) error {
 		stepCtx, cancel := context.WithTimeout(ctx, budget.BackgroundTimeout)
 		err := do(stepCtx)
 		cancel()
-		if err == nil || tries == maxTries {
-			return err
-		}
-		if !pause.For(ctx, pause.Retry) {
+		if err == nil || tries == maxTries || !pause.For(ctx, pause.Retry) {
 			return err
 		}
 	}
 }
 
 func (p *pass) release(ctx context.Context, keys []string) error {
-	if err := p.cache.Release(ctx, p.rule.DB, keys); err != nil {
+	if err := p.Cache.Release(ctx, p.Rule.DB, keys); err != nil {
 		return err
 	}
-	p.emptied(keys)
+	p.Emptied(keys)
 	return nil
 }
 
-// correct deletes those of the keys that hold a wrong row. It reads values before
+// correct deletes the keys that hold a wrong row. It reads values before
 // rows, and deletes a key only if it still holds the value that was judged:
 //
 //	A: reads the key, and finds a row that is gone
 //	B: stores its own data there
 //	A: deletes the key
 func (p *pass) correct(ctx context.Context, keys []string) error {
-	values, err := p.cache.Values(ctx, p.rule.DB, p.backlog, keys)
+	values, err := p.Cache.Values(ctx, p.Rule.DB, p.Backlog, keys)
 	if err != nil || len(values) == 0 {
 		return err
 	}
@@ -108,16 +101,16 @@ func (p *pass) correct(ctx context.Context, keys []string) error {
 		case unfamiliar:
 			unfamiliarValues = append(unfamiliarValues, v)
 		case permanent:
-			p.spare(v, p.format.Opaque() || p.format.Fits(p.table.ID(v.Key), v.Value))
+			p.spare(v, p.format.Opaque() || p.format.Fits(p.Table.ID(v.Key), v.Value))
 		}
 	}
 	own, err := p.ownFills(ctx, unfamiliarValues)
 	if err != nil {
 		return err
 	}
-	removed, err := p.cache.Remove(ctx, p.rule.DB, p.backlog, append(wrongValues, own...))
-	p.removed += len(removed)
-	p.emptied(removed)
+	removed, err := p.Cache.Remove(ctx, p.Rule.DB, p.Backlog, append(wrongValues, own...))
+	p.Metrics.Invalidations.Add(float64(len(removed)))
+	p.Emptied(removed)
 	return err
 }
 
@@ -126,7 +119,7 @@ type verdict int
 
 const (
 	right verdict = iota
-	// wrong is a cached row that the table does not vouch for.
+	// wrong is a cached row that cannot be shown to equal the committed row.
 	wrong
 	// unfamiliar has no row, and does not look like one.
 	unfamiliar
@@ -134,7 +127,7 @@ const (
 	permanent
 )
 
-// judge takes no row that is being changed for proof, because the log reports a change
+// judge counts a value as wrong while its row is being changed, because the log reports a change
 // before it is visible:
 //
 //	A:     changes every row; the log asks for a sweep
@@ -144,14 +137,14 @@ func (p *pass) judge(v backend.CachedValue, row backend.Row) verdict {
 	switch {
 	case row.Err != nil:
 		return wrong
-	case row.Found, row.Valueless, compare.IsMarker(p.rule, v.Value):
-		if !row.Cacheable || compare.Differs(p.rule, v.Value, row) {
+	case row.Found, row.Valueless, compare.IsMarker(p.Rule, v.Value):
+		if !row.Cacheable || compare.Differs(p.Rule, v.Value, row) {
 			return wrong
 		}
 		return right
 	case v.IsPermanent && p.format.HasTextID && !p.isStrongRow(v):
 		return permanent
-	case p.format.Fits(p.table.ID(v.Key), v.Value):
+	case p.format.Fits(p.Table.ID(v.Key), v.Value):
 		return wrong
 	}
 	return unfamiliar
@@ -159,20 +152,19 @@ func (p *pass) judge(v backend.CachedValue, row backend.Row) verdict {
 
 // isStrongRow reports whether a value is plainly a row, which a strong rule must not go on serving.
 func (p *pass) isStrongRow(v backend.CachedValue) bool {
-	isJSON := p.rule.Type.IsString() && p.rule.Value.Column == ""
-	return p.rule.Consistency == config.Strong && isJSON && p.format.Fits(p.table.ID(v.Key), v.Value)
+	isJSON := p.Rule.Type.IsString() && p.Rule.Value.Column == ""
+	return p.Rule.Consistency == config.Strong && isJSON && p.format.Fits(p.Table.ID(v.Key), v.Value)
 }
 
-// rowsOf returns the row of each value. One that the table has, but that cannot be
-// loaded, has Err set.
+// rowsOf returns the row of each value. A row that exists but cannot be loaded has Err set.
 func (p *pass) rowsOf(ctx context.Context, values []backend.CachedValue) ([]backend.Row, error) {
 	ids := make([]backend.ID, len(values))
 	for i, v := range values {
-		ids[i] = p.table.ID(v.Key)
+		ids[i] = p.Table.ID(v.Key)
 	}
 	var rows []backend.Row
 	err := p.withTicket(ctx, func(ctx context.Context, ticket *budget.Ticket) (err error) {
-		rows, err = p.table.Load(ctx, ticket, ids)
+		rows, err = p.Table.Load(ctx, ticket, ids)
 		return err
 	})
 	if err != nil {
@@ -181,13 +173,13 @@ func (p *pass) rowsOf(ctx context.Context, values []backend.CachedValue) ([]back
 	return rows, nil
 }
 
-// unloadable tells a load that fails, which must not hold up the sweep for good,
-// from a database that is away, for which the sweep waits.
+// unloadable follows a failed load. If the database still says which rows exist, the sweep goes on
+// without their values, so that one bad row cannot hold it up. If not, the sweep waits for the database.
 func (p *pass) unloadable(ctx context.Context, ids []backend.ID, loadErr error) ([]backend.Row, error) {
 	rows := make([]backend.Row, len(ids))
 	var exists []bool
 	err := p.withTicket(ctx, func(ctx context.Context, ticket *budget.Ticket) (err error) {
-		exists, err = p.table.Exists(ctx, ticket, ids)
+		exists, err = p.Table.Exists(ctx, ticket, ids)
 		return err
 	})
 	if errors.Is(err, backend.ErrStatement) {
@@ -207,7 +199,7 @@ func (p *pass) unloadable(ctx context.Context, ids []backend.ID, loadErr error) 
 
 // ownFills returns the values that are on record as Levee's, and counts the rest as spared.
 func (p *pass) ownFills(ctx context.Context, values []backend.CachedValue) (own []backend.CachedValue, err error) {
-	recorded, err := p.cache.Recorded(ctx, p.rule.DB, values)
+	recorded, err := p.Cache.Recorded(ctx, p.Rule.DB, values)
 	for i := range recorded {
 		if recorded[i] {
 			own = append(own, values[i])

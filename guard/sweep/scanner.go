@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -10,12 +11,13 @@ import (
 	"levee/backend"
 	"levee/backend/panics"
 	"levee/backend/pause"
+	"levee/guard/coherence"
 	"levee/guard/queue"
 )
 
 const (
-	// A scan looks at this many of the rules' keys a second, and rests for this many times as long
-	// as each of its steps took.
+	// A scan handles at most keysPerSecond of the rules' keys. After each page it rests for
+	// restShare times as long as Redis took for the page.
 	keysPerSecond, restShare = 10_000, 3
 	// gatherTime lets the sweeps that one event has asked for begin together.
 	gatherTime = 20 * time.Millisecond
@@ -23,19 +25,18 @@ const (
 	maxRules = 1 << 20
 )
 
-// A Scanner runs the sweeps of one database's rules. Those that are due together share their scan of Redis.
+// A Scanner runs the sweeps of one database's rules. Sweeps that are due together share one scan of Redis.
 type Scanner struct{ due *queue.Queue[*sweep] }
 
-// A sweep is one rule's part in a scan. The other fields are set before done is closed.
+// A sweep is one rule's part in a scan. The Scanner sets pass, began and err before it closes done.
 type sweep struct {
 	// ctx is the rule's.
 	ctx     context.Context
 	sweeper *Sweeper
 	done    chan struct{}
 
-	// pass is nil if the sweep has turned out to be another instance's. It meets the requests up to asked.
+	// pass is nil if the sweep was no longer this instance's job when the scan began.
 	pass  *pass
-	asked int
 	began time.Time
 	err   error
 }
@@ -53,16 +54,10 @@ func (sc *Scanner) Run(ctx context.Context) {
 		for _, sweeps := range byDB {
 			err := panics.AsError(func() error { return scanFor(ctx, sweeps) })
 			for _, s := range sweeps {
-				s.fail(err)
+				s.err = cmp.Or(s.err, err)
 				close(s.done)
 			}
 		}
-	}
-}
-
-func (s *sweep) fail(err error) {
-	if s.err == nil {
-		s.err = err
 	}
 }
 
@@ -76,7 +71,11 @@ type scan struct {
 
 func scanFor(ctx context.Context, due []*sweep) error {
 	for _, s := range due {
-		s.sweeper.begin(s)
+		s.sweeper.Update(func(r *coherence.Rule) {
+			if r.BeginSweep() {
+				s.pass, s.began = newPass(&s.sweeper.opts, nil), time.Now()
+			}
+		})
 	}
 	sc := scan{slices.DeleteFunc(slices.Clone(due), (*sweep).isOver), rate.NewLimiter(keysPerSecond, keysPerSecond)}
 	if len(sc.sweeps) == 0 {
@@ -84,16 +83,16 @@ func scanFor(ctx context.Context, due []*sweep) error {
 	}
 	ctx, stop := sc.whileWanted(ctx)
 	defer stop()
-	if err := sc.outlastLeases(ctx); err != nil {
+	if err := sc.endOldLeases(ctx); err != nil {
 		return err
 	}
 	return sc.run(ctx, func(s *sweep, keys, leased []string) {
 		sc.inBatches(s, leased, maxReleases, s.pass.release)
-		sc.inBatches(s, keys, s.pass.table.Shape().MaxLoad, s.pass.correct)
+		sc.inBatches(s, keys, s.pass.Table.Shape().MaxLoad, s.pass.correct)
 	})
 }
 
-// outlastLeases returns once no load from before the sweep can fill its key:
+// endOldLeases returns once no load from before the sweep can fill its key:
 //
 //	A:     misses, reads the old row
 //	B:     changes every row, which asks for a sweep
@@ -101,8 +100,8 @@ func scanFor(ctx context.Context, due []*sweep) error {
 //	A:     stores the old row
 //
 // Their leases expire after LeaseTime. In a small keyspace it is quicker to find and release them.
-func (sc scan) outlastLeases(ctx context.Context) error {
-	allExpired := time.Now().Add(sc.sweeps[0].sweeper.opts.LeaseTime)
+func (sc scan) endOldLeases(ctx context.Context) error {
+	allExpired := time.Now().Add(sc.sweeps[0].pass.LeaseTime)
 	ctx, cancel := context.WithDeadline(ctx, allExpired)
 	defer cancel()
 	err := sc.run(ctx, func(s *sweep, _, leased []string) { sc.inBatches(s, leased, maxReleases, s.pass.release) })
@@ -112,10 +111,10 @@ func (sc scan) outlastLeases(ctx context.Context) error {
 	return err
 }
 
-// run scans Redis, and passes each page to the sweeps. One that fails leaves the scan to the others.
+// run scans Redis, and passes each page to the sweeps. If a sweep fails, the scan goes on for the others.
 func (sc scan) run(ctx context.Context, visit func(s *sweep, keys, leased []string)) error {
 	first := sc.sweeps[0].pass
-	return first.cache.ScanCached(ctx, first.rule.DB, sc.commonPrefix(), func(keys, leased []string, took time.Duration) error {
+	return first.Cache.ScanCached(ctx, first.Rule.DB, sc.commonPrefix(), func(keys, leased []string, took time.Duration) error {
 		pause.For(ctx, min(restShare*took, pause.Retry))
 		keys, leased = distinct(keys), distinct(leased)
 		isWanted := false
@@ -154,7 +153,7 @@ func (sc scan) whileWanted(ctx context.Context) (context.Context, context.Cancel
 func (sc scan) commonPrefix() string {
 	var prefixes []string
 	for _, s := range sc.sweeps {
-		prefixes = append(prefixes, s.pass.rule.Key.Prefix())
+		prefixes = append(prefixes, s.pass.Rule.Key.Prefix())
 	}
 	return backend.CommonPrefix(prefixes)
 }
@@ -162,16 +161,15 @@ func (sc scan) commonPrefix() string {
 // A step deals with one batch of a rule's keys, and can be repeated.
 type step func(ctx context.Context, keys []string) error
 
-// inBatches passes those of the keys that are the sweep's to a step, at the scan's pace.
+// inBatches passes the keys that belong to the sweep's rule to a step, at the scan's pace.
 func (sc scan) inBatches(s *sweep, keys []string, size int, do step) {
 	for batch := range slices.Chunk(s.pass.ownKeys(keys), size) {
 		if s.isOver() {
 			return
 		}
-		err := sc.keyRate.WaitN(s.ctx, len(batch))
-		if err == nil {
-			err = withRetries(s.ctx, func(ctx context.Context) error { return do(ctx, batch) })
+		s.err = sc.keyRate.WaitN(s.ctx, len(batch))
+		if s.err == nil {
+			s.err = withRetries(s.ctx, func(ctx context.Context) error { return do(ctx, batch) })
 		}
-		s.fail(err)
 	}
 }

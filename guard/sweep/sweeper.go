@@ -1,9 +1,9 @@
 // Package sweep corrects a rule's keys after any of its rows may have changed. It
 // deletes only cached rows that are wrong. Right values stay, so a sweep causes no
-// avalanche, and so does the application's own data under keys that happen to match.
+// avalanche. The application's own data stays too, under keys that happen to match.
 //
-// While a sweep is owed, a key that is read is compared first. So no reader waits for the
-// scan of Redis to reach it.
+// While an urgent sweep is owed, a key that is read is first verified: compared with its row. So no
+// reader waits for the scan of Redis to reach it. Package coherence decides when a sweep is owed.
 package sweep
 
 import (
@@ -21,6 +21,7 @@ import (
 	"levee/backend/pause"
 	"levee/config"
 	"levee/guard/budget"
+	"levee/guard/coherence"
 	"levee/guard/compare"
 	"levee/guard/failure"
 	"levee/guard/queue"
@@ -67,10 +68,9 @@ type Metrics struct {
 // Options are what a Sweeper works with.
 type Options struct {
 	Rule *config.Rule
-	// Servers gives what backend.SweepReport has under that name.
+	// Servers and HasFeed give the fields of those names in coherence.Member.
 	Servers func(context.Context) string
-	// CatchesUp reports whether the log makes up for a time when no instance was running.
-	CatchesUp func() bool
+	HasFeed func() bool
 	// Backlog is as in backend.Freshness.
 	Backlog string
 	Cache   Cache
@@ -81,59 +81,43 @@ type Options struct {
 	Scanner   *Scanner
 	// LeaseTime is the longest that a lease lasts, on any instance that shares the sweep.
 	LeaseTime time.Duration
-	// CacheTimeout bounds a call to Redis, and Patience a reader's wait for a comparison.
-	CacheTimeout, Patience time.Duration
+	// CacheTimeout bounds a call to Redis, and MaxWait a reader's wait for a comparison.
+	CacheTimeout, MaxWait time.Duration
 	// Emptied is told of keys that have lost their value, lease or cached absence.
 	Emptied func(keys []string)
-	// Ending is called just before keys are trusted again without a comparison.
-	Ending  func()
-	Metrics Metrics
-	Log     *slog.Logger
-	Report  failure.Report
+	// BeforeTrust is called just before keys are trusted again without a comparison.
+	BeforeTrust func()
+	Metrics     Metrics
+	Log         *slog.Logger
+	Report      failure.Report
 }
 
-// A Sweeper has one rule swept on request, by whichever instance. Requests merge, but a
-// sweep meets only those that came before it began:
-//
-//	sweep: finds that a key is right
-//	A:     changes every row, which asks for a sweep
-//	sweep: ends, and takes that request for met
+// A Sweeper drives one coherence.Rule: it passes on requests, sweeps when the record assigns that to
+// this instance, and verifies the keys that are read meanwhile.
 type Sweeper struct {
 	opts Options
-	// doubt is nil while no urgent sweep is owed.
-	doubt atomic.Pointer[doubt]
-	// doubts counts those that have begun.
-	doubts    atomic.Int64
-	toCompare *queue.Queue[*comparison]
-	// assigned has a sweep begun.
+	// state is guarded by the Heartbeat's mutex, as are changes of verified.
+	state coherence.Rule
+	// verified is nil while all keys are trusted. generation counts the times that it has been emptied.
+	verified   atomic.Pointer[verifiedKeys]
+	generation atomic.Int64
+	toVerify   *queue.Queue[*verification]
+	// assigned starts a sweep.
 	assigned  queue.Signal
 	isRunning atomic.Bool
-	// markTried closes tried, once there has been a try to read the record.
+	// markTried closes tried, after the first try to read the record.
 	tried     chan struct{}
 	markTried func()
-	// gaveUpAt is when a reader last waited for a comparison in vain, or nil.
+	// gaveUpAt is when a reader's wait for a comparison last timed out, or nil.
 	gaveUpAt                        atomic.Pointer[time.Time]
 	usualRate                       *rate.Limiter
 	requestLog, oftenLog, sparedLog rate.Sometimes
-
-	mu sync.Mutex // guards the rest, and changes of doubt
-	// requests counts this instance's urgent ones, and filed those that the record is known to
-	// have. wantsBackground is set until it has one for a sweep in the background.
-	requests, filed int
-	wantsBackground bool
-	record          backend.SweepRecord
-	hasRecord       bool
-	// lastServers is as in backend.SweepReport. wasOff is set if this instance has run without the rule.
-	lastServers string
-	wasOff      bool
-	// met is what the last sweep of this instance has met, until the record has that.
-	met int
 }
 
 // New returns a Sweeper that trusts no key until it has seen the record.
 func New(opts Options) *Sweeper {
 	s := &Sweeper{
-		opts: opts, toCompare: queue.New[*comparison](maxComparisons),
+		opts: opts, toVerify: queue.New[*verification](maxWaiting),
 		assigned: queue.NewSignal(), tried: make(chan struct{}),
 		requestLog: rate.Sometimes{Interval: failure.LogInterval},
 		usualRate:  rate.NewLimiter(rate.Every(time.Minute/usualRequests), usualRequests),
@@ -141,61 +125,66 @@ func New(opts Options) *Sweeper {
 		sparedLog:  rate.Sometimes{Interval: failure.AdviceInterval},
 	}
 	s.markTried = sync.OnceFunc(func() { close(s.tried) })
-	s.beginDoubt()
+	s.resetVerified()
 	return s
 }
 
-// Request asks for a sweep, and does not wait for it. No key is trusted when it returns.
+// Heartbeat returns the one that the Sweeper belongs to.
+func (s *Sweeper) Heartbeat() *Heartbeat { return s.opts.Heartbeat }
+
+// Update gives the machine an input that concerns only this rule, and carries out the output.
+func (s *Sweeper) Update(input func(*coherence.Rule)) {
+	s.opts.Heartbeat.mu.Lock()
+	defer s.opts.Heartbeat.mu.Unlock()
+	input(&s.state)
+	s.carryOut()
+}
+
+// carryOut needs the Heartbeat's mutex.
+func (s *Sweeper) carryOut() {
+	output := s.state.TakeOutput()
+	if output.Reason != "" {
+		s.requestLog.Do(func() { s.opts.Log.Info("sweeping the rule's cached values", "reason", output.Reason) })
+	}
+	switch {
+	case output.IsTrusted && s.IsVerifying():
+		s.opts.BeforeTrust()
+		s.verified.Store(nil)
+		s.opts.Metrics.Owed.Set(0)
+	case !output.IsTrusted && (output.Reverify || !s.IsVerifying()):
+		s.resetVerified()
+	}
+	if output.IsOwed {
+		s.opts.Metrics.Owed.Set(1)
+	}
+	if output.Sweep {
+		s.assigned.Send()
+	}
+	if output.Beat {
+		s.opts.Heartbeat.hasNews.Send()
+	}
+}
+
+// Request requests an urgent sweep, and does not wait for it. No key is trusted when it returns.
 func (s *Sweeper) Request(reason string) {
-	s.logRequest(reason)
+	s.Update(func(r *coherence.Rule) { r.Request(backend.UrgentSweep, reason) })
 	if !s.usualRate.Allow() {
 		s.oftenLog.Do(func() {
 			s.opts.Log.Warn("the rule is swept so often that many of its hits cost a load", "reason", reason,
 				"fix", "for a table that it reads, say in also_reads which keys a row reaches")
 		})
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.requests++
-	s.beginDoubt()
-	s.opts.Metrics.Owed.Set(1)
-	s.opts.Heartbeat.hasNews.Send()
 }
 
-// RequestInBackground asks for a sweep during which keys are read as usual. It is for a
-// change that may have happened, and probably has not.
-func (s *Sweeper) RequestInBackground(reason string) {
-	s.logRequest(reason)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.wantsBackground {
-		s.wantsBackground = true
-		s.opts.Heartbeat.hasNews.Send()
+func (s *Sweeper) afterBeat(err error) {
+	if err != nil {
+		s.opts.Report("cannot tell whether the rule's cached values need a sweep", err)
 	}
+	s.markTried()
 }
 
-func (s *Sweeper) logRequest(reason string) {
-	s.requestLog.Do(func() { s.opts.Log.Info("sweeping the rule's cached values", "reason", reason) })
-}
-
-// NoteWasOff says, before Run, that this instance has relayed writes without the rule.
-func (s *Sweeper) NoteWasOff() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.wasOff = true
-}
-
-// IsOwed reports whether an urgent request has yet to be met, or any other to be recorded.
-func (s *Sweeper) IsOwed() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.isUrgent() || s.wantsBackground
-}
-
-func (s *Sweeper) isUrgent() bool { return s.filed < s.requests || s.record.Met < s.record.Urgent }
-
-// Run needs the Table to be bound, and returns once ctx has ended. It calls started when
-// it has first tried to read the record.
+// Run needs the Table to be bound, and returns once ctx has ended. It calls started after
+// the first try to read the record.
 func (s *Sweeper) Run(ctx context.Context, started func()) {
 	var workers panics.Group
 	defer workers.Wait()
@@ -203,12 +192,12 @@ func (s *Sweeper) Run(ctx context.Context, started func()) {
 	defer s.isRunning.Store(false)
 	s.opts.Heartbeat.hasNews.Send()
 	workers.Keep(ctx, s.runSweeps)
-	// The record mostly shows that no sweep is owed, and a comparison may delete a client's value.
+	// A comparison may delete a client's value, and the record usually shows that none is needed.
 	select {
 	case <-s.tried:
-	case <-time.After(s.opts.Patience / 4):
+	case <-time.After(s.opts.MaxWait / 4):
 	}
-	workers.Keep(ctx, s.runComparisons)
+	workers.Keep(ctx, s.runVerifications)
 	select {
 	case <-s.tried:
 	case <-ctx.Done():
@@ -218,59 +207,31 @@ func (s *Sweeper) Run(ctx context.Context, started func()) {
 }
 
 func (s *Sweeper) runSweeps(ctx context.Context) {
-	for {
+	for s.assigned.Wait(ctx) {
+		due := &sweep{ctx: ctx, sweeper: s, done: make(chan struct{})}
+		s.opts.Scanner.due.Push(due)
 		select {
-		case <-s.assigned:
+		case <-due.done:
 		case <-ctx.Done():
-			return
 		}
-		took, err := s.meetRequests(ctx)
-		if err != nil && ctx.Err() == nil {
-			s.opts.Report("cannot sweep the rule's cached values; trying again", err)
-		}
-		if took > 0 && !pause.For(ctx, max(pause.Retry, min(restsPerSweep*took, maxRest))) {
-			return
+		if ctx.Err() == nil && due.pass != nil {
+			s.finish(due)
+			pause.For(ctx, max(pause.Retry, min(restsPerSweep*time.Since(due.began), maxRest)))
 		}
 	}
 }
 
-// meetRequests sweeps if that is still this instance's job once the Scanner gets to it.
-func (s *Sweeper) meetRequests(ctx context.Context) (took time.Duration, err error) {
-	due := &sweep{ctx: ctx, sweeper: s, done: make(chan struct{})}
-	s.opts.Scanner.due.Push(due)
-	select {
-	case <-due.done:
-	case <-ctx.Done():
-	}
-	if ctx.Err() != nil || due.pass == nil {
-		return 0, nil
-	}
-	s.notePass(due.pass)
-	if due.err == nil {
-		s.opts.Metrics.Sweeps.Inc()
-		s.mu.Lock()
-		s.met = due.asked
-		s.mu.Unlock()
-		s.opts.Heartbeat.hasNews.Send()
-	}
-	return max(1, time.Since(due.began)), due.err
-}
-
-// begin gives a sweep its pass, unless it is no longer this instance's.
-func (s *Sweeper) begin(due *sweep) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.record.Mine {
-		due.pass, due.asked, due.began = newPass(s.opts), s.record.Asked, time.Now()
-	}
-}
-
-func (s *Sweeper) notePass(p *pass) {
-	s.opts.Metrics.Invalidations.Add(float64(p.removed))
-	if p.spared > 0 {
+func (s *Sweeper) finish(ended *sweep) {
+	if p := ended.pass; p.spared > 0 {
 		s.sparedLog.Do(func() {
 			s.opts.Log.Warn("a sweep left values that have no row, because they may be the application's own", "keys", p.spared, "example", p.lastSpared,
 				"fix", "if they are cached rows, give each text placeholder a pattern under ids, and delete those that have no TTL")
 		})
 	}
+	if ended.err != nil {
+		s.opts.Report("cannot sweep the rule's cached values; trying again", ended.err)
+		return
+	}
+	s.opts.Metrics.Sweeps.Inc()
+	s.Update((*coherence.Rule).FinishSweep)
 }

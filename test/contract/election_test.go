@@ -13,9 +13,9 @@ func (w *world) wantTurn(c backend.Cache, job string, ttl time.Duration, wanted 
 }
 
 // lead returns whether c leads, and what is saved.
-func (w *world) lead(c backend.Cache, ttl time.Duration, known, progress string) leadResult {
+func (w *world) lead(c backend.Cache, ttl time.Duration, known, checkpoint string) leadResult {
 	w.Helper()
-	record := must(c.Lead(w.Context(), shopAs("usual"), ttl, known, progress))
+	record := w.claimLead(c, "usual", ttl, known, checkpoint)
 	return leadResult{record.Leads, record.Saved}
 }
 
@@ -56,7 +56,7 @@ func TestProgressIsNotSavedOverChangesThatRedisLost(t *testing.T) {
 		w.lead(w.a, long, "1", "2")
 		restore()
 		want(w, "after going back", w.lead(w.a, long, "2", "3"), leadResult{true, "1"})
-		w.app.EvictProgress("shop")
+		w.app.EvictRecord()
 		want(w, "after an eviction", w.lead(w.a, long, "1", "3"), leadResult{true, ""})
 	})
 }
@@ -69,14 +69,27 @@ func TestLeadFromBeforeTheClockWentBackHoldsUpNobody(t *testing.T) {
 	})
 }
 
-func shopAs(rules string) backend.LeadID { return backend.LeadID{Log: "shop", Rules: rules} }
+// claimLead sends a heartbeat with a claim for the feed shop.
+func (w *world) claimLead(c backend.Cache, rules string, ttl time.Duration, known, checkpoint string) backend.LeadRecord {
+	w.Helper()
+	claim := &backend.LeadClaim{Feed: "shop", Rules: rules, TTL: ttl, Known: known, Checkpoint: checkpoint}
+	return w.beat(c, backend.Heartbeat{Rules: backend.RuleSet{}, Alive: long, Claim: claim}).Lead
+}
+
+func TestRefusedBeatClaimsNothing(t *testing.T) {
+	everywhere(t, func(w *world) {
+		claim := &backend.LeadClaim{Feed: "shop", Rules: "usual", TTL: long, Checkpoint: "1"}
+		must(w.a.Beat(w.Context(), 0, backend.Heartbeat{Alive: long, Claim: claim}))
+		want(w, "the next claim", w.lead(w.b, long, "", ""), leadResult{true, ""})
+	})
+}
 
 func TestEachSetOfRulesHasALeaderAndProgressOfItsOwn(t *testing.T) {
 	everywhere(t, func(w *world) {
 		want(w, "followed at first", must(w.a.WasFollowed(w.Context(), 0, "shop")), false)
 		w.lead(w.a, long, "", "1")
-		wantList(w, "what a canary inherits", must(w.b.Lead(w.Context(), shopAs("canary"), long, "", "")).Others, "1")
-		record := must(w.b.Lead(w.Context(), shopAs("canary"), long, "", "7"))
+		wantList(w, "what a canary inherits", w.claimLead(w.b, "canary", long, "", "").Others, "1")
+		record := w.claimLead(w.b, "canary", long, "", "7")
 		want(w, "the canary", leadResult{record.Leads, record.Saved}, leadResult{true, "7"})
 		wantList(w, "what it inherits then", record.Others)
 		want(w, "the usual one", w.lead(w.b, long, "", ""), leadResult{false, "1"})

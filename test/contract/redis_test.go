@@ -115,7 +115,7 @@ func (s *redisStore) putClockBack(rule string) {
 	c, name := s.dial(0), "levee:behind:"+rule
 	c.do("HINCRBY", name+":state", "until", time.Hour.Milliseconds())
 	c.do("HINCRBY", name+":state", "order", time.Hour.Microseconds())
-	c.do("HINCRBY", "levee:binlog:"+rule, "until:usual", time.Hour.Milliseconds())
+	c.do("HINCRBY", "levee:rules", "until:usual", time.Hour.Milliseconds())
 }
 
 func (s *redisStore) refuseWrites() {
@@ -215,7 +215,7 @@ func (c redisClient) EvictSideKey(key string) {
 	}
 }
 
-func (c redisClient) EvictProgress(log string) { c.Del("levee:binlog:" + log) }
+func (c redisClient) EvictRecord() { c.Del("levee:rules") }
 
 func (c redisClient) AddUntrackedLetter(rule, key, value, reason string) {
 	c.do("XADD", "levee:behind:"+rule+":dead", "*", "v", "1", "key", key, "value", value, "reason", reason)

@@ -74,7 +74,7 @@ func TestClaimsKeepTheirStoredForms(t *testing.T) {
 		a, _ := w.backlogs()
 		a.add("k=1")
 		c.Set("levee:warm:shop", "another", long)
-		c.do("HSET", "levee:binlog:shop", "leader:usual", "another", "until:usual", time.Now().Add(long).UnixMilli(), "progress:usual", "1")
+		c.do("HSET", "levee:rules", "leader:usual", "another", "until:usual", time.Now().Add(long).UnixMilli(), "length:usual", long.Milliseconds(), "checkpoint:usual", "1")
 		c.do("HSET", "levee:behind:shop:state", "drainer", "another", "until", time.Now().Add(slack).UnixMilli()-1)
 		w.wantTurn(w.a, "warm:shop", slack, false)
 		want(w, "the lead", w.lead(w.a, slack, "1", "2"), leadResult{false, "1"})
@@ -85,11 +85,11 @@ func TestClaimsKeepTheirStoredForms(t *testing.T) {
 		w.wantLeft("the turn", c.TTL("levee:warm:shop"), long)
 		instance, _ := c.Get("levee:warm:shop")
 
-		c.do("HSET", "levee:binlog:shop", "until:usual", 1)
+		c.do("HSET", "levee:rules", "until:usual", 1)
 		w.lead(w.a, long, "1", "2")
-		want(w, "the leader and its progress", c.do("HMGET", "levee:binlog:shop", "leader:usual", "progress:usual"), any([]any{instance, "2"}))
-		w.wantLeft("the lead", time.Until(time.UnixMilli(must(c.nodes[0].HGet(w.Context(), "levee:binlog:shop", "until:usual").Int64()))), long)
-		want(w, "the TTL of the progress", c.TTL("levee:binlog:shop"), persistent)
+		want(w, "the leader and its progress", c.do("HMGET", "levee:rules", "leader:usual", "checkpoint:usual"), any([]any{instance, "2"}))
+		w.wantLeft("the lead", time.Until(time.UnixMilli(must(c.nodes[0].HGet(w.Context(), "levee:rules", "until:usual").Int64()))), long)
+		want(w, "the TTL of the progress", c.TTL("levee:rules"), persistent)
 
 		c.do("HSET", "levee:behind:shop:state", "until", 1)
 		token := a.take().Claim.Token

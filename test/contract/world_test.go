@@ -47,7 +47,7 @@ type client interface {
 	AddToFilter(key, item string)
 	Flush()
 	EvictSideKey(key string)
-	EvictProgress(log string)
+	EvictRecord()
 	AddUntrackedLetter(rule, key, value, reason string)
 }
 

@@ -23,7 +23,7 @@ func (s *stack) follow(rules ...string) *instance {
 	s.t.Helper()
 	l := s.mayReplicate().serve(rules...)
 	eventually(s.t, "a position is saved", func() bool {
-		return l.metric("levee_binlog_following") == 1 && strings.Contains(s.redis.do(cmd("HVALS levee:binlog:%s", s.db.Name)).body(), "offset")
+		return l.metric("levee_binlog_following") == 1 && strings.Contains(s.redis.do(cmd("HVALS levee:rules")).body(), "offset")
 	})
 	l.awaitTrust()
 	l.firstSweeps = l.sweeps()

@@ -96,9 +96,9 @@ func (c StoreClient) EvictSideKey(key string) {
 	c.store.with(c.db, func(k *keyspace) { delete(k.sides, key) })
 }
 
-// EvictProgress loses a log's leaders and their saved progress.
-func (c StoreClient) EvictProgress(log string) {
-	c.store.with(c.db, func(k *keyspace) { delete(k.leads, log) })
+// EvictRecord loses the record of the rules, their sweeps and their leaders.
+func (c StoreClient) EvictRecord() {
+	c.store.with(c.db, func(k *keyspace) { k.rules = newRulesRecord() })
 }
 
 // voidBy applies a command of an inline void to the side keys. It reports false for any other command.

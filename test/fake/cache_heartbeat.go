@@ -3,6 +3,7 @@ package fake
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,30 +13,34 @@ import (
 
 // A rulesRecord is as in beat.lua.
 type rulesRecord struct {
+	id      string
 	sets    roster[backend.RuleSet]
 	version int
 	// requests goes by rule, and sweeps by rule and definition.
 	requests map[string]sweepRequests
 	sweeps   map[[2]string]sweeps
 	proofs   map[string]string
+	// leads goes by feed.
+	leads map[string]roster[lead]
 }
 
 type sweepRequests struct {
-	asked, urgent int
-	servers       string
+	requested, urgent int
+	servers           string
 }
 
 type sweeps struct {
-	met     int
+	swept   int
 	sweeper jobClaim
 }
 
 func newRulesRecord() rulesRecord {
-	return rulesRecord{version: 1, requests: map[string]sweepRequests{}, sweeps: map[[2]string]sweeps{}, proofs: map[string]string{}}
+	return rulesRecord{version: 1, requests: map[string]sweepRequests{}, sweeps: map[[2]string]sweeps{}, proofs: map[string]string{}, leads: map[string]roster[lead]{}}
 }
 
 func (r rulesRecord) clone() rulesRecord {
 	r.requests, r.sweeps, r.proofs = maps.Clone(r.requests), maps.Clone(r.sweeps), maps.Clone(r.proofs)
+	r.leads = maps.Clone(r.leads)
 	return r
 }
 
@@ -43,7 +48,7 @@ func (r *rulesRecord) states(now, alive millis) (roster string, sets []backend.R
 	for _, name := range slices.Sorted(maps.Keys(r.sets)) {
 		sets = append(sets, backend.RuleSetState{Rules: r.sets[name].state, HasStopped: r.sets[name].age(now) > alive})
 	}
-	return fmt.Sprint(sets), sets
+	return fmt.Sprint(r.id, sets), sets
 }
 
 // Beat implements backend.Elector.
@@ -51,25 +56,29 @@ func (c *Cache) Beat(ctx context.Context, db int, beat backend.Heartbeat) (backe
 	return atomically(ctx, c, "Beat", db, func(k *keyspace) (reply backend.BeatReply, _ error) {
 		r, before, alive := &k.rules, k.rules.clone(), toMillis(beat.Alive)
 		if roster, sets := r.states(k.now, alive); roster != beat.Roster {
-			return backend.BeatReply{Roster: roster, IsRefused: true, Sets: sets}, nil
+			return backend.BeatReply{RecordID: r.id, Roster: roster, IsRefused: true, Sets: sets}, nil
 		}
+		r.id = cmp.Or(r.id, rand.Text())
 		r.checkIn(beat, k.now)
-		breaks := map[string]string{}
+		if beat.Claim != nil {
+			reply.Lead = r.claimLead(c.name, *beat.Claim, k.now)
+		}
+		reasons := map[string]string{}
 		for _, report := range beat.Reports {
-			breaks[report.Rule] = r.note(report, [2]string{report.Rule, beat.Rules[report.Rule]}, jobClaim{c.name, k.now + alive, alive}, k.now)
+			reasons[report.Rule] = r.note(report, [2]string{report.Rule, beat.Rules[report.Rule]}, jobClaim{c.name, k.now + alive, alive}, k.now)
 		}
 		if !maps.Equal(r.requests, before.requests) || !maps.Equal(r.sweeps, before.sweeps) {
 			r.version++
 		}
 		reply.Roster, _ = r.states(k.now, alive)
-		reply.Version = r.version
+		reply.RecordID, reply.Version = r.id, r.version
 		if r.version == beat.Version && beat.Reports == nil {
 			return reply, nil
 		}
 		reply.Records = map[string]backend.SweepRecord{}
 		for rule, definition := range beat.Rules {
 			requests, s := r.requests[rule], r.sweeps[[2]string{rule, definition}]
-			reply.Records[rule] = backend.SweepRecord{Asked: requests.asked, Urgent: requests.urgent, Met: s.met, Mine: s.sweeper.heldBy(k.now) == c.name, Break: breaks[rule]}
+			reply.Records[rule] = backend.SweepRecord{Requested: requests.requested, Urgent: requests.urgent, Swept: s.swept, IsAssigned: s.sweeper.heldBy(k.now) == c.name, Forced: reasons[rule]}
 		}
 		return reply, nil
 	})
@@ -84,30 +93,30 @@ func (r *rulesRecord) checkIn(beat backend.Heartbeat, now millis) {
 	})
 }
 
-// note returns the break that the report shows. claim is what its instance would make.
-func (r *rulesRecord) note(report backend.SweepReport, id [2]string, claim jobClaim, now millis) (found string) {
+// note returns why the report forces a sweep, if it does. claim is what its instance would make.
+func (r *rulesRecord) note(report backend.SweepReport, id [2]string, claim jobClaim, now millis) (forced string) {
 	requests, isKnown := r.requests[report.Rule]
 	s := r.sweeps[id]
 	holder := s.sweeper.heldBy(now)
-	if holder == claim.holder && report.Met <= requests.asked {
-		s.met = max(s.met, report.Met)
+	if report.CanSweep && s.sweeper.holder == claim.holder && report.Swept <= requests.requested {
+		s.swept = max(s.swept, report.Swept)
 	}
 	if isKnown {
-		found = report.Break
+		forced = report.Forced
 	}
 	if before := cmp.Or(report.LastServers, requests.servers); report.Servers != "" && before != "" && before != report.Servers {
-		found = "Redis or the database has restarted, or is another"
+		forced = "Redis or the database has restarted, or is another"
 	}
-	if report.Asks != backend.NoSweep || found != "" {
-		requests.asked++
+	if report.Request != backend.NoSweep || forced != "" {
+		requests.requested++
 	}
-	if report.Asks == backend.UrgentSweep || found != "" {
-		requests.urgent = requests.asked
+	if report.Request == backend.UrgentSweep || forced != "" {
+		requests.urgent = requests.requested
 	}
 	requests.servers = cmp.Or(report.Servers, requests.servers)
 	r.requests[report.Rule] = requests
 
-	if s.met == requests.asked {
+	if s.swept == requests.requested {
 		s.sweeper = jobClaim{}
 	} else if holder == "" || holder == claim.holder {
 		s.sweeper = claim
@@ -118,7 +127,7 @@ func (r *rulesRecord) note(report backend.SweepReport, id [2]string, claim jobCl
 	if report.Proof.Settings != "" {
 		r.proofs[report.Proof.Settings], r.proofs[report.Proof.Login] = report.Proof.Facts, "1"
 	}
-	return found
+	return forced
 }
 
 // HasRules implements backend.Elector.

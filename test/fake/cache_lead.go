@@ -37,39 +37,37 @@ func (c jobClaim) heldBy(now millis) string {
 	return c.holder
 }
 
-// A lead is one set of rules' part of the record of a binlog.
+// A lead is the leader and the checkpoint of one set of rules that follow a feed.
 type lead struct {
-	leader   jobClaim
-	progress string
+	leader     jobClaim
+	checkpoint string
 }
 
-// Lead implements backend.Elector.
-func (c *Cache) Lead(ctx context.Context, id backend.LeadID, ttl time.Duration, known, progress string) (backend.LeadRecord, error) {
+// claimLead is as in lead.lua.
+func (r *rulesRecord) claimLead(instance string, claim backend.LeadClaim, now millis) (record backend.LeadRecord) {
 	const alive = 2 * time.Second
-	return atomically(ctx, c, "Lead", id.DB, func(k *keyspace) (record backend.LeadRecord, _ error) {
-		l := k.leads[id.Log][id.Rules].state
-		holder := l.leader.heldBy(k.now)
-		record.Leads = holder == "" || holder == c.name
-		if record.Leads {
-			l.leader = jobClaim{c.name, k.now + toMillis(ttl), toMillis(ttl)}
+	l := r.leads[claim.Feed][claim.Rules].state
+	holder := l.leader.heldBy(now)
+	record.Leads = holder == "" || holder == instance
+	if record.Leads {
+		l.leader = jobClaim{instance, now + toMillis(claim.TTL), toMillis(claim.TTL)}
+	}
+	if record.Leads && claim.Checkpoint != "" && l.checkpoint == claim.Known {
+		l.checkpoint = claim.Checkpoint
+	}
+	for _, other := range r.leads[claim.Feed] {
+		if l.checkpoint == "" && other.state.checkpoint != "" {
+			record.Others = append(record.Others, other.state.checkpoint)
 		}
-		if record.Leads && progress != "" && l.progress == known {
-			l.progress = progress
-		}
-		for _, other := range k.leads[id.Log] {
-			if l.progress == "" && other.state.progress != "" {
-				record.Others = append(record.Others, other.state.progress)
-			}
-		}
-		slices.Sort(record.Others)
-		r := k.leads[id.Log].checkIn(id.Rules, k.now, alive)
-		r[id.Rules] = member[lead]{k.now, l}
-		k.leads[id.Log], record.Saved = r, l.progress
-		return record, nil
-	})
+	}
+	slices.Sort(record.Others)
+	leads := r.leads[claim.Feed].checkIn(claim.Rules, now, alive)
+	leads[claim.Rules] = member[lead]{now, l}
+	r.leads[claim.Feed], record.Saved = leads, l.checkpoint
+	return record
 }
 
 // WasFollowed implements backend.Elector.
-func (c *Cache) WasFollowed(ctx context.Context, db int, log string) (bool, error) {
-	return atomically(ctx, c, "WasFollowed", db, func(k *keyspace) (bool, error) { return k.leads[log] != nil, nil })
+func (c *Cache) WasFollowed(ctx context.Context, db int, feed string) (bool, error) {
+	return atomically(ctx, c, "WasFollowed", db, func(k *keyspace) (bool, error) { return k.rules.leads[feed] != nil, nil })
 }

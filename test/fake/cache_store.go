@@ -103,7 +103,7 @@ func (s *Store) keyspace(db int) *keyspace {
 	if s.keyspaces[db] == nil {
 		s.keyspaces[db] = &keyspace{
 			store: s, db: db, values: map[string]storedValue{}, sides: map[string]sideKey{}, provisional: map[string]millis{},
-			jobs: map[string]jobClaim{}, leads: map[string]roster[lead]{}, rules: newRulesRecord(), backlogs: map[string]*backlogState{},
+			jobs: map[string]jobClaim{}, rules: newRulesRecord(), backlogs: map[string]*backlogState{},
 		}
 	}
 	return s.keyspaces[db]
@@ -130,7 +130,6 @@ type keyspace struct {
 	// provisional has the time at which each listed fill ends.
 	provisional map[string]millis
 	jobs        map[string]jobClaim
-	leads       map[string]roster[lead]
 	rules       rulesRecord
 	backlogs    map[string]*backlogState
 }
@@ -140,7 +139,7 @@ func cloneKeyspaces(keyspaces map[int]*keyspace) map[int]*keyspace {
 	for db, k := range keyspaces {
 		clones[db] = &keyspace{
 			store: k.store, db: db, values: maps.Clone(k.values), sides: maps.Clone(k.sides), provisional: maps.Clone(k.provisional),
-			jobs: maps.Clone(k.jobs), leads: maps.Clone(k.leads), rules: k.rules.clone(), backlogs: map[string]*backlogState{},
+			jobs: maps.Clone(k.jobs), rules: k.rules.clone(), backlogs: map[string]*backlogState{},
 		}
 		for rule, b := range k.backlogs {
 			clones[db].backlogs[rule] = b.clone()

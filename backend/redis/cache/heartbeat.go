@@ -21,27 +21,41 @@ import (
 func (c *Cache) Beat(ctx context.Context, db int, beat backend.Heartbeat) (backend.BeatReply, error) {
 	rules := spellRuleSet(beat.Rules)
 	args := []string{c.instance, config.Digest(rules), rules, spellDuration(beat.Alive), beat.Roster, strconv.Itoa(beat.Version)}
+	claim := cmp.Or(beat.Claim, &backend.LeadClaim{})
+	args = append(args, claim.Feed, claim.Rules, spellDuration(claim.TTL), claim.Known, claim.Checkpoint)
 	for _, r := range beat.Reports {
-		args = append(args, r.Rule, strconv.Itoa(int(r.Asks)), r.Break, r.Servers, r.LastServers, spellBool(r.CanSweep), strconv.Itoa(r.Met), r.Proof.Settings, r.Proof.Facts, r.Proof.Login)
+		args = append(args, r.Rule, strconv.Itoa(int(r.Request)), r.Forced, r.Servers, r.LastServers, spellBool(r.CanSweep), strconv.Itoa(r.Swept), r.Proof.Settings, r.Proof.Facts, r.Proof.Login)
 	}
 	frame, err := c.run(ctx, db, c.scripts.beat, redis.Call{Keys: []string{rulesKey}, Args: args})
 	if err != nil {
-		return backend.BeatReply{}, fmt.Errorf("read the record of sweeps: %w", err)
+		return backend.BeatReply{}, fmt.Errorf("send a heartbeat: %w", err)
 	}
-	parts := frame.Elements()
-	reply := backend.BeatReply{Roster: string(parts[0].Text()), Version: parts[1].Int(), IsRefused: parts[1].Int() == 0}
-	if !reply.IsRefused && len(parts) > 2 {
+	return readBeatReply(frame.Elements()), nil
+}
+
+func readBeatReply(parts []wire.Frame) backend.BeatReply {
+	reply := backend.BeatReply{RecordID: string(parts[0].Text()), Roster: string(parts[1].Text()), Version: parts[2].Int()}
+	reply.IsRefused = reply.Version == 0
+	if reply.IsRefused {
+		for _, set := range parts[3:] {
+			f := set.Elements()
+			reply.Sets = append(reply.Sets, backend.RuleSetState{Rules: readRuleSet(f[0]), HasStopped: readBool(f[1])})
+		}
+		return reply
+	}
+	lead, records := parts[3].Elements(), parts[4:]
+	reply.Lead = backend.LeadRecord{Leads: readBool(lead[0]), Saved: string(lead[1].Text())}
+	for _, other := range lead[2:] {
+		reply.Lead.Others = append(reply.Lead.Others, string(other.Text()))
+	}
+	if len(records) > 0 {
 		reply.Records = map[string]backend.SweepRecord{}
 	}
-	for _, part := range parts[2:] {
-		f := part.Elements()
-		if reply.IsRefused {
-			reply.Sets = append(reply.Sets, backend.RuleSetState{Rules: readRuleSet(f[0]), HasStopped: readBool(f[1])})
-		} else {
-			reply.Records[string(f[0].Text())] = backend.SweepRecord{Asked: f[1].Int(), Urgent: f[2].Int(), Met: f[3].Int(), Mine: readBool(f[4]), Break: string(f[5].Text())}
-		}
+	for _, record := range records {
+		f := record.Elements()
+		reply.Records[string(f[0].Text())] = backend.SweepRecord{Requested: f[1].Int(), Urgent: f[2].Int(), Swept: f[3].Int(), IsAssigned: readBool(f[4]), Forced: string(f[5].Text())}
 	}
-	return reply, nil
+	return reply
 }
 
 func spellRuleSet(rules backend.RuleSet) string {
@@ -63,12 +77,24 @@ func readRuleSet(f wire.Frame) backend.RuleSet {
 
 // HasRules implements backend.Elector.
 func (c *Cache) HasRules(ctx context.Context, db int) (bool, error) {
-	return c.exists(ctx, db, rulesKey)
+	roster, err := c.readRecord(ctx, db, "definitions")
+	return roster != "", err
+}
+
+// WasFollowed implements backend.Elector.
+func (c *Cache) WasFollowed(ctx context.Context, db int, feed string) (bool, error) {
+	roster, err := c.readRecord(ctx, db, "leads:"+feed)
+	return roster != "", err
 }
 
 // Proof implements backend.Elector.
 func (c *Cache) Proof(ctx context.Context, db int, settings string) (string, error) {
-	op := &route.Op{Command: wire.AppendCommand(nil, "HMGET", rulesKey, "proof:"+settings), Slot: slot.Of(rulesKey)}
+	return c.readRecord(ctx, db, "proof:"+settings)
+}
+
+// readRecord returns one field of the record, or "".
+func (c *Cache) readRecord(ctx context.Context, db int, field string) (string, error) {
+	op := &route.Op{Command: wire.AppendCommand(nil, "HMGET", rulesKey, field), Slot: slot.Of(rulesKey)}
 	c.redis.Run(ctx, db, []*route.Op{op})
 	if err := cmp.Or(op.Err, redis.ReplyError(op.Reply)); err != nil {
 		return "", fmt.Errorf("read the record of rules: %w", err)

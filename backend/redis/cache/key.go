@@ -55,9 +55,7 @@ func appendAllKeys(keys []string, key string) []string {
 
 func jobKey(job string) string { return config.ReservedPrefix + job }
 
-func leadKey(log string) string { return jobKey("binlog:" + log) }
-
-// rulesKey names, in each database, the record of the rules and their sweeps.
+// rulesKey names, in each database, the record of the rules, their sweeps and their leaders.
 const rulesKey = config.ReservedPrefix + "rules"
 
 // backlogKeys are those of one rule's backlog. docs/storage.md describes them.

@@ -23,7 +23,7 @@ type scripts struct {
 	lease, due, adopt, fill             wire.Script
 	listProvisional, takeEnded, retract wire.Script
 	invalidate, values, remove          wire.Script
-	takeTurn, lead, beat                wire.Script
+	takeTurn, beat                      wire.Script
 	append, pending, take, acknowledge  wire.Script
 	leave, flush                        wire.Script
 	describe, notifyTracking            wire.Script
@@ -47,8 +47,7 @@ func newScripts(kind config.Type) scripts {
 		remove:     typed("content", "remove"),
 
 		takeTurn: join("take_turn"),
-		lead:     join("clock", "election", "roster", "lead"),
-		beat:     join("clock", "election", "roster", "beat"),
+		beat:     join("clock", "election", "roster", "lead", "beat"),
 
 		append:      join("clock", "side_keys", "backlog", "roster", "owner", "append"),
 		pending:     join("backlog", "pending"),

@@ -1,30 +1,34 @@
--- KEYS: the record of the rules and their sweeps, a hash that does not expire
--- ARGV: the instance's name; a digest of its rules, and those as 'name=definition ...'; the rest
---       of backend.Heartbeat, with ten arguments for each report, in the order of the fields
--- Returns the roster. For a refusal, 0 follows, and then each set's rules and whether it has
--- stopped. Otherwise the version follows, and then each rule's name and backend.SweepRecord.
+-- KEYS: the record of the rules, their sweeps and their leaders, a hash that does not expire
+-- ARGV: the instance's name; a digest of its rules, and the rules as 'name=definition ...'; Alive, Roster
+--       and Version of backend.Heartbeat; the five fields of its claim, which are empty if it has none;
+--       and the ten fields of each report
+-- Returns the record's ID and the roster. For a refusal, 0 follows, and then each set's rules and
+-- whether it has stopped. Otherwise the version follows, the result of the claim, and then each
+-- rule's name and backend.SweepRecord.
 --
--- The field 'records' has those of all rules as JSON, so that the number of rules does not
+-- The field 'records' has the sweeps of all rules as JSON, so that the number of rules does not
 -- change the number of commands.
 
-local NO_SWEEP, URGENT = '0', '2'
+local NO_SWEEP, URGENT, FIRST_REPORT = '0', '2', 12
 local hash, instance, set, rules = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 local alive, known_roster, known_version = tonumber(ARGV[4]), ARGV[5], tonumber(ARGV[6])
+local head = redis.call('HMGET', hash, 'id', 'version')
+local id, version = head[1] or '', tonumber(head[2] or 1)
 
 local function definitions_in(text) return text:gmatch('([^ ]+)=(%w+)') end
 local function rules_of(digest) return redis.call('HMGET', hash, 'rules:' .. digest)[1] or '' end
 
 local function spell_roster(ages)
-  local list = {'sets'}
+  local list = {}
   for digest, age in pairs(ages) do list[#list + 1] = digest .. (age > alive and '!' or '') end
   table.sort(list)
-  return table.concat(list, ' ')
+  return id .. ':' .. table.concat(list, ' ')
 end
 
 local ages = read_roster(hash)
 local roster = spell_roster(ages)
 if roster ~= known_roster then
-  local reply = {roster, 0}
+  local reply = {id, roster, 0}
   for digest, age in pairs(ages) do
     reply[#reply + 1] = {rules_of(digest), age > alive and 1 or 0}
   end
@@ -32,16 +36,20 @@ if roster ~= known_roster then
 end
 
 go_on_if_full(hash)
+if id == '' then
+  id = instance .. clock[1] .. '.' .. clock[2]
+  redis.call('HSET', hash, 'id', id)
+end
 if not ages[set] then redis.call('HSET', hash, 'rules:' .. set, rules) end
 local live, forgot = check_in(hash, ages, set, alive, {'rules'})
 live[set] = true
 for digest in pairs(live) do live[digest] = 0 end
-local version = tonumber(redis.call('HMGET', hash, 'version')[1] or 1)
-local reply = {spell_roster(live), version}
-if version == known_version and #ARGV == 6 and not forgot then return reply end
+local lead = ARGV[8] == '' and {0, ''} or claim_lead(hash, instance, unpack(ARGV, 7, 11))
+local reply = {id, spell_roster(live), version, lead}
+if version == known_version and #ARGV < FIRST_REPORT and not forgot then return reply end
 
 local saved = redis.call('HMGET', hash, 'records')[1]
-local records, mine, breaks, has_changed = saved and cjson.decode(saved) or {}, {}, {}, false
+local records, mine, reasons, has_changed = saved and cjson.decode(saved) or {}, {}, {}, false
 for rule, definition in definitions_in(rules) do mine[rule] = definition end
 
 local function put(record, field, value)
@@ -54,27 +62,28 @@ local function sweeper_of(record, definition)
   return left > 0 and left <= alive and record['sweeper:' .. definition]
 end
 
-local function note_request(rule, asks, found, servers, last_servers)
+local function note_request(rule, request, forced, servers, last_servers)
   local record = records[rule] or {asked = 0, urgent = 0}
-  if not records[rule] then found, has_changed = '', true end
+  if not records[rule] then forced, has_changed = '', true end
   local before = last_servers ~= '' and last_servers or record.servers
-  if servers ~= '' and before and before ~= servers then found = 'Redis or the database has restarted, or is another' end
+  if servers ~= '' and before and before ~= servers then forced = 'Redis or the database has restarted, or is another' end
   if servers ~= '' then put(record, 'servers', servers) end
-  if asks ~= NO_SWEEP or found ~= '' then put(record, 'asked', record.asked + 1) end
-  if asks == URGENT or found ~= '' then put(record, 'urgent', record.asked) end
-  records[rule], breaks[rule] = record, found
+  if request ~= NO_SWEEP or forced ~= '' then put(record, 'asked', record.asked + 1) end
+  if request == URGENT or forced ~= '' then put(record, 'urgent', record.asked) end
+  records[rule], reasons[rule] = record, forced
 end
 
+-- The sweep counts even if the instance's claim has lapsed, as after an outage, unless another has taken over.
 local function note_sweep(record, definition, swept)
-  local met = record['met:' .. definition] or 0
-  if sweeper_of(record, definition) == instance and swept <= record.asked and swept > met then
-    put(record, 'met:' .. definition, swept)
+  local before = record['swept:' .. definition] or 0
+  if record['sweeper:' .. definition] == instance and swept <= record.asked and swept > before then
+    put(record, 'swept:' .. definition, swept)
   end
 end
 
 local function assign_sweep(record, definition)
   local sweeper = sweeper_of(record, definition)
-  if (record['met:' .. definition] or 0) == record.asked then
+  if (record['swept:' .. definition] or 0) == record.asked then
     put(record, 'sweeper:' .. definition, nil)
     put(record, 'until:' .. definition, nil)
   elseif not sweeper or sweeper == instance then
@@ -99,7 +108,7 @@ local function forget_stopped_definitions()
 end
 
 if forgot then forget_stopped_definitions() end
-for i = 7, #ARGV, 10 do
+for i = FIRST_REPORT, #ARGV, 10 do
   local rule, can_sweep, proven = ARGV[i], ARGV[i + 5] == '1', ARGV[i + 7]
   if can_sweep and records[rule] then note_sweep(records[rule], mine[rule], tonumber(ARGV[i + 6])) end
   note_request(rule, ARGV[i + 1], ARGV[i + 2], ARGV[i + 3], ARGV[i + 4])
@@ -107,13 +116,13 @@ for i = 7, #ARGV, 10 do
   if proven ~= '' then redis.call('HSET', hash, 'proof:' .. proven, ARGV[i + 8], 'proof:' .. ARGV[i + 9], 1) end
 end
 if has_changed then
-  reply[2] = version + 1
-  redis.call('HSET', hash, 'version', reply[2], 'records', cjson.encode(records))
+  reply[3] = version + 1
+  redis.call('HSET', hash, 'version', reply[3], 'records', cjson.encode(records))
 end
 
 for rule, definition in definitions_in(rules) do
   local record = records[rule] or {asked = 0, urgent = 0}
   local is_mine = sweeper_of(record, definition) == instance
-  reply[#reply + 1] = {rule, record.asked, record.urgent, record['met:' .. definition] or 0, is_mine and 1 or 0, breaks[rule] or ''}
+  reply[#reply + 1] = {rule, record.asked, record.urgent, record['swept:' .. definition] or 0, is_mine and 1 or 0, reasons[rule] or ''}
 end
 return reply

@@ -1,4 +1,4 @@
-package sweep
+package coherence
 
 import (
 	"fmt"
@@ -15,9 +15,9 @@ func TestRulesWhoseInstancesHaveDifferedAreSwept(t *testing.T) {
 	running := func(r rules) backend.RuleSetState { return backend.RuleSetState{Rules: r} }
 	stopped := func(r rules) backend.RuleSetState { return backend.RuleSetState{Rules: r, HasStopped: true} }
 	for name, test := range map[string]struct {
-		sets             []backend.RuleSetState
-		isNew, catchesUp bool
-		want             string
+		sets           []backend.RuleSetState
+		isNew, hasFeed bool
+		want           string
 	}{
 		"a second instance":           {[]backend.RuleSetState{running(mine)}, true, false, "[]"},
 		"a restart, with the log":     {[]backend.RuleSetState{stopped(mine)}, true, true, "[]"},
@@ -30,8 +30,9 @@ func TestRulesWhoseInstancesHaveDifferedAreSwept(t *testing.T) {
 		"one with a further rule":     {[]backend.RuleSetState{running(mine), stopped(rules{"a": "1", "b": "1", "c": "1"})}, false, false, "[]"},
 		"a third instance's own rule": {[]backend.RuleSetState{running(mine), running(rules{"c": "1"}), stopped(rules{"a": "1", "b": "1", "c": backend.Off})}, false, false, "[c]"},
 	} {
-		breaks := findBreaks(test.sets, mine, test.isNew, func(string) bool { return test.catchesUp })
-		if got := fmt.Sprint(slices.Sorted(maps.Keys(breaks))); got != test.want {
+		beat := New().NewBeat([]Member{{Name: "a", Definition: "1", HasFeed: test.hasFeed}, {Name: "b", Definition: "1", HasFeed: test.hasFeed}}, nil)
+		beat.isNew = test.isNew
+		if got := fmt.Sprint(slices.Sorted(maps.Keys(beat.forcedSweeps(test.sets)))); got != test.want {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
 		}
 	}
