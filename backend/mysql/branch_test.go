@@ -83,8 +83,8 @@ func TestLoadFromAViewThatGroupsReadsOnlyItsOwnRows(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE r (id INT PRIMARY KEY, g INT, tag VARCHAR(9), INDEX (g), INDEX (tag))", "INSERT INTO r SELECT n, n DIV 4, CONCAT('t', CHAR(39), n DIV 4) FROM "+numbers(),
 		"ANALYZE TABLE r", "CREATE VIEW t AS SELECT g, COUNT(*) AS n FROM r GROUP BY g", "CREATE VIEW u AS SELECT tag, COUNT(*) AS n FROM r GROUP BY tag")
 	reads := func() (n int) {
-		f.must(f.db.withSession(t.Context(), f, func(s *session) error {
-			counters, err := s.records(t.Context(), "SHOW SESSION STATUS LIKE 'Handler_read%'")
+		f.must(f.db.WithSession(t.Context(), f, func(s *session) error {
+			counters, err := s.Records(t.Context(), "SHOW SESSION STATUS LIKE 'Handler_read%'")
 			for _, counter := range counters {
 				count, _ := strconv.Atoi(counter["Value"])
 				n += count

@@ -14,20 +14,16 @@ import (
 
 var _ catalog.Catalog = (*DB)(nil)
 
-// catalogType splits a type such as "binary(16)" or "int unsigned" into its name and any length.
-var catalogType = regexp.MustCompile(`^([a-z]*)(?:\((\d+)\))?`)
-
 func catalogColumn(name, sqlType string) catalog.Column {
-	parts := catalogType.FindStringSubmatch(sqlType)
-	length, _ := strconv.Atoi(parts[2])
+	t := parseType(sqlType)
 	c := catalog.Column{Name: name}
-	switch parts[1] {
+	switch t.base {
 	case "tinyint", "smallint", "mediumint", "int", "bigint":
 		c.Type = catalog.Integer
 	case "char", "varchar":
-		c.Type, c.Length = catalog.Text, length
+		c.Type, c.Length = catalog.Text, t.size
 	case "binary":
-		c.Type, c.Length = catalog.Bytes, length
+		c.Type, c.Length = catalog.Bytes, t.size
 	case "varbinary":
 		c.Type = catalog.Bytes
 	case "uuid":
@@ -53,20 +49,14 @@ func quoteIfNeeded(column string) string {
 // TableOf implements catalog.Catalog.
 func (db *DB) TableOf(ctx context.Context, budget backend.Budget, rule config.Rule) (info catalog.Table, err error) {
 	info.Quote = quoteIfNeeded
-	err = db.withSession(ctx, budget, func(s *session) error {
-		srv, err := db.describeServer(ctx, s)
-		if err != nil {
+	err = db.WithSession(ctx, budget, func(s *session) error {
+		p, err := s.PlanKey(ctx, &rule)
+		if p == nil {
 			return err
 		}
-		t, err := db.describeTable(ctx, s, &srv, &rule)
-		if err != nil {
-			return err
-		}
-		p := &plan{rule: &rule, server: srv, table: t}
-		err = p.chooseKeys()
-		info.Name, info.Many = t.name, !p.unique && (!t.view || len(p.keys) == 0)
-		for _, c := range t.columns {
-			info.Columns = append(info.Columns, catalogColumn(c.name, c.sqlType))
+		info.Name, info.Many = p.Table.Name, !p.IsUnique && (!p.Table.IsView || len(p.Keys) == 0)
+		for _, c := range p.Table.Columns {
+			info.Columns = append(info.Columns, catalogColumn(c.Name, c.SQLType))
 		}
 		return err
 	})
@@ -79,13 +69,13 @@ const maxCatalogRows = 100_000
 // Tables implements catalog.Catalog, for the database that the DSN names.
 func (db *DB) Tables(ctx context.Context, budget backend.Budget) (tables []catalog.Table, err error) {
 	var indexes, columns []record
-	err = db.withSession(ctx, budget, func(s *session) (err error) {
+	err = db.WithSession(ctx, budget, func(s *session) (err error) {
 		from := func(view, order string) string {
 			return " FROM information_schema." + view + " WHERE TABLE_SCHEMA = DATABASE() ORDER BY CAST(TABLE_NAME AS BINARY), " + order + " LIMIT " + strconv.Itoa(maxCatalogRows)
 		}
-		indexes, err = s.records(ctx, "SELECT TABLE_NAME AS t, SEQ_IN_INDEX AS place, COLUMN_NAME AS name"+from("STATISTICS", "INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX"))
+		indexes, err = s.Records(ctx, "SELECT TABLE_NAME AS t, SEQ_IN_INDEX AS place, COLUMN_NAME AS name"+from("STATISTICS", "INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX"))
 		if err == nil {
-			columns, err = s.records(ctx, "SELECT TABLE_NAME AS t, COLUMN_NAME AS name, COLUMN_TYPE AS type"+from("COLUMNS", "ORDINAL_POSITION"))
+			columns, err = s.Records(ctx, "SELECT TABLE_NAME AS t, COLUMN_NAME AS name, COLUMN_TYPE AS type"+from("COLUMNS", "ORDINAL_POSITION"))
 		}
 		return err
 	})

@@ -5,15 +5,15 @@ import (
 	"slices"
 
 	"levee/backend"
-	"levee/backend/mysql/binlog"
+	"levee/backend/sqlsource"
 	"levee/config"
 )
 
 // loggedEngines keep their own rows, and change them only by statements on this server.
 var loggedEngines = []string{"innodb", "myisam", "aria", "memory"}
 
-// refusal returns why the log is not worth following at all, or nil. resumes is set if it has
-// been followed up to now. Statements then sweep, which is better than to stop.
+// refusal returns why the log is not worth following at all, or nil. resumes is set if it has been
+// followed up to now. A wrong format is then tolerated: each logged statement causes a sweep.
 func (setup logSetup) refusal(resumes bool) *backend.FeedError {
 	switch {
 	case setup.engine != "":
@@ -32,10 +32,10 @@ func (setup logSetup) leavesOut(schema string) bool {
 	return slices.Contains(listOf(setup.except), schema) || (setup.only != "" && !slices.Contains(listOf(setup.only), schema))
 }
 
-// missedChanges lists every reason why the log may miss a change to a rule's values. Whatever
-// asks whether the log is complete goes by this list. tables has those that the rule reads, and
-// all from which a change can cascade to them.
-func (w *watcher) missedChanges(rule *config.Rule, r *reads, tables []binlog.Table) (missed []*backend.FeedError) {
+// missedChanges lists every reason why the log may miss a change to a rule's values. All code that
+// needs a complete log goes by this list. tables has the tables that the rule reads, and every
+// table from which a change can cascade to them.
+func (w *watcher) missedChanges(rule *config.Rule, r *reads, tables []sqlsource.TableName) (missed []*backend.FeedError) {
 	add := func(reason, fix string) {
 		if e := (backend.FeedError{Reason: reason, Fix: fix}); !slices.ContainsFunc(missed, func(other *backend.FeedError) bool { return *other == e }) {
 			missed = append(missed, &e)
@@ -65,13 +65,13 @@ func (w *watcher) missedChanges(rule *config.Rule, r *reads, tables []binlog.Tab
 		case d.isView, d.isMissing:
 		case d.columns == nil:
 			add(fmt.Sprintf("the user in mysql.dsn may not read all of %s, so Levee cannot tell which changes cascade to it", table.Name),
-				fmt.Sprintf("run GRANT SELECT ON %s TO %s", quoteTable(table), w.session.identity.account()))
+				fmt.Sprintf("run GRANT SELECT ON %s TO %s", table.Quoted(quote), account(w.session.Identity)))
 		case !slices.Contains(loggedEngines, d.engine):
 			add(fmt.Sprintf("the %s engine of %s has rows that can change without being logged", d.engine, table.Name), "read InnoDB tables")
 		}
 	}
 
-	// An eventual rule's also_reads is taken for the whole truth.
+	// For an eventual rule, also_reads is trusted to list every hidden table.
 	if isStrong := rule.Consistency == config.Strong; rule.AlsoReads == nil || isStrong {
 		for _, hidden := range r.hidden {
 			if !isStrong {
@@ -80,15 +80,15 @@ func (w *watcher) missedChanges(rule *config.Rule, r *reads, tables []binlog.Tab
 			add("Levee cannot tell which tables the rule reads: "+hidden.Reason, hidden.Fix)
 		}
 	}
-	// The log shows a change before a load does:
+	// The log shows a change before it is visible, so a strong rule needs loads that notice changes in progress:
 	//
 	//	A: changes a row; its key is deleted
 	//	B: misses, notices no change in progress, and stores the old row
 	//	A: commits
-	if r.volatile != "" && rule.Consistency == config.Strong {
-		add(r.volatile+" differs from run to run, so a load cannot notice a change in progress", "leave it out, or leave the rule eventual")
+	if function := r.volatileFunction(); function != "" && rule.Consistency == config.Strong {
+		add(function+" differs from run to run, so a load cannot notice a change in progress", "leave it out, or leave the rule eventual")
 	}
-	if r.searchesText() {
+	if searchesText(r.Facts) {
 		add("a FULLTEXT index changes only at commit, so a load with MATCH can cache the result from before one", "filter without MATCH")
 	}
 	return missed

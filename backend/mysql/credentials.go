@@ -65,9 +65,9 @@ func (db *DB) TakeCredentials(ctx context.Context, cfg config.Database) error {
 }
 
 func (db *DB) tryLogin(ctx context.Context, c *credentials) error {
-	s, err := dial(context.WithValue(ctx, triedCredentials{}, c), db.dialer)
+	conn, err := db.dialer.Connect(context.WithValue(ctx, triedCredentials{}, c))
 	if err == nil {
-		_ = s.Close()
+		_ = conn.Close()
 	}
 	return err
 }

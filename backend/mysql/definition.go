@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"levee/backend/mysql/binlog"
+	"levee/backend/sqlsource"
 )
 
-// A definition is what following a table needs of its schema. It has no columns for a view,
-// and for a table that is missing or that the user cannot see whole.
+// A definition is the part of a table's schema that is needed to read its changes in the binlog. It has
+// no columns for a view, or for a table that is missing or that the user cannot see whole.
 type definition struct {
 	// columns has the Field, Type, Collation, Key and Extra of each.
 	columns []record
@@ -19,7 +19,7 @@ type definition struct {
 	parents []foreignKey
 	// engine is in lower case.
 	engine string
-	// isView is set if it is known to be one. query is empty if the user may not see that.
+	// query is a view's SELECT. It is empty if the user may not see it.
 	isView bool
 	query  string
 	// isVersioned is set if a DELETE is logged as an update of a column that may be hidden.
@@ -34,8 +34,8 @@ func (d definition) place(column string) int {
 
 var engineOption = regexp.MustCompile(`\n\) (?:/\*.*?\*/ )*ENGINE=(\w+)`)
 
-func readDefinition(ctx context.Context, s *session, name binlog.Table) (d definition, err error) {
-	rec, err := s.record(ctx, "SHOW CREATE TABLE "+quoteTable(name))
+func readDefinition(ctx context.Context, s *session, name sqlsource.TableName) (d definition, err error) {
+	rec, err := s.Record(ctx, "SHOW CREATE TABLE "+name.Quoted(quote))
 	d.isMissing = errorNumber(err) == erUnknownTable
 	if err == nil && rec["Create Table"] != "" {
 		err = d.readTable(ctx, s, name, rec["Create Table"])
@@ -46,7 +46,7 @@ func readDefinition(ctx context.Context, s *session, name binlog.Table) (d defin
 	if err != nil || d.engine != "" {
 		return d, err
 	}
-	rec, err = s.record(ctx, `SELECT TABLE_TYPE AS kind, ENGINE AS engine,
+	rec, err = s.Record(ctx, `SELECT TABLE_TYPE AS kind, ENGINE AS engine,
 		(SELECT VIEW_DEFINITION FROM information_schema.VIEWS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? LIMIT 1) AS query
 		FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?`, name.Schema, name.Name, name.Schema, name.Name)
 	d.isVisible, d.engine = rec != nil, strings.ToLower(rec["engine"])
@@ -55,13 +55,13 @@ func readDefinition(ctx context.Context, s *session, name binlog.Table) (d defin
 }
 
 // readTable takes the result of SHOW CREATE TABLE.
-func (d *definition) readTable(ctx context.Context, s *session, name binlog.Table, create string) (err error) {
+func (d *definition) readTable(ctx context.Context, s *session, name sqlsource.TableName, create string) (err error) {
 	d.isVisible, d.isVersioned = true, strings.Contains(create, "WITH SYSTEM VERSIONING")
 	d.parents = slices.DeleteFunc(foreignKeysIn(create, name.Schema), func(fk foreignKey) bool { return !fk.onDelete && !fk.onUpdate })
 	if match := engineOption.FindStringSubmatch(create); match != nil {
 		d.engine = strings.ToLower(match[1])
 	}
-	d.columns, err = s.records(ctx, "SHOW FULL COLUMNS FROM "+quoteTable(name))
+	d.columns, err = showColumns(ctx, s, name)
 	for _, c := range d.columns {
 		maps.DeleteFunc(c, func(fact, _ string) bool {
 			return !slices.Contains([]string{"Field", "Type", "Collation", "Key", "Extra"}, fact)
@@ -70,11 +70,17 @@ func (d *definition) readTable(ctx context.Context, s *session, name binlog.Tabl
 	return err
 }
 
-func quoteTable(name binlog.Table) string { return quote(name.Schema) + "." + quote(name.Name) }
-
-func tableNamed(name, defaultSchema string) binlog.Table {
-	if schema, name, ok := strings.Cut(name, "."); ok {
-		return binlog.Table{Schema: schema, Name: name}
+// foldsRowsTogether reports whether a comparison with the key may also take in rows that
+// spell the key in another case.
+func (d definition) foldsRowsTogether(columns []string) bool {
+	folds, isUnique, hasPrimary, hasAllOfPrimary := false, false, false, true
+	for _, c := range d.columns {
+		inKey := slices.ContainsFunc(columns, func(name string) bool { return strings.EqualFold(name, c["Field"]) })
+		folds = folds || (inKey && strings.HasSuffix(c["Collation"], "_ci"))
+		isUnique = isUnique || (inKey && c["Key"] == "UNI")
+		if c["Key"] == "PRI" {
+			hasPrimary, hasAllOfPrimary = true, hasAllOfPrimary && inKey
+		}
 	}
-	return binlog.Table{Schema: defaultSchema, Name: name}
+	return folds && !isUnique && (!hasPrimary || !hasAllOfPrimary)
 }

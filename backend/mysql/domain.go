@@ -9,9 +9,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
+	"levee/backend/sqlsource"
+	"levee/backend/sqlwrite"
 	"levee/backend/value"
 )
 
@@ -35,12 +36,7 @@ func typeOf(name string) value.Type {
 	}
 }
 
-func columnOf(name, typeName string) value.Column {
-	hasFraction := strings.HasSuffix(typeName, "DECIMAL") || typeName == "FLOAT" || typeName == "DOUBLE"
-	return value.Column{Name: name, Type: typeOf(typeName), HasFraction: hasFraction, IsDate: typeName == "DATE"}
-}
-
-// A domain is the set of values that a column can hold. It implements value.Domain.
+// A domain is the set of values that a column can hold. It implements sqlwrite.Domain.
 type domain struct {
 	valueType value.Type
 	nullable  bool
@@ -49,38 +45,27 @@ type domain struct {
 	// invalidDates is set if the server stores dates such as 30 February.
 	invalidDates bool
 
-	declared, base, charset string
-	unsigned                bool
-	// size and scale are the numbers in the type's parentheses, or zero.
-	size, scale int
-	labels      []string
+	columnType
+	declared, charset string
+	// labels belong to an ENUM or a SET.
+	labels []string
 }
 
 var quotedLabel = regexp.MustCompile(`(?s)'(?:[^'\\]|''|\\.)*'`)
 
-func newDomain(t value.Type, c column, srv *server) *domain {
+func (srv *server) Domain(t value.Type, c sqlsource.Column) sqlwrite.Domain {
 	d := &domain{
-		valueType: t, nullable: c.nullable, declared: c.sqlType,
+		valueType: t, nullable: c.Nullable, declared: c.SQLType, columnType: parseType(c.SQLType),
 		lastSecond: math.MaxInt32, invalidDates: srv.hasMode("ALLOW_INVALID_DATES"),
 	}
 	if srv.wideTimestamps {
 		d.lastSecond = math.MaxUint32
 	}
-	d.charset, _, _ = strings.Cut(c.collation, "_")
-	base, sizes, _ := strings.Cut(c.sqlType, "(")
-	d.base, _, _ = strings.Cut(base, " ")
-	if d.base == "enum" || d.base == "set" {
+	d.charset, _, _ = strings.Cut(c.Collation, "_")
+	for _, label := range quotedLabel.FindAllString(d.arguments, -1) {
 		unescape := strings.NewReplacer(`''`, `'`, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\0`, "\x00")
-		for _, label := range quotedLabel.FindAllString(sizes, -1) {
-			d.labels = append(d.labels, asDescribed(unescape.Replace(label[1:len(label)-1])))
-		}
-		return d
+		d.labels = append(d.labels, asDescribed(unescape.Replace(label[1:len(label)-1])))
 	}
-	sizes, _, _ = strings.Cut(sizes, ")")
-	size, scale, _ := strings.Cut(sizes, ",")
-	d.size, _ = strconv.Atoi(size)
-	d.scale, _ = strconv.Atoi(scale)
-	d.unsigned = strings.Contains(c.sqlType, "unsigned")
 	return d
 }
 
@@ -118,8 +103,7 @@ func asDescribed(label string) string {
 	}, label)
 }
 
-// isLossless reports whether storing what a value shows always gives the same value.
-func (d *domain) isLossless() bool {
+func (d *domain) IsLossless() bool {
 	switch d.base {
 	case "tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "year", "bit", "set", "time":
 		return true
@@ -131,8 +115,7 @@ func (d *domain) isLossless() bool {
 	return false
 }
 
-// alters reports whether the column would pad or trim text that fits it.
-func (d *domain) alters(text string) bool {
+func (d *domain) Alters(text string) bool {
 	return d.base == "char" && strings.HasSuffix(text, " ") || d.base == "binary" && len(text) != d.size ||
 		d.base == "enum" && !slices.Contains(d.labels, asDescribed(text))
 }
@@ -150,7 +133,7 @@ func (d *domain) number(text string) (string, error) {
 		return "", d.errorFor("has too many decimal places")
 	}
 	n := scaled.Num()
-	if !d.spans(n) {
+	if !d.holds(n) {
 		return "", d.errorFor("is out of range")
 	}
 	switch d.base {
@@ -164,8 +147,8 @@ func (d *domain) number(text string) (string, error) {
 
 func powerOfTen(n int) *big.Int { return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil) }
 
-// spans reports whether the column holds n units of its last decimal place.
-func (d *domain) spans(n *big.Int) bool {
+// holds reports whether the column holds n units of its last decimal place.
+func (d *domain) holds(n *big.Int) bool {
 	if n.Sign() < 0 && (d.unsigned || d.base == "bit") {
 		return false
 	}
@@ -209,7 +192,7 @@ func (d *domain) float(text string) (string, error) {
 	return strconv.FormatFloat(n, 'g', -1, 64), nil
 }
 
-// checkLength takes the least room that a string needs in the column.
+// checkLength takes a string's length in characters, and the fewest bytes that it needs in the column.
 func (d *domain) checkLength(characters, bytes int) error {
 	length, limit := bytes, math.MaxInt
 	switch d.base {
@@ -273,8 +256,7 @@ var (
 
 // IsDate accepts zero and partly zero dates too.
 func (d *domain) IsDate(text string) bool {
-	_, err := time.Parse(time.DateOnly, text)
-	return dateShape.MatchString(text) && (err == nil || d.invalidDates || strings.Contains(text, "-00"))
+	return dateShape.MatchString(text) && (isCalendarDate(text) || d.invalidDates || strings.Contains(text, "-00"))
 }
 
 func (d *domain) checkDuration(text string) error {

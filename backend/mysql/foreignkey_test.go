@@ -4,15 +4,15 @@ import (
 	"reflect"
 	"testing"
 
-	"levee/backend/mysql/binlog"
+	"levee/backend/sqlsource"
 )
 
 func TestForeignKeysAreReadWhateverTheirNames(t *testing.T) {
 	got := foreignKeysIn("CREATE TABLE `t` (`foreign` INT COMMENT 'FOREIGN KEY', CONSTRAINT `c` FOREIGN KEY (`a`, `b``)`) REFERENCES `owner.v2` (`x`, `y`) ON DELETE SET NULL,\n"+
 		" CONSTRAINT \"d\" FOREIGN KEY (e) REFERENCES other.p (id) ON DELETE NO ACTION ON UPDATE CASCADE\n) ENGINE=InnoDB", "app")
 	want := []foreignKey{
-		{binlog.Table{Schema: "app", Name: "owner.v2"}, []string{"a", "b`)"}, []string{"x", "y"}, true, false},
-		{binlog.Table{Schema: "other", Name: "p"}, []string{"e"}, []string{"id"}, false, true},
+		{sqlsource.TableName{Schema: "app", Name: "owner.v2"}, []string{"a", "b`)"}, []string{"x", "y"}, true, false},
+		{sqlsource.TableName{Schema: "other", Name: "p"}, []string{"e"}, []string{"id"}, false, true},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)

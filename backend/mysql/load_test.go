@@ -90,8 +90,8 @@ func TestLookupsReadOnlyTheirOwnRows(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (a VARCHAR(9) CHARSET latin1 UNIQUE, b VARBINARY(9), c INT, PRIMARY KEY (b, c)); INSERT INTO t SELECT n, n, n FROM "+numbers())
 	text, composite := f.bind("{a}", onlyColumn("c")), f.bind("{b}:{c}", onlyColumn("c"))
 	rowsRead := func() (n int) {
-		f.must(f.db.withSession(t.Context(), f, func(s *session) error {
-			rec, err := s.record(t.Context(), "SHOW SESSION STATUS LIKE 'Handler_read_next'")
+		f.must(f.db.WithSession(t.Context(), f, func(s *session) error {
+			rec, err := s.Record(t.Context(), "SHOW SESSION STATUS LIKE 'Handler_read_next'")
 			n, _ = strconv.Atoi(rec["Value"])
 			return err
 		}))
@@ -151,8 +151,8 @@ func TestBudgetPaysForEveryStatement(t *testing.T) {
 	src := f.bind("{id}", onlyColumn("j"))
 	f.expect(src, "1", "1", "2", "2")
 	f.scanAll(src)
-	f.must(f.db.withSession(t.Context(), f, func(s *session) error {
-		rec, err := s.record(t.Context(), "SHOW SESSION STATUS LIKE 'Questions'")
+	f.must(f.db.WithSession(t.Context(), f, func(s *session) error {
+		rec, err := s.Record(t.Context(), "SHOW SESSION STATUS LIKE 'Questions'")
 		if rec["Value"] != strconv.Itoa(f.spent) {
 			t.Errorf("the server counted %s statements, the budget %d", rec["Value"], f.spent)
 		}

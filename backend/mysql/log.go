@@ -3,7 +3,6 @@ package mysql
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -12,6 +11,7 @@ import (
 
 	"levee/backend"
 	"levee/backend/mysql/binlog"
+	"levee/backend/sqlsource"
 	"levee/config"
 )
 
@@ -22,56 +22,48 @@ const replicationStatements = 5
 // recheckRounds is how many calls of Recheck it takes to read every watched table's schema again.
 const recheckRounds = 20
 
-var _ backend.Feed = (*DB)(nil)
-
-// account spells the user as GRANT takes it.
-func (id *identity) account() string {
-	at := strings.LastIndexByte(id.user, '@')
-	return fmt.Sprintf("'%s'@'%s'", id.user[:at], id.user[at+1:])
-}
-
-func (id *identity) needsGrant() error {
+func needsGrant(id sqlsource.Identity) error {
 	return &backend.FeedError{
 		Reason: "the user in mysql.dsn may not read the binlog",
-		Fix:    "run GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO " + id.account(),
+		Fix:    "run GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO " + account(id),
 	}
 }
 
-// logStatus returns the log's end, and the row that it is from.
-func (s *session) logStatus(ctx context.Context) (binlog.Position, record, error) {
-	rec, err := s.record(ctx, s.identity.logStatusSQL())
-	end, err := s.endIn(rec, err)
+// logStatus returns the log's end, and the row of logStatusSQL that gives it.
+func logStatus(ctx context.Context, s *session) (binlog.Position, record, error) {
+	rec, err := s.Record(ctx, logStatusSQL(s.Identity))
+	end, err := endIn(s, rec, err)
 	return end, rec, err
 }
 
-func (id *identity) logStatusSQL() string {
-	if id.isMariaDB() || strings.HasPrefix(id.version, "8.0.") || strings.HasPrefix(id.version, "8.1.") {
+func logStatusSQL(id sqlsource.Identity) string {
+	if isMariaDB(id) || strings.HasPrefix(id.Version, "8.0.") || strings.HasPrefix(id.Version, "8.1.") {
 		return "SHOW MASTER STATUS"
 	}
 	return "SHOW BINARY LOG STATUS"
 }
 
 // endIn takes the result of logStatusSQL.
-func (s *session) endIn(rec record, err error) (binlog.Position, error) {
-	id := &s.identity
+func endIn(s *session, rec record, err error) (binlog.Position, error) {
+	id := s.Identity
 	switch {
 	case errorNumber(err) == erNeedsPrivilege:
 		// A connection keeps the global privileges that it started with.
-		s.ready = false
-		err = id.needsGrant()
+		s.Reusable = false
+		err = needsGrant(id)
 	case err == nil && rec == nil:
 		err = &backend.FeedError{Reason: "the server writes no binlog", Fix: "start it with log_bin and binlog_format=ROW"}
 	}
 	offset, _ := strconv.ParseUint(rec["Position"], 10, 64)
-	return binlog.Position{Server: id.name, File: rec["File"], Offset: offset}, err
+	return binlog.Position{Server: id.Name, File: rec["File"], Offset: offset}, err
 }
 
 // End implements backend.Feed.
 func (db *DB) End(ctx context.Context, budget backend.Budget) (end backend.Position, err error) {
-	err = db.withPrimary(ctx, budget, func(s *session) error {
+	err = db.WithPrimary(ctx, budget, func(s *session) error {
 		var rec record
-		rec, err = db.address.voucher.checkBeside(ctx, s, s.identity.logStatusSQL())
-		end, err = s.endIn(rec, err)
+		rec, err = s.RecordIfWritable(ctx, logStatusSQL(s.Identity))
+		end, err = endIn(s, rec, err)
 		return err
 	})
 	return end, err
@@ -83,26 +75,28 @@ func (*DB) CanRewind() bool { return true }
 // ParsePosition implements backend.Feed.
 func (db *DB) ParsePosition(text []byte) (backend.Position, error) { return binlog.ParsePosition(text) }
 
-// A stream is a binlog.Stream that holds one of the pool's connections.
+// A stream is a binlog.Stream whose connection counts against the pool's limit.
 type stream struct {
 	*binlog.Stream
 	db *DB
-	// These are as they were when it was opened.
+	// release gives its connection back to the pool.
+	release func()
+	// These are as they were when the stream was opened.
 	setup       logSetup
-	definitions map[binlog.Table]definition
-	shown       []backend.Coverage
+	definitions map[sqlsource.TableName]definition
+	coverage    []backend.Coverage
 
 	// The rest belongs to Recheck. unlogged is as readLogSetup last gave it, and unchecked has
 	// the tables that are still to be read again in this round.
 	unlogged  string
-	unchecked []binlog.Table
+	unchecked []sqlsource.TableName
 }
 
-func (s *stream) Coverage(rule int) backend.Coverage { return s.shown[rule] }
+func (s *stream) Coverage(rule int) backend.Coverage { return s.coverage[rule] }
 
 func (s *stream) Recheck(ctx context.Context, budget backend.Budget) (unlogged bool, err error) {
-	err = s.db.withPrimary(ctx, budget, func(session *session) error {
-		setup, now, err := session.readLogSetup(ctx, record{"Binlog_Do_DB": s.setup.only, "Binlog_Ignore_DB": s.setup.except})
+	err = s.db.WithPrimary(ctx, budget, func(session *session) error {
+		setup, now, err := readLogSetup(ctx, session, record{"Binlog_Do_DB": s.setup.only, "Binlog_Ignore_DB": s.setup.except})
 		if err != nil {
 			return err
 		}
@@ -115,8 +109,8 @@ func (s *stream) Recheck(ctx context.Context, budget backend.Budget) (unlogged b
 	return unlogged, err
 }
 
-// nextTables returns a share of the watched ones, so that each has its turn in recheckRounds calls.
-func (s *stream) nextTables() (some []binlog.Table) {
+// nextTables returns some of the watched tables, so that each is checked once in recheckRounds calls.
+func (s *stream) nextTables() (some []sqlsource.TableName) {
 	if len(s.unchecked) == 0 {
 		s.unchecked = slices.Collect(maps.Keys(s.definitions))
 	}
@@ -126,7 +120,7 @@ func (s *stream) nextTables() (some []binlog.Table) {
 }
 
 // checkTables fails with backend.ErrOutdated unless the tables are as the stream knows them.
-func (s *stream) checkTables(ctx context.Context, session *session, tables []binlog.Table) error {
+func (s *stream) checkTables(ctx context.Context, session *session, tables []sqlsource.TableName) error {
 	for _, table := range tables {
 		d, err := readDefinition(ctx, session, table)
 		if err != nil {
@@ -141,31 +135,31 @@ func (s *stream) checkTables(ctx context.Context, session *session, tables []bin
 
 // schemaCheck returns the stream's binlog.SchemaCheck.
 func (s *stream) schemaCheck(budget backend.Budget) binlog.SchemaCheck {
-	return func(ctx context.Context, logged binlog.Table) error {
-		tables := slices.DeleteFunc(slices.Collect(maps.Keys(s.definitions)), func(t binlog.Table) bool { return !t.Is(logged) })
-		return s.db.withPrimary(ctx, budget, func(session *session) error { return s.checkTables(ctx, session, tables) })
+	return func(ctx context.Context, logged sqlsource.TableName) error {
+		tables := slices.DeleteFunc(slices.Collect(maps.Keys(s.definitions)), func(t sqlsource.TableName) bool { return !t.Is(logged) })
+		return s.db.WithPrimary(ctx, budget, func(session *session) error { return s.checkTables(ctx, session, tables) })
 	}
 }
 
 func (s *stream) Close() {
 	s.Stream.Close()
-	s.db.pool.setLimit(s.db.maxConns)
+	s.release()
 }
 
 // Follow implements backend.Feed.
 func (db *DB) Follow(ctx context.Context, budget backend.Budget, rules []config.Rule, from backend.Position) (backend.Stream, error) {
 	var (
-		id      identity
+		id      sqlsource.Identity
 		start   binlog.Position
 		watches []binlog.Watch
 		opened  = &stream{db: db}
 	)
-	err := db.withPrimary(ctx, budget, func(s *session) error {
-		end, status, err := s.logStatus(ctx)
+	err := db.WithPrimary(ctx, budget, func(s *session) error {
+		end, status, err := logStatus(ctx, s)
 		if err != nil {
 			return err
 		}
-		id, start = s.identity, end
+		id, start = s.Identity, end
 		if from != nil && !end.SameLog(from) {
 			return backend.ErrGap
 		} else if from != nil {
@@ -181,15 +175,15 @@ func (db *DB) Follow(ctx context.Context, budget backend.Budget, rules []config.
 		return nil, err
 	}
 
-	db.pool.setLimit(db.maxConns - 1)
+	opened.release = db.Reserve()
 	server, credentials := db.server, db.credentials.Load()
-	server.MariaDB, server.ID = id.isMariaDB(), id.serverID
+	server.MariaDB, server.ID = isMariaDB(id), id.ReplicationID
 	server.Password, server.TLS = credentials.password, credentials.tlsFor(server.Addr, server.TLS)
 	opened.Stream, err = binlog.Open(ctx, server, watches, opened.schemaCheck(budget), start)
 	if err != nil {
-		db.pool.setLimit(db.maxConns)
+		opened.release()
 		if errors.Is(err, binlog.ErrDenied) {
-			err = id.needsGrant()
+			err = needsGrant(id)
 		}
 		return nil, err
 	}
@@ -199,8 +193,8 @@ func (db *DB) Follow(ctx context.Context, budget backend.Budget, rules []config.
 // Coverage implements backend.Feed.
 func (db *DB) Coverage(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Coverage, error) {
 	described := &stream{db: db}
-	err := db.withPrimary(ctx, budget, func(s *session) error {
-		_, status, err := s.logStatus(ctx)
+	err := db.WithPrimary(ctx, budget, func(s *session) error {
+		_, status, err := logStatus(ctx, s)
 		if err == nil {
 			_, err = described.describe(ctx, s, []config.Rule{rule}, status, false)
 		}
@@ -209,13 +203,13 @@ func (db *DB) Coverage(ctx context.Context, budget backend.Budget, rule config.R
 	if err != nil {
 		return backend.Coverage{}, err
 	}
-	return described.shown[0], nil
+	return described.coverage[0], nil
 }
 
-// describe finds out what the stream will show of each rule, and returns what to watch. status
+// describe finds out the coverage of each rule, and returns what to watch. status
 // is the result of SHOW BINARY LOG STATUS. resumes is set if the log has been followed up to now.
 func (s *stream) describe(ctx context.Context, session *session, rules []config.Rule, status record, resumes bool) (_ []binlog.Watch, err error) {
-	s.setup, s.unlogged, err = session.readLogSetup(ctx, status)
+	s.setup, s.unlogged, err = readLogSetup(ctx, session, status)
 	if err != nil {
 		return nil, err
 	}
@@ -229,6 +223,6 @@ func (s *stream) describe(ctx context.Context, session *session, rules []config.
 	if err != nil {
 		return nil, err
 	}
-	s.definitions, s.shown = w.definitions, w.shown
+	s.definitions, s.coverage = w.definitions, w.coverage
 	return w.watches, nil
 }

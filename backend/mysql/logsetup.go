@@ -12,7 +12,7 @@ type logSetup struct {
 	only, except string
 	// engine is empty for a log in plain files.
 	engine string
-	// cluster names the kind, if other nodes of one may take writes.
+	// cluster names the kind of cluster if other nodes may take writes, and is otherwise empty.
 	cluster string
 	// replicates is set if the server may now be applying another's changes, and logsReplicated
 	// if it would log those.
@@ -25,8 +25,8 @@ func listOf(text string) []string {
 
 // readLogSetup takes the result of SHOW BINARY LOG STATUS. unlogged changes whenever the server
 // has replicated rows without logging them.
-func (s *session) readLogSetup(ctx context.Context, status record) (setup logSetup, unlogged string, err error) {
-	records, err := s.records(ctx, "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('binlog_format', 'binlog_storage_engine', 'log_slave_updates',"+
+func readLogSetup(ctx context.Context, s *session, status record) (setup logSetup, unlogged string, err error) {
+	records, err := s.Records(ctx, "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('binlog_format', 'binlog_storage_engine', 'log_slave_updates',"+
 		" 'log_replica_updates', 'gtid_slave_pos', 'wsrep_on', 'wsrep_provider', 'group_replication_group_name', 'group_replication_single_primary_mode')")
 	if err != nil {
 		return logSetup{}, "", err
@@ -40,14 +40,14 @@ func (s *session) readLogSetup(ctx context.Context, status record) (setup logSet
 		engine: settings["binlog_storage_engine"], cluster: multiPrimaryCluster(settings),
 		logsReplicated: settings["log_slave_updates"] == "ON" || settings["log_replica_updates"] == "ON",
 	}
-	setup.replicates, unlogged, err = s.readReplication(ctx)
+	setup.replicates, unlogged, err = readReplication(ctx, s)
 	if setup.logsReplicated {
 		return setup, "", err
 	}
 	return setup, unlogged + settings["gtid_slave_pos"], err
 }
 
-// multiPrimaryCluster returns "" for a server that is in none.
+// multiPrimaryCluster names the kind of cluster with several primaries that the server is in, or returns "".
 func multiPrimaryCluster(settings record) string {
 	switch provider := settings["wsrep_provider"]; {
 	case provider != "" && provider != "none" && settings["wsrep_on"] != "OFF":
@@ -59,13 +59,13 @@ func multiPrimaryCluster(settings record) string {
 }
 
 // readReplication reports whether the server replicates from another, and for MySQL how far it has come.
-func (s *session) readReplication(ctx context.Context) (isRunning bool, applied string, err error) {
-	if s.identity.isMariaDB() {
+func readReplication(ctx context.Context, s *session) (isRunning bool, applied string, err error) {
+	if isMariaDB(s.Identity) {
 		// SHOW REPLICA STATUS needs a privilege that Levee does not ask for.
-		rec, err := s.record(ctx, "SHOW GLOBAL STATUS LIKE 'Slaves_running'")
+		rec, err := s.Record(ctx, "SHOW GLOBAL STATUS LIKE 'Slaves_running'")
 		return rec["Value"] != "0", "", err
 	}
-	sources, err := s.records(ctx, "SHOW REPLICA STATUS")
+	sources, err := s.Records(ctx, "SHOW REPLICA STATUS")
 	for _, source := range sources {
 		isRunning = isRunning || source["Replica_SQL_Running"] != "No"
 		applied += source["Relay_Source_Log_File"] + ":" + source["Exec_Source_Log_Pos"] + " "

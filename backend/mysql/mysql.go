@@ -1,10 +1,8 @@
-// Package mysql reads and writes the rows behind rules in MySQL and MariaDB. A
-// read takes no row lock, and reports absence only when the server said
-// so. The caller's budget is asked before every statement.
+// Package mysql is what is special to MySQL and MariaDB: a dialect for sqlsource and sqlwrite,
+// a catalog, a preflight, and the binlog as a change feed.
 package mysql
 
 import (
-	"context"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -19,27 +17,22 @@ import (
 
 	"levee/backend"
 	"levee/backend/mysql/binlog"
+	"levee/backend/sqlsource"
 	"levee/config"
 )
 
-// A DB is a pool of connections to one server.
+// A DB is one MySQL or MariaDB server.
 type DB struct {
-	pool     *pool
-	log      *slog.Logger
-	maxConns int
-	timeout  time.Duration
+	*sqlsource.DB
 	// server lacks the credentials, which a reload may change.
 	server      binlog.Server
 	credentials atomic.Pointer[credentials]
 	dialer      driver.Connector
-	// setup is the one statement that readies a new connection.
-	setup string
-	// systemZone is the server's own zone, once a rule has needed it.
-	systemZone atomic.Pointer[time.Location]
-	address    addressFollower
+	// systemZone is nil until a rule has needed the server's own zone.
+	systemZone atomic.Pointer[measuredZone]
 }
 
-var _ backend.Database = (*DB)(nil)
+var _ backend.Server = (*DB)(nil)
 
 // Open prepares a pool. It does not connect.
 func Open(cfg config.Database, log *slog.Logger) (*DB, error) {
@@ -47,23 +40,23 @@ func Open(cfg config.Database, log *slog.Logger) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{log: log, timeout: cfg.Timeout, setup: setupStatement(dsn.Params, cfg.Timeout)}
+	db := &DB{}
+	db.DB = sqlsource.NewDB(db, sqlsource.Options{
+		Product: "MySQL", DSNSetting: "mysql.dsn", MaxConns: cfg.MaxConns, Timeout: cfg.Timeout, Log: log,
+		Setup: setupStatement(dsn.Params, cfg.Timeout), ReadOnlyColumn: "@@read_only", ReadOnlyQuery: "SELECT " + readOnlySQL,
+	})
 	dsn.AllowFallbackToPlaintext = dsn.AllowFallbackToPlaintext && !cfg.TLS.Given()
 	dsn.Params, dsn.MultiStatements = nil, true
-	dsn.Logger, dsn.DialFunc = driverLog{log}, dialDirect
+	dsn.Logger, dsn.DialFunc = driverLog{log}, sqlsource.DialSocket
 	db.credentials.Store(&credentials{dsn.Passwd, cfg.TLS})
 	_ = dsn.Apply(mysqldriver.BeforeConnect(db.chooseCredentials))
 	db.dialer, err = mysqldriver.NewConnector(dsn)
 	if err != nil {
 		return nil, errBadDSN
 	}
-	db.pool, db.maxConns = newPool(cfg.MaxConns, db.connect), cfg.MaxConns
 	db.server = binlog.Server{Network: dsn.Net, Addr: dsn.Addr, User: dsn.User, TLS: dsn.TLS, TLSOptional: dsn.AllowFallbackToPlaintext}
 	return db, nil
 }
-
-// Close closes the connections.
-func (db *DB) Close() { db.pool.setLimit(0) }
 
 // errBadDSN stands in for the driver's errors, which quote parts of the DSN.
 var errBadDSN = errors.New("mysql.dsn: cannot be read; write user:password@tcp(host:3306)/database, and check the parameters after any ?")
@@ -127,83 +120,6 @@ func setupStatement(variables map[string]string, timeout time.Duration) string {
 
 // noLimit is how MySQL spells a LIMIT that admits every row.
 const noLimit = "18446744073709551615"
-
-// slowSelect opens a SELECT that has a minute in place of mysql.timeout.
-const slowSelect = "/*M! SET STATEMENT max_statement_time = 60 FOR */ SELECT /*+ MAX_EXECUTION_TIME(60000) */ "
-
-// withSession runs work on one connection, whose statements budget pays for.
-func (db *DB) withSession(ctx context.Context, budget backend.Budget, work func(*session) error) error {
-	s, err := db.pool.get(ctx, budget)
-	if err != nil {
-		return err
-	}
-	isSound := false
-	defer func() {
-		s.ready = s.ready && isSound // a panic may have left a result unread
-		db.pool.put(s)
-	}()
-	s.budget, s.serverLimit = budget, 0
-	err = work(s)
-	isSound = true
-	return err
-}
-
-// withPrimary is withSession for work that a replica would get wrong. It looks again
-// afterwards, since a load may have been the first to show that the server is demoted.
-func (db *DB) withPrimary(ctx context.Context, budget backend.Budget, work func(*session) error) error {
-	return db.withSession(ctx, budget, func(s *session) error {
-		isRefused := func() bool { return s.identity.readOnly && db.address.isFollowed.Load() }
-		if isRefused() {
-			if err := s.identify(ctx); err != nil {
-				return err
-			}
-		}
-		if !isRefused() {
-			err := work(s)
-			if !isRefused() {
-				return err
-			}
-			db.reconnect()
-		}
-		s.ready = false // the next connection may reach the primary
-		return backend.ErrReadOnly
-	})
-}
-
-// prepaid is the budget of statements that have been paid for.
-type prepaid struct{}
-
-func (prepaid) Spend(context.Context, int) error { return nil }
-
-func (db *DB) connect(ctx context.Context) (*session, error) {
-	s, err := dial(ctx, db.dialer)
-	if err != nil {
-		return nil, explainConnect(err)
-	}
-	s.budget = prepaid{}
-	err = s.exec(ctx, db.setup)
-	if err == nil {
-		err = s.identify(ctx)
-	}
-	if err != nil {
-		_ = s.Close()
-		return nil, fmt.Errorf("set up a MySQL connection: %w", err)
-	}
-	db.address.inUse.CompareAndSwap(nil, new(s.identity.name))
-	s.ready = true
-	return s, nil
-}
-
-func explainConnect(err error) error {
-	switch errorNumber(err) {
-	case erAccessDenied, erAccessDeniedNoPassword:
-		return fmt.Errorf("MySQL refused the login; check the user and password in mysql.dsn: %w", err)
-	case erUnknownDatabase, erDatabaseDenied:
-		return fmt.Errorf("MySQL refused the database; check its name in mysql.dsn, and the user's grants: %w", err)
-	default:
-		return fmt.Errorf("connect to MySQL: %w", err)
-	}
-}
 
 type driverLog struct{ log *slog.Logger }
 

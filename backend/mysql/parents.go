@@ -3,37 +3,38 @@ package mysql
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"levee/backend"
+	"levee/backend/sqlsource"
+	"levee/backend/sqlwrite"
 	"levee/backend/value"
+	"levee/config"
 )
 
 // A parentLock takes, without waiting, the locks that a foreign key's check would wait for.
 // MySQL cannot be told to give up on those in less than a second, and the transaction would
 // keep its connection and its other rows all that time.
 type parentLock struct {
-	table string
-	// keys has the parent's columns, and fields the child's behind each.
-	keys   keys
-	fields []field
+	foreignKey
+	// keys has the parent's columns.
+	keys sqlsource.Keys
 }
 
-// findParents leaves out the foreign keys whose columns the rule lacks, and the parents that
+// findParents leaves out the foreign keys whose columns cannot be keys, and the parents that
 // the user may not read.
-func (p *plan) findParents(ctx context.Context, s *session) error {
-	if p.server.mariaDB || !p.rule.Write.ReachesTable() || p.table.view {
+func (d *dialect) findParents(ctx context.Context, s *session, p *sqlsource.Plan) error {
+	if isMariaDB(s.Identity) || !p.Rule.Write.ReachesTable() || p.Table.IsView {
 		return nil
 	}
-	rec, err := s.record(ctx, "SHOW CREATE TABLE "+p.table.sql())
-	for _, fk := range foreignKeysIn(rec["Create Table"], p.table.schema) {
-		lock, fits := p.newParentLock(fk)
+	rec, err := s.Record(ctx, "SHOW CREATE TABLE "+p.TableSQL())
+	for _, fk := range foreignKeysIn(rec["Create Table"], p.Table.Schema) {
+		lock, fits := d.newParentLock(p.Table, fk)
 		if !fits {
 			continue
 		}
-		_, err = s.records(ctx, lock.sql("FALSE"))
+		err = lock.take(ctx, s, sqlsource.SQL("FALSE"))
 		if err == nil {
-			p.parents = append(p.parents, lock)
+			d.parents = append(d.parents, lock)
 		} else if !isRefusal(err) {
 			break
 		}
@@ -44,66 +45,56 @@ func (p *plan) findParents(ctx context.Context, s *session) error {
 	return err
 }
 
-func (p *plan) newParentLock(fk foreignKey) (lock parentLock, fits bool) {
-	lock.table = quote(fk.parent.Schema) + "." + quote(fk.parent.Name)
-	all := slices.Concat(p.form.keyFields, p.form.fields)
+func (d *dialect) newParentLock(child *sqlsource.Table, fk foreignKey) (lock parentLock, fits bool) {
+	lock.foreignKey = fk
 	for n, name := range fk.columns {
-		i := slices.IndexFunc(all, func(f field) bool { return strings.EqualFold(f.name, name) })
-		if i < 0 {
+		c, _ := child.Columns.Find(name)
+		c.Name = fk.referenced[n]
+		k, err := d.NewKey(c, config.IDCheck{})
+		if err != nil {
 			return lock, false
 		}
-		k, fits := newKey(all[i].column)
-		if !fits {
-			return lock, false
-		}
-		k.Name = fk.referenced[n]
-		lock.keys, lock.fields = append(lock.keys, k), append(lock.fields, all[i])
+		lock.keys = append(lock.keys, k)
 	}
 	return lock, true
 }
 
-func (l *parentLock) sql(where string) string {
-	return "SELECT 1 FROM " + l.table + " WHERE " + where + " FOR SHARE NOWAIT"
+func (l *parentLock) take(ctx context.Context, s *session, where sqlsource.Statement) error {
+	_, err := s.Records(ctx, "SELECT 1 FROM "+l.parent.Quoted(quote)+" WHERE "+where.SQL+" FOR SHARE NOWAIT", where.Args...)
+	return err
 }
 
-// parentOf returns nil unless the target comes to refer to a parent, which it names in full.
-func (l *parentLock) parentOf(t *target, form *form) backend.ID {
-	id, isNew := make(backend.ID, len(l.fields)), t.stored == nil
-	for n, f := range l.fields {
-		if f.key >= 0 {
-			id[n] = t.key[f.key].Data
-			continue
-		}
-		i := slices.IndexFunc(form.fields, func(other field) bool { return other.name == f.name })
-		if t.cells[i] == nil || t.cells[i].Kind == value.Null {
+// parentOf returns the ID of the parent to which a row will newly refer. It returns nil if
+// the reference does not change, or the write gives only some of its columns.
+func (l *parentLock) parentOf(tx *sqlwrite.Tx, row *sqlwrite.Row) (id backend.ID) {
+	changes := false
+	for _, column := range l.columns {
+		cell, isNew := tx.CellOf(row, column)
+		if cell == nil || cell.Kind == value.Null {
 			return nil
 		}
-		id[n], isNew = t.cells[i].Data, isNew || t.changed[i]
+		id, changes = append(id, cell.Data), changes || isNew
 	}
-	if !isNew || !l.keys.admit(id) {
+	if !changes || !l.keys.Admit(id) {
 		return nil
 	}
 	return id
 }
 
-func (tx *transaction) lockParents(ctx context.Context, targets []*target) error {
-	if tx.waits {
+// BeforeWrite locks the parents of the rows, unless the transaction may wait.
+func (d *dialect) BeforeWrite(ctx context.Context, tx *sqlwrite.Tx, rows []*sqlwrite.Row) error {
+	if tx.Mode.Waits {
 		return nil
 	}
-	for _, l := range tx.parents {
-		for chunk := range slices.Chunk(targets, maxStatementRows) {
-			var ids []backend.ID
-			var positions []int
-			for _, t := range chunk {
-				if id := l.parentOf(t, &tx.form); id != nil {
-					ids, positions = append(ids, id), append(positions, len(ids))
-				}
+	for _, l := range d.parents {
+		var ids []backend.ID
+		for _, row := range rows {
+			if id := l.parentOf(tx, row); id != nil {
+				ids = append(ids, id)
 			}
-			if ids == nil {
-				continue
-			}
-			where, args := l.keys.match(ids, positions)
-			if _, err := tx.session.records(ctx, l.sql(where), args...); err != nil {
+		}
+		for chunk := range slices.Chunk(ids, sqlwrite.MaxStatementRows) {
+			if err := l.take(ctx, tx.Session, l.keys.MatchPadded(chunk)); err != nil {
 				return err
 			}
 		}

@@ -11,26 +11,27 @@ import (
 
 	"levee/backend"
 	"levee/backend/checks"
+	"levee/backend/sqlsource"
 )
 
 // Preflight implements backend.Database.
 func (db *DB) Preflight(ctx context.Context, budget backend.Budget) (report checks.Report, err error) {
-	err = db.withSession(ctx, budget, func(s *session) error {
-		connections, err := s.record(ctx, "SELECT 1"+statusSQL)
+	err = db.WithSession(ctx, budget, func(s *session) error {
+		connections, err := s.Record(ctx, "SELECT 1"+statusSQL)
 		if err == nil {
-			err = s.identify(ctx)
+			err = db.Identify(ctx, s)
 		}
 		if err != nil {
 			return err
 		}
-		role, err := s.readRole(ctx)
+		role, err := readRole(ctx, s)
 		if err != nil {
 			return err
 		}
-		report.Pass("connected to %s as %s", s.identity.version, s.identity.user)
-		testVersion(&report, s.identity.version)
-		testRole(&report, role, s.identity.readOnly)
-		testRoom(&report, connections.number("connected")-1, connections.number("allowed"), db.maxConns)
+		report.Pass("connected to %s as %s", s.Identity.Version, s.Identity.User)
+		testVersion(&report, s.Identity.Version)
+		testRole(&report, role, s.Identity.ReadOnly)
+		testRoom(&report, connections.Number("connected")-1, connections.Number("allowed"), s.Options().MaxConns)
 		return nil
 	})
 	if refusesSettings(err) {
@@ -59,7 +60,7 @@ const idleConns = 2
 
 // testRoom takes the number of connections that others have open, the server's limit, and this instance's.
 func testRoom(r *checks.Report, others, allowed, maxConns int) {
-	room := max(0, ShareOf(allowed)-others)
+	room := max(0, sqlsource.ShareOf(allowed)-others)
 	text := fmt.Sprintf("%d of the server's %d connections are in use, so it has room for %d more instances that are idle, or %d at mysql.max_conns",
 		others, allowed, room/idleConns, room/maxConns)
 	if room < maxConns {
@@ -97,17 +98,17 @@ type replicationRole struct {
 	onlyFollows bool
 }
 
-func (s *session) readRole(ctx context.Context) (role replicationRole, err error) {
-	if s.identity.isMariaDB() {
-		return s.readMariaDBRole(ctx)
+func readRole(ctx context.Context, s *session) (role replicationRole, err error) {
+	if isMariaDB(s.Identity) {
+		return readMariaDBRole(ctx, s)
 	}
-	source, err := s.record(ctx, "SHOW REPLICA STATUS")
+	source, err := s.Record(ctx, "SHOW REPLICA STATUS")
 	role.isReplica, role.isHidden = source != nil, isRefusal(err)
 	filters := source["Replicate_Do_DB"] + source["Replicate_Do_Table"] + source["Replicate_Wild_Do_Table"] +
 		source["Replicate_Ignore_DB"] + source["Replicate_Wild_Ignore_Table"]
 	if source["Replica_IO_Running"] == "Yes" && filters == "" {
 		var replica record
-		replica, err = s.record(ctx, "SHOW REPLICAS")
+		replica, err = s.Record(ctx, "SHOW REPLICAS")
 		role.onlyFollows = replica == nil
 	}
 	if isRefusal(err) {
@@ -117,9 +118,9 @@ func (s *session) readRole(ctx context.Context) (role replicationRole, err error
 }
 
 // readMariaDBRole goes by counters that every user may read.
-func (s *session) readMariaDBRole(ctx context.Context) (role replicationRole, err error) {
+func readMariaDBRole(ctx context.Context, s *session) (role replicationRole, err error) {
 	const counter = "(SELECT VARIABLE_VALUE FROM information_schema.GLOBAL_STATUS WHERE VARIABLE_NAME = '%s')"
-	rec, err := s.record(ctx, fmt.Sprintf("SELECT "+counter+" AS sources, "+counter+" AS replicas,"+
+	rec, err := s.Record(ctx, fmt.Sprintf("SELECT "+counter+" AS sources, "+counter+" AS replicas,"+
 		" CONCAT_WS('', @@replicate_do_db, @@replicate_do_table, @@replicate_wild_do_table, @@replicate_ignore_db, @@replicate_wild_ignore_table) AS filters", "SLAVES_RUNNING", "SLAVES_CONNECTED"))
 	if err != nil {
 		return role, err
@@ -128,7 +129,7 @@ func (s *session) readMariaDBRole(ctx context.Context) (role replicationRole, er
 		role.isReplica, role.onlyFollows = true, rec["replicas"] == "0" && rec["filters"] == ""
 		return role, nil
 	}
-	source, err := s.record(ctx, "SHOW REPLICA STATUS")
+	source, err := s.Record(ctx, "SHOW REPLICA STATUS")
 	role.isReplica = source != nil
 	if isRefusal(err) {
 		return role, nil

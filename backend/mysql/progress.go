@@ -2,147 +2,78 @@ package mysql
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
-	"maps"
-	"slices"
+	"regexp"
 	"strings"
 
-	"levee/backend"
+	"levee/backend/sqlsource"
+	"levee/backend/sqlwrite"
 )
 
-const (
-	progressTableName = "levee_progress"
-	// progressDays is how long a record is kept, and so the age of the oldest
-	// snapshot of Redis that is safe to restore.
-	progressDays = 90
-	// maxPruned bounds the records that one statement deletes.
-	maxPruned = 10_000
-)
+// This file is the sqlwrite.QueueDialect.
 
-// A progressTable records the queued writes that are settled. It lies beside the
-// rule's table, and has four kinds of record:
-//
-//	writer:WRITER           the number of the writer's last settled write
-//	rejected:WRITER-NUMBER  why that write was rejected
-//	key:DIGEST              the origin of a key's last settled write, from its first rejection on
-//	row:DIGEST              the rowMark of a key's last rejected write
-type progressTable struct{ schema string }
+// maxPruned bounds the records that one statement deletes.
+const maxPruned = 10_000
 
-func (p *plan) progress() progressTable { return progressTable{p.table.schema} }
-
-func writerRecord(o backend.Origin) string   { return "writer:" + o.Writer }
-func rejectedRecord(o backend.Origin) string { return "rejected:" + o.String() }
-
-func (p *plan) keyRecord(key string) string {
-	digest := sha256.Sum256([]byte(p.rule.Name + " " + key))
-	return fmt.Sprintf("key:%x", digest[:16])
-}
-
-func (t progressTable) sql() string { return quote(t.schema) + "." + quote(progressTableName) }
-
-func (t progressTable) createSQL() string {
-	return "CREATE TABLE IF NOT EXISTS " + t.sql() +
+func createProgressSQL(p *sqlsource.Plan) string {
+	return "CREATE TABLE IF NOT EXISTS " + sqlwrite.ProgressSQL(p) +
 		" (name VARBINARY(100) PRIMARY KEY, value BLOB NOT NULL, changed DATETIME NOT NULL, KEY (changed)) ENGINE=InnoDB"
 }
 
-// upsertSQL inserts records, and makes the assignments in those that exist.
-func (t progressTable) upsertSQL(records map[string]string, names []string, assignments string) *statement {
-	var s statement
-	s.add("INSERT INTO " + t.sql() + " (name, value, changed)")
-	separator := " VALUES "
-	for _, name := range names {
-		s.add(separator+"(?, ?, UTC_TIMESTAMP())", name, records[name])
-		separator = ", "
+func (*dialect) PutProgress(table string, pairs []sqlsource.Statement, onConflict sqlwrite.OnConflict) sqlsource.Statement {
+	assignments := "value = value"
+	switch onConflict {
+	case sqlwrite.ReplaceRecord:
+		assignments = "value = VALUES(value), changed = VALUES(changed)"
+	case sqlwrite.ReplaceUntracked:
+		assignments = "value = IF(value LIKE '%-0', VALUES(value), value)"
 	}
-	s.add(" ON DUPLICATE KEY UPDATE " + assignments)
-	return &s
+	rows := sqlsource.Join(", UTC_TIMESTAMP()), (", pairs...)
+	return rows.Between("INSERT INTO "+table+" (name, value, changed) VALUES (", ", UTC_TIMESTAMP()) ON DUPLICATE KEY UPDATE "+assignments)
 }
 
-const (
-	keepRecord    = "value = value"
-	replaceRecord = "value = VALUES(value), changed = VALUES(changed)"
-	// replaceUntracked replaces only an origin that has the number 0.
-	replaceUntracked = "value = IF(value LIKE '%-0', VALUES(value), value)"
-)
-
-// put locks the records in the order of their names, which avoids deadlocks.
-func (t progressTable) put(ctx context.Context, s *session, records map[string]string, assignments string) error {
-	for names := range slices.Chunk(slices.Sorted(maps.Keys(records)), maxStatementRows) {
-		if _, err := s.sendOnce(ctx, t.upsertSQL(records, names, assignments)); err != nil {
-			return err
-		}
+func (*dialect) PrepareProgress(ctx context.Context, s *session, p *sqlsource.Plan) error {
+	exists, err := checkProgress(ctx, s, p)
+	if err == nil && !exists {
+		err = s.Exec(ctx, createProgressSQL(p))
 	}
-	return nil
-}
-
-// get returns the records that exist.
-func (t progressTable) get(ctx context.Context, s *session, names []string) (map[string]string, error) {
-	values := map[string]string{}
-	for chunk := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(names))), maxStatementRows) {
-		var query statement
-		separator := "SELECT name, value FROM " + t.sql() + " WHERE name IN ("
-		for _, name := range chunk {
-			query.add(separator+"?", name)
-			separator = ", "
-		}
-		query.add(")")
-		records, err := s.sendOnce(ctx, &query)
-		if err != nil {
-			return nil, err
-		}
-		for _, rec := range records {
-			values[rec["name"]] = rec["value"]
-		}
+	if classify(err).Denied {
+		return needsProgress(s, p, err)
+	} else if err != nil {
+		return err
 	}
-	return values, nil
-}
-
-// sendOnce runs a statement whose text is unlikely to recur.
-func (s *session) sendOnce(ctx context.Context, st *statement) ([]record, error) {
-	records, err := s.records(ctx, st.String(), st.args...)
-	if err == nil {
-		s.forget(st.String())
-	}
-	return records, err
-}
-
-// prune deletes old records, if the server lets it. No write depends on that.
-func (t progressTable) prune(ctx context.Context, s *session) error {
-	err := s.exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE changed < UTC_TIMESTAMP() - INTERVAL %d DAY ORDER BY changed, name LIMIT %d",
-		t.sql(), progressDays, maxPruned))
+	err = s.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE changed < UTC_TIMESTAMP() - INTERVAL %d DAY ORDER BY changed, name LIMIT %d",
+		sqlwrite.ProgressSQL(p), sqlwrite.ProgressDays, maxPruned))
 	if errorNumber(err) != 0 {
-		return nil
+		return nil // no write depends on the pruning
 	}
 	return err
 }
 
-// checkProgress fails unless the progress table can be used, or made and then
+// checkProgress fails unless the progress table can be used, or created and then
 // used. It changes nothing: the server checks grants when it prepares a statement.
-func (p *plan) checkProgress(ctx context.Context, s *session) (exists bool, err error) {
-	t := p.progress()
-	rec, err := s.record(ctx, "SELECT ENGINE AS engine FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?", t.schema, progressTableName)
+func checkProgress(ctx context.Context, s *session, p *sqlsource.Plan) (exists bool, err error) {
+	rec, err := tableStatus(ctx, s, sqlsource.TableName{Schema: p.Table.Schema, Name: sqlwrite.ProgressTableName}, "ENGINE AS engine")
 	if err != nil {
 		return false, err
 	}
-	exists = rec != nil
+	table, exists := sqlwrite.ProgressSQL(p), rec != nil
 	if exists && !strings.EqualFold(rec["engine"], "InnoDB") {
-		return true, ruleError(p.rule, "write", "%[1]s must commit together with the rows; run ALTER TABLE %[1]s ENGINE=InnoDB", t.sql())
+		return true, sqlsource.RuleError(p.Rule, "write", "%[1]s must commit together with the rows; run ALTER TABLE %[1]s ENGINE=InnoDB", table)
 	}
-	statements := []string{"SELECT name, value FROM " + t.sql(), t.upsertSQL(nil, []string{""}, replaceRecord).String()}
+	put := new(dialect).PutProgress(table, []sqlsource.Statement{sqlsource.SQL("?, ?")}, sqlwrite.ReplaceRecord)
+	statements := []string{"SELECT name, value FROM " + table, put.SQL}
 	if !exists {
-		statements = append(statements, t.createSQL())
+		statements = append(statements, createProgressSQL(p))
 	}
 	for _, statement := range statements {
-		_, err := s.prepare(ctx, statement)
+		err := s.Validate(ctx, statement)
 		switch n := errorNumber(err); {
-		case err == nil:
-			s.forget(statement)
-		case isDenied(err):
-			return exists, p.needsProgress(s, err)
+		case classify(err).Denied:
+			return exists, needsProgress(s, p, err)
 		case n == erUnknownColumn:
-			return exists, ruleError(p.rule, "write", "%s is not Levee's table; rename it: %v", t.sql(), err)
-		case n != erUnknownTable && n != erReadOnly:
+			return exists, sqlsource.RuleError(p.Rule, "write", "%s is not Levee's table; rename it: %v", table, err)
+		case err != nil && n != erUnknownTable && n != erReadOnly:
 			return exists, err
 		}
 	}
@@ -150,28 +81,38 @@ func (p *plan) checkProgress(ctx context.Context, s *session) (exists bool, err 
 }
 
 // needsProgress says how to give the user a progress table.
-func (p *plan) needsProgress(s *session, cause error) error {
-	id := &s.identity
-	// A connection keeps the global and database privileges that it started with.
-	s.ready = false
-	t, at := p.progress(), strings.LastIndexByte(id.user, '@')
-	return ruleError(p.rule, "write", "behind records its progress in a table, which the user in mysql.dsn may not create or use (%v);"+
-		" run %s; GRANT SELECT, INSERT, UPDATE, DELETE ON %s TO '%s'@'%s';", cause, t.createSQL(), t.sql(), id.user[:at], id.user[at+1:])
-}
-
-// createProgress makes the progress table, unless it exists.
-func (p *plan) createProgress(ctx context.Context, s *session) error {
-	exists, err := p.checkProgress(ctx, s)
-	if err != nil || exists {
-		return err
-	}
-	err = s.exec(ctx, p.progress().createSQL())
-	if isDenied(err) {
-		return p.needsProgress(s, err)
-	}
-	return err
+func needsProgress(s *session, p *sqlsource.Plan, cause error) error {
+	s.Reusable = false // a connection keeps the global and database privileges that it started with
+	return sqlsource.RuleError(p.Rule, "write", "behind records its progress in a table, which the user in mysql.dsn may not create or use (%v);"+
+		" run %s; GRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %s;", cause, createProgressSQL(p), sqlwrite.ProgressSQL(p), account(s.Identity))
 }
 
 func (src *source) ProgressTable() (name string, exists bool) {
-	return src.plan.Load().table.schema + "." + progressTableName, src.foundProgress
+	return src.Plan().Table.Schema + "." + sqlwrite.ProgressTableName, src.foundProgress
+}
+
+// Referrers looks in the table's own schema only, since MariaDB opens every table that it looks at.
+func (*dialect) Referrers(ctx context.Context, s *session, t sqlsource.TableName) (sqlwrite.Referrers, error) {
+	records, err := s.Records(ctx, withTimeLimit(sqlsource.SlowLimit, `SELECT TABLE_NAME AS child, REFERENCED_COLUMN_NAME AS name FROM information_schema.KEY_COLUMN_USAGE
+		WHERE TABLE_SCHEMA = ? AND REFERENCED_TABLE_SCHEMA = ? AND REFERENCED_TABLE_NAME = ?`), t.Schema, t.Schema, t.Name)
+	found := sqlwrite.Referrers{}
+	for _, rec := range records {
+		name := strings.ToLower(rec["name"])
+		found[name] = append(found[name], rec["child"])
+	}
+	return found, err
+}
+
+var foreignKeyMessage = regexp.MustCompile("\\(`[^`]+`\\.`([^`]+)`, CONSTRAINT .* REFERENCES (?:`[^`]+`\\.)?`([^`]+)` \\(")
+
+// ForeignKeyViolation reads the server's message, which names no table to a user who has no right to it.
+func (*dialect) ForeignKeyViolation(err error) (tables []string, is bool) {
+	switch errorNumber(err) {
+	case erNoParent, erNoParentNamed, erHasChild, erHasChildNamed:
+		if match := foreignKeyMessage.FindStringSubmatch(err.Error()); match != nil {
+			tables = match[1:]
+		}
+		return tables, true
+	}
+	return nil, false
 }

@@ -3,6 +3,9 @@ package mysql
 import (
 	"strings"
 	"testing"
+
+	"levee/backend/sqlsource"
+	"levee/config"
 )
 
 func TestQueryIsOneSelectWithItsPlaceholdersBound(t *testing.T) {
@@ -16,15 +19,20 @@ func TestQueryIsOneSelectWithItsPlaceholdersBound(t *testing.T) {
 		{"", "SELECT :id /* a", "a comment is never closed"},
 		{"", "SELECT :id /*! FOR UPDATE */", "a /*! comment hides SQL"},
 		{"", "SELECT :id for update", "it has a locking clause"},
+		{"", "SELECT :id lock in share mode", "it has a locking clause"},
 		{"", "SELECT @n := :id", "it must be a single SELECT"},
 		{"", "SELECT :di", ":di is not in the key; did you mean id?"},
 	} {
-		q, err := parseQuery(test.sql, []string{"id"}, keys{{param: "?"}}, &server{sqlMode: []string{test.mode}})
+		var q *sqlsource.Query
+		facts, err := sqlsource.RuleFacts(&server{sqlMode: []string{test.mode}}, &config.Rule{Query: test.sql})
+		if err == nil {
+			q, err = facts.Query([]string{"id"}, sqlsource.Keys{{Param: "?"}}, &sqlsource.Options{})
+		}
 		switch {
-		case err != nil && !strings.HasPrefix(err.Error(), test.want):
+		case err != nil && !strings.Contains(err.Error(), test.want):
 			t.Errorf("%s: got %v, want %s", test.sql, err, test.want)
-		case err == nil && q.text != test.want:
-			t.Errorf("%s: got %s, want %s", test.sql, q.text, test.want)
+		case err == nil && q.Text != test.want:
+			t.Errorf("%s: got %s, want %s", test.sql, q.Text, test.want)
 		}
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"levee/config"
 )
 
+const superseded = "a later write of the key has superseded this one"
+
 // newQueueFixture has a table whose column n is unique, and a rule that writes it behind.
 func newQueueFixture(t *testing.T) (*fixture, *source) {
 	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, n INT UNIQUE); INSERT INTO t VALUES (1, 1), (2, 2)")
@@ -30,7 +32,7 @@ func queued(number uint64, value string) backend.QueuedWrite {
 
 func neverWait(int, []string) bool { return false }
 
-func (f *fixture) settle(src *source, writes ...backend.QueuedWrite) []string {
+func (f *fixture) apply(src *source, writes ...backend.QueuedWrite) []string {
 	f.t.Helper()
 	reasons, err := src.Apply(f.t.Context(), f, writes, neverWait, proceed)
 	f.must(err)
@@ -41,10 +43,10 @@ func TestRetryThatAWriteOvertookIsRejected(t *testing.T) {
 	f, src := newQueueFixture(t)
 	letter, retry := queued(1, "2"), queued(3, "2")
 	retry.Retries = letter.Origin
-	f.settle(src, letter)
-	f.settle(src, queued(2, "5"))
+	f.apply(src, letter)
+	f.apply(src, queued(2, "5"))
 	f.Exec(t, "DELETE FROM t WHERE id = 2")
-	if reasons := f.settle(src, retry); reasons[0] != errSuperseded.Problem {
+	if reasons := f.apply(src, retry); reasons[0] != superseded {
 		t.Errorf("got %q", reasons)
 	}
 	f.expect(src, "1", "5")
@@ -58,9 +60,9 @@ func TestRetryThatTheApplicationOvertookIsRejected(t *testing.T) {
 	f, src := newQueueFixture(t)
 	letter, retry := queued(1, "2"), queued(2, "2")
 	retry.Retries = letter.Origin
-	f.settle(src, letter)
+	f.apply(src, letter)
 	f.Exec(t, "UPDATE t SET n = 5 WHERE id = 1; DELETE FROM t WHERE id = 2")
-	if reasons := f.settle(src, retry); reasons[0] != errSuperseded.Problem {
+	if reasons := f.apply(src, retry); reasons[0] != superseded {
 		t.Errorf("got %q", reasons)
 	}
 	f.expect(src, "1", "5")
@@ -68,10 +70,10 @@ func TestRetryThatTheApplicationOvertookIsRejected(t *testing.T) {
 
 func TestProgressStaysLockedPastARejection(t *testing.T) {
 	f, src := newQueueFixture(t)
-	f.settle(src, queued(1, "5"))
+	f.apply(src, queued(1, "5"))
 	_, err := src.Apply(t.Context(), f, []backend.QueuedWrite{queued(2, "2")}, neverWait, func() error {
 		_, err := f.Admin.Exec("SELECT * FROM levee_progress WHERE name = 'writer:W' FOR UPDATE NOWAIT")
-		if !isLocked(err) {
+		if !classify(err).Locked {
 			t.Errorf("the record is not locked: %v", err)
 		}
 		return nil

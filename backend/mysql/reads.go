@@ -1,121 +1,105 @@
 package mysql
 
 import (
+	"context"
+	"slices"
 	"strings"
 
 	"levee/backend"
-	"levee/backend/mysql/binlog"
 	"levee/backend/mysql/sqltoken"
+	"levee/backend/sqlsource"
+	"levee/config"
 )
 
-// reads is what some SELECTs mention. It errs towards too much.
+// reads is all that a rule reads, through its query and any views.
 type reads struct {
-	// tables has one for each mention, also of a name that turns out to be none.
-	tables []binlog.Table
-	// places has the place of each among the tokens of its SELECT.
-	places []int
-	// calls has the functions, in lower case. callsStored is set if one surely is a stored one.
-	calls       map[string]bool
-	callsStored bool
-	// names has all that could be a column's, in lower case, unless allColumns is set.
-	names      map[string]bool
-	allColumns bool
-	// byKey is the place in tables of the mention that reads only the key's own rows, or -1.
+	*sqlsource.Facts
+	// byKey is the place in Tables of the mention that reads only the key's own rows, or -1.
 	byKey int
-	// hidden says why tables may lack some.
+	// hidden has the reasons why Tables may be incomplete.
 	hidden []backend.FeedError
-	// volatile names a function whose result differs from run to run, or is empty.
-	volatile string
 }
 
-func (r *reads) searchesText() bool { return r.calls["against"] }
-
-func newReads() *reads { return &reads{byKey: -1, calls: map[string]bool{}, names: map[string]bool{}} }
-
-// A clause is the state inside one pair of parentheses, or outside all.
-type clause struct{ selects, inFrom, wantsTable bool }
-
-// add takes the tokens of one SELECT, whose tables are in schema unless they say otherwise.
-func (r *reads) add(tokens []sqltoken.Token, schema string) {
-	clauses, previous := []clause{{}}, ""
-	for i, t := range tokens {
-		top, word, next := &clauses[len(clauses)-1], t.Keyword(), sqltoken.Token{}
-		if i+1 < len(tokens) {
-			next = tokens[i+1]
+func (w *watcher) readsOf(ctx context.Context, rule *config.Rule, own sqlsource.TableName) (*reads, error) {
+	facts, err := sqlsource.RuleFacts(w.server, rule)
+	if err != nil {
+		return nil, err
+	}
+	d, err := w.definitionOf(ctx, own)
+	if err != nil {
+		return nil, err
+	}
+	r := &reads{Facts: facts, byKey: -1}
+	for i, m := range r.Tables {
+		if m.Is(own) && m.ReadsOnlyByKey(rule.KeyColumns()) && !d.foldsRowsTogether(rule.KeyColumns()) {
+			r.byKey = i
 		}
-		r.noteColumnsAndCalls(t, next)
-		if isVolatileCall(tokens[i:]) {
-			r.volatile = word
+	}
+	if rule.Query == "" {
+		r.Tables, r.byKey = []sqlsource.Mention{{TableName: own}}, 0
+	}
+
+	inQuery, mentions := len(r.Tables), map[sqlsource.TableName]int{}
+	for i := 0; i < len(r.Tables); i++ {
+		table := r.Tables[i].TableName
+		mentions[table]++
+		d, err := w.definitionOf(ctx, table)
+		switch {
+		case err != nil:
+			return nil, err
+		case d.isView && d.query == "":
+			r.hide("the user in mysql.dsn may not see the definition of the view "+table.Name, "GRANT SHOW VIEW on it")
+		case d.isView && mentions[table] <= 2:
+			// The server gives each of a view's tables its schema, so a name without one is no table's.
+			r.Include(sqlsource.Analyse(standardise(slices.Collect(sqltoken.All(d.query, sqltoken.Mode{}))), ""))
+		case !d.isVisible && i >= inQuery && table.Schema != "":
+			r.hide("the user in mysql.dsn may not see "+table.Name+", which a view reads", "GRANT SELECT on it")
 		}
+	}
+	// No built-in function has its name in quotes.
+	isQuoted := func(c sqlsource.Call) bool { return c.Function.Kind != sqlsource.Word && !c.IsSpaced }
+	if slices.ContainsFunc(r.Calls, isQuoted) || slices.ContainsFunc(w.functions, r.CallsFunction) {
+		r.hide("it calls a stored function", "write its SQL out")
+	}
+	return r, nil
+}
 
-		switch word {
-		case "(":
-			inner := clause{inFrom: top.wantsTable, wantsTable: top.wantsTable}
-			top.wantsTable = false
-			clauses = append(clauses, inner)
-		case ")":
-			clauses = clauses[:max(1, len(clauses)-1)]
-		case "SELECT", "WITH":
-			*top = clause{selects: true}
-		case "FROM":
-			top.inFrom, top.wantsTable = top.selects, top.selects
-		case "JOIN", "STRAIGHT_JOIN", ",":
-			top.wantsTable = top.inFrom
-		case "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT":
-			top.inFrom = top.inFrom && previous == "FOR" // as in USE INDEX FOR ORDER BY
-		case "LATERAL", "OJ":
-		default:
-			if top.wantsTable && t.MayBeName() {
-				table, _ := tableAt(tokens[i:], schema)
-				r.tables, r.places, top.wantsTable = append(r.tables, table), append(r.places, i), false
-			}
+func (r *reads) hide(reason, fix string) {
+	r.AllColumns, r.hidden = true, append(r.hidden, backend.FeedError{Reason: reason, Fix: fix})
+}
+
+func (r *reads) tableNames() []sqlsource.TableName {
+	return sqlsource.Map(r.Tables, func(m sqlsource.Mention) sqlsource.TableName { return m.TableName })
+}
+
+// volatileFunction names a function such as RAND() or NOW(6), whose result differs from run to run, or returns "".
+func (r *reads) volatileFunction() string {
+	for _, call := range slices.Backward(r.Calls) {
+		isVolatile := false
+		switch argument := call.FirstArgument; call.Function.Keyword {
+		case "UUID", "UUID_SHORT", "UUID_V4", "UUID_V7", "SYS_GUID", "RANDOM_BYTES":
+			isVolatile = true
+		case "RAND":
+			isVolatile = argument == ")"
+		case "NOW", "SYSDATE", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP", "UTC_TIMESTAMP", "CURTIME", "CURRENT_TIME", "UTC_TIME":
+			isVolatile = argument != ")" && argument != "0"
 		}
-		previous = word
+		if isVolatile {
+			return call.Function.Keyword
+		}
 	}
+	return ""
 }
 
-func (r *reads) noteColumnsAndCalls(t, next sqltoken.Token) {
-	word, following := t.Keyword(), next.Keyword()
-	if word == "NATURAL" || (word == "*" && (following == "FROM" || following == ",")) {
-		r.allColumns = true
-	}
-	if !t.MayBeName() {
-		return
-	}
-	name := strings.ToLower(t.Name())
-	r.names[name] = true
-	if following == "(" {
-		r.calls[name] = true
-		r.callsStored = r.callsStored || (t.Kind != sqltoken.Word && next.Space == "")
-	}
-}
-
-// isVolatileCall reports whether tokens start with a call of RAND, NOW(6) or the like.
-func isVolatileCall(tokens []sqltoken.Token) bool {
-	if len(tokens) < 3 || tokens[1].Keyword() != "(" {
-		return false
-	}
-	argument := tokens[2].Keyword()
-	switch tokens[0].Keyword() {
-	case "UUID", "UUID_SHORT", "UUID_V4", "UUID_V7", "SYS_GUID", "RANDOM_BYTES":
-		return true
-	case "RAND":
-		return argument == ")"
-	case "NOW", "SYSDATE", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP", "UTC_TIMESTAMP", "CURTIME", "CURRENT_TIME", "UTC_TIME":
-		return argument != ")" && argument != "0"
-	}
-	return false
-}
-
-// placesIn returns the columns of a table on which the values may depend, or nil for all.
-// If the order of rows matters, so does any index.
+// placesIn returns the places of a table's columns on which the values may depend, or nil for all.
+// If the order of rows matters, every indexed column counts.
 func (r *reads) placesIn(d definition, isOrdered bool) []int {
-	if r.allColumns || d.isVersioned {
+	if r.AllColumns || d.isVersioned {
 		return nil
 	}
 	places := []int{}
 	for place, c := range d.columns {
-		if !r.names[strings.ToLower(c["Field"])] && (!isOrdered || c["Key"] == "") {
+		if !r.Names[strings.ToLower(c["Field"])] && (!isOrdered || c["Key"] == "") {
 			continue
 		}
 		if strings.Contains(strings.ToUpper(c["Extra"]), "VIRTUAL") {

@@ -1,12 +1,19 @@
 package mysql
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
-	"levee/backend/mysql/sqltoken"
+	"levee/backend/sqlsource"
 )
+
+func analyse(t *testing.T, sql string) *sqlsource.Facts {
+	tokens, err := new(server).Tokenise(sql)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return sqlsource.Analyse(tokens, "app")
+}
 
 func TestEveryTableOfAQueryIsFound(t *testing.T) {
 	for sql, want := range map[string]string{
@@ -17,10 +24,8 @@ func TestEveryTableOfAQueryIsFound(t *testing.T) {
 		"WITH c AS (SELECT 1 FROM review) (SELECT 'FROM x' FROM c) UNION (SELECT 1 FROM `a.b`)":            "app.review app.c app.a.b",
 		"SELECT 1 FROM shop WHERE EXISTS (SELECT 1 FROM shop) -- FROM y":                                   "app.shop app.shop",
 	} {
-		r := newReads()
-		r.add(slices.Collect(sqltoken.All(sql, sqltoken.Mode{})), "app")
 		var got []string
-		for _, table := range r.tables {
+		for _, table := range analyse(t, sql).Tables {
 			got = append(got, table.Schema+"."+table.Name)
 		}
 		if strings.Join(got, " ") != want {
@@ -42,7 +47,7 @@ func TestOnlyAPlainConditionTiesATableToTheKey(t *testing.T) {
 		},
 	} {
 		for _, sql := range queries {
-			if got := readsOnlyByKey(slices.Collect(sqltoken.All(sql, sqltoken.Mode{})), 1, []string{"id"}); got != want {
+			if got := analyse(t, "SELECT 1 "+sql).Tables[0].ReadsOnlyByKey([]string{"id"}); got != want {
 				t.Errorf("%s: got %t", sql, got)
 			}
 		}

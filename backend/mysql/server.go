@@ -9,11 +9,12 @@ import (
 	"strings"
 	"time"
 	_ "time/tzdata" // the server may name a zone that this host lacks
+
+	"levee/backend/sqlsource"
 )
 
-// A server is what a rule's SQL and values depend on, besides its table.
+// A server has the settings on which a rule's SQL and values depend.
 type server struct {
-	mariaDB bool
 	// database is the DSN's, and may be empty.
 	database  string
 	sqlMode   []string
@@ -23,25 +24,29 @@ type server struct {
 	wideTimestamps bool
 }
 
-func (db *DB) describeServer(ctx context.Context, s *session) (server, error) {
-	rec, err := s.record(ctx, "SELECT VERSION() AS version, DATABASE() AS db, @@sql_mode AS mode, @@time_zone AS zone,"+
+func (db *DB) describeServer(ctx context.Context, s *session) (*server, error) {
+	rec, err := s.Record(ctx, "SELECT DATABASE() AS db, @@sql_mode AS mode, @@time_zone AS zone,"+
 		" @@max_allowed_packet AS packet, 0 /*M!110500 + 1 */ AS wide")
 	if err != nil {
-		return server{}, err
+		return nil, err
 	}
 	zone, err := db.zoneNamed(ctx, s, rec["zone"])
-	maxPacket, _ := strconv.Atoi(rec["packet"])
-	return server{
-		mariaDB:        strings.Contains(rec["version"], "MariaDB"),
+	return &server{
 		database:       rec["db"],
 		sqlMode:        strings.Split(rec["mode"], ","),
 		zone:           zone,
-		maxPacket:      maxPacket,
+		maxPacket:      rec.Number("packet"),
 		wideTimestamps: rec["wide"] == "1",
 	}, err
 }
 
-func (s *server) hasMode(mode string) bool { return slices.Contains(s.sqlMode, mode) }
+func (srv *server) hasMode(mode string) bool { return slices.Contains(srv.sqlMode, mode) }
+
+// A measuredZone is the system zone of the named server, which changes only at a restart.
+type measuredZone struct {
+	server string
+	zone   *time.Location
+}
 
 // zoneNamed resolves a value of time_zone.
 func (db *DB) zoneNamed(ctx context.Context, s *session, name string) (*time.Location, error) {
@@ -52,14 +57,14 @@ func (db *DB) zoneNamed(ctx context.Context, s *session, name string) (*time.Loc
 	if zone, err := time.LoadLocation(name); err == nil {
 		return zone, nil
 	}
-	if zone := db.systemZone.Load(); zone != nil {
-		return zone, nil
+	if known := db.systemZone.Load(); known != nil && known.server == s.Identity.Name {
+		return known.zone, nil
 	}
 	zone, err := measureZone(ctx, s)
 	if err != nil {
 		return nil, fmt.Errorf("read MySQL's time zone: %w", err)
 	}
-	db.systemZone.Store(zone)
+	db.systemZone.Store(&measuredZone{s.Identity.Name, zone})
 	return zone, nil
 }
 
@@ -72,7 +77,7 @@ func measureZone(ctx context.Context, s *session) (*time.Location, error) {
 		return fmt.Sprintf("(TIMESTAMPDIFF(SECOND, '1970-01-01', FROM_UNIXTIME(LEAST(%[1]s, 2147483647))) - LEAST(%[1]s, 2147483647))", at)
 	}
 	changes := offset("since") + " <> " + offset("since + width")
-	records, err := s.records(ctx, slowSelect+`* FROM (
+	records, err := s.Records(ctx, withTimeLimit(sqlsource.SlowLimit, `SELECT * FROM (
 		WITH RECURSIVE span (since, width) AS (
 			SELECT 2147483648 - 2147483647, 2147483648 + 0
 			UNION ALL
@@ -80,7 +85,7 @@ func measureZone(ctx context.Context, s *session) (*time.Location, error) {
 			FROM span JOIN (SELECT 0 AS half UNION ALL SELECT 1) halves
 			WHERE width > 1 AND (width > 524288 OR `+changes+`))
 		SELECT since + 1 AS at, `+offset("since + 1")+` AS east
-		FROM span WHERE width = 2147483648 OR (width = 1 AND `+changes+`)) changes ORDER BY at`)
+		FROM span WHERE width = 2147483648 OR (width = 1 AND `+changes+`)) changes ORDER BY at`))
 	if err != nil {
 		return nil, err
 	}

@@ -3,236 +3,148 @@ package mysql
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
+	"levee/backend/sqlsource"
 	"levee/config"
 )
 
-// A table is the schema of a rule's table or view.
-type table struct {
-	schema, name string
-	// columns is in the table's order.
-	columns []column
-	indexes []index
-	view    bool
+// A columnType is a type as SHOW COLUMNS spells it, such as "decimal(4,2) unsigned", taken apart.
+type columnType struct {
+	base string
+	// arguments is the text between the parentheses, and size and scale are the numbers there, or zero.
+	arguments   string
+	size, scale int
+	unsigned    bool
 }
 
-type column struct {
-	name string
-	// sqlType is as SHOW COLUMNS has it, such as "int(10) unsigned zerofill".
-	sqlType   string
-	collation string
-	nullable  bool
-	// jsonAlias marks a text column that MariaDB checks with json_valid.
-	jsonAlias bool
-	generated bool
-	// autoUpdated is set for ON UPDATE CURRENT_TIMESTAMP.
-	autoUpdated bool
+func parseType(sqlType string) (t columnType) {
+	base, rest, _ := strings.Cut(sqlType, "(")
+	end := strings.LastIndexByte(rest, ')')
+	t.base, _, _ = strings.Cut(base, " ")
+	t.arguments, t.unsigned = rest[:max(0, end)], strings.Contains(base+rest[end+1:], "unsigned")
+	size, scale, _ := strings.Cut(t.arguments, ",")
+	t.size, _ = strconv.Atoi(size)
+	t.scale, _ = strconv.Atoi(scale)
+	return t
 }
 
-type index struct {
-	name string
-	// columns has an empty name for an expression.
-	columns []string
-	unique  bool
-	// usable is set for a B-tree that the optimiser may choose.
-	usable, isFulltext bool
+func showColumns(ctx context.Context, s *session, name sqlsource.TableName) ([]record, error) {
+	return s.Records(ctx, "SHOW FULL COLUMNS FROM "+name.Quoted(quote))
 }
 
-func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+// columnsIn takes the result of showColumns.
+func columnsIn(records []record) sqlsource.Columns {
+	return sqlsource.Map(records, func(rec record) sqlsource.Column {
+		extra := strings.ToUpper(rec["Extra"])
+		return sqlsource.Column{
+			Name: rec["Field"], SQLType: rec["Type"], Collation: rec["Collation"], Nullable: rec["Null"] == "YES",
+			Generated:   strings.Contains(extra, "VIRTUAL GENERATED") || strings.Contains(extra, "STORED GENERATED"),
+			AutoUpdated: strings.Contains(extra, "ON UPDATE"),
+			IsLong:      slices.Contains([]string{"json", "longtext", "longblob", "mediumtext", "mediumblob"}, parseType(rec["Type"]).base),
+		}
+	})
+}
 
-func (t *table) sql() string { return quote(t.schema) + "." + quote(t.name) }
+// tableStatus selects from a table's row in information_schema. It returns nil if the user sees no such table.
+func tableStatus(ctx context.Context, s *session, name sqlsource.TableName, list string) (record, error) {
+	return s.Record(ctx, "SELECT "+list+" FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?", name.Schema, name.Name)
+}
 
 // describeTable reads the schema of rule's table.
-func (db *DB) describeTable(ctx context.Context, s *session, srv *server, rule *config.Rule) (*table, error) {
-	name := tableNamed(rule.Table, srv.database)
-	t := &table{schema: name.Schema, name: name.Name}
-	if t.schema == "" {
-		return nil, ruleError(rule, "table", "no database is named; end mysql.dsn with /database, or write database.%s", t.name)
+func describeTable(ctx context.Context, s *session, srv *server, rule *config.Rule) (*sqlsource.Table, error) {
+	t := &sqlsource.Table{TableName: sqlsource.ParseTableName(rule.Table, srv.database)}
+	if t.Schema == "" {
+		return nil, sqlsource.RuleError(rule, "table", "no database is named; end mysql.dsn with /database, or write database.%s", t.Name)
 	}
 
-	columns, err := s.records(ctx, "SHOW FULL COLUMNS FROM "+t.sql())
+	columns, err := showColumns(ctx, s, t.TableName)
 	if n := errorNumber(err); n == erUnknownTable || n == erUnknownDatabase || n == erTableDenied {
-		return nil, t.explainMissing(ctx, s, rule, n == erTableDenied)
+		return nil, explainMissing(ctx, s, rule, t.TableName, n == erTableDenied)
 	} else if err != nil {
-		return nil, asRuleError(rule, "table", err)
+		return nil, s.AsRuleError(rule, "table", err)
 	}
-	for _, rec := range columns {
-		extra := strings.ToUpper(rec["Extra"])
-		t.columns = append(t.columns, column{
-			name: rec["Field"], sqlType: rec["Type"], collation: rec["Collation"], nullable: rec["Null"] == "YES",
-			generated:   strings.Contains(extra, "VIRTUAL GENERATED") || strings.Contains(extra, "STORED GENERATED"),
-			autoUpdated: strings.Contains(extra, "ON UPDATE"),
-		})
-	}
+	t.Columns = columnsIn(columns)
 
-	rec, err := s.record(ctx, "SELECT TABLE_TYPE AS kind, ENGINE AS engine FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?", t.schema, t.name)
+	rec, err := tableStatus(ctx, s, t.TableName, "TABLE_TYPE AS kind, ENGINE AS engine")
 	if err != nil {
 		return nil, err
 	}
-	t.view = rec["kind"] == "VIEW"
-	if t.view {
+	t.IsView = rec["kind"] == "VIEW"
+	if t.IsView {
 		return t, nil
 	}
 	if engine := rec["engine"]; !strings.EqualFold(engine, "InnoDB") {
-		return nil, ruleError(rule, "table", "the %s engine does not show a change in progress, which keeps old rows out of the cache; run ALTER TABLE %s ENGINE=InnoDB", engine, t.sql())
+		return nil, sqlsource.RuleError(rule, "table", "the %s engine does not show a change in progress, which keeps old rows out of the cache; run ALTER TABLE %s ENGINE=InnoDB", engine, t.Quoted(quote))
 	}
-	if err := t.readIndexes(ctx, s); err != nil {
-		return nil, asRuleError(rule, "table", err)
+	if err := readIndexes(ctx, s, t); err != nil {
+		return nil, s.AsRuleError(rule, "table", err)
 	}
 	if rec["kind"] == "SYSTEM VERSIONED" {
-		if err := t.dropRowEnd(ctx, s); err != nil {
+		if err := dropRowEnd(ctx, s, t); err != nil {
 			return nil, err
 		}
 	}
-	if !srv.mariaDB || !slices.ContainsFunc(t.columns, func(c column) bool { return c.sqlType == "longtext" }) {
+	if !isMariaDB(s.Identity) || !slices.ContainsFunc(t.Columns, func(c sqlsource.Column) bool { return c.SQLType == "longtext" }) {
 		return t, nil
 	}
-	err = t.findJSONAliases(ctx, s)
+	err = findJSONText(ctx, s, t)
 	if errorNumber(err) == erTableDenied {
-		db.log.Warn("JSON columns will be cached as strings; GRANT SELECT on the whole table to nest them", "rule", rule.Name, "table", rule.Table)
+		s.Options().Log.Warn("JSON columns will be cached as strings; GRANT SELECT on the whole table to nest them", "rule", rule.Name, "table", rule.Table)
 		return t, nil
 	}
 	return t, err
 }
 
-func (t *table) explainMissing(ctx context.Context, s *session, rule *config.Rule, denied bool) error {
-	records, err := s.records(ctx, "SELECT TABLE_NAME AS name FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? ORDER BY 1", t.schema)
+func explainMissing(ctx context.Context, s *session, rule *config.Rule, t sqlsource.TableName, denied bool) error {
+	records, err := s.Records(ctx, "SELECT TABLE_NAME AS name FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? ORDER BY 1", t.Schema)
 	if err != nil {
 		return err
 	}
-	var names []string
-	for _, rec := range records {
-		names = append(names, rec["name"])
-	}
-	hint := suggest(t.name, "tables", names)
+	hint := s.Options().Suggest(t.Name, "tables", sqlsource.Map(records, func(rec record) string { return rec["name"] }))
 	if denied {
-		return ruleError(rule, "table", "%s is missing or hidden from the user in mysql.dsn, who needs GRANT SELECT ON %s; %s", t.name, t.sql(), hint)
+		return sqlsource.RuleError(rule, "table", "%s is missing or hidden from the user in mysql.dsn, who needs GRANT SELECT ON %s; %s", t.Name, t.Quoted(quote), hint)
 	}
-	return ruleError(rule, "table", "database %s has no table %s; %s", t.schema, t.name, hint)
+	return sqlsource.RuleError(rule, "table", "database %s has no table %s; %s", t.Schema, t.Name, hint)
 }
 
-func (t *table) readIndexes(ctx context.Context, s *session) error {
-	records, err := s.records(ctx, "SHOW INDEX FROM "+t.sql())
+func readIndexes(ctx context.Context, s *session, t *sqlsource.Table) error {
+	records, err := s.Records(ctx, "SHOW INDEX FROM "+t.Quoted(quote))
 	for _, rec := range records {
 		if rec["Seq_in_index"] == "1" {
-			t.indexes = append(t.indexes, index{
-				name:   rec["Key_name"],
-				unique: rec["Non_unique"] == "0",
-				usable: rec["Index_type"] == "BTREE" && rec["Visible"] != "NO" && rec["Ignored"] != "YES",
-
-				isFulltext: rec["Index_type"] == "FULLTEXT",
+			t.Indexes = append(t.Indexes, sqlsource.Index{
+				Name:       rec["Key_name"],
+				Unique:     rec["Non_unique"] == "0",
+				Usable:     rec["Index_type"] == "BTREE" && rec["Visible"] != "NO" && rec["Ignored"] != "YES",
+				IsFulltext: rec["Index_type"] == "FULLTEXT",
 			})
 		}
-		last := &t.indexes[len(t.indexes)-1]
-		last.columns = append(last.columns, rec["Column_name"])
+		last := &t.Indexes[len(t.Indexes)-1]
+		last.Columns = append(last.Columns, rec["Column_name"])
 	}
 	return err
 }
 
-// dropRowEnd takes the end of a row's period out of the indexes, to which MariaDB adds it.
-// It is the same in every current row.
-func (t *table) dropRowEnd(ctx context.Context, s *session) error {
-	rec, err := s.record(ctx, "SELECT COLUMN_NAME AS name FROM information_schema.COLUMNS"+
-		" WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND GENERATION_EXPRESSION = 'ROW END'", t.schema, t.name)
-	for i := range t.indexes {
-		if ix := &t.indexes[i]; rec != nil && len(ix.columns) > 1 {
-			ix.columns = slices.DeleteFunc(ix.columns, func(name string) bool { return name == rec["name"] })
+// dropRowEnd removes the column that ends a versioned row's period from the indexes. MariaDB
+// adds it to them, but it is the same in every current row.
+func dropRowEnd(ctx context.Context, s *session, t *sqlsource.Table) error {
+	rec, err := s.Record(ctx, "SELECT COLUMN_NAME AS name FROM information_schema.COLUMNS"+
+		" WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND GENERATION_EXPRESSION = 'ROW END'", t.Schema, t.Name)
+	for i := range t.Indexes {
+		if ix := &t.Indexes[i]; rec != nil && len(ix.Columns) > 1 {
+			ix.Columns = slices.DeleteFunc(ix.Columns, func(name string) bool { return name == rec["name"] })
 		}
 	}
 	return err
 }
 
-// findJSONAliases reads the table's definition, because information_schema
-// hides checks from a user who may only SELECT.
-func (t *table) findJSONAliases(ctx context.Context, s *session) error {
-	rec, err := s.record(ctx, "SET STATEMENT sql_mode = '', sql_quote_show_create = 1 FOR SHOW CREATE TABLE "+t.sql())
-	for i, c := range t.columns {
-		t.columns[i].jsonAlias = c.sqlType == "longtext" && strings.Contains(rec["Create Table"], "CHECK (json_valid("+quote(c.name)+"))")
+// findJSONText finds MariaDB's JSON columns, which are text with a check. It reads the table's
+// definition, because information_schema hides checks from a user who may only SELECT.
+func findJSONText(ctx context.Context, s *session, t *sqlsource.Table) error {
+	rec, err := s.Record(ctx, "SET STATEMENT sql_mode = '', sql_quote_show_create = 1 FOR SHOW CREATE TABLE "+t.Quoted(quote))
+	for i, c := range t.Columns {
+		t.Columns[i].IsJSONText = c.SQLType == "longtext" && strings.Contains(rec["Create Table"], "CHECK (json_valid("+quote(c.Name)+"))")
 	}
 	return err
-}
-
-// column finds a column as MySQL does, whatever its case.
-func (t *table) column(name string) (column, bool) {
-	i := slices.IndexFunc(t.columns, func(c column) bool { return strings.EqualFold(c.name, name) })
-	if i < 0 {
-		return column{}, false
-	}
-	return t.columns[i], true
-}
-
-// require finds a column that a setting names.
-func (t *table) require(rule *config.Rule, setting, name string) (column, error) {
-	if c, ok := t.column(name); ok {
-		return c, nil
-	}
-	var names []string
-	for _, c := range t.columns {
-		names = append(names, c.name)
-	}
-	return column{}, ruleError(rule, setting, "table %s has no column %s that the user in mysql.dsn may read; %s", t.name, name, suggest(name, "columns", names))
-}
-
-// isUnique reports whether the named columns contain a unique index.
-func (t *table) isUnique(names []string) bool {
-	return slices.ContainsFunc(t.indexes, func(ix index) bool { return ix.unique && ix.leadingIn(names) == len(ix.columns) })
-}
-
-// leadingIn counts the index's leading columns that are among names.
-func (ix *index) leadingIn(names []string) int {
-	n := 0
-	for n < len(ix.columns) && slices.Contains(names, ix.columns[n]) {
-		n++
-	}
-	return n
-}
-
-// servingIndex returns the index that best finds rows by the named columns, or
-// nil. It starts with all of them, or is unique and has no others. It is better still if
-// it goes on with the column that sorts the rows.
-func (t *table) servingIndex(names []string, sortedBy string) *index {
-	var best *index
-	bestScore := 0
-	for i := range t.indexes {
-		ix := &t.indexes[i]
-		n := ix.leadingIn(names)
-		if !ix.usable || n < len(names) && (!ix.unique || n < len(ix.columns)) {
-			continue
-		}
-		score := 4 * n
-		if n < len(ix.columns) && strings.EqualFold(ix.columns[n], sortedBy) {
-			score += 2
-		}
-		if ix.columns[0] == names[0] {
-			score++
-		}
-		if score > bestScore {
-			best, bestScore = ix, score
-		}
-	}
-	return best
-}
-
-// fulltextChecksums is a select list of the columns that have a FULLTEXT index.
-func (t *table) fulltextChecksums() string {
-	var list []string
-	for _, ix := range t.indexes {
-		for _, name := range ix.columns {
-			if ix.isFulltext {
-				list = append(list, "CRC32("+quote(name)+")")
-			}
-		}
-	}
-	return strings.Join(list, ", ")
-}
-
-// rowOrder lists the columns of the primary key, or of what stands in for it.
-func (t *table) rowOrder() []string {
-	for _, ix := range t.indexes { // the primary key is listed first
-		if ix.unique && !slices.Contains(ix.columns, "") {
-			return ix.columns
-		}
-	}
-	return nil
 }

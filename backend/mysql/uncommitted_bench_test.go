@@ -37,7 +37,7 @@ func BenchmarkSecondRead(b *testing.B) {
 
 func compareReads(b *testing.B, db *DB, key string, n int) {
 	pattern, _ := config.ParsePattern(key)
-	bound, err := db.Bind(b.Context(), prepaid{}, config.Rule{Key: pattern, Table: "t", Columns: []string{"id", "v"}, Many: key == "{g}"})
+	bound, err := db.Bind(b.Context(), backend.Unlimited{}, config.Rule{Key: pattern, Table: "t", Columns: []string{"id", "v"}, Many: key == "{g}"})
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -49,13 +49,9 @@ func compareReads(b *testing.B, db *DB, key string, n int) {
 	for b.Loop() {
 		for isOnce, total := range map[bool]*time.Duration{true: &once, false: &twice} {
 			began := time.Now()
-			err := bound.(*source).withPlan(b.Context(), prepaid{}, "load from", func(s *session, p *plan) error {
-				batch := p.newBatch(s, ids)
-				if isOnce {
-					batch.readBy = s.readOnce
-				}
-				return batch.load(b.Context(), p.admitted(ids))
-			})
+			// A rule that is known to be volatile is read once.
+			bound.(*source).Plan().Dialect.(*dialect).volatility.isProven.Store(isOnce)
+			_, err := bound.Load(b.Context(), backend.Unlimited{}, ids)
 			if err != nil {
 				b.Fatal(err)
 			}

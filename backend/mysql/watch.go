@@ -8,39 +8,39 @@ import (
 
 	"levee/backend"
 	"levee/backend/mysql/binlog"
-	"levee/backend/mysql/sqltoken"
+	"levee/backend/sqlsource"
 	"levee/config"
 )
 
-// A watcher works out which tables matter to the rules, and how.
+// A watcher works out which tables the binlog has to be watched for, and how their rows map to keys.
 type watcher struct {
 	db      *DB
 	session *session
-	server  server
+	server  *server
 	setup   logSetup
 	// functions has the names of the stored functions, in lower case.
 	functions   []string
-	definitions map[binlog.Table]definition
+	definitions map[sqlsource.TableName]definition
 
 	watches []binlog.Watch
-	// shown has an item for each rule.
-	shown []backend.Coverage
+	// coverage has an item for each rule.
+	coverage []backend.Coverage
 }
 
 func (db *DB) newWatcher(ctx context.Context, s *session, setup logSetup) (*watcher, error) {
-	rec, err := s.record(ctx, "SELECT DATABASE() AS db, @@sql_mode AS mode")
+	rec, err := s.Record(ctx, "SELECT DATABASE() AS db, @@sql_mode AS mode")
 	if err != nil {
 		return nil, err
 	}
-	w := &watcher{db: db, session: s, server: server{database: rec["db"], sqlMode: listOf(rec["mode"])}, setup: setup, definitions: map[binlog.Table]definition{}}
-	functions, err := s.records(ctx, "SELECT LOWER(ROUTINE_NAME) AS name FROM information_schema.ROUTINES WHERE ROUTINE_TYPE = 'FUNCTION' AND ROUTINE_SCHEMA <> 'sys'")
+	w := &watcher{db: db, session: s, server: &server{database: rec["db"], sqlMode: listOf(rec["mode"])}, setup: setup, definitions: map[sqlsource.TableName]definition{}}
+	functions, err := s.Records(ctx, "SELECT LOWER(ROUTINE_NAME) AS name FROM information_schema.ROUTINES WHERE ROUTINE_TYPE = 'FUNCTION' AND ROUTINE_SCHEMA <> 'sys'")
 	for _, function := range functions {
 		w.functions = append(w.functions, function["name"])
 	}
 	return w, err
 }
 
-func (w *watcher) definitionOf(ctx context.Context, name binlog.Table) (definition, error) {
+func (w *watcher) definitionOf(ctx context.Context, name sqlsource.TableName) (definition, error) {
 	d, known := w.definitions[name]
 	if known {
 		return d, nil
@@ -50,9 +50,9 @@ func (w *watcher) definitionOf(ctx context.Context, name binlog.Table) (definiti
 	return d, err
 }
 
-// addRule adds a rule's watches, and what they will show of it.
+// addRule adds a rule's watches, and its coverage.
 func (w *watcher) addRule(ctx context.Context, rule *config.Rule) error {
-	own, first := tableNamed(rule.Table, w.server.database), len(w.watches)
+	own, first := sqlsource.ParseTableName(rule.Table, w.server.database), len(w.watches)
 	r, err := w.readsOf(ctx, rule, own)
 	if err == nil {
 		err = w.watchAll(ctx, rule, r, own)
@@ -61,24 +61,25 @@ func (w *watcher) addRule(ctx context.Context, rule *config.Rule) error {
 		return err
 	}
 
-	var tables []binlog.Table
-	watched := []string{w.session.identity.name}
+	var tables []sqlsource.TableName
+	watched := []string{w.session.Identity.Name}
 	for _, watch := range w.watches[first:] {
-		// Any other name in a query is of no table, or the query would be refused.
+		// A name that is not visible is no table's, or the server would refuse the query.
 		d := w.definitions[watch.Table]
 		if d.isVisible || watch.Own || watch.Cascade != nil {
 			tables = append(tables, watch.Table)
 		}
 		watched = append(watched, describeWatch(watch, d))
 	}
-	shown := backend.Coverage{MissedChanges: w.missedChanges(rule, r, tables)}
-	shown.Watched = config.Digest(append(watched, fmt.Sprint(shown.Err()))...)
-	shown.HasInserts = shown.MissedChanges == nil && w.watches[first].Keys != nil && len(w.definitions[own].parents) == 0 && !rule.IgnoresCase()
-	w.shown = append(w.shown, shown)
+	coverage := backend.Coverage{MissedChanges: w.missedChanges(rule, r, tables)}
+	coverage.Watched = config.Digest(append(watched, fmt.Sprint(coverage.Err()))...)
+	coverage.HasInserts = coverage.MissedChanges == nil && w.watches[first].Keys != nil && len(w.definitions[own].parents) == 0 && !rule.IgnoresCase()
+	w.coverage = append(w.coverage, coverage)
 	return nil
 }
 
-// describeWatch changes with all about a table that gives its events another meaning. Its indexes do not.
+// describeWatch returns a text that changes whenever the table's events take on another meaning.
+// A change of index does not count.
 func describeWatch(watch binlog.Watch, d definition) string {
 	text := fmt.Sprint(watch.Table, watch.Keys, d.parents, d.engine, d.query, d.isVersioned, d.isVisible)
 	if watch.Cascade != nil {
@@ -90,22 +91,22 @@ func describeWatch(watch binlog.Watch, d definition) string {
 	return text
 }
 
-// watchAll watches the rule's own table by its key, those in also_reads as they say, and
-// any other that it reads as a whole.
-func (w *watcher) watchAll(ctx context.Context, rule *config.Rule, r *reads, own binlog.Table) error {
-	n := len(w.shown)
+// watchAll watches the rule's own table by its key, the tables in also_reads as configured there,
+// and any other table that the rule reads as a whole.
+func (w *watcher) watchAll(ctx context.Context, rule *config.Rule, r *reads, own sqlsource.TableName) error {
+	n := len(w.coverage)
 	watch := binlog.Watch{Rule: n, Table: own, Own: true, RunsHiddenCode: r.hidden != nil}
 	if err := w.watch(ctx, rule, r, watch, config.Dependency{Key: rule.KeyColumns()}); err != nil {
 		return err
 	}
 	// Any other mention of the rule's own table may read other rows than the key's.
-	others := r.tables
+	others := r.tableNames()
 	if r.byKey >= 0 {
-		others = slices.Delete(slices.Clone(others), r.byKey, r.byKey+1)
+		others = slices.Delete(others, r.byKey, r.byKey+1)
 	}
 	for _, dependency := range rule.AlsoReads {
-		watch := binlog.Watch{Rule: n, Table: tableNamed(dependency.Table, w.server.database)}
-		others = slices.DeleteFunc(slices.Clone(others), watch.Table.Is)
+		watch := binlog.Watch{Rule: n, Table: sqlsource.ParseTableName(dependency.Table, w.server.database)}
+		others = slices.DeleteFunc(others, watch.Table.Is)
 		if err := w.watch(ctx, rule, r, watch, dependency); err != nil {
 			return err
 		}
@@ -121,57 +122,6 @@ func (w *watcher) watchAll(ctx context.Context, rule *config.Rule, r *reads, own
 	return nil
 }
 
-// readsOf follows a rule through its query and any views.
-func (w *watcher) readsOf(ctx context.Context, rule *config.Rule, own binlog.Table) (*reads, error) {
-	r := newReads()
-	for _, name := range slices.Concat(rule.Columns, rule.KeyColumns(), placingColumns(rule)) {
-		r.names[strings.ToLower(name)], r.allColumns = true, r.allColumns || name == "*"
-	}
-	tokens, err := tokenise(rule.Query+rule.Where+"\n"+rule.OrderBy, &w.server)
-	if err != nil {
-		return nil, ruleError(rule, "query", "%v", err)
-	}
-	r.add(tokens, w.server.database)
-	d, err := w.definitionOf(ctx, own)
-	if err != nil {
-		return nil, err
-	}
-	for i, table := range r.tables {
-		if own.Is(table) && readsOnlyByKey(tokens, r.places[i], rule.KeyColumns()) && !d.foldsRowsTogether(rule.KeyColumns()) {
-			r.byKey = i
-		}
-	}
-	if rule.Query == "" {
-		r.tables, r.byKey = []binlog.Table{own}, 0
-	}
-
-	inQuery, mentions := len(r.tables), map[binlog.Table]int{}
-	for i := 0; i < len(r.tables); i++ {
-		table := r.tables[i]
-		mentions[table]++
-		d, err := w.definitionOf(ctx, table)
-		switch {
-		case err != nil:
-			return nil, err
-		case d.isView && d.query == "":
-			r.hide("the user in mysql.dsn may not see the definition of the view "+table.Name, "GRANT SHOW VIEW on it")
-		case d.isView && mentions[table] <= 2:
-			// The server gives each of a view's tables its schema, so any other name is of none.
-			r.add(slices.Collect(sqltoken.All(d.query, sqltoken.Mode{})), "")
-		case !d.isVisible && i >= inQuery && table.Schema != "":
-			r.hide("the user in mysql.dsn may not see "+table.Name+", which a view reads", "GRANT SELECT on it")
-		}
-	}
-	if r.callsStored || slices.ContainsFunc(w.functions, func(name string) bool { return r.calls[name] }) {
-		r.hide("it calls a stored function", "write its SQL out")
-	}
-	return r, nil
-}
-
-func (r *reads) hide(reason, fix string) {
-	r.allColumns, r.hidden = true, append(r.hidden, backend.FeedError{Reason: reason, Fix: fix})
-}
-
 func (w *watcher) watch(ctx context.Context, rule *config.Rule, r *reads, watch binlog.Watch, dependency config.Dependency) error {
 	if watch.Table.Schema == "" && !watch.Own {
 		return nil
@@ -185,13 +135,13 @@ func (w *watcher) watch(ctx context.Context, rule *config.Rule, r *reads, watch 
 	}
 	keyColumns := dependency.Key
 	if dependency.Keys != "" {
-		// If it no longer fits the table, any change sweeps.
-		if l, err := newLookup(rule, dependency, d, &w.server); err == nil {
-			keyColumns, watch.Lookup = l.columnNames(), w.db.lookUpWith(l)
+		// If the lookup no longer fits the table, any change to that table causes a sweep.
+		if l, err := sqlsource.NewLookup(w.server, rule, dependency, columnsIn(d.columns)); err == nil {
+			keyColumns, watch.Lookup = sqlsource.Map(l.Columns, func(k sqlsource.Key) string { return k.Name }), l.On(w.db.DB)
 		}
 	}
-	watch.Columns, watch.HiddenLast, watch.Reads = len(d.columns), w.session.identity.isMariaDB(), r.placesIn(d, rule.HasManyRows() || rule.Limit > 0)
-	if !watch.Own && !slices.ContainsFunc(r.tables, watch.Table.Is) {
+	watch.Columns, watch.HiddenLast, watch.Reads = len(d.columns), isMariaDB(w.session.Identity), r.placesIn(d, rule.HasManyRows() || rule.Limit > 0)
+	if !watch.Own && !slices.ContainsFunc(r.tableNames(), watch.Table.Is) {
 		watch.Reads = nil
 	}
 	if len(rule.KeyColumns()) == 0 {
@@ -214,24 +164,11 @@ func (w *watcher) watch(ctx context.Context, rule *config.Rule, r *reads, watch 
 		}
 	}
 	w.watches = append(w.watches, watch)
-	return w.watchParents(ctx, watch.Rule, d, map[binlog.Table]bool{})
-}
-
-func (db *DB) lookUpWith(l *lookup) func(backend.ID) backend.Lookup {
-	return func(values backend.ID) backend.Lookup {
-		return func(ctx context.Context, budget backend.Budget) (ids []backend.ID, err error) {
-			err = db.withPrimary(ctx, budget, func(s *session) error {
-				s.serverLimit = db.timeout
-				ids, err = l.run(ctx, s, values)
-				return err
-			})
-			return ids, err
-		}
-	}
+	return w.watchParents(ctx, watch.Rule, d, map[sqlsource.TableName]bool{})
 }
 
 // watchParents watches every table from which a change can cascade to child.
-func (w *watcher) watchParents(ctx context.Context, rule int, child definition, seen map[binlog.Table]bool) error {
+func (w *watcher) watchParents(ctx context.Context, rule int, child definition, seen map[sqlsource.TableName]bool) error {
 	for _, p := range child.parents {
 		d, err := w.definitionOf(ctx, p.parent)
 		if err != nil {

@@ -11,143 +11,112 @@ import (
 	mysqldriver "github.com/go-sql-driver/mysql"
 
 	"levee/backend"
+	"levee/backend/sqlsource"
+	"levee/backend/sqlwrite"
+	"levee/backend/value"
 )
 
-const (
-	// maxAttempts bounds the transactions that one Write loses to deadlocks.
-	maxAttempts = 5
-	// maxSilence is the seconds for which a frozen process keeps its locks.
-	maxSilence = 5
-	// defaultPatience is the wait for a lock when the context has no deadline.
-	defaultPatience = time.Minute
-)
+// This file, domain.go and parents.go are the sqlwrite.Dialect.
 
-var _ backend.Writer = (*source)(nil)
+// maxSilence is the seconds for which a frozen process keeps its locks.
+const maxSilence = 5
 
-// checkWritable prepares the kinds of statement that Write sends, which is when
-// the server checks grants.
-func (p *plan) checkWritable(ctx context.Context, s *session) error {
-	if p.table.view {
-		return ruleError(p.rule, "write", "%s is a view; name its base table, or set write: aside", p.table.name)
-	}
-	if !p.unique {
-		return ruleError(p.rule, "write", "no unique index lies within (%s), so a key may name several rows; add one, or set write: aside", p.keys.columns())
-	}
-	var inserted, assigned []string
-	for _, f := range p.form.fields {
-		if f.settable() {
-			inserted, assigned = append(inserted, quote(f.name)), append(assigned, quote(f.name)+" = NULL")
-		}
-	}
-	for _, f := range p.form.keyFields {
-		if !f.generated {
-			inserted = append(inserted, quote(f.name))
-		}
-	}
-	statements := []string{p.tableSQL("FALSE") + " FOR UPDATE"}
-	if len(inserted) > 0 {
-		statements = append(statements, fmt.Sprintf("INSERT INTO %s (%s) SELECT NULL%s FROM DUAL WHERE FALSE",
-			p.table.sql(), strings.Join(inserted, ", "), strings.Repeat(", NULL", len(inserted)-1)))
-	}
-	if len(assigned) > 0 {
-		statements = append(statements, "UPDATE "+p.table.sql()+" SET "+strings.Join(assigned, ", ")+" WHERE FALSE")
-	}
-	for _, statement := range statements {
-		switch _, err := s.prepare(ctx, statement); errorNumber(err) {
-		case erTableDenied, erColumnDenied, erDatabaseDenied:
-			return ruleError(p.rule, "write", "the user in mysql.dsn needs GRANT INSERT, UPDATE ON %s: %v", p.table.sql(), err)
-		case erReadOnly: // reads still work, and a failover may end it
-		default:
-			if err != nil {
-				return err
-			}
-			s.forget(statement)
-		}
-	}
-	return p.checkLogFormat(ctx, s, statements[len(statements)-1])
-}
-
-// checkLogFormat fails if the server would log the rule's writes as statements,
+// CheckWritable fails if the server would log the rule's writes as statements,
 // which InnoDB refuses under READ COMMITTED. Its filters may leave the database
-// out of the log, so emptyWrite, which matches no row, has the last word.
-func (p *plan) checkLogFormat(ctx context.Context, s *session, emptyWrite string) error {
-	rec, err := s.record(ctx, "SELECT @@log_bin AND @@sql_log_bin AS logged, @@binlog_format AS format")
+// out of the log, so running emptyWrite decides.
+func (*dialect) CheckWritable(ctx context.Context, s *session, p *sqlsource.Plan, emptyWrite string) error {
+	rec, err := s.Record(ctx, "SELECT @@log_bin AND @@sql_log_bin AS logged, @@binlog_format AS format")
 	if err != nil || rec["logged"] != "1" || rec["format"] != "STATEMENT" {
 		return err
 	}
-	err = s.exec(ctx, emptyWrite)
+	err = s.Exec(ctx, emptyWrite)
 	if n := errorNumber(err); n != erStatementFormat && n != erReadOnly {
 		return err
 	}
-	s.ready = false // a connection keeps the format that it started with
-	return ruleError(p.rule, "write", "MySQL refuses Levee's writes, which use READ COMMITTED, while binlog_format is STATEMENT;"+
+	s.Reusable = false // a connection keeps the format that it started with
+	return sqlsource.RuleError(p.Rule, "write", "MySQL refuses Levee's writes, which use READ COMMITTED, while binlog_format is STATEMENT;"+
 		" run SET GLOBAL binlog_format = 'ROW' and put that in the server's configuration, or set write: aside")
 }
 
-func (src *source) Check(u backend.Upsert) error {
-	_, err := src.plan.Load().decode(u)
-	if err != nil {
-		src.doubted.Store(true)
+// Transaction swaps the settings for reads with those for writes. The SQL mode is fixed, because
+// the server's could truncate a value, turn "" into NULL or take the ID 0 to mean the next one.
+//
+// Unless it waits, a lock that NOWAIT does not cover, as on a gap or in a trigger, costs no wait
+// on MariaDB and a second on MySQL.
+func (d *dialect) Transaction(seconds int, waits bool) sqlwrite.TransactionSQL {
+	lockWaits := ""
+	if waits {
+		lockWaits = fmt.Sprintf(" innodb_lock_wait_timeout = %[1]d, lock_wait_timeout = %[1]d,", seconds)
+	}
+	mode := "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO"
+	if d.hasMode("ALLOW_INVALID_DATES") {
+		mode += ",ALLOW_INVALID_DATES"
+	}
+	begin := fmt.Sprintf("SET @levee_mode = @@sql_mode, @levee_zone = @@time_zone, @levee_row = @@innodb_lock_wait_timeout,"+
+		" @levee_idle = @@wait_timeout, @levee_read = @@net_read_timeout, @levee_write = @@net_write_timeout,"+
+		" sql_mode = '%s',%[4]s"+
+		" wait_timeout = %[3]d, net_read_timeout = %[3]d, net_write_timeout = %[3]d, autocommit = 0"+
+		" /*M! , @levee_time = @@max_statement_time, max_statement_time = %[2]d */"+
+		" /*!80000 , @levee_time = @@max_execution_time, max_execution_time = %[2]d000 */",
+		mode, seconds+1, maxSilence, lockWaits)
+	return sqlwrite.TransactionSQL{Begin: begin, Commit: commitSQL, Restart: "ROLLBACK"}
+}
+
+// commitSQL restores the settings for reads. Turning autocommit on commits, which saves a statement.
+const commitSQL = "SET autocommit = 1, sql_mode = @levee_mode, time_zone = @levee_zone, innodb_lock_wait_timeout = @levee_row," +
+	" lock_wait_timeout = 1, wait_timeout = @levee_idle, net_read_timeout = @levee_read, net_write_timeout = @levee_write" +
+	" /*M! , max_statement_time = @levee_time */ /*!80000 , max_execution_time = @levee_time */"
+
+func (d *dialect) MaxStatementBytes() (limit int, setting string) {
+	return d.maxPacket, "MySQL's max_allowed_packet"
+}
+
+// Cell states the parameter's type, which the servers would otherwise guess.
+func (*dialect) Cell(cell *value.Cell) sqlsource.Statement {
+	switch cell.Kind {
+	case value.Null:
+		return sqlsource.SQL("NULL")
+	case value.Bytes:
+		return sqlsource.SQL("CAST(? AS BINARY)", cell.Data)
+	case value.Instant:
+		return sqlsource.SQL("FROM_UNIXTIME(CAST(? AS DECIMAL(16, 6)))", cell.Data)
+	}
+	return sqlsource.SQL("CONVERT(? USING utf8mb4)", cell.Data)
+}
+
+// AfterWrite writes again, in UTC, each TIMESTAMP that the session's clock
+// shows twice. The first write cannot be in UTC, because defaults and triggers
+// would then put UTC into DATETIME columns.
+func (d *dialect) AfterWrite(ctx context.Context, tx *sqlwrite.Tx, rows []*sqlwrite.Row) error {
+	isAmbiguous := func(cell *value.Cell) bool { return cell.Kind == value.Instant && isRepeated(cell.At.In(d.zone)) }
+	rows = slices.DeleteFunc(rows, func(r *sqlwrite.Row) bool { return !r.HasChanged(isAmbiguous) })
+	if len(rows) == 0 {
+		return nil
+	}
+	if err := tx.Session.Exec(ctx, "SET time_zone = '+00:00'"); err != nil {
+		return err
+	}
+	err := tx.Rewrite(ctx, rows, isAmbiguous)
+	if err == nil || d.Rejection(err) != nil {
+		if err := tx.Session.Exec(ctx, "SET time_zone = @levee_zone"); err != nil {
+			return err
+		}
 	}
 	return err
 }
 
-func (src *source) Write(ctx context.Context, budget backend.Budget, upserts []backend.Upsert, mode backend.WriteMode, beforeCommit func() error) (rejected []error, err error) {
-	err = src.withPlan(ctx, budget, "write to", func(s *session, p *plan) error {
-		p, changes, invalid := src.decodeAll(ctx, s, p, upserts)
-		rejected = invalid
-		if len(changes) == 0 || mode.Whole && len(changes) < len(upserts) {
-			return nil
-		}
-		return transact(ctx, s, p, mode.Waits, func(tx *transaction) error {
-			rejected = slices.Clone(invalid)
-			tx.whole, tx.rejected = mode.Whole, rejected
-			if err := tx.applyOrBisect(ctx, changes); err != nil || !tx.applied {
-				return err
-			}
-			return beforeCommit()
-		})
+// isRepeated reports whether clocks in at's zone show its time at another moment too.
+func isRepeated(at time.Time) bool {
+	_, offset := at.Zone()
+	return slices.ContainsFunc([]time.Duration{-24 * time.Hour, 24 * time.Hour}, func(shift time.Duration) bool {
+		_, other := at.Add(shift).Zone()
+		_, atTwin := at.Add(time.Duration(offset-other) * time.Second).Zone()
+		return other != offset && atTwin == other
 	})
-	if err != nil {
-		return nil, err
-	}
-	return rejected, nil
 }
 
-// decodeAll looks at the schema again if an upsert does not fit, and returns the
-// plan that it used.
-func (src *source) decodeAll(ctx context.Context, s *session, p *plan, upserts []backend.Upsert) (*plan, []change, []error) {
-	changes, invalid := p.decodeAll(upserts)
-	if len(changes) < len(upserts) {
-		fresh := src.refresh(ctx, s)
-		if fresh != p {
-			p = fresh
-			changes, invalid = p.decodeAll(upserts)
-		}
-	}
-	return p, changes, invalid
-}
-
-func (p *plan) decodeAll(upserts []backend.Upsert) (changes []change, rejected []error) {
-	rejected = make([]error, len(upserts))
-	for i, u := range upserts {
-		var c change
-		c, rejected[i] = p.decode(u)
-		if rejected[i] == nil {
-			c.position = i
-			changes = append(changes, c)
-		}
-	}
-	return changes, rejected
-}
-
-// rejection returns a *backend.ValueError if a row's contents caused err, and
-// otherwise nil. It takes only names from the server's message, which can quote
-// other rows.
-func rejection(err error) error {
-	if v, ok := errors.AsType[*backend.ValueError](err); ok {
-		return v
-	}
+// Rejection takes only names from the server's message, which can quote other rows.
+func (*dialect) Rejection(err error) error {
 	e, ok := errors.AsType[*mysqldriver.MySQLError](err)
 	if !ok {
 		return nil
@@ -183,5 +152,5 @@ func rejection(err error) error {
 			return nil
 		}
 	}
-	return valueError("%s (MySQL error %d)", problem, e.Number)
+	return &backend.ValueError{Problem: fmt.Sprintf("%s (MySQL error %d)", problem, e.Number)}
 }

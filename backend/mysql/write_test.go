@@ -68,8 +68,8 @@ func TestEveryTypeSurvivesBeingWrittenBack(t *testing.T) {
 			f.Exec(t, "DELETE FROM t WHERE id > 1")
 		}
 	}
-	for _, column := range exact.plan.Load().form.fields[1:] {
-		src := f.writer("{id}", onlyColumn(column.name))
+	for _, column := range exact.Plan().Selected[1:] {
+		src := f.writer("{id}", onlyColumn(column.Name))
 		if value := f.get(src, "1"); value != "" {
 			f.set(src, "1", value, "2", value)
 			f.expect(src, "2", value)
@@ -132,7 +132,7 @@ func TestCheckNamesWhatIsWrong(t *testing.T) {
 		`{"s":"😀"}`: "lacks", `{"s":"\ud800"}`: "surrogate", `{"b":"!"}`: "base64", `{"b":"AAA="}`: "too long", `{"e":"A"}`: "label", `{"m":"a,c"}`: "label",
 		`{"d":"2023-02-29"}`: "date", `{"at":"2024-01-01 00:00:00"}`: "such as", `{"at":"2024-01-01T00:00:00.5Z"}`: "fractional",
 		`{"ts":"1960-01-01T00:00:00Z"}`: "range", `{"tm":"839:00:00"}`: "time", `{"f":1e39}`: "range", `{"bits":4}`: "range", `{"y":24}`: "range",
-		strings.Repeat(" ", maxWritten) + "{}": "16 MiB",
+		strings.Repeat(" ", 16<<20) + "{}": "16 MiB",
 	} {
 		if err, _ := errors.AsType[*backend.ValueError](src.Check(upserts("1", value)[0])); err == nil || !strings.Contains(err.Problem, want) {
 			t.Errorf("%.40s: got %v, want %q", value, err, want)

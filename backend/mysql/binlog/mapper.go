@@ -136,7 +136,7 @@ func (m *mapper) decodeRows(e *replication.RowsEvent, data []byte) error {
 	if err != nil {
 		return err
 	}
-	table := Table{string(e.Table.Schema), string(e.Table.Table)}
+	table := Table{Schema: string(e.Table.Schema), Name: string(e.Table.Table)}
 	if !m.isWatched(table) {
 		return nil
 	}

@@ -34,7 +34,7 @@ type tableMap struct {
 //	A: moves a column before the key's, under sql_log_bin=0
 //	B: changes a row, and Levee takes that column for its ID
 func (m *mapper) checkTable(ctx context.Context, e *replication.TableMapEvent) error {
-	table := Table{string(e.Schema), string(e.Table)}
+	table := Table{Schema: string(e.Schema), Name: string(e.Table)}
 	if !m.isWatched(table) {
 		return nil
 	}

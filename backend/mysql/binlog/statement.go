@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"levee/backend/mysql/sqltoken"
+	"levee/backend/sqlsource"
 )
 
 // A statement is what SQL text in the log may have changed.
@@ -39,7 +40,7 @@ func isASCII(text string) bool {
 }
 
 // words are a statement's names, keywords and dots.
-type words []sqltoken.Token
+type words []sqlsource.Token
 
 // maxInsertHead is more tokens than can precede the end of an INSERT's table name.
 const maxInsertHead = 256
@@ -65,7 +66,7 @@ func split(sql string) words {
 // index returns the place of the first of the keywords, or len(w).
 func (w words) index(keywords ...string) int {
 	for i, word := range w {
-		if slices.Contains(keywords, word.Keyword()) {
+		if slices.Contains(keywords, word.Keyword) {
 			return i
 		}
 	}
@@ -85,10 +86,10 @@ func (w words) names(schema string) []Table {
 	var tables []Table
 	for i := 0; i < len(w); i++ {
 		if i+2 < len(w) && w[i+1].Text == "." {
-			tables = append(tables, Table{w[i].Name(), w[i+2].Name()})
+			tables = append(tables, Table{Schema: w[i].Name(), Name: w[i+2].Name()})
 			i += 2
 		} else {
-			tables = append(tables, Table{schema, w[i].Name()})
+			tables = append(tables, Table{Schema: schema, Name: w[i].Name()})
 		}
 	}
 	return tables
@@ -112,7 +113,7 @@ func (w words) namesAnotherTable() bool {
 
 // startsWith reports whether the first words are the keywords.
 func (w words) startsWith(keywords ...string) bool {
-	return len(w) >= len(keywords) && slices.EqualFunc(w[:len(keywords)], keywords, func(t sqltoken.Token, keyword string) bool { return t.Keyword() == keyword })
+	return len(w) >= len(keywords) && slices.EqualFunc(w[:len(keywords)], keywords, func(t sqlsource.Token, keyword string) bool { return t.Keyword == keyword })
 }
 
 // parseStatement errs towards naming too many tables. It is exact for the
@@ -130,7 +131,7 @@ func parseStatement(sql, schema string) statement {
 	if len(w) == 0 {
 		return statement{}
 	}
-	s, rest := statement{verb: w[0].Keyword()}, w[1:]
+	s, rest := statement{verb: w[0].Keyword}, w[1:]
 	switch s.verb {
 	case "BEGIN", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE", "XA", "GRANT", "REVOKE", "FLUSH", "ANALYZE", "OPTIMIZE":
 	case "SELECT", "DO", "CALL":
@@ -169,7 +170,7 @@ func (s *statement) parseDefinition(w words, schema string) {
 	if at == len(w) {
 		return
 	}
-	kind, rest := w[at].Keyword(), w[at+1:].skip("IF", "NOT", "EXISTS")
+	kind, rest := w[at].Keyword, w[at+1:].skip("IF", "NOT", "EXISTS")
 	s.definesCode = slices.Contains([]string{"FUNCTION", "PROCEDURE", "PACKAGE", "VIEW"}, kind)
 	s.mayRunCode = kind == "TABLE" && rest.index("SELECT") < len(rest)
 	switch {

@@ -25,7 +25,7 @@ func TestOnlyStatementsThatMayChangeATableCount(t *testing.T) {
 		},
 	} {
 		for _, sql := range statements {
-			if got := parseStatement(sql, "app").changes(Table{"app", "shop"}); got != want {
+			if got := parseStatement(sql, "app").changes(Table{Schema: "app", Name: "shop"}); got != want {
 				t.Errorf("%s: got %t", sql, got)
 			}
 		}
@@ -35,11 +35,11 @@ func TestOnlyStatementsThatMayChangeATableCount(t *testing.T) {
 func TestNameInAnotherCharacterSetMayBeAnyThatIsNotASCII(t *testing.T) {
 	// These are 店铺 in GBK, and a name in Shift JIS whose second byte is a backquote.
 	for _, sql := range []string{"TRUNCATE \xb5\xea\xc6\xcc", "DROP TABLE `\x83``, x"} {
-		if !parseStatement(sql, "app").changes(Table{"app", "店铺"}) {
+		if !parseStatement(sql, "app").changes(Table{Schema: "app", Name: "店铺"}) {
 			t.Errorf("%q is missed", sql)
 		}
 	}
-	if parseStatement("TRUNCATE 店铺", "app").changes(Table{"app", "shop"}) {
+	if parseStatement("TRUNCATE 店铺", "app").changes(Table{Schema: "app", Name: "shop"}) {
 		t.Error("a name in UTF-8 is taken for any")
 	}
 }
@@ -54,7 +54,7 @@ func TestALargeInsertCostsOnlyItsHead(t *testing.T) {
 		if read := len(split(sql)); read > maxInsertHead {
 			t.Errorf("%s: read %d words", head, read)
 		}
-		if !parseStatement(sql, "app").changes(Table{"app", "shop"}) {
+		if !parseStatement(sql, "app").changes(Table{Schema: "app", Name: "shop"}) {
 			t.Errorf("%s: missed the table", head)
 		}
 	}
@@ -66,7 +66,7 @@ func TestNameThatIsAlsoAKeywordIsStillAName(t *testing.T) {
 		"DELETE FROM app.where": "where", "DROP TABLE app.table": "table", "ALTER TABLE event DROP x": "event",
 		"ANALYZE FORMAT=JSON UPDATE shop SET n = 1": "shop",
 	} {
-		if !parseStatement(sql, "app").changes(Table{"app", table}) {
+		if !parseStatement(sql, "app").changes(Table{Schema: "app", Name: table}) {
 			t.Errorf("%s: missed the table", sql)
 		}
 	}

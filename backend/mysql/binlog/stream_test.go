@@ -38,7 +38,7 @@ func TestEventOfAnUnknownTypeCostsASweepAndALookAtTheSchema(t *testing.T) {
 		binary.LittleEndian.PutUint32(raw[9:], uint32(len(raw)))
 		binary.LittleEndian.PutUint16(raw[17:], flags)
 		m := newMapper(mysql.MariaDBFlavor, []Watch{{Own: true}}, nil)
-		m.checked[Table{"app", "shop"}] = tableMap{}
+		m.checked[Table{Schema: "app", Name: "shop"}] = tableMap{}
 		err := m.parse(t.Context(), m.outer, raw)
 		if changes := m.take(); err != nil || (len(changes) == 1 && changes[0].Inserts) != wantsSweep || (len(m.checked) == 0) != wantsSweep {
 			t.Errorf("with the flags %x: got %+v and %v", flags, changes, err)

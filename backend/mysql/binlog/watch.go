@@ -9,17 +9,13 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"levee/backend"
+	"levee/backend/sqlsource"
 	"levee/backend/value"
 	"levee/config"
 )
 
 // A Table is a table's full name.
-type Table struct{ Schema, Name string }
-
-// Is ignores case, as some servers do.
-func (t Table) Is(other Table) bool {
-	return strings.EqualFold(t.Name, other.Name) && strings.EqualFold(t.Schema, other.Schema)
-}
+type Table = sqlsource.TableName
 
 // A Watch says what the rows of one table mean for one rule. The log has no
 // column names by default, so columns go by their place.

@@ -6,78 +6,30 @@ package sqltoken
 import (
 	"iter"
 	"strings"
+
+	"levee/backend/sqlsource"
 )
-
-// A Kind is a class of token.
-type Kind int
-
-// The kinds of token.
-const (
-	// A Symbol is one byte that starts no other token.
-	Symbol Kind = iota
-	// A Word is a keyword, a name without quotes, or digits.
-	Word
-	QuotedName
-	String
-	// A Placeholder is :name, and a Variable is @name.
-	Placeholder
-	Variable
-	// A CodeComment is the /*! or /*M!, with any version, that opens a comment
-	// whose text the server runs. That text follows as tokens, and */ as two symbols.
-	CodeComment
-	// Unclosed is a quote or a /* that has no end. The text after it follows as tokens.
-	Unclosed
-)
-
-// A Token is one piece of a statement.
-type Token struct {
-	Kind Kind
-	// Space is the white space and comments before the token.
-	Space string
-	// Text is as it was written, with any quotes.
-	Text string
-
-	// qualified is set directly after a dot, where a reserved word is a name.
-	qualified bool
-}
-
-// Keyword returns the upper-case text of a symbol or of a word that may be a
-// keyword, and otherwise "".
-func (t Token) Keyword() string {
-	if t.Kind == Symbol || t.Kind == Word && !t.qualified {
-		return strings.ToUpper(t.Text)
-	}
-	return ""
-}
-
-// MayBeName includes a string in double quotes, which is a name under ANSI_QUOTES.
-func (t Token) MayBeName() bool {
-	return t.Kind == Word || t.Kind == QuotedName || t.Kind == String && t.Text[0] == '"'
-}
-
-// Name returns the text without the quotes that a name can have.
-func (t Token) Name() string {
-	if quote := t.Text[:1]; len(t.Text) > 1 && (quote == "`" || quote == `"`) {
-		return strings.ReplaceAll(t.Text[1:len(t.Text)-1], quote+quote, quote)
-	}
-	return t.Text
-}
 
 // A Mode is the parts of sql_mode that decide where a token ends.
 type Mode struct {
 	ANSIQuotes, NoBackslashEscapes bool
 }
 
-// All yields the tokens of sql. It drops any space and comments after the last.
-func All(sql string, mode Mode) iter.Seq[Token] {
-	return func(yield func(Token) bool) {
+// All yields the tokens of sql. A CodeComment is /*! or /*M! with any version, and its */ is two symbols.
+// It drops any space and comments after the last.
+func All(sql string, mode Mode) iter.Seq[sqlsource.Token] {
+	return func(yield func(sqlsource.Token) bool) {
 		for end := 0; ; {
 			start := end + spaceSize(sql[end:])
 			if start == len(sql) {
 				return
 			}
 			kind, size := mode.first(sql[start:])
-			t := Token{Kind: kind, Space: sql[end:start], Text: sql[start : start+size], qualified: strings.HasSuffix(sql[:start], ".")}
+			t := sqlsource.Token{Kind: kind, Space: sql[end:start], Text: sql[start : start+size]}
+			// Directly after a dot, a reserved word is a name.
+			if kind == sqlsource.Symbol || kind == sqlsource.Word && !strings.HasSuffix(sql[:start], ".") {
+				t.Keyword = strings.ToUpper(t.Text)
+			}
 			if !yield(t) {
 				return
 			}
@@ -113,29 +65,29 @@ func isCodeComment(sql string) bool {
 }
 
 // first measures the token that sql starts with.
-func (m Mode) first(sql string) (kind Kind, size int) {
+func (m Mode) first(sql string) (kind sqlsource.TokenKind, size int) {
 	switch c := sql[0]; {
 	case isCodeComment(sql):
 		_, rest, _ := strings.Cut(sql, "!")
-		return CodeComment, len(sql) - len(strings.TrimLeft(rest, "0123456789"))
+		return sqlsource.CodeComment, len(sql) - len(strings.TrimLeft(rest, "0123456789"))
 	case strings.HasPrefix(sql, "/*"):
-		return Unclosed, len("/*")
+		return sqlsource.Unclosed, len("/*")
 	case c == '`', c == '"' && m.ANSIQuotes:
-		return quoted(sql, QuotedName, false)
+		return quoted(sql, sqlsource.QuotedName, false)
 	case c == '\'', c == '"':
-		return quoted(sql, String, !m.NoBackslashEscapes)
+		return quoted(sql, sqlsource.String, !m.NoBackslashEscapes)
 	case isWordByte(c):
-		return Word, wordSize(sql)
+		return sqlsource.Word, wordSize(sql)
 	case c == ':' && wordSize(sql[1:]) > 0:
-		return Placeholder, 1 + wordSize(sql[1:])
+		return sqlsource.Placeholder, 1 + wordSize(sql[1:])
 	case c == '@' && wordSize(sql[1:]) > 0:
-		return Variable, 1 + wordSize(sql[1:])
+		return sqlsource.Variable, 1 + wordSize(sql[1:])
 	}
-	return Symbol, 1
+	return sqlsource.Symbol, 1
 }
 
 // quoted measures a string or a name, in which a doubled quote stands for one.
-func quoted(sql string, kind Kind, backslashEscapes bool) (Kind, int) {
+func quoted(sql string, kind sqlsource.TokenKind, backslashEscapes bool) (sqlsource.TokenKind, int) {
 	quote := sql[0]
 	for i := 1; i < len(sql); i++ {
 		switch {
@@ -145,7 +97,7 @@ func quoted(sql string, kind Kind, backslashEscapes bool) (Kind, int) {
 			return kind, i + 1
 		}
 	}
-	return Unclosed, 1
+	return sqlsource.Unclosed, 1
 }
 
 func wordSize(sql string) int {

@@ -5,12 +5,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"levee/backend/sqlsource"
 )
 
 func TestTokensEndWhereTheServerEndsThem(t *testing.T) {
-	names := map[Kind]string{
-		Word: "word", QuotedName: "name", String: "string", Placeholder: "placeholder",
-		Variable: "variable", CodeComment: "code", Unclosed: "unclosed",
+	names := map[sqlsource.TokenKind]string{
+		sqlsource.Word: "word", sqlsource.QuotedName: "name", sqlsource.String: "string", sqlsource.Placeholder: "placeholder",
+		sqlsource.Variable: "variable", sqlsource.CodeComment: "code", sqlsource.Unclosed: "unclosed",
 	}
 	for _, test := range []struct {
 		mode      Mode
@@ -43,7 +45,7 @@ func TestTokensEndWhereTheServerEndsThem(t *testing.T) {
 func TestQuotedAndQualifiedWordsAreNoKeywords(t *testing.T) {
 	var got []string
 	for token := range All("select t.update, `for` 'into' @table", Mode{}) {
-		got = append(got, token.Keyword())
+		got = append(got, token.Keyword)
 	}
 	if want := []string{"SELECT", "T", ".", "", ",", "", "", ""}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)

@@ -1,4 +1,4 @@
-package mysql
+package sqlsource
 
 import (
 	"context"
@@ -17,47 +17,68 @@ import (
 
 const (
 	// A pool closes a spare connection that has had fewer than minUses in a trimInterval. The
-	// periodic work of an idle instance has that many reasons to overlap.
+	// periodic jobs of an idle instance overlap less often than that.
 	trimInterval, minUses = 5 * time.Second, 8
-	// dialTimeout bounds a new connection, which outlasts the work that has asked for it.
+	// dialTimeout bounds a new connection. Dialling goes on even if the work that needed it has given up.
 	dialTimeout = 5 * time.Second
-	// setupStatements is how many a new connection sends.
+	// setupStatements is the number of statements that a new connection sends.
 	setupStatements = 2
-	// dialPatience is how long one new connection holds up the next.
-	dialPatience = 250 * time.Millisecond
-	// minPatience is enough for one of an idle instance's own statements.
-	minPatience = 5 * time.Millisecond
-	// chanceMeetings is how often in a second two pieces of work may meet on an idle instance.
-	chanceMeetings = 3
+	// maxDialWait is how long one new connection holds up the next.
+	maxDialWait = 250 * time.Millisecond
+	// minIdleWait is the shortest wait for a busy session. It is enough for one of an idle instance's statements.
+	minIdleWait = 5 * time.Millisecond
+	// idleWaitsPerSecond is how often work may wait for a busy session, instead of connecting at once.
+	idleWaitsPerSecond = 3
 )
 
+// ShareOf returns how many of a server's connections may be in use for Levee to open a further one.
+func ShareOf(maxConnections int) int { return maxConnections - maxConnections/5 }
+
+// A crowdedError says that less than a fifth of a server's connections are free. It is severe below a tenth.
+type crowdedError struct {
+	allowed  int
+	isSevere bool
+}
+
+func (c crowdedError) Error() string {
+	return fmt.Sprintf("less than a fifth of the server's %d connections are free", c.allowed)
+}
+
+func checkRoom(id Identity) error {
+	if allowed := id.MaxConnections; id.Connected > ShareOf(allowed) {
+		return crowdedError{allowed, id.Connected > allowed-allowed/10}
+	}
+	return nil
+}
+
 // A pool has the connections to one server, and leaves the application room for its own. It
-// opens one at a time, and each tells how full the server is. While the server is crowded or
-// refuses, work waits for the connections that are open.
+// opens one at a time, and each new one shows how full the server is. While the server is crowded
+// or refuses logins, work waits for the connections that are open.
 type pool struct {
-	// connect returns a session that is ready, by setupStatements that are paid for.
-	connect func(context.Context) (*session, error)
+	product string
+	// connect returns a new session. Its setupStatements have been paid for.
+	connect func(context.Context) (*Session, error)
 	// hasIdle holds a token for each idle session, and mayDial one while another may be opened.
 	hasIdle, mayDial chan struct{}
-	meetings         *rate.Limiter
+	idleWaits        *rate.Limiter
 	// dialTime is how long the last connection took.
 	dialTime atomic.Int64
 
 	mu sync.Mutex // guards the rest
 	// idle is in order of age. Work takes the newest, so that the others show whether they are needed.
-	idle []*session
+	idle []*Session
 	// open counts the sessions, also those that are busy or still connecting.
 	open, limit int
 	isDialing   bool
 	// noRoom says why the pool does not grow, or is nil.
 	noRoom error
-	// era counts the times that all connections were given up.
-	era       int
-	trimmedAt time.Time
+	// generation counts the times that all connections were given up.
+	generation int
+	trimmedAt  time.Time
 }
 
-func newPool(limit int, connect func(context.Context) (*session, error)) *pool {
-	p := &pool{connect: connect, hasIdle: make(chan struct{}, limit), mayDial: make(chan struct{}, 1), meetings: rate.NewLimiter(chanceMeetings, chanceMeetings)}
+func newPool(product string, limit int, connect func(context.Context) (*Session, error)) *pool {
+	p := &pool{product: product, connect: connect, hasIdle: make(chan struct{}, limit), mayDial: make(chan struct{}, 1), idleWaits: rate.NewLimiter(idleWaitsPerSecond, idleWaitsPerSecond)}
 	p.setLimit(limit)
 	return p
 }
@@ -83,12 +104,12 @@ func (p *pool) mayGrow() bool {
 // hasRoomFor allows a second connection on a server that is only crowded, so that one rule whose
 // table is locked does not hold up the others.
 func (p *pool) hasRoomFor(open int) bool {
-	crowded, isCrowded := errors.AsType[crowding](p.noRoom)
+	crowded, isCrowded := errors.AsType[crowdedError](p.noRoom)
 	return open == 1 || p.noRoom == nil || (open == 2 && isCrowded && !crowded.isSevere)
 }
 
 // get returns a session, which the caller has to put back.
-func (p *pool) get(ctx context.Context, budget backend.Budget) (s *session, err error) {
+func (p *pool) get(ctx context.Context, budget backend.Budget) (s *Session, err error) {
 	for s == nil && err == nil {
 		if p.awaitIdle() {
 			s = p.takeIdle()
@@ -100,39 +121,39 @@ func (p *pool) get(ctx context.Context, budget backend.Budget) (s *session, err 
 		case <-p.mayDial:
 			s, err = p.grow(ctx, budget)
 		case <-ctx.Done():
-			err = fmt.Errorf("wait for a MySQL connection: %w", ctx.Err())
+			err = fmt.Errorf("wait for a %s connection: %w", p.product, ctx.Err())
 		}
 	}
 	return s, err
 }
 
-// awaitIdle takes a token from hasIdle if that is better than to connect. Work that seldom finds
-// the sessions busy waits for as long as connecting would take, which keeps an idle pool small.
+// awaitIdle reports whether it took a token from hasIdle. If all sessions are seldom busy, it
+// waits for as long as connecting would take, which keeps the pool of an idle instance small.
 func (p *pool) awaitIdle() bool {
 	select {
 	case <-p.hasIdle:
 		return true
 	default:
 	}
-	if !p.meetings.Allow() {
+	if !p.idleWaits.Allow() {
 		return false
 	}
 	select {
 	case <-p.hasIdle:
 		return true
-	case <-time.After(min(max(time.Duration(p.dialTime.Load()), minPatience), dialPatience)):
+	case <-time.After(min(max(time.Duration(p.dialTime.Load()), minIdleWait), maxDialWait)):
 		return false
 	}
 }
 
 // takeIdle needs a token from hasIdle. It returns nil if the server has closed the session meanwhile.
-func (p *pool) takeIdle() *session {
+func (p *pool) takeIdle() *Session {
 	p.mu.Lock()
 	s := p.idle[len(p.idle)-1]
 	p.idle = p.idle[:len(p.idle)-1]
 	p.mu.Unlock()
 	if !s.socket.IsQuiet() {
-		s.ready = false
+		s.Reusable = false
 		p.put(s)
 		return nil
 	}
@@ -141,7 +162,7 @@ func (p *pool) takeIdle() *session {
 
 // grow opens a connection, and returns whichever session is free first. It returns neither a
 // session nor an error if the caller is to go on waiting.
-func (p *pool) grow(ctx context.Context, budget backend.Budget) (*session, error) {
+func (p *pool) grow(ctx context.Context, budget backend.Budget) (*Session, error) {
 	var mayGrow bool
 	p.update(func() {
 		mayGrow = p.mayGrow()
@@ -160,7 +181,7 @@ func (p *pool) grow(ctx context.Context, budget backend.Budget) (*session, error
 	}
 	failed := make(chan error, 1)
 	go func() {
-		defer time.AfterFunc(dialPatience, endTurn).Stop()
+		defer time.AfterFunc(maxDialWait, endTurn).Stop()
 		defer endTurn()
 		failed <- p.addSession()
 	}()
@@ -170,11 +191,11 @@ func (p *pool) grow(ctx context.Context, budget backend.Budget) (*session, error
 	case err := <-failed:
 		return nil, err
 	case <-ctx.Done():
-		return nil, fmt.Errorf("connect to MySQL: %w", ctx.Err())
+		return nil, fmt.Errorf("connect to %s: %w", p.product, ctx.Err())
 	}
 }
 
-// addSession fails only if the pool has no other.
+// addSession connects. It reports a failure only if the pool has no other session.
 func (p *pool) addSession() error {
 	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
 	defer cancel()
@@ -184,16 +205,16 @@ func (p *pool) addSession() error {
 		return err
 	}
 	if err == nil {
-		p.update(func() { s.ready = p.hasRoomFor(p.open) })
+		p.update(func() { s.Reusable = p.hasRoomFor(p.open) })
 		p.put(s)
 	}
 	return nil
 }
 
-// dial makes a session that open counts already.
-func (p *pool) dial(ctx context.Context) (s *session, err error) {
+// dial makes a session that p.open counts already.
+func (p *pool) dial(ctx context.Context) (s *Session, err error) {
 	p.mu.Lock()
-	era := p.era
+	generation := p.generation
 	p.mu.Unlock()
 	began := time.Now()
 	err = panics.AsError(func() error {
@@ -205,49 +226,49 @@ func (p *pool) dial(ctx context.Context) (s *session, err error) {
 		if err != nil {
 			p.open, p.noRoom = p.open-1, err
 		} else {
-			s.era, s.dialedAt, p.noRoom = era, began, s.identity.crowding
+			s.generation, s.dialedAt, p.noRoom = generation, began, checkRoom(s.Identity)
 		}
 	})
 	return s, err
 }
 
-// renew returns what a new connection says of the server. An open one makes way for it only once
-// it works, because a changed password refuses none but new logins.
-func (p *pool) renew(ctx context.Context, budget backend.Budget) (identity, error) {
+// renew returns what a new connection says of the server. The new connection replaces an open one,
+// but only once it works: after a change of password, open connections still work and new ones do not.
+func (p *pool) renew(ctx context.Context, budget backend.Budget) (Identity, error) {
 	if err := budget.Spend(ctx, setupStatements); err != nil {
-		return identity{}, err
+		return Identity{}, err
 	}
-	var madeWay bool
+	var hasReplaced bool
 	p.update(func() {
-		madeWay = p.open >= p.limit && p.closeOldest()
+		hasReplaced = p.open >= p.limit && p.closeOldest()
 		p.open++
 	})
 	s, err := p.dial(ctx)
 	if err != nil {
-		return identity{}, err
+		return Identity{}, err
 	}
-	p.update(func() { s.ready = madeWay || p.closeOldest() || p.open == 1 })
-	found := s.identity
+	p.update(func() { s.Reusable = hasReplaced || p.closeOldest() || p.open == 1 })
+	found := s.Identity
 	p.put(s)
 	return found, nil
 }
 
-// put closes a session that has other settings than a new one, or may be with a former primary.
-func (p *pool) put(s *session) {
+// put takes a session back. It closes one that is not reusable, or may be connected to a former primary.
+func (p *pool) put(s *Session) {
 	p.update(func() {
-		if !s.ready || !s.IsValid() || s.era != p.era || p.open > p.limit {
+		if !s.Reusable || !s.conn.IsValid() || s.generation != p.generation || p.open > p.limit {
 			p.close(s)
 			return
 		}
-		place, _ := slices.BinarySearchFunc(p.idle, s.dialedAt, func(other *session, at time.Time) int { return other.dialedAt.Compare(at) })
+		place, _ := slices.BinarySearchFunc(p.idle, s.dialedAt, func(other *Session, at time.Time) int { return other.dialedAt.Compare(at) })
 		s.uses, p.idle = s.uses+1, slices.Insert(p.idle, place, s)
 		p.hasIdle <- struct{}{}
 	})
 }
 
 // close needs mu.
-func (p *pool) close(s *session) {
-	_ = s.Close()
+func (p *pool) close(s *Session) {
+	_ = s.conn.Close()
 	p.open--
 }
 
@@ -266,7 +287,7 @@ func (p *pool) closeOldest() bool {
 // trim closes the connections that have hardly been needed, unless the server refuses new ones.
 func (p *pool) trim() {
 	p.update(func() {
-		_, isCrowded := errors.AsType[crowding](p.noRoom)
+		_, isCrowded := errors.AsType[crowdedError](p.noRoom)
 		if time.Since(p.trimmedAt) < trimInterval || (p.noRoom != nil && !isCrowded) {
 			return
 		}
@@ -295,7 +316,7 @@ func (p *pool) setLimit(limit int) {
 // reset closes the idle connections, and each of the others once it is idle.
 func (p *pool) reset() {
 	p.update(func() {
-		for p.era++; p.closeOldest(); {
+		for p.generation++; p.closeOldest(); {
 		}
 	})
 }

@@ -1,0 +1,78 @@
+package sqlsource
+
+import (
+	"database/sql/driver"
+	"errors"
+	"io"
+	"strconv"
+
+	"levee/backend/value"
+)
+
+// A Result is the rows of one statement.
+type Result struct {
+	Columns []value.Column
+
+	rows      driver.Rows
+	observers []func(row []driver.Value)
+}
+
+func (s *Session) newResult(rows driver.Rows) Result {
+	return Result{Columns: s.db.driver.ColumnsOf(rows), rows: rows}
+}
+
+// ObservedBy returns a Result that shows each row to observe before it is visited.
+func (r Result) ObservedBy(observe func(row []driver.Value)) Result {
+	r.observers = append(r.observers, observe)
+	return r
+}
+
+// Each visits the rows. A row is valid only during its visit.
+func (r Result) Each(visit func(row []driver.Value)) error {
+	row := make([]driver.Value, len(r.Columns))
+	for {
+		if err := r.rows.Next(row); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, observe := range r.observers {
+			observe(row)
+		}
+		visit(row)
+	}
+}
+
+// A Record is a row as text, by column name. NULL is the empty string.
+type Record map[string]string
+
+// Number returns 0 for a column that is missing or holds no integer.
+func (r Record) Number(name string) int {
+	n, _ := strconv.Atoi(r[name])
+	return n
+}
+
+func (r Result) recordOf(row []driver.Value) Record {
+	rec := Record{}
+	for i, column := range r.Columns {
+		if text, ok := row[i].([]byte); ok && column.Type != value.Number {
+			rec[column.Name] = string(text)
+		} else {
+			rec[column.Name] = string(value.AppendNumber(nil, row[i]))
+		}
+	}
+	return rec
+}
+
+// IsOn reads a server's setting, which is a number on some servers and a word on others.
+func IsOn(setting driver.Value) bool {
+	switch setting := setting.(type) {
+	case int64:
+		return setting != 0
+	case []byte:
+		return IsOn(string(setting))
+	case string:
+		return setting != "0" && setting != "OFF"
+	}
+	return true
+}

@@ -1,0 +1,155 @@
+package sqlsource
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	"levee/backend"
+	"levee/backend/value"
+)
+
+// maxBranches is the most IDs that have a SELECT of their own in one statement.
+const maxBranches = 32
+
+// A Selection is a SELECT of the rows of some IDs in a batch.
+type Selection struct {
+	SQL string
+	// Positions has the IDs' places in the batch, and Owner says which of them a row belongs to.
+	Positions []int
+	Owner     func(row []driver.Value) (position int, ok bool)
+	// maxBytes bounds each result, unless it is 0.
+	maxBytes int
+}
+
+// Run is s.Script for statements that include sel.SQL. It gives up with backend.ErrBulky on a
+// result that is larger than the batch allows.
+func (sel Selection) Run(ctx context.Context, s *Session, statements []string, reads ...func(Result) error) error {
+	if sel.maxBytes == 0 {
+		return s.Script(ctx, statements, reads...)
+	}
+	// Hanging up is the only way to stop a result. The server notices at its next write.
+	ctx, hangUp := context.WithCancelCause(ctx)
+	defer hangUp(nil)
+	for i, read := range reads {
+		size := 0
+		measure := func(row []driver.Value) {
+			size += bytesIn(row)
+			if size > sel.maxBytes {
+				hangUp(backend.ErrBulky)
+			}
+		}
+		reads[i] = func(r Result) error { return read(r.ObservedBy(measure)) }
+	}
+	err := s.Script(ctx, statements, reads...)
+	if errors.Is(context.Cause(ctx), backend.ErrBulky) {
+		s.Reusable = false
+		return backend.ErrBulky
+	}
+	return err
+}
+
+// bytesIn estimates what a row adds to a value.
+func bytesIn(row []driver.Value) (size int) {
+	const perValue = 8
+	for _, v := range row {
+		text, _ := v.([]byte)
+		size += perValue + len(text)
+	}
+	return size
+}
+
+// A branch returns the SELECT of one ID, whose last column is tag. IDs need branches of a
+// UNION ALL, instead of one shared condition, if each has its own query, limit or page.
+type branch func(position int, tag string) Statement
+
+// union joins the branches of some IDs. Each is tagged with its place in positions.
+func union(positions []int, of branch) Statement {
+	selects := make([]Statement, len(positions))
+	for i, position := range positions {
+		selects[i] = of(position, strconv.Itoa(i))
+	}
+	return unionAll(selects...)
+}
+
+// byTag returns a Selection in which each ID has its own branch.
+func (b *batch) byTag(positions []int, of branch) Selection {
+	return Selection{SQL: b.Inline(union(positions, of)), Positions: positions, Owner: func(row []driver.Value) (int, bool) {
+		tag, ok := row[len(row)-1].(int64)
+		return positions[tag], ok
+	}}
+}
+
+// byKey returns a Selection in which the IDs share a condition. Its rows must end with the key's columns.
+func (b *batch) byKey(positions []int, selectWhere func(Statement) Statement) Selection {
+	m, ids := b.Keys.NewMatcher(), make([]backend.ID, len(positions))
+	for n, i := range positions {
+		ids[n] = b.ids[i]
+		m.Add(b.ids[i], i)
+	}
+	return Selection{SQL: b.Inline(selectWhere(b.Keys.match(ids))), Positions: positions, Owner: m.Find}
+}
+
+// loadBranch returns the branch that loads one of the IDs. pages is nil for a rule without pages.
+func (p *Plan) loadBranch(ids []backend.ID, pages []int) branch {
+	rows := int64(math.MaxInt32)
+	if p.Rule.MaxRows > 0 {
+		rows = int64(p.Rule.MaxRows) + 1
+	}
+	if p.query != nil {
+		return func(position int, tag string) Statement {
+			return p.queryFor(ids[position], tag).Between("", fmt.Sprint(" LIMIT ", rows))
+		}
+	}
+	if p.Rule.Limit > 0 {
+		rows = int64(p.Rule.Limit)
+	}
+	return func(position int, tag string) Statement {
+		skipped := int64(0)
+		if pages != nil {
+			skipped = int64(pages[position]-1) * rows
+		}
+		return Join(" ", p.SelectWhere(p.filtered(p.Keys.EqualExactly(ids[position])), tag), SQL("LIMIT ? OFFSET ?", rows, skipped))
+	}
+}
+
+// chooseBranches decides whether each ID needs its own SELECT. If so, those share a statement,
+// unless a UNION refuses the rule's query or changes the type of a column.
+func (p *Plan) chooseBranches(ctx context.Context, s *Session) error {
+	if p.query == nil && p.Rule.Limit+p.Rule.MaxRows == 0 && len(p.Keys) > 0 && !p.Keys.fold() {
+		return nil
+	}
+	p.branches = 1
+	if p.query != nil && p.Facts.mustRunAlone {
+		return nil
+	}
+	trial := union([]int{0, 0}, p.loadBranch([]backend.ID{make(backend.ID, len(p.Keys))}, nil))
+	clear(trial.Args) // NULL matches no row, and as a LIMIT it is 0
+	err := s.Query(ctx, trial, func(r Result) error {
+		if slices.EqualFunc(r.Columns[:len(p.Selected)], p.Selected, func(a, b value.Column) bool { return a == b && a.Type != value.Bits }) {
+			p.branches = maxBranches
+		}
+		return nil
+	})
+	if s.Classify(err).FromServer {
+		return nil
+	}
+	return err
+}
+
+// splitPages returns the IDs without their page numbers, and those numbers if the rule has pages.
+func (p *Plan) splitPages(ids []backend.ID) (columns []backend.ID, pages []int) {
+	if p.Rule.Page == "" {
+		return ids, nil
+	}
+	place := p.Rule.PagePlace()
+	for _, id := range ids {
+		page, _ := strconv.Atoi(id[place])
+		columns, pages = append(columns, slices.Delete(slices.Clone(id), place, place+1)), append(pages, page)
+	}
+	return columns, pages
+}

@@ -1,0 +1,155 @@
+package sqlwrite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"levee/backend"
+	"levee/backend/sqlsource"
+)
+
+const (
+	// maxAttempts bounds the transactions that one batch loses to deadlocks.
+	maxAttempts = 5
+	// defaultLockWait is the wait for a lock when the context has no deadline.
+	defaultLockWait = time.Minute
+)
+
+// TransactionSQL has the statements that control a transaction.
+type TransactionSQL struct {
+	// Begin opens it, and may change the session's settings. Commit restores those.
+	Begin, Commit string
+	// Restart undoes all changes and releases all locks. It leaves the session as Begin did.
+	Restart string
+}
+
+// A Tx is one attempt at a batch of writes.
+type Tx struct {
+	Session *sqlsource.Session
+	Mode    backend.WriteMode
+
+	*form
+	sql   TransactionSQL
+	order *queueOrder
+	// rejected has, for each upsert, nil or a *backend.ValueError.
+	rejected []error
+	// applied is set once there are changes to commit, and saved while the
+	// savepoint is past all of them.
+	applied, saved bool
+}
+
+// errRejected ends a transaction whose mode is Whole.
+var errRejected = errors.New("an upsert was rejected")
+
+// transact commits what work does, and starts again after a deadlock.
+func (f *form) transact(ctx context.Context, s *sqlsource.Session, mode backend.WriteMode, work func(*Tx) error) error {
+	for attempt := 1; ; attempt++ {
+		tx := Tx{Session: s, Mode: mode, form: f}
+		err := tx.run(ctx, work)
+		switch failure := s.Classify(err); {
+		case failure.Deadlock && attempt < maxAttempts && s.Reusable:
+		case failure.Locked:
+			return fmt.Errorf("%w: %w", backend.ErrLocked, err)
+		default:
+			return err
+		}
+	}
+}
+
+// run leaves the session reusable only if it is as it was found. Otherwise the pool
+// closes the connection, which rolls back.
+func (tx *Tx) run(ctx context.Context, work func(*Tx) error) error {
+	s := tx.Session
+	s.Reusable = false
+	seconds := int(defaultLockWait / time.Second)
+	if deadline, ok := ctx.Deadline(); ok {
+		seconds = int(max(time.Until(deadline), 0)/time.Second) + 1
+	}
+	tx.sql = tx.dialect.Transaction(seconds, tx.Mode.Waits)
+	if err := s.Exec(ctx, tx.sql.Begin); err != nil {
+		return err
+	}
+	defer func(forReads time.Duration) { s.ServerLimit = forReads }(s.ServerLimit)
+	// A server may take a further second to notice that a lock wait has timed out.
+	s.ServerLimit = time.Duration(seconds+1) * time.Second
+	err := work(tx)
+	if err == nil {
+		err = s.Exec(ctx, tx.sql.Commit)
+		s.Reusable = err == nil
+		return err
+	}
+	s.Reusable = s.Exec(ctx, tx.sql.Restart) == nil && s.Exec(ctx, tx.sql.Commit) == nil
+	if errors.Is(err, errRejected) {
+		return nil
+	}
+	return err
+}
+
+// lockClause is how the transaction locks rows.
+func (tx *Tx) lockClause() string {
+	if tx.Mode.Waits {
+		return " FOR UPDATE"
+	}
+	return " FOR UPDATE NOWAIT"
+}
+
+// applyOrBisect applies changes together if it can, and otherwise half by half. After
+// a waitError, the changes before its position stand.
+func (tx *Tx) applyOrBisect(ctx context.Context, changes []change) error {
+	cause, err := tx.try(ctx, changes)
+	if len(changes) == 1 && tx.Session.Classify(cause).Duplicate && err == nil {
+		// Someone may have inserted this ID since it was found missing.
+		cause, err = tx.try(ctx, changes)
+	}
+	if err != nil || cause == nil {
+		return err
+	}
+	if half := len(changes) / 2; half > 0 {
+		if err := tx.applyOrBisect(ctx, changes[:half]); err != nil {
+			return err
+		}
+		return tx.applyOrBisect(ctx, changes[half:])
+	}
+	position := changes[0].position
+	if tx.order.delaysRejected(position, cause) {
+		return waitError{position}
+	}
+	tx.rejected[position] = tx.rejection(cause)
+	if tx.Mode.Whole {
+		return errRejected
+	}
+	return nil
+}
+
+// try applies all of changes, or none and returns the cause of their rejection.
+func (tx *Tx) try(ctx context.Context, changes []change) (cause, err error) {
+	undo := tx.sql.Restart
+	if tx.applied {
+		undo = "ROLLBACK TO levee"
+		if !tx.saved {
+			if err := tx.Session.Exec(ctx, "SAVEPOINT levee"); err != nil {
+				return nil, err
+			}
+			tx.saved = true
+		}
+	}
+	switch err := tx.apply(ctx, changes); {
+	case err == nil:
+		tx.applied, tx.saved = true, false
+		return nil, nil
+	case tx.rejection(err) == nil && !errors.Is(err, errTooEarly):
+		return nil, err
+	default:
+		return err, tx.Session.Exec(ctx, undo)
+	}
+}
+
+// rejection returns a *backend.ValueError if a row's contents caused err, and otherwise nil.
+func (tx *Tx) rejection(err error) error {
+	if v, ok := errors.AsType[*backend.ValueError](err); ok {
+		return v
+	}
+	return tx.dialect.Rejection(err)
+}

@@ -1,0 +1,275 @@
+package sqlwrite
+
+import (
+	"context"
+	"database/sql/driver"
+	"slices"
+	"strings"
+
+	"levee/backend"
+	"levee/backend/sqlsource"
+	"levee/backend/value"
+)
+
+// The bounds of one statement. An optimiser may turn a list of 1,000 IDs into a join,
+// which may scan, and the protocols count parameters in 16 bits.
+const (
+	MaxStatementRows  = 512
+	maxStatementArgs  = 30_000
+	maxStatementBytes = 1 << 20
+	// statementMargin is room for a row's key and the protocol's own bytes.
+	statementMargin = 16 << 10
+)
+
+// A Row is one row of the table, with all of a batch's changes to it merged.
+type Row struct {
+	id  backend.ID
+	key []value.Cell
+	// stored has each field as a read shows it, or is nil if the row does not exist.
+	stored []string
+	// cells has the last value given for each field, or nil.
+	cells []*value.Cell
+	// changed marks the fields for which some value differed from stored.
+	changed []bool
+}
+
+// replaces reports whether cell takes the place of another value of field i.
+func (r *Row) replaces(i int, cell *value.Cell) bool {
+	if r.cells[i] != nil {
+		return r.cells[i].Shown != cell.Shown
+	}
+	return r.stored != nil && r.stored[i] != cell.Shown
+}
+
+// HasChanged reports whether pick accepts the new value of any changed field.
+func (r *Row) HasChanged(pick func(*value.Cell) bool) bool {
+	for i, cell := range r.cells {
+		if r.changed[i] && pick(cell) {
+			return true
+		}
+	}
+	return false
+}
+
+// CellOf returns the value that r gives a column, or nil. isNew is set if the table lacks that value so far.
+func (tx *Tx) CellOf(r *Row, column string) (cell *value.Cell, isNew bool) {
+	if n := placeOf(tx.keyFields, column); n >= 0 {
+		return &r.key[n], r.stored == nil
+	}
+	if i := placeOf(tx.fields, column); i >= 0 {
+		return r.cells[i], r.changed[i]
+	}
+	return nil, false
+}
+
+// apply merges changes and sends them. After an error, some may have been made.
+func (tx *Tx) apply(ctx context.Context, changes []change) error {
+	var rows []*Row
+	rowOf, m := make([]*Row, len(changes)), tx.Keys.NewMatcher()
+	for i, c := range changes {
+		n := m.Add(c.id, len(rows))
+		if n == len(rows) {
+			rows = append(rows, &Row{id: c.id, key: c.key, cells: make([]*value.Cell, len(c.cells)), changed: make([]bool, len(c.cells))})
+		}
+		rowOf[i] = rows[n]
+	}
+	if err := tx.lock(ctx, rows, m); err != nil {
+		return err
+	}
+	for n, c := range changes {
+		for i, cell := range c.cells {
+			if cell == nil {
+				continue
+			}
+			r := rowOf[n]
+			if r.replaces(i, cell) && tx.order.delaysChange(c.position, tx.fields[i].Name) {
+				return errTooEarly
+			}
+			r.cells[i], r.changed[i] = cell, r.changed[i] || r.stored == nil || r.stored[i] != cell.Shown
+		}
+	}
+
+	var updates, inserts []*Row
+	for _, r := range rows {
+		if r.stored == nil {
+			inserts = append(inserts, r)
+		} else if slices.Contains(r.changed, true) {
+			updates = append(updates, r)
+		}
+	}
+	if err := tx.dialect.BeforeWrite(ctx, tx, rows); err != nil {
+		return err
+	}
+	if err := tx.update(ctx, updates, tx.chooseAction); err != nil {
+		return err
+	}
+	if err := tx.insert(ctx, inserts); err != nil {
+		return err
+	}
+	return tx.dialect.AfterWrite(ctx, tx, rows)
+}
+
+func (tx *Tx) match(rows []*Row) sqlsource.Statement {
+	return tx.Keys.MatchPadded(sqlsource.Map(rows, func(r *Row) backend.ID { return r.id }))
+}
+
+// lock reads the rows that exist. m has their positions. A row that matches only by collation
+// counts as missing, so its unique index then refuses the insert.
+func (tx *Tx) lock(ctx context.Context, rows []*Row, m *sqlsource.Matcher) error {
+	store := func(fields []value.Column, row []driver.Value) {
+		if n, ok := m.Find(row); ok {
+			rows[n].stored = make([]string, len(fields))
+			for i, f := range fields {
+				rows[n].stored[i] = tx.Format.Show(f, row[i])
+			}
+		}
+	}
+	for chunk := range slices.Chunk(rows, MaxStatementRows) {
+		locking := tx.SelectWhere(tx.match(chunk)).Between("", tx.lockClause())
+		if err := tx.Session.Query(ctx, locking, func(r sqlsource.Result) error { return tx.EachRow(r, store) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// An action is what a statement does with one field.
+type action = byte
+
+const (
+	leave action = iota
+	assign
+	// keep assigns an AutoUpdated column to itself, so that the server does not set it.
+	keep
+)
+
+func (tx *Tx) chooseAction(r *Row, i int) action {
+	switch f := &tx.fields[i]; {
+	case r.cells[i] == nil:
+		return leave
+	case r.changed[i], f.domain.IsLossless() && f.as.HasUsualForm(): // so that more rows share a statement
+		return assign
+	case f.AutoUpdated:
+		return keep
+	}
+	return leave
+}
+
+// inGroups sends one statement for each run of rows that have the same actions and fit within its bounds.
+func (tx *Tx) inGroups(ctx context.Context, rows []*Row, choose func(r *Row, i int) action, sql func([]action, []*Row) sqlsource.Statement) error {
+	var order []string
+	groups := map[string][]*Row{}
+	for _, r := range rows {
+		actions := make([]action, len(r.cells))
+		for i := range actions {
+			actions[i] = choose(r, i)
+		}
+		name := string(actions)
+		if groups[name] == nil {
+			order = append(order, name)
+		}
+		groups[name] = append(groups[name], r)
+	}
+	argsPerID := len(tx.Keys.Equal(make(backend.ID, len(tx.Keys))).Args)
+	maxRows := min(MaxStatementRows, maxStatementArgs/((len(tx.fields)+4)*(argsPerID+1)))
+	serverLimit, _ := tx.dialect.MaxStatementBytes()
+	maxBytes := min(maxStatementBytes, serverLimit/2)
+	for _, name := range order {
+		for group := groups[name]; len(group) > 0; {
+			n := 0
+			for size := 0; n < len(group); n++ {
+				r := group[n]
+				size += sizeOf(r.cells) + (len(r.cells)+4)*(len(strings.Join(r.id, ""))+64*len(r.id))
+				if n > 0 && (n >= maxRows || size > maxBytes) {
+					break
+				}
+			}
+			st := sql([]action(name), group[:n])
+			if _, err := tx.Session.Records(ctx, st.SQL, st.Args...); err != nil {
+				return err
+			}
+			if n > 1 {
+				tx.Session.Forget(st.SQL)
+			}
+			group = group[n:]
+		}
+	}
+	return nil
+}
+
+// update also keeps the value of each of the kept columns that it does not assign.
+func (tx *Tx) update(ctx context.Context, rows []*Row, choose func(r *Row, i int) action, kept ...string) error {
+	return tx.inGroups(ctx, rows, choose, func(actions []action, group []*Row) sqlsource.Statement {
+		var assignments []sqlsource.Statement
+		unchanged := slices.Clone(kept)
+		for i, f := range tx.fields {
+			switch actions[i] {
+			case assign:
+				assignments = append(assignments, tx.choice(group, i).Between(tx.Quote(f.Name)+" = ", ""))
+				unchanged = slices.DeleteFunc(unchanged, func(name string) bool { return name == f.Name })
+			case keep:
+				unchanged = append(unchanged, f.Name)
+			}
+		}
+		for _, name := range unchanged {
+			assignments = append(assignments, sqlsource.SQL(tx.Quote(name)+" = "+tx.Quote(name)))
+		}
+		set := sqlsource.Join(", ", assignments...).Between("UPDATE"+strings.TrimPrefix(tx.From, " FROM")+" SET ", "")
+		return sqlsource.Join(" WHERE ", set, tx.match(group))
+	})
+}
+
+// Rewrite assigns again the changed fields whose new values pick accepts, and changes no other column.
+func (tx *Tx) Rewrite(ctx context.Context, rows []*Row, pick func(*value.Cell) bool) error {
+	var kept []string
+	for _, c := range tx.Table.Columns {
+		if c.AutoUpdated {
+			kept = append(kept, c.Name)
+		}
+	}
+	return tx.update(ctx, rows, func(r *Row, i int) action {
+		if r.changed[i] && pick(r.cells[i]) {
+			return assign
+		}
+		return leave
+	}, kept...)
+}
+
+// choice returns an expression that gives each row its own cell of field i.
+func (tx *Tx) choice(group []*Row, i int) sqlsource.Statement {
+	if len(group) == 1 {
+		return tx.dialect.Cell(group[0].cells[i])
+	}
+	cases := sqlsource.Map(group, func(r *Row) sqlsource.Statement {
+		return sqlsource.Join(" THEN ", tx.Keys.Equal(r.id), tx.dialect.Cell(r.cells[i]))
+	})
+	return sqlsource.Join(" WHEN ", cases...).Between("CASE WHEN ", " END")
+}
+
+func (tx *Tx) insert(ctx context.Context, rows []*Row) error {
+	if n := slices.IndexFunc(tx.keyFields, func(f field) bool { return f.Generated }); n >= 0 && len(rows) > 0 {
+		return valueError("there is no such row, and none can be inserted because the key's %s is generated", tx.Keys[n].Name)
+	}
+	return tx.inGroups(ctx, rows, func(*Row, int) action { return assign }, func(_ []action, group []*Row) sqlsource.Statement {
+		var given []int
+		columns := tx.Keys.Columns()
+		for i, f := range tx.fields {
+			if slices.ContainsFunc(group, func(r *Row) bool { return r.cells[i] != nil }) {
+				given = append(given, i)
+				columns += ", " + tx.Quote(f.Name)
+			}
+		}
+		tuples := sqlsource.Map(group, func(r *Row) sqlsource.Statement {
+			cells := sqlsource.Map(r.key, func(cell value.Cell) sqlsource.Statement { return tx.dialect.Cell(&cell) })
+			for _, i := range given {
+				if r.cells[i] == nil {
+					cells = append(cells, sqlsource.SQL("DEFAULT"))
+				} else {
+					cells = append(cells, tx.dialect.Cell(r.cells[i]))
+				}
+			}
+			return sqlsource.Join(", ", cells...)
+		})
+		return sqlsource.Join("), (", tuples...).Between("INSERT INTO "+tx.TableSQL()+" ("+columns+") VALUES (", ")")
+	})
+}
