@@ -58,10 +58,10 @@ func Open(cfg config.Database, log *slog.Logger) (*DB, error) {
 	return db, nil
 }
 
-// errBadDSN stands in for the driver's errors, which quote parts of the DSN.
+// errBadDSN replaces the driver's errors, which quote parts of the DSN.
 var errBadDSN = errors.New("mysql.dsn: cannot be read; write user:password@tcp(host:3306)/database, and check the parameters after any ?")
 
-// parseDSN keeps what says how to reach the server, and drops what would change
+// parseDSN keeps the parameters that say how to reach the server, and drops those that would change
 // results or make the driver send statements of its own.
 func parseDSN(secret config.Secret) (*mysqldriver.Config, error) {
 	text := string(secret)

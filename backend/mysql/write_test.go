@@ -229,7 +229,7 @@ func (b *beforeStatement) Spend(context.Context, int) error {
 	return nil
 }
 
-func TestWritesOutlastRacesAndLocks(t *testing.T) {
+func TestWritesSurviveRacesAndLocks(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, n INT)")
 	src := f.writer("{id}", onlyColumn("n"))
 	rejected, err := src.Write(t.Context(), &beforeStatement{call: func(n int) {

@@ -57,7 +57,7 @@ func (b *batch) find(ctx context.Context, positions []int) ([]lookupResult, erro
 	}
 	// Only the server can say which of the other IDs those rows match too.
 	others := slices.DeleteFunc(slices.Clone(positions), func(i int) bool { return found[i].exists })
-	matched, err := b.withRow(ctx, others, func(i int) Statement { return b.filtered(b.Keys.EqualExactly(b.ids[i])) })
+	matched, err := b.withRow(ctx, others, func(i int) Statement { return b.filtered(b.Keys.equalExactly(b.ids[i])) })
 	for _, i := range matched {
 		found[i] = lookupResult{exists: true, isSpeltOtherwise: true}
 	}
@@ -116,7 +116,7 @@ func (b *batch) markValueless(ctx context.Context, positions []int) error {
 		hasValue = " WHERE q." + b.Quote(column) + " IS NOT NULL"
 	}
 	valueless, err := b.withRow(ctx, absent, func(i int) Statement {
-		return and(b.Keys.EqualExactly(b.ids[i]), b.boundQuery(b.ids[i]).Between("NOT EXISTS (SELECT 1 FROM (", ") q"+hasValue+")"))
+		return and(b.Keys.equalExactly(b.ids[i]), b.boundQuery(b.ids[i]).Between("NOT EXISTS (SELECT 1 FROM (", ") q"+hasValue+")"))
 	})
 	for _, i := range valueless {
 		b.results[i].Valueless = true

@@ -12,7 +12,7 @@ import (
 	"levee/config"
 )
 
-// RowLayout implements the method of catalog.Source.
+// RowLayout implements catalog.Source.
 func (src *Source) RowLayout() catalog.RowLayout {
 	p := src.Plan()
 	layout := catalog.RowLayout{Columns: slices.Clone(p.Selected), Order: p.Table.RowOrder(), Zone: p.Zone()}
@@ -24,7 +24,7 @@ func (src *Source) RowLayout() catalog.RowLayout {
 	return layout
 }
 
-// ReadRows implements the method of catalog.Source.
+// ReadRows implements catalog.Source.
 func (src *Source) ReadRows(ctx context.Context, budget backend.Budget, request catalog.RowRequest) (rows [][]driver.Value, isCut bool, err error) {
 	width, bytesLeft := len(src.Plan().Selected), request.MaxBytes
 	err = src.WithPlan(ctx, budget, "read rows of", func(s *Session, p *Plan) error {
@@ -34,7 +34,7 @@ func (src *Source) ReadRows(ctx context.Context, budget backend.Budget, request 
 		if !p.Keys.Admit(request.ID) {
 			return nil
 		}
-		where := p.Keys.EqualExactly(request.ID)
+		where := p.Keys.equalExactly(request.ID)
 		if order := p.Table.RowOrder(); len(request.Among) > 0 && order != nil {
 			first := Key{Quoted: p.Quote(order[0]), Param: "?"}
 			where = and(where, first.in(Map(request.Among, func(text string) driver.Value { return text })))

@@ -85,10 +85,8 @@ func appendText(dst []byte, v driver.Value) []byte {
 func (k *Key) appendPart(dst []byte, v driver.Value) []byte {
 	text, _ := v.([]byte)
 	switch {
-	case k.UUID.Format == config.SwappedUUID:
-		return value.AppendUUID(dst, value.UnswapUUID(text))
 	case k.UUID.Format != "":
-		return value.AppendUUID(dst, text)
+		return value.AppendIDPart(dst, text, k.UUID.Format)
 	case k.Folds:
 		return append(dst, config.FoldCase(string(text))...)
 	}
@@ -99,8 +97,8 @@ func (k *Key) appendPart(dst []byte, v driver.Value) []byte {
 // The zero value is for any other column.
 type UUIDColumn struct {
 	Format config.IDFormat
-	// IsPacked is set for 16 bytes. Otherwise the column has text. IsShort is set if that has no
-	// room for dashes, and MindsCase if its collation does.
+	// IsPacked is set for 16 bytes. Otherwise the column has text. IsShort is set if the text has no
+	// room for dashes, and MindsCase if the column's collation tells upper from lower case.
 	IsPacked, IsShort, MindsCase bool
 }
 
@@ -210,8 +208,8 @@ func (ks Keys) Equal(id backend.ID) Statement {
 	return and(terms...)
 }
 
-// EqualExactly leaves out the rows that spell the ID otherwise, unless the key folds.
-func (ks Keys) EqualExactly(id backend.ID) Statement {
+// equalExactly leaves out the rows that spell the ID otherwise, unless the key folds.
+func (ks Keys) equalExactly(id backend.ID) Statement {
 	terms := []Statement{ks.Equal(id)}
 	for n, k := range ks {
 		if k.Exactly != nil {

@@ -35,7 +35,7 @@ type page struct {
 	ends  []int
 }
 
-// Scan implements the method of backend.IDScanner.
+// Scan implements backend.IDScanner.
 func (src *Source) Scan(ctx context.Context, budget backend.Budget, after backend.ID) (backend.Page, error) {
 	if p := src.Plan(); len(p.Keys) == 0 {
 		var only backend.ID

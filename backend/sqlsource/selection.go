@@ -113,7 +113,7 @@ func (p *Plan) loadBranch(ids []backend.ID, pages []int) branch {
 		if pages != nil {
 			skipped = int64(pages[position]-1) * rows
 		}
-		return Join(" ", p.SelectWhere(p.filtered(p.Keys.EqualExactly(ids[position])), tag), SQL("LIMIT ? OFFSET ?", rows, skipped))
+		return Join(" ", p.SelectWhere(p.filtered(p.Keys.equalExactly(ids[position])), tag), SQL("LIMIT ? OFFSET ?", rows, skipped))
 	}
 }
 
@@ -128,7 +128,7 @@ func (p *Plan) chooseBranches(ctx context.Context, s *Session) error {
 		return nil
 	}
 	trial := union([]int{0, 0}, p.loadBranch([]backend.ID{make(backend.ID, len(p.Keys))}, nil))
-	clear(trial.Args) // NULL matches no row, and as a LIMIT it is 0
+	clear(trial.Args) // NULL matches no row, and is a valid LIMIT
 	err := s.Query(ctx, trial, func(r Result) error {
 		if slices.EqualFunc(r.Columns[:len(p.Selected)], p.Selected, func(a, b value.Column) bool { return a == b && a.Type != value.Bits }) {
 			p.branches = maxBranches

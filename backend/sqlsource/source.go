@@ -23,7 +23,7 @@ const (
 	unionTimeDivisor = 5
 )
 
-// A Source reads the rows behind one rule. It implements backend.Loader and its optional interfaces.
+// A Source reads the rows behind one rule. It implements backend.Source and backend.Checker.
 type Source struct {
 	db    *DB
 	shape backend.Shape

@@ -29,7 +29,7 @@ const (
 type OnConflict int
 
 const (
-	// KeepRecord only locks it.
+	// KeepRecord only locks the record.
 	KeepRecord OnConflict = iota
 	ReplaceRecord
 	// ReplaceUntracked replaces only a value that ends in "-0", as the origin of an untracked letter does.

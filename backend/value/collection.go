@@ -12,10 +12,10 @@ import (
 	"levee/config"
 )
 
-// ErrPlace says that a column cannot place a member.
+// ErrPlace says that a column cannot give a sorted set's member its score or coordinates.
 var ErrPlace = errors.New("cannot place a member")
 
-// checkPlaces lets a time be a score too.
+// checkPlaces makes sure that the score and the coordinates are numbers. A score may also be a time.
 func (l *Layout) checkPlaces() error {
 	for _, i := range []int{l.score, l.lon, l.lat} {
 		if i < 0 {
@@ -43,10 +43,10 @@ func (l *Layout) appendHash(dst []byte, row []driver.Value) []byte {
 	return dst
 }
 
-// addMember leaves out a row whose member or place is NULL, or whose place is off the map.
+// addMember leaves out a row whose member, score or coordinate is NULL, or whose coordinates Redis cannot store.
 func (l *Layout) addMember(b *Builder, row []driver.Value) {
 	member := l.appendElement(nil, row)
-	score, isOnMap := l.place(row)
+	score, isOnMap := l.scoreOf(row)
 	if !isOnMap {
 		b.OffMap = member
 	}
@@ -59,8 +59,8 @@ func (l *Layout) addMember(b *Builder, row []driver.Value) {
 	b.Value = backend.AppendItem(b.Value, member)
 }
 
-// place returns NaN for a NULL.
-func (l *Layout) place(row []driver.Value) (score float64, isOnMap bool) {
+// scoreOf returns a row's score in a sorted set. It is NaN if a column is NULL.
+func (l *Layout) scoreOf(row []driver.Value) (score float64, isOnMap bool) {
 	number := func(i int) float64 {
 		if row[i] == nil {
 			return math.NaN()
@@ -92,7 +92,7 @@ func geoScore(lon, lat float64) (score float64, isOnMap bool) {
 	}
 	x, y := uint64((lon+maxLon)/(2*maxLon)*(1<<bits)), uint64((lat+maxLat)/(2*maxLat)*(1<<bits))
 	var hash uint64
-	for bit := range bits + 1 { // the edge of the map takes one more
+	for bit := range bits + 1 { // the edge of the map needs one more bit
 		hash |= (y>>bit&1)<<(2*bit) | (x>>bit&1)<<(2*bit+1)
 	}
 	return float64(hash), true

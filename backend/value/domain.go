@@ -22,7 +22,7 @@ type Kind int
 const (
 	Characters Kind = iota
 	Bytes
-	// An Instant has At, and whatever data its Domain spells that as.
+	// An Instant has At, and Data as its Domain spells that moment.
 	Instant
 	Null
 )

@@ -50,8 +50,8 @@ func (f *Format) appendField(dst []byte, field Column, v driver.Value) []byte {
 		field.Form.TypeHint = ""
 		return append(f.appendField(dst, field, v), ']')
 	case field.hasOwnTime():
-		format, reading, v := f.ownTime(field, v)
-		return format.appendField(dst, reading, v)
+		format, converted, v := f.ownTime(field, v)
+		return format.appendField(dst, converted, v)
 	case field.Form.As == config.AsGoNull:
 		name, zero := goNullOf(field)
 		dst = append(append(append(dst, `{"`...), name...), `":`...)
@@ -99,7 +99,7 @@ func (f *Format) appendText(dst []byte, field Column, v driver.Value) []byte {
 	return f.appendPlain(dst, field.Type, v)
 }
 
-// number returns a Number or Bits, and for a time that is none, NaN.
+// number returns a value as a float, or NaN if it is no number, as a zero date is not.
 func (f *Format) number(t Type, v driver.Value) float64 {
 	n, err := strconv.ParseFloat(string(f.appendPlain(nil, t, v)), 64)
 	if err != nil {
@@ -108,7 +108,7 @@ func (f *Format) number(t Type, v driver.Value) float64 {
 	return n
 }
 
-// goNullOf returns the member of the type in Go's database/sql, and its zero value.
+// goNullOf returns the name of the field in the matching Null type of Go's database/sql, and its zero value.
 func goNullOf(field Column) (name, zero string) {
 	switch field.Type {
 	case Number, Bits:
@@ -129,8 +129,8 @@ func (f *Format) ParseField(field Column, d Domain, value json.RawMessage) (cell
 	case field.Form.TypeHint != "" && text != "null":
 		cell, err = f.parseHinted(field, d, value)
 	case field.hasOwnTime():
-		format, reading, _ := f.ownTime(field, nil)
-		return format.ParseField(reading, f.readingsOf(field, d), value)
+		format, converted, _ := f.ownTime(field, nil)
+		return format.ParseField(converted, f.ownTimeDomain(field, d), value)
 	case field.Form.As == config.AsGoNull:
 		cell, err = f.parseGoNull(field, d, value)
 	case text == "null" && field.Form.As == config.AsString:

@@ -37,7 +37,7 @@ const (
 	Bits
 	Binary
 	JSON
-	// A DateTime is a clock's reading with no zone: "2024-02-29 10:00:00.120".
+	// A DateTime is a wall-clock time with no zone: "2024-02-29 10:00:00.120".
 	DateTime
 	// A Timestamp is a Number of seconds since 1970, or the zero DateTime.
 	Timestamp
@@ -60,7 +60,7 @@ type Column struct {
 // A Format is the spelling of one rule's values.
 type Format struct {
 	settings config.Value
-	// zone is that of DateTimes, which is the server's unless the settings name another.
+	// zone is the time zone of DateTimes. It is the server's, unless the settings name another.
 	zone, server *time.Location
 	// datesOnly is set in the format of one field, whose DateTimes stand for dates.
 	datesOnly bool

@@ -22,7 +22,7 @@ var (
 	ErrSeveralRows = errors.New("several rows match the key; set many: true, or select only one")
 )
 
-// The reasons why a result does not fit the settings, beside two fields of one name.
+// Some of the reasons why a result does not fit the settings.
 var (
 	ErrNoColumn = errors.New("is not in the result")
 	ErrField    = errors.New("a form under fields does not fit")
@@ -34,7 +34,7 @@ type Shape struct {
 	// Many makes a string an array of rows. MaxRows is 0 for no limit.
 	Many    bool
 	MaxRows int
-	// Hidden is how many of the last columns only place a member.
+	// Hidden is how many of the last columns only give a member its score, and are left out of its JSON.
 	Hidden int
 }
 
@@ -45,7 +45,7 @@ type Layout struct {
 
 	format *Format
 	shape  Shape
-	// These are the fields that the settings of the same names pick, or -1.
+	// These are the places of the fields in value.column, score, lon and lat, or -1.
 	only, score, lon, lat int
 	// These stand around the rows of an array.
 	arrayStart, arrayEnd string
@@ -98,7 +98,7 @@ type Builder struct {
 	Rows int
 	// OffMap is the member of a row that was left out for its coordinates, or nil.
 	OffMap []byte
-	// skipped counts those that were not, but have used up the statement's LIMIT all the same.
+	// skipped counts the rows that belonged to another ID, but count towards the statement's LIMIT.
 	skipped int
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // This file has the fields with a time or a wall_clock of their own. Drivers hand a DATE
-// and a TIMESTAMP to a program as they do a DATETIME, so these become one first.
+// and a TIMESTAMP to a program as they do a DATETIME, so such a field is first converted to a DateTime.
 
 const midnight = " 00:00:00"
 
@@ -20,7 +20,8 @@ func (c Column) HasUsualForm() bool { return c.Form.As == "" && !c.hasOwnTime() 
 
 func (c Column) hasOwnTime() bool { return c.Form.Time != "" || c.Form.WallClock }
 
-// ownTime returns a format, a field and a value that give the same with no such settings.
+// ownTime applies a field's own time and wall_clock. It returns a format, a field and a value that
+// give the same result without those settings.
 func (f *Format) ownTime(field Column, v driver.Value) (*Format, Column, driver.Value) {
 	if !field.hasOwnTime() {
 		return f, field, v
@@ -43,8 +44,8 @@ func (f *Format) ownTime(field Column, v driver.Value) (*Format, Column, driver.
 	return &format, field, v
 }
 
-// readingsOf returns the domain of the field that ownTime returns.
-func (f *Format) readingsOf(field Column, d Domain) Domain {
+// ownTimeDomain returns the domain of the field that ownTime returns.
+func (f *Format) ownTimeDomain(field Column, d Domain) Domain {
 	switch {
 	case field.IsDate:
 		return midnights{d, f.zone}
@@ -64,7 +65,7 @@ func (midnights) Type() Type { return DateTime }
 
 func (m midnights) Fit(cell Cell) (Cell, error) {
 	date, _, _ := strings.Cut(cell.Data, " ")
-	// Where summer time starts at midnight, that day begins at another reading.
+	// Where summer time starts at midnight, that day begins at another time.
 	wall, _ := time.Parse(time.DateOnly, date)
 	if cell.Data != date+midnight && !cell.At.Equal(inZone(wall, m.zone)) {
 		return Cell{}, errors.New("must be the start of a day")
@@ -72,7 +73,7 @@ func (m midnights) Fit(cell Cell) (Cell, error) {
 	return m.Domain.Fit(Cell{Data: date})
 }
 
-// serverClocks is a domain of Timestamps, as the DateTimes that the server's clocks show.
+// serverClocks is a domain of Timestamps, as wall-clock times in the server's zone.
 type serverClocks struct {
 	Domain
 	server *time.Location

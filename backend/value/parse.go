@@ -125,7 +125,7 @@ func (f *Format) ParseJSON(d Domain, value json.RawMessage) (Cell, error) {
 			text, err = unbase64(text)
 		}
 	case DateTime, Timestamp:
-		// An epoch in quotes keeps them, and so is refused.
+		// An epoch in quotes keeps its quotes, and so is refused.
 		if inner, err := unquote(value); err == nil && (f.timeIsQuoted() || sqlTimeShape.MatchString(inner)) {
 			text = inner
 		}
@@ -189,7 +189,7 @@ func unquote(value json.RawMessage) (string, error) {
 	if json.Unmarshal(value, &text) != nil {
 		return "", errors.New("must be a string")
 	}
-	// encoding/json turns half a surrogate pair into U+FFFD without a word.
+	// encoding/json turns half a surrogate pair into U+FFFD silently.
 	if n := strings.Count(text, "\uFFFD"); n > 0 {
 		if raw := strings.ToLower(string(value)); n > strings.Count(raw, "\uFFFD")+strings.Count(raw, `\ufffd`) {
 			return "", errors.New("has half a surrogate pair")

@@ -16,10 +16,10 @@ var sqlTimeShape = regexp.MustCompile(`^(\S{10}) ([01]\d|2[0-3]):[0-5]\d:[0-5]\d
 // unless text is no point in time.
 func (f *Format) parseTime(d Domain, text string) (Cell, error) {
 	if wall, err := time.Parse(isoLocal, text); err == nil && f.settings.Time == config.TimeISOLocal {
-		return f.cellOfReading(d.Type(), wall), nil
+		return f.cellOfWallClock(d.Type(), wall), nil
 	}
 	if wall, ok := ParseTimeArray(text); ok && f.settings.Time == config.TimeArray {
-		return f.cellOfReading(d.Type(), wall), nil
+		return f.cellOfWallClock(d.Type(), wall), nil
 	}
 	parts := sqlTimeShape.FindStringSubmatch(text)
 	if parts == nil || !d.IsDate(parts[1]) {
@@ -39,8 +39,8 @@ func (f *Format) parseTime(d Domain, text string) (Cell, error) {
 	return Cell{Data: text}, nil
 }
 
-// cellOfReading keeps a DateTime that a change of offset skips.
-func (f *Format) cellOfReading(t Type, wall time.Time) Cell {
+// cellOfWallClock keeps a DateTime as it is, even if a change of offset skips that time.
+func (f *Format) cellOfWallClock(t Type, wall time.Time) Cell {
 	if t == Timestamp {
 		return f.cellAt(t, inZone(wall, f.zone))
 	}

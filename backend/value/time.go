@@ -79,7 +79,7 @@ func appendTimeArray(dst []byte, at time.Time, isDate bool) []byte {
 	return append(dst, ']')
 }
 
-// ParseTimeArray reads a clock's reading in the form array, as a time in UTC.
+// ParseTimeArray reads a wall-clock time in the form array, as a time in UTC.
 func ParseTimeArray(text string) (wall time.Time, ok bool) {
 	var parts []int
 	if json.Unmarshal([]byte(text), &parts) != nil || len(parts) < 3 || len(parts) > 7 {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"levee/config"
 )
 
 const uuidSize = 16
@@ -22,7 +24,18 @@ func AppendUUID(dst, stored []byte) []byte {
 	return fmt.Appendf(dst, "%x-%x-%x-%x-%x", packed[:4], packed[4:6], packed[6:8], packed[8:10], packed[10:])
 }
 
-// PackUUID returns the 16 bytes of a UUID's text, or nil if that is none.
+// AppendIDPart appends a column's value as a key with the given format spells it.
+func AppendIDPart(dst, stored []byte, format config.IDFormat) []byte {
+	switch format {
+	case config.UUID:
+		return AppendUUID(dst, stored)
+	case config.SwappedUUID:
+		return AppendUUID(dst, UnswapUUID(stored))
+	}
+	return append(dst, stored...)
+}
+
+// PackUUID returns the 16 bytes of a UUID's text, or nil if text is no UUID.
 func PackUUID(text string) []byte {
 	if len(text) == 36 && text[8] == '-' && text[13] == '-' && text[18] == '-' && text[23] == '-' {
 		text = strings.ReplaceAll(text, "-", "")

@@ -21,14 +21,14 @@ import (
 type mapper struct {
 	watches     []Watch
 	checkSchema SchemaCheck
-	// checked has each table as the log had it when its schema was last checked.
+	// checked has each table's map from when its schema was last checked.
 	checked map[Table]tableMap
 	// inner reads the events of a compressed transaction, which have no checksums.
 	outer, inner *replication.BinlogParser
 	checksummed  bool
 	changes      []backend.Change
-	// reshaped is set once the watches may no longer describe their tables.
-	reshaped bool
+	// isOutdated is set once the watches may no longer describe their tables.
+	isOutdated bool
 }
 
 func newMapper(flavor string, watches []Watch, checkSchema SchemaCheck) *mapper {
@@ -113,7 +113,7 @@ func (m *mapper) parse(ctx context.Context, parser *replication.BinlogParser, ra
 	}
 	if !isUnderstood(e.Header) {
 		clear(m.checked)
-		m.unmapAll(fmt.Sprint("an event of the unknown type ", int(e.Header.EventType)))
+		m.reportAllUnmapped(fmt.Sprint("an event of the unknown type ", int(e.Header.EventType)))
 	}
 	switch event := e.Event.(type) {
 	case *replication.TableMapEvent:
@@ -121,10 +121,10 @@ func (m *mapper) parse(ctx context.Context, parser *replication.BinlogParser, ra
 	case *replication.QueryEvent:
 		m.mapStatement(parseStatement(string(event.Query), string(event.Schema)))
 	case *replication.ExecuteLoadQueryEvent:
-		m.unmapAll("LOAD DATA, logged as a statement")
+		m.reportAllUnmapped("LOAD DATA, logged as a statement")
 	default:
 		if e.Header.EventType == replication.INCIDENT_EVENT {
-			m.unmapAll("the server reports changes that it could not log")
+			m.reportAllUnmapped("the server reports changes that it could not log")
 		}
 	}
 	return nil
@@ -164,13 +164,13 @@ func (m *mapper) mapStatement(s statement) {
 	for i := range m.watches {
 		switch w := &m.watches[i]; {
 		case s.changes(w.Table):
-			m.reshaped = m.reshaped || s.defines
+			m.isOutdated = m.isOutdated || s.defines
 			// Only an update or a delete cascades.
 			if w.Cascade == nil || !s.defines {
 				m.changes = append(m.changes, w.unmapped(s.verb+" on "+w.Table.Name+", logged as a statement"))
 			}
 		case w.RunsHiddenCode && s.definesCode:
-			m.reshaped = true
+			m.isOutdated = true
 			m.changes = append(m.changes, w.unmapped(s.verb+" of a stored routine or a view"))
 		case w.Own && s.mayRunCode:
 			change := w.unmapped(s.verb + ", logged as a statement, may have run a trigger or a function")
@@ -180,7 +180,7 @@ func (m *mapper) mapStatement(s statement) {
 	}
 }
 
-func (m *mapper) unmap(table Table, why string) {
+func (m *mapper) reportUnmapped(table Table, why string) {
 	for i := range m.watches {
 		if w := &m.watches[i]; w.Table.Is(table) {
 			m.changes = append(m.changes, w.unmapped(why))
@@ -188,7 +188,7 @@ func (m *mapper) unmap(table Table, why string) {
 	}
 }
 
-func (m *mapper) unmapAll(why string) {
+func (m *mapper) reportAllUnmapped(why string) {
 	for i := range m.watches {
 		m.changes = append(m.changes, m.watches[i].unmapped(why))
 	}

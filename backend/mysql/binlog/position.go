@@ -13,11 +13,11 @@ import (
 )
 
 // A Position is a place in one server's binlog. Its JSON is saved in Redis, where
-// other releases of Levee read it too, so that must not change.
+// other releases of Levee read it too, so the JSON must not change.
 type Position struct {
 	Server string `json:"server"`
 	File   string `json:"file"`
-	// Created tells the file from an earlier one of its name. It may be zero.
+	// Created tells the file apart from an earlier file of the same name. It may be zero.
 	Created uint32 `json:"created"`
 	Offset  uint64 `json:"offset"`
 }
@@ -37,8 +37,8 @@ func (p Position) SameLog(other backend.Position) bool {
 	return ok && p.Server == q.Server
 }
 
-// Before implements backend.Position. A file's number outgrows its leading zeros, so
-// the longer name is the later.
+// Before implements backend.Position. A file's number can outgrow its leading zeros, so
+// a longer name means a later file.
 func (p Position) Before(other backend.Position) bool {
 	q, _ := other.(Position)
 	return cmp.Or(cmp.Compare(len(p.File), len(q.File)), cmp.Compare(p.File, q.File), cmp.Compare(p.Offset, q.Offset)) < 0
@@ -49,29 +49,29 @@ func (p Position) Attrs() []slog.Attr {
 	return []slog.Attr{slog.String("file", p.File), slog.Uint64("position", p.Offset)}
 }
 
-// canStartStream is false in a file that has outgrown the 32 bits of a request. The server
-// goes on to the next file as soon as that transaction is written.
+// canStartStream is false past 4 GiB, because a request for the log has a 32-bit offset. The
+// server starts a new file as soon as the large transaction is written.
 func (p Position) canStartStream() bool { return p.Offset <= math.MaxUint32 }
 
-// An odometer follows the offset in a file. Events bear only its low 32 bits, and one large
+// An offsetCounter tracks the 64-bit offset in a file. Events have only its low 32 bits, and one large
 // transaction can take a file past 4 GiB. MariaDB gives some events no offset at all.
-type odometer struct {
-	// unplaced is the size of those since the last that had one.
-	unplaced uint64
+type offsetCounter struct {
+	// withoutOffset is the total size of the events since the last one that had an offset.
+	withoutOffset uint64
 }
 
-// after returns the offset at the end of an event, given that before it.
-func (o *odometer) after(before uint64, header *replication.EventHeader) uint64 {
+// after returns the offset at the end of an event, given the offset before it.
+func (o *offsetCounter) after(before uint64, header *replication.EventHeader) uint64 {
 	if header.Flags&replication.LOG_EVENT_ARTIFICIAL_F != 0 {
 		return before
 	}
 	if header.LogPos == 0 {
-		o.unplaced += uint64(header.EventSize)
+		o.withoutOffset += uint64(header.EventSize)
 		return before
 	}
-	least := before + o.unplaced
-	o.unplaced = 0
-	// No event is larger than 1 GiB, so a greater step leads back.
+	least := before + o.withoutOffset
+	o.withoutOffset = 0
+	// No event is larger than 1 GiB, so a greater step is an offset that lies behind.
 	if step := header.LogPos - uint32(least); step < 1<<31 {
 		return least + uint64(step)
 	}

@@ -14,14 +14,14 @@ import (
 // checkTimeout bounds one SchemaCheck.
 const checkTimeout = 2 * time.Second
 
-// A SchemaCheck reads a table's schema again, and fails with backend.ErrOutdated unless that is
-// as the watches have it.
+// A SchemaCheck reads a table's schema again, and fails with backend.ErrOutdated if it differs
+// from the schema that the watches were made for.
 type SchemaCheck func(context.Context, Table) error
 
-// errUnchecked marks the failure of a SchemaCheck, after which the event can be read again.
-var errUnchecked = errors.New("cannot check the schema")
+// errCheckFailed marks the failure of a SchemaCheck, after which the event can be read again.
+var errCheckFailed = errors.New("cannot check the schema")
 
-// A tableMap is what the log says of a table before its rows.
+// A tableMap is the log's description of a table, which precedes its rows.
 type tableMap struct {
 	// id changes whenever the server opens the table anew, as it does after any DDL.
 	id uint64
@@ -48,12 +48,12 @@ func (m *mapper) checkTable(ctx context.Context, e *replication.TableMapEvent) e
 	err := m.checkSchema(ctx, table)
 	isOutdated := errors.Is(err, backend.ErrOutdated)
 	if err != nil && !isOutdated {
-		return fmt.Errorf("%w of %s: %w", errUnchecked, table.Name, err)
+		return fmt.Errorf("%w of %s: %w", errCheckFailed, table.Name, err)
 	}
-	m.checked[table], m.reshaped = now, m.reshaped || isOutdated
+	m.checked[table], m.isOutdated = now, m.isOutdated || isOutdated
 	// The schema may have changed and changed back, before the stream got here.
 	if isOutdated || (isKnown && now.types != before.types) {
-		m.unmap(table, "rows that do not fit the known schema of "+table.Name)
+		m.reportUnmapped(table, "rows that do not fit the known schema of "+table.Name)
 	}
 	return nil
 }

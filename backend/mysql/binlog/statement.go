@@ -9,16 +9,16 @@ import (
 	"levee/backend/sqlsource"
 )
 
-// A statement is what SQL text in the log may have changed.
+// A statement says what a logged SQL statement may have changed.
 type statement struct {
 	verb string
-	// defines is set for DDL, and definesCode if that is of a stored routine or a view.
+	// defines is set for DDL, and definesCode for the DDL of a stored routine or a view.
 	defines, definesCode bool
 	// mayRunCode is set if it may have changed other tables too, by a trigger, a function or a view.
 	mayRunCode bool
 	// tables has every name that may be a changed table's.
 	tables []Table
-	// schema is set if all its tables may have changed, and anything if any may have.
+	// schema names a database all of whose tables may have changed. anything is set if any table may have.
 	schema   string
 	anything bool
 }
@@ -30,7 +30,7 @@ func (s statement) changes(t Table) bool {
 	return s.anything || mayBeSameName(s.schema, t.Schema) || slices.ContainsFunc(s.tables, mayBe)
 }
 
-// mayBeSameName allows for a statement's being in its session's character set.
+// mayBeSameName allows for a logged name that is in another character set than UTF-8.
 func mayBeSameName(logged, name string) bool {
 	return strings.EqualFold(logged, name) || (!isASCII(logged) && !isASCII(name))
 }
@@ -84,13 +84,10 @@ func (w words) skip(keywords ...string) words {
 // names reads every word as a table's name.
 func (w words) names(schema string) []Table {
 	var tables []Table
-	for i := 0; i < len(w); i++ {
-		if i+2 < len(w) && w[i+1].Text == "." {
-			tables = append(tables, Table{Schema: w[i].Name(), Name: w[i+2].Name()})
-			i += 2
-		} else {
-			tables = append(tables, Table{Schema: schema, Name: w[i].Name()})
-		}
+	for len(w) > 0 {
+		var table Table
+		table, w = sqlsource.TableAt(w, schema)
+		tables = append(tables, table)
 	}
 	return tables
 }

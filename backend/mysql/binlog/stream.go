@@ -1,5 +1,5 @@
-// Package binlog turns MySQL's replication stream into changes to rules. What it
-// cannot map to IDs, it reports as a change to all of them.
+// Package binlog turns MySQL's replication stream into changes to rules. A change that it
+// cannot map to IDs is reported as a change to all of the rule's keys.
 package binlog
 
 import (
@@ -41,20 +41,20 @@ type Server struct {
 	// TLSOptional allows a server that has no TLS.
 	TLSOptional bool
 	MariaDB     bool
-	// ID is the server_id of the one whose log is wanted.
+	// ID is the server_id of the server whose log is wanted.
 	ID uint32
 }
 
 // A Stream is one connection to the log.
 type Stream struct {
-	syncer   *replication.BinlogSyncer
-	mapper   *mapper
-	start    Position
-	at       Position
-	odometer odometer
-	events   chan backend.Event
-	stop     context.CancelFunc
-	err      error
+	syncer        *replication.BinlogSyncer
+	mapper        *mapper
+	start         Position
+	at            Position
+	offsetCounter offsetCounter
+	events        chan backend.Event
+	stop          context.CancelFunc
+	err           error
 }
 
 // Open starts to read at from. It returns once the server has accepted that
@@ -92,14 +92,14 @@ func Open(ctx context.Context, server Server, watches []Watch, checkSchema Schem
 }
 
 // readDescription waits for the event that describes the first file. It fails with
-// ErrGap if that is another file than the position is of, under the same name.
+// ErrGap if the position belongs to an earlier file of the same name.
 func (s *Stream) readDescription(ctx context.Context, source *replication.BinlogStreamer, serverID uint32) error {
 	for {
 		e, err := source.GetEvent(ctx)
 		if err != nil {
 			return err
 		}
-		// The server makes this event up, to name the file.
+		// The server generates this event for the stream, to name the file.
 		if e.Header.EventType == replication.ROTATE_EVENT && e.Header.ServerID != serverID {
 			return errors.New("mysql.dsn leads to several servers")
 		}
@@ -156,7 +156,7 @@ func explain(err error) error {
 }
 
 func (s *Stream) read(ctx context.Context, source *replication.BinlogStreamer) error {
-	for !s.mapper.reshaped {
+	for !s.mapper.isOutdated {
 		e, err := source.GetEvent(ctx)
 		if err != nil {
 			return err
@@ -176,20 +176,20 @@ func (s *Stream) read(ctx context.Context, source *replication.BinlogStreamer) e
 		case replication.ROTATE_EVENT:
 			rotate := e.Event.(*replication.RotateEvent)
 			s.at.File, s.at.Offset, s.at.Created = string(rotate.NextLogName), rotate.Position, 0
-			s.odometer = odometer{}
+			s.offsetCounter = offsetCounter{}
 		case replication.FORMAT_DESCRIPTION_EVENT:
 			s.at.Created, s.at.Offset = e.Header.Timestamp, max(s.at.Offset, uint64(e.Header.LogPos))
 			event.Resumable = true
 			err = s.mapper.describe(e.RawData)
 		default:
 			err = panics.AsError(func() error { return s.mapper.read(ctx, e, emit) })
-			if err != nil && ctx.Err() == nil && !errors.Is(err, errUnchecked) {
-				// Reading it again would fail again.
+			if err != nil && ctx.Err() == nil && !errors.Is(err, errCheckFailed) {
+				// Reading the event again would fail again, so it is skipped, and causes a sweep.
 				clear(s.mapper.checked)
-				s.mapper.unmapAll("an event that cannot be decoded")
+				s.mapper.reportAllUnmapped("an event that cannot be decoded")
 				err = nil
 			}
-			s.at.Offset = s.odometer.after(s.at.Offset, e.Header)
+			s.at.Offset = s.offsetCounter.after(s.at.Offset, e.Header)
 			event.Resumable = e.Header.LogPos > 0 && endsStatement(e.Header.EventType) && s.at.canStartStream()
 		}
 		if err == nil {

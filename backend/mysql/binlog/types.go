@@ -7,7 +7,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 )
 
-// Levee only asks whether a column has changed, unless it is a key. So these have go-mysql
+// Of a column that is no key, Levee only needs to know whether it has changed. So this file makes go-mysql
 // read some types as the plain bytes in which they are logged.
 
 const (
@@ -35,8 +35,8 @@ func hideCompression(raw []byte) {
 	}
 }
 
-// keepJSONRaw is because go-mysql's text does not tell 1.0 from 1. A partial update has to
-// be read as JSON, and then never looks like the value before it.
+// keepJSONRaw has JSON read as bytes, because go-mysql's text does not tell 1.0 from 1. A partial
+// update has to be read as JSON, and then always differs from the value before it.
 func keepJSONRaw(e *replication.RowsEvent) {
 	if e.Type() == replication.EnumRowsEventTypeUnknown || !bytes.Contains(e.Table.ColumnType, []byte{mysql.MYSQL_TYPE_JSON}) {
 		return

@@ -26,12 +26,12 @@ type Watch struct {
 	Own bool
 	// Columns is the table's width.
 	Columns int
-	// HiddenLast is set if any further columns in the log come after those.
+	// HiddenLast is set if the log may have hidden columns, which come after the visible ones.
 	HiddenLast bool
-	// Keys has the column for each placeholder. Without it, any change to the
+	// Keys has the column for each placeholder. If it is nil, any change to the
 	// table may change any value.
 	Keys []Key
-	// Lookup, unless it is nil, finds the IDs. Keys then has the columns that it takes.
+	// Lookup, unless it is nil, finds the IDs by a query. Keys then has that query's parameters.
 	Lookup func(values backend.ID) backend.Lookup
 	// Reads has the places of the columns on which values depend, or is nil for all.
 	Reads []int
@@ -50,7 +50,7 @@ type Cascade struct {
 	OnUpdate []int
 }
 
-// A Key is a column that holds part of an ID.
+// A Key is a logged column that holds part of an ID.
 type Key struct {
 	Place int
 	// Type is as SHOW COLUMNS has it.
@@ -142,7 +142,7 @@ func pairsThatDiffer(images []image, places []int) (differing []image) {
 }
 
 // idOf returns the ID of a row, or nil if part of it is NULL. A column that an
-// update did not log is as it was earlier.
+// update did not log is taken from the earlier image.
 func (w *Watch) idOf(row, earlier image) (backend.ID, bool) {
 	id := make(backend.ID, len(w.Keys))
 	for n, k := range w.Keys {
@@ -190,19 +190,9 @@ func (k Key) canonical(logged any) (string, bool) {
 		return strconv.FormatInt(v.Int(), 10), true
 	case v.Kind() == reflect.String:
 		text, ok := k.canonicalText(base, size, v.String())
-		return k.inFormat(text), ok
+		return string(value.AppendIDPart(nil, []byte(text), k.Format)), ok
 	}
 	return "", false
-}
-
-func (k Key) inFormat(stored string) string {
-	switch k.Format {
-	case config.UUID:
-		return string(value.AppendUUID(nil, []byte(stored)))
-	case config.SwappedUUID:
-		return string(value.AppendUUID(nil, value.UnswapUUID([]byte(stored))))
-	}
-	return stored
 }
 
 func (k Key) canonicalText(base, size, text string) (string, bool) {
