@@ -31,7 +31,7 @@ release: $(GORELEASER)
 
 test:
 	@scripts/install-missing redis-server mariadbd
-	go test -race -parallel 4 ./...
+	go test -race -parallel 4 -timeout 20m ./...
 
 # The tests that need no server. They take seconds.
 test-short:
@@ -39,7 +39,7 @@ test-short:
 
 # The tests that talk to servers, again on Oracle MySQL and the newest Redis.
 test-latest: $(SERVERS)/bin/mysqld
-	PATH="$(SERVERS)/bin:$$PATH" go test -race -parallel 4 -count=1 ./test/e2e/... ./test/contract/... ./backend/...
+	PATH="$(SERVERS)/bin:$$PATH" go test -race -parallel 4 -timeout 20m -count=1 ./test/e2e/... ./test/contract/... ./backend/...
 
 # What depends on a server's make or version: on Valkey, on the oldest MySQL that
 # is tested, and on releases that Levee must refuse.

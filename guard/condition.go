@@ -29,7 +29,7 @@ type probe struct {
 
 // DatabaseConditions are those of one server.
 type DatabaseConditions struct {
-	// Name is empty for the one under mysql.
+	// Name is empty for the main database.
 	Name        string
 	Server, Log backend.Condition
 }

@@ -64,7 +64,7 @@ func newDatabase(server backend.Database, settings config.Database, m *metrics, 
 		scanner:     sweep.NewScanner(),
 	}
 	d.login.Store(new(settings.LoginTag()))
-	d.logAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return m.binlogStatements })
+	d.logAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return m.feedStatements })
 	d.barrierAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return m.barrierStatements })
 	d.watchAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return m.watchStatements })
 	if settings.Feed != config.FeedNever {

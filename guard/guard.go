@@ -136,7 +136,7 @@ func (g *Guard) connect(d *database, set *ruleSet) error {
 		return err
 	}
 	if err != nil {
-		d.events.Warn("cannot read the schema; misses fail until MySQL answers", "error", err)
+		d.events.Warn("cannot read the schema; misses fail until the database answers", "error", err)
 	}
 	return g.follow(d, rules, nil, nil, err == nil)
 }
@@ -152,7 +152,7 @@ func isRefusal(err error) bool { return isRuleError(err) || errors.Is(err, backe
 func (g *Guard) Ready() <-chan struct{} { return g.ready }
 
 // Close stops the workers and waits for them. If one is still waiting for Redis after
-// mysql.timeout, dropping the connections interrupts it.
+// the main database's timeout, dropping the connections interrupts it.
 func (g *Guard) Close() {
 	g.stop()
 	interrupt := time.AfterFunc(g.timeout, func() { g.cache.Drop() })

@@ -25,7 +25,7 @@ type metrics struct {
 	gauges       map[string]*prometheus.GaugeVec
 	missDuration *prometheus.HistogramVec
 	// These are sent for no one rule.
-	binlogStatements, barrierStatements, watchStatements prometheus.Counter
+	feedStatements, barrierStatements, watchStatements prometheus.Counter
 }
 
 // ruleMetrics holds one rule's series, so that the hot path looks up no label.
@@ -58,7 +58,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	m.missDuration = m.factory.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "levee_miss_duration_seconds", Help: "The time that misses took to resolve.", Buckets: prometheus.ExponentialBuckets(0.00025, 2, 15),
 	}, []string{"rule"})
-	m.binlogStatements = m.statements("").WithLabelValues("binlog")
+	m.feedStatements = m.statements("").WithLabelValues("binlog")
 	m.barrierStatements = m.statements("").WithLabelValues("barrier")
 	m.watchStatements = m.statements("").WithLabelValues("watch")
 	return m

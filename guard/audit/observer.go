@@ -82,7 +82,7 @@ func (o *Observer) NoteAbsent(key string) { o.absentLately.Set([]byte(key), fall
 func (o *Observer) NoteWrite(w Write, now time.Time) {
 	if w.Stores && o.absentLately.Pending([]byte(w.Key), now) && o.fallbacks.Add(1)%fallbacksPerWarning == 0 {
 		o.fallbackLog.Do(func() {
-			o.opts.Log.Warn("clients keep setting keys that were just reported absent, so they may be asking MySQL themselves",
+			o.opts.Log.Warn("clients keep setting keys that were just reported absent, so they may be asking the database themselves",
 				"fix", `set absent.reply to the value that the application caches for a missing row, such as ""`)
 		})
 	}

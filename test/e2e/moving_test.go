@@ -61,6 +61,9 @@ func TestSilentConnectionIsReplaced(t *testing.T) {
 	name := s.redis.name("timeout: 1s")
 	l := s.serve(shopRule)
 	c := l.dial()
+	// A user other than Levee's has its voids sent on a connection of their own.
+	s.redis.configure(cmd("ACL SETUSER app on >pw ~* +@all"))
+	c.want(cmd("AUTH app pw"), ok)
 	c.want(cmd("SET shop:1 mine"), ok)
 
 	silenced := name.SilenceNext("}shop:1\r\n") // the side key, in the void
@@ -71,7 +74,16 @@ func TestSilentConnectionIsReplaced(t *testing.T) {
 	c.send(cmd("INCR n"))
 	<-silenced
 	c.wantClosed()
-	l.dial().want(cmd("INCR n"), integer(1))
+	c = l.dial()
+	c.want(cmd("INCR n"), integer(1))
+
+	// A void that travels with its write is lost with it, and neither is sent again.
+	c.want(cmd("SET shop:1 mine"), ok)
+	silenced = name.SilenceNext("}shop:1\r\n")
+	c.send(cmd("DEL shop:1"))
+	<-silenced
+	c.wantClosed()
+	l.dial().want(getShop(1), bulk("mine"))
 }
 
 // tlsArgs are those of a Redis that also speaks TLS, on the given port.
