@@ -27,7 +27,7 @@ type Feed interface {
 	// Coverage returns what a stream would show of a rule, without opening one.
 	Coverage(ctx context.Context, budget Budget, rule config.Rule) (Coverage, error)
 
-	// ParsePosition reads the JSON of a Position, also as an earlier release saved it.
+	// ParsePosition reads the JSON of a Position.
 	ParsePosition(text []byte) (Position, error)
 }
 

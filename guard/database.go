@@ -129,8 +129,8 @@ func (g *Guard) checkRules(ctx context.Context, d *database) {
 	}
 }
 
-// follow prepares a follower, which announceRules starts, for those of a database's rules that serve. If the database
-// is known to answer, the log is opened first, so that an index built next can rely on it.
+// follow prepares a follower, which announceRules starts, for those of a database's rules that serve.
+// If the database is known to answer, the log is opened first, so that an index built next can rely on it.
 // It goes on from resume, unless that is nil. The indexes of the kept rules have had every
 // change up to there.
 func (g *Guard) follow(d *database, rules, kept []*Rule, resume backend.Position, answers bool) error {

@@ -28,6 +28,7 @@ import (
 	"levee/config"
 	"levee/guard/agenda"
 	"levee/guard/load"
+	"levee/guard/sweep"
 	"levee/guard/write"
 )
 
@@ -39,7 +40,7 @@ type Guard struct {
 	// configured has the rules as the file has them, bypassed ones too.
 	configured atomic.Pointer[[]config.Rule]
 	// heartbeats goes by Redis database. It belongs to Start and Reload.
-	heartbeats map[int]*heartbeat
+	heartbeats map[int]*sweep.Heartbeat
 	voider     *write.Voider
 	policy     *write.PolicyWatcher
 	fills      load.Fills
@@ -69,7 +70,7 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 		timeout: cfg.MainDatabase.Timeout,
 		ready:   make(chan struct{}),
 
-		heartbeats: map[int]*heartbeat{},
+		heartbeats: map[int]*sweep.Heartbeat{},
 	}
 	g.ctx, g.stop = context.WithCancel(context.Background())
 	for _, settings := range cfg.AllDatabases() {

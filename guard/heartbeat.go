@@ -1,29 +1,23 @@
 package guard
 
 import (
-	"sync"
-
 	"levee/backend"
 	"levee/backend/panics"
 	"levee/config"
 	"levee/guard/sweep"
 )
 
-// A heartbeat tells the other instances of the rules in one Redis database.
-type heartbeat struct {
-	*sweep.Heartbeat
-	start sync.Once
-}
-
+// heartbeatOf returns the Heartbeat of a Redis database, and starts it if it is new.
 func (g *Guard) heartbeatOf(db int) *sweep.Heartbeat {
 	if g.heartbeats[db] == nil {
-		g.heartbeats[db] = &heartbeat{Heartbeat: sweep.NewHeartbeat(db, g.cache, g.timeout/2)}
+		g.heartbeats[db] = sweep.NewHeartbeat(db, g.cache, g.timeout/2)
+		g.workers.Keep(g.ctx, g.heartbeats[db].Run)
 	}
-	return g.heartbeats[db].Heartbeat
+	return g.heartbeats[db]
 }
 
-// announceRules takes the settings of all rules, bypassed ones too. It starts their heartbeats, and
-// then any new followers, whose claims travel in the heartbeats. It comes before the new rules run.
+// announceRules takes the settings of all rules, bypassed ones too. It gives them to the heartbeats, and
+// then starts any new followers, whose claims travel in the heartbeats. It comes before the new rules run.
 func (g *Guard) announceRules(configs []config.Rule) {
 	g.configured.Store(&configs)
 	members := map[int][]sweep.Member{0: nil}
@@ -44,7 +38,6 @@ func (g *Guard) announceRules(configs []config.Rule) {
 	}
 	for db, h := range g.heartbeats {
 		h.SetMembers(members[db])
-		h.start.Do(func() { g.workers.Keep(g.ctx, h.Run) })
 	}
 	var starting panics.Group
 	defer starting.Wait()

@@ -32,7 +32,7 @@ func (c Cursor) hasPassed(at backend.Position) bool {
 }
 
 // A Lead is the right to invalidate the keys of the rules that follow one feed. Instances share
-// a Lead only if all those rules watch the same. The leader saves its position with each claim, and
+// a Lead only if its Watches have the same IDs. The leader saves its position with each claim, and
 // a new leader goes back to that position, although its own stream is further on:
 //
 //	A: leads, and dies
@@ -44,7 +44,7 @@ type Lead struct {
 	name    string
 	feed    Feed
 	watches []*Watch
-	// digest is that of the watches' IDs. It is empty until the first claim with those IDs.
+	// digest covers name and the watches' IDs. It is empty until the first claim with those IDs.
 	digest string
 
 	isLeader bool
@@ -55,7 +55,7 @@ type Lead struct {
 	saved, lastKnown string
 }
 
-// NewLead returns a Lead without rules. name is that of the feed in the record.
+// NewLead returns a Lead without rules. name identifies the feed in the record.
 func NewLead(name string, feed Feed) *Lead { return &Lead{name: name, feed: feed} }
 
 // IsStuck reports whether Redis has refused a delete or a claim that is not yet made up for.

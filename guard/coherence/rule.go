@@ -83,7 +83,7 @@ func (r *Rule) NeedsHandOver() bool {
 	return r.owed() == backend.UrgentSweep || r.unrecorded() != backend.NoSweep
 }
 
-// unrecorded returns the urgency of the requests that Redis has not acknowledged.
+// unrecorded returns the highest urgency among the requests that Redis has not acknowledged.
 func (r *Rule) unrecorded() backend.Urgency {
 	switch {
 	case r.recorded.urgent < r.requested.urgent:
@@ -94,7 +94,7 @@ func (r *Rule) unrecorded() backend.Urgency {
 	return backend.NoSweep
 }
 
-// owed returns the urgency of the requests that no sweep has satisfied, recorded or not.
+// owed returns the highest urgency among the requests that no sweep has satisfied, recorded or not.
 func (r *Rule) owed() backend.Urgency { return max(r.unrecorded(), r.record.Owed()) }
 
 // BeginSweep reports whether this instance is to sweep now.
@@ -138,7 +138,7 @@ func (r *Rule) onRecord(sent sentReport, record backend.SweepRecord) {
 	if record.Requested < r.record.Requested {
 		r.onRecordLost() // Redis has gone back to an older copy
 	}
-	// The keys that have been compared stay so only if every urgent request is known already.
+	// An urgent request that is new to this instance may be about a key that it has compared already.
 	knownUrgent := r.record.Urgent
 	if sent.Request == backend.UrgentSweep && record.Requested == r.record.Requested+1 {
 		knownUrgent = record.Requested

@@ -7,10 +7,10 @@ import (
 	"levee/backend"
 )
 
-// tolerableLag is that of a large transaction.
+// tolerableLag allows for a large transaction.
 const tolerableLag = 5 * time.Second
 
-// Condition says whether changes are reaching the keys. A log that was never set up is no trouble.
+// Condition says whether changes are reaching the keys. A log that was never set up does not count as a failure.
 func (f *Follower) Condition() backend.Condition {
 	const loss = "A changed row stays cached until its key is deleted or expires, and strong reads all go to the database."
 	following, lag := f.State()

@@ -31,14 +31,13 @@ import (
 const (
 	// leadInterval is the time between two claims of the lead. Each claim saves the position.
 	leadInterval = 250 * time.Millisecond
-	// serverInterval is the time between checks that the server and its tables are
-	// still as the stream knows them.
+	// serverInterval is the time between checks that the server and its tables have not changed.
 	serverInterval = 3 * time.Second
 	// openTimeout bounds the opening of a stream.
 	openTimeout = 5 * time.Second
 	// refusedDelay is the pause before a log that could never be followed is tried again.
 	refusedDelay = time.Minute
-	// minConns leaves loads and background work a connection each.
+	// minConns is one connection each for the stream, loads and background work.
 	minConns = 3
 )
 
@@ -57,7 +56,8 @@ type Follower struct {
 	stuckSince atomic.Int64
 	// failure is nil unless the last try to follow has failed.
 	failure atomic.Pointer[error]
-	// wantedSince is when, in Unix nanoseconds, a log that should open first failed to, or 0.
+	// wantedSince is when, in Unix nanoseconds, opening the log first failed. It is 0 once a stream has
+	// opened, and for a log that was never set up.
 	wantedSince atomic.Int64
 
 	ctx     context.Context
@@ -67,7 +67,7 @@ type Follower struct {
 
 	// These belong to run, once that has started.
 	stream backend.Stream
-	ticket *budget.Ticket // that of the stream's connection
+	ticket *budget.Ticket // pays for the stream's connection
 	// The next stream starts at cursor.Resume, so that no change is left out.
 	cursor coherence.Cursor
 	// unflushed is the position after the last event, or nil if flush has been called since.
@@ -81,6 +81,7 @@ type Follower struct {
 func New(ctx context.Context, opts Options) *Follower {
 	f := &Follower{opts: opts, byRule: map[*config.Rule]*invalidator{}, barriers: barriers{wanted: queue.NewSignal()}, firstPause: pause.Retry}
 	f.cursor.Resume, f.progress.reached = opts.Resume, opts.Resume
+	f.progress.changed.L = &f.progress.mu
 	f.ctx, f.stop = context.WithCancel(ctx)
 	for _, rule := range opts.Rules {
 		if rule.IsNew && rule.Index != nil && opts.Resume != nil {
@@ -121,8 +122,8 @@ func (f *Follower) Start() {
 	})
 }
 
-// Close hands over the leads, and ends the indexes' reliance on this Follower. It returns
-// the position up to which they have had every change, or nil.
+// Close gives up the leads, and tells the indexes that inserts are no longer reported. It returns
+// the position up to which the indexes have had every change, or nil.
 func (f *Follower) Close() backend.Position {
 	f.stop()
 	f.running.Wait()

@@ -31,7 +31,7 @@ type Index interface {
 	SetInsertsLogged(logged bool)
 }
 
-// A Rule is what the log means for one rule.
+// A Rule has what a Follower needs of one rule.
 type Rule struct {
 	Config *config.Rule
 	// Definition is as in config.Identity.
@@ -46,7 +46,7 @@ type Rule struct {
 	Sweeper *sweep.Sweeper
 	// Invalidated is told of the keys that were deleted, and must not keep the slice.
 	Invalidated func(keys []string)
-	// CaughtUp is called just before a Checkpoint can be had again.
+	// CaughtUp is called just before Follower.Checkpoint begins to succeed again.
 	CaughtUp func()
 	// Complete is 1 while the log shows every change to the values.
 	Complete      prometheus.Gauge
@@ -57,7 +57,7 @@ type Rule struct {
 // Options are what a Follower works with.
 type Options struct {
 	Source backend.Feed
-	// Name is that of the log in Redis.
+	// Name identifies the feed in the record in Redis.
 	Name   string
 	Rules  []Rule
 	Budget *budget.Account
@@ -66,7 +66,7 @@ type Options struct {
 	// BarrierBudget pays for the statements of strong reads.
 	BarrierBudget *budget.Account
 	// MaxCatchUp bounds the wait for the stream in CatchUp and Barrier. CacheTimeout bounds
-	// a call to Redis, and a barrier's statement.
+	// a call to Redis, and their statement.
 	MaxCatchUp   time.Duration
 	CacheTimeout time.Duration
 	Log          *slog.Logger

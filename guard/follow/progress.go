@@ -60,7 +60,7 @@ type progress struct {
 	// ahead has past ends of the log that are still to be reached, oldest first. They measure the lag
 	// by this host's clock. An event's own time would be the database's, which any session can set.
 	ahead   []mark
-	changed chan struct{} // closed at the next change; nil if nobody waits
+	changed sync.Cond // wakes await; its lock is mu
 }
 
 // A mark is where the log ended at some time.
@@ -104,22 +104,14 @@ func (p *progress) moveTo(to backend.Position) {
 		p.ahead = p.ahead[1:]
 	}
 	p.heardAt = time.Now()
-	p.wake()
+	p.changed.Broadcast()
 }
 
 func (p *progress) closed() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.following = false
-	p.wake()
-}
-
-// wake needs mu.
-func (p *progress) wake() {
-	if p.changed != nil {
-		close(p.changed)
-		p.changed = nil
-	}
+	p.changed.Broadcast()
 }
 
 // position is nil until a stream has opened.
@@ -149,31 +141,19 @@ func (p *progress) isCurrent() bool {
 
 // await reports whether the Follower reaches end before ctx ends or the stream does.
 func (p *progress) await(ctx context.Context, end backend.Position) bool {
-	for {
-		reached, changed := p.compare(end)
-		if changed == nil {
-			return reached
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return false
-		}
-	}
-}
-
-// compare returns a channel to wait on if end is still to come.
-func (p *progress) compare(end backend.Position) (reached bool, changed <-chan struct{}) {
+	stop := context.AfterFunc(ctx, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.changed.Broadcast()
+	})
+	defer stop()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.following || !p.reached.SameLog(end) {
-		return false, nil
+	for p.following && p.reached.SameLog(end) {
+		if !p.reached.Before(end) || ctx.Err() != nil {
+			return !p.reached.Before(end)
+		}
+		p.changed.Wait()
 	}
-	if !p.reached.Before(end) {
-		return true, nil
-	}
-	if p.changed == nil {
-		p.changed = make(chan struct{})
-	}
-	return false, p.changed
+	return false
 }

@@ -44,8 +44,9 @@ type Heartbeat struct {
 	db       int
 	recorder Recorder
 	timeout  time.Duration
-	members  atomic.Pointer[[]Member]
-	// Run sends a heartbeat at hasNews, or when quiet expires because nobody else has sent one.
+	// members is nil until SetMembers, and no heartbeat is sent before that.
+	members atomic.Pointer[[]Member]
+	// Run sends a heartbeat at hasNews, or when quiet expires because no claim has succeeded for a while.
 	hasNews queue.Signal
 	quiet   *time.Timer
 	// sending holds a token while a heartbeat is under way, so that replies arrive in order.
@@ -57,12 +58,10 @@ type Heartbeat struct {
 
 // NewHeartbeat returns a Heartbeat without members. timeout bounds Run's calls to Redis.
 func NewHeartbeat(db int, recorder Recorder, timeout time.Duration) *Heartbeat {
-	h := &Heartbeat{
+	return &Heartbeat{
 		db: db, recorder: recorder, timeout: timeout, machine: coherence.New(),
-		hasNews: queue.NewSignal(), quiet: time.NewTimer(0), sending: make(chan struct{}, 1),
+		hasNews: queue.NewSignal(), quiet: time.NewTimer(beatInterval), sending: make(chan struct{}, 1),
 	}
-	h.members.Store(new([]Member))
-	return h
 }
 
 // SetMembers replaces the rules.
@@ -82,16 +81,43 @@ func (h *Heartbeat) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		h.quiet.Reset(noRulesInterval)
-		ctx, cancel := context.WithTimeout(ctx, h.timeout)
-		takesPart = takesPart || len(*h.members.Load()) > 0
-		if !takesPart {
-			takesPart, _ = h.recorder.HasRules(ctx, h.db)
+		h.quiet.Reset(beatInterval)
+		members := h.members.Load()
+		if members == nil {
+			continue
 		}
+		takesPart = takesPart || len(*members) > 0 || h.othersHaveRules(ctx)
 		if takesPart {
-			_, _ = h.Beat(ctx, nil) // which reports its own failure
+			h.beatAndReport(ctx)
+		} else {
+			h.quiet.Reset(noRulesInterval)
 		}
-		cancel()
+	}
+}
+
+func (h *Heartbeat) othersHaveRules(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, h.timeout)
+	defer cancel()
+	has, _ := h.recorder.HasRules(ctx, h.db)
+	return has
+}
+
+// beatAndReport reports a failure only for the rules that serve, since the others ask nothing of Redis.
+func (h *Heartbeat) beatAndReport(ctx context.Context) {
+	var serving []*Sweeper
+	for _, m := range *h.members.Load() {
+		if m.Sweeper != nil && m.Sweeper.isRunning.Load() {
+			serving = append(serving, m.Sweeper)
+		}
+	}
+	limited, cancel := context.WithTimeout(ctx, h.timeout)
+	defer cancel()
+	_, err := h.Beat(limited, nil)
+	for _, s := range serving {
+		if err != nil && ctx.Err() == nil {
+			s.opts.Report("cannot tell whether the rule's cached values need a sweep", err)
+		}
+		s.markTried()
 	}
 }
 
@@ -102,7 +128,6 @@ func (h *Heartbeat) WasFollowed(ctx context.Context, feed string) (bool, error) 
 
 // Beat sends a heartbeat now. It carries claim, unless that is nil, and returns the claim's result.
 func (h *Heartbeat) Beat(ctx context.Context, claim *backend.LeadClaim) (backend.LeadRecord, error) {
-	defer h.quiet.Reset(beatInterval)
 	select {
 	case h.sending <- struct{}{}:
 		defer func() { <-h.sending }()
@@ -114,14 +139,7 @@ func (h *Heartbeat) Beat(ctx context.Context, claim *backend.LeadClaim) (backend
 	for i, m := range members {
 		states[i] = m.state(ctx)
 	}
-	record, err := h.exchange(ctx, h.machine.NewBeat(states, claim))
-	for i, m := range members {
-		// A rule that does not serve asks nothing of Redis, so it reports no failure.
-		if states[i].CanSweep && !errors.Is(ctx.Err(), context.Canceled) {
-			m.Sweeper.afterBeat(err)
-		}
-	}
-	return record, err
+	return h.exchange(ctx, h.machine.NewBeat(states, claim))
 }
 
 func (m Member) state(ctx context.Context) coherence.Member {
@@ -146,6 +164,7 @@ func (h *Heartbeat) exchange(ctx context.Context, beat *coherence.Beat) (backend
 		}
 		h.Update(func() { beat.OnReply(reply) })
 		if !reply.IsRefused {
+			h.quiet.Reset(beatInterval)
 			return reply.Lead, nil
 		}
 	}

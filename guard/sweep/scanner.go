@@ -81,8 +81,6 @@ func scanFor(ctx context.Context, due []*sweep) error {
 	if len(sc.sweeps) == 0 {
 		return nil
 	}
-	ctx, stop := sc.whileWanted(ctx)
-	defer stop()
 	if err := sc.endOldLeases(ctx); err != nil {
 		return err
 	}
@@ -111,7 +109,8 @@ func (sc scan) endOldLeases(ctx context.Context) error {
 	return err
 }
 
-// run scans Redis, and passes each page to the sweeps. If a sweep fails, the scan goes on for the others.
+// run scans Redis, and passes each page to the sweeps. It goes on as long as any sweep
+// has neither failed nor had its rule stopped.
 func (sc scan) run(ctx context.Context, visit func(s *sweep, keys, leased []string)) error {
 	first := sc.sweeps[0].pass
 	return first.Cache.ScanCached(ctx, first.Rule.DB, sc.commonPrefix(), func(keys, leased []string, took time.Duration) error {
@@ -133,21 +132,6 @@ func (sc scan) run(ctx context.Context, visit func(s *sweep, keys, leased []stri
 func distinct(keys []string) []string {
 	slices.Sort(keys)
 	return slices.Compact(keys)
-}
-
-// whileWanted returns a context that ends once all the rules have stopped.
-func (sc scan) whileWanted(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, stop := context.WithCancel(ctx)
-	go func() {
-		defer stop()
-		for _, s := range sc.sweeps {
-			select {
-			case <-s.ctx.Done():
-			case <-ctx.Done():
-			}
-		}
-	}()
-	return ctx, stop
 }
 
 func (sc scan) commonPrefix() string {

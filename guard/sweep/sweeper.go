@@ -176,13 +176,6 @@ func (s *Sweeper) Request(reason string) {
 	}
 }
 
-func (s *Sweeper) afterBeat(err error) {
-	if err != nil {
-		s.opts.Report("cannot tell whether the rule's cached values need a sweep", err)
-	}
-	s.markTried()
-}
-
 // Run needs the Table to be bound, and returns once ctx has ended. It calls started after
 // the first try to read the record.
 func (s *Sweeper) Run(ctx context.Context, started func()) {

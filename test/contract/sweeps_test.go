@@ -108,7 +108,7 @@ func TestBeatIsRefusedUntilItKnowsWhichRulesRun(t *testing.T) {
 			wantList(w, "those that have stopped", sets(must(w.b.Beat(w.Context(), 0, bare))), "{map[] true}", "{map[shop:old] true}")
 		}
 		w.beat(w.b, bare)
-		want(w, "what a definition that comes back has met", w.reportAs(w.a, "old", long, backend.SweepReport{}).Swept, 0)
+		want(w, "what a definition that comes back has swept", w.reportAs(w.a, "old", long, backend.SweepReport{}).Swept, 0)
 	})
 }
 

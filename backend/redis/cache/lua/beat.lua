@@ -12,7 +12,7 @@
 local NO_SWEEP, URGENT, FIRST_REPORT = '0', '2', 12
 local hash, instance, set, rules = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 local alive, known_roster, known_version = tonumber(ARGV[4]), ARGV[5], tonumber(ARGV[6])
-local head = redis.call('HMGET', hash, 'id', 'version')
+local head = redis.call('HMGET', hash, 'id', 'version', 'definitions')
 local id, version = head[1] or '', tonumber(head[2] or 1)
 
 local function definitions_in(text) return text:gmatch('([^ ]+)=(%w+)') end
@@ -25,7 +25,7 @@ local function spell_roster(ages)
   return id .. ':' .. table.concat(list, ' ')
 end
 
-local ages = read_roster(hash)
+local ages = ages_in(head[3])
 local roster = spell_roster(ages)
 if roster ~= known_roster then
   local reply = {id, roster, 0}

@@ -16,8 +16,8 @@ local function claim_lead(hash, instance, feed, set, ttl, known, checkpoint)
   local roster = 'leads:' .. feed
   local function field(name) return name .. ':' .. set end
 
-  local ages = read_roster(hash, roster)
-  local lead = redis.call('HMGET', hash, field('leader'), field('until'), field('length'), field('checkpoint'))
+  local lead = redis.call('HMGET', hash, field('leader'), field('until'), field('length'), field('checkpoint'), roster)
+  local ages = ages_in(lead[5])
   local leader, left, length, saved = lead[1], (lead[2] or 0) - now, tonumber(lead[3] or 0), lead[4] or ''
   -- A claim that has more left than it was made for is from a clock that has since gone back.
   local leads = leader == instance or left <= 0 or left > length

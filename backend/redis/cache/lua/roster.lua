@@ -3,14 +3,16 @@
 -- A roster is a field of a hash, roster or 'definitions' unless another is named. It lists the definitions in
 -- use, each with the time when it was last seen. Each definition's own fields end in a colon and its digest.
 
--- Returns the ms since each definition was last seen.
-local function read_roster(hash, roster)
+-- Returns the ms since each definition of a roster was last seen.
+local function ages_in(roster)
   local ages = {}
-  for definition, seen in (redis.call('HMGET', hash, roster or 'definitions')[1] or ''):gmatch('(%w+)=(%d+)') do
+  for definition, seen in (roster or ''):gmatch('(%w+)=(%d+)') do
     ages[definition] = math.abs(now - seen)
   end
   return ages
 end
+
+local function read_roster(hash) return ages_in(redis.call('HMGET', hash, 'definitions')[1]) end
 
 -- Notes that mine is in use. It forgets the definitions that are older than alive, with their
 -- fields of the given names. Returns the set of the others, and whether it forgot any.

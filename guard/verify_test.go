@@ -10,8 +10,8 @@ import (
 	"levee/test/fake"
 )
 
-// doubting returns an instance that owes a sweep for good, since row 1 has changed.
-func doubting(s *site) *instance {
+// owingASweep returns an instance that owes a sweep for good, since row 1 has changed.
+func owingASweep(s *site) *instance {
 	in := s.start(shop(""))
 	in.mget(keys(1, 3)...)
 	in.cache.Stall("ScanCached")
@@ -22,7 +22,7 @@ func doubting(s *site) *instance {
 
 func TestHitIsComparedOnceWhileASweepIsOwed(t *testing.T) {
 	runWithLog(t, func(t *testing.T, s *site) {
-		in := doubting(s)
+		in := owingASweep(s)
 		want(t, "owed", in.stat("sweep_owed"), "1")
 		in.set(key(3), "the application's own")
 		loads := s.db.Count("Load")
@@ -35,7 +35,7 @@ func TestHitIsComparedOnceWhileASweepIsOwed(t *testing.T) {
 
 func TestHitIsServedIfItCannotBeComparedInTime(t *testing.T) {
 	runWithLog(t, func(t *testing.T, s *site) {
-		in := doubting(s)
+		in := owingASweep(s)
 		stall, began := s.db.Stall("Load"), time.Now()
 		want(t, "read", in.get(key(1)), row(1, "old"))
 		want(t, "wait", time.Since(began), 500*time.Millisecond)
@@ -47,9 +47,9 @@ func TestHitIsServedIfItCannotBeComparedInTime(t *testing.T) {
 	})
 }
 
-func TestComparisonClearsNoLaterDoubt(t *testing.T) {
+func TestComparisonDoesNotCountForALaterRequest(t *testing.T) {
 	runWithLog(t, func(t *testing.T, s *site) {
-		in := doubting(s)
+		in := owingASweep(s)
 		comparison := s.db.HoldAfter("Load")
 		early := in.getLater(key(2))
 		s.changeUnmapped(func() { s.put(2, "new") })
@@ -170,7 +170,7 @@ func TestValuesOfOtherSettingsAreSwept(t *testing.T) {
 	}
 }
 
-func TestReplacedRuleMeetsNoRequestOfItsSuccessor(t *testing.T) {
+func TestReplacedRuleSatisfiesNoRequestOfItsSuccessor(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop(""))
 		scan := in.cache.Stall("ScanCached")
