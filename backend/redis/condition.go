@@ -9,27 +9,27 @@ import (
 	"levee/backend/redis/relay"
 )
 
-// Condition says how Redis stands. In a cluster, that is how its worst primary does.
+// Condition returns the state of Redis. In a cluster, that is the state of the first primary in trouble.
 func (m *Monitor) Condition() backend.Condition {
-	primaries := m.server.Upstream().Primaries()
-	var ill []backend.Condition
+	primaries := m.prober.server.Upstream().Primaries()
+	var troubled []backend.Condition
 	for _, pool := range primaries {
 		c := conditionOf(pool.Health())
 		if !c.IsTrouble() {
-			c = m.checkup.faultOf(pool)
+			c = m.prober.faultOf(pool)
 		}
 		if c.IsTrouble() {
-			ill = append(ill, c)
+			troubled = append(troubled, c)
 		}
 	}
-	refusal := m.refusal.Load()
+	refusal := m.prober.refusal.Load()
 	switch {
-	case len(ill) > 0 && len(ill) < len(primaries):
-		c := ill[0]
-		c.State, c.Why = "partly "+c.State, fmt.Sprintf("That is %d of %d primaries. %s", len(ill), len(primaries), c.Why)
+	case len(troubled) > 0 && len(troubled) < len(primaries):
+		c := troubled[0]
+		c.State, c.Why = "partly "+c.State, fmt.Sprintf("That is %d of %d primaries. %s", len(troubled), len(primaries), c.Why)
 		return c
-	case len(ill) > 0:
-		return ill[0]
+	case len(troubled) > 0:
+		return troubled[0]
 	case refusal != nil:
 		return backend.Condition{Level: backend.Failed, State: "unfit", Why: "It fails the tests of start-up. Run levee check.", Cause: *refusal}
 	}
@@ -37,7 +37,7 @@ func (m *Monitor) Condition() backend.Condition {
 }
 
 func conditionOf(health *relay.Health) backend.Condition {
-	c := backend.Condition{Level: backend.Failed, Cause: health.Excuse()}
+	c := backend.Condition{Level: backend.Failed, Cause: health.PingError()}
 	switch {
 	case health.IsUnreachable():
 		c.State, c.Why, c.Cause = "down", "Levee cannot connect. Guarded strings are read from the database, and other commands fail.", nil

@@ -66,7 +66,7 @@ func tryLogin(ctx context.Context, pool *relay.Pool, own relay.Credentials) erro
 func (s *Server) setCredentials(own relay.Credentials) {
 	s.seed.pool.SetOwn(own)
 	if s.name != nil {
-		s.name.looks.SetOwn(own)
+		s.name.resolving.SetOwn(own)
 	}
 	if nodes, ok := s.Upstream().(*cluster.Cluster); ok {
 		nodes.NoteOwn()

@@ -11,160 +11,136 @@ import (
 )
 
 const (
-	// nameInterval is the time between looks at where the name leads, and nameTimeout
-	// bounds each question.
-	nameInterval, nameTimeout = time.Second, 1500 * time.Millisecond
-	// A server that is still a primary is left after this many looks in a row have found
-	// the same other one.
-	looksToLeavePrimary = 3
+	// nameTimeout bounds each question that a lookup of the name asks a server.
+	nameTimeout = 1500 * time.Millisecond
+	// A server that is still a primary is left after this many lookups in a row have found
+	// the same other primary.
+	lookupsToLeavePrimary = 3
 )
 
 // A name is the host in redis.url. Managed services fail over by moving it, and leave
 // open connections with the demoted server, which goes on answering reads.
 //
-// Only the looks at the name resolve it. Every other connection goes to the address of
+// Only the prober resolves the name. Every other connection goes to the address of
 // the server in use, so that resolvers which disagree cannot split the clients.
 type name struct {
 	dial func(ctx context.Context, addr string) (net.Conn, error)
-	// addr is that of the server in use, or the name itself before the first look.
-	addr  atomic.Pointer[string]
-	looks *relay.Pool
+	// addr is the address of the server in use, or the name itself before the first lookup.
+	addr atomic.Pointer[string]
+	// resolving has the connections that are dialled by name.
+	resolving *relay.Pool
+
+	// The rest belongs to the prober. inUse is nil before the first lookup.
+	inUse *target
+	// candidate is the run ID that the last candidateLookups lookups have found.
+	candidate        string
+	candidateLookups int
 }
 
 func newName(dial func(ctx context.Context, addr string) (net.Conn, error), addr string, own relay.Credentials, timeout time.Duration) *name {
-	n := &name{dial: dial, looks: relay.NewPool(func(ctx context.Context) (net.Conn, error) { return dial(ctx, addr) }, own, timeout)}
+	n := &name{dial: dial, resolving: relay.NewPool(func(ctx context.Context) (net.Conn, error) { return dial(ctx, addr) }, own, timeout)}
 	n.addr.Store(&addr)
 	return n
 }
 
 func (n *name) dialServer(ctx context.Context) (net.Conn, error) { return n.dial(ctx, *n.addr.Load()) }
 
-func (n *name) close() { n.looks.Close() }
-
-// A sighting is a server that the name has led to, and an open connection to it.
-type sighting struct {
+// A target is a server that the name has led to, and an open connection to it.
+type target struct {
 	link *relay.Link
-	// at is a time before the name was resolved.
-	at      time.Time
+	// seenAt is the start of the last lookup that led to this server.
+	seenAt  time.Time
 	addr    string
 	runID   string // empty if INFO is refused
 	primary bool
 }
 
-// differsFrom is false if either server does not say which it is.
-func (s *sighting) differsFrom(other *sighting) bool {
-	return s.runID != "" && other.runID != "" && s.runID != other.runID
+// differsFrom is false if either server has no run ID.
+func (t *target) differsFrom(other *target) bool {
+	return t.runID != "" && other.runID != "" && t.runID != other.runID
 }
 
-// A nameFollower moves a Server to wherever its name leads.
-type nameFollower struct {
-	*name
-	server *Server
-	log    *slog.Logger
-
-	inUse *sighting
-	// rival is the run ID of another primary, which the last rivalLooks looks have found.
-	rival      string
-	rivalLooks int
-}
-
-func (f *nameFollower) run(ctx context.Context) {
-	for ctx.Err() == nil {
-		found, err := f.look(ctx)
-		if err == nil && !f.follow(ctx, found) {
-			found.link.Close()
-		}
-		select {
-		case <-time.After(nameInterval):
-		case <-ctx.Done():
-		}
+// follow looks the name up once, and moves s if the name has moved. A cluster is not
+// followed, since its nodes announce their own addresses.
+func (n *name) follow(ctx context.Context, s *Server, log *slog.Logger) {
+	if s.Upstream().IsSharded() {
+		n.resolving.Drop()
+		return
 	}
-	f.looks.Drop()
-}
-
-func (f *nameFollower) look(ctx context.Context) (*sighting, error) {
-	ctx, cancel := context.WithTimeout(ctx, nameTimeout)
-	defer cancel()
-	s := &sighting{at: time.Now(), link: f.looks.Open(f.server.Login(0))}
-	identity, err := identify(ctx, s.link)
-	// A refusal would fill Redis's ACL LOG, if it were asked for at every look.
-	if err == nil && (f.inUse == nil || f.inUse.runID != "") {
-		s.runID, err = runID(ctx, s.link)
-	}
+	found, err := n.lookUp(ctx, s.Login(0))
 	if err != nil {
-		s.link.Close()
-		return nil, err
+		return
 	}
-	s.addr, s.primary = s.link.Ends().Remote, identity.Primary
-	return s, nil
-}
-
-// follow reports whether found is the sighting in use from now on.
-func (f *nameFollower) follow(ctx context.Context, found *sighting) bool {
-	old := f.inUse
+	old := n.inUse
 	if old == nil {
-		f.use(found)
-		return true
+		n.use(found)
+		return
 	}
 	asking, cancel := context.WithTimeout(ctx, nameTimeout)
 	defer cancel()
 	identity, err := identify(asking, old.link)
-	switch {
-	case ctx.Err() != nil:
-		return false
-	case err != nil:
-		f.use(found)
-		f.afterLoss(old, found)
-		return true
-	case f.hasMoved(identity.Primary, found):
-		f.use(found)
-		f.leaveOldServer()
-		return true
-	case !found.differsFrom(old):
-		old.at = found.at
+	isLost := err != nil
+	if ctx.Err() != nil || (!isLost && !n.hasMoved(identity.Primary, found)) {
+		if !found.differsFrom(old) {
+			old.seenAt = found.seenAt
+		}
+		found.link.Close()
+		return
 	}
-	return false
+
+	n.use(found)
+	switch {
+	case isLost && found.runID != "" && found.runID == old.runID:
+		// Only the prober's connection was lost.
+	case !isLost || found.addr != old.addr:
+		log.Warn("redis.url leads to another server", "address", found.addr)
+		s.Drop()
+	case found.differsFrom(old):
+		// This is usually a restart. Clients may have connected to the new server since.
+		s.beginEra()
+		s.seed.pool.Renew(old.seenAt)
+	default:
+		// Without run IDs, the same address may be either server.
+		s.seed.pool.Renew(time.Time{})
+	}
 }
 
-// hasMoved judges what a look has found, while the server in use still answers.
-func (f *nameFollower) hasMoved(stillPrimary bool, found *sighting) bool {
-	if found.runID != f.rival {
-		f.rival, f.rivalLooks = found.runID, 0
+func (n *name) lookUp(ctx context.Context, login relay.Login) (*target, error) {
+	ctx, cancel := context.WithTimeout(ctx, nameTimeout)
+	defer cancel()
+	t := &target{seenAt: time.Now(), link: n.resolving.Open(login)}
+	identity, err := identify(ctx, t.link)
+	// A refused INFO is not sent again, since each refusal adds to Redis's ACL LOG.
+	if err == nil && (n.inUse == nil || n.inUse.runID != "") {
+		t.runID, err = runID(ctx, t.link)
 	}
-	f.rivalLooks++
+	if err != nil {
+		t.link.Close()
+		return nil, err
+	}
+	t.addr, t.primary = t.link.Ends().Remote, identity.Primary
+	return t, nil
+}
+
+// hasMoved reports whether to leave the server in use, which still answers, for the one found.
+func (n *name) hasMoved(stillPrimary bool, found *target) bool {
+	if found.runID != n.candidate {
+		n.candidate, n.candidateLookups = found.runID, 0
+	}
+	n.candidateLookups++
 	switch {
 	case !found.primary:
 		return false
 	case !stillPrimary:
 		return true
 	}
-	return found.differsFrom(f.inUse) && f.rivalLooks >= looksToLeavePrimary
+	return found.differsFrom(n.inUse) && n.candidateLookups >= lookupsToLeavePrimary
 }
 
-// afterLoss follows the loss of the connection to the server that was in use.
-func (f *nameFollower) afterLoss(old, found *sighting) {
-	switch {
-	case found.runID != "" && found.runID == old.runID:
-	case found.addr != old.addr:
-		f.leaveOldServer()
-	case found.differsFrom(old):
-		// Mostly a restart. Clients may have connected to the new server since.
-		f.server.beginEra()
-		f.server.seed.pool.Renew(old.at)
-	default:
-		f.server.seed.pool.Renew(time.Time{})
+func (n *name) use(t *target) {
+	if n.inUse != nil {
+		n.inUse.link.Close()
 	}
-}
-
-func (f *nameFollower) use(s *sighting) {
-	if f.inUse != nil {
-		f.inUse.link.Close()
-	}
-	f.inUse = s
-	f.addr.Store(&s.addr)
-}
-
-func (f *nameFollower) leaveOldServer() {
-	f.log.Warn("redis.url leads to another server", "address", f.inUse.addr)
-	f.server.Drop()
+	n.inUse = t
+	n.addr.Store(&t.addr)
 }

@@ -23,11 +23,11 @@ import (
 
 // A Server is the Redis of one instance.
 type Server struct {
-	// upstream is seed until Redis has turned out to be a cluster, which ends whileLone.
-	upstream  atomic.Pointer[Upstream]
-	seed      standalone
-	whileLone context.Context
-	endLone   context.CancelFunc
+	// upstream is seed until Redis has turned out to be a cluster, which ends whileStandalone.
+	upstream        atomic.Pointer[Upstream]
+	seed            standalone
+	whileStandalone context.Context
+	endStandalone   context.CancelFunc
 	// openCluster is nil if Redis cannot be one.
 	openCluster func(context.Context) (*cluster.Cluster, error)
 	// One of these says where a lone Redis is, and the other is nil.
@@ -90,7 +90,7 @@ func Attach(dial func(ctx context.Context, addr string) (net.Conn, error), addr 
 
 func newServer(own relay.Credentials, timeout time.Duration, dial relay.Dialer) *Server {
 	s := &Server{seed: standalone{relay.NewPool(dial, own, timeout)}, incarnation: incarnation{lock: make(chan struct{}, 1)}}
-	s.whileLone, s.endLone = context.WithCancel(context.Background())
+	s.whileStandalone, s.endStandalone = context.WithCancel(context.Background())
 	s.upstream.Store(new(Upstream(s.seed)))
 	return s
 }
@@ -123,7 +123,7 @@ func (s *Server) Recognise(ctx context.Context) error {
 	nodes, err := s.openCluster(ctx)
 	if err == nil {
 		s.upstream.Store(new(Upstream(nodes)))
-		s.endLone()
+		s.endStandalone()
 		s.beginEra()
 	}
 	return err
@@ -189,9 +189,9 @@ func (s *Server) Close() {
 	if s.sentinels != nil {
 		s.sentinels.close()
 	} else {
-		s.name.close()
+		s.name.resolving.Close()
 	}
-	s.endLone()
+	s.endStandalone()
 	s.Upstream().Close()
 	s.seed.Close()
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"levee/backend/panics"
+	"levee/backend/pause"
 	"levee/config"
 )
 
@@ -53,16 +54,12 @@ func watchSentinels(cfg config.Sentinel, ofRedis *dialer, onFailover func(), log
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.watcher.Keep(ctx, func(ctx context.Context) {
-		for ticker := time.NewTicker(sentinelInterval); ctx.Err() == nil; {
+		for ; ctx.Err() == nil; pause.For(ctx, sentinelInterval) {
 			if addr, err := s.ask(ctx); err == nil {
 				if old := s.primary.Swap(&addr); old != nil && *old != addr {
 					log.Warn("Redis has a new primary", "address", addr)
 					onFailover()
 				}
-			}
-			select {
-			case <-ticker.C:
-			case <-ctx.Done():
 			}
 		}
 	})

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"levee/backend/panics"
+	"levee/backend/pause"
 	"levee/backend/redis/relay"
 	"levee/backend/redis/route"
 	"levee/backend/redis/slot"
@@ -174,16 +175,9 @@ func (c *Cluster) named(by *Node, host, port string) *Node {
 func (c *Cluster) watch(ctx context.Context) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	ticker := time.NewTicker(lookInterval)
-	defer ticker.Stop()
 	var refreshing atomic.Bool
 	watched := map[*Node]context.CancelFunc{}
-	for refreshed := time.Now(); ; {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
+	for refreshed := time.Now(); pause.For(ctx, lookInterval); {
 		c.watchMembers(ctx, watched)
 		due := c.outdated.Load() || time.Since(refreshed) > refreshInterval ||
 			slices.ContainsFunc(c.primaries(), func(n *Node) bool { return !n.works() })

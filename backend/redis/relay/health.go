@@ -24,8 +24,8 @@ type Health struct {
 	silence atomic.Int64
 	// unreachable is set if the last try to connect was refused, or found no route.
 	unreachable atomic.Bool
-	// excuse is the error with which the server answered the last ping, or nil.
-	excuse atomic.Pointer[error]
+	// lastPingErr is the error with which the server answered the last ping.
+	lastPingErr atomic.Pointer[error]
 }
 
 type alarm struct {
@@ -56,10 +56,10 @@ func (h *Health) Answers() bool { return !h.unreachable.Load() && !h.IsSlow() }
 // IsUnreachable reports whether the server refuses connections, or has no route.
 func (h *Health) IsUnreachable() bool { return h.unreachable.Load() }
 
-// Excuse returns why a server that answers does no work, such as BUSY or LOADING, or nil.
-func (h *Health) Excuse() error {
-	if excuse := h.excuse.Load(); excuse != nil {
-		return *excuse
+// PingError returns the error with which the server answered the last ping, such as BUSY or LOADING, or nil.
+func (h *Health) PingError() error {
+	if err := h.lastPingErr.Load(); err != nil {
+		return *err
 	}
 	return nil
 }

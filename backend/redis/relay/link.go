@@ -42,8 +42,8 @@ type Owner interface {
 // A Link is one connection to Redis: a writer and a reader around a queue of
 // exchanges. It connects in the background, and is never reconnected.
 type Link struct {
+	ctx   context.Context
 	close context.CancelFunc
-	ended <-chan struct{}
 	wake  chan struct{} // tells the writer that there is work
 	ready chan struct{} // closed once the login has ended, well or badly
 
@@ -82,7 +82,7 @@ func (p *Pool) Open(login Login) *Link {
 	ctx, cancel := context.WithCancel(p.ctx)
 	l := &Link{
 		opened: time.Now(), forScripts: login.ForScripts, tunnel: &p.tunnel,
-		close: cancel, ended: ctx.Done(), wake: make(chan struct{}, 1), ready: make(chan struct{}),
+		ctx: ctx, close: cancel, wake: make(chan struct{}, 1), ready: make(chan struct{}),
 	}
 	p.all.Store(l, nil)
 	p.links.Go(func() {
@@ -129,8 +129,8 @@ func (l *Link) Ends() Ends {
 	return l.ends
 }
 
-// Ended is closed once the Link has failed or been closed.
-func (l *Link) Ended() <-chan struct{} { return l.ended }
+// Context ends once the Link has failed or been closed.
+func (l *Link) Context() context.Context { return l.ctx }
 
 // Send queues x. A request larger than maxMerged is written from x's own
 // buffer, which must not be reused.

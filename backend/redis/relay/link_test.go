@@ -177,7 +177,7 @@ func TestPanicOverAReplyCostsItsLinkOnly(t *testing.T) {
 	run(t, func(t *testing.T, _ *fake.Redis, pool *relay.Pool) {
 		link := pool.Shared(relay.Login{}, 0)
 		link.Send(&relay.Exchange{Request: fake.Request("PING"), Count: 1, Done: func(error) { panic("odd") }})
-		<-link.Ended()
+		<-link.Context().Done()
 		if err := <-send(pool.Shared(relay.Login{}, 0), "PING"); err != nil {
 			t.Error(err)
 		}

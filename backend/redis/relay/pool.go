@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"levee/backend/panics"
+	"levee/backend/pause"
 )
 
 const (
@@ -51,15 +52,8 @@ func NewPool(dial Dialer, own Credentials, timeout time.Duration) *Pool {
 	p.connecting = make(chan struct{}, maxConnecting)
 	p.authConns.turns = make(chan struct{}, maxAuthConns)
 	p.links.Keep(p.ctx, func(ctx context.Context) {
-		ticker := time.NewTicker(idleTime / 2)
-		defer ticker.Stop()
-		for {
-			select {
-			case now := <-ticker.C:
-				p.sweep(now.Add(-idleTime))
-			case <-ctx.Done():
-				return
-			}
+		for pause.For(ctx, idleTime/2) {
+			p.closeIdle(time.Now().Add(-idleTime))
 		}
 	})
 	return p
@@ -153,8 +147,8 @@ func (p *Pool) Join(login Login) *Group {
 	return g
 }
 
-// sweep closes what has been idle since before cutoff.
-func (p *Pool) sweep(cutoff time.Time) {
+// closeIdle closes what has been idle since before cutoff.
+func (p *Pool) closeIdle(cutoff time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for login, g := range p.groups {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"levee/backend/panics"
+	"levee/backend/pause"
 	"levee/wire"
 )
 
@@ -58,15 +59,6 @@ func (p *Pool) Watch(ctx context.Context, options WatchOptions) {
 	loops.Keep(ctx, w.judgeServer)
 }
 
-func (w *watchdog) rest(ctx context.Context) bool {
-	select {
-	case <-time.After(w.interval):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // ping soon gives up a Link that has worked, in case it is the only silent one.
 func (w *watchdog) ping(ctx context.Context) {
 	for ctx.Err() == nil {
@@ -75,19 +67,15 @@ func (w *watchdog) ping(ctx context.Context) {
 			w.keepPinging(ctx, link)
 		}
 		link.Close()
-		w.rest(ctx)
+		pause.For(ctx, w.interval)
 	}
 }
 
 func (w *watchdog) keepPinging(ctx context.Context, link *Link) {
-	for w.rest(ctx) && w.pingOnce(ctx, link, w.health.timeout/(2*slowShare)) {
+	for pause.For(ctx, w.interval) && w.pingOnce(ctx, link, w.health.timeout/(2*slowShare)) {
 	}
-	select {
-	case <-link.Ended():
-		if w.OnHangUp != nil && ctx.Err() == nil {
-			w.OnHangUp()
-		}
-	default:
+	if w.OnHangUp != nil && link.Context().Err() != nil && ctx.Err() == nil {
+		w.OnHangUp()
 	}
 }
 
@@ -104,7 +92,11 @@ func (w *watchdog) pingOnce(ctx context.Context, link *Link, patience time.Durat
 		return false
 	}
 	w.health.heard()
-	w.health.excuse.Store(excuseIn(replies, err))
+	pingErr := err
+	if err == nil && replies[0].IsError() {
+		pingErr = wire.Error(replies[0].Text())
+	}
+	w.health.lastPingErr.Store(&pingErr)
 	w.pool.tunnel.notePing(time.Since(began))
 	if err != nil || !replies[0].HasPrefix("-BUSY") {
 		// The first answer after a stall comes together with everybody else's.
@@ -113,18 +105,8 @@ func (w *watchdog) pingOnce(ctx context.Context, link *Link, patience time.Durat
 	return err == nil
 }
 
-func excuseIn(replies []wire.Frame, err error) *error {
-	if err == nil && replies[0].IsError() {
-		err = wire.Error(replies[0].Text())
-	}
-	if err == nil {
-		return nil
-	}
-	return &err
-}
-
 func (w *watchdog) judgeServer(ctx context.Context) {
-	for reported := answering; w.rest(ctx); {
+	for reported := answering; pause.For(ctx, w.interval); {
 		now := w.health.tick(w.interval, !w.Crowded())
 		if now != answering {
 			w.pool.abandon()
@@ -146,7 +128,7 @@ func (w *watchdog) judgeServer(ctx context.Context) {
 }
 
 func (w *watchdog) judgeLinks(ctx context.Context) {
-	for w.rest(ctx) {
+	for pause.For(ctx, w.interval) {
 		var suspects []*Link
 		for link := range w.pool.openLinks() {
 			overdue := link.overdue(time.Duration(w.served.Load()))
@@ -159,7 +141,7 @@ func (w *watchdog) judgeLinks(ctx context.Context) {
 			}
 			link.keepAlive()
 		}
-		if len(suspects) > 0 && w.takesWrites(ctx) && w.rest(ctx) {
+		if len(suspects) > 0 && w.takesWrites(ctx) && pause.For(ctx, w.interval) {
 			w.closeIfStillSilent(suspects)
 		}
 	}
