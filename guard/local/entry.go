@@ -15,10 +15,9 @@ const (
 // An entry is the copy of one value, and the readers who may have it.
 type entry struct {
 	// data has the key, and then the value.
-	data      []byte
-	keySize   int
-	expires   millis
-	isDropped atomic.Bool
+	data    []byte
+	keySize int
+	expires millis
 	// Of two readers that are added at once one may be lost, which costs it one more read from Redis.
 	grants [maxGrants]atomic.Uint64
 }

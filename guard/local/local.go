@@ -6,7 +6,6 @@ package local
 import (
 	"bytes"
 	"hash/maphash"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -23,8 +22,6 @@ const (
 	maxFetches = 1024
 	// entryOverhead is about what an entry takes beside its key and value.
 	entryOverhead = 256
-	// One read in countEvery takes no shortcut, so that eviction knows which copies are hot.
-	countEvery = 16
 )
 
 // A Cache has the originals.
@@ -47,7 +44,6 @@ type Copies struct {
 	// entries go by the hash of the key, since a string would have to be allocated for
 	// each read.
 	entries    *otter.Cache[uint64, *entry]
-	shortcuts  shortcuts
 	seed       maphash.Seed
 	tracker    backend.Tracker
 	readLately *agenda.Agenda
@@ -76,11 +72,9 @@ type fetch struct {
 // New returns Copies of up to maxBytes, for keys of the Redis database db.
 func New(cache Cache, db, maxBytes int) *Copies {
 	c := &Copies{start: time.Now(), seed: maphash.MakeSeed(), readLately: agenda.New(agenda.Large), maxBytes: maxBytes, fetches: map[string]fetch{}}
-	c.shortcuts = newShortcuts(maxBytes)
 	c.entries = otter.Must(&otter.Options[uint64, *entry]{
-		MaximumWeight:    uint64(maxBytes),
-		Weigher:          func(_ uint64, e *entry) uint32 { return uint32(len(e.data) + entryOverhead) },
-		OnAtomicDeletion: func(gone otter.DeletionEvent[uint64, *entry]) { c.shortcuts.drop(gone.Key, gone.Value) },
+		MaximumWeight: uint64(maxBytes),
+		Weigher:       func(_ uint64, e *entry) uint32 { return uint32(len(e.data) + entryOverhead) },
 	})
 	c.tracker = cache.Track(db, c)
 	return c
@@ -128,15 +122,10 @@ func (c *Copies) NoteMiss(key []byte) { c.readLately.Set(key, hotTime) }
 
 // find returns nil if key has no copy.
 func (c *Copies) find(key []byte) *entry {
-	hash := maphash.Bytes(c.seed, key)
-	if e := c.shortcuts.follow(hash); e != nil && bytes.Equal(e.key(), key) && rand.IntN(countEvery) > 0 {
-		return e
-	}
-	e, ok := c.entries.GetIfPresent(hash)
+	e, ok := c.entries.GetIfPresent(maphash.Bytes(c.seed, key))
 	if !ok || !bytes.Equal(e.key(), key) {
 		return nil
 	}
-	c.shortcuts.add(hash, e)
 	return e
 }
 

@@ -1,8 +1,6 @@
 package local
 
 import (
-	"hash/maphash"
-	"slices"
 	"testing"
 	"time"
 
@@ -61,64 +59,5 @@ func TestReaderWhoIsForgottenLeavesNoGrantToAnother(t *testing.T) {
 	}
 	if number := rs.find(&Reader{User: "first"}); number != 0 {
 		t.Errorf("the oldest reader still has the number %d", number)
-	}
-}
-
-// keep gives the key a copy that reader may have.
-func keep(copies *Copies, cache *slowCache, key, value string, reader Reader) {
-	for range 2 {
-		copies.NoteHit([]byte(key), []byte(value), reader, time.Now())
-	}
-	copies.Fetched(key, cache.fetches[len(cache.fetches)-1], []byte(value), time.Now().Add(time.Hour))
-	copies.NoteHit([]byte(key), []byte(value), reader, time.Now())
-}
-
-func TestNoShortcutLeadsToACopyThatIsGone(t *testing.T) {
-	const key, maxBytes = "shop:1", 64 << 10
-	reader := Reader{User: "default"}
-	ends := map[string]func(*Copies){
-		"Invalidate":    func(c *Copies) { c.Invalidate(key) },
-		"InvalidateAll": (*Copies).InvalidateAll,
-		"a replacement": func(c *Copies) {
-			number, _ := c.beginFetch(key, fetch{})
-			c.Fetched(key, number, []byte("new"), time.Now().Add(time.Hour))
-		},
-		"eviction": func(c *Copies) {
-			c.entries.SetMaximum(1)
-			c.entries.CleanUp()
-		},
-	}
-	for name, end := range ends {
-		cache := &slowCache{}
-		copies := New(cache, 0, maxBytes)
-		keep(copies, cache, key, "old", reader)
-		found, hash := copies.find([]byte(key)), maphash.String(copies.seed, key)
-		if found == nil || copies.shortcuts.follow(hash) != found {
-			t.Fatal("the copy has no shortcut")
-		}
-		end(copies)
-		if copies.shortcuts.slot(hash).Load() != nil {
-			t.Errorf("after %s, the shortcut stands", name)
-		}
-		// This is a read that had found the copy before.
-		copies.shortcuts.add(hash, found)
-		if copies.shortcuts.slot(hash).Load() != nil {
-			t.Errorf("after %s, a slow read puts the shortcut back", name)
-		}
-	}
-}
-
-func TestKeysThatShareAShortcutKeepTheirValues(t *testing.T) {
-	cache, reader := &slowCache{}, Reader{User: "default"}
-	copies := New(cache, 0, 1<<20)
-	copies.shortcuts = newShortcuts(0)
-	keys := []string{"shop:1", "shop:2"}
-	for _, key := range keys {
-		keep(copies, cache, key, "of "+key, reader)
-	}
-	for _, key := range slices.Repeat(keys, countEvery) {
-		if value, _ := copies.Get([]byte(key), &reader, time.Now()); string(value) != "of "+key {
-			t.Fatalf("%s has the value %q", key, value)
-		}
 	}
 }
