@@ -2,23 +2,26 @@
 // added is never reported missing, through growth and rebuilds alike.
 package bloomidx
 
-import "sync"
+import (
+	"slices"
+	"sync"
+)
 
 const (
 	// minCapacity is the fewest IDs that a filter has room for.
 	minCapacity = 4096
 	// A new filter has room for a quarter more IDs than expected.
 	headroomShare = 4
-	// buildBatch is how many IDs a build adds each time it takes the lock.
-	buildBatch = 64
+	// A build sorts buildBatch IDs at a time, and adds lockedBatch of them each time it takes the lock.
+	buildBatch, lockedBatch = 1 << 18, 64
 )
 
-// An Index is a set of IDs that can err only by including too many. It is
+// An Index is a set of IDs with false positives, but no false negatives. It is
 // safe for concurrent use.
 type Index struct {
 	errorRate float64
 
-	mu   sync.RWMutex // guards both filters
+	mu   sync.RWMutex // guards both filters, since bloom/v3 has no lock of its own
 	live *filter      // nil before the first build has finished
 	next *filter      // nil unless a build is under way
 }
@@ -55,25 +58,43 @@ func (x *Index) Build(expected int, scan func(add func(id []byte)) error) error 
 	x.next = next
 	x.mu.Unlock()
 
-	batch := make([]uint64, 0, buildBatch)
+	var batch []uint64
 	err := scan(func(id []byte) {
 		batch = append(batch, hashOf(id))
 		if len(batch) == buildBatch {
-			x.mu.Lock()
-			next.add(batch...)
-			x.mu.Unlock()
+			x.addSorted(next, batch)
 			batch = batch[:0]
 		}
 	})
+	x.addSorted(next, batch)
 
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	next.add(batch...)
 	x.next = nil
 	if err == nil {
 		x.live = next
 	}
 	return err
+}
+
+// addSorted adds the hashes shard by shard, which spares most waits for memory. It sorts no more
+// at once than the last layer has room for. Otherwise the low hashes would fill that layer, all in a
+// few of its shards, and break its error rate.
+func (x *Index) addSorted(f *filter, hashes []uint64) {
+	for len(hashes) > 0 {
+		x.mu.RLock()
+		last := f.layers[len(f.layers)-1]
+		n := min(len(hashes), last.capacity-last.count)
+		x.mu.RUnlock()
+
+		slices.Sort(hashes[:n])
+		for batch := range slices.Chunk(hashes[:n], lockedBatch) {
+			x.mu.Lock()
+			f.add(batch...)
+			x.mu.Unlock()
+		}
+		hashes = hashes[n:]
+	}
 }
 
 func firstLayer(expected int, errorRate float64) (capacity int, layerRate float64) {
@@ -82,8 +103,7 @@ func firstLayer(expected int, errorRate float64) (capacity int, layerRate float6
 
 // Size returns the bytes that a build takes for the expected number of IDs.
 func Size(expected int, errorRate float64) int {
-	blocks, _ := dimensions(firstLayer(expected, errorRate))
-	return blocks * blockBytes
+	return layerBytes(firstLayer(expected, errorRate))
 }
 
 // Stats describes the filter in use.
@@ -100,7 +120,7 @@ func (x *Index) Stats() Stats {
 		for _, l := range x.live.layers {
 			stats.IDs += l.count
 			stats.Capacity += l.capacity
-			stats.Bytes += len(l.blocks) * blockBytes
+			stats.Bytes += layerBytes(l.capacity, l.errorRate)
 		}
 	}
 	return stats
@@ -117,7 +137,6 @@ func (f *filter) grow(capacity int, errorRate float64) {
 }
 
 func (f *filter) add(hashes ...uint64) {
-	f.layers[len(f.layers)-1].fetch(hashes)
 	for _, hash := range hashes {
 		full, last := f.layers[:len(f.layers)-1], f.layers[len(f.layers)-1]
 		if anyHas(full, hash) {
