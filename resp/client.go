@@ -78,7 +78,7 @@ func (c *client) nextCommands(p []byte) (n int, err error) {
 func (c *client) handle(command redcon.Command) {
 	defer c.session.Recover()
 	for i, arg := range command.Args {
-		// An append to one would overwrite the next.
+		// An append to one argument would overwrite the next.
 		command.Args[i] = slices.Clip(arg)
 	}
 	c.session.Handle(command.Raw, command.Args)

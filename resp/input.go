@@ -85,7 +85,7 @@ func (in *input) takeOther() (raw []byte, args [][]byte, err error) {
 // trust lifts the limits that hold before AUTH, and has scan go on.
 func (in *input) trust() { in.scanner.Trusted, in.malformed = true, nil }
 
-func (in *input) Distrust() { in.scanner.Trusted = false }
+func (in *input) LimitInput() { in.scanner.Trusted = false }
 
 // fill reads more input, and reports whether there may be any.
 func (in *input) fill() bool {

@@ -120,7 +120,7 @@ func (s *socket) flush() {
 	close(s.sent)
 }
 
-// awaitSent needs there to have been a backlog.
+// awaitSent reports whether the backlog is sent in time. There must have been a backlog.
 func (s *socket) awaitSent(patience time.Duration) bool {
 	s.mu.Lock()
 	sent := s.sent

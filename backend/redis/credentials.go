@@ -12,8 +12,9 @@ import (
 	"levee/config"
 )
 
-// TakeCredentials has new connections use the certificates in cfg, and its passwords if it names the
-// same user. It fails on the first of those that Redis refuses. A Redis that is away cannot.
+// TakeCredentials has new connections use the certificates in cfg, and its passwords if cfg names the same
+// user. It stops at the first credential that Redis refuses. If Redis is unreachable, they are taken
+// untested.
 func (s *Server) TakeCredentials(ctx context.Context, cfg config.Redis) error {
 	url, err := goredis.ParseURL(string(cfg.URL))
 	if err != nil {
@@ -69,6 +70,6 @@ func (s *Server) setCredentials(own relay.Credentials) {
 		s.name.resolving.SetOwn(own)
 	}
 	if nodes, ok := s.Upstream().(*cluster.Cluster); ok {
-		nodes.NoteOwn()
+		nodes.UpdateCredentials()
 	}
 }

@@ -40,7 +40,8 @@ func (d *dialer) takeTrust(ctx context.Context, addr string, trust config.Client
 
 func (d *dialer) hasCertificate() bool { return d.secure != nil && d.trust.Load().Certificates != nil }
 
-// ping takes any reply for success. A server refuses a client's certificate only after the handshake.
+// ping succeeds on any reply. It has to read one, because a server refuses a client's certificate only
+// after the handshake.
 func (d *dialer) ping(ctx context.Context, addr string) error {
 	conn, err := d.dial(ctx, addr)
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"levee/wire"
 )
 
-// These are Levee's questions that have no key, and that any server can answer.
+// This file has Levee's own commands that name no key, which any server can answer.
 
 // Ask runs one command as Levee. An error reply is its ReplyError.
 func (s *Server) Ask(ctx context.Context, db int, args ...string) (reply wire.Frame, err error) {
@@ -17,14 +17,14 @@ func (s *Server) Ask(ctx context.Context, db int, args ...string) (reply wire.Fr
 	return reply, err
 }
 
-// Try is relay.Pool.Try.
+// Try runs commands as a new connection would after login, as relay.Pool.Try does.
 func (s *Server) Try(ctx context.Context, login relay.Login, commands ...[]byte) (replies []wire.Frame, err error) {
 	s.atHome(ctx, func(ctx context.Context, home *relay.Pool) { replies, err = home.Try(ctx, login, commands...) })
 	return replies, err
 }
 
-// atHome asks again if a cluster's home node turns slow meanwhile, so that it holds up no
-// client who needs only the others.
+// atHome calls ask with the Home pool. If a cluster's home node turns slow meanwhile, it calls ask again
+// with the new home, so that one slow node does not hold up the clients of the others.
 func (s *Server) atHome(ctx context.Context, ask func(context.Context, *relay.Pool)) {
 	for moved := true; moved; {
 		home := s.Home()

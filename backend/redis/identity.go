@@ -49,8 +49,8 @@ func identify(ctx context.Context, link *relay.Link) (Identity, error) {
 	return id, nil
 }
 
-// runID returns what tells a server from any other, and from itself after a restart.
-// It is empty if the server will not say.
+// runID returns the server's run_id, which differs between servers and changes at each restart. It is
+// empty if INFO is refused.
 func runID(ctx context.Context, link *relay.Link) (string, error) {
 	info, err := Ask(ctx, link, "INFO", "server")
 	if IsRefusal(err) {

@@ -15,15 +15,17 @@ type incarnation struct {
 	lock   chan struct{}
 	era    int64
 	digest string
-	// expires is zero if a server will not say, since each refusal fills Redis's ACL LOG.
+	// expires is zero if a server refuses INFO. It is then not asked again in this era, since each refusal
+	// adds to Redis's ACL LOG.
 	expires time.Time
 }
 
 // incarnationTime is how long a restart that has closed no watched connection goes unnoticed.
 const incarnationTime = time.Second
 
-// Incarnation changes whenever a primary has restarted or is another, and is empty while one
-// is away. If they will not say which they are, each Era of each instance counts as a restart.
+// Incarnation returns a digest that changes whenever a primary restarts or is replaced. It is empty while
+// a primary is unreachable. If the servers hide their run IDs, each Era of each instance counts as a
+// restart.
 func (s *Server) Incarnation(ctx context.Context) string {
 	last := &s.incarnation
 	select {

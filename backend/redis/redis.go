@@ -28,9 +28,9 @@ type Server struct {
 	seed            standalone
 	whileStandalone context.Context
 	endStandalone   context.CancelFunc
-	// openCluster is nil if Redis cannot be one.
+	// openCluster is nil after Attach, whose Redis is never a cluster.
 	openCluster func(context.Context) (*cluster.Cluster, error)
-	// One of these says where a lone Redis is, and the other is nil.
+	// Either sentinels or name locates a standalone Redis, and the other is nil.
 	sentinels *sentinels
 	name      *name
 	// dialer is nil after Attach.
@@ -70,7 +70,7 @@ func Open(cfg config.Redis, log *slog.Logger) (*Server, error) {
 	}
 	s.dialer = dialer
 	s.openCluster = func(ctx context.Context) (*cluster.Cluster, error) {
-		// The Monitor notices the restart of only one node.
+		// The prober notices the restart of only one node, so the watchdogs report the others.
 		watch := s.watchOptions(log)
 		watch.OnHangUp = s.beginEra
 		return cluster.Open(ctx, cluster.Options{
@@ -80,7 +80,7 @@ func Open(cfg config.Redis, log *slog.Logger) (*Server, error) {
 	return s, nil
 }
 
-// Attach returns the Server of the lone Redis that addr names. timeout is redis.timeout.
+// Attach returns the Server of the standalone Redis at addr. timeout is redis.timeout.
 func Attach(dial func(ctx context.Context, addr string) (net.Conn, error), addr string, own relay.Credentials, timeout time.Duration) *Server {
 	name := newName(dial, addr, own, timeout)
 	s := newServer(own, timeout, name.dialServer)
@@ -96,7 +96,7 @@ func newServer(own relay.Credentials, timeout time.Duration, dial relay.Dialer) 
 }
 
 func (s *Server) watchOptions(log *slog.Logger) relay.WatchOptions {
-	return relay.WatchOptions{Crowded: s.crowded.Load, Log: log}
+	return relay.WatchOptions{NearClientLimit: s.crowded.Load, Log: log}
 }
 
 // SetCrowded says whether Levee is running out of room for clients. If so, it does not
@@ -110,8 +110,7 @@ func ownCredentials(user, password string) relay.Credentials {
 	return relay.Credentials{User: user, Password: password, AsConnected: user == ""}
 }
 
-// Recognise finds out whether Redis is a cluster. It must succeed once before
-// the Server is of any other use.
+// Recognise finds out whether Redis is a cluster. It must succeed once before the Server is used.
 func (s *Server) Recognise(ctx context.Context) error {
 	if s.Upstream().IsSharded() || s.openCluster == nil {
 		return nil
@@ -132,7 +131,7 @@ func (s *Server) Recognise(ctx context.Context) error {
 // Upstream returns Redis in the topology that it has been found to have.
 func (s *Server) Upstream() Upstream { return *s.upstream.Load() }
 
-// Credentials returns Levee's own.
+// Credentials returns Levee's own credentials.
 func (s *Server) Credentials() relay.Credentials { return s.seed.pool.Own() }
 
 // IsOwnUser reports whether a client surely has Levee's own user, and so its rights. A
@@ -143,7 +142,7 @@ func (s *Server) IsOwnUser(client relay.Credentials) bool {
 	return client.Name() == own.Name() && !mayBeAnother
 }
 
-// Login returns Levee's own, in database db.
+// Login returns Levee's own login, in database db.
 func (s *Server) Login(db int) relay.Login { return relay.Login{Credentials: s.Credentials(), DB: db} }
 
 // Home returns the connections for commands that have no key.
@@ -151,7 +150,7 @@ func (s *Server) Home() *relay.Pool { return s.Upstream().PoolOf(route.NoSlot) }
 
 // Route returns a new client's way to Redis.
 func (s *Server) Route(owner route.Owner) route.Route {
-	return s.Upstream().Route(route.Client{Owner: owner, Number: int(s.clients.Add(1)), Pause: &s.pause})
+	return s.Upstream().Route(route.Options{Owner: owner, Number: int(s.clients.Add(1)), Pause: &s.pause})
 }
 
 // Do runs stateless commands, each on one key, with the given login.

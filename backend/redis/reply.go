@@ -15,7 +15,7 @@ import (
 // A Refusal is an error reply from Redis.
 type Refusal = backend.Refusal
 
-// NewRefusal leaves out any place in a script that an error reply names.
+// NewRefusal returns an error reply as an error, without the position in a script that Redis appends.
 func NewRefusal(reply wire.Frame) Refusal {
 	text, _, _ := strings.Cut(string(reply.Text()), " script: ")
 	return Refusal(text)
@@ -27,15 +27,15 @@ func IsRefusal(err error) bool {
 	return is
 }
 
-// IsPassing reports whether err is a refusal for a state that Redis is in just now.
+// IsPassing reports whether err is a refusal for a temporary state of Redis, such as BUSY or OOM.
 func IsPassing(err error) bool {
 	refusal, _ := errors.AsType[Refusal](err)
 	code, _, _ := strings.Cut(string(refusal), " ")
 	return slices.Contains([]string{"BUSY", "LOADING", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MISCONF", "OOM", "NOREPLICAS"}, code)
 }
 
-// ReplyError returns an error reply as a Refusal, unless Redis is only unable to
-// answer just now.
+// ReplyError returns an error reply as a Refusal, and nil for any other reply. BUSY and LOADING count as
+// relay.ErrUnreachable.
 func ReplyError(reply wire.Frame) error {
 	switch {
 	case reply.HasPrefix("-BUSY "), reply.HasPrefix("-LOADING "):

@@ -22,8 +22,8 @@ func Glob(prefix string) string {
 // A placement says where keys are.
 type placement struct {
 	holders []*relay.Pool
-	// layout changes with the owner of any slot, and migrations with each key that moves while
-	// its slot has not. That is empty if a node will not say.
+	// layout changes whenever a slot has a new owner. migrations changes whenever MIGRATE moves a key, and
+	// is empty if a node refuses INFO.
 	layout, migrations string
 }
 
@@ -48,9 +48,9 @@ func (s *Server) placement(ctx context.Context) (p placement, err error) {
 	return p, nil
 }
 
-// Scan visits, a page at a time, the keys that match a pattern on every primary. It fails if
-// keys have moved meanwhile, since one may have gone to a node that it had passed. If Redis
-// will not say, it scans twice, which finds any key that has moved once.
+// Scan visits, a page at a time, the keys that match a pattern on every primary. It fails if keys have
+// moved meanwhile, since a key may have gone to a node that was already scanned. If Redis hides its
+// migrations, Scan goes round twice, which finds any key that has moved once.
 func (s *Server) Scan(ctx context.Context, db int, match string, visit func(keys []string, took time.Duration) error) error {
 	before, err := s.placement(ctx)
 	if err != nil {

@@ -111,7 +111,7 @@ func (s *sentinels) ask(ctx context.Context) (string, error) {
 	if best < 0 {
 		return "", fmt.Errorf("redis.sentinel: ask for %s: %w", s.master, errors.Join(errs...))
 	}
-	// Only when all agree has the count been started afresh.
+	// A lower epoch is believed only if every sentinel answers, as after they have all been reset.
 	if int64(epochs[best]) < s.epoch.Load() && errors.Join(errs...) != nil {
 		return "", errors.New("redis.sentinel: the sentinels that answer have missed a failover")
 	}

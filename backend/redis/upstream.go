@@ -10,7 +10,7 @@ import (
 // An Upstream is Redis, whatever its topology.
 type Upstream interface {
 	// Route returns a client's way to it.
-	Route(route.Client) route.Route
+	Route(route.Options) route.Route
 	// Run sends the ops in one round trip, and follows any redirects. If ctx has a
 	// deadline, it sends none to a server that is slow.
 	Run(ctx context.Context, login relay.Login, ops []*route.Op)
@@ -18,16 +18,16 @@ type Upstream interface {
 	// PoolOf returns the connections to the server that has a slot, or that takes
 	// the commands of route.NoSlot.
 	PoolOf(slot int) *relay.Pool
-	// ShardOf returns a number that only that server has.
+	// ShardOf returns a number that identifies the server that has a slot.
 	ShardOf(slot int) int
-	// Primaries returns those to the servers that have keys, and Pools those to all.
+	// Primaries returns the pools of the servers that have keys, and Pools those of all servers.
 	Primaries() []*relay.Pool
 	Pools() []*relay.Pool
 
 	// IsSharded reports whether keys are spread over servers. A script then takes
 	// the keys of one slot only, and each server's silence is judged by itself.
 	IsSharded() bool
-	// Holders asks which servers may have keys. layout changes whenever a slot has gone to another.
+	// Holders asks which servers may have keys. layout changes whenever a slot moves to another server.
 	Holders(ctx context.Context) (pools []*relay.Pool, layout string, err error)
 
 	Close()
@@ -37,15 +37,15 @@ type Upstream interface {
 // is the primary.
 type standalone struct{ pool *relay.Pool }
 
-func (s standalone) Route(client route.Client) route.Route {
-	return route.NewSingle(client, func() *relay.Pool { return s.pool })
+func (s standalone) Route(options route.Options) route.Route {
+	return route.NewSingle(options, func() *relay.Pool { return s.pool })
 }
 
 func (s standalone) Run(ctx context.Context, login relay.Login, ops []*route.Op) {
 	if len(ops) == 0 {
 		return
 	}
-	if _, hurried := ctx.Deadline(); hurried && s.pool.Health().IsSlow() {
+	if _, hasDeadline := ctx.Deadline(); hasDeadline && s.pool.Health().IsSlow() {
 		for _, op := range ops {
 			op.Err = relay.ErrUnreachable
 		}

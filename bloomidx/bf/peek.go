@@ -13,11 +13,11 @@ import (
 	"levee/wire"
 )
 
-// A test of a few items needs no script. One BITFIELD_RO reads the filter's header and the items'
-// bits together, where the last header that was seen would have them. If the header has changed
-// since, the bits mean nothing, and the script runs after all.
+// A test of a few items needs no script. One BITFIELD_RO, called a peek, reads the filter's header
+// together with the items' bits, at the positions that the last seen header gives. If the header has
+// changed since, the bits mean nothing, and the script runs after all.
 
-// maxPeeked is the most bits that are read so.
+// maxPeeked is the most bits that one peek reads.
 const maxPeeked = 1536
 
 // A layout is the part of a header that says where the bits are.
@@ -26,7 +26,8 @@ type layout struct{ hashes, expansion, layers, capacity int }
 // bitsPerItem counts those of all layers.
 func (l layout) bitsPerItem() int { return l.layers*l.hashes + l.layers*(l.layers-1)/2 }
 
-// Layouts are guesses at those of filters, in a fixed space. The zero value is not ready for use.
+// Layouts is a cache of fixed size that has the last seen layout of each filter. Use NewLayouts to make
+// one.
 type Layouts struct {
 	seed  maphash.Seed
 	byKey [4096]atomic.Pointer[layout]

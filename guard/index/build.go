@@ -15,8 +15,8 @@ const (
 	progressInterval = 5 * time.Second
 	// tailInterval is the least time between two scans of the table's tail.
 	tailInterval = 250 * time.Millisecond
-	// restShare is how many times as long as a build took the next one waits.
-	restShare = 3
+	// A build that is brought forward waits restFactor times as long as the last build took.
+	restFactor = 3
 	// maxRetryDelay caps the growing pause between failed builds.
 	maxRetryDelay = 30 * time.Second
 )
@@ -26,8 +26,8 @@ type schedule struct {
 	timer *time.Timer
 	// interval is index.rebuild.
 	interval time.Duration
-	// retryDelay follows the next failure. rest comes before a build that is brought
-	// forward, so that gaps in a row do not keep the database scanning.
+	// retryDelay is the pause after the next failure. rest is the pause before a build that is brought
+	// forward, so that a series of gaps in the log does not keep the database scanning.
 	retryDelay, rest time.Duration
 	// soon is set while the next build is as early as it may be.
 	soon bool
@@ -39,7 +39,7 @@ func newSchedule(interval time.Duration) *schedule {
 
 func (s *schedule) afterBuild(took time.Duration) {
 	s.retryDelay = pause.Retry
-	s.rest = max(pause.Retry, restShare*took)
+	s.rest = max(pause.Retry, restFactor*took)
 	s.soon = false
 	s.timer.Reset(s.interval)
 }
@@ -71,7 +71,7 @@ func (x *Index) runBuilds(ctx context.Context, built func()) {
 			}
 			x.publishMetrics()
 			built()
-		case <-x.mayBeOutdated:
+		case <-x.checkOutdated:
 			asked := x.rebuildAsked.Swap(false)
 			if !next.soon && (asked || x.isOutdated(ctx)) {
 				next.bringForward()
@@ -177,8 +177,8 @@ func (x *Index) scanTail(ctx context.Context) error {
 	return nil
 }
 
-// noteID asks for a scan of the table's tail if id is a new maximum.
-func (x *Index) noteID(id string) {
+// noteMaximum asks for a scan of the table's tail if id is a new maximum.
+func (x *Index) noteMaximum(id string) {
 	top := x.span.Load().Max
 	if !x.isFollowed() && (top == "" || backend.CompareIntegers(id, top) > 0) {
 		x.grown.Send()

@@ -37,24 +37,26 @@ func (x *Index) ConfirmRejected(waiters []*miss.Waiter) {
 	if x.opts.Rule.Index.Confirm || waiters[0].Offline {
 		x.queueChecks(waiters)
 	} else {
-		answerFlood(x.toTest.Push(waiters...))
+		refuseOverflow(x.toTest.Push(waiters...))
 	}
 }
 
-// ConfirmAbsent takes over waiters that met a cached absence. One that was cached
-// because the table lacked the ID is no better than a rejection: the row may have
-// been inserted since. So it goes to the same check, and spares the database only the load.
+// ConfirmAbsent takes over waiters that found a cached absence. The row may have been inserted since that
+// was cached, so they need the same check as a rejection. The cached absence spares the database only the
+// load.
 func (x *Index) ConfirmAbsent(waiters []*miss.Waiter) {
-	stands := x.trouble.fromNowOn()
+	stands := x.checkFailures.sinceNow()
 	for _, w := range waiters {
 		w.NoteCachedAbsence(stands)
 	}
 	x.queueChecks(waiters)
 }
 
-func (x *Index) queueChecks(waiters []*miss.Waiter) { answerFlood(x.toCheck.Push(waiters...)) }
+func (x *Index) queueChecks(waiters []*miss.Waiter) { refuseOverflow(x.toCheck.Push(waiters...)) }
 
-func answerFlood(refused []*miss.Waiter) { miss.AnswerAll(refused, miss.Answer{Err: failure.ErrFlood}) }
+func refuseOverflow(refused []*miss.Waiter) {
+	miss.AnswerAll(refused, miss.Answer{Err: failure.ErrFlood})
+}
 
 // runChecks shares each check among all who wait for one.
 func (x *Index) runChecks(ctx context.Context) {
@@ -87,8 +89,8 @@ func (x *Index) catchUp(ctx context.Context, ticket *budget.Ticket) bool {
 	return !x.opts.Table.Shape().HasShards && x.isFollowed() && x.opts.Follower.CatchUp(ctx, ticket) && x.isFollowed()
 }
 
-// checkByFilter decides any number of IDs, once the filter has caught up. It still
-// admits a deleted ID, so its "maybe" overrules no cached absence.
+// checkByFilter decides any number of IDs, once the filter has caught up with the log. The filter still
+// admits deleted IDs, so an admitted ID with a cached absence is looked up.
 func (x *Index) checkByFilter(waiters []*miss.Waiter) {
 	var undecided, others []*miss.Waiter
 	for _, w := range waiters {
@@ -123,7 +125,7 @@ func (x *Index) checkByRange(ctx context.Context, ticket *budget.Ticket, waiters
 		return
 	}
 	if span.Max != "" {
-		x.noteID(span.Max)
+		x.noteMaximum(span.Max)
 	}
 	inside, outside = splitByRange(outside, span)
 	x.queueLookups(inside)
@@ -151,7 +153,7 @@ func (x *Index) queueLookups(waiters []*miss.Waiter) {
 		byKey[places[i]] = append(byKey[places[i]], w)
 	}
 	refused := x.toLookUp.Push(byKey...)
-	answerFlood(slices.Concat(refused...))
+	refuseOverflow(slices.Concat(refused...))
 }
 
 func identify(w *miss.Waiter) (key string, id backend.ID) { return w.Key, w.ID }
@@ -159,17 +161,17 @@ func identify(w *miss.Waiter) (key string, id backend.ID) { return w.Key, w.ID }
 // runLookups works through the IDs that no cheaper check could decide.
 func (x *Index) runLookups(ctx context.Context) {
 	idRate := rate.NewLimiter(lookupsPerSecond, backend.MaxExists)
-	paidFor := 0
+	reserved := 0
 	budget.Batcher[[][]*miss.Waiter]{
 		Queue: x.toLookUp, Account: x.opts.Budget, Purpose: budget.ForCheck,
 		Pace: func(ctx context.Context) error {
-			paidFor = min(x.toLookUp.Len(), backend.MaxExists)
-			if err := idRate.WaitN(ctx, paidFor); err != nil {
+			reserved = min(x.toLookUp.Len(), backend.MaxExists)
+			if err := idRate.WaitN(ctx, reserved); err != nil {
 				return err
 			}
 			return x.checkRate.Wait(ctx)
 		},
-		Take: func() [][]*miss.Waiter { return x.toLookUp.Take(paidFor) },
+		Take: func() [][]*miss.Waiter { return x.toLookUp.Take(reserved) },
 		Work: func(ctx context.Context, ticket *budget.Ticket, byKey [][]*miss.Waiter) {
 			ctx, cancel := context.WithTimeout(ctx, x.opts.Timeout)
 			defer cancel()
@@ -194,10 +196,10 @@ func (x *Index) lookUp(ctx context.Context, ticket *budget.Ticket, waiters []*mi
 	}
 	found := x.decide(waiters, func(i int) bool { return exists[places[i]] })
 	x.verifyLog(ctx, ticket, found)
-	x.learn(found)
+	x.addFound(found)
 }
 
-// verifyLog stops relying on the log if that never reported one of the found rows.
+// verifyLog stops relying on the log if a lookup has found a row that the log never reported.
 func (x *Index) verifyLog(ctx context.Context, ticket *budget.Ticket, found []*miss.Waiter) {
 	unknown := func(w *miss.Waiter) bool { return !x.Admits(w.Key) }
 	if !slices.ContainsFunc(found, unknown) {
@@ -210,8 +212,8 @@ func (x *Index) verifyLog(ctx context.Context, ticket *budget.Ticket, found []*m
 	}
 }
 
-// decide answers the waiters whose row does not exist. It passes the others to the
-// Loader, and returns them, of which only Key and ID may be read from then on.
+// decide answers the waiters whose row does not exist. It passes the others to the Loader and returns
+// them. The caller may then read only their Key and ID.
 func (x *Index) decide(waiters []*miss.Waiter, exists func(i int) bool) (found []*miss.Waiter) {
 	for i, w := range waiters {
 		if exists(i) {
@@ -225,20 +227,20 @@ func (x *Index) decide(waiters []*miss.Waiter, exists func(i int) bool) (found [
 	return found
 }
 
-// learn spares the found rows another check.
-func (x *Index) learn(found []*miss.Waiter) {
+// addFound adds the found rows to the filter, so that they need no further check.
+func (x *Index) addFound(found []*miss.Waiter) {
 	ranged := x.opts.Table.Shape().Ranged
 	for _, w := range found {
 		x.Add(w.Key)
 		if ranged {
-			x.noteID(w.ID[0])
+			x.noteMaximum(w.ID[0])
 		}
 	}
 }
 
 // ask sends a statement about the waiters. If that fails, it answers them.
 func (x *Index) ask(waiters []*miss.Waiter, statement func() error) (answered bool) {
-	err := x.trouble.watch(statement)
+	err := x.checkFailures.watch(statement)
 	if err == nil {
 		return true
 	}

@@ -89,25 +89,26 @@ type Index struct {
 	// span is the range of IDs when last seen. It only chooses the kind of check.
 	span atomic.Pointer[backend.Range]
 
-	// gaps counts the times that the log may have missed an insert, its start among
-	// them, and gapsScanned is that count when the last build began.
+	// gaps counts the times that the log may have missed an insert, including when it was first opened.
+	// gapsScanned is that count when the last build began. The filter is complete only while the two are
+	// equal.
 	gaps, gapsScanned atomic.Int64
 	// insertsLogged is set while a follower expects the log to have every insert.
 	insertsLogged atomic.Bool
 	// sharedAtBuild is the identity of the shared filter when the last build began.
 	sharedAtBuild atomic.Pointer[string]
 
-	// mayBeOutdated has the builder see whether a build is needed, and rebuildAsked
-	// says that an operator wants one anyway. grown asks for a scan of the table's tail.
-	mayBeOutdated, grown queue.Signal
+	// checkOutdated makes the builder check whether a build is needed, and rebuildAsked says that an
+	// operator wants one anyway. grown asks for a scan of the IDs above the last maximum.
+	checkOutdated, grown queue.Signal
 	rebuildAsked         atomic.Bool
 
 	toTest   *queue.Queue[*miss.Waiter]
 	toCheck  *queue.Queue[*miss.Waiter]
 	toLookUp *queue.Queue[[]*miss.Waiter] // each item has the waiters of one key
 	// checkRate is shared by checks and lookups.
-	checkRate *rate.Limiter
-	trouble   trouble
+	checkRate     *rate.Limiter
+	checkFailures checkFailures
 }
 
 // New returns an Index that admits every key until Run has built it.
@@ -116,9 +117,9 @@ func New(opts Options) *Index {
 	maxLookups := max(backend.MaxExists, int(lookupsPerSecond*opts.Timeout.Seconds()/2))
 	x := &Index{
 		opts:          opts,
-		trouble:       trouble{minSilence: opts.Timeout / 2},
+		checkFailures: checkFailures{minSilence: opts.Timeout / 2},
 		filter:        bloomidx.New(opts.Rule.Index.ErrorRate),
-		mayBeOutdated: queue.NewSignal(),
+		checkOutdated: queue.NewSignal(),
 		grown:         queue.NewSignal(),
 		toTest:        queue.New[*miss.Waiter](maxUnconfirmed),
 		toCheck:       queue.New[*miss.Waiter](maxUnconfirmed),
@@ -156,14 +157,14 @@ func (x *Index) Add(key string) { x.filter.Add([]byte(x.opts.Rule.IndexKey(key))
 // Rebuild asks for a build, and does not wait for it.
 func (x *Index) Rebuild() {
 	x.rebuildAsked.Store(true)
-	x.mayBeOutdated.Send()
+	x.checkOutdated.Send()
 }
 
 // MarkIncomplete says that the log may have missed an insert. No check relies on the
 // log again until a build that begins after this call has ended.
 func (x *Index) MarkIncomplete() {
 	x.Distrust()
-	x.mayBeOutdated.Send()
+	x.checkOutdated.Send()
 }
 
 // Distrust is MarkIncomplete without bringing that build forward.

@@ -16,9 +16,9 @@ const (
 	maxTested = 512
 )
 
-// runSharedTests confirms rejections by the shared filter, at no cost to the
-// database. A row is in the last build or was announced since that began, so the
-// filter's "no" stands only while it is the filter that the build began with:
+// runSharedTests confirms rejections by the shared filter, at no cost to the database. Every row is in the
+// last build, or was announced to the shared filter since that build began. So a negative result counts
+// only while the shared filter is the one that the build began with:
 //
 //	A: inserts a row, announces it
 //	B: flushes Redis; the next announcement makes a new filter
@@ -39,12 +39,12 @@ func (x *Index) runSharedTests(ctx context.Context) {
 		last = shared
 		if !x.trusts(shared) {
 			x.queueChecks(waiters)
-			x.mayBeOutdated.Send()
+			x.checkOutdated.Send()
 			continue
 		}
 		// A build may have ended since the index rejected the waiters.
 		found := x.decide(waiters, func(i int) bool { return shared.Has[i] || x.Admits(waiters[i].Key) })
-		x.learn(found)
+		x.addFound(found)
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// grantTime is how long a read that Redis allowed vouches for more like it.
+	// grantTime is how long a reader may use a copy after Redis has allowed that reader the same read.
 	grantTime = time.Second
 	// maxGrants bounds the readers that one entry remembers, and maxReaders those of a rule.
 	maxGrants, maxReaders = 8, 256
@@ -25,7 +25,7 @@ type entry struct {
 // millis is a time since the Copies were made.
 type millis uint64
 
-// A grant has a reader's number, and below that the time at which it ends.
+// A grant is a reader's number in the high bits, and its expiry in the low timeBits.
 const timeBits = 40
 
 func newEntry(key string, value []byte, expires millis) *entry {
@@ -35,7 +35,8 @@ func newEntry(key string, value []byte, expires millis) *entry {
 func (e *entry) key() []byte   { return e.data[:e.keySize] }
 func (e *entry) value() []byte { return e.data[e.keySize:] }
 
-// grantOf returns the place of a reader's grant, or else that of the one which ends first.
+// grantOf returns the place and expiry of a reader's grant. If there is none, it returns the place of the
+// grant that expires first, and 0.
 func (e *entry) grantOf(reader uint64) (place int, until millis) {
 	earliest := millis(1 << timeBits)
 	for i := range e.grants {
@@ -56,7 +57,8 @@ func (e *entry) grant(reader uint64, now millis) {
 	e.grants[place].Store(reader<<timeBits | uint64(now+millis(grantTime.Milliseconds())))
 }
 
-// readers numbers those of one rule, from 1. No number is given twice while a grant could stand.
+// readers gives each Reader of one rule a number, from 1. No number is reused while a grant with it could
+// still be valid.
 type readers struct {
 	// known is replaced and never changed, so reads take no lock.
 	known atomic.Pointer[[]numberedReader]
@@ -87,7 +89,7 @@ func (rs *readers) numberOf(reader Reader) uint64 {
 	return rs.add(reader)
 }
 
-// add may take the place of the oldest reader, or lose one who is added at the same time.
+// add evicts the oldest reader if the list is full. Of two readers added at once, one may be lost.
 func (rs *readers) add(reader Reader) uint64 {
 	const numbers = 1<<(64-timeBits) - 1
 	known := []numberedReader{{reader, rs.last.Add(1)%numbers + 1}}

@@ -24,32 +24,31 @@ const (
 	entryOverhead = 256
 )
 
-// A Cache has the originals.
+// A Cache is Redis, from which the copies are fetched.
 type Cache interface {
 	// Track returns a Tracker, which fetches values for mirror and tells it of their
 	// next change, by whichever instance or client.
 	Track(db int, mirror backend.Mirror) backend.Tracker
 }
 
-// A Reader is what Redis's ACLs judge a read by, beside its key.
+// A Reader is the user and command of a read, which Redis's ACLs check together with its key.
 type Reader struct {
 	User, Password, Command string
-	// Revocations counts the times that the user may have lost a right, so that
-	// nothing which Redis allowed before one vouches for a read after it.
+	// Revocations counts the times that the user may have lost a right. It makes the Reader a new one
+	// after each, so earlier grants no longer apply.
 	Revocations int64
 }
 
-// Copies are those of one rule.
+// Copies are the local cache of one rule.
 type Copies struct {
-	// entries go by the hash of the key, since a string would have to be allocated for
-	// each read.
-	entries    *otter.Cache[uint64, *entry]
-	seed       maphash.Seed
-	tracker    backend.Tracker
-	readLately *agenda.Agenda
-	maxBytes   int
-	readers    readers
-	start      time.Time
+	// entries is keyed by the hash of the key, since a string key would be allocated for each read.
+	entries      *otter.Cache[uint64, *entry]
+	seed         maphash.Seed
+	tracker      backend.Tracker
+	readRecently *agenda.Agenda
+	maxBytes     int
+	readers      readers
+	start        time.Time
 
 	// mu orders invalidations with the ends of fetches, and guards the rest.
 	// Invalidating a key also cancels its fetch:
@@ -63,7 +62,8 @@ type Copies struct {
 	lastFetch uint64
 }
 
-// A fetch is a copy that is on its way. Redis has let the reader of that number read the key at allowedAt.
+// A fetch is a copy that has been requested. Redis allowed the reader with the number reader to read the
+// key at allowedAt.
 type fetch struct {
 	number, reader uint64
 	allowedAt      millis
@@ -71,7 +71,7 @@ type fetch struct {
 
 // New returns Copies of up to maxBytes, for keys of the Redis database db.
 func New(cache Cache, db, maxBytes int) *Copies {
-	c := &Copies{start: time.Now(), seed: maphash.MakeSeed(), readLately: agenda.New(agenda.Large), maxBytes: maxBytes, fetches: map[string]fetch{}}
+	c := &Copies{start: time.Now(), seed: maphash.MakeSeed(), readRecently: agenda.New(agenda.Large), maxBytes: maxBytes, fetches: map[string]fetch{}}
 	c.entries = otter.Must(&otter.Options[uint64, *entry]{
 		MaximumWeight: uint64(maxBytes),
 		Weigher:       func(_ uint64, e *entry) uint32 { return uint32(len(e.data) + entryOverhead) },
@@ -83,9 +83,9 @@ func New(cache Cache, db, maxBytes int) *Copies {
 // Close ends the tracking.
 func (c *Copies) Close() { c.tracker.Close() }
 
-// Get returns the copy of key's value, if Redis lately let reader have that value. hasLapsed is
-// set if only that is too long ago. The caller must not change the value.
-func (c *Copies) Get(key []byte, reader *Reader, at time.Time) (value []byte, hasLapsed bool) {
+// Get returns the copy of key's value, if Redis has let reader read it within grantTime. grantExpired is
+// set if there is a copy, but the reader's grant is too old. The caller must not change the value.
+func (c *Copies) Get(key []byte, reader *Reader, at time.Time) (value []byte, grantExpired bool) {
 	e, number, now := c.find(key), c.readers.find(reader), c.millisAt(at)
 	if e == nil || number == 0 || now >= e.expires {
 		return nil, false
@@ -110,15 +110,15 @@ func (c *Copies) NoteHit(key, value []byte, reader Reader, at time.Time) {
 		c.Invalidate(string(key))
 	}
 	switch {
-	case !c.readLately.Pending(key, at):
-		c.readLately.Set(key, hotTime)
+	case !c.readRecently.Pending(key, at):
+		c.readRecently.Set(key, hotTime)
 	case len(key)+len(value)+entryOverhead <= c.maxBytes:
 		c.fetch(string(key), fetch{reader: c.readers.numberOf(reader), allowedAt: now})
 	}
 }
 
 // NoteMiss counts a miss as a read of the key, so that its first hit may earn it a copy.
-func (c *Copies) NoteMiss(key []byte) { c.readLately.Set(key, hotTime) }
+func (c *Copies) NoteMiss(key []byte) { c.readRecently.Set(key, hotTime) }
 
 // find returns nil if key has no copy.
 func (c *Copies) find(key []byte) *entry {

@@ -1,6 +1,6 @@
-// Package access asks Redis who may do what, for the answers that Levee gives in
-// Redis's place. Only a yes is a yes: a question that fails, that Redis does not
-// know or that gets an unexpected reply grants nothing.
+// Package access asks Redis who may do what, for the answers that Levee gives in Redis's place. It denies
+// by default: a question that fails, that Redis does not know or that gets an unexpected reply grants
+// nothing.
 package access
 
 import (
@@ -16,7 +16,7 @@ import (
 	"levee/wire"
 )
 
-// A Checker puts the questions of one instance, and remembers the answers.
+// A Checker asks Redis about access for one instance, and caches the answers.
 type Checker struct {
 	*Grants
 	redis  *redis.Server
@@ -25,8 +25,8 @@ type Checker struct {
 	// needsAuth is whether a new connection last got NOAUTH.
 	needsAuth atomic.Bool
 	permits   permits
-	// strangers are the clients without a login that are connecting.
-	strangers sharedQuestion
+	// anonymous lets the clients that connect without a login share one question.
+	anonymous sharedQuestion
 }
 
 // NewChecker returns a Checker for the rules that are in force at any moment.
@@ -93,7 +93,7 @@ func (c *Checker) isOpen(ctx context.Context) (bool, error) {
 	return replies[0].HasPrefix("-NOPERM") || passedACL(replies[0]), nil
 }
 
-// NeedsAuth reports whether Redis keeps strangers out. If it cannot be asked, its
+// NeedsAuth reports whether Redis wants a password. If it cannot be asked, its
 // last answer comes with the error.
 func (c *Checker) NeedsAuth() (bool, error) {
 	_, err := c.isOpen(c.health.UntilSlow())
@@ -103,29 +103,29 @@ func (c *Checker) NeedsAuth() (bool, error) {
 // Admits reports whether Redis lets a new connection in with the credentials.
 func (c *Checker) Admits(credentials relay.Credentials) (bool, error) {
 	if !credentials.Given() {
-		return c.strangers.ask(func() (bool, error) { return c.isOpen(c.patience(credentials)) })
+		return c.anonymous.ask(func() (bool, error) { return c.isOpen(c.waitContext(credentials)) })
 	}
-	_, err := c.redis.Try(c.patience(credentials), relay.Login{Credentials: credentials})
+	_, err := c.redis.Try(c.waitContext(credentials), relay.Login{Credentials: credentials})
 	return err == nil, err
 }
 
 // Try has Redis judge a change of a connection's state, on a connection that has
 // login and no client. A caller that has another answer does not wait out a stall.
 func (c *Checker) Try(login relay.Login, command []byte, hasOtherAnswer bool) (wire.Frame, error) {
-	patience := c.health.UntilDown()
+	waitContext := c.health.UntilDown()
 	if hasOtherAnswer {
-		patience = c.health.UntilSlow()
+		waitContext = c.health.UntilSlow()
 	}
-	replies, err := c.redis.Try(patience, login, command)
+	replies, err := c.redis.Try(waitContext, login, command)
 	if err != nil {
 		return nil, err
 	}
 	return replies[0], nil
 }
 
-// patience ends when a client with the credentials should stop waiting for
+// waitContext ends when a client with the credentials should stop waiting for
 // Redis: sooner if it can be served without.
-func (c *Checker) patience(credentials relay.Credentials) context.Context {
+func (c *Checker) waitContext(credentials relay.Credentials) context.Context {
 	if c.Knows(credentials, AnyDB) {
 		return c.health.UntilSlow()
 	}

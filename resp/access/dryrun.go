@@ -37,7 +37,7 @@ func (c *Checker) DryRun(login relay.Login, spec *command.Spec, given [][]byte) 
 }
 
 // WouldRefuse reports whether Redis says that it would refuse a write of one of a
-// rule's keys. Any other answer stands for permitTime.
+// rule's keys. Any other answer is cached for permitTime.
 func (c *Checker) WouldRefuse(login relay.Login, rule string, spec *command.Spec, args [][]byte, now time.Time) bool {
 	p := permit{login.Name(), spec.Name, rule}
 	if c.permits.has(p, now) {

@@ -15,7 +15,7 @@ const (
 	renewInterval = 5 * time.Second
 	// renewPause is the least such time, for a login whose grant is revoked.
 	renewPause = 20 * time.Millisecond
-	// grantLife is how long Redis's last answer stands while Redis is away. A
+	// grantLife is how long Redis's last answer is used while Redis is unavailable. A
 	// login without clients is forgotten after as long.
 	grantLife = time.Hour
 	// refusalLife is longer than renewInterval, because a password that no
@@ -53,7 +53,7 @@ func newGrants() *Grants {
 // AnyDB stands for every database.
 const AnyDB = -1
 
-// A read names a rule by its pattern, which outlasts a reload.
+// A read names a rule by its pattern, which stays the same across a reload.
 type read struct{ pattern, command string }
 
 func readOf(rule *guard.Rule, command string) read {
@@ -64,7 +64,7 @@ func grantKey(login relay.Login) relay.Login {
 	return relay.Login{Credentials: relay.Credentials{User: login.User, Password: login.Password}, DB: login.DB}
 }
 
-// RevocationsOf returns the count of a user whom Redis has let in.
+// RevocationsOf returns the counter of a user's revocations. The user must have logged in.
 func (gs *Grants) RevocationsOf(user string) *atomic.Int64 {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
@@ -81,9 +81,9 @@ func (gs *Grants) counter(user string) *atomic.Int64 {
 // Revoke ends all that rests on Redis's earlier answers about the chosen users.
 // That includes an answer which is on its way:
 //
-//	A: asks whether u may read; Redis says yes
+//	A: asks whether u may read; Redis allows it
 //	B: deletes u, and revokes
-//	A: stores the yes, under the count from before the revocation
+//	A: stores that answer, under the count from before the revocation
 func (gs *Grants) Revoke(chosen func(user string) bool) {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
@@ -106,7 +106,7 @@ func (gs *Grants) RevokeLogin(credentials relay.Credentials) {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	for login, g := range gs.logins {
-		if login.Credentials == credentials && (g.asking || gs.stands(login, g)) {
+		if login.Credentials == credentials && (g.asking || gs.isValid(login, g)) {
 			gs.counter(login.Name()).Add(1)
 			gs.wake()
 		}
@@ -124,12 +124,12 @@ func (gs *Grants) isRevoked(login relay.Login, g *grant) bool {
 	return g.revocations != gs.counter(login.Name()).Load()
 }
 
-// stands reports whether g still allows any read.
-func (gs *Grants) stands(login relay.Login, g *grant) bool {
+// isValid reports whether g still allows any read.
+func (gs *Grants) isValid(login relay.Login, g *grant) bool {
 	return len(g.reads) > 0 && time.Since(g.asked) < grantLife && !gs.isRevoked(login, g)
 }
 
-// Note asks for login's grants to be kept up.
+// Note has the Checker keep login's grants up to date.
 func (gs *Grants) Note(login relay.Login) {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
@@ -147,7 +147,7 @@ func (gs *Grants) Allows(login relay.Login, rule *guard.Rule, command string) bo
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	g := gs.logins[grantKey(login)]
-	return g != nil && gs.stands(login, g) && g.reads[readOf(rule, command)]
+	return g != nil && gs.isValid(login, g) && g.reads[readOf(rule, command)]
 }
 
 // Knows reports whether the credentials may read any rule of database db.
@@ -155,7 +155,7 @@ func (gs *Grants) Knows(credentials relay.Credentials, db int) bool {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	for login, g := range gs.logins {
-		if login.Credentials == credentials && (db == AnyDB || db == login.DB) && gs.stands(login, g) {
+		if login.Credentials == credentials && (db == AnyDB || db == login.DB) && gs.isValid(login, g) {
 			return true
 		}
 	}
@@ -167,7 +167,7 @@ func (gs *Grants) Count() (n int) {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	for login, g := range gs.logins {
-		if gs.stands(login, g) {
+		if gs.isValid(login, g) {
 			n++
 		}
 	}

@@ -24,7 +24,7 @@ func (c *Checker) MayReadAll(credentials relay.Credentials, rule *guard.Rule) (b
 
 // readsOf returns the rules that login may read whole. Redis judges a new
 // connection's reads of one key of each, and the user's key patterns say whether
-// that key stands for them all.
+// that key proves the right to them all.
 func (c *Checker) readsOf(ctx context.Context, login relay.Login) (map[read]bool, error) {
 	rules := c.rules()
 	if len(rules) == 0 {
@@ -40,7 +40,7 @@ func (c *Checker) readsOf(ctx context.Context, login relay.Login) (map[read]bool
 	for _, r := range rules {
 		probe := r.Keys.KeyOf([]byte(config.ReservedPrefix))
 		for name, reading := range command.Readings() {
-			if r.DB() == login.DB && standsForAll(selectors, probe, r.Config().Key, reading.MayWrite()) {
+			if r.DB() == login.DB && provesAll(selectors, probe, r.Config().Key, reading.MayWrite()) {
 				asked, probes = append(asked, readOf(r, name)), append(probes, wire.AppendCommand(nil, name, probe))
 			}
 		}
@@ -73,10 +73,10 @@ func selectorsOf(user wire.Frame) []selector {
 	return selectors
 }
 
-// standsForAll reports whether a user who may read the key probe may read every
+// provesAll reports whether a user who may read the key probe may read every
 // key of the pattern. Redis does not say which selector allowed a command, so each
 // that may have must cover them all.
-func standsForAll(selectors []selector, probe string, keys config.Pattern, writes bool) bool {
+func provesAll(selectors []selector, probe string, keys config.Pattern, writes bool) bool {
 	covered := false
 	for _, patterns := range selectors {
 		mayMatch, covers := false, false

@@ -24,7 +24,7 @@ func TestOneKeyStandsForAllOnlyIfEverySelectorThatMayHaveItHasAll(t *testing.T) 
 			selectors = append(selectors, strings.Fields(s))
 		}
 		const probe = "shop:levee::card"
-		if got := (verdict{standsForAll(selectors, probe, keys, false), standsForAll(selectors, probe, keys, true)}); got != want {
+		if got := (verdict{provesAll(selectors, probe, keys, false), provesAll(selectors, probe, keys, true)}); got != want {
 			t.Errorf("%q: got %+v, want %+v", patterns, got, want)
 		}
 	}

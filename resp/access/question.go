@@ -11,8 +11,8 @@ import (
 // maxQuestionWait keeps a connection that has gone silent from holding up later callers.
 const maxQuestionWait = 10 * time.Millisecond
 
-// A sharedQuestion lets a crowd of callers share answers, such as a pool of clients that all
-// connect at once. Each gets the answer to a question that was put after it arrived:
+// A sharedQuestion lets many callers share one answer from Redis, as when a pool's clients all connect at
+// once. Each gets the answer to a question that was sent after it arrived:
 //
 //	A: asks; Redis says that it needs no password
 //	B: sets one
@@ -25,9 +25,9 @@ type sharedQuestion struct {
 
 // A round's answer belongs to putAfter until done is closed.
 type round struct {
-	done chan struct{}
-	yes  bool
-	err  error
+	done    chan struct{}
+	allowed bool
+	err     error
 }
 
 func (q *sharedQuestion) ask(put func() (bool, error)) (bool, error) {
@@ -40,7 +40,7 @@ func (q *sharedQuestion) ask(put func() (bool, error)) (bool, error) {
 	r := q.next
 	q.mu.Unlock()
 	<-r.done
-	return r.yes, r.err
+	return r.allowed, r.err
 }
 
 func (q *sharedQuestion) putAfter(last, r *round, put func() (bool, error)) {
@@ -54,5 +54,5 @@ func (q *sharedQuestion) putAfter(last, r *round, put func() (bool, error)) {
 	q.mu.Lock()
 	q.last, q.next = r, nil
 	q.mu.Unlock()
-	panics.Contain(func() { r.yes, r.err = put() })
+	panics.Contain(func() { r.allowed, r.err = put() })
 }

@@ -19,7 +19,7 @@ func TestACrowdSharesAQuestionButNoneThatWasPutBeforeItCame(t *testing.T) {
 			synctest.Wait()
 			for range 100 {
 				go func() {
-					if yes, _ := q.ask(func() (bool, error) { return questions.Add(1) < 0, nil }); yes {
+					if allowed, _ := q.ask(func() (bool, error) { return questions.Add(1) < 0, nil }); allowed {
 						admitted.Add(1)
 					} else {
 						refused.Add(1)

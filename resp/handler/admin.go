@@ -83,7 +83,7 @@ func (h *adminHandler) onRule(c *Call, run func(*guard.Rule, *Call) (wire.Frame,
 	return run(rules[i], c)
 }
 
-// explain needs the right to GET the key, which Redis is asked for by doing so.
+// explain needs the right to GET the key, which it tests by sending that GET.
 func (h *adminHandler) explain(key []byte) (wire.Frame, error) {
 	ctx := h.health.UntilDown()
 	replies, err := h.redis.Do(ctx, h.batch.Login, [][]byte{key}, [][]byte{wire.AppendCommand(nil, []byte("GET"), key)})
@@ -118,7 +118,7 @@ func (h *adminHandler) stats() (wire.Frame, error) {
 	return append(h.appendMapHeader(nil, shown), body...), nil
 }
 
-// start is for work that costs a scan, and so needs the right to delete the rule's keys too.
+// start begins work that costs a scan. That needs the right to delete the rule's keys too.
 func (h *adminHandler) start(work func(*guard.Rule) error) func(*guard.Rule, *Call) (wire.Frame, error) {
 	return func(rule *guard.Rule, _ *Call) (wire.Frame, error) {
 		if err := h.rights.requireWords("DEL", rule.Keys.KeyOf(nil)); err != nil {

@@ -32,8 +32,8 @@ type Batch struct {
 	Overlaps bool
 
 	hasBegun bool
-	// These are the guard's count of reloads and the user's of revocations, when
-	// the batch began.
+	// reloads is the guard's count of reloads, and revocations the user's count of revocations, when the
+	// batch began.
 	reloads, revocations int64
 	// followsWrite is set if an earlier batch that may write was unfinished then.
 	followsWrite bool
@@ -52,16 +52,18 @@ type Batch struct {
 	holdsNext bool
 	// needsRewrite is set if the replies cannot be passed on as they are.
 	needsRewrite bool
-	// renewsCopies is set once a local copy has needed a new yes from Redis.
-	renewsCopies bool
+	// renewsGrants is set once a read has found its local copy's ACL check expired. The batch's later
+	// reads then go to Redis too.
+	renewsGrants bool
 	reads        readKeys
-	// writes has those of all the calls. voidsInline is set if they need not wait for their void.
+	// writes has the writes of all the calls. voidsInline is set if their void goes in front of the batch,
+	// in the same request.
 	writes      []guard.Write
 	voidsInline bool
 	gate        guard.ReadGate
 }
 
-// NewState returns that of a client that has just connected.
+// NewState returns the State of a client that has just connected.
 func (sv *Services) NewState() State {
 	var s State
 	s.revocationCount = sv.Access.RevocationsOf(s.Login.Name())
@@ -86,7 +88,7 @@ func (sv *Services) Recycle(b *Batch) {
 	}
 	clear(b.Calls)
 	clear(b.writes)
-	b.forecast.likely = nil
+	b.earlyLeaser.likely = nil
 	b.Request.Reset()
 	*b = Batch{
 		handlers: b.handlers, Request: b.Request, Calls: b.Calls[:0], Early: b.Early[:0],
@@ -98,7 +100,7 @@ func (sv *Services) Recycle(b *Batch) {
 // IsEmpty reports whether no command has joined the batch.
 func (b *Batch) IsEmpty() bool { return !b.hasBegun }
 
-// IsFull reports whether no further command should.
+// IsFull reports whether the batch is too large for a further command.
 func (b *Batch) IsFull() bool { return b.size >= route.MaxBatch || len(b.Early) >= route.MaxBatch }
 
 func (b *Batch) isLarge() bool { return b.size > 2*route.MaxBatch }
@@ -133,8 +135,8 @@ func (b *Batch) add(raw []byte, args [][]byte, spec *command.Spec) *Call {
 // subscribedOnly reports whether Redis refuses the client all but pub/sub commands.
 func (b *Batch) subscribedOnly() bool { return b.Route.Listening() && !b.Login.RESP3 }
 
-// mayBeIn reports whether a key that seems to be in database seeming may be in
-// db. Whether a SELECT in a transaction works shows only once it has run.
+// mayBeIn reports whether a key may be in database db, when the client seems to be in database seeming.
+// Whether a SELECT in a transaction works shows only once it has run.
 func (b *Batch) mayBeIn(db, seeming int) bool {
 	return db == seeming || b.Streamed.Load() || (b.Tx != nil && b.Tx.selects)
 }

@@ -9,8 +9,8 @@ import (
 	"levee/wire/command"
 )
 
-// While a script is busy, Redis takes a MULTI but no SELECT. So a transaction in any database but
-// the first cannot get a connection. Levee then answers as Redis would, and owes Redis the MULTI.
+// While a script is busy, Redis accepts MULTI but not SELECT. So a transaction in any database but 0
+// cannot get a connection. Levee then answers as Redis would, and sends the MULTI with the next batch.
 
 // An owedMulti is a transaction that the client has begun, and that Redis knows nothing of.
 type owedMulti int
@@ -18,8 +18,8 @@ type owedMulti int
 const (
 	noMulti owedMulti = iota
 	emptyMulti
-	// doomedMulti has had a command refused, so its EXEC must abort.
-	doomedMulti
+	// abortedMulti has had a command refused, so its EXEC must abort.
+	abortedMulti
 )
 
 const multiCommand = "*1\r\n$5\r\nMULTI\r\n"
@@ -32,7 +32,7 @@ func (b *Batch) sendOwedMulti() {
 		b.addUnasked(multiCommand)
 		b.queuing = true
 	}
-	if owed == doomedMulti {
+	if owed == abortedMulti {
 		b.addUnasked(route.AbortCommand)
 	}
 }
@@ -62,12 +62,12 @@ func (b *Batch) answerWhileBusy(c *Call) bool {
 	case role == command.Discard && isBare:
 		b.owedMulti, c.Reply = noMulti, wire.Frame(wire.OK)
 	case role == command.Rescue:
-		b.owedMulti, c.Reply = doomedMulti, wire.Frame("+QUEUED\r\n")
+		b.owedMulti, c.Reply = abortedMulti, wire.Frame("+QUEUED\r\n")
 	case c.Spec.IsAboutData():
-		b.owedMulti, c.Reply = doomedMulti, busy.Reply()
+		b.owedMulti, c.Reply = abortedMulti, busy.Reply()
 	default:
 		return false
 	}
-	c.Err, c.isSettled = nil, true
+	c.Err, c.skipsFinish = nil, true
 	return true
 }

@@ -13,18 +13,20 @@ type Call struct {
 	route.Command
 	// Muted is set if the client is not to get the reply.
 	Muted bool
-	// Pieces, unless it is nil, is the reply in the place of Reply. Other clients share them.
+	// Pieces is the reply in the place of Reply, unless it is nil. Other clients share the same bytes.
 	Pieces [][]byte
 	// endsBatch is set if the next command must wait for this one's reply.
 	endsBatch bool
-	// offline is set if the call is answered without Redis, which is away.
-	offline bool
-	// isLikelyMiss is set if the lease of one of its keys is asked for beside it.
-	isLikelyMiss bool
-	// isSettled is set if no handler is to finish it.
-	isSettled bool
-	// isLocal is set if its reply is from the local cache, and has yet to be checked.
-	isLocal bool
+	// servedOffline is set if the call is answered without Redis, which is unavailable.
+	servedOffline bool
+	// hasEarlyLease is set if the lease of one of its keys is requested together with the read.
+	hasEarlyLease bool
+	// skipsFinish is set if Levee has given the final reply, and no handler is to see it.
+	skipsFinish bool
+	// fromLocalCache is set if the reply is a local copy that the ReadGate has yet to confirm.
+	fromLocalCache bool
+	// peeksAtStrongKey is set if the call may see a strong rule's key without reading through.
+	peeksAtStrongKey bool
 
 	// rule guards a key that the call reads. mayFill is set for a read within
 	// EXEC, and says which of its keys may be filled.
@@ -32,12 +34,13 @@ type Call struct {
 	mayFill func(key string) bool
 	// collection is the rule of the first hash or collection that the call reads.
 	collection *guard.Rule
-	// filled is set for such a read of several keys within EXEC.
+	// filled is set for a read of several collections within EXEC.
 	filled *prefill
 	// filter is set for a BF.* command that runs as a script.
 	filter *bf.Request
-	// isAwaited is set for such a command if later ones that change its filter wait until it is finished.
-	isAwaited bool
+	// blocksFilterWrites is set for a BF.* read if later commands that change its filter wait until it is
+	// finished.
+	blocksFilterWrites bool
 	// writes are the guarded keys that the call may change. unvoided takes their
 	// place if Redis has said that it would refuse the call.
 	writes, unvoided []guard.Write

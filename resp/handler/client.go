@@ -31,8 +31,8 @@ func (s *State) InTransaction() bool { return s.Tx != nil || s.Watching }
 
 // A Client is what all of a client's batches share. They may use it at the same time.
 type Client struct {
-	Conn Conn
-	Card *Card
+	Conn         Conn
+	Registration *Registration
 	// Route is set from the first command on.
 	Route route.Route
 	// Streamed is set for good once the client speaks a protocol that Levee does
@@ -53,8 +53,8 @@ type Conn interface {
 	// it is for any goroutine.
 	Stop()
 	Stopping() bool
-	// Distrust puts back the limits on input that hold before AUTH.
-	Distrust()
+	// LimitInput puts back the limits on input that hold before AUTH.
+	LimitInput()
 	LocalAddr() net.Addr
 	RemoteAddr() net.Addr
 }

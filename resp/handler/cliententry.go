@@ -25,8 +25,8 @@ func (e clientEntry) get(name string) string {
 	return ""
 }
 
-// set leaves out a field that this Redis does not have. Redis has not checked a name
-// that was given while it was away, so this keeps a value from passing for more fields.
+// set does nothing for a field that this Redis does not have. It cleans the value so that it cannot pass
+// for more fields, because Redis has not checked a name that was given during an outage.
 func (e clientEntry) set(name, value string) {
 	if i := e.place(name); i >= 0 {
 		e[i] = name + "=" + strings.Map(func(r rune) rune {

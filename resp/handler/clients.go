@@ -17,39 +17,39 @@ import (
 // CLIENT LIST and the commands that take its IDs and addresses. Redis runs each first,
 // and so judges the rights and the arguments.
 type clientsHandler struct {
-	batch  *Batch
-	roster *Roster
-	redis  *redis.Server
+	batch    *Batch
+	registry *Registry
+	redis    *redis.Server
 }
 
 // ownConns has this instance's connections by their ID and, for a Redis that will not
-// tell that, by their address. Those that no client has to itself have a nil Card.
-type ownConns map[string]*Card
+// tell that, by their address. Those that no client has to itself have a nil Registration.
+type ownConns map[string]*Registration
 
 func (h *clientsHandler) ownConns() ownConns {
 	conns := ownConns{}
 	for ends, owner := range h.redis.Home().Owners() {
-		var card *Card
-		if holder, is := owner.(CardHolder); is {
-			card = holder.Card()
+		var registration *Registration
+		if holder, is := owner.(RegisteredOwner); is {
+			registration = holder.Registration()
 		}
-		conns[cmp.Or(ends.ID, ends.Local)] = card
+		conns[cmp.Or(ends.ID, ends.Local)] = registration
 	}
 	return conns
 }
 
-func (conns ownConns) find(e clientEntry) (card *Card, isOwn bool) {
-	card, isOwn = conns[e.get("id")]
+func (conns ownConns) find(e clientEntry) (registration *Registration, isOwn bool) {
+	registration, isOwn = conns[e.get("id")]
 	if !isOwn {
-		card, isOwn = conns[e.get("addr")]
+		registration, isOwn = conns[e.get("addr")]
 	}
-	return card, isOwn
+	return registration, isOwn
 }
 
-func (conns ownConns) holders() map[*Card]bool {
-	holders := map[*Card]bool{}
-	for _, card := range conns {
-		holders[card] = true
+func (conns ownConns) holders() map[*Registration]bool {
+	holders := map[*Registration]bool{}
+	for _, registration := range conns {
+		holders[registration] = true
 	}
 	return holders
 }
@@ -59,45 +59,45 @@ func (h *clientsHandler) Prepare(c *Call) {
 	if c.Spec.Name != "client|unblock" || len(c.Args) < 3 {
 		return
 	}
-	for id, card := range h.ownConns() {
-		if card != nil && strconv.FormatInt(card.id, 10) == string(c.Args[2]) && isNumber([]byte(id)) {
+	for id, registration := range h.ownConns() {
+		if registration != nil && strconv.FormatInt(registration.id, 10) == string(c.Args[2]) && isNumber([]byte(id)) {
 			c.Raw = wire.AppendCommand(nil, slices.Concat(c.Args[:2], [][]byte{[]byte(id)}, c.Args[3:])...)
 		}
 	}
 }
 
 func (h *clientsHandler) Finish(c *Call) {
-	card := h.batch.Card
+	registration := h.batch.Registration
 	switch name := c.Spec.Name; {
 	case name == "client|kill":
 		h.kill(c)
 	case c.Reply.IsError():
 	case name == "client|id":
-		card.knowsRedisID.Store(true)
+		registration.knowsRedisID.Store(true)
 	case name == "client|info":
-		card.knowsRedisID.Store(true)
-		c.Reply = withText(c.Reply, card.relabel(parseEntry(reportText(c.Reply))).appendLine(nil))
+		registration.knowsRedisID.Store(true)
+		c.Reply = withText(c.Reply, registration.relabel(parseEntry(reportText(c.Reply))).appendLine(nil))
 	case name == "client|list":
 		c.Reply = withText(c.Reply, h.list(reportText(c.Reply), c.Args[2:]))
 	}
 }
 
 func (h *clientsHandler) list(report string, filters [][]byte) (text []byte) {
-	conns, listed := h.ownConns(), map[*Card]bool{}
+	conns, listed := h.ownConns(), map[*Registration]bool{}
 	for line := range strings.Lines(report) {
 		e := parseEntry(line)
-		switch card, isOwn := conns.find(e); {
+		switch registration, isOwn := conns.find(e); {
 		case !isOwn:
 			e.set("laddr", h.batch.Conn.LocalAddr().String())
 			text = e.appendLine(text)
-		case card != nil && !listed[card]:
-			listed[card] = true
-			text = card.relabel(e).appendLine(text)
+		case registration != nil && !listed[registration]:
+			listed[registration] = true
+			text = registration.relabel(e).appendLine(text)
 		}
 	}
 	holders := conns.holders()
-	for _, card := range h.roster.all() {
-		if e := card.entry(); !listed[card] && e.matches(filters, !holders[card]) {
+	for _, registration := range h.registry.all() {
+		if e := registration.entry(); !listed[registration] && e.matches(filters, !holders[registration]) {
 			text = e.appendLine(text)
 		}
 	}
@@ -121,10 +121,10 @@ func (h *clientsHandler) kill(c *Call) {
 	}
 
 	holders, killed := h.ownConns().holders(), 0
-	for _, card := range h.roster.all() {
-		spared := card.conn.Stopping() || (card == h.batch.Card && skipsCaller)
-		if !spared && card.entry().matches(filters, !holders[card]) {
-			card.conn.Stop()
+	for _, registration := range h.registry.all() {
+		spared := registration.conn.Stopping() || (registration == h.batch.Registration && skipsCaller)
+		if !spared && registration.entry().matches(filters, !holders[registration]) {
+			registration.conn.Stop()
 			killed++
 		}
 	}

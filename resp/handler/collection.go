@@ -20,7 +20,7 @@ var errEvicted = errors.New("Redis evicts keys faster than they can be read") //
 
 // A collectionHandler reads hashes and collections through. A read goes to Redis like any
 // command, which shows that this client may run it. A reply with data in it is a hit. Any
-// other is in doubt, and Levee runs the command again:
+// other may be a miss, so Levee runs the command again:
 //
 //	reread ── its keys are there ──→ the reply
 //	   └ some are missing → resolve them → reread, on scratch copies of what was not filled
@@ -29,8 +29,8 @@ type collectionHandler struct {
 	guard  *guard.Guard
 	health *relay.Health
 
-	// doubted has the batch's reads so far.
-	doubted []*collectionRead
+	// possibleMisses has the batch's reads whose replies do not show that Redis had their keys.
+	possibleMisses []*collectionRead
 }
 
 // A collectionRead is a call on its way to a reply. It has a miss for each of Keys.
@@ -58,7 +58,7 @@ func (h *collectionHandler) Prepare(c *Call) {
 	if c.collection != nil && !c.Queued {
 		for i := range c.Spec.Keys(c.Args) {
 			h.batch.reads.add(c.Args[i])
-			h.batch.forecast.note(c, h.ruleOf(c.Args[i]), c.Args[i])
+			h.batch.earlyLeaser.note(c, h.ruleOf(c.Args[i]), c.Args[i])
 		}
 	}
 	// Its keys are filled before EXEC, once Redis has shown that this client may read them.
@@ -77,8 +77,8 @@ func countKeys(c *Call) (n int) {
 	return n
 }
 
-// hasData is false of all that Redis says about a missing key: nils, empty lists, numbers
-// up to 0, and a scan's last cursor.
+// hasData is false of every reply that Redis gives for a missing key: nils, empty lists, numbers up to 0,
+// and a scan's last cursor.
 func hasData(c *Call, reply wire.Frame) bool {
 	if !reply.IsAggregate() {
 		return !reply.IsNull() && (!reply.HasPrefix(":") || reply.Int() > 0)
@@ -91,7 +91,7 @@ func hasData(c *Call, reply wire.Frame) bool {
 	return false
 }
 
-// countHit takes a read of a collection for which mayHaveMissed is false.
+// countHit counts a read of a collection for which mayHaveMissed is false.
 func (h *collectionHandler) countHit(c *Call) {
 	for i := range c.Spec.Keys(c.Args) {
 		h.hit(c.collection, c.Args[i])
@@ -106,7 +106,7 @@ func (h *collectionHandler) hit(rule *guard.Rule, key []byte) {
 	}
 }
 
-// Finish notes a reply that is in doubt.
+// Finish counts a hit, or notes a reply that may be a miss.
 func (h *collectionHandler) Finish(c *Call) {
 	if c.Reply.IsError() || (c.collection == nil && !c.Queued) {
 		return
@@ -126,11 +126,11 @@ func (h *collectionHandler) Finish(c *Call) {
 	if r.Keys == nil {
 		return
 	}
-	if (c.isLikelyMiss || c.Spec.Name == "hgetall" && !c.Queued) && countKeys(c) == 1 && !hasData(c, c.Reply) {
+	if (c.hasEarlyLease || c.Spec.Name == "hgetall" && !c.Queued) && countKeys(c) == 1 && !hasData(c, c.Reply) {
 		// The reply or the lease shows whether the key is there, in the place of the first reread.
 		r.Keys[0].Missing = true
 	}
-	h.doubted = append(h.doubted, r)
+	h.possibleMisses = append(h.possibleMisses, r)
 }
 
 func (h *collectionHandler) newRead(c *Call) *collectionRead {
@@ -141,25 +141,25 @@ func (h *collectionHandler) newRead(c *Call) *collectionRead {
 		if rule == nil || rule.Shadows() {
 			continue
 		}
-		cached, distrusted := rule.Config().CacheKey(string(key)), b.gate.MustReload(rule, key)
-		r.Keys = append(r.Keys, backend.RereadKey{Place: i, Name: cached, Type: rule.Config().Type, Missing: distrusted})
+		cached, mustReload := rule.Config().CacheKey(string(key)), b.gate.MustReload(rule, key)
+		r.Keys = append(r.Keys, backend.RereadKey{Place: i, Name: cached, Type: rule.Config().Type, Missing: mustReload})
 		r.takesRow = rule.Config().Type == config.Hash && readsFields(c)
 		r.misses = append(r.misses, guard.Miss{
-			Rule: rule, Key: cached, Fill: b.mayFill(c, string(key)), Offline: distrusted, AwaitsFill: b.Tracking || !r.takesRow,
+			Rule: rule, Key: cached, Fill: b.mayFill(c, string(key)), Offline: mustReload, AwaitsFill: b.Tracking || !r.takesRow,
 		})
 	}
 	r.asked = make([]int, len(r.Keys))
 	return r
 }
 
-// resolve gives the batch's doubted reads their replies. They take each step together.
+// resolve gives the batch's possible misses their replies. They share each round trip.
 func (h *collectionHandler) resolve() {
-	reads := h.doubted
-	h.doubted = nil
-	h.settle(reads)
+	reads := h.possibleMisses
+	h.possibleMisses = nil
+	h.resolveAll(reads)
 }
 
-func (h *collectionHandler) settle(reads []*collectionRead) {
+func (h *collectionHandler) resolveAll(reads []*collectionRead) {
 	for tries := 0; len(reads) > 0 && tries < maxRereads; tries++ {
 		reads = h.reread(h.resolveMissing(reads))
 	}
@@ -195,7 +195,7 @@ func (h *collectionHandler) resolveMissing(reads []*collectionRead) (waiting []*
 	return waiting
 }
 
-// take uses up the answers for r's missing keys. The last reply stands if they were all absent.
+// take consumes the answers for r's missing keys. If they were all absent, the last reply is final.
 func (r *collectionRead) take(answers []guard.Answer) (rest []guard.Answer, isDone bool) {
 	stands := r.Reply != nil
 	for i := range r.Keys {
@@ -242,7 +242,7 @@ func (h *collectionHandler) reread(reads []*collectionRead) (missed []*collectio
 		switch {
 		case r.call.filled.covers(r.Keys):
 		case r.call.filled.cannotRunAgain():
-			r.call.Reply = ErrorReply(errEntangled)
+			r.call.Reply = ErrorReply(errOtherKeyWritten)
 		case r.Err != nil:
 			r.call.Reply = ErrorReply(r.Err)
 		case slices.ContainsFunc(r.Keys, func(k backend.RereadKey) bool { return k.Missing }):

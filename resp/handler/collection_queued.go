@@ -7,20 +7,20 @@ import (
 	"levee/backend"
 )
 
-var errEntangled = errors.New("a key of this command was not cached, and its transaction changes another of its keys; send it outside MULTI")
+var errOtherKeyWritten = errors.New("a key of this command was not cached, and its transaction changes another of its keys; send it outside MULTI")
 
 // A prefill is what was done for a read of several keys before its EXEC. Such a read cannot
 // always be run again afterwards:
 //
 //	MULTI, SADD tmp a, SINTER cold tmp, DEL tmp, EXEC
 type prefill struct {
-	// keys are the guarded ones, as they were then.
+	// keys are the read's guarded keys, as they were before EXEC.
 	keys []backend.RereadKey
-	// isEntangled is set if the transaction writes one of the others.
-	isEntangled bool
+	// writesOtherKey is set if the transaction writes one of the read's unguarded keys.
+	writesOtherKey bool
 }
 
-// prefill has the keys of such reads filled. tx is about to run.
+// prefill fills the keys of tx's reads of several collections, just before tx runs.
 func (h *collectionHandler) prefill(tx *Transaction) {
 	var reads []*collectionRead
 	var steps []*Call
@@ -32,9 +32,9 @@ func (h *collectionHandler) prefill(tx *Transaction) {
 			}
 		}
 	}
-	h.settle(slices.Clone(reads))
+	h.resolveAll(slices.Clone(reads))
 	for i, c := range steps {
-		c.filled = &prefill{isEntangled: writesOtherKey(tx, c, reads[i].Keys)}
+		c.filled = &prefill{writesOtherKey: writesOtherKey(tx, c, reads[i].Keys)}
 		if !reads[i].call.Reply.IsError() {
 			c.filled.keys = reads[i].Keys
 		}
@@ -67,4 +67,4 @@ func (p *prefill) covers(now []backend.RereadKey) bool {
 	})
 }
 
-func (p *prefill) cannotRunAgain() bool { return p != nil && p.isEntangled }
+func (p *prefill) cannotRunAgain() bool { return p != nil && p.writesOtherKey }

@@ -21,8 +21,8 @@ var lua embed.FS
 
 var writeAndDelete = wire.NewScript(lua, "write_and_delete")
 
-// followWithDelete has a write of a hash or a collection delete that in the same step, so
-// that the next read loads it. A DEL of its own would come too late:
+// followWithDelete makes a write of a hash or a collection delete the key atomically, so that the next
+// read loads it. A separate DEL would come too late:
 //
 //	A: SADD on a key that has expired
 //	B: SMEMBERS, which gives that member alone
@@ -62,7 +62,8 @@ func mustDelete(spec *command.Spec, w guard.Write) bool {
 	return spec.IsKnown() && !w.Rule.HoldsStrings() && !w.Rule.Shadows() && !spec.OnlyRemoves() && !w.Rule.Keys.RulesOut([]byte(w.Key))
 }
 
-// checkDeletable takes the number of keys that c is to delete, and the rule of one.
+// checkDeletable fails if c cannot run in the script. It is given the number of keys to delete, and the
+// rule of one of them.
 func (h *writeHandler) checkDeletable(c *Call, rule *guard.Rule, doomed int) error {
 	var what string
 	switch {

@@ -8,8 +8,8 @@ import (
 	"levee/wire/command"
 )
 
-// A connectionHandler deals with the commands that are about the connection or the
-// server, and that Levee would otherwise show through.
+// A connectionHandler deals with the commands about the connection or the server whose replies would
+// otherwise reveal the relay.
 type connectionHandler struct {
 	batch  *Batch
 	health *relay.Health

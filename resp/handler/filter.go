@@ -22,7 +22,7 @@ type filterHandler struct {
 	layouts *bf.Layouts
 }
 
-// Prepare reads the command. What Redis is sent is settled by chooseScripts.
+// Prepare reads the command. What Redis is sent is decided later, by chooseScripts.
 func (h *filterHandler) Prepare(c *Call) {
 	if c.Reply != nil {
 		return
@@ -36,9 +36,10 @@ func (h *filterHandler) Prepare(c *Call) {
 	}
 	c.filter = request
 	if !c.Spec.Writes {
-		// A client that only reads filters is spared the source, since none of its commands will have to wait for this.
-		c.isAwaited = !c.Queued && !h.batch.writesFilters.Load()
-		if c.isAwaited {
+		// If the client only reads filters, nothing will ever wait for this call, and its script can go
+		// without the source.
+		c.blocksFilterWrites = !c.Queued && !h.batch.writesFilters.Load()
+		if c.blocksFilterWrites {
 			h.batch.reads.add(c.Args[1])
 		}
 		return
@@ -58,10 +59,11 @@ func (h *filterHandler) Prepare(c *Call) {
 
 // chooseScripts turns the batch's BF.* commands into scripts.
 //
-// A script is called by its hash, and sent again if Redis has forgotten it. That must not
-// reorder commands, and cannot be done in a transaction. So it goes without its source, or is not
-// called at all, only if the commands that could tell wait for it: the call is awaited, or is among
-// those of one script that end a batch which nothing overlaps.
+// A script is normally called by its hash, and sent again with its source after NOSCRIPT. That retry could
+// let later commands overtake it, and is impossible in a transaction. So a call goes by hash, or as a
+// plain read of bits, only if no command could notice a retry: either later writes of its filter wait for
+// it, or only calls of the same script follow it and no other batch overlaps. Every other call carries its
+// source.
 func (h *filterHandler) chooseScripts() {
 	h.leaveNativeFilters()
 	calls := h.batch.Calls
@@ -72,7 +74,7 @@ func (h *filterHandler) chooseScripts() {
 		if c.filter == nil {
 			continue
 		}
-		withSource := isFollowed && !c.isAwaited
+		withSource := isFollowed && !c.blocksFilterWrites
 		c.Raw = nil
 		if !withSource && c.filter.CanPeek() && h.mayPeek(c) {
 			c.Raw = c.filter.Peek(h.layouts)
@@ -86,10 +88,11 @@ func (h *filterHandler) chooseScripts() {
 // mayResendOutOfOrder reports whether the client's next command must wait, in case Redis has forgotten a script.
 func (h *filterHandler) mayResendOutOfOrder() bool {
 	b := h.batch
-	return b.hasEffects && !b.Overlaps && slices.ContainsFunc(b.Calls, func(c Call) bool { return c.filter != nil && !c.isAwaited })
+	return b.hasEffects && !b.Overlaps && slices.ContainsFunc(b.Calls, func(c Call) bool { return c.filter != nil && !c.blocksFilterWrites })
 }
 
-// mayPeek wants the right to the script too, so that a user's answers do not depend on which is sent.
+// mayPeek reports whether the filter's bits may be read without a script. The user needs the right to the
+// script too, so that the answer does not depend on which is sent.
 func (h *filterHandler) mayPeek(c *Call) bool {
 	if h.batch.cannotPeek.Load() || h.batch.NeedsAuth || h.batch.Route.Listening() {
 		return false

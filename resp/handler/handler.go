@@ -27,14 +27,14 @@ type Handler interface {
 
 // Services are what the handlers of all clients share.
 type Services struct {
-	Guard   *guard.Guard
-	Redis   *redis.Server
-	Monitor *redis.Monitor
-	Access  *access.Checker
-	Layouts *bf.Layouts
-	Log     *slog.Logger
-	Metrics Metrics
-	Roster  Roster
+	Guard    *guard.Guard
+	Redis    *redis.Server
+	Monitor  *redis.Monitor
+	Access   *access.Checker
+	Layouts  *bf.Layouts
+	Log      *slog.Logger
+	Metrics  Metrics
+	Registry Registry
 
 	inlineVoids  inlineVoids
 	spareBatches sync.Pool
@@ -46,8 +46,8 @@ type handlers struct {
 	write       writeHandler
 	inline      inlineVoider
 	transaction transactionHandler
-	assurer     assurer
-	forecast    forecast
+	gatekeeper  gatekeeper
+	earlyLeaser earlyLeaser
 	collection  collectionHandler
 	login       loginHandler
 	filter      filterHandler
@@ -66,15 +66,15 @@ func newHandlers(b *Batch, sv *Services) *handlers {
 	h.write = writeHandler{batch: b, guard: sv.Guard, rights: rights, health: health, log: sv.Log}
 	h.inline = inlineVoider{batch: b, guard: sv.Guard, redis: sv.Redis, health: health, shared: &sv.inlineVoids, log: sv.Log}
 	h.collection = collectionHandler{batch: b, guard: sv.Guard, health: health}
-	h.assurer = assurer{batch: b, guard: sv.Guard}
-	h.forecast = forecast{batch: b, grants: sv.Access.Grants, voids: &sv.inlineVoids}
-	h.transaction = transactionHandler{batch: b, assurer: h.assurer, collection: &h.collection, write: &h.write, finishStep: b.finishRun}
+	h.gatekeeper = gatekeeper{batch: b, guard: sv.Guard}
+	h.earlyLeaser = earlyLeaser{batch: b, grants: sv.Access.Grants, voids: &sv.inlineVoids}
+	h.transaction = transactionHandler{batch: b, gatekeeper: h.gatekeeper, collection: &h.collection, write: &h.write, finishStep: b.finishRun}
 	h.outage = outage{batch: b, guard: sv.Guard, grants: sv.Access.Grants, log: sv.Log}
 	h.login = loginHandler{batch: b, access: sv.Access}
 	h.filter = filterHandler{batch: b, guard: sv.Guard, redis: sv.Redis, health: health, write: &h.write, rights: rights, layouts: sv.Layouts}
 	h.admin = adminHandler{batch: b, guard: sv.Guard, redis: sv.Redis, health: health, rights: rights}
 	h.connection = connectionHandler{batch: b, health: health, log: sv.Log}
-	h.clients = clientsHandler{batch: b, roster: &sv.Roster, redis: sv.Redis}
+	h.clients = clientsHandler{batch: b, registry: &sv.Registry, redis: sv.Redis}
 	h.revocation = revocationHandler{batch: b, grants: sv.Access.Grants}
 	return h
 }

@@ -16,7 +16,7 @@ func checkFields(c *Call, rule *guard.Rule) error {
 	return nil
 }
 
-// writtenFields returns those to which a command gives a value.
+// writtenFields returns the fields to which a command gives a value.
 func writtenFields(name string, args [][]byte) (fields [][]byte) {
 	var pairs [][]byte
 	switch name {

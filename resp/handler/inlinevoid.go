@@ -94,10 +94,10 @@ func (v *inlineVoider) end() {
 	v.writes = nil
 }
 
-// salvage deals with a void that Redis has refused, and returns the calls to finish. Mostly Redis has
-// refused the writes too, for the same reason. If one has run, the client is closed before its
-// reply, since a read behind it may have got a row that an overtaken load has stored.
-func (v *inlineVoider) salvage(calls []Call) []Call {
+// handleFailures deals with a void that Redis has refused, and returns the calls to finish. Usually Redis
+// has refused the writes too, for the same reason. If a write has run, the client is closed before its
+// reply, since a later read may have got a stale fill.
+func (v *inlineVoider) handleFailures(calls []Call) []Call {
 	b := v.batch
 	refusal := b.Request.Exchange.PrefaceError
 	if refusal == nil {

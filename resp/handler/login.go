@@ -9,7 +9,7 @@ import (
 	"levee/wire/command"
 )
 
-// Redis closes a connection that has not logged in for a larger request.
+// Redis closes a connection that sends a larger request before it has logged in.
 const maxArgsBeforeAuth, maxSizeBeforeAuth = 10, 16 << 10
 
 // A loginHandler deals with AUTH, HELLO, SELECT and the other commands that change
@@ -46,7 +46,7 @@ func (h *loginHandler) Prepare(c *Call) {
 	b := h.batch
 	switch c.Spec.Name {
 	case "reset":
-		b.Conn.Distrust()
+		b.Conn.LimitInput()
 	case "client|reply":
 		// Levee drops the replies itself, so Redis is asked only for permission.
 		if len(c.Args) == 3 && (command.Is(c.Args[2], "OFF") || command.Is(c.Args[2], "SKIP")) {
@@ -60,7 +60,7 @@ func (h *loginHandler) Prepare(c *Call) {
 	reply, err := h.try(c)
 	if relay.IsSilence(err) {
 		reply = h.answerOffline(c)
-		c.offline = reply != nil
+		c.servedOffline = reply != nil
 	}
 	switch {
 	case reply == nil:
@@ -119,10 +119,10 @@ func (h *loginHandler) Finish(c *Call) {
 	if logsIn {
 		b.Login.Credentials = credentials
 	}
-	b.Admitted = !c.offline || (b.Admitted && !logsIn)
+	b.Admitted = !c.servedOffline || (b.Admitted && !logsIn)
 	h.apply(c)
 
-	b.Card.noteState(&b.State)
+	b.Registration.noteState(&b.State)
 	b.Route.SetLabels(b.Labels)
 	if b.Login != before {
 		b.Route.SetLogin(b.Login)
@@ -131,7 +131,7 @@ func (h *loginHandler) Finish(c *Call) {
 	if b.Admitted {
 		h.access.Note(b.Login)
 	}
-	if logsIn && !c.offline {
+	if logsIn && !c.servedOffline {
 		_ = b.Route.Connect() // a failure shows at the next command
 	}
 }

@@ -33,7 +33,8 @@ func (b *Batch) MustPrecede(spec *command.Spec, args [][]byte) bool {
 	return false
 }
 
-// awaitFills is for the misses that have been answered, on any connection, but not filled yet.
+// awaitFills waits for the fills that c could observe. A miss, on any connection, is answered before it is
+// filled.
 func (b *Batch) awaitFills(c *Call) {
 	switch fills := b.read.guard.Fills(); {
 	case fills.Len() == 0 || !c.Spec.MaySeeAMiss():
@@ -49,6 +50,9 @@ func (b *Batch) awaitFills(c *Call) {
 // HoldsNext reports whether every later command has to wait until the batch is finished. Only
 // then does the client's State become the batch's. It needs the batch to be closed.
 func (b *Batch) HoldsNext() bool { return b.holdsNext }
+
+// HoldNext makes HoldsNext true.
+func (b *Batch) HoldNext() { b.holdsNext = true }
 
 // readKeys are the keys of a batch's reads that Levee may have to finish itself, outside any
 // transaction. Two keys with one hash cost a needless wait.

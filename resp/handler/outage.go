@@ -20,9 +20,9 @@ type outage struct {
 	log    *slog.Logger
 }
 
-// salvage answers the failed calls if it is certain that no write ran and no state
+// handleFailures answers the failed calls if it is certain that no write ran and no state
 // is lost. At any other it closes the client, and returns the calls before it.
-func (o *outage) salvage() []Call {
+func (o *outage) handleFailures() []Call {
 	b := o.batch
 	calls := b.Calls
 	for i := range calls {
@@ -38,7 +38,7 @@ func (o *outage) salvage() []Call {
 			o.log.Info("closing a client whose login Redis no longer accepts", "client", b.Conn.RemoteAddr(), "user", b.Login.User)
 		case b.Conn.Stopping():
 		case o.mayRead(c):
-			c.offline = true
+			c.servedOffline = true
 			continue
 		case o.mayPing(c):
 			c.answer(wire.Frame("+PONG\r\n"))
@@ -82,8 +82,8 @@ func (o *outage) mayPing(c *Call) bool {
 // turnIntoMiss gives a read that is served without Redis the reply that it would get
 // if Redis had none of its keys.
 func (o *outage) turnIntoMiss(c *Call) {
-	c.offline = c.offline || (hasNoData(c.Reply) && o.readsOnlyGuardedKeys(c))
-	if c.offline && c.rule != nil {
+	c.servedOffline = c.servedOffline || (hasNoData(c.Reply) && o.readsOnlyGuardedKeys(c))
+	if c.servedOffline && c.rule != nil {
 		read := c.Spec.Read
 		c.Reply = command.Join(read, slices.Repeat([]wire.Frame{read.Miss(o.batch.Login.RESP3)}, len(read.Keys(c.Args))))
 	}

@@ -28,10 +28,10 @@ type readHandler struct {
 	redis  *redis.Server
 	health *relay.Health
 
-	// misses are those of the batch so far, and gaps say where their answers go.
-	misses []guard.Miss
-	gaps   []gap
-	parts  []wire.Frame // a buffer
+	// misses are the batch's misses so far, and partials are the replies that their answers go into.
+	misses   []guard.Miss
+	partials []partialReply
+	parts    []wire.Frame // a buffer
 }
 
 // Prepare finds the rule of a read, and answers it locally if it can.
@@ -55,8 +55,8 @@ func (h *readHandler) Prepare(c *Call) {
 	}
 	for _, key := range c.Spec.Read.Keys(c.Args) {
 		b.reads.add(key)
-		if !c.isLocal {
-			b.forecast.note(c, h.ruleOf(c, key), key)
+		if !c.fromLocalCache {
+			b.earlyLeaser.note(c, h.ruleOf(c, key), key)
 		}
 	}
 }
@@ -84,7 +84,7 @@ func (h *readHandler) reader(c *Call) guard.Reader {
 // mayUseLocal reports whether nothing that the client has done needs Redis to see a read.
 func (h *readHandler) mayUseLocal(c *Call) bool {
 	b := h.batch
-	return !b.renewsCopies && !b.mayWrite && !b.followsWrite && !b.needsOwnConn && !b.NeedsAuth && b.Err == nil && !c.Queued && !c.Muted &&
+	return !b.renewsGrants && !b.mayWrite && !b.followsWrite && !b.needsOwnConn && !b.NeedsAuth && b.Err == nil && !c.Queued && !c.Muted &&
 		!b.Tracking && !b.Watching && !b.Route.Listening() && c.Spec.Read.IsValid(c.Args)
 }
 
@@ -102,10 +102,11 @@ func (h *readHandler) answerLocally(c *Call) bool {
 		if rule == nil || !rule.Keys.HasLocal() || len(replies) > maxLocalReplies {
 			return false
 		}
-		value, hasLapsed := rule.Keys.Local(key, &reader, b.clock())
+		value, grantExpired := rule.Keys.Local(key, &reader, b.clock())
 		if value == nil {
-			// The batch has to wait for Redis now, so the reads that follow get their yes with this one.
-			b.renewsCopies = hasLapsed
+			// The batch has to wait for Redis now, so the later reads renew their ACL checks in the same
+			// round trip.
+			b.renewsGrants = grantExpired
 			return false
 		}
 		replies = read.AppendHit(replies, value)
@@ -120,7 +121,7 @@ func (h *readHandler) answerLocally(c *Call) bool {
 		c.answer(bytes.Clone(own))
 	}
 	if b.gate.HasStrongReads() {
-		c.isLocal = true
+		c.fromLocalCache = true
 		return false
 	}
 	for _, key := range keys {
@@ -158,7 +159,7 @@ func (h *readHandler) lacksValue(c *Call, reply wire.Frame) bool {
 	return reply.IsError() || slices.ContainsFunc(parts, c.Spec.Read.IsMiss)
 }
 
-// countHits takes a reply for which lacksValue is false.
+// countHits counts the hits in a reply for which lacksValue is false.
 func (h *readHandler) countHits(c *Call, reply wire.Frame) {
 	if c.rule == nil {
 		return
@@ -178,7 +179,7 @@ func (h *readHandler) countHits(c *Call, reply wire.Frame) {
 
 func (h *readHandler) hit(c *Call, rule *guard.Rule, key []byte, part wire.Frame) {
 	switch {
-	case c.isLocal:
+	case c.fromLocalCache:
 		rule.LocalHit(key, h.batch.clock())
 	case h.batch.Watching:
 		rule.WatchedHit()
@@ -193,7 +194,7 @@ func (h *readHandler) Finish(c *Call) {
 		return
 	}
 	b, read := h.batch, c.Spec.Read
-	keys, g := read.Keys(c.Args), gap{call: c, parts: read.Parts(nil, c.Reply)}
+	keys, g := read.Keys(c.Args), partialReply{call: c, parts: read.Parts(nil, c.Reply)}
 	for i, key := range keys[:min(len(keys), len(g.parts))] {
 		rule := h.ruleOf(c, key)
 		if rule != nil && b.mayBeOld(c, rule, key) {
@@ -209,13 +210,13 @@ func (h *readHandler) Finish(c *Call) {
 			name := string(key)
 			h.misses = append(h.misses, guard.Miss{
 				Rule: rule, Key: name, Fill: b.mayFill(c, name), AwaitsFill: b.Tracking || read.HasEffect(c.Args),
-				Offline: c.offline || b.gate.MustReload(rule, key), Continues: len(g.places) > 0,
+				Offline: c.servedOffline || b.gate.MustReload(rule, key), Continues: len(g.places) > 0,
 			})
 			g.places = append(g.places, i)
 		}
 	}
 	if len(g.places) > 0 {
-		h.gaps = append(h.gaps, g)
+		h.partials = append(h.partials, g)
 	}
 }
 
@@ -229,16 +230,16 @@ func (b *Batch) mayFill(c *Call, key string) bool {
 
 // resolve has the guard answer the batch's misses, and patches the replies.
 func (h *readHandler) resolve() {
-	misses, gaps := h.misses, h.gaps
+	misses, partials := h.misses, h.partials
 	if len(misses) == 0 {
 		return
 	}
-	h.misses, h.gaps = nil, nil
+	h.misses, h.partials = nil, nil
 	answers := h.guard.Resolve(&h.batch.misses, misses)
 	if h.batch.Tracking {
 		h.batch.untrack(h.guard, misses, answers)
 	}
-	for _, g := range gaps {
+	for _, g := range partials {
 		g.patch(answers)
 		if answers[0].Stored && g.call.Spec.Read.HasEffect(g.call.Args) {
 			h.repeat(g.call, misses[0].Rule.DB())

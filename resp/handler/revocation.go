@@ -9,8 +9,8 @@ import (
 	"levee/wire/command"
 )
 
-// A revocationHandler ends the grants that a change of rights, or a refusal, puts in
-// doubt. Levee then asks Redis about them again.
+// A revocationHandler drops the cached grants that a change of rights, or a refusal by Redis, may have
+// made wrong. Levee then asks Redis about them again.
 type revocationHandler struct {
 	batch  *Batch
 	grants *access.Grants
@@ -42,7 +42,7 @@ func (h *revocationHandler) noteRefusal(c *Call) {
 	}
 }
 
-// revokeIfLost takes the batch's changes of rights that have no reply to have run.
+// revokeIfLost assumes that a change of rights has run if its reply was lost.
 func (h *revocationHandler) revokeIfLost() {
 	calls, queued := h.batch.Calls, h.batch.Tx.changesAccess()
 	for i := range calls {

@@ -11,14 +11,14 @@ import (
 // This file has the steps of a Batch:
 //
 //	Prepare each → Close → BeforeSend → Sending → (Redis) → AfterSend ─┬→ PassOn ───────────────────────────┬→ End
-//	                                                                   └→ Salvage → Finish each → Complete ─┘
+//	                                                                   └→ HandleFailures → Finish each → Complete ─┘
 //
 // From AfterSend on, they run on the reader of Redis's connection, which other clients share. The
 // lower branch gets a goroutine of its own, unless FinishesAtOnce.
 
-// begin precedes the first call, whose spec it takes.
+// begin sets the batch up for its first call, whose Spec is first.
 func (b *Batch) begin(first *command.Spec) {
-	b.Card.noteBatch(first)
+	b.Registration.noteBatch(first)
 	b.hasBegun, b.queuing, b.holdsNext = true, b.Tx != nil, b.Tx != nil || b.owedMulti != noMulti
 	b.reloads, b.revocations, b.followsWrite = b.write.guard.Reloads(), b.revocationCount.Load(), b.writingBatches.Load() > 0
 	if !b.Admitted && !first.RunsBeforeAuth() {
@@ -28,8 +28,8 @@ func (b *Batch) begin(first *command.Spec) {
 	b.sendOwedMulti()
 }
 
-// IsAdmitted reports whether Redis lets the client run commands, or has lately done
-// so for its login and is now away. It takes the place of any call.
+// IsAdmitted reports whether Redis lets the client run commands. While Redis is unavailable, its recent
+// answer for the login counts. It is called on a batch without calls.
 func (b *Batch) IsAdmitted() (bool, error) { return b.login.isAdmitted() }
 
 // ChangesRows reports whether a command is to be carried to the database, or
@@ -67,8 +67,8 @@ func (b *Batch) prepare(c *Call, changesRows bool) (last bool) {
 		b.write.writeRows(c)
 		return true
 	}
-	if spec.Global && b.assurer.mayPeek(c) {
-		if err := b.assurer.checkPatterns(c); err != nil {
+	if spec.Global && b.gatekeeper.mayPeek(c) {
+		if err := b.gatekeeper.checkPatterns(c); err != nil {
 			c.refuse(err)
 			return false
 		}
@@ -79,8 +79,8 @@ func (b *Batch) prepare(c *Call, changesRows bool) (last bool) {
 	if h := b.of(spec); h != nil {
 		h.Prepare(c)
 	}
-	if c.rule == nil && !c.Queued && !b.NeedsAuth && (c.collection != nil || b.assurer.mayPeek(c)) {
-		b.assurer.note(c, false)
+	if c.rule == nil && !c.Queued && !b.NeedsAuth && (c.collection != nil || b.gatekeeper.mayPeek(c)) {
+		b.gatekeeper.note(c, false)
 	}
 	return c.endsBatch
 }
@@ -104,7 +104,7 @@ func (b *Batch) WaitsBeforeSend() bool {
 // BeforeSend does what has to precede the batch in Redis, and builds the Request.
 func (b *Batch) BeforeSend() {
 	if b.Err == nil {
-		b.assurer.settle()
+		b.gatekeeper.prepare()
 	}
 	if b.Err == nil && b.hasEffects {
 		b.write.void()
@@ -119,7 +119,7 @@ func (b *Batch) BeforeSend() {
 }
 
 // Sending comes just before the batch is sent, when every earlier write's void has run or been sent. It does not block.
-func (b *Batch) Sending() { b.forecast.reserve() }
+func (b *Batch) Sending() { b.earlyLeaser.reserve() }
 
 // AfterSend follows as soon as Redis has run some of the batch's calls, and before
 // the client hears of them.
@@ -155,7 +155,7 @@ func (b *Batch) PassOn() bool {
 	return true
 }
 
-// FinishesAtOnce reports whether the steps from Salvage on will wait for no server.
+// FinishesAtOnce reports whether the steps from HandleFailures on will wait for no server.
 func (b *Batch) FinishesAtOnce() bool { return b.gate.IsOpen() && b.filter.answersAll() }
 
 // CanServeOffline reports whether c can be answered without Redis.
@@ -163,17 +163,17 @@ func (b *Batch) CanServeOffline(c *Call) bool {
 	return !b.followsWrite && (b.outage.mayRead(c) || b.outage.mayPing(c))
 }
 
-// Salvage waits for the barriers, and deals with the calls that Redis has not answered. It returns the calls
+// HandleFailures waits for the barriers, and deals with the calls that Redis has not answered. It returns the calls
 // to finish; if those are not all, it has closed the client.
-func (b *Batch) Salvage() []Call {
+func (b *Batch) HandleFailures() []Call {
 	b.gate.Wait()
 	b.revocation.revokeIfLost()
-	return b.inline.salvage(b.outage.salvage())
+	return b.inline.handleFailures(b.outage.handleFailures())
 }
 
 // Finish follows a call's reply.
 func (b *Batch) Finish(c *Call) {
-	if c.isSettled {
+	if c.skipsFinish {
 		return
 	}
 	b.outage.turnIntoMiss(c)

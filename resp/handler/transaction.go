@@ -35,7 +35,7 @@ type step struct {
 // before EXEC, and has its other handlers finish the replies within EXEC's.
 type transactionHandler struct {
 	batch      *Batch
-	assurer    assurer
+	gatekeeper gatekeeper
 	collection *collectionHandler
 	write      *writeHandler
 	finishStep func(*Call)
@@ -66,7 +66,7 @@ func (h *transactionHandler) Prepare(c *Call) {
 func (h *transactionHandler) prepareExec(c *Call) {
 	tx := h.batch.Tx
 	c.endsBatch = tx != nil || h.readsGuardedKeys()
-	h.assurer.noteTransaction(tx)
+	h.gatekeeper.noteTransaction(tx)
 	if tx == nil {
 		return
 	}
@@ -122,7 +122,7 @@ func (h *transactionHandler) enqueue(c *Call) {
 	if isGuardedRead || (spec.Role != command.Plain && spec.Role != command.Read) {
 		tx.steps = append(tx.steps, step{*c, tx.length})
 	}
-	if h.assurer.mayPeek(c) {
+	if h.gatekeeper.mayPeek(c) {
 		tx.peeks = append(tx.peeks, *c)
 	}
 	tx.writes = append(tx.writes, c.writes...)

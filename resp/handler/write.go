@@ -38,7 +38,8 @@ func (h *writeHandler) Prepare(c *Call) {
 	h.voidBefore(c, writes)
 }
 
-// At manyWrites, room is made for all of a command's, since append would leave five times that as garbage.
+// Once a command has manyWrites, room is made for all the rest, since append would leave five times as
+// much garbage.
 const manyWrites = 1024
 
 // guardedWrites returns the guarded keys that a command may change.

@@ -21,8 +21,6 @@ const maxCopied = 256 << 10
 type batch struct {
 	*handler.Batch
 	session *Session
-	// setsState is set if the batch's State is to become the client's.
-	setsState bool
 	// large has the calls whose replies are too large to copy together, once they are finished.
 	large []handler.Call
 	// lacksReply is set if a call is left without one, so that no later reply may reach the client.
@@ -31,7 +29,7 @@ type batch struct {
 	// The rest is guarded by the session's mu, once the batch is queued.
 	next  *batch
 	stage stage
-	// weight and held are its shares of the queue's.
+	// weight and held are the batch's shares of queue.weight and queue.held.
 	weight, held int
 	// replies can leave as soon as it is the batch's turn, and pushes once all its replies have.
 	replies, pushes []byte
@@ -84,7 +82,8 @@ func (b *batch) recycle() {
 	spareBatches.Put(b)
 }
 
-// failIfRedisIsAway spares the batch the wait for a silent Redis, if that is down or not needed.
+// failIfRedisIsAway fails the batch without sending it, if Redis is down, or is slow and the batch can do
+// without it.
 func (b *batch) failIfRedisIsAway() {
 	health := b.session.services.Monitor
 	if health.UntilSlow().Err() != nil && (health.UntilDown().Err() != nil || (b.CanServeOffline() && !b.Route.HasOwnConn())) {
@@ -165,7 +164,7 @@ func (b *batch) resolve(err error) []handler.Call {
 	if err != nil {
 		s.noteFailure()
 	}
-	calls := b.Salvage()
+	calls := b.HandleFailures()
 	for i := range calls {
 		b.Finish(&calls[i])
 	}
@@ -195,7 +194,7 @@ func (b *batch) render(calls []handler.Call) []byte {
 	return replies
 }
 
-// Spill implements relay.Client. It passes on the first replies of a batch, so that a pipeline
+// Spill implements relay.Waiter. It passes on the first replies of a batch, so that a pipeline
 // of large values is not held in memory whole.
 func (b *batch) Spill() bool {
 	s, passesOn := b.session, false
@@ -210,7 +209,7 @@ func (b *batch) Spill() bool {
 	return passesOn || s.isAborted.Load()
 }
 
-// CanServeOffline implements relay.Client.
+// CanServeOffline implements relay.Waiter.
 func (b *batch) CanServeOffline() bool {
 	for i := range b.Calls {
 		if b.Calls[i].Raw != nil && !b.canServeOffline(i) {

@@ -37,7 +37,8 @@ func (o *output) write(p []byte) {
 	}
 }
 
-// noteHeld takes the bytes that wait for their turn. The usual few are not worth the peer's lock.
+// noteHeld tells the peer how many bytes of replies wait for their turn. Small amounts count as 0, which
+// spares the peer's lock.
 func (o *output) noteHeld(held int) {
 	if held <= maxCopied {
 		held = 0
@@ -74,9 +75,9 @@ func (o *output) writeCalls(calls []handler.Call) {
 	o.write(out)
 }
 
-// appendPaced is append, for a value that many replies share. It writes out whenever that
-// is full, and at the pace of a client who reads, so that no copy of the value piles up.
-// Any other client may be sending its whole pipeline first, and must not be waited for.
+// appendPaced is append, for a value that many replies share. It writes out whenever that is full, and
+// waits for a client that is reading, so that copies of the value do not pile up. It does not wait for a
+// client that has stopped reading, which may be sending its whole pipeline first.
 func (o *output) appendPaced(out, value []byte) []byte {
 	for piece := range slices.Chunk(value, pacedPiece) {
 		out = append(out, piece...)

@@ -1,6 +1,6 @@
 package session
 
-// This file moves the queue on. Its note methods, and passOn, take mu. The others need it.
+// This file advances the queue. passOn and the methods named note take mu. The others need it held.
 
 // maxGathered bounds the replies that are copied to share a write.
 const maxGathered = 64 << 10
@@ -30,7 +30,7 @@ func (s *Session) sendReady() {
 
 func (s *Session) send(b *batch) {
 	r := &b.Request
-	r.Exchange.Client, r.Exchange.Done, r.CanServeOffline = b, b.onArrival, b.canServeOffline
+	r.Exchange.Waiter, r.Exchange.Done, r.CanServeOffline = b, b.onArrival, b.canServeOffline
 	b.stage, b.hasRoute, b.wasSent = sent, true, true
 	b.sentAt = s.meter.sent(&s.services.Metrics, r)
 	b.grace = unknownGrace
@@ -56,7 +56,7 @@ func (s *Session) passOn(b *batch) {
 	}
 }
 
-// join is append, but takes more as it is if there is nothing else.
+// join is append, but returns more itself, without a copy, if replies is empty.
 func join(replies, more []byte) []byte {
 	if len(replies) == 0 {
 		return more
@@ -64,7 +64,7 @@ func join(replies, more []byte) []byte {
 	return append(replies, more...)
 }
 
-// noteArrival takes a batch whose replies need work.
+// noteArrival records that a batch has replies from Redis that still need work.
 func (s *Session) noteArrival(b *batch) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -73,7 +73,8 @@ func (s *Session) noteArrival(b *batch) {
 	s.deliver()
 }
 
-// noteSpill takes the first replies of a batch. They stay in its Exchange unless passesOn is set.
+// noteSpill passes on the first replies of a batch if passesOn is set. Otherwise they stay in its
+// Exchange, and only count as held.
 func (s *Session) noteSpill(b *batch, passesOn bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -89,7 +90,7 @@ func (s *Session) noteSpill(b *batch, passesOn bool) {
 	}
 }
 
-// noteFailure takes an error of Redis's connection.
+// noteFailure stops the session if the failed connection to Redis had state of the client's.
 func (s *Session) noteFailure() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -98,7 +99,7 @@ func (s *Session) noteFailure() {
 	}
 }
 
-// noteRan takes a batch whose calls have been followed. Its misses are still to be resolved.
+// noteRan records that the handlers have seen a batch's replies. Its misses are still to be resolved.
 func (s *Session) noteRan(b *batch) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -107,7 +108,7 @@ func (s *Session) noteRan(b *batch) {
 	s.wake()
 }
 
-// noteFinish takes the replies of a batch that has needed work.
+// noteFinish ends a batch whose replies needed work, and delivers what it can.
 func (s *Session) noteFinish(b *batch, replies []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -138,7 +139,7 @@ func (s *Session) leaveRoute(b *batch) {
 }
 
 func (s *Session) passState(b *batch) {
-	if b.setsState {
+	if b.HoldsNext() {
 		s.state = b.State
 	}
 }

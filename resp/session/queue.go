@@ -2,8 +2,8 @@ package session
 
 import "levee/wire/command"
 
-// A client may begin a batch while those under way weigh less than maxWeight. Each weighs its
-// bytes, and more for itself and for each key that it may miss.
+// A client may begin a batch while its queue weighs less than maxWeight. A batch weighs its bytes, plus
+// batchWeight, plus readWeight for each key that it may miss.
 const maxWeight, batchWeight, readWeight = 4 << 20, 8 << 10, 1 << 10
 
 // A queue has a client's batches, in order, from Flush until their replies have left.
@@ -11,7 +11,7 @@ type queue struct {
 	first, last *batch
 	// unsent is the first whose turn to be sent has yet to come, or nil.
 	unsent *batch
-	// routed counts those that have the Route.
+	// routed counts the batches that are using the Route.
 	routed int
 	// reads counts the keys that the unfinished ones may miss.
 	reads int

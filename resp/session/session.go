@@ -45,8 +45,8 @@ type Peer interface {
 	// connection with whatever it has not sent. Any goroutine may call them.
 	Interrupt()
 	Abort()
-	// Distrust puts back the limits on input that hold before AUTH.
-	Distrust()
+	// LimitInput puts back the limits on input that hold before AUTH.
+	LimitInput()
 	LocalAddr() net.Addr
 	RemoteAddr() net.Addr
 }
@@ -69,7 +69,8 @@ type Session struct {
 	mustDrain, mustMakeRoom, mayPrecede bool
 
 	mu sync.Mutex // guards the rest
-	// Other goroutines change state only while mustDrain is set, so the client's reads it freely.
+	// Other goroutines change state only while mustDrain is set, so the client's goroutine reads it
+	// without mu.
 	state  handler.State
 	queue  queue
 	output output
@@ -82,7 +83,7 @@ type Session struct {
 // New returns the Session of a client that has just connected.
 func New(peer Peer, services *handler.Services) *Session {
 	s := &Session{Peer: peer, services: services, state: services.NewState(), changed: make(chan struct{}, 1)}
-	s.client.Conn, s.client.Card = s, services.Roster.Join(s)
+	s.client.Conn, s.client.Registration = s, services.Registry.Join(s)
 	s.output = output{peer: peer, failed: s.abortFor}
 	return s
 }
@@ -120,7 +121,9 @@ func (s *Session) Handle(raw []byte, args [][]byte) {
 	case s.client.Streamed.Load():
 		s.stream(raw, args, spec)
 	case isLast || standsAlone || isLarge:
-		b.setsState = standsAlone
+		if standsAlone {
+			b.HoldNext()
+		}
 		s.Flush()
 	}
 }
@@ -191,7 +194,7 @@ func (s *Session) Flush() {
 	}
 }
 
-// answerLocally takes a batch that the local cache has answered.
+// answerLocally queues a batch that the local cache has answered in full.
 func (s *Session) answerLocally(b *batch) {
 	// The other clients that are ready go first. Replies that leave together wake the application only once.
 	runtime.Gosched()
@@ -209,10 +212,10 @@ func (s *Session) enqueue(b *batch) (isOnly bool) {
 	isOnly = s.queue.isEmpty()
 	b.Overlaps = b.Overlaps || !isOnly
 	b.Close()
-	b.replies, b.setsState = b.Early, b.setsState || b.HoldsNext()
+	b.replies = b.Early
 	s.state.Admitted = b.Admitted
 	s.queue.add(b)
-	s.mustDrain, s.mustMakeRoom, s.mayPrecede = b.setsState, !s.queue.hasRoom(), s.queue.reads > 0
+	s.mustDrain, s.mustMakeRoom, s.mayPrecede = b.HoldsNext(), !s.queue.hasRoom(), s.queue.reads > 0
 	return isOnly
 }
 
@@ -265,7 +268,7 @@ func (s *Session) abortFor(err error) {
 
 // Close releases what the session holds, after its last command.
 func (s *Session) Close() {
-	s.services.Roster.Leave(s.client.Card)
+	s.services.Registry.Leave(s.client.Registration)
 	s.waitUntil(s.queue.isAllSent)
 	if hangUp, _ := s.blocker(); hangUp != nil {
 		hangUp()
@@ -315,7 +318,7 @@ func (s routeOwner) Push(frame []byte) {
 // Lost stops the session. The state that it had in Redis is never replayed.
 func (s routeOwner) Lost() { s.Stop() }
 
-func (s routeOwner) Card() *handler.Card { return s.client.Card }
+func (s routeOwner) Registration() *handler.Registration { return s.client.Registration }
 
 func (s routeOwner) Go(work func()) {
 	go func() {

@@ -2,9 +2,9 @@ package session
 
 import "time"
 
-// A client may close its sending side behind a pipeline. It has left only if
-// a command is blocked, which is assumed after these times: the first for a
-// blocking command, the second for one that Levee does not know.
+// A client may close its sending side after a pipeline, and still read the replies. That counts as leaving
+// only if a command is blocked, which is assumed after blockingGrace for a blocking command, and after
+// unknownGrace for a command that Levee does not know.
 const blockingGrace, unknownGrace = 25 * time.Millisecond, time.Second
 
 // drain returns once no batch is under way, and reports whether one was.
@@ -14,7 +14,7 @@ func (s *Session) drain() (hasWaited bool) {
 	return hasWaited
 }
 
-// waitUntil holds up the client's goroutine until the queue is as wanted, which it asks under mu.
+// waitUntil blocks the client's goroutine until wanted, which it calls under mu, returns true.
 func (s *Session) waitUntil(wanted func() bool) (hasWaited bool) {
 	for !s.isOrWillWake(wanted) {
 		hasWaited = true

@@ -158,6 +158,6 @@ func (*peer) Hold(int) error               { return nil }
 func (*peer) Waiting() int                 { return 0 }
 func (p *peer) Interrupt()                 { p.leave() }
 func (p *peer) Abort()                     { p.leave() }
-func (*peer) Distrust()                    {}
+func (*peer) LimitInput()                  {}
 func (*peer) LocalAddr() net.Addr          { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 6380} }
 func (*peer) RemoteAddr() net.Addr         { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }

@@ -131,7 +131,7 @@ type Change struct {
 	// if it surely deletes it. Any other may do either, or nothing.
 	Stores, Deletes bool
 	// Edits is set if the command makes the new value from the old, as INCR does.
-	// Script is set if there is no telling, because it is a script or is unknown.
+	// Script is set if the effect is unknown, because the command is a script or Levee does not know it.
 	Edits, Script bool
 }
 

@@ -100,7 +100,8 @@ func (s *Spec) IsKnown() bool { return s.Name != "" }
 // IsOrdinary reports whether Levee need not follow the reply, but for misses.
 func (s *Spec) IsOrdinary() bool { return (s.Role == Plain || s.Role == Read) && s.Place != Pinned }
 
-// IsAboutData reports whether later commands mean the same if this one fails.
+// IsAboutData reports whether the command leaves the connection's state alone, so that later commands mean
+// the same if it fails.
 func (s *Spec) IsAboutData() bool {
 	switch s.Role {
 	case Plain, Read, Report, Clients, Filter, Access:
@@ -116,7 +117,7 @@ func (s *Spec) MayTakeLong() bool {
 	return s.Blocks || s.Place == Pinned || (s.Place == Borrowed && (s.Role == Plain || s.Role == Rescue))
 }
 
-// ControlsTransaction reports whether the command begins or ends one, or its watch.
+// ControlsTransaction reports whether the command begins or ends a transaction or a WATCH.
 func (s *Spec) ControlsTransaction() bool {
 	switch s.Role {
 	case Multi, Exec, Discard, Watch, Unwatch:
@@ -139,14 +140,14 @@ func (s *Spec) LetsNextOverlap() bool {
 	return false
 }
 
-// MaySeeAMiss reports whether the command could tell that an earlier miss of its keys is yet to
-// be filled. One that reads through could not.
+// MaySeeAMiss reports whether the command could notice that an earlier miss of its keys has not been
+// filled yet. A command that reads through could not.
 func (s *Spec) MaySeeAMiss() bool {
 	return s.Writes || (s.Role != Read && s.Role != Filter && !s.ReadsCollection)
 }
 
-// SeesAnyKey is Global, but takes a script at its word about its keys, and leaves out the
-// commands that are known to see no key. A transaction sees only what its commands do.
+// SeesAnyKey is like Global, but trusts a script to name its keys, and is false for the commands that are
+// known to see no key. A transaction sees only what its commands do.
 func (s *Spec) SeesAnyKey(args [][]byte) bool {
 	if s.RunsScript {
 		return len(args) > 2 && string(args[2]) == "0"

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"slices"
+
 	"levee/backend/redis/route"
 	"levee/backend/redis/slot"
 )
@@ -12,7 +14,9 @@ import (
 //	GET k       goes to the new node, before the SET does
 type slotClaims struct {
 	// isExclusive is set while a request is under way that no other may overlap.
-	isExclusive      bool
+	isExclusive bool
+	// next has the claims of the request that begin or admit has just accepted, for add.
+	next             []claim
 	byRequest        map[*route.Request][]claim
 	readers, writers map[int]int
 }
@@ -33,26 +37,26 @@ func claimsOf(request *route.Request) (claims []claim) {
 
 func (s *slotClaims) isEmpty() bool { return len(s.byRequest) == 0 }
 
-// admit reports whether a request keeps clear of the others' slots.
-func (s *slotClaims) admit(request *route.Request) bool {
-	for _, c := range claimsOf(request) {
-		if s.writers[c.slot] > 0 || (c.writes && s.readers[c.slot] > 0) {
-			return false
-		}
-	}
-	return true
-}
-
-func (s *slotClaims) add(request *route.Request, mayOverlap bool) {
+// begin accepts a request when no other is under way.
+func (s *slotClaims) begin(request *route.Request, mayOverlap bool) {
 	if s.byRequest == nil {
 		s.byRequest, s.readers, s.writers = map[*route.Request][]claim{}, map[int]int{}, map[int]int{}
 	}
-	var claims []claim
+	s.next, s.isExclusive = nil, !mayOverlap
 	if mayOverlap {
-		claims = claimsOf(request)
+		s.next = claimsOf(request)
 	}
-	s.byRequest[request], s.isExclusive = claims, !mayOverlap
-	s.count(claims, 1)
+}
+
+// admit accepts a request unless it conflicts with the claims of those under way.
+func (s *slotClaims) admit(request *route.Request) bool {
+	s.next = claimsOf(request)
+	return !slices.ContainsFunc(s.next, func(c claim) bool { return s.writers[c.slot] > 0 || (c.writes && s.readers[c.slot] > 0) })
+}
+
+func (s *slotClaims) add(request *route.Request) {
+	s.byRequest[request] = s.next
+	s.count(s.next, 1)
 }
 
 func (s *slotClaims) remove(request *route.Request) {

@@ -21,9 +21,10 @@ import (
 )
 
 const (
-	// lookInterval is the time between looks at the nodes' health.
-	lookInterval = 100 * time.Millisecond
-	// The map of slots is read this often, and at each look while it is in doubt.
+	// watchInterval is the time between checks of the nodes' health.
+	watchInterval = 100 * time.Millisecond
+	// The map of slots is read this often, and at each check after a redirect or while a primary is
+	// silent.
 	refreshInterval = time.Second
 	refreshTimeout  = 500 * time.Millisecond
 )
@@ -58,7 +59,7 @@ type Cluster struct {
 	nodes map[string]*Node
 }
 
-// members are the nodes that have slots, in the order of their first, and their replicas.
+// members are the nodes that have slots, ordered by their first slot, and their replicas.
 type members struct {
 	primaries, replicas []*Node
 }
@@ -117,7 +118,7 @@ func (c *Cluster) PoolOf(slot int) *relay.Pool { return c.Owner(slot).Pool }
 // ShardOf returns the number of a slot's Owner.
 func (c *Cluster) ShardOf(slot int) int { return c.Owner(slot).number }
 
-// IsSharded reports that it is.
+// IsSharded is always true of a cluster.
 func (*Cluster) IsSharded() bool { return true }
 
 // primaries returns the nodes that have slots. The caller must not change the slice.
@@ -155,8 +156,8 @@ func (c *Cluster) node(addr string) *Node {
 	return c.nodes[addr]
 }
 
-// NoteOwn follows a change in what Options.Own returns.
-func (c *Cluster) NoteOwn() {
+// UpdateCredentials gives every node the credentials that Options.Own now returns.
+func (c *Cluster) UpdateCredentials() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, n := range c.nodes {
@@ -164,7 +165,7 @@ func (c *Cluster) NoteOwn() {
 	}
 }
 
-// named returns the node that another has named. An empty host is that other's.
+// named returns the node at an address that the node by has reported. An empty host means the host of by.
 func (c *Cluster) named(by *Node, host, port string) *Node {
 	if host == "" || host == "?" {
 		host, _, _ = net.SplitHostPort(by.addr)
@@ -177,7 +178,7 @@ func (c *Cluster) watch(ctx context.Context) {
 	defer stop()
 	var refreshing atomic.Bool
 	watched := map[*Node]context.CancelFunc{}
-	for refreshed := time.Now(); pause.For(ctx, lookInterval); {
+	for refreshed := time.Now(); pause.For(ctx, watchInterval); {
 		c.watchMembers(ctx, watched)
 		due := c.outdated.Load() || time.Since(refreshed) > refreshInterval ||
 			slices.ContainsFunc(c.primaries(), func(n *Node) bool { return !n.works() })
@@ -228,7 +229,7 @@ func (c *Cluster) refresh() {
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, c.Timeout)
 	defer cancel()
-	_ = c.refreshFromSeed(ctx) // the next look tries again
+	_ = c.refreshFromSeed(ctx) // the next check tries again
 }
 
 // refreshFromSeed connects anew, since the seed's name may lead somewhere new.
@@ -267,7 +268,8 @@ func (c *Cluster) refreshFrom(ctx context.Context, n *Node, link *relay.Link) er
 		}
 	}
 	for _, old := range c.members.Swap(&now).primaries {
-		// One that has only given its slots away still answers with redirects.
+		// A primary that has only given its slots away still answers with redirects, so it keeps its
+		// connections.
 		if !slices.Contains(now.primaries, old) {
 			c.OnFailover()
 			if !old.works() {

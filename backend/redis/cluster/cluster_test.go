@@ -59,7 +59,7 @@ func run(t *testing.T, test func(*site)) {
 			defer s.nodes[i].Close()
 		}
 		c, err := cluster.Open(t.Context(), cluster.Options{
-			Watch: relay.WatchOptions{Crowded: func() bool { return false }, Log: slog.New(slog.DiscardHandler)},
+			Watch: relay.WatchOptions{NearClientLimit: func() bool { return false }, Log: slog.New(slog.DiscardHandler)},
 			Seed:  "node:0", Timeout: 3 * time.Second, OnFailover: func() { s.failovers.Add(1) },
 			Own: func() relay.Credentials { return relay.Credentials{} },
 			Dial: func(ctx context.Context, addr string) (net.Conn, error) {
@@ -78,7 +78,7 @@ func run(t *testing.T, test func(*site)) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		s.route = c.Route(route.Client{Owner: s, Pause: new(route.Pause)})
+		s.route = c.Route(route.Options{Owner: s, Pause: new(route.Pause)})
 		defer s.route.Close()
 		test(s)
 	})

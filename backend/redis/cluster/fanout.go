@@ -21,7 +21,7 @@ type plan struct {
 	command *route.Command
 	ops     []*Op
 	merge   merger
-	// transaction, unless it is nil, has the commands of the one op, in the place of command and merge.
+	// transaction is set in the place of command and merge if the plan's only op is a whole transaction.
 	transaction []*route.Command
 }
 
@@ -48,7 +48,7 @@ func (r *clientRoute) planFor(ctx context.Context, c *route.Command, canServeOff
 	add := func(op Op, command []byte) {
 		op.Commands, op.MayTakeLong = [][]byte{command}, c.Spec.MayTakeLong()
 		if canServeOffline && c.Spec.Read != nil {
-			op.Patience = UntilSlow
+			op.WaitLimit = UntilSlow
 		}
 		p.ops = append(p.ops, &op)
 	}

@@ -18,22 +18,22 @@ const (
 	errNoCluster wire.Error = "ERR This instance has cluster support disabled"
 )
 
-// A clientRoute makes the cluster look like one server to a client. What concerns
-// only the client's connection, such as a subscription, goes to one node as it
-// would without a cluster. The rest runs on a goroutine that gives each command
-// its reply.
+// A clientRoute makes the cluster look like one server to a client. A command that concerns only the
+// client's connection, such as a subscription, goes to one node as it would without a cluster. Any other
+// request runs on a goroutine that gives each command its reply.
 type clientRoute struct {
 	*route.Single
 	cluster  *Cluster
 	underWay slotClaims
-	// isAlone is set if the requests under way use borrowed connections. lastQueued is closed once
-	// the last of them has queued each of its commands, which the next waits for.
-	isAlone    bool
-	lastQueued chan struct{}
+	// usesBorrowed is set if the requests under way use borrowed connections. lastQueued is closed once
+	// the latest request has all its commands on their Links. The next request waits for that, which keeps
+	// the order.
+	usesBorrowed bool
+	lastQueued   chan struct{}
 	// tx changes only in a request that no other overlaps.
 	tx transaction
-	// hasBegunOne is set once Redis has let this login begin a transaction.
-	hasBegunOne bool
+	// mayBeginTransaction is set once Redis has let this login begin a transaction.
+	mayBeginTransaction bool
 
 	mu sync.Mutex // guards borrowed while requests overlap
 	// borrowed are the connections that the client has to itself.
@@ -47,8 +47,8 @@ type borrowedConn struct {
 }
 
 // Route returns a client's way to the nodes.
-func (c *Cluster) Route(client route.Client) route.Route {
-	return &clientRoute{Single: route.NewSingle(client, func() *relay.Pool { return c.Home().Pool }), cluster: c}
+func (c *Cluster) Route(options route.Options) route.Route {
+	return &clientRoute{Single: route.NewSingle(options, func() *relay.Pool { return c.Home().Pool }), cluster: c}
 }
 
 func (*clientRoute) Refusal(c *route.Command) error {
@@ -77,24 +77,25 @@ func (r *clientRoute) CanSend(request *route.Request) bool {
 		return true
 	case r.underWay.isExclusive || !r.mayOverlap(request) || !r.underWay.admit(request):
 		return false
-	case r.isAlone:
-		return r.borrowedAreSound()
+	case r.usesBorrowed:
+		return r.borrowedAreUsable()
 	}
 	return r.Sharing.AllowsMore(request)
 }
 
-func (r *clientRoute) borrowedAreSound() bool {
+func (r *clientRoute) borrowedAreUsable() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, conn := range r.borrowed {
-		if !conn.link.IsSound() {
+		if !conn.link.IsUsable() {
 			return false
 		}
 	}
 	return true
 }
 
-// mayOverlap is false of a request that uses the state of the client's connection.
+// mayOverlap reports whether a request may be under way together with others. It may not if it uses the
+// state of the client's connection.
 func (r *clientRoute) mayOverlap(request *route.Request) bool {
 	if r.staysOnOneNode(request) || r.tx.queuing || r.tx.watched != nil {
 		return false
@@ -116,9 +117,10 @@ func (r *clientRoute) Answered(request *route.Request) {
 
 func (r *clientRoute) Send(request *route.Request) (hangUp func()) {
 	if r.underWay.isEmpty() {
-		r.isAlone, r.lastQueued = !r.Sharing.Allows(request), nil
+		r.usesBorrowed, r.lastQueued = !r.Sharing.Allows(request), nil
+		r.underWay.begin(request, r.mayOverlap(request))
 	}
-	r.underWay.add(request, r.mayOverlap(request))
+	r.underWay.add(request)
 	first := request.Commands[0]
 	if first.Spec.Name == "ssubscribe" && len(first.Args) > 1 && !r.HasOwnConn() && !request.NeedsAuth {
 		r.Open(r.cluster.Owner(slot.Of(first.Args[1])).Pool, r.Login())
@@ -129,18 +131,18 @@ func (r *clientRoute) Send(request *route.Request) (hangUp func()) {
 	r.Join()
 	ctx, cancel := context.WithCancel(r.cluster.ctx)
 	r.Sharing.NoteSent(request)
-	alone, earlier, queued := r.isAlone, r.lastQueued, make(chan struct{})
+	borrowed, earlier, queued := r.usesBorrowed, r.lastQueued, make(chan struct{})
 	r.lastQueued = queued
 	r.Owner.Go(func() {
 		err := relay.ErrLost // unless run returns
 		defer func() { request.Exchange.Done(err) }()
 		defer cancel()
-		noteQueued := sync.OnceFunc(func() { close(queued) })
-		defer noteQueued()
+		onQueued := sync.OnceFunc(func() { close(queued) })
+		defer onQueued()
 		if earlier != nil {
 			<-earlier
 		}
-		r.run(ctx, request, alone, noteQueued)
+		r.run(ctx, request, borrowed, onQueued)
 		err = nil
 	})
 	if first.Spec.Blocks {
@@ -157,7 +159,7 @@ func (r *clientRoute) staysOnOneNode(request *route.Request) bool {
 		(!first.Queued && isAboutConnection(first.Spec))
 }
 
-func (r *clientRoute) run(ctx context.Context, request *route.Request, alone bool, noteQueued func()) {
+func (r *clientRoute) run(ctx context.Context, request *route.Request, borrowed bool, onQueued func()) {
 	var plans []plan
 	for i := 0; i < len(request.Commands); i++ {
 		c := request.Commands[i]
@@ -167,7 +169,7 @@ func (r *clientRoute) run(ctx context.Context, request *route.Request, alone boo
 			plans = append(plans, planTransaction(request.Commands[i:i+n], at))
 			i += n - 1
 		case r.tx.queuing || c.Spec.ControlsTransaction():
-			r.runPlans(ctx, alone, plans, func() {})
+			r.runPlans(ctx, borrowed, plans, func() {})
 			plans = nil
 			r.transact(ctx, c)
 			if c.Err != nil {
@@ -181,21 +183,21 @@ func (r *clientRoute) run(ctx context.Context, request *route.Request, alone boo
 			plans = append(plans, r.planFor(ctx, c, request.CanServeOffline(i)))
 		}
 	}
-	r.runPlans(ctx, alone, plans, noteQueued)
+	r.runPlans(ctx, borrowed, plans, onQueued)
 }
 
-func (r *clientRoute) runPlans(ctx context.Context, alone bool, plans []plan, noteQueued func()) {
+func (r *clientRoute) runPlans(ctx context.Context, borrowed bool, plans []plan, onQueued func()) {
 	var ops []*Op
 	for _, p := range plans {
 		if !p.ops[0].isDone() {
 			ops = append(ops, p.ops...)
 		}
 	}
-	r.runInOrder(ctx, alone, ops, noteQueued)
+	r.runInOrder(ctx, borrowed, ops, onQueued)
 	for _, p := range plans {
 		if p.transaction != nil {
 			for i, c := range p.transaction {
-				settle(c, p.ops[0].Err, func() wire.Frame { return p.ops[0].Replies[i] })
+				setResult(c, p.ops[0].Err, func() wire.Frame { return p.ops[0].Replies[i] })
 			}
 			continue
 		}
@@ -208,12 +210,12 @@ func (r *clientRoute) runPlans(ctx context.Context, alone bool, plans []plan, no
 				err = op.Err
 			}
 		}
-		settle(p.command, err, func() wire.Frame { return p.merge(replies) })
+		setResult(p.command, err, func() wire.Frame { return p.merge(replies) })
 	}
 }
 
-// settle gives c the result of its ops, unless it has a reply of Levee's.
-func settle(c *route.Command, err error, reply func() wire.Frame) {
+// setResult gives c the result of its ops, unless it has a reply of Levee's.
+func setResult(c *route.Command, err error, reply func() wire.Frame) {
 	c.Raw = nil
 	switch {
 	case errors.Is(err, ErrMoved):
@@ -225,21 +227,21 @@ func settle(c *route.Command, err error, reply func() wire.Frame) {
 	}
 }
 
-// runOps uses connections that the client has to itself if alone is set.
-func (r *clientRoute) runOps(ctx context.Context, alone bool, ops ...*Op) {
-	r.runInOrder(ctx, alone, ops, func() {})
+// runOps uses connections that the client has to itself if borrowed is set, and otherwise shared ones.
+func (r *clientRoute) runOps(ctx context.Context, borrowed bool, ops ...*Op) {
+	r.runInOrder(ctx, borrowed, ops, func() {})
 }
 
-// runInOrder is runOps that calls noteQueued once no later op can overtake these, unless they are redirected.
-func (r *clientRoute) runInOrder(ctx context.Context, alone bool, ops []*Op, noteQueued func()) {
+// runInOrder is runOps that calls onQueued once no later op can overtake these, unless they are redirected.
+func (r *clientRoute) runInOrder(ctx context.Context, borrowed bool, ops []*Op, onQueued func()) {
 	via := func(n *Node) *relay.Link { return n.Pool.Shared(r.Login(), r.Number) }
-	if alone {
+	if borrowed {
 		via = r.borrow
 	}
-	r.cluster.runOps(ctx, via, r.Login().RESP3, ops, noteQueued)
+	r.cluster.runOps(ctx, via, r.Login().RESP3, ops, onQueued)
 	for _, op := range ops {
 		switch {
-		case !alone || op.Err == nil || errors.Is(op.Err, ErrMoved):
+		case !borrowed || op.Err == nil || errors.Is(op.Err, ErrMoved):
 		case r.tx.watched != nil:
 			r.Owner.Lost()
 			r.closeBorrowed()
@@ -249,7 +251,8 @@ func (r *clientRoute) runInOrder(ctx context.Context, alone bool, ops []*Op, not
 	}
 }
 
-// A statelessOwner has a connection whose loss costs it nothing, unless a command is on it.
+// A statelessOwner owns a connection that has no state, so the client is not told when it is lost while
+// idle.
 type statelessOwner struct{ route.Owner }
 
 func (statelessOwner) Lost() {}
@@ -313,7 +316,7 @@ func (r *clientRoute) closeBorrowedOf(n *Node) {
 // SetLogin gives up the borrowed connections, which have the old login.
 func (r *clientRoute) SetLogin(login relay.Login) {
 	r.Single.SetLogin(login)
-	r.hasBegunOne = false
+	r.mayBeginTransaction = false
 	r.tx.watchLost = r.tx.watchLost || r.tx.watched != nil
 	r.closeBorrowed()
 }

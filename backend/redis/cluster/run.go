@@ -32,13 +32,13 @@ type Op struct {
 	Node *Node
 	// MultiKey is set if the Op has several keys, of which only some may have moved.
 	MultiKey bool
-	// Probe is set for a script, which can fake a redirect after it has run. It is a
-	// harmless command on the same keys, which a true redirect meets too.
+	// Probe is set for a script, which can return a fake redirect after it has run. Probe is a harmless
+	// command on the same keys, so it is redirected too if the redirect is real.
 	Probe []byte
-	// Patience says how long the Op is worth waiting for a silent node. NoRetry is set
+	// WaitLimit says how long the Op is worth waiting for a silent node. NoRetry is set
 	// if it is not worth waiting for a slot that is moving.
-	Patience Patience
-	NoRetry  bool
+	WaitLimit WaitLimit
+	NoRetry   bool
 	// MayTakeLong is as in relay.Exchange.
 	MayTakeLong bool
 
@@ -52,12 +52,12 @@ type Op struct {
 	asked     *Node // where an ASK points
 }
 
-// Patience is how long an Op waits for a silent node. None is sent to one that is down.
-type Patience int
+// WaitLimit is how long an Op waits for a silent node. None is sent to one that is down.
+type WaitLimit int
 
-// The kinds of Patience, from the most.
+// The kinds of WaitLimit, from the longest.
 const (
-	UntilLost Patience = iota
+	UntilLost WaitLimit = iota
 	UntilDown
 	UntilSlow
 )
@@ -69,12 +69,12 @@ func (op *Op) isDone() bool { return op.Replies != nil || op.Err != nil }
 
 // Run sends Levee's own commands, on shared connections.
 func (c *Cluster) Run(ctx context.Context, login relay.Login, ops []*route.Op) {
-	routed, patience := make([]*Op, len(ops)), UntilDown
-	if _, hurried := ctx.Deadline(); hurried {
-		patience = UntilSlow
+	routed, waitLimit := make([]*Op, len(ops)), UntilDown
+	if _, hasDeadline := ctx.Deadline(); hasDeadline {
+		waitLimit = UntilSlow
 	}
 	for i, op := range ops {
-		routed[i] = &Op{Commands: [][]byte{op.Command}, Slot: op.Slot, Patience: patience, NoRetry: op.NoRetry}
+		routed[i] = &Op{Commands: [][]byte{op.Command}, Slot: op.Slot, WaitLimit: waitLimit, NoRetry: op.NoRetry}
 	}
 	c.runOps(ctx, func(n *Node) *relay.Link { return n.Pool.Shared(login, 0) }, login.RESP3, routed, func() {})
 	for i, op := range ops {
@@ -85,7 +85,7 @@ func (c *Cluster) Run(ctx context.Context, login relay.Login, ops []*route.Op) {
 	}
 }
 
-// runOps carries out the ops, each on the Link that via gives for its node. It calls noteQueued
+// runOps carries out the ops, each on the Link that via gives for its node. It calls onQueued
 // whenever all that are left are on their Links.
 //
 // The ops on a slot are pipelined only while they are sure to be run or
@@ -94,9 +94,9 @@ func (c *Cluster) Run(ctx context.Context, login relay.Login, ops []*route.Op) {
 //
 //	MSET {a}1 x {a}2 x   TRYAGAIN, because {a}2 has moved
 //	SET {a}1 y           OK
-func (c *Cluster) runOps(ctx context.Context, via func(*Node) *relay.Link, resp3 bool, ops []*Op, noteQueued func()) {
+func (c *Cluster) runOps(ctx context.Context, via func(*Node) *relay.Link, resp3 bool, ops []*Op, onQueued func()) {
 	for len(ops) > 0 {
-		var trips []*trip
+		var batches []*nodeBatch
 		held, pause, isAnyHeld := map[int]bool{}, false, false
 		for _, op := range ops {
 			if held[op.Slot] {
@@ -105,33 +105,33 @@ func (c *Cluster) runOps(ctx context.Context, via func(*Node) *relay.Link, resp3
 			}
 			held[op.Slot], pause = op.MultiKey || op.redirects > 0, pause || op.redirects > quickRedirects
 			node := c.nodeFor(op)
-			i := slices.IndexFunc(trips, func(t *trip) bool { return t.node == node })
+			i := slices.IndexFunc(batches, func(t *nodeBatch) bool { return t.node == node })
 			if i < 0 {
-				i, trips = len(trips), append(trips, &trip{node: node, patience: UntilSlow, done: make(chan error, 1)})
+				i, batches = len(batches), append(batches, &nodeBatch{node: node, waitLimit: UntilSlow, done: make(chan error, 1)})
 			}
-			trips[i].add(op)
+			batches[i].add(op)
 		}
 		if pause {
 			time.Sleep(redirectPause)
 		}
-		for _, t := range trips {
+		for _, t := range batches {
 			t.send(ctx, via, resp3)
 		}
 		if !isAnyHeld {
-			noteQueued()
+			onQueued()
 		}
-		for _, t := range trips {
+		for _, t := range batches {
 			c.collect(ctx, t)
 		}
 		ops = slices.DeleteFunc(slices.Clone(ops), (*Op).isDone)
-		failFollowers(trips, ops)
+		failFollowers(batches, ops)
 	}
 }
 
 // failFollowers keeps ops from running after an earlier one of their slot has failed.
-func failFollowers(trips []*trip, waiting []*Op) {
+func failFollowers(batches []*nodeBatch, waiting []*Op) {
 	failed := map[int]bool{}
-	for _, t := range trips {
+	for _, t := range batches {
 		for _, op := range t.ops {
 			failed[op.Slot] = failed[op.Slot] || errors.Is(op.Err, relay.ErrLost)
 		}
@@ -153,17 +153,17 @@ func (c *Cluster) nodeFor(op *Op) *Node {
 	return c.Owner(op.Slot)
 }
 
-// A trip is the ops that go to one node together.
-type trip struct {
-	node     *Node
-	ops      []*Op
-	patience Patience
-	exchange relay.Exchange
-	givenUp  <-chan struct{}
-	done     chan error
+// A nodeBatch is the ops that go to one node together.
+type nodeBatch struct {
+	node      *Node
+	ops       []*Op
+	waitLimit WaitLimit
+	exchange  relay.Exchange
+	givenUp   <-chan struct{}
+	done      chan error
 }
 
-func (t *trip) add(op *Op) {
+func (t *nodeBatch) add(op *Op) {
 	if op.Err != nil {
 		return
 	}
@@ -173,27 +173,27 @@ func (t *trip) add(op *Op) {
 	for _, command := range op.Commands {
 		t.exchange.Add(command)
 	}
-	t.ops, t.patience = append(t.ops, op), min(t.patience, op.Patience)
+	t.ops, t.waitLimit = append(t.ops, op), min(t.waitLimit, op.WaitLimit)
 	t.exchange.MayTakeLong = t.exchange.MayTakeLong || op.MayTakeLong
 }
 
-func (t *trip) send(ctx context.Context, via func(*Node) *relay.Link, resp3 bool) {
+func (t *nodeBatch) send(ctx context.Context, via func(*Node) *relay.Link, resp3 bool) {
 	health := t.node.Pool.Health().UntilDown()
-	if t.patience == UntilSlow {
+	if t.waitLimit == UntilSlow {
 		health = t.node.Pool.Health().UntilSlow()
 	}
 	if len(t.ops) == 0 || health.Err() != nil || ctx.Err() != nil {
 		t.done <- relay.ErrUnreachable
 		return
 	}
-	if t.patience != UntilLost {
+	if t.waitLimit != UntilLost {
 		t.givenUp = health.Done()
 	}
 	t.exchange.RESP3, t.exchange.Done = resp3, func(err error) { t.done <- err }
 	via(t.node).Send(&t.exchange)
 }
 
-func (c *Cluster) collect(ctx context.Context, t *trip) {
+func (c *Cluster) collect(ctx context.Context, t *nodeBatch) {
 	err := relay.ErrLost
 	select {
 	case err = <-t.done:
@@ -216,7 +216,7 @@ func (c *Cluster) collect(ctx context.Context, t *trip) {
 		}
 		next += len(replies)
 		switch i := slices.IndexFunc(replies, isRedirect); {
-		case i < 0 || c.isFaked(ctx, op, t.node):
+		case i < 0 || c.isFakeRedirect(ctx, op, t.node):
 			op.Replies = replies
 		case !c.follow(op, t.node, replies[i]):
 			op.Err = ErrMoved
@@ -224,7 +224,7 @@ func (c *Cluster) collect(ctx context.Context, t *trip) {
 	}
 }
 
-func (c *Cluster) isFaked(ctx context.Context, op *Op, n *Node) bool {
+func (c *Cluster) isFakeRedirect(ctx context.Context, op *Op, n *Node) bool {
 	if op.Probe == nil {
 		return op.Slot == route.NoSlot
 	}

@@ -14,11 +14,11 @@ import (
 
 var errNoShards = errors.New("CLUSTER SHARDS is refused")
 
-// strayTimeout bounds the wait for a primary that has no slots.
-const strayTimeout = time.Second
+// slotlessTimeout bounds the wait for a primary that has no slots.
+const slotlessTimeout = time.Second
 
-// shards returns a node's reply to CLUSTER SHARDS. Unlike CLUSTER SLOTS, that has a new node
-// which is taking the keys of its first slot.
+// shards returns a node's reply to CLUSTER SHARDS. Unlike CLUSTER SLOTS, that command lists a new node
+// that is still importing its first slot.
 func (c *Cluster) shards(ctx context.Context, from *Node) ([]wire.Frame, error) {
 	replies, err := from.Pool.Shared(relay.Login{Credentials: c.Own()}, 0).DoAll(ctx, wire.AppendCommand(nil, "CLUSTER", "SHARDS"))
 	if err != nil {
@@ -32,7 +32,7 @@ func (c *Cluster) shards(ctx context.Context, from *Node) ([]wire.Frame, error) 
 
 func textOf(node wire.Frame, field string) string { return string(node.Field(field).Text()) }
 
-// isAt takes one of a shard's nodes.
+// isAt reports whether a node in the reply to CLUSTER SHARDS has the address.
 func isAt(node wire.Frame, host, port string) bool {
 	return (textOf(node, "endpoint") == host || textOf(node, "ip") == host) && (textOf(node, "port") == port || textOf(node, "tls-port") == port)
 }
@@ -69,9 +69,10 @@ func (c *Cluster) Holders(ctx context.Context) (pools []*relay.Pool, layout stri
 	return pools, fmt.Sprint(owners), nil
 }
 
-// answers is for a primary without slots. A cluster calls even a long-gone one online.
+// answers pings a primary without slots. CLUSTER SHARDS lists such a node as online even when it is long
+// gone.
 func (c *Cluster) answers(ctx context.Context, node *Node) bool {
-	ctx, cancel := context.WithTimeout(ctx, strayTimeout)
+	ctx, cancel := context.WithTimeout(ctx, slotlessTimeout)
 	defer cancel()
 	replies, err := node.Pool.Shared(relay.Login{Credentials: c.Own()}, 0).DoAll(ctx, wire.AppendCommand(nil, "PING"))
 	return err == nil && !replies[0].IsError()

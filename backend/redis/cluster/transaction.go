@@ -11,8 +11,9 @@ import (
 	"levee/wire/command"
 )
 
-// A transaction is a client's WATCH and MULTI. Its node is unknown until its first
-// key, and can change. So unless it comes in one request, Levee queues the commands itself, and sends them all at EXEC.
+// A transaction is a client's WATCH and MULTI. Its node is unknown until its first key, and can change. So
+// unless the whole transaction comes in one request, Levee queues the commands itself, and sends them all
+// at EXEC.
 type transaction struct {
 	// watched is the node on which the client has sent WATCH, or nil.
 	watched *Node
@@ -47,15 +48,16 @@ func (tx *transaction) op(commands ...[]byte) *Op {
 	return op
 }
 
-func say(c *route.Command, reply string) {
-	settle(c, nil, func() wire.Frame { return wire.Frame(reply) })
+func setReply(c *route.Command, reply string) {
+	setResult(c, nil, func() wire.Frame { return wire.Frame(reply) })
 }
 
-// wholeTransaction returns the length and the slot of the transaction that the commands start
-// with, if that can be sent as it is. Otherwise n is 0. Were its MULTI refused, a redirect could
-// have a command run twice, so the client's first goes the long way.
+// wholeTransaction returns the length and the slot of the MULTI ... EXEC at the start of commands, if it
+// can be sent as one Op. Otherwise n is 0, and transact takes the commands one by one. A login's first
+// transaction always goes that way, to learn whether Redis allows it MULTI: after a refused MULTI the
+// commands would run singly, and a redirect could then make one run twice.
 func (r *clientRoute) wholeTransaction(commands []*route.Command) (n, slot int) {
-	if commands[0].Spec.Role != command.Multi || !r.hasBegunOne || r.tx.queuing || r.tx.hasSlot || r.tx.watchLost {
+	if commands[0].Spec.Role != command.Multi || !r.mayBeginTransaction || r.tx.queuing || r.tx.hasSlot || r.tx.watchLost {
 		return 0, 0
 	}
 	var tx transaction
@@ -85,9 +87,9 @@ func (r *clientRoute) transact(ctx context.Context, c *route.Command) {
 	role, bare := c.Spec.Role, len(c.Args) == 1
 	switch queuing := r.tx.queuing; {
 	case queuing && role == command.Multi && bare:
-		say(c, "-ERR MULTI calls can not be nested\r\n")
+		setReply(c, "-ERR MULTI calls can not be nested\r\n")
 	case queuing && role == command.Watch:
-		say(c, "-ERR WATCH inside MULTI is not allowed\r\n")
+		setReply(c, "-ERR WATCH inside MULTI is not allowed\r\n")
 	case queuing && (role == command.Exec || (role == command.Discard && bare)):
 		r.end(ctx, c)
 	case queuing:
@@ -99,7 +101,7 @@ func (r *clientRoute) transact(ctx context.Context, c *route.Command) {
 	default:
 		op := &Op{Commands: [][]byte{c.Raw}, Slot: route.NoSlot, Node: r.tx.watched, MultiKey: true}
 		r.runOps(ctx, true, op)
-		settle(c, op.Err, op.Reply)
+		setResult(c, op.Err, op.Reply)
 		if role == command.Unwatch && c.Reply.HasPrefix("+OK") {
 			r.tx = transaction{}
 		}
@@ -110,9 +112,9 @@ func (r *clientRoute) transact(ctx context.Context, c *route.Command) {
 func (r *clientRoute) begin(ctx context.Context, c *route.Command) {
 	op := &Op{Commands: [][]byte{c.Raw, wire.AppendCommand(nil, "EXEC")}, Slot: route.NoSlot, MultiKey: true}
 	r.runOps(ctx, false, op)
-	settle(c, op.Err, func() wire.Frame { return op.Replies[0] })
+	setResult(c, op.Err, func() wire.Frame { return op.Replies[0] })
 	r.tx.queuing = c.Reply.HasPrefix("+OK")
-	r.hasBegunOne = r.tx.queuing
+	r.mayBeginTransaction = r.tx.queuing
 }
 
 func (r *clientRoute) enqueue(c *route.Command) {
@@ -120,7 +122,7 @@ func (r *clientRoute) enqueue(c *route.Command) {
 		c.Raw, c.Reply = []byte(route.AbortCommand), errCrossSlot.Reply()
 	}
 	r.tx.queue = append(r.tx.queue, bytes.Clone(c.Raw))
-	say(c, "+QUEUED\r\n")
+	setReply(c, "+QUEUED\r\n")
 }
 
 func (r *clientRoute) watch(ctx context.Context, c *route.Command) {
@@ -130,7 +132,7 @@ func (r *clientRoute) watch(ctx context.Context, c *route.Command) {
 	}
 	op := r.tx.op(c.Raw)
 	r.runOps(ctx, true, op)
-	settle(c, op.Err, op.Reply)
+	setResult(c, op.Err, op.Reply)
 	if c.Reply.HasPrefix("+OK") {
 		r.tx.watched = op.RanOn
 		r.borrow(op.RanOn).Own(r.Owner)
@@ -139,7 +141,7 @@ func (r *clientRoute) watch(ctx context.Context, c *route.Command) {
 	}
 }
 
-// end runs the transaction at EXEC, or only its frame at DISCARD.
+// end sends the transaction at EXEC. At DISCARD it sends only MULTI and DISCARD.
 func (r *clientRoute) end(ctx context.Context, c *route.Command) {
 	isExec := c.Spec.Role == command.Exec
 	op := r.tx.op(wire.AppendCommand(nil, "MULTI"))
@@ -158,7 +160,7 @@ func (r *clientRoute) end(ctx context.Context, c *route.Command) {
 		// A watch can follow neither its keys nor a new login, so the client must start over.
 		op.Err, op.Replies = nil, []wire.Frame{wire.NullArray(r.Login().RESP3)}
 	}
-	settle(c, op.Err, func() wire.Frame { return execReply(op) })
+	setResult(c, op.Err, func() wire.Frame { return execReply(op) })
 	if !isExec && c.Reply.IsError() {
 		// The connection is still within MULTI.
 		r.closeBorrowed()

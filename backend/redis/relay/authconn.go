@@ -14,9 +14,9 @@ import (
 // maxAuthConns bounds the Links on which logins are tried.
 const maxAuthConns = 4
 
-// authConns are the Links on which Redis judges logins and other changes of state.
-// Each carries one Exchange at a time: Redis closes a connection that is not
-// logged in and has many replies waiting.
+// authConns are the Links on which Redis checks logins and other changes of state. Each carries one
+// Exchange at a time, because Redis closes a connection that is not logged in and has many replies
+// waiting.
 type authConns struct {
 	turns chan struct{}
 	// cannotReset is set if Redis lacks RESET, so that each try needs a new Link.
@@ -39,7 +39,7 @@ func (p *Pool) Try(ctx context.Context, login Login, commands ...[]byte) ([]wire
 	case <-ctx.Done():
 		return nil, ErrUnreachable
 	}
-	// Such a Link is closed when the user of its last login is deleted.
+	// Redis closes an idle Link when the user of its last login is deleted, so a loss is retried once.
 	replies, err := p.tryOnce(ctx, login, commands)
 	if errors.Is(err, ErrLost) && ctx.Err() == nil {
 		replies, err = p.tryOnce(ctx, login, commands)
@@ -113,7 +113,7 @@ func (p *Pool) takeAuthConn() *Link {
 	for len(conns.idle) > 0 {
 		link := conns.idle[len(conns.idle)-1]
 		conns.idle = conns.idle[:len(conns.idle)-1]
-		if link.IsSound() {
+		if link.IsUsable() {
 			return link
 		}
 		link.Close()

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-func isNear(addr net.Addr) bool {
+func isLoopback(addr net.Addr) bool {
 	tcp, ok := addr.(*net.TCPAddr)
 	return ok && tcp.IP.IsLoopback()
 }

@@ -36,8 +36,8 @@ type Exchange struct {
 	// Request starts with Preface commands of Levee's own, whose replies are dropped. Count
 	// is the number of the others.
 	Preface, Count int
-	// Client is nil for Levee's own commands.
-	Client Client
+	// Waiter is nil for Levee's own commands.
+	Waiter Waiter
 	// Sender is the same for all of a client's exchanges, and 0 for Levee's own.
 	Sender int
 	// RESP3 is the protocol that the connection speaks when Request arrives.
@@ -66,12 +66,12 @@ type Exchange struct {
 	started  bool // the reader has begun to collect replies; guarded by Link.mu
 }
 
-// A Client is whoever waits for an Exchange. Its methods must not block.
-type Client interface {
-	// Spill is offered the replies so far whenever they are large. If it takes
-	// them, they and their commands leave the Exchange.
+// A Waiter is the sender of an Exchange, who waits for its replies. Its methods must not block.
+type Waiter interface {
+	// Spill is called whenever the replies so far are large. If it reports that it has passed them on,
+	// they and their commands are removed from the Exchange.
 	Spill() bool
-	// CanServeOffline reports whether the Client can do without the replies.
+	// CanServeOffline reports whether the Waiter can do without the replies.
 	CanServeOffline() bool
 }
 

@@ -16,8 +16,8 @@ type Group struct {
 	clients   int
 	idleSince time.Time
 
-	mu     sync.Mutex // guards lanes and spares
-	lanes  []*Link
+	mu     sync.Mutex // guards shared and spares
+	shared []*Link
 	spares []spare
 }
 
@@ -28,8 +28,8 @@ type spare struct {
 	since  time.Time
 }
 
-// dropName keeps a spare that has been idle since before cutoff from passing for its
-// last client in CLIENT LIST.
+// dropName clears the name of a spare that has been idle since before cutoff, so that CLIENT LIST does not
+// show it as its last client.
 func (s *spare) dropName(cutoff time.Time) {
 	if s.labels.Name != "" && s.since.Before(cutoff) {
 		s.labels.Name = ""
@@ -42,7 +42,7 @@ type Labels struct {
 	Name, Library, Version string
 }
 
-// Pool returns the one that g is in.
+// Pool returns the Pool that g belongs to.
 func (g *Group) Pool() *Pool { return g.pool }
 
 // Leave undoes a Join.
@@ -58,19 +58,19 @@ func (g *Group) Leave() {
 func (g *Group) Shared(client int) *Link {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	lane := &g.lanes[client%len(g.lanes)]
-	if link := *lane; link != nil {
-		if !link.congested.Load() && link.IsSound() {
+	place := &g.shared[client%len(g.shared)]
+	if link := *place; link != nil {
+		if !link.congested.Load() && link.IsUsable() {
 			return link
 		}
 		// Another client may be about to send on it.
 		time.AfterFunc(idleTime, link.retire)
 	}
-	*lane = g.pool.Open(g.login)
+	*place = g.pool.Open(g.login)
 	if g.login.Given() && !g.login.ForScripts && len(g.spares) == 0 {
 		g.spares = append(g.spares, spare{link: g.pool.Open(g.login), since: time.Now()})
 	}
-	return *lane
+	return *place
 }
 
 // Connect waits until the client's shared Link and the spares have tried to log
@@ -96,7 +96,7 @@ func (g *Group) Borrow(owner Owner) (*Link, Labels) {
 	for len(g.spares) > 0 {
 		last := g.spares[len(g.spares)-1]
 		g.spares = slices.Delete(g.spares, len(g.spares)-1, len(g.spares))
-		if last.link.IsSound() {
+		if last.link.IsUsable() {
 			last.link.Own(owner)
 			return last.link, last.labels
 		}

@@ -10,17 +10,18 @@ import (
 // A server that has been silent for a third of its timeout is slow.
 const slowShare = 3
 
-// Health is what the silence of a server means at the moment. While it is slow, reads
-// that have another source stop waiting. While it is down, nothing new is sent to it.
-// Neither closes a connection: a server that is only stalled answers them all in the end.
+// Health says whether a server is answering, slow or down. While it is slow, reads that the database can
+// answer stop waiting for it. While it is down, nothing new is sent to it. Neither state closes a
+// connection, because a server that is only stalled answers everything in the end.
 type Health struct {
 	ctx     context.Context
 	stop    context.CancelFunc
 	timeout time.Duration
-	// Each is cancelled with ErrUnreachable, and replaced when the server speaks.
-	slow, down atomic.Pointer[alarm]
-	// silence adds up the ticks since then. Unlike a clock, it stands still
-	// while this process does.
+	// Each context is cancelled with ErrUnreachable when the state begins, and replaced when the server
+	// answers.
+	slow, down atomic.Pointer[cancellable]
+	// silence adds up the ticks since the last answer. Unlike a clock, it stands still while this process
+	// is frozen.
 	silence atomic.Int64
 	// unreachable is set if the last try to connect was refused, or found no route.
 	unreachable atomic.Bool
@@ -28,16 +29,16 @@ type Health struct {
 	lastPingErr atomic.Pointer[error]
 }
 
-type alarm struct {
+type cancellable struct {
 	context.Context
-	ring context.CancelCauseFunc
+	cancel context.CancelCauseFunc
 }
 
-// newHealth returns that of a server that has just spoken.
+// newHealth returns the Health of a server that has just answered.
 func newHealth(ctx context.Context, timeout time.Duration) *Health {
 	h := &Health{timeout: timeout}
 	h.ctx, h.stop = context.WithCancel(ctx)
-	h.heard()
+	h.noteAnswer()
 	return h
 }
 
@@ -67,21 +68,21 @@ func (h *Health) PingError() error {
 // Stop ends every wait on h for good.
 func (h *Health) Stop() { h.stop() }
 
-// heard notes that the server has answered.
-func (h *Health) heard() {
+// noteAnswer ends any slow or down state.
+func (h *Health) noteAnswer() {
 	h.silence.Store(0)
 	h.unreachable.Store(false)
-	for _, current := range []*atomic.Pointer[alarm]{&h.slow, &h.down} {
+	for _, current := range []*atomic.Pointer[cancellable]{&h.slow, &h.down} {
 		if a := current.Load(); a == nil || a.Err() != nil {
-			ctx, ring := context.WithCancelCause(h.ctx)
-			if !current.CompareAndSwap(a, &alarm{ctx, ring}) {
-				ring(nil)
+			ctx, cancel := context.WithCancelCause(h.ctx)
+			if !current.CompareAndSwap(a, &cancellable{ctx, cancel}) {
+				cancel(nil)
 			}
 		}
 	}
 }
 
-// A state is how a server stands.
+// A state is what the watchdog logs about a server.
 type state int
 
 const (
@@ -90,16 +91,16 @@ const (
 	down
 )
 
-// tick notes that some time has passed. Silence alone makes the server down only if
-// its clients cannot wait.
+// tick notes that some time has passed. After the timeout, the server is down if it refuses connections or
+// its clients cannot wait. Otherwise it stays slow.
 func (h *Health) tick(passed time.Duration, canWait bool) state {
 	silence := time.Duration(h.silence.Add(int64(passed))) - passed
 	if silence <= h.timeout/slowShare {
 		return answering
 	}
-	h.slow.Load().ring(ErrUnreachable)
+	h.slow.Load().cancel(ErrUnreachable)
 	if silence > h.timeout && (h.unreachable.Load() || !canWait) {
-		h.down.Load().ring(ErrUnreachable)
+		h.down.Load().cancel(ErrUnreachable)
 	}
 	if h.UntilDown().Err() != nil {
 		return down

@@ -64,17 +64,17 @@ type Link struct {
 	merged []byte       // their requests
 	large  [][]byte     // requests to write before merged, and not copied
 	idle   *direct.Conn // the socket, if it is plain and the writer is not using it
-	// near is set if Redis's address is on this machine. A write then costs more than the wait
-	// for the last one's replies, so the next is held back until they come. tunnel says otherwise.
-	near    bool
-	tunnel  *tunnel
-	sender  int // of the last exchange
-	owner   Owner
-	opaque  bool // all that Redis sends is a push
-	hangUp  bool // close the sending side after the last request
-	avoided bool // it may be dead, or lead to a former primary
-	retired bool // close after the last reply
-	err     error
+	// loopback is set if Redis's address is on this machine. A write then costs more than the wait for the
+	// previous write's replies, so it is held back until they come, unless the address is a tunnel.
+	loopback bool
+	tunnel   *tunnel
+	sender   int // of the last exchange
+	owner    Owner
+	opaque   bool // all that Redis sends is a push
+	hangUp   bool // close the sending side after the last request
+	avoided  bool // it may be dead, or lead to a former primary
+	retired  bool // close after the last reply
+	err      error
 }
 
 // Open returns a new Link that the caller must close.
@@ -101,7 +101,7 @@ func (p *Pool) Open(login Login) *Link {
 		}
 		l.mu.Lock()
 		l.idle, _ = conn.(*direct.Conn)
-		l.near = isNear(conn.RemoteAddr())
+		l.loopback = isLoopback(conn.RemoteAddr())
 		l.ends = Ends{ID: id, Local: conn.LocalAddr().String(), Remote: conn.RemoteAddr().String()}
 		l.mu.Unlock()
 		close(l.ready)
@@ -122,7 +122,7 @@ type Ends struct {
 	Local, Remote string
 }
 
-// Ends returns those of the Link.
+// Ends returns the ID and addresses of the connection.
 func (l *Link) Ends() Ends {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -172,7 +172,7 @@ func (l *Link) Send(x *Exchange) {
 }
 
 // holdsWrites reports whether a request waits for the earlier replies, to share its write. It needs mu.
-func (l *Link) holdsWrites() bool { return l.near && !l.tunnel.isSuspected() }
+func (l *Link) holdsWrites() bool { return l.loopback && !l.tunnel.isSuspected() }
 
 // Do sends x and waits for its replies. It sets x.Done. If ctx ends first, x
 // still belongs to the Link, which later scripts then avoid until it has answered.
@@ -232,13 +232,13 @@ func (l *Link) closeLocked() {
 	l.close()
 }
 
-// abandon fails the exchanges that their clients can do without. Stand-ins take
-// their places in the queue, in case Redis answers after all.
+// abandon fails the exchanges whose Waiters can do without Redis. Placeholders take their places in the
+// queue, in case Redis answers after all.
 func (l *Link) abandon() {
 	var abandoned []*Exchange
 	l.mu.Lock()
 	for i, x := range l.queue {
-		if x != nil && l.owner == nil && !x.started && x.Client != nil && x.Client.CanServeOffline() {
+		if x != nil && l.owner == nil && !x.started && x.Waiter != nil && x.Waiter.CanServeOffline() {
 			l.queue[i], abandoned = &Exchange{Count: x.Preface + x.Count, Done: func(error) {}}, append(abandoned, x)
 		}
 	}
@@ -323,7 +323,7 @@ func closeWrite(conn net.Conn) {
 	}
 }
 
-// fail ends every exchange. Those that the writer never took get err.
+// fail ends every exchange: with ErrLost if the writer has taken it, and otherwise with err.
 func (l *Link) fail(err error) {
 	l.mu.Lock()
 	waiting, unsent, owner := l.queue[l.head:], l.unsent, l.owner

@@ -21,8 +21,8 @@ import (
 type Credentials struct {
 	User     string
 	Password string
-	// AsConnected stands in for both: it keeps whichever user a new connection
-	// has. That may be the one of Levee's TLS certificate, so no client has it.
+	// AsConnected sends no AUTH, and keeps whichever user a new connection has. That may be the user of
+	// Levee's TLS certificate, so a client's Credentials never set it.
 	AsConnected bool
 }
 
@@ -50,8 +50,9 @@ type Login struct {
 // maxConnects is how often a Link tries to connect to a server that answers others.
 const maxConnects = 3
 
-// connect starts over at the watchdog's word. No client's command has been sent yet, and
-// a try that met a full tcp-backlog stays silent for seconds after there is room again.
+// connect tries again whenever the watchdog cancels a try. That is safe, since no client's command has
+// been sent yet. It is needed because a try that found the tcp-backlog full stays silent for seconds after
+// there is room again.
 func (l *Link) connect(ctx context.Context, p *Pool, login Login) (net.Conn, string, error) {
 	for range maxConnects - 1 {
 		try, giveUp := context.WithCancel(ctx)
@@ -84,7 +85,7 @@ func (p *Pool) connect(ctx context.Context, login Login, progress *progress) (co
 			return nil, "", ErrUnreachable
 		}
 	}
-	dialled, err := p.dialPatiently(ctx)
+	dialled, err := p.dialWhileSlow(ctx)
 	if err != nil {
 		return nil, "", fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
@@ -100,9 +101,9 @@ func (p *Pool) connect(ctx context.Context, login Login, progress *progress) (co
 	return dialled, id, err
 }
 
-// dialPatiently goes on while the server is slow. Its kernel ignores new connections once
-// too many are waiting, which looks just like a host that is gone.
-func (p *Pool) dialPatiently(ctx context.Context) (net.Conn, error) {
+// dialWhileSlow repeats a dial that times out while the server is slow. A stalled server's kernel ignores
+// new connections once too many are waiting, which looks just like a host that is gone.
+func (p *Pool) dialWhileSlow(ctx context.Context) (net.Conn, error) {
 	for {
 		dialling, cancel := context.WithTimeout(ctx, dialTimeout)
 		conn, err := p.dial(dialling)
@@ -137,8 +138,8 @@ func (p *Pool) logIn(conn io.ReadWriter, login Login) error {
 	return cmp.Or(err, loginError(reply))
 }
 
-// becomeAnonymous takes from a new connection any user that Levee's certificate
-// has logged it in as. It fails unless Redis shows that there is none left.
+// becomeAnonymous logs a new connection out of any user that Levee's certificate has given it. It fails
+// unless Redis confirms that.
 func becomeAnonymous(conn io.ReadWriter) error {
 	reply, err := replay(conn, wire.AppendCommand(nil, "RESET"))
 	if err != nil || reply.HasPrefix("+RESET") {

@@ -17,9 +17,9 @@ import (
 const (
 	// idleTime is how long a spare Link, or a Group without clients, is kept.
 	idleTime = 2 * time.Second
-	// coresPerLane sets the number of shared Links. Fewer Links merge more
+	// coresPerSharedLink sets the number of shared Links. Fewer Links merge more
 	// commands into each write, but one reader serves all of a Link's clients.
-	coresPerLane = 2
+	coresPerSharedLink = 2
 	// maxConnecting leaves most of a stalled Redis's tcp-backlog to others.
 	maxConnecting = 64
 )
@@ -62,10 +62,10 @@ func NewPool(dial Dialer, own Credentials, timeout time.Duration) *Pool {
 // Own returns Levee's own credentials.
 func (p *Pool) Own() Credentials { return *p.own.Load() }
 
-// SetOwn replaces them, for the Links that are opened from now on.
+// SetOwn replaces Levee's own credentials, for the Links that are opened from now on.
 func (p *Pool) SetOwn(own Credentials) { p.own.Store(&own) }
 
-// Health returns that of the server, which changes only during Watch.
+// Health returns the server's Health, which changes only during Watch.
 func (p *Pool) Health() *Health { return p.health }
 
 // Close drops every Link, and waits for their goroutines.
@@ -120,7 +120,7 @@ func (p *Pool) Owners() iter.Seq2[Ends, Owner] {
 	}
 }
 
-// Logins returns those that have clients, or lately had.
+// Logins returns the logins that have clients, or recently had.
 func (p *Pool) Logins() []Login {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -140,7 +140,7 @@ func (p *Pool) Join(login Login) *Group {
 	defer p.mu.Unlock()
 	g := p.groups[login]
 	if g == nil {
-		g = &Group{pool: p, login: login, lanes: make([]*Link, max(1, runtime.GOMAXPROCS(0)/coresPerLane))}
+		g = &Group{pool: p, login: login, shared: make([]*Link, max(1, runtime.GOMAXPROCS(0)/coresPerSharedLink))}
 		p.groups[login] = g
 	}
 	g.clients++
@@ -165,7 +165,7 @@ func (p *Pool) closeIdle(cutoff time.Time) {
 			g.spares[i].dropName(cutoff)
 		}
 		if unused {
-			for _, link := range g.lanes {
+			for _, link := range g.shared {
 				if link != nil {
 					link.retire()
 				}

@@ -13,9 +13,9 @@ type progress struct {
 	// nothing, since the kernel takes it even if the peer is gone.
 	steps atomic.Uint64
 
-	// The rest belongs to the watchdog. seen is what steps was at its last look.
+	// The rest belongs to the watchdog. seen is the value of steps at its last check.
 	seen uint64
-	// steppedAt is when that was new. waitsSince is by the watchdog's own clock.
+	// steppedAt is when seen last changed. waitsSince is by the watchdog's own clock.
 	steppedAt  time.Time
 	waits      bool
 	waitsSince time.Duration
@@ -49,9 +49,9 @@ func (l *Link) expectsReply() bool {
 	return l.err == nil && l.head < len(l.queue) && (!l.queue[l.head].MayTakeLong || l.hangUp)
 }
 
-// keepAlive sends a command on a Link that is idle and has no owner. Neither Redis's
-// timeout nor a firewall's then closes it under a client's command, and if it is dead,
-// that shows before a client needs it. HELLO needs no right.
+// keepAlive sends a command on a Link that is idle and has no owner. That keeps Redis's and any firewall's
+// idle timeout from closing the Link, and finds a dead Link before a client needs it. It sends HELLO,
+// which every user may run.
 func (l *Link) keepAlive() {
 	if time.Since(l.progress.steppedAt) < keepAliveTime || l.progress.waits {
 		return
@@ -66,15 +66,15 @@ func (l *Link) keepAlive() {
 	l.wakeWriter()
 }
 
-// avoid keeps new commands off the Link for good, unless they are its owner's.
+// avoid keeps the Link from being given to any further client. Its owner may go on using it.
 func (l *Link) avoid() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.avoided = true
 }
 
-// IsSound reports whether the Link may be given to a client.
-func (l *Link) IsSound() bool {
+// IsUsable reports whether the Link may be given to a client.
+func (l *Link) IsUsable() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.err == nil && !l.avoided && !l.hangUp

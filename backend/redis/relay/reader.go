@@ -13,7 +13,7 @@ const (
 	maxReadBuffer = 256 << 10
 	// congestion is the size of reply past which other clients avoid a Link.
 	congestion = 8 << 20
-	// spillSize is the size past which replies are offered to Client.Spill.
+	// spillSize is the size past which replies are offered to Waiter.Spill.
 	spillSize = 256 << 10
 )
 
@@ -31,13 +31,13 @@ type reader struct {
 	target  *Exchange
 	start   int
 	unasked Exchange
-	// completed has all its replies, and has yet to be told. It is nil between two reads.
+	// completed has all its replies, but its Done has not been called yet. It is nil between two reads.
 	completed *Exchange
 }
 
 func (l *Link) read(conn io.Reader) error {
 	r := reader{link: l}
-	defer r.announce() // after a panic
+	defer r.notifyCompleted() // after a panic
 	buf := make([]byte, minReadBuffer)
 	for kept := 0; ; {
 		n, err := conn.Read(buf[kept:])
@@ -46,7 +46,7 @@ func (l *Link) read(conn io.Reader) error {
 		}
 		l.progress.steps.Add(1)
 		rest, err := r.consume(buf[:kept+n])
-		r.announce()
+		r.notifyCompleted()
 		if err != nil {
 			return err
 		}
@@ -61,7 +61,7 @@ func (l *Link) read(conn io.Reader) error {
 func (r *reader) consume(data []byte) ([]byte, error) {
 	for len(data) > 0 {
 		if r.target == nil {
-			r.aim()
+			r.chooseTarget()
 		}
 		if r.opaque {
 			r.push(data)
@@ -89,8 +89,8 @@ func (r *reader) consume(data []byte) ([]byte, error) {
 	return data, nil
 }
 
-// aim chooses where the next frame goes.
-func (r *reader) aim() {
+// chooseTarget chooses where the next frame goes.
+func (r *reader) chooseTarget() {
 	l := r.link
 	l.mu.Lock()
 	r.owner, r.opaque, r.target = l.owner, l.opaque, &r.unasked
@@ -147,7 +147,7 @@ func (r *reader) deliver() error {
 		r.complete(x)
 		return nil
 	}
-	if len(x.Replies) > spillSize && x.Client != nil && r.spill(x) {
+	if len(x.Replies) > spillSize && x.Waiter != nil && r.spill(x) {
 		x.Count, x.Replies, x.spans = x.Count-len(x.spans), x.Replies[:0], x.spans[:0]
 	}
 	r.start = len(x.Replies)
@@ -172,7 +172,7 @@ func (r *reader) complete(x *Exchange) {
 	}
 	if r.completed != nil {
 		r.completed.IsFollowed = r.completed.Sender == x.Sender && !x.overflow
-		r.announce()
+		r.notifyCompleted()
 	}
 	if x.overflow {
 		x.Done(ErrTooLarge)
@@ -181,7 +181,7 @@ func (r *reader) complete(x *Exchange) {
 	r.completed = x
 }
 
-func (r *reader) announce() {
+func (r *reader) notifyCompleted() {
 	if x := r.completed; x != nil {
 		r.completed = nil
 		x.Done(nil)
@@ -189,12 +189,12 @@ func (r *reader) announce() {
 }
 
 func (r *reader) spill(x *Exchange) bool {
-	r.announce()
-	return x.Client.Spill()
+	r.notifyCompleted()
+	return x.Waiter.Spill()
 }
 
 func (r *reader) push(frame []byte) {
-	r.announce()
+	r.notifyCompleted()
 	if r.owner != nil {
 		r.owner.Push(frame)
 	}

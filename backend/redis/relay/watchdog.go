@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// lookInterval is the time between looks at a server, unless its timeout is short.
-	lookInterval = 100 * time.Millisecond
+	// pingInterval is the time between pings of a server, unless its timeout is short.
+	pingInterval = 100 * time.Millisecond
 	// keepAliveTime is how long a Link that no client owns stays idle. Redis's own
 	// timeout can be as short as a second.
 	keepAliveTime = 500 * time.Millisecond
@@ -23,9 +23,9 @@ const (
 
 // WatchOptions are what a Pool's watchdog asks of the rest of Levee.
 type WatchOptions struct {
-	// Crowded reports whether Levee is running out of room for clients. Those who have
-	// given up on a stalled server keep their places until it answers.
-	Crowded func() bool
+	// NearClientLimit reports whether Levee is running out of room for clients. Clients that have given up
+	// on a stalled server still count until it answers.
+	NearClientLimit func() bool
 	// OnHangUp, unless it is nil, is called when the server has ended a connection on which
 	// it has answered pings, as it does when it restarts.
 	OnHangUp func()
@@ -43,23 +43,24 @@ type watchdog struct {
 	pool     *Pool
 	health   *Health
 	interval time.Duration
-	// served is that clock, as a time.Duration.
-	served atomic.Int64
+	// answeredTime is the clock that runs only while pings are answered, as a time.Duration.
+	answeredTime atomic.Int64
 }
 
 // Watch keeps the Pool's Health up to date, and finds its dead Links, until ctx ends.
 func (p *Pool) Watch(ctx context.Context, options WatchOptions) {
-	w := &watchdog{WatchOptions: options, pool: p, health: p.health, interval: min(lookInterval, p.health.timeout/10)}
-	// Nothing is known against a server that nobody watches.
-	defer w.health.heard()
+	w := &watchdog{WatchOptions: options, pool: p, health: p.health, interval: min(pingInterval, p.health.timeout/10)}
+	// A server that is no longer watched must not stay slow for good.
+	defer w.health.noteAnswer()
 	var loops panics.Group
 	defer loops.Wait()
 	loops.Keep(ctx, w.ping)
-	loops.Keep(ctx, w.judgeLinks)
-	loops.Keep(ctx, w.judgeServer)
+	loops.Keep(ctx, w.watchLinks)
+	loops.Keep(ctx, w.watchServer)
 }
 
-// ping soon gives up a Link that has worked, in case it is the only silent one.
+// ping pings the server until ctx ends. Once a Link has worked it gets a short timeout, because that Link
+// alone may have died.
 func (w *watchdog) ping(ctx context.Context) {
 	for ctx.Err() == nil {
 		link := w.pool.Open(Login{Credentials: w.pool.Own(), forPings: true})
@@ -79,9 +80,9 @@ func (w *watchdog) keepPinging(ctx context.Context, link *Link) {
 	}
 }
 
-func (w *watchdog) pingOnce(ctx context.Context, link *Link, patience time.Duration) (answered bool) {
+func (w *watchdog) pingOnce(ctx context.Context, link *Link, timeout time.Duration) (answered bool) {
 	began := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	replies, err := link.DoAll(ctx, wire.AppendCommand(nil, "PING"))
 	_, turnedAway := errors.AsType[wire.Error](err)
@@ -91,7 +92,7 @@ func (w *watchdog) pingOnce(ctx context.Context, link *Link, patience time.Durat
 		w.health.unreachable.Store(ctx.Err() == nil && (!is || !timeout.Timeout()))
 		return false
 	}
-	w.health.heard()
+	w.health.noteAnswer()
 	pingErr := err
 	if err == nil && replies[0].IsError() {
 		pingErr = wire.Error(replies[0].Text())
@@ -100,14 +101,14 @@ func (w *watchdog) pingOnce(ctx context.Context, link *Link, patience time.Durat
 	w.pool.tunnel.notePing(time.Since(began))
 	if err != nil || !replies[0].HasPrefix("-BUSY") {
 		// The first answer after a stall comes together with everybody else's.
-		w.served.Add(int64(min(w.interval+time.Since(began), w.health.timeout/(2*slowShare))))
+		w.answeredTime.Add(int64(min(w.interval+time.Since(began), w.health.timeout/(2*slowShare))))
 	}
 	return err == nil
 }
 
-func (w *watchdog) judgeServer(ctx context.Context) {
+func (w *watchdog) watchServer(ctx context.Context) {
 	for reported := answering; pause.For(ctx, w.interval); {
-		now := w.health.tick(w.interval, !w.Crowded())
+		now := w.health.tick(w.interval, !w.NearClientLimit())
 		if now != answering {
 			w.pool.abandon()
 		}
@@ -127,11 +128,11 @@ func (w *watchdog) judgeServer(ctx context.Context) {
 	}
 }
 
-func (w *watchdog) judgeLinks(ctx context.Context) {
+func (w *watchdog) watchLinks(ctx context.Context) {
 	for pause.For(ctx, w.interval) {
 		var suspects []*Link
 		for link := range w.pool.openLinks() {
-			overdue := link.overdue(time.Duration(w.served.Load()))
+			overdue := link.overdue(time.Duration(w.answeredTime.Load()))
 			if overdue > w.health.timeout/slowShare {
 				link.avoid()
 				link.abandon()
@@ -161,7 +162,7 @@ func (w *watchdog) takesWrites(ctx context.Context) bool {
 func (w *watchdog) closeIfStillSilent(suspects []*Link) {
 	closed := 0
 	for _, link := range suspects {
-		if link.overdue(time.Duration(w.served.Load())) == 0 {
+		if link.overdue(time.Duration(w.answeredTime.Load())) == 0 {
 			continue
 		}
 		if redial := link.swapRedial(nil); redial != nil {

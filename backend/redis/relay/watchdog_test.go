@@ -15,7 +15,7 @@ func runWatched(t *testing.T, test func(*testing.T, *fake.Redis, *relay.Pool)) {
 	t.Helper()
 	run(t, func(t *testing.T, redis *fake.Redis, pool *relay.Pool) {
 		redis.Reply("EVAL", fake.Integer(1))
-		go pool.Watch(t.Context(), relay.WatchOptions{Crowded: func() bool { return false }, Log: slog.New(slog.DiscardHandler)})
+		go pool.Watch(t.Context(), relay.WatchOptions{NearClientLimit: func() bool { return false }, Log: slog.New(slog.DiscardHandler)})
 		pass(time.Second)
 		test(t, redis, pool)
 	})

@@ -36,7 +36,7 @@ type Command struct {
 // A Request is the commands of one client that go to Redis together.
 type Request struct {
 	Commands []*Command
-	// Exchange has the sender's Client and Done. If all the commands go to one
+	// Exchange has the sender's Waiter and Done. If all the commands go to one
 	// server, it collects the replies as Redis sent them.
 	Exchange relay.Exchange
 	// NeedsAuth is set if Redis is expected to want a password first.
@@ -78,8 +78,8 @@ func (r *Request) IsLarge() bool { return r.size > 2*MaxBatch }
 // may not: if it loops, Redis says BUSY to everyone but those who are queued behind it.
 func (r *Request) canShare() bool { return r.place == command.Shared && !r.IsLarge() && !r.runsScript }
 
-// seal puts the commands into the Exchange.
-func (r *Request) seal() {
+// fillExchange puts the commands into the Exchange.
+func (r *Request) fillExchange() {
 	if r.IsLarge() && len(r.Commands) == 1 && r.Exchange.Preface == 0 {
 		r.Exchange.Request, r.Exchange.Count = r.Commands[0].Raw, 1
 		return

@@ -24,6 +24,7 @@ type Route interface {
 	StandsAlone(spec *command.Spec) bool
 
 	// CanSend reports whether r may join the requests that are under way. It may if there are none.
+	// Otherwise Send(r) must directly follow a CanSend(r) that was true.
 	CanSend(r *Request) bool
 	// Send calls r.Exchange.Done once, after which the caller distributes the
 	// replies. If the request may block, it returns a function that ends it.
@@ -51,18 +52,17 @@ type Route interface {
 	HasOwnConn() bool
 	Listening() bool
 
-	// NoteWrite records a write that was made for the client on no connection of
-	// its own. CoverWrites makes the next WAIT wait for all those too.
+	// NoteWrite records a write that Levee made for the client on another connection. CoverWrites makes
+	// the next WAIT wait for such writes too.
 	NoteWrite()
 	CoverWrites(context.Context) error
-	// Stream sends a command whose replies are not followed, as are none after it.
+	// Stream sends a command, and stops matching replies to commands for good.
 	Stream(raw []byte)
 
 	Close()
 }
 
-// An Owner is the client of a Route. Lost also tells it of state that is gone
-// in any other way.
+// An Owner is the client of a Route. Its Lost is called whenever the client's state in Redis is gone.
 type Owner interface {
 	relay.Owner
 	// Go runs work on a goroutine on which a panic costs only this client.

@@ -10,10 +10,10 @@ import (
 	"levee/wire/command"
 )
 
-// A Client is what every Route starts from.
-type Client struct {
+// Options are what every Route is made from.
+type Options struct {
 	Owner Owner
-	// Number is the client's alone, and not 0. It spreads the clients over the shared connections.
+	// Number is unique to the client, and not 0. It spreads the clients over the shared connections.
 	Number int
 	Pause  *Pause
 }
@@ -21,7 +21,7 @@ type Client struct {
 // Single is the Route to one server. All the requests that are under way are on one
 // connection, so one that needs another waits until they are answered.
 type Single struct {
-	Client
+	Options
 	home func() *relay.Pool
 	// Sharing is used only by the calls that must not overlap.
 	Sharing Sharing
@@ -30,7 +30,7 @@ type Single struct {
 	login  relay.Login
 	labels relay.Labels
 	group  *relay.Group // nil until it is needed
-	// busy has the requests that are under way, or is nil.
+	// busy is the connection that has the requests under way, or nil.
 	busy *relay.Link
 
 	// link is the client's own connection, or nil, and linkLabels are on it.
@@ -50,8 +50,8 @@ type Single struct {
 var _ Route = (*Single)(nil)
 
 // NewSingle returns the Route to the server whose connections home returns.
-func NewSingle(client Client, home func() *relay.Pool) *Single {
-	return &Single{Client: client, home: home, Sharing: Sharing{pause: client.Pause}}
+func NewSingle(options Options, home func() *relay.Pool) *Single {
+	return &Single{Options: options, home: home, Sharing: Sharing{pause: options.Pause}}
 }
 
 // Refusal implements Route. One server offers every command.
@@ -60,7 +60,7 @@ func (*Single) Refusal(*Command) error { return nil }
 // StandsAlone implements Route.
 func (*Single) StandsAlone(*command.Spec) bool { return false }
 
-// CanSend implements Route. A connection that has become suspect is left to run empty.
+// CanSend implements Route. A connection that is no longer usable gets no more requests.
 func (s *Single) CanSend(r *Request) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -68,14 +68,14 @@ func (s *Single) CanSend(r *Request) bool {
 	case nil:
 		return true
 	case s.link:
-		return s.hadConnState || s.link.IsSound()
+		return s.hadConnState || s.link.IsUsable()
 	}
 	return s.link == nil && s.Sharing.AllowsMore(r) && s.join().Shared(s.Number) == s.busy
 }
 
 // Send implements Route.
 func (s *Single) Send(r *Request) (hangUp func()) {
-	r.seal()
+	r.fillExchange()
 	s.mu.Lock()
 	r.Exchange.Sender, r.Exchange.RESP3, r.Exchange.Effect = s.Number, s.login.RESP3, effectOf(r.Commands[0])
 	s.wroteElsewhere = s.wroteElsewhere || (r.mayWrite && !s.pinned && !r.NeedsAuth)
@@ -92,8 +92,8 @@ func (s *Single) Send(r *Request) (hangUp func()) {
 	return hangUp
 }
 
-// effectOf says how a command breaks the rule of one reply each. Any that does
-// is alone in its request.
+// effectOf says how a command breaks the rule of one reply per command. Such a command is alone in its
+// request.
 func effectOf(c *Command) relay.Effect {
 	switch {
 	case c.Reply != nil:
@@ -233,7 +233,7 @@ func (s *Single) discard() {
 	}
 }
 
-// Login returns the client's.
+// Login returns the client's login.
 func (s *Single) Login() relay.Login {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -288,9 +288,9 @@ func (s *Single) NoteWrite() {
 	s.wroteElsewhere = true
 }
 
-// CoverWrites implements Route. WAIT waits only for what was written on its own
-// connection, so one write there comes after all the client's others. It is
-// Levee's, because the client may have no key to spare.
+// CoverWrites implements Route. WAIT waits only for writes on its own connection, so this sends one write
+// there, which follows all the client's others. It writes as Levee's user, because the client may have no
+// key to spare.
 func (s *Single) CoverWrites(ctx context.Context) error {
 	link, steps := s.pinForCover()
 	if link == nil {

@@ -14,24 +14,24 @@ import (
 	"levee/wire/command"
 )
 
-// An instance numbers its clients from a random start between these. That is beyond Redis's
-// own IDs, apart from those of other instances, and exact as a JavaScript number.
+// An instance numbers its clients from a random start in this range. The IDs then differ from Redis's own
+// and from those of other instances, and are exact as JavaScript numbers.
 const minFirstID, maxFirstID = 1 << 40, 1 << 52
 
-// A Roster has a Card for each of an instance's clients. The zero value is empty.
-type Roster struct {
-	mu     sync.Mutex // guards the rest
-	cards  map[*Card]struct{}
-	lastID int64
+// A Registry has a Registration for each of an instance's clients. The zero value is empty.
+type Registry struct {
+	mu            sync.Mutex // guards the rest
+	registrations map[*Registration]struct{}
+	lastID        int64
 }
 
-// A Card is what other clients may know of one. Any goroutine may read it.
-type Card struct {
+// A Registration is what CLIENT LIST shows of one client. Any goroutine may read it.
+type Registration struct {
 	id    int64
 	conn  Conn
 	since time.Time
 
-	state atomic.Pointer[cardState]
+	state atomic.Pointer[registeredState]
 	// last is the first command of its last batch, which began at the age activeAt.
 	last     atomic.Pointer[command.Spec]
 	activeAt atomic.Int64
@@ -39,57 +39,57 @@ type Card struct {
 	knowsRedisID atomic.Bool
 }
 
-type cardState struct {
+type registeredState struct {
 	login  relay.Login
 	labels relay.Labels
 }
 
-// A CardHolder is a relay.Owner that is a client.
-type CardHolder interface{ Card() *Card }
+// A RegisteredOwner is a relay.Owner that is a client.
+type RegisteredOwner interface{ Registration() *Registration }
 
-// Join returns the Card of a client that has just connected.
-func (r *Roster) Join(conn Conn) *Card {
+// Join returns the Registration of a client that has just connected.
+func (r *Registry) Join(conn Conn) *Registration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.cards == nil {
-		r.cards, r.lastID = map[*Card]struct{}{}, minFirstID+rand.Int64N(maxFirstID-minFirstID)
+	if r.registrations == nil {
+		r.registrations, r.lastID = map[*Registration]struct{}{}, minFirstID+rand.Int64N(maxFirstID-minFirstID)
 	}
 	r.lastID++
-	card := &Card{id: r.lastID, conn: conn, since: time.Now()}
-	card.state.Store(&cardState{})
-	r.cards[card] = struct{}{}
-	return card
+	registration := &Registration{id: r.lastID, conn: conn, since: time.Now()}
+	registration.state.Store(&registeredState{})
+	r.registrations[registration] = struct{}{}
+	return registration
 }
 
 // Leave undoes Join.
-func (r *Roster) Leave(card *Card) {
+func (r *Registry) Leave(registration *Registration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.cards, card)
+	delete(r.registrations, registration)
 }
 
-// all returns the cards, the oldest first.
-func (r *Roster) all() []*Card {
+// all returns the registrations, the oldest first.
+func (r *Registry) all() []*Registration {
 	r.mu.Lock()
-	cards := slices.Collect(maps.Keys(r.cards))
+	registrations := slices.Collect(maps.Keys(r.registrations))
 	r.mu.Unlock()
-	slices.SortFunc(cards, func(a, b *Card) int { return cmp.Compare(a.id, b.id) })
-	return cards
+	slices.SortFunc(registrations, func(a, b *Registration) int { return cmp.Compare(a.id, b.id) })
+	return registrations
 }
 
-func (c *Card) noteBatch(first *command.Spec) {
+func (c *Registration) noteBatch(first *command.Spec) {
 	c.last.Store(first)
 	c.activeAt.Store(int64(time.Since(c.since)))
 }
 
-func (c *Card) noteState(s *State) { c.state.Store(&cardState{s.Login, s.Labels}) }
+func (c *Registration) noteState(s *State) { c.state.Store(&registeredState{s.Login, s.Labels}) }
 
 // sharingEntry has the fields of Redis 7.2, as they are for an idle client.
 const sharingEntry = "id= addr= laddr= fd=-1 name= age= idle= flags=N db= sub=0 psub=0 ssub=0 multi=-1 qbuf=0 qbuf-free=0 argv-mem=0 " +
 	"multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 omem=0 tot-mem=0 events=r cmd= user= redir=-1 resp= lib-name= lib-ver="
 
 // entry returns the line of a client that has no connection of its own to Redis.
-func (c *Card) entry() clientEntry {
+func (c *Registration) entry() clientEntry {
 	e, s := c.relabel(parseEntry(sharingEntry)), c.state.Load()
 	e.set("id", strconv.FormatInt(c.id, 10))
 	e.set("db", strconv.Itoa(s.login.DB))
@@ -105,9 +105,9 @@ func (c *Card) entry() clientEntry {
 	return e
 }
 
-// relabel makes Redis's line for a connection that of the client which has it. The
-// connection may be another's a moment later, so its ID is shown only if the client has it.
-func (c *Card) relabel(e clientEntry) clientEntry {
+// relabel turns Redis's line for a connection into the line of the client that holds it. The connection
+// may go to another client a moment later, so Redis's ID is kept only if the client has been told it.
+func (c *Registration) relabel(e clientEntry) clientEntry {
 	if !c.knowsRedisID.Load() {
 		e.set("id", strconv.FormatInt(c.id, 10))
 	}

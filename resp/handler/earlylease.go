@@ -5,18 +5,18 @@ import (
 	"levee/resp/access"
 )
 
-// A forecast has the lease of a key that is likely to be missed asked for beside the read, which
-// saves the miss a round trip. Redis has yet to show that the client may read the key, so
-// it is only for a login that was lately allowed to read the whole rule.
-type forecast struct {
+// An earlyLeaser requests the lease of a likely miss together with the read, which saves the miss a round
+// trip. Redis has not yet shown that the client may read the key, so this is done only for a login that
+// was recently allowed to read the whole rule.
+type earlyLeaser struct {
 	batch  *Batch
 	grants *access.Grants
 	voids  *inlineVoids
 	likely []guard.LikelyMiss
 }
 
-// note takes a key that c reads from Redis, outside any transaction, and its rule or nil.
-func (f *forecast) note(c *Call, rule *guard.Rule, key []byte) {
+// note considers a key that c reads from Redis outside any transaction. rule may be nil.
+func (f *earlyLeaser) note(c *Call, rule *guard.Rule, key []byte) {
 	if rule == nil || rule.Loader == nil {
 		return
 	}
@@ -24,11 +24,11 @@ func (f *forecast) note(c *Call, rule *guard.Rule, key []byte) {
 	miss, isLikely := rule.Loader.ExpectMiss(key, b.clock())
 	if isLikely && !b.Watching && !b.NeedsAuth && c.writes == nil && f.grants.Allows(b.Login, rule, "get") {
 		f.likely = append(f.likely, miss)
-		c.isLikelyMiss = true
+		c.hasEarlyLease = true
 	}
 }
 
-func (f *forecast) reserve() {
+func (f *earlyLeaser) reserve() {
 	for _, m := range f.likely {
 		if !f.voids.mayEndLease(m.Key) {
 			m.Reserve()

@@ -9,8 +9,8 @@ import (
 // maxCopiedValues is the most of loaded values that are copied into a reply.
 const maxCopiedValues = 16 << 10
 
-// A gap is a call with misses, and the places of those among its reply's parts.
-type gap struct {
+// A partialReply is a reply with misses in it. places has the indexes of the misses among its parts.
+type partialReply struct {
 	call   *Call
 	parts  []wire.Frame
 	places []int
@@ -18,7 +18,7 @@ type gap struct {
 
 // patch puts the answers in place of the misses. One failure fails the whole
 // call, because clients take any part of a reply for a value.
-func (g *gap) patch(answers []guard.Answer) {
+func (g *partialReply) patch(answers []guard.Answer) {
 	c, size := g.call, 0
 	answers = answers[:len(g.places)]
 	for _, a := range answers {
@@ -40,7 +40,7 @@ func (g *gap) patch(answers []guard.Answer) {
 	c.Reply = command.Join(c.Spec.Read, g.parts)
 }
 
-func (g *gap) pieces(answers []guard.Answer) [][]byte {
+func (g *partialReply) pieces(answers []guard.Answer) [][]byte {
 	read, next := g.call.Spec.Read, 0
 	pieces := [][]byte{read.AppendHeader(nil, len(g.parts))}
 	for place, part := range g.parts {

@@ -9,20 +9,20 @@ import (
 	"levee/guard/miss"
 )
 
-// trouble counts the checks that the database has failed, or has long been silent on.
-// Only those let a cached absence stand unconfirmed. A wait for Levee's own budget shows
-// nothing about the database:
+// checkFailures counts the checks that the database has failed, or has left unanswered for minSilence.
+// Only such a failure lets a cached absence be served unconfirmed. A wait for Levee's own budget does not
+// count, since it shows nothing about the database:
 //
 //	A: reads a key, whose absence gets cached
 //	B: inserts the row
 //	C: reads the key; a flood has the budget, and its check never starts
-type trouble struct {
+type checkFailures struct {
 	minSilence time.Duration
 	count      atomic.Int64
 }
 
-// watch sends the statement of a check.
-func (t *trouble) watch(statement func() error) error {
+// watch runs the statement of a check, and counts it if it fails or is slow.
+func (t *checkFailures) watch(statement func() error) error {
 	silence := time.AfterFunc(t.minSilence, func() { t.count.Add(1) })
 	defer silence.Stop()
 	err := statement()
@@ -32,8 +32,8 @@ func (t *trouble) watch(statement func() error) error {
 	return err
 }
 
-// fromNowOn returns a function that reports whether there has been trouble since this call.
-func (t *trouble) fromNowOn() miss.TrustAbsence {
+// sinceNow returns a function that reports whether a check has failed since this call.
+func (t *checkFailures) sinceNow() miss.TrustAbsence {
 	before := t.count.Load()
 	return func() bool { return t.count.Load() > before }
 }
