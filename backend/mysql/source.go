@@ -66,7 +66,7 @@ func (db *DB) Describe(ctx context.Context, s *session, rule *config.Rule) (*sql
 
 func (d *dialect) Zone() *time.Location { return d.zone }
 
-func (*dialect) Columns(ctx context.Context, s *session, name sqlsource.TableName) (sqlsource.Columns, error) {
+func (*dialect) ColumnsOfTable(ctx context.Context, s *session, name sqlsource.TableName) (sqlsource.Columns, error) {
 	records, err := showColumns(ctx, s, name)
 	return columnsIn(records), err
 }

@@ -80,8 +80,8 @@ type Syntax interface {
 type Catalog interface {
 	// Zone is the time zone in which the server shows times.
 	Zone() *time.Location
-	// Columns returns the columns of any table or view.
-	Columns(ctx context.Context, s *Session, name TableName) (Columns, error)
+	// ColumnsOfTable returns the columns of any table or view.
+	ColumnsOfTable(ctx context.Context, s *Session, name TableName) (Columns, error)
 	// EstimateRows guesses the size of a table without counting.
 	EstimateRows(ctx context.Context, s *Session, name TableName) (int, error)
 	// Complete is the last step in making a Plan. It adds the dialect's own checks.

@@ -196,7 +196,7 @@ func (p *Plan) findShards(ctx context.Context, s *Session) error {
 		if m.Is(p.Table.TableName) || slices.Contains(p.shards, m.Quoted(p.Quote)) {
 			continue
 		}
-		columns, err := p.Dialect.Columns(ctx, s, m.TableName)
+		columns, err := p.ColumnsOfTable(ctx, s, m.TableName)
 		if err != nil && !s.Classify(err).Refused {
 			return err
 		}
