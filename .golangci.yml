@@ -77,6 +77,11 @@ linters:
         one-wiring-file:
           files: ["$all", "!$test", "!${base-path}/test/**", "!${base-path}/backend/mysql/**", "!${base-path}/internal/databases/databases.go"]
           deny: [{pkg: levee/backend/mysql, desc: only internal/databases opens a kind of database}]
+        any-sql-database:
+          files: ["${base-path}/backend/sqlsource/**", "${base-path}/backend/sqlwrite/**"]
+          deny:
+            - {pkg: levee/backend/mysql, desc: a dialect has what is one database's own}
+            - {pkg: github.com/go-sql-driver/mysql, desc: a dialect has what is one database's own}
         no-sockets:
           files: ["${base-path}/resp/session/**", "${base-path}/resp/handler/**"]
           deny: [{pkg: levee/resp$, desc: sessions and handlers know no sockets}]

@@ -94,8 +94,8 @@ type Event struct {
 // A Change is what an event means for one rule.
 type Change struct {
 	Rule int
-	// IDs lists the IDs whose values have changed. Present lists the ones among them that now
-	// have a row in the rule's table. No ID here, or from a Lookup, has a page number.
+	// IDs lists the IDs whose values have changed. Present lists the ones among them that have
+	// a new row in the rule's table. No ID here, or from a Lookup, has a page number.
 	IDs, Present []ID
 	// Lookups find more such IDs.
 	Lookups []Lookup

@@ -366,3 +366,21 @@ func TestChangeLateInAGapIsSwept(t *testing.T) {
 		want(t, "keys", strings.Join(s.redis.Keys(), " "), key(2))
 	})
 }
+
+func TestClaimThatWaitsBehindASlowHeartbeatKeepsTheLead(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		in := s.start(shop(""))
+		pass(time.Second)
+		beat := in.cache.HoldAfter("Beat")
+		for range 20 {
+			beat.Wait()
+			must(t, in.rule().Sweep()) // so that heartbeats without a claim come in between
+			pass(700 * time.Millisecond)
+			next := in.cache.HoldAfter("Beat")
+			beat.Release()
+			beat = next
+		}
+		beat.Release()
+		want(t, "failures", in.logged("cannot"), 0)
+	})
+}

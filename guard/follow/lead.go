@@ -72,9 +72,7 @@ func (l *lead) resign(at backend.Position) {
 }
 
 func (l *lead) send(ctx context.Context, claim *backend.LeadClaim) (backend.LeadRecord, error) {
-	ctx, cancel := context.WithTimeout(ctx, min(l.opts.CacheTimeout, coherence.LeadTime/2))
-	defer cancel()
-	return l.heartbeat.Beat(ctx, claim)
+	return l.heartbeat.Beat(ctx, min(l.opts.CacheTimeout, coherence.LeadTime/2), claim)
 }
 
 // wasFollowed reports whether the application may rely on the log, because an instance has

@@ -110,9 +110,7 @@ func (h *Heartbeat) beatAndReport(ctx context.Context) {
 			serving = append(serving, m.Sweeper)
 		}
 	}
-	limited, cancel := context.WithTimeout(ctx, h.timeout)
-	defer cancel()
-	_, err := h.Beat(limited, nil)
+	_, err := h.Beat(ctx, h.timeout, nil)
 	for _, s := range serving {
 		if err != nil && ctx.Err() == nil {
 			s.opts.Report("cannot tell whether the rule's cached values need a sweep", err)
@@ -127,19 +125,39 @@ func (h *Heartbeat) WasFollowed(ctx context.Context, feed string) (bool, error) 
 }
 
 // Beat sends a heartbeat now. It carries claim, unless that is nil, and returns the claim's result.
-func (h *Heartbeat) Beat(ctx context.Context, claim *backend.LeadClaim) (backend.LeadRecord, error) {
+//
+// Each round trip has a timeout of its own. Under one for all, a distant Redis could fail every
+// heartbeat, and so leave the feed without a leader.
+func (h *Heartbeat) Beat(ctx context.Context, timeout time.Duration, claim *backend.LeadClaim) (backend.LeadRecord, error) {
 	select {
 	case h.sending <- struct{}{}:
 		defer func() { <-h.sending }()
+	case <-time.After(2 * timeout):
+		return backend.LeadRecord{}, errors.New("the last heartbeat is still waiting for Redis")
 	case <-ctx.Done():
 		return backend.LeadRecord{}, ctx.Err()
 	}
-	members := *h.members.Load()
-	states := make([]coherence.Member, len(members))
-	for i, m := range members {
-		states[i] = m.state(ctx)
+	beat := h.machine.NewBeat(h.states(ctx, timeout), claim)
+	for range maxRefusals {
+		reply, err := h.exchange(ctx, timeout, beat)
+		if err != nil {
+			return backend.LeadRecord{}, err
+		}
+		if !reply.IsRefused {
+			h.quiet.Reset(beatInterval)
+			return reply.Lead, nil
+		}
 	}
-	return h.exchange(ctx, h.machine.NewBeat(states, claim))
+	return backend.LeadRecord{}, errors.New("instances keep coming and going")
+}
+
+func (h *Heartbeat) states(ctx context.Context, timeout time.Duration) (states []coherence.Member) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for _, m := range *h.members.Load() {
+		states = append(states, m.state(ctx))
+	}
+	return states
 }
 
 func (m Member) state(ctx context.Context) coherence.Member {
@@ -154,21 +172,16 @@ func (m Member) state(ctx context.Context) coherence.Member {
 	return state
 }
 
-func (h *Heartbeat) exchange(ctx context.Context, beat *coherence.Beat) (backend.LeadRecord, error) {
-	for range maxRefusals {
-		var message backend.Heartbeat
-		h.Update(func() { message = beat.Message() })
-		reply, err := h.recorder.Beat(ctx, h.db, message)
-		if err != nil {
-			return backend.LeadRecord{}, err
-		}
+func (h *Heartbeat) exchange(ctx context.Context, timeout time.Duration, beat *coherence.Beat) (backend.BeatReply, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var message backend.Heartbeat
+	h.Update(func() { message = beat.Message() })
+	reply, err := h.recorder.Beat(ctx, h.db, message)
+	if err == nil {
 		h.Update(func() { beat.OnReply(reply) })
-		if !reply.IsRefused {
-			h.quiet.Reset(beatInterval)
-			return reply.Lead, nil
-		}
 	}
-	return backend.LeadRecord{}, errors.New("instances keep coming and going")
+	return reply, err
 }
 
 // Update gives the machine an input that may concern any member, and carries out the outputs.

@@ -101,7 +101,8 @@ func TestQueryThatDiffersFromRunToRunIsCachedButNotStrong(t *testing.T) {
 		rule := fmt.Sprintf(`name: shop, key: "shop%d:{id}", table: shop, query: "SELECT id, %s AS v FROM shop WHERE id = :id"`, i, call)
 		l := s.serve(rule)
 		c, read := l.dial(), cmd("GET shop%d:1", i)
-		c.want(read, c.do(read))
+		// The first sweeps find that the value differs from its row, and may delete it between two reads.
+		eventually(t, "the value is cached", func() bool { first := c.do(read); return first.startsWith("$") && first != null && c.do(read) == first })
 		l.waitForLog("differ from run to run")
 		s.wantRefusal([]string{rule + ", consistency: strong"}, "strong")
 	}

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestPositionKeepsTheJSONThatEarlierReleasesSaved(t *testing.T) {
+func TestPositionIsSavedAsJSON(t *testing.T) {
 	const saved = `{"server":"1/db/3306","file":"binlog.000007","created":1700000000,"offset":1234}`
 	p, err := ParsePosition([]byte(saved))
 	want := Position{Server: "1/db/3306", File: "binlog.000007", Created: 1700000000, Offset: 1234}
