@@ -169,7 +169,8 @@ func (r *clientRoute) run(ctx context.Context, request *route.Request, borrowed 
 			plans = append(plans, planTransaction(request.Commands[i:i+n], at))
 			i += n - 1
 		case r.tx.queuing || c.Spec.ControlsTransaction():
-			r.runPlans(ctx, borrowed, plans, func() {})
+			r.runOps(ctx, borrowed, pendingOps(plans)...)
+			setResults(plans)
 			plans = nil
 			r.transact(ctx, c)
 			if c.Err != nil {
@@ -183,17 +184,21 @@ func (r *clientRoute) run(ctx context.Context, request *route.Request, borrowed 
 			plans = append(plans, r.planFor(ctx, c, request.CanServeOffline(i)))
 		}
 	}
-	r.runPlans(ctx, borrowed, plans, onQueued)
+	r.runInOrder(ctx, borrowed, pendingOps(plans), onQueued)
+	setResults(plans)
 }
 
-func (r *clientRoute) runPlans(ctx context.Context, borrowed bool, plans []plan, onQueued func()) {
-	var ops []*Op
+func pendingOps(plans []plan) (ops []*Op) {
 	for _, p := range plans {
 		if !p.ops[0].isDone() {
 			ops = append(ops, p.ops...)
 		}
 	}
-	r.runInOrder(ctx, borrowed, ops, onQueued)
+	return ops
+}
+
+// setResults gives the commands of plans that have run their replies.
+func setResults(plans []plan) {
 	for _, p := range plans {
 		if p.transaction != nil {
 			for i, c := range p.transaction {
