@@ -41,7 +41,6 @@ type Guard struct {
 	configured atomic.Pointer[[]config.Rule]
 	// heartbeats goes by Redis database. It belongs to Start and Reload.
 	heartbeats map[int]*sweep.Heartbeat
-	voider     *write.Voider
 	policy     *write.PolicyWatcher
 	fills      load.Fills
 	// cached is shared by the rules' forecasts.
@@ -62,7 +61,6 @@ type Guard struct {
 func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, registry prometheus.Registerer, log *slog.Logger) (*Guard, error) {
 	g := &Guard{
 		cache:   cache,
-		voider:  write.NewVoider(cache, cfg.MaxClients),
 		policy:  write.NewPolicyWatcher(cache, cfg.MainDatabase.Timeout),
 		cached:  agenda.New(agenda.Large),
 		metrics: newMetrics(registry),
@@ -91,7 +89,6 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 	for _, r := range set.rules {
 		g.workers.Go(r.run)
 	}
-	g.workers.Keep(g.ctx, g.voider.Run)
 	for _, d := range g.databases {
 		g.workers.Keep(g.ctx, d.scanner.Run)
 		g.workers.Keep(g.ctx, func(ctx context.Context) { g.checkRules(ctx, d) })

@@ -25,6 +25,8 @@ type job struct {
 type way struct {
 	// at has where it connects, for each distance.
 	at [distances]endpoint
+	// login, unless it is nil, is each connection's first command.
+	login []byte
 	// begin, unless it is nil, precedes each run.
 	begin   func(ctx context.Context, d distance, requests int) error
 	request func(ctx context.Context, to servers) error
@@ -102,6 +104,9 @@ func (l *lab) runWay(ctx context.Context, how way, w workload) (sample, error) {
 		threads[i].distance = w.distance
 		for _, addr := range to.addrs {
 			p, err := pipe.Dial(ctx, addr, to.security)
+			if err == nil && how.login != nil {
+				_, err = p.Do(how.login)
+			}
 			if err == nil {
 				_, err = p.Do(command("PING"))
 			}

@@ -49,7 +49,7 @@ type cached struct {
 type reading func(ctx context.Context, to servers, key string, id int) error
 
 func (l *lab) startCached(ctx context.Context) (*cached, error) {
-	redis, err := l.startRedis()
+	redis, err := l.startRedis("--user", "app", "on", ">pw", "~*", "+@all")
 	if err != nil {
 		return nil, err
 	}
@@ -174,7 +174,7 @@ func (r *rowReads) begin(ctx context.Context, d distance, requests int) error {
 }
 
 func (r *rowReads) way() way {
-	return way{plain(r.addrs), r.begin, func(ctx context.Context, to servers) error { return r.readRow(ctx, to, r.nextID()) }}
+	return way{at: plain(r.addrs), begin: r.begin, request: func(ctx context.Context, to servers) error { return r.readRow(ctx, to, r.nextID()) }}
 }
 
 // warm sends a command straight to Redis. It then reads each hot row four times, which is
@@ -235,7 +235,7 @@ func (c *cached) sameJob(name string, cost int, rule string, warmUp, commands fu
 		_, err := to.pipes[0].Do(commands(hotKey(prefixOf(rule, to.distance)))...)
 		return err
 	}
-	return job{name: name, cost: cost, without: way{plain(c.redis), begin, request}, levee: way{plain(c.levee), begin, request}}
+	return job{name: name, cost: cost, without: way{at: plain(c.redis), begin: begin, request: request}, levee: way{at: plain(c.levee), begin: begin, request: request}}
 }
 
 // cachedSuite compares guarded commands with an application that caches by itself: it reads Redis,
@@ -252,6 +252,9 @@ func cachedSuite(ctx context.Context, l *lab) (comparison, error) {
 	}
 	top := func(key string) [][]byte { return one("ZRANGE", key, "0", "-1") }
 	ping := func(string) [][]byte { return one("PING") }
+	del := func(key string) [][]byte { return one("DEL", key) }
+	otherUser := c.sameJob("Guarded DEL, by another user than Levee's", 1, "written", ping, del)
+	otherUser.levee.login = command("AUTH", "app", "pw")
 	return l.jobComparison("Guarded keys, against cache-aside", []job{
 		c.stringJob("Hits", "plain", 0),
 		c.stringJob("1% cold", "plain", 0.01),
@@ -265,7 +268,7 @@ func cachedSuite(ctx context.Context, l *lab) (comparison, error) {
 		c.sameJob("Sorted sets of 100", 3, "board", top, top),
 		c.sameJob("MGET of 10", 2, "plain", get, mget(10)),
 		c.sameJob("MGET of 100", 10, "plain", get, mget(100)),
-		c.sameJob("Guarded DEL", 1, "written", ping, func(key string) [][]byte { return one("DEL", key) }),
+		c.sameJob("Guarded DEL", 1, "written", ping, del), otherUser,
 		c.sameJob("Guarded SET", 1, "written", ping, setTo(valueSize)),
 		c.sameJob("Guarded SET of 16 KiB", 2, "written", ping, setTo(largeValue)),
 	}), nil

@@ -214,8 +214,7 @@ func (w *world) cacheAbsence(key string, kind backend.FillKind) {
 
 func (w *world) void(write backend.KeyWrite) {
 	w.Helper()
-	_, err := w.b.Void(w.Context(), 0, []backend.KeyWrite{write})
-	w.ok(err)
+	w.ok(w.b.Void(w.Context(), 0, []backend.KeyWrite{write}))
 }
 
 // del deletes a key through instance b.

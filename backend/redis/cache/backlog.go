@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -113,9 +112,8 @@ func (b *backlog) Poll(ctx context.Context) (backend.BacklogState, error) {
 		{Command: wire.AppendCommand(nil, "XLEN", b.keys.dead)},
 		{Command: wire.AppendCommand(nil, "PEXPIRE", b.keys.inUse(b.identity.Target), spellDuration(backend.BacklogKeptTime))},
 	}
-	b.cache.redis.Run(ctx, b.db, ops)
-	state := backend.BacklogState{Length: ops[0].Reply.Int(), Dead: ops[1].Reply.Int(), IsOwn: readBool(ops[2].Reply)}
-	return state, cmp.Or(ops[0].Err, ops[1].Err, ops[2].Err)
+	err := b.cache.runAll(ctx, b.db, ops)
+	return backend.BacklogState{Length: ops[0].Reply.Int(), Dead: ops[1].Reply.Int(), IsOwn: readBool(ops[2].Reply)}, err
 }
 
 func (b *backlog) Dead(ctx context.Context, from string, n int) ([]backend.Entry, error) {
