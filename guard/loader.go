@@ -94,7 +94,7 @@ func (l *Loader) start(workers *panics.Group) {
 		workers.Keep(l.ctx, l.refresher.Run)
 	}
 	if l.Backlog != nil {
-		workers.Keep(l.ctx, l.Backlog.Run)
+		l.Backlog.Start(l.ctx, workers)
 	}
 	if l.warmer != nil {
 		panics.Contain(func() { l.warmer.WarmUp(l.ctx) })

@@ -64,7 +64,7 @@ type Backlog struct {
 	closed atomic.Bool
 }
 
-// NewBacklog returns a Backlog that takes no write until CheckPolicy or Run has seen
+// NewBacklog returns a Backlog that takes no write until CheckPolicy or Start has seen
 // that Redis will keep it.
 func NewBacklog(opts BacklogOptions) *Backlog {
 	entries := opts.Cache.Backlog(backend.BacklogID{DB: opts.Rule.DB, Rule: opts.Rule.Name}, opts.Identity)
@@ -77,13 +77,11 @@ func NewBacklog(opts BacklogOptions) *Backlog {
 func (b *Backlog) CheckPolicy(ctx context.Context) error { return b.opts.Policy.check(ctx) }
 
 // Prepare readies the database's record of progress. It needs the Table to be
-// bound, and may be called only before Run, which otherwise does it.
+// bound, and may be called only before Start, which otherwise does it.
 func (b *Backlog) Prepare(ctx context.Context) error { return b.drainer.prepare(ctx) }
 
-// Run needs the Table to be bound, and returns once ctx has ended.
-func (b *Backlog) Run(ctx context.Context) {
-	var workers panics.Group
-	defer workers.Wait()
+// Start runs the Backlog's workers until ctx has ended. It needs the Table to be bound.
+func (b *Backlog) Start(ctx context.Context, workers *panics.Group) {
 	workers.Keep(ctx, func(ctx context.Context) { b.opts.Policy.watch(ctx, b.opts.Report) })
 	workers.Keep(ctx, b.drainer.run)
 }
