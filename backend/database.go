@@ -12,7 +12,7 @@ import (
 type Database interface {
 	// Bind checks rule against the schema. A *RuleError means that the rule
 	// is wrong; any other error may pass, and Bind can be called again.
-	Bind(ctx context.Context, budget Budget, rule config.Rule) (Source, error)
+	Bind(ctx context.Context, budget Budget, rule config.Rule) (Loader, error)
 
 	// Preflight tests whether Levee can keep its promises on the server, and changes nothing there.
 	// What is wrong with the server or the settings is in the report. An error means that the

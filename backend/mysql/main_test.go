@@ -89,7 +89,7 @@ func (f *fixture) tryBind(key string, rule config.Rule) (backend.Source, error) 
 	if rule.Query == "" && rule.Columns == nil {
 		rule.Columns = []string{"*"}
 	}
-	return f.db.Bind(f.t.Context(), f, rule)
+	return f.db.Inspect(f.t.Context(), f, rule)
 }
 
 func (f *fixture) bind(key string, rule config.Rule) backend.Source {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"levee/backend"
+	"levee/backend/catalog"
 	"levee/backend/sqlsource"
 	"levee/backend/sqlwrite"
 	"levee/config"
@@ -27,8 +28,13 @@ var (
 	_ sqlwrite.QueueDialect = (*dialect)(nil)
 )
 
-// Bind checks rule against the schema. It changes nothing in the database.
-func (db *DB) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
+// Bind implements backend.Database.
+func (db *DB) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Loader, error) {
+	return db.Inspect(ctx, budget, rule)
+}
+
+// Inspect checks rule against the schema. It changes nothing in the database.
+func (db *DB) Inspect(ctx context.Context, budget backend.Budget, rule config.Rule) (catalog.Source, error) {
 	src := &source{}
 	err := db.WithSession(ctx, budget, func(s *session) (err error) {
 		src.Source, err = sqlsource.NewSource(ctx, s, rule)

@@ -37,7 +37,7 @@ func BenchmarkSecondRead(b *testing.B) {
 
 func compareReads(b *testing.B, db *DB, key string, n int) {
 	pattern, _ := config.ParsePattern(key)
-	bound, err := db.Bind(b.Context(), backend.Unlimited{}, config.Rule{Key: pattern, Table: "t", Columns: []string{"id", "v"}, Many: key == "{g}"})
+	bound, err := db.Inspect(b.Context(), backend.Unlimited{}, config.Rule{Key: pattern, Table: "t", Columns: []string{"id", "v"}, Many: key == "{g}"})
 	if err != nil {
 		b.Fatal(err)
 	}

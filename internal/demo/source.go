@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -26,7 +25,7 @@ type source struct {
 }
 
 // Bind serves the demo's own rules.
-func (d *database) Bind(_ context.Context, _ backend.Budget, rule config.Rule) (backend.Source, error) {
+func (d *database) Bind(_ context.Context, _ backend.Budget, rule config.Rule) (backend.Loader, error) {
 	return d.newSource(rule)
 }
 
@@ -105,11 +104,6 @@ func (s *source) Load(ctx context.Context, budget backend.Budget, ids []backend.
 	return results, nil
 }
 
-// LoadUpTo never gives up, since the demo's rows are small.
-func (s *source) LoadUpTo(ctx context.Context, budget backend.Budget, ids []backend.ID, _ int) ([]backend.Row, error) {
-	return s.Load(ctx, budget, ids)
-}
-
 func (s *source) Exists(ctx context.Context, budget backend.Budget, ids []backend.ID) ([]bool, error) {
 	rows, err := s.Load(ctx, budget, ids)
 	if err != nil {
@@ -140,8 +134,4 @@ func (s *source) Scan(ctx context.Context, budget backend.Budget, _ backend.ID) 
 		return rows.Scan(&id[0])
 	}, "SELECT id FROM shop ORDER BY id")
 	return backend.PageOf(ids, nil), err
-}
-
-func (s *source) Listed(context.Context, backend.Budget, int, func([][]byte)) error {
-	return errors.ErrUnsupported
 }

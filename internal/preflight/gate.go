@@ -158,7 +158,7 @@ type gatedDatabase struct {
 	name string
 }
 
-func (db gatedDatabase) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
+func (db gatedDatabase) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Loader, error) {
 	if _, hasPassed := db.gate.passed.Load(db.name); !hasPassed {
 		report, err := db.Preflight(ctx, budget)
 		if err != nil {
@@ -182,6 +182,6 @@ type gatedServer struct {
 	gated gatedDatabase
 }
 
-func (s gatedServer) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
+func (s gatedServer) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Loader, error) {
 	return s.gated.Bind(ctx, budget, rule)
 }

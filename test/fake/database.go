@@ -59,7 +59,7 @@ func (db *Database) Statements(method string) int {
 }
 
 // Bind implements backend.Database. The source is also a backend.Writer and a backend.QueueWriter.
-func (db *Database) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
+func (db *Database) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Loader, error) {
 	var table *Table
 	err := db.query(ctx, budget, "Bind", 1, func() { table = db.tables[rule.Table] })
 	switch {

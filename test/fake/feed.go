@@ -63,7 +63,7 @@ func NewFeed(db *Database) *Feed {
 }
 
 // Bind implements backend.Database.
-func (l *Feed) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Source, error) {
+func (l *Feed) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Loader, error) {
 	return l.db.Bind(ctx, budget, rule)
 }
 

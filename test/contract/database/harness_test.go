@@ -90,8 +90,9 @@ func onEachKind(t *testing.T, test func(*fixture)) {
 			var err error
 			f.rule, err = config.ParseRule("item", []byte(itemRule))
 			f.must(err)
-			f.source, err = f.db.Bind(t.Context(), unlimited, f.rule)
+			loader, err := f.db.Bind(t.Context(), unlimited, f.rule)
 			f.must(err)
+			f.source = loader.(backend.Source)
 			test(f)
 		})
 	}
