@@ -18,7 +18,6 @@ import (
 // expanded returns the setting's text with its variables filled in. It reports
 // false if the setting is left out, null or wrong.
 func (s setting) expanded(escape escaper) (string, bool) {
-	s.expect(expectation{kind: aText})
 	if s.is(listNode) || s.is(mappingNode) {
 		s.failf("must be a single value; quote it if it starts with { or [")
 	}
@@ -74,7 +73,6 @@ func oneOf[T ~string](s setting, choices ...T) T {
 	for i, choice := range choices {
 		names[i] = string(choice)
 	}
-	s.expect(expectation{kind: aChoice, choices: names})
 	return read(s, choices[0], func(text string) (T, error) {
 		if choice := T(strings.ToLower(text)); slices.Contains(choices, choice) {
 			return choice, nil
@@ -84,7 +82,6 @@ func oneOf[T ~string](s setting, choices ...T) T {
 }
 
 func (s setting) bool(fallback bool) bool {
-	s.expect(expectation{kind: aBoolean})
 	return read(s, fallback, func(text string) (bool, error) {
 		switch strings.ToLower(text) {
 		case "true", "yes", "on":
@@ -97,7 +94,6 @@ func (s setting) bool(fallback bool) bool {
 }
 
 func (s setting) int(fallback, least int) int {
-	s.expect(expectation{kind: anInteger, least: least})
 	return read(s, fallback, func(text string) (int, error) {
 		n, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, 32)
 		if err != nil || int(n) < least {
@@ -136,7 +132,6 @@ func (s setting) duration(fallback time.Duration) time.Duration {
 }
 
 func (s setting) durationOrZero(fallback time.Duration) time.Duration {
-	s.expect(expectation{kind: aDuration})
 	return read(s, fallback, func(text string) (time.Duration, error) {
 		d, err := parseDuration(text)
 		switch {

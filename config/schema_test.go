@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"flag"
+	"fmt"
 	"maps"
 	"os"
 	"regexp"
@@ -19,16 +20,8 @@ var update = flag.Bool("update", false, "write levee.schema.json anew")
 
 const schemaFile = "../levee.schema.json"
 
-// skeleton leads the reader to every setting. ANY stands for a name that the user chooses.
-const skeleton = `
-redis: {sentinel: {addrs: [x]}}
-databases: {ANY: {}}
-rules:
-  - key: "{ANY}"
-    columns: [x]
-    ids: {ANY: {format: uuid}}
-    also_reads: [{key: {ANY: x}}]
-    value: {fields: {ANY: {as: bool, time: sql}}}`
+// skeleton has the placeholder that other settings refer to. ANY stands for a name that the user chooses.
+const skeleton = `rules: [{key: "{ANY}"}]`
 
 // A schema is the part of JSON Schema that is needed here.
 type schema struct {
@@ -90,13 +83,96 @@ func sectionSchema(expected map[string]expectation, path string) *schema {
 	return s
 }
 
+// An expectation is what a setting takes.
+type expectation struct {
+	kind    kind
+	choices []string
+	least   int
+}
+
+type kind int
+
+const (
+	aText kind = iota
+	aChoice
+	aBoolean
+	anInteger
+	aDuration
+	aList
+	aSection
+)
+
+// withValue returns a document in which the setting that steps lead to has a value. A step is a name, or "[0]".
+func withValue(document node, steps []string, value node) node {
+	switch {
+	case len(steps) == 0:
+		return value
+	case steps[0] == "[0]":
+		return node{kind: listNode, items: []node{withValue(append(document.items, node{})[0], steps[1:], value)}}
+	}
+	var child node
+	changed := node{kind: mappingNode}
+	for _, e := range document.entries {
+		if e.name == steps[0] {
+			child = e.value
+		} else {
+			changed.entries = append(changed.entries, e)
+		}
+	}
+	changed.entries = append(changed.entries, entry{name: steps[0], value: withValue(child, steps[1:], value)})
+	return changed
+}
+
+// readExpectations learns what each setting takes from what the reader says about wrong values there.
 func readExpectations(t *testing.T) map[string]expectation {
 	t.Helper()
-	root, problems := readDocument([]byte(skeleton))
-	expected := map[string]expectation{"rules[0].stale": {kind: aDuration}}
-	readConfig(setting{node: root, problems: &problems, expected: expected}.section())
+	const unknownName = "zzzzzzzzzzzzzzzz"
+	root, _ := readDocument([]byte(skeleton))
+	complaint := func(steps ...string) string {
+		var problems []problem
+		readConfig(setting{node: withValue(root, steps, node{kind: scalarNode, text: "?"}), problems: &problems}.section())
+		for _, p := range problems {
+			if p.path == pathOf(steps) {
+				return p.text
+			}
+		}
+		return ""
+	}
+	expected := map[string]expectation{}
+	var explore func(steps ...string)
+	explore = func(steps ...string) {
+		var e expectation
+		var children []string
+		own, ofChild := complaint(steps...), complaint(append(slices.Clip(steps), unknownName)...)
+		_, names, hasNames := strings.Cut(ofChild, "use one of ")
+		choices, isChoice := strings.CutPrefix(own, "must be one of ")
+		_, notInteger := fmt.Sscanf(own, "must be a whole number, at least %d", &e.least)
+		switch {
+		case hasNames:
+			e.kind, children = aSection, strings.Split(names, ", ")
+		case strings.HasPrefix(ofChild, "must hold settings"):
+			e.kind, children = aSection, []string{"ANY"}
+		case strings.HasPrefix(own, "must be a list"):
+			e.kind, children = aList, []string{"[0]"}
+		case isChoice:
+			e.kind, e.choices = aChoice, strings.Split(choices, ", ")
+		case notInteger == nil:
+			e.kind = anInteger
+		case own == "must be true or false":
+			e.kind = aBoolean
+		case strings.HasPrefix(own, "must be a duration"):
+			e.kind = aDuration
+		}
+		expected[pathOf(steps)] = e
+		for _, child := range children {
+			explore(append(slices.Clip(steps), child)...)
+		}
+	}
+	explore()
 	return expected
 }
+
+func pathOf(steps []string) string { return strings.ReplaceAll(strings.Join(steps, "."), ".[", "[") }
 
 func TestSchemaIsWhatTheReaderExpects(t *testing.T) {
 	s := schemaOf(readExpectations(t), "")

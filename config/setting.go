@@ -20,34 +20,6 @@ type setting struct {
 	// line is where the setting's name is or, if the setting is left out, where its section starts.
 	line     int
 	problems *[]problem
-	// expected collects what each path takes. It is nil except in the test that makes levee.schema.json.
-	expected map[string]expectation
-}
-
-// An expectation is what a setting takes. levee.schema.json is made from them.
-type expectation struct {
-	kind    kind
-	choices []string
-	least   int
-}
-
-type kind int
-
-const (
-	aText kind = iota
-	aChoice
-	aBoolean
-	anInteger
-	aDuration
-	aList
-	aSection
-)
-
-// expect keeps only a path's first expectation, which is the most specific.
-func (s setting) expect(e expectation) {
-	if _, isKnown := s.expected[s.path]; s.expected != nil && !isKnown {
-		s.expected[s.path] = e
-	}
 }
 
 // failf keeps only a setting's first problem, from which later ones follow.
@@ -59,13 +31,12 @@ func (s setting) failf(format string, args ...any) {
 
 // list returns the items of a list. The example shows one to the user.
 func (s setting) list(example string) []setting {
-	s.expect(expectation{kind: aList})
 	if !s.is(listNode) && !s.empty() {
 		s.failf("must be a list, such as %s", example)
 	}
 	items := make([]setting, len(s.node.items))
 	for i, item := range s.node.items {
-		items[i] = setting{item, itemPath(s.path, i), item.line, s.problems, s.expected}
+		items[i] = setting{item, itemPath(s.path, i), item.line, s.problems}
 	}
 	return items
 }
@@ -84,7 +55,6 @@ type section struct {
 }
 
 func (s setting) section() *section {
-	s.expect(expectation{kind: aSection})
 	if !s.is(mappingNode) && !s.empty() {
 		s.failf("must hold settings, one name: value on each line, with a space after the colon")
 	}
@@ -95,7 +65,7 @@ func (s *section) get(name string) setting {
 	if !slices.Contains(s.known, name) {
 		s.known = append(s.known, name)
 	}
-	child := setting{node{}, fieldPath(s.path, name), s.line, s.problems, s.expected}
+	child := setting{node{}, fieldPath(s.path, name), s.line, s.problems}
 	if i := slices.IndexFunc(s.node.entries, func(e entry) bool { return e.name == name }); i >= 0 {
 		child.node, child.line = s.node.entries[i].value, s.node.entries[i].line
 	}
@@ -117,7 +87,7 @@ func (s *section) closeAs(complaint string) {
 		if slices.Contains(s.known, e.name) {
 			continue
 		}
-		unknown := setting{e.value, fieldPath(s.path, e.name), e.line, s.problems, nil}
+		unknown := setting{e.value, fieldPath(s.path, e.name), e.line, s.problems}
 		choices := strings.Join(s.known, ", ")
 		switch near, ok := nearest(e.name, s.known); {
 		case ok:
