@@ -65,7 +65,7 @@ func (w *watcher) missedChanges(rule *config.Rule, r *reads, tables []sqlsource.
 		case d.isView, d.isMissing:
 		case d.columns == nil:
 			add(fmt.Sprintf("the user in mysql.dsn may not read all of %s, so Levee cannot tell which changes cascade to it", table.Name),
-				fmt.Sprintf("run GRANT SELECT ON %s TO %s", table.Quoted(quote), account(w.session.Identity)))
+				fmt.Sprintf("run GRANT SELECT ON %s TO %s", table.Quoted(quote), account(w.identity)))
 		case !slices.Contains(loggedEngines, d.engine):
 			add(fmt.Sprintf("the %s engine of %s has rows that can change without being logged", d.engine, table.Name), "read InnoDB tables")
 		}

@@ -29,13 +29,6 @@ func needsGrant(id sqlsource.Identity) error {
 	}
 }
 
-// logStatus returns the log's end, and the row of logStatusSQL that gives it.
-func logStatus(ctx context.Context, s *session) (binlog.Position, record, error) {
-	rec, err := s.Record(ctx, logStatusSQL(s.Identity))
-	end, err := endIn(s, rec, err)
-	return end, rec, err
-}
-
 func logStatusSQL(id sqlsource.Identity) string {
 	if isMariaDB(id) || strings.HasPrefix(id.Version, "8.0.") || strings.HasPrefix(id.Version, "8.1.") {
 		return "SHOW MASTER STATUS"
@@ -78,17 +71,11 @@ func (db *DB) ParsePosition(text []byte) (backend.Position, error) { return binl
 // A stream is a binlog.Stream whose connection counts against the pool's limit.
 type stream struct {
 	*binlog.Stream
+	watchPlan
 	db *DB
 	// release gives its connection back to the pool.
 	release func()
-	// These are as they were when the stream was opened.
-	setup       logSetup
-	definitions map[sqlsource.TableName]definition
-	coverage    []backend.Coverage
-
-	// The rest belongs to Recheck. unlogged is as readLogSetup last gave it, and unchecked has
-	// the tables that are still to be read again in this round.
-	unlogged  string
+	// unchecked belongs to Recheck. It has the tables that are still to be read again in this round.
 	unchecked []sqlsource.TableName
 }
 
@@ -148,42 +135,22 @@ func (s *stream) Close() {
 
 // Follow implements backend.Feed.
 func (db *DB) Follow(ctx context.Context, budget backend.Budget, rules []config.Rule, from backend.Position) (backend.Stream, error) {
-	var (
-		id      sqlsource.Identity
-		start   binlog.Position
-		watches []binlog.Watch
-		opened  = &stream{db: db}
-	)
-	err := db.WithPrimary(ctx, budget, func(s *session) error {
-		end, status, err := logStatus(ctx, s)
-		if err != nil {
-			return err
-		}
-		id, start = s.Identity, end
-		if from != nil && !end.SameLog(from) {
-			return backend.ErrGap
-		} else if from != nil {
-			start = from.(binlog.Position)
-		}
-		watches, err = opened.describe(ctx, s, rules, status, from != nil)
-		return err
-	})
+	plan, err := db.planWatches(ctx, budget, rules, from)
 	for i := 0; i < replicationStatements && err == nil; i++ {
 		err = budget.Spend(ctx, 1)
 	}
 	if err != nil {
 		return nil, err
 	}
-
-	opened.release = db.Reserve()
+	opened := &stream{watchPlan: plan, db: db, release: db.Reserve()}
 	server, credentials := db.server, db.credentials.Load()
-	server.MariaDB, server.ID = isMariaDB(id), id.ReplicationID
+	server.MariaDB, server.ID = isMariaDB(plan.identity), plan.identity.ReplicationID
 	server.Password, server.TLS = credentials.password, credentials.tlsFor(server.Addr, server.TLS)
-	opened.Stream, err = binlog.Open(ctx, server, watches, opened.schemaCheck(budget), start)
+	opened.Stream, err = binlog.Open(ctx, server, plan.watches, opened.schemaCheck(budget), plan.start)
 	if err != nil {
 		opened.release()
 		if errors.Is(err, binlog.ErrDenied) {
-			err = needsGrant(id)
+			err = needsGrant(plan.identity)
 		}
 		return nil, err
 	}
@@ -192,37 +159,9 @@ func (db *DB) Follow(ctx context.Context, budget backend.Budget, rules []config.
 
 // Coverage implements backend.Feed.
 func (db *DB) Coverage(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Coverage, error) {
-	described := &stream{db: db}
-	err := db.WithPrimary(ctx, budget, func(s *session) error {
-		_, status, err := logStatus(ctx, s)
-		if err == nil {
-			_, err = described.describe(ctx, s, []config.Rule{rule}, status, false)
-		}
-		return err
-	})
+	plan, err := db.planWatches(ctx, budget, []config.Rule{rule}, nil)
 	if err != nil {
 		return backend.Coverage{}, err
 	}
-	return described.coverage[0], nil
-}
-
-// describe finds out the coverage of each rule, and returns what to watch. status
-// is the result of SHOW BINARY LOG STATUS. resumes is set if the log has been followed up to now.
-func (s *stream) describe(ctx context.Context, session *session, rules []config.Rule, status record, resumes bool) (_ []binlog.Watch, err error) {
-	s.setup, s.unlogged, err = readLogSetup(ctx, session, status)
-	if err != nil {
-		return nil, err
-	}
-	if refusal := s.setup.refusal(resumes); refusal != nil {
-		return nil, refusal
-	}
-	w, err := s.db.newWatcher(ctx, session, s.setup)
-	for i := 0; i < len(rules) && err == nil; i++ {
-		err = w.addRule(ctx, &rules[i])
-	}
-	if err != nil {
-		return nil, err
-	}
-	s.definitions, s.coverage = w.definitions, w.coverage
-	return w.watches, nil
+	return plan.coverage[0], nil
 }

@@ -12,32 +12,72 @@ import (
 	"levee/config"
 )
 
-// A watcher works out which tables the binlog has to be watched for, and how their rows map to keys.
-type watcher struct {
-	db      *DB
-	session *session
-	server  *server
-	setup   logSetup
-	// functions has the names of the stored functions, in lower case.
-	functions   []string
+// A watchPlan says which tables the binlog has to be watched for, and how their rows map to keys.
+// It has the server and the schema as they were when it was made.
+type watchPlan struct {
+	identity sqlsource.Identity
+	start    binlog.Position
+	setup    logSetup
+	// unlogged is as readLogSetup last gave it.
+	unlogged    string
 	definitions map[sqlsource.TableName]definition
-
-	watches []binlog.Watch
+	watches     []binlog.Watch
 	// coverage has an item for each rule.
 	coverage []backend.Coverage
 }
 
-func (db *DB) newWatcher(ctx context.Context, s *session, setup logSetup) (*watcher, error) {
+// A watcher makes a watchPlan, on one session.
+type watcher struct {
+	watchPlan
+	db      *DB
+	session *session
+	server  *server
+	// functions has the names of the stored functions, in lower case.
+	functions []string
+}
+
+// planWatches takes the position up to which the log has been followed, or nil to start at its end.
+func (db *DB) planWatches(ctx context.Context, budget backend.Budget, rules []config.Rule, from backend.Position) (watchPlan, error) {
+	w := &watcher{db: db, watchPlan: watchPlan{definitions: map[sqlsource.TableName]definition{}}}
+	err := db.WithPrimary(ctx, budget, func(s *session) error {
+		w.session, w.identity = s, s.Identity
+		err := w.readServer(ctx, from)
+		for i := 0; i < len(rules) && err == nil; i++ {
+			err = w.addRule(ctx, &rules[i])
+		}
+		return err
+	})
+	return w.watchPlan, err
+}
+
+// readServer reads all that does not depend on the rules. It fails if the log cannot be followed.
+func (w *watcher) readServer(ctx context.Context, from backend.Position) error {
+	s := w.session
+	status, err := s.Record(ctx, logStatusSQL(s.Identity))
+	w.start, err = endIn(s, status, err)
+	if err != nil {
+		return err
+	}
+	if from != nil && !w.start.SameLog(from) {
+		return backend.ErrGap
+	} else if from != nil {
+		w.start = from.(binlog.Position)
+	}
+	w.setup, w.unlogged, err = readLogSetup(ctx, s, status)
+	if err != nil {
+		return err
+	}
+	if refusal := w.setup.refusal(from != nil); refusal != nil {
+		return refusal
+	}
 	rec, err := s.Record(ctx, "SELECT DATABASE() AS db, @@sql_mode AS mode")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	w := &watcher{db: db, session: s, server: &server{database: rec["db"], sqlMode: listOf(rec["mode"])}, setup: setup, definitions: map[sqlsource.TableName]definition{}}
+	w.server = &server{database: rec["db"], sqlMode: listOf(rec["mode"])}
 	functions, err := s.Records(ctx, "SELECT LOWER(ROUTINE_NAME) AS name FROM information_schema.ROUTINES WHERE ROUTINE_TYPE = 'FUNCTION' AND ROUTINE_SCHEMA <> 'sys'")
-	for _, function := range functions {
-		w.functions = append(w.functions, function["name"])
-	}
-	return w, err
+	w.functions = sqlsource.Map(functions, func(rec record) string { return rec["name"] })
+	return err
 }
 
 func (w *watcher) definitionOf(ctx context.Context, name sqlsource.TableName) (definition, error) {
@@ -62,7 +102,7 @@ func (w *watcher) addRule(ctx context.Context, rule *config.Rule) error {
 	}
 
 	var tables []sqlsource.TableName
-	watched := []string{w.session.Identity.Name}
+	watched := []string{w.identity.Name}
 	for _, watch := range w.watches[first:] {
 		// A name that is not visible is no table's, or the server would refuse the query.
 		d := w.definitions[watch.Table]
@@ -140,7 +180,7 @@ func (w *watcher) watch(ctx context.Context, rule *config.Rule, r *reads, watch 
 			keyColumns, watch.Lookup = sqlsource.Map(l.Columns, func(k sqlsource.Key) string { return k.Name }), l.On(w.db.DB)
 		}
 	}
-	watch.Columns, watch.HiddenLast, watch.Reads = len(d.columns), isMariaDB(w.session.Identity), r.placesIn(d, rule.HasManyRows() || rule.Limit > 0)
+	watch.Columns, watch.HiddenLast, watch.Reads = len(d.columns), isMariaDB(w.identity), r.placesIn(d, rule.HasManyRows() || rule.Limit > 0)
 	if !watch.Own && !slices.ContainsFunc(r.tableNames(), watch.Table.Is) {
 		watch.Reads = nil
 	}
