@@ -127,6 +127,14 @@ type Shape struct {
 	HasShards bool
 }
 
+// Integers says, for each of Keys, whether it is an Integer.
+func (s Shape) Integers() (is []bool) {
+	for _, column := range s.Keys {
+		is = append(is, column.Kind == Integer)
+	}
+	return is
+}
+
 // A Field is one member of a row's JSON object.
 type Field struct {
 	Name string

@@ -82,21 +82,13 @@ func (b *binder) checkOverlap(shape backend.Shape, rules []*Rule) error {
 		if other.ruleEnv == b.ruleEnv || !other.table.IsBound() || other.DB() != b.config.DB {
 			continue
 		}
-		key, overlaps := b.config.Key.Overlap(other.config.Key, integers(shape), integers(other.table.Shape()))
+		key, overlaps := b.config.Key.Overlap(other.config.Key, shape.Integers(), other.table.Shape().Integers())
 		if overlaps {
 			return overlapError{&backend.RuleError{Rule: b.config.Name, Setting: "key", Problem: fmt.Sprintf(
 				"overlaps rule %s: %q would belong to both; give one of them another prefix", other.Name(), key)}}
 		}
 	}
 	return nil
-}
-
-func integers(shape backend.Shape) []bool {
-	is := make([]bool, len(shape.Keys))
-	for i, column := range shape.Keys {
-		is[i] = column.Kind == backend.Integer
-	}
-	return is
 }
 
 // provenSettings is a digest of the settings that the database may refuse.

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -147,12 +148,13 @@ func (d *domain) number(text string) (string, error) {
 
 func powerOfTen(n int) *big.Int { return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil) }
 
+var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32}
+
 // holds reports whether the column holds n units of its last decimal place.
 func (d *domain) holds(n *big.Int) bool {
 	if n.Sign() < 0 && (d.unsigned || d.base == "bit") {
 		return false
 	}
-	bits := 64
 	switch d.base {
 	case "decimal":
 		return n.CmpAbs(powerOfTen(d.size)) < 0
@@ -160,15 +162,8 @@ func (d *domain) holds(n *big.Int) bool {
 		return n.Sign() == 0 || n.IsInt64() && n.Int64() >= 1901 && n.Int64() <= 2155
 	case "bit":
 		return n.BitLen() <= d.size
-	case "tinyint":
-		bits = 8
-	case "smallint":
-		bits = 16
-	case "mediumint":
-		bits = 24
-	case "int":
-		bits = 32
 	}
+	bits := cmp.Or(integerBits[d.base], 64)
 	if n.Sign() < 0 {
 		n = new(big.Int).Not(n)
 	}

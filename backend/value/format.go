@@ -98,24 +98,18 @@ func (f *Format) FieldName(column string) string {
 // appendObject appends a row as a JSON object. The columns carry field names.
 func (f *Format) appendObject(dst []byte, fields []Column, row []driver.Value) []byte {
 	dst = append(dst, '{')
-	start := len(dst)
 	for _, c := range f.settings.Constants {
-		if len(dst) > start {
-			dst = append(dst, ',')
-		}
 		dst = append(append(appendString(dst, []byte(c.Name)), ':'), c.JSON...)
+		dst = append(dst, ',')
 	}
 	for i, field := range fields {
 		if row[i] == nil && f.OmitsNull(field) {
 			continue
 		}
-		if len(dst) > start {
-			dst = append(dst, ',')
-		}
 		dst = append(appendString(dst, []byte(field.Name)), ':')
-		dst = f.appendField(dst, field, row[i])
+		dst = append(f.appendField(dst, field, row[i]), ',')
 	}
-	return append(dst, '}')
+	return append(bytes.TrimSuffix(dst, []byte(",")), '}')
 }
 
 func (f *Format) appendJSON(dst []byte, t Type, v driver.Value) []byte {

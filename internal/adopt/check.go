@@ -17,14 +17,15 @@ import (
 	"levee/internal/preflight"
 )
 
-// A checker tests one configuration. server and db are nil unless they have passed the preflight.
+// A checker tests one configuration. server is nil unless it has passed the preflight.
 type checker struct {
 	checklist
 	cfg    *config.Config
 	server *redis.Server
-	// settings and db belong to the database that is being tested.
+	// settings and db belong to the database that is being tested, and rules has its bound rules.
 	settings config.Database
 	db       databases.Database
+	rules    []config.Rule
 	// bound has the rules of all databases so far that fit their schema.
 	bound []boundRule
 }
@@ -61,9 +62,13 @@ func (c *checker) checkDatabase(ctx context.Context, settings config.Database, l
 		return err
 	}
 	defer db.Close()
-	c.settings, c.db = settings, nil
-	c.step(ctx, strings.TrimSpace(string(settings.Kind)+" "+settings.Name), func(ctx context.Context) { c.checkServer(ctx, db) })
-	if c.db == nil {
+	c.settings, c.db, c.rules = settings, db, nil
+	var hasPassed bool
+	c.step(ctx, strings.TrimSpace(string(settings.Kind)+" "+settings.Name), func(ctx context.Context) {
+		report, err := db.Preflight(ctx, backend.Unlimited{})
+		hasPassed = c.passes(report, err, fmt.Sprintf("start %s, or correct mysql.dsn", settings.Kind))
+	})
+	if !hasPassed {
 		return nil
 	}
 	for i, rule := range c.cfg.Rules {
@@ -71,20 +76,10 @@ func (c *checker) checkDatabase(ctx context.Context, settings config.Database, l
 			c.step(ctx, "Rule "+rule.Name, func(ctx context.Context) { c.checkRule(ctx, &c.cfg.Rules[i]) })
 		}
 	}
-	if len(c.boundRules()) > 0 {
+	if len(c.rules) > 0 {
 		c.step(ctx, "Binlog", c.checkFeed)
 	}
 	return nil
-}
-
-// boundRules returns the bound rules of the database that is being tested.
-func (c *checker) boundRules() (rules []config.Rule) {
-	for _, b := range c.bound {
-		if b.Database == c.settings.Name {
-			rules = append(rules, *b.Rule)
-		}
-	}
-	return rules
 }
 
 func (c *checker) checkRedis(ctx context.Context, server *redis.Server) {
@@ -99,15 +94,8 @@ func (c *checker) checkRedis(ctx context.Context, server *redis.Server) {
 	}
 }
 
-func (c *checker) checkServer(ctx context.Context, db databases.Database) {
-	report, err := db.Preflight(ctx, backend.Unlimited{})
-	if c.passes(report, err, fmt.Sprintf("start %s, or correct mysql.dsn", c.settings.Kind)) {
-		c.db = db
-	}
-}
-
 func (c *checker) checkFeed(ctx context.Context) {
-	if c.settings.Feed == config.FeedNever && slices.ContainsFunc(c.boundRules(), isStrong) {
+	if c.settings.Feed == config.FeedNever && slices.ContainsFunc(c.rules, isStrong) {
 		c.fail("not followed, but a strong rule needs it", "remove mysql.binlog: never")
 		return
 	}
@@ -124,7 +112,7 @@ func (c *checker) checkFeed(ctx context.Context) {
 	if refusal, ok := errors.AsType[*backend.FeedError](err); ok {
 		problem, fix = refusal.Reason, refusal.Fix
 	}
-	if c.settings.Feed == config.FeedRequired || slices.ContainsFunc(c.boundRules(), isStrong) {
+	if c.settings.Feed == config.FeedRequired || slices.ContainsFunc(c.rules, isStrong) {
 		c.fail(problem, fix)
 	} else {
 		c.warn(problem+", so a changed row stays cached until its key is deleted or expires", fix)
@@ -135,13 +123,12 @@ func (c *checker) tryFeed(ctx context.Context) error {
 	if c.settings.MaxConns < 3 {
 		return &backend.FeedError{Reason: "the binlog needs a connection of its own", Fix: "raise mysql.max_conns to 3"}
 	}
-	rules := c.boundRules()
-	stream, err := c.db.Follow(ctx, backend.Unlimited{}, rules, nil)
+	stream, err := c.db.Follow(ctx, backend.Unlimited{}, c.rules, nil)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
-	for i, rule := range rules {
+	for i, rule := range c.rules {
 		for _, missed := range stream.Coverage(i).MissedChanges {
 			switch {
 			case isStrong(rule):

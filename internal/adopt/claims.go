@@ -29,23 +29,16 @@ func (w *drafter) claimRules(ctx context.Context, rules []config.Rule) {
 		c := claim{&rules[i], make([]bool, len(rule.Key.Names()))}
 		if rule.Database == w.database {
 			if source, err := w.db.Inspect(ctx, backend.Unlimited{}, rule); err == nil {
-				c.integers = integers(source.Shape())
+				c.integers = source.Shape().Integers()
 			}
 		}
 		w.claims = append(w.claims, c)
 	}
 }
 
-func integers(shape backend.Shape) (is []bool) {
-	for _, column := range shape.Keys {
-		is = append(is, column.Kind == backend.Integer)
-	}
-	return is
-}
-
 // claim names a draft, and fails if another rule has some of its keys.
 func (w *drafter) claim(d *draft) error {
-	own := claim{&d.Rule, integers(d.source.Shape())}
+	own := claim{&d.Rule, d.source.Shape().Integers()}
 	for _, other := range w.claims {
 		if key, ok := d.Rule.Key.Overlap(other.rule.Key, own.integers, other.integers); ok && other.rule.DB == w.redisDB {
 			return fmt.Errorf("key: overlaps rule %s, as both match %q", other.rule.Name, key)

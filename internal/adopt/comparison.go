@@ -36,7 +36,7 @@ func compareSamples(rule *config.Rule, samples []sample, rows []backend.Row) com
 
 // disagreements says how a cached value differs from the loaded one, without quoting either.
 func disagreements(rule *config.Rule, cached []byte, row backend.Row) (found []string) {
-	marked := rule.Absent.Reply != nil && *rule.Absent.Reply == string(cached)
+	marked := compare.IsMarker(rule, cached)
 	switch {
 	case !row.Found && marked:
 		return nil

@@ -18,7 +18,7 @@ func (in *Instance) registerMetrics(registry prometheus.Registerer) {
 	factory.NewCounterFunc(prometheus.CounterOpts{Name: "levee_panics_total", Help: "Bugs that each cost one piece of work."},
 		func() float64 { return float64(panics.Count()) })
 	factory.NewCounterFunc(prometheus.CounterOpts{Name: "levee_reload_failures_total", Help: "Reloads that left the rules as they were."},
-		func() float64 { return float64(in.reloads.failures.Load()) })
+		func() float64 { return float64(in.failedReloads.Load()) })
 	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "levee_redis_up", Help: "0 while Redis, or any primary of a cluster, cannot be used."}, func() float64 {
 		if in.monitor.Condition().IsTrouble() {
 			return 0
@@ -64,7 +64,7 @@ func (in *Instance) conditions() (all []admin.Condition) {
 			add("Rule "+rule.Name(), trouble)
 		}
 	}
-	if failure := in.reloads.lastFailure.Load(); failure != nil {
+	if failure := in.reloadFailure.Load(); failure != nil {
 		add("The last reload", backend.Condition{
 			Level: backend.Degraded, State: "has failed", Why: "The earlier rules are still in force. The log has the mistake.", Cause: *failure,
 		})

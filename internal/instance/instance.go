@@ -33,11 +33,13 @@ type Instance struct {
 	databases               backend.Databases
 	version                 string
 	stopping                <-chan struct{}
-	reloads                 reloads
 	gate                    *preflight.Gate
 	started                 *config.Config
 	certificates            atomic.Pointer[tls.Config]
 	log                     *slog.Logger
+	// reloadFailure is nil unless the last reload has failed.
+	reloadFailure atomic.Pointer[error]
+	failedReloads atomic.Int64
 	// closers undo the start, in reverse order.
 	closers []func()
 	done    chan struct{}

@@ -5,17 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 
 	"levee/config"
 )
-
-// reloads records the failed reloads.
-type reloads struct {
-	failures atomic.Int64
-	// lastFailure is nil unless the last reload has failed.
-	lastFailure atomic.Pointer[error]
-}
 
 // Reload takes the passwords, the rules and the certificates from what read returns.
 // If it fails, the rules stay as they are. No client is dropped.
@@ -25,11 +17,11 @@ func (in *Instance) Reload(read func() (*config.Config, error)) (*config.Config,
 		err = in.reload(cfg)
 	}
 	if err != nil {
-		in.reloads.failures.Add(1)
-		in.reloads.lastFailure.Store(&err)
+		in.failedReloads.Add(1)
+		in.reloadFailure.Store(&err)
 		return nil, err
 	}
-	in.reloads.lastFailure.Store(nil)
+	in.reloadFailure.Store(nil)
 	return cfg, nil
 }
 
