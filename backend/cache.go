@@ -22,7 +22,7 @@ type Cache interface {
 	Elector
 	FilterTester
 
-	// Holding returns a view of this Cache for values of the given type. The default type is string.
+	// Holding returns a view of this Cache that reads and stores values of the given type. The default type is string.
 	Holding(kind config.Type) Cache
 	Rereader
 
@@ -45,8 +45,8 @@ type Cache interface {
 
 	// Era changes whenever Redis may have lost recent writes. It does not block.
 	Era() int64
-	// Incarnation changes whenever a server has restarted or is another, and is the same
-	// for all instances if the servers say which they are. It is empty while one is away.
+	// Incarnation is a string that changes whenever a Redis server restarts or is replaced. It is the same for all
+	// instances if the servers show their run IDs. It is empty while a server is unreachable.
 	Incarnation(ctx context.Context) string
 	// Drop ends every wait for Redis. The leases that were taken so far can no longer fill.
 	Drop()

@@ -8,7 +8,7 @@ import (
 // An Elector gives a job to one instance at a time. That instance keeps the job by claiming it
 // again before the claim expires.
 type Elector interface {
-	// TakeTurn claims or keeps a job for ttl, unless another instance has it.
+	// TakeTurn claims or renews a job for ttl, unless another instance has it.
 	TakeTurn(ctx context.Context, db int, job string, ttl time.Duration) (bool, error)
 
 	// Beat applies a heartbeat to the record that the instances share, as one atomic step. It works
@@ -18,7 +18,7 @@ type Elector interface {
 	HasRules(ctx context.Context, db int) (bool, error)
 	// WasFollowed reports whether any instance has sent a LeadClaim for a feed.
 	WasFollowed(ctx context.Context, db int, feed string) (bool, error)
-	// Proof returns the Facts that any SweepReport has had for some Settings or a Login, or "".
+	// Proof returns the Facts that a SweepReport has stored under a Proof's Settings or Login digest, or "".
 	Proof(ctx context.Context, db int, settings string) (facts string, err error)
 }
 
@@ -29,7 +29,7 @@ type RuleSet map[string]string
 // Off is the definition of a rule in shadow or bypass, which never sweeps.
 const Off = "off"
 
-// A Heartbeat says that an instance is running, and has the news of all its rules.
+// A Heartbeat says that an instance is running, and reports what has changed about its rules.
 type Heartbeat struct {
 	Rules RuleSet
 	// Alive is how long the instance counts as running, and keeps its sweeps, after this Heartbeat.
@@ -47,10 +47,11 @@ type Heartbeat struct {
 type BeatReply struct {
 	// RecordID is new each time that the record is created. It is empty while there is no record.
 	RecordID string
-	// Roster changes with the RecordID, and whenever a RuleSet starts or stops. It is never empty.
+	// Roster identifies the RuleSets that are running. It changes with the RecordID, and whenever a RuleSet starts or
+	// stops. It is never empty.
 	Roster string
-	// IsRefused is set if the Heartbeat had another Roster, and so has changed nothing. Sets then lists
-	// the record's. A Heartbeat that is accepted makes the record forget the sets that have stopped.
+	// IsRefused is set if the Heartbeat had an outdated Roster, and so has changed nothing. Sets then lists the record's
+	// RuleSets. An accepted Heartbeat makes the record forget the sets that have stopped.
 	IsRefused bool
 	Sets      []RuleSetState
 
@@ -99,7 +100,7 @@ const (
 	UrgentSweep
 )
 
-// A SweepReport is an instance's news of one rule, which may be a rule of another instance.
+// A SweepReport is what an instance reports about one rule's sweeps. The rule may be another instance's.
 type SweepReport struct {
 	Rule    string
 	Request Urgency
@@ -118,7 +119,8 @@ type SweepReport struct {
 	Proof Proof
 }
 
-// A Proof says that a rule has worked. The zero value says nothing.
+// A Proof is stored in Redis to show that a rule has worked, so that a later start can tell a changed database from a
+// mistake in the rule. The zero value says nothing.
 type Proof struct {
 	// Settings is a digest of the rule's settings, and Facts is whatever is to be remembered.
 	Settings, Facts string

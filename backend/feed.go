@@ -82,7 +82,7 @@ type Stream interface {
 	Close()
 }
 
-// An Event is a step along the log. Its changes may not be visible yet.
+// An Event is one entry of the log. Its changes may not be visible to readers of the database yet.
 type Event struct {
 	Changes []Change
 	// Reached is the position after the event. Resumable is set if a stream can start
@@ -99,7 +99,7 @@ type Change struct {
 	IDs, Present []ID
 	// Lookups find more such IDs.
 	Lookups []Lookup
-	// Unmapped says why any value may have changed, or is empty. Inserts is set
+	// Unmapped is set for a change that cannot be mapped to IDs, and says why any value may have changed. Inserts is set
 	// if the rule's table may also have new rows.
 	Unmapped string
 	Inserts  bool
@@ -114,7 +114,7 @@ type Lookup func(ctx context.Context, budget Budget) ([]ID, error)
 // A Position is a place in one server's log. Only its Feed knows what it is made of.
 // It can be saved as JSON, which Feed.ParsePosition reads.
 type Position interface {
-	// SameLog reports whether other is of the same run of the same server.
+	// SameLog reports whether other is from the same server, with no restart in between.
 	SameLog(other Position) bool
 	// Before reports whether this comes before other, which must be of the same log.
 	Before(other Position) bool

@@ -12,8 +12,8 @@ import (
 // its column's limits.
 type ID []string
 
-// OnPages returns the ID with each page from 1 to last inserted at a place. For no pages,
-// it returns the ID itself.
+// OnPages returns one ID for each page from 1 to last, with the page number inserted at the given index. If there are no
+// pages, it returns the ID itself.
 func (id ID) OnPages(place, last int) []ID {
 	if last == 0 {
 		return []ID{id}

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// An Invalidator finds and removes what is cached of rows that have changed. Where
-// a method takes a backlog, that is as in Freshness.
+// An Invalidator finds and removes what is cached of rows that have changed. A backlog parameter means the same as
+// Freshness.Backlog.
 type Invalidator interface {
 	// Invalidate deletes the keys that hold the Cache's type, and ends the leases and cached
 	// absences of all. A key of another type is the application's own.
@@ -32,7 +32,7 @@ type Invalidator interface {
 	Remove(ctx context.Context, db int, backlog string, values []CachedValue) (removed []string, err error)
 }
 
-// VisitKeys takes one page of a scan, and the time that Redis took over it.
+// VisitKeys takes one page of a scan, and the time that Redis took to return it.
 type VisitKeys func(keys []string, took time.Duration) error
 
 // VisitCached is VisitKeys for ScanCached. leased has the keys with a lease or a cached absence.
@@ -42,6 +42,6 @@ type VisitCached func(keys, leased []string, took time.Duration) error
 type CachedValue struct {
 	Key   string
 	Value []byte
-	// IsPermanent is set if the key has no TTL, as none has that Levee fills.
+	// IsPermanent is set if the key has no TTL, although every key that Levee fills has one.
 	IsPermanent bool
 }

@@ -9,24 +9,24 @@ import (
 // application has yet to change the row.
 const ProvisionalTime = 2 * time.Second
 
-// A Leaser lets one load at a time fill a key, and none that a write has overtaken.
+// A Leaser lets one load at a time fill a key, and refuses the fill if the key was written during the load.
 //
 // In a cluster, a call may reach only some of its keys. For each of the others, Lease answers Unleased and
 // the error, Due that it is not due yet, and Fill that it is not accepted. Due and Fill return the error.
 type Leaser interface {
-	// NewToken returns a lease token, which is good until the next failover. That
-	// may bring back a lease that a write had voided.
+	// NewToken returns a lease token, which is valid only until the next failover, because a failover may bring back a
+	// lease that a write had voided.
 	NewToken() string
 
-	// Lease answers each claim. A lease that it gives carries token, and ends after ttl.
-	Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []Claim) ([]LeaseResult, error)
+	// Lease answers each request. A lease that it gives carries token, and ends after ttl.
+	Lease(ctx context.Context, db int, token string, ttl time.Duration, requests []LeaseRequest) ([]LeaseResult, error)
 
 	// Due returns, per key, zero if it is due. Otherwise it returns the time until
 	// it may be, which is negative if the value is a client's.
-	Due(ctx context.Context, db int, r Refresh) ([]time.Duration, error)
+	Due(ctx context.Context, db int, r RefreshQuery) ([]time.Duration, error)
 
-	// Adopt puts each client's value on record as a fill that is stale, if its key still
-	// holds it. It returns those keys. Whatever is written later is the client's again.
+	// Adopt records each client's value as a stale fill of Levee's, if its key still holds it, and returns those keys. A
+	// value that is written later counts as the client's again.
 	Adopt(ctx context.Context, db int, values []CachedValue) (adopted []string, err error)
 
 	// Fill caches each result unless its key was written since the lease was taken:
@@ -35,7 +35,7 @@ type Leaser interface {
 	//	B: commits the new row, deletes the key
 	//	A: stores the old row, which then lasts its whole TTL
 	//
-	// A lease that comes twice fills once. There is a result for each fill, also with an error.
+	// If the same lease is given twice, only one fill is stored. There is a result for each fill, also with an error.
 	Fill(ctx context.Context, db int, freshness Freshness, fills []Fill) ([]FillResult, error)
 
 	// Void ends the lease and the cached absence of each key.
@@ -51,20 +51,19 @@ const (
 	ToFill Purpose = "fill"
 	// ToServe takes no lease, and ignores any value: the load will not be cached.
 	ToServe Purpose = "serve"
-	// Offline is ToServe while Redis is away. It is never put to Redis.
+	// Offline is ToServe while Redis is unavailable. It is never sent to Redis.
 	Offline Purpose = "offline"
 )
 
-// A Claim asks to load a key.
-type Claim struct {
+// A LeaseRequest asks whether a key may be loaded, and for its lease if the load is to be cached.
+type LeaseRequest struct {
 	Key     string
 	Purpose Purpose
-	// Found is set if the table has been seen to have the ID, which overrules an
-	// absence that was cached for lack of it.
+	// Found is set if the table is known to have the ID. That overrules a cached absence of the kind Absent.
 	Found bool
 }
 
-// A LeaseResult is the answer to a Claim.
+// A LeaseResult is the answer to a LeaseRequest.
 type LeaseResult struct {
 	Status LeaseStatus
 	// Value is set if the status is Present.
@@ -80,7 +79,7 @@ type LeaseResult struct {
 // those of lease.lua.
 type LeaseStatus int
 
-// The statuses of a Claim.
+// The statuses of a LeaseRequest.
 const (
 	// Leased means that the caller holds the lease, and must pass it to Fill.
 	Leased LeaseStatus = iota
@@ -128,33 +127,33 @@ type FillResult struct {
 	// Accepted is false if the key was written during the load, or the kind was
 	// FillNothing.
 	Accepted bool
-	// Provisional is what is left of ProvisionalTime. The fill lasts no longer, provided
-	// that Retract is called then. It is all of ProvisionalTime if Redis did not answer.
+	// Provisional is what is left of ProvisionalTime. The caller must call Retract after that long, to be sure that the
+	// fill is gone. It is all of ProvisionalTime if Redis did not answer.
 	Provisional time.Duration
 }
 
-// Freshness is how a rule's values age.
+// Freshness says how long a rule's values are served, and whether they are refreshed.
 type Freshness struct {
 	// Stale is how long a value is served past its TTL, or config.Forever.
 	Stale time.Duration
 	// Refreshed is set if values are replaced before they are gone.
 	Refreshed bool
-	// Recorded is set if only a record can tell a fill from the application's own
-	// data. The fills of a Refreshed rule are on record in any case.
+	// Recorded is set if Levee must store a digest of each fill, because nothing else tells a fill from the
+	// application's own data. The fills of a Refreshed rule are always recorded.
 	Recorded bool
 	// Backlog is the rule's name if it writes behind, and otherwise empty. A key
 	// with a pending write is not filled.
 	Backlog string
 }
 
-// A Refresh asks which keys need a load: those that are missing, and those that
+// A RefreshQuery asks which keys need a load: those that are missing, and those that
 // hold Levee's own fill and are stale or nearly so.
-type Refresh struct {
+type RefreshQuery struct {
 	Freshness
 	Keys []string
-	// Ahead is how long before it is stale a value is due.
+	// Ahead is how long before it goes stale a value becomes due for a refresh.
 	Ahead time.Duration
-	// Token, unless it is empty, takes the leases of the due keys for Lease.
+	// Token, unless it is empty, is used to lease the due keys. The leases last for Lease.
 	Token string
 	Lease time.Duration
 }

@@ -105,8 +105,8 @@ const MaxExists = 512
 
 // A Budget admits statements.
 type Budget interface {
-	// Spend waits until so many statements may be sent together. It is called before
-	// each round trip, those that set up a new connection included.
+	// Spend waits until the given number of statements may be sent together. It is called before each round trip, those
+	// that set up a new connection included.
 	Spend(ctx context.Context, statements int) error
 }
 
@@ -138,7 +138,7 @@ func (s Shape) Integers() (is []bool) {
 // A Field is one member of a row's JSON object.
 type Field struct {
 	Name string
-	// Key is the place in an ID of the part that the field repeats, or -1.
+	// Key is the index of the ID's part that the field repeats, or -1.
 	Key int
 }
 

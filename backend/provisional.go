@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A Retractor ends provisional fills. One expires by itself, unless a client moves its expiry:
+// A Retractor deletes provisional fills. Such a fill expires by itself, unless a client moves its expiry:
 //
 //	A: deletes the key, and has yet to change the row
 //	B: misses, and fills the old row for what is left of ProvisionalTime
@@ -14,8 +14,8 @@ type Retractor interface {
 	// ListProvisional tells every instance of the fills, in case this one dies.
 	ListProvisional(ctx context.Context, db int, fills []ProvisionalFill) error
 
-	// TakeEnded takes off the list up to n keys whose provisional fill is due to be
-	// retracted, whichever instance made it.
+	// TakeEnded removes from the list, and returns, up to n keys whose provisional fill is due to be retracted,
+	// whichever instance made it.
 	TakeEnded(ctx context.Context, db, n int) ([]string, error)
 
 	// Retract deletes the keys' provisional fills, even if their expiry was moved.

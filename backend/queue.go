@@ -38,9 +38,8 @@ type QueueWriter interface {
 // tables of that foreign key, without their schemas, or is nil if they are unknown.
 type MustWait func(position int, tables []string) bool
 
-// An Origin identifies a queued write, whatever becomes of the queue and its clock.
-// A writer has a random name, and numbers its writes from 1 in the order in which
-// they are queued.
+// An Origin is the unique ID of a queued write. It stays valid even if Redis loses the queue or its clock goes back.
+// Each writer has a random name, and numbers its writes from 1 in the order in which they are queued.
 type Origin struct {
 	Writer string
 	Number uint64

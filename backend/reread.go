@@ -6,8 +6,8 @@ import (
 	"levee/config"
 )
 
-// A Rereader runs a client's reads of hashes and collections again. Redis's answer for a
-// missing key looks like that for an empty match, and only Redis knows how to give either.
+// A Rereader runs a client's reads of hashes and collections again. Redis answers alike for a missing key and an empty
+// match, so the first reply does not show a miss, and only Redis can compute the reply from a loaded value.
 type Rereader interface {
 	// Reread runs each command in one round trip, and sets its results. The caller has made
 	// sure that the client may run it.
@@ -30,13 +30,13 @@ type Reread struct {
 // NoKey is the expiry of a key that is not there.
 const NoKey = -2
 
-// A RereadKey says what a command is to find under one key.
+// A RereadKey is one guarded key of a Reread: the value that the command is to see there, and whether the key existed.
 type RereadKey struct {
-	// Place is the key's among the arguments. Name is the key that Redis may have.
+	// Place is the key's index among the arguments. Name is the key that Redis may have.
 	Place int
 	Name  string
-	// If IsGiven is set, the command runs on a scratch copy of Value, which is of the given
-	// Type, or on nothing if that is nil.
+	// If IsGiven is set, the command runs on a scratch copy of Value, which is of the given Type, or on a missing key if
+	// Value is nil.
 	IsGiven bool
 	Type    config.Type
 	Value   []byte

@@ -44,10 +44,10 @@ func layerBytes(capacity int, errorRate float64) int {
 	return int(shards * shardBits / 8)
 }
 
-// hashOf returns what stands for an ID in a layer. Unlike the ID, it can wait in a batch without a copy.
+// hashOf returns the hash that a layer stores for an ID. Unlike the ID, it can wait in a batch without being copied.
 func hashOf(id []byte) uint64 { return xxhash.Sum64(id) }
 
-// shardOf keeps the order of the hashes, so that sorted hashes visit each shard once.
+// shardOf returns a hash's shard. It keeps the order of the hashes, so that sorted hashes visit each shard once.
 func (l *layer) shardOf(hash uint64) *bloom.BloomFilter {
 	i, _ := bits.Mul64(hash, uint64(len(l.shards)))
 	return l.shards[i]
@@ -57,7 +57,7 @@ func (l *layer) has(hash uint64) bool {
 	return l.shardOf(hash).Test(binary.LittleEndian.AppendUint64(make([]byte, 0, 8), hash))
 }
 
-// add counts an ID unless all its bits were set.
+// add sets an ID's bits, and counts the ID unless they were all set already.
 func (l *layer) add(hash uint64) {
 	wasPresent := l.shardOf(hash).TestAndAdd(binary.LittleEndian.AppendUint64(make([]byte, 0, 8), hash))
 	if !wasPresent {

@@ -14,16 +14,16 @@ import (
 	"levee/guard/table"
 )
 
-// A binder checks a rule against the schema. It tells a rule that is wrong from one whose database
-// has changed since it worked. Only the first kind stops start-up, because the relay and the other
-// rules would stop with it. The difference is a proof in Redis that the rule has worked.
+// A binder checks a rule against the schema. It tells a mistake in the rule from a database that has changed since the
+// rule worked, by a backend.Proof in Redis. Only a mistake stops start-up, because the relay and the other rules would
+// stop too.
 type binder struct {
 	*ruleEnv
-	// proof is the one that this run has made, and recalled one from Redis. Either may be nil.
+	// proof is the proof that this process has made, and recalled is one read from Redis. Either may be nil.
 	proof, recalled atomic.Pointer[backend.Proof]
 	// hasMistake is set while the database refuses a rule that has never worked.
 	hasMistake atomic.Bool
-	// hasUncheckedValues is set if the rule was bound while Redis was away, until its cached values
+	// hasUncheckedValues is set if the rule was bound while Redis was unavailable, until its cached values
 	// have been checked. foreignValues says why they have failed that check, or is nil.
 	hasUncheckedValues atomic.Bool
 	foreignValues      atomic.Pointer[error]
@@ -108,7 +108,7 @@ func (b *binder) currentProof() *backend.Proof {
 	return b.proof.Load()
 }
 
-// NoteLogin takes the settings of a database whose password may have changed.
+// NoteLogin is called with a database's settings when its password may have changed.
 func (g *Guard) NoteLogin(settings config.Database) {
 	g.databaseOf(&config.Rule{Database: settings.Name}).login.Store(new(settings.LoginTag()))
 }
@@ -121,7 +121,7 @@ func (b *binder) hasNeededLog() bool {
 	return follower != nil && follower.IsComplete(&b.config)
 }
 
-// recall returns the proof that the rule has worked on this Redis, or nil. It fails if Redis is away.
+// recall returns the proof that the rule has worked on this Redis, or nil. It fails if Redis is unavailable.
 func (b *binder) recall() (*backend.Proof, error) {
 	if known := b.recalled.Load(); known != nil {
 		return known, nil
@@ -158,7 +158,7 @@ func (b *binder) tolerates(refusal error) bool {
 	return err != nil || (p != nil && (!errors.Is(refusal, backend.ErrUnfit) || p.Login != ""))
 }
 
-// HasMistake reports whether a rule has turned out to have one that would have stopped start-up.
+// HasMistake reports whether a running rule has turned out to have a mistake that would have stopped start-up.
 func (g *Guard) HasMistake() bool {
 	for _, r := range g.Rules() {
 		if r.binder.hasMistake.Load() || r.binder.foreignValues.Load() != nil {

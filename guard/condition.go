@@ -12,12 +12,12 @@ import (
 	"levee/guard/follow"
 )
 
-// This file says how the databases and the rules stand.
+// This file reports the health of the databases and the rules.
 
 const (
 	// overdueProbe is longer than a probe of a database and the pause before it.
 	overdueProbe = 5 * time.Second
-	// A worker's failure counts as trouble for failureMemory, and a queued write once it is oldBacklog.
+	// A worker's failure counts as trouble for failureMemory, and a queued write does once it is older than oldBacklog.
 	failureMemory, oldBacklog = 10 * time.Second, time.Minute
 )
 
@@ -27,14 +27,14 @@ type probe struct {
 	err   error
 }
 
-// DatabaseConditions are those of one server.
+// DatabaseConditions are the health of one database server.
 type DatabaseConditions struct {
 	// Name is empty for the main database.
 	Name        string
 	Server, Log backend.Condition
 }
 
-// Databases says how each stands.
+// Databases returns the health of each database.
 func (g *Guard) Databases() (all []DatabaseConditions) {
 	for _, d := range g.databases {
 		server := d.condition()

@@ -38,13 +38,13 @@ type database struct {
 	login  atomic.Pointer[string]
 	events *slog.Logger
 	server backend.Database
-	// log is nil if the server can report no changes, or is not to.
+	// log is nil if the server has no change log, or the settings turn it off.
 	log         backend.Feed
 	logRequired bool
 	timeout     time.Duration
 
 	budget *budget.Budget
-	// These pay for the statements about the log and the server, which are for no one rule.
+	// These accounts pay for the statements about the log and the server, which belong to no single rule.
 	logAccount, barrierAccount, watchAccount *budget.Account
 	// follower is nil if no rule wants the log, and for a moment during a reload.
 	follower atomic.Pointer[follow.Follower]
@@ -73,7 +73,7 @@ func newDatabase(server backend.Database, settings config.Database, m *metrics, 
 	return d
 }
 
-// databaseOf returns the database that a rule reads. It is nil if Levee was started without that.
+// databaseOf returns the database that a rule reads. It is nil if Levee was started without that database.
 func (g *Guard) databaseOf(rule *config.Rule) *database {
 	for _, d := range g.databases {
 		if d.settings.Name == rule.Database {
@@ -129,10 +129,9 @@ func (g *Guard) checkRules(ctx context.Context, d *database) {
 	}
 }
 
-// follow prepares a follower, which announceRules starts, for those of a database's rules that serve.
-// If the database is known to answer, the log is opened first, so that an index built next can rely on it.
-// It goes on from resume, unless that is nil. The indexes of the kept rules have had every
-// change up to there.
+// follow prepares a follower for a database's serving rules. announceRules starts it later. If the database is known to
+// answer, the log is opened now, so that an index built next can rely on it. The follower starts at resume, unless that
+// is nil. The indexes of the kept rules have had every change up to that position.
 func (g *Guard) follow(d *database, rules, kept []*Rule, resume backend.Position, answers bool) error {
 	rules = serving(rules)
 	if d.log == nil || len(rules) == 0 {
@@ -214,7 +213,7 @@ func (d *database) checkComplete(ctx context.Context, r *Rule) error {
 	return nil
 }
 
-// withIncompleteLog returns nil if the rule can do with one.
+// withIncompleteLog returns the error for a rule whose log misses changes, or nil if the rule can do with such a log.
 func (d *database) withIncompleteLog(r *Rule, why error) error {
 	if !r.isStrong {
 		why = fmt.Errorf("it is incomplete for rule %s: %w", r.Name(), why)
@@ -226,7 +225,7 @@ func (d *database) needsLog(rules []*Rule) bool {
 	return len(rules) > 0 && (d.logRequired || slices.ContainsFunc(rules, isStrong))
 }
 
-// withoutLog returns nil if the rules can do without the log.
+// withoutLog returns the error for rules that have no log, or nil if they can do without it.
 func (d *database) withoutLog(rules []*Rule, why error) error {
 	if !d.needsLog(rules) {
 		return nil
@@ -246,13 +245,13 @@ func (d *database) logState() (following bool, lag time.Duration) {
 	return follower.State()
 }
 
-// hasFeed reports whether the log makes up for a time when no instance was running.
+// hasFeed reports whether the log can replay the changes that were made while no instance was running.
 func (d *database) hasFeed() bool {
 	follower := d.follower.Load()
 	return follower != nil && follower.HasPosition()
 }
 
-// CatchUp implements index.Follower, by whichever follower the database has now.
+// CatchUp implements index.Follower, with whichever follower the database has now.
 func (d *database) CatchUp(ctx context.Context, ticket backend.Budget) bool {
 	follower := d.follower.Load()
 	return follower != nil && follower.CatchUp(ctx, ticket)

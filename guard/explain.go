@@ -110,7 +110,7 @@ func explainCache(r *Rule, s backend.KeyState) string {
 	return "missing"
 }
 
-// explainAge works back from the time that is left, which jitter has stretched.
+// explainAge estimates a value's age from its remaining TTL, which includes jitter.
 func explainAge(r *Rule, s backend.KeyState) string {
 	if !s.Exists {
 		return "none"

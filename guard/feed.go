@@ -19,7 +19,7 @@ type Feed struct {
 	*ruleEnv
 	keys    *KeySpace
 	sweeper *sweep.Sweeper
-	// deleted is told of the keys that the log or a sweep has deleted.
+	// deleted is called with the keys that the log or a sweep has deleted.
 	deleted func(keys []string)
 	// era is the cache's era that a strong rule was last swept for.
 	era atomic.Int64
@@ -57,7 +57,7 @@ func (f *Feed) servers(ctx context.Context) string {
 	return config.Digest(redis, database)
 }
 
-// forFollower returns the rule as a follower is to see it.
+// forFollower returns what a follower needs of the rule.
 func (f *Feed) forFollower() follow.Rule {
 	rule := follow.Rule{
 		Config: &f.config, Definition: f.identity.Definition, Cache: f.cache, Key: f.table.Key, Sweeper: f.sweeper, Invalidated: f.deleted, CaughtUp: f.keys.forgetAll,
@@ -69,7 +69,7 @@ func (f *Feed) forFollower() follow.Rule {
 	return rule
 }
 
-// inheritSweep takes the rule that this one replaces in a reload, or nil.
+// inheritSweep takes over any sweep that is owed by the rule that this one replaces in a reload. That rule may be nil.
 func (f *Feed) inheritSweep(before *Rule) {
 	switch {
 	case before == nil || before.Feed == nil:
@@ -85,8 +85,8 @@ func (f *Feed) inheritSweep(before *Rule) {
 	}
 }
 
-// noteEra has a strong rule swept after a failover of Redis, which may undo deletes. It
-// stores the era last, so that no reader skips this while old keys are still trusted.
+// noteEra requests a sweep of a strong rule after a failover of Redis, which may undo deletes. It stores the era last,
+// so that no reader skips this while old keys are still trusted.
 func (f *Feed) noteEra(era int64) {
 	if seen := f.era.Load(); seen < era {
 		f.sweeper.Request("Redis may have lost recent deletes")

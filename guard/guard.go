@@ -39,15 +39,15 @@ type Guard struct {
 	rules     currentRules
 	// configured has the rules as the file has them, bypassed ones too.
 	configured atomic.Pointer[[]config.Rule]
-	// heartbeats goes by Redis database. It belongs to Start and Reload.
+	// heartbeats is keyed by Redis database. It belongs to Start and Reload.
 	heartbeats map[int]*sweep.Heartbeat
 	policy     *write.PolicyWatcher
 	fills      load.Fills
-	// cached is shared by the rules' forecasts.
+	// cached says until when Redis is thought to have each key. The rules' forecasts share it.
 	cached  *agenda.Agenda
 	metrics *metrics
 	log     *slog.Logger
-	// timeout bounds a wait for Redis that is for no one rule.
+	// timeout bounds a wait for Redis that belongs to no single rule.
 	timeout time.Duration
 
 	ctx     context.Context // ends the workers
@@ -56,8 +56,8 @@ type Guard struct {
 	ready   chan struct{}
 }
 
-// Start checks the rules against the schema and starts their workers. If the database
-// does not answer, the rules are checked once it does. servers has them by name.
+// Start checks the rules against the schema and starts their workers. If the database does not answer, the rules are
+// checked once it does. servers has the databases by name.
 func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, registry prometheus.Registerer, log *slog.Logger) (*Guard, error) {
 	g := &Guard{
 		cache:   cache,
@@ -105,7 +105,7 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 	return g, nil
 }
 
-// connectAll does not let silent databases add up their waits.
+// connectAll connects to the databases concurrently, so that the waits for silent ones do not add up.
 func (g *Guard) connectAll(set *ruleSet) error {
 	failures := make([]error, len(g.databases))
 	var connecting panics.Group
@@ -123,7 +123,7 @@ func (g *Guard) connectAll(set *ruleSet) error {
 }
 
 // connect checks a database's rules and follows its log. It fails only for a rule that
-// has never worked: a database that is away does not stop the start.
+// has never worked: a database that is unavailable does not stop the start.
 func (g *Guard) connect(d *database, set *ruleSet) error {
 	rules := set.rulesOf(d)
 	err := set.check(rules, (*binder).tolerates)

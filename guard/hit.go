@@ -10,11 +10,11 @@ import (
 // Every guarded read that finds its key passes through this file. Nothing here blocks,
 // and only the few hits that a worker picks for a closer look allocate.
 
-// A Reader is what Redis's ACLs judge a read by, beside its key.
+// A Reader is the user and command of a read, which Redis's ACLs check together with its key.
 type Reader = local.Reader
 
-// Hit records that Redis gave reader a value for one of the rule's keys. It is nil
-// unless it is a string. One reading of the clock may serve as now for a whole batch.
+// Hit records that Redis gave reader a value for one of the rule's keys. value is nil unless the key holds a string. One
+// reading of the clock may serve as now for a whole batch.
 func (r *Rule) Hit(key, value []byte, reader Reader, now time.Time) {
 	if r.Keys.local != nil {
 		r.Keys.local.NoteHit(key, value, reader, now)

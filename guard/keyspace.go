@@ -30,8 +30,8 @@ func newKeySpace(env *ruleEnv) *KeySpace {
 	return k
 }
 
-// addIndex takes the loader for the rows that the index's checks find. Only misses cause
-// checks, so a rule without a loader passes nil.
+// addIndex creates the index. The rows that its checks find go to the given loader. Only misses cause checks, so a rule
+// without a loader passes nil.
 func (k *KeySpace) addIndex(loader index.Loader) {
 	if d := k.database; k.config.Index.Enabled {
 		k.index = index.New(index.Options{

@@ -102,7 +102,7 @@ func (l *Loader) start(workers *panics.Group) {
 	}
 }
 
-// afterDelete takes the keys that a worker has deleted.
+// afterDelete is called with the keys that a worker has deleted.
 func (l *Loader) afterDelete(keys []string) {
 	for _, key := range keys {
 		l.keys.Forget(key)
@@ -123,7 +123,7 @@ type LikelyMiss struct {
 // Reserve asks for the key's lease. It loads nothing, and does not block.
 func (m LikelyMiss) Reserve() { m.loader.Reserve(m.Key, m.id) }
 
-// ExpectMiss takes a key that is about to be read from Redis, and reports whether it is a LikelyMiss.
+// ExpectMiss reports whether a key that is about to be read from Redis is a LikelyMiss.
 func (l *Loader) ExpectMiss(key []byte, now time.Time) (LikelyMiss, bool) {
 	if !l.forecast.ExpectsMiss(key, now) || l.Backlog != nil || l.whyUnable() != nil {
 		return LikelyMiss{}, false
@@ -171,7 +171,7 @@ func (l *Loader) dispatch(waiters []*miss.Waiter) {
 	}
 }
 
-// fail spares the keys that are known to have no row.
+// fail answers the waiters with an error, except those whose keys are known to have no row.
 func (l *Loader) fail(waiters []*miss.Waiter, err error) {
 	for _, w := range waiters {
 		if l.keys.RulesOut([]byte(w.Key)) {

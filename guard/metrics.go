@@ -18,13 +18,13 @@ import (
 	"levee/guard/write"
 )
 
-// metrics holds the families, which outlast reloads. Each has a rule label.
+// metrics holds the metric families, which are kept across reloads. Each has a rule label.
 type metrics struct {
 	factory      promauto.Factory
 	counters     map[string]*prometheus.CounterVec
 	gauges       map[string]*prometheus.GaugeVec
 	missDuration *prometheus.HistogramVec
-	// These are sent for no one rule.
+	// These count statements that belong to no single rule.
 	feedStatements, barrierStatements, watchStatements prometheus.Counter
 }
 
@@ -129,7 +129,7 @@ func (m *metrics) forget(rule string) {
 	}
 }
 
-// watchLogs exports the state of the log that is worst off.
+// watchLogs exports the state of the log that is in the worst state.
 func (m *metrics) watchLogs(databases []*database) {
 	m.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "levee_binlog_following", Help: "1 while every binlog that is wanted is followed."}, func() (value float64) {
 		for _, d := range databases {

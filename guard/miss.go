@@ -45,8 +45,8 @@ type Miss struct {
 // Fills returns the fills that may still be on their way to Redis, though their misses have been answered.
 func (g *Guard) Fills() *load.Fills { return &g.fills }
 
-// Resolve answers the misses of each command within the timeout of their database. If a client has too
-// many for one timeout, they are split into portions, as its commands would each have had a timeout of their own.
+// Resolve answers the misses of each command within the timeout of their database. If a client has too many for one
+// timeout, they are split into portions with a timeout each, as if its commands had come one by one.
 func (g *Guard) Resolve(quota *Quota, misses []Miss) []Answer {
 	started := time.Now()
 	answers := resolveInPortions(quota, misses)
@@ -95,7 +95,7 @@ func measurePortion(misses []Miss, from int) (to int, share float64) {
 	return to, share
 }
 
-// resolveTogether takes each miss this way:
+// resolveTogether passes each miss through these steps:
 //
 //	a write that waits? → ID checks → index ── "maybe" ─────────→ lease → load → fill
 //	                                    └ "no" → check ── found ──┘

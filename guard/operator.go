@@ -27,7 +27,7 @@ func (r *Rule) Warm(ctx context.Context) (int, error) {
 	return n, nil
 }
 
-// Rebuild has this instance's index built again, in the background.
+// Rebuild rebuilds this instance's index in the background.
 func (r *Rule) Rebuild() error {
 	if r.Keys.index == nil {
 		return errors.New("rule " + r.Name() + " has no index")
@@ -36,7 +36,7 @@ func (r *Rule) Rebuild() error {
 	return nil
 }
 
-// Sweep has the rule's keys compared with their rows, by this instance or another.
+// Sweep requests a comparison of the rule's keys with their rows, by this instance or another.
 func (r *Rule) Sweep() error {
 	if r.Feed == nil {
 		return errors.New("rule " + r.Name() + " is a shadow, which changes no key")
@@ -52,7 +52,7 @@ type HotKey = audit.HotKey
 func (r *Rule) HotKeys() []HotKey { return r.hot.Hottest() }
 
 // A Letter is a queued write that the database rejected.
-type Letter = backend.Entry
+type Letter = backend.BacklogEntry
 
 // DeadLetters returns up to n letters: from the given ID on, after it if "(" comes first, or
 // from the first if it is "-". The Loader's Backlog retries and discards them.

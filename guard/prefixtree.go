@@ -5,7 +5,7 @@ import "slices"
 // A prefixTree finds the rules whose keys start as a given key does, in a time that does not
 // grow with their number.
 type prefixTree struct {
-	// text follows that of the nodes above.
+	// text is the part of the prefix that follows the text of the nodes above.
 	text string
 	// rules has those whose prefix ends here or above, in the order of the file.
 	rules []*Rule
@@ -22,7 +22,7 @@ func newPrefixTree(rules []*Rule) *prefixTree {
 	return root
 }
 
-// add takes what is left of a prefix after t's text.
+// add inserts a rule, given what is left of its prefix after t's text.
 func (t *prefixTree) add(rest string, r *Rule) {
 	if rest == "" {
 		t.addBelow(r)

@@ -9,8 +9,8 @@ import (
 	"levee/guard/follow"
 )
 
-// A ReadGate decides whether the values that Redis returns for one batch of reads are fresh enough
-// to serve. All the reads must have arrived before the first is added. The zero value is ready for use.
+// A ReadGate decides whether the values that Redis returns for one batch of reads are fresh enough to serve. The client
+// must have sent all the reads before the first call of Add. The zero value is ready for use.
 //
 //	a sweep is owed:  the key is compared with its row before it is read
 //	a strong rule:    a barrier goes out beside the read, and shows whether the key has changed
@@ -42,12 +42,12 @@ type strongRule struct {
 	barrier *follow.Barrier
 }
 
-// isUnbroken reports whether every change since has led to a delete, and none to a sweep.
+// isUnbroken reports whether every change since that moment has led to a delete, and none to a sweep.
 func (s *strongRule) isUnbroken() bool {
 	return !s.checkpoint.HasGap() && s.rule.Feed.sweeper.Generation() == s.generation
 }
 
-// Add takes a key that is about to be read. It reports false if a local copy must not answer the read.
+// Add registers a key that is about to be read. It reports false if a local copy must not answer the read.
 func (g *ReadGate) Add(r *Rule, key []byte) bool {
 	return r.Feed == nil || (!r.isStrong && !r.Feed.sweeper.IsVerifying()) || g.add(r, key)
 }

@@ -69,7 +69,7 @@ func (g *Guard) checkReload(next *ruleSet, added, removed []*Rule) error {
 			return err
 		}
 	}
-	// A rule that is broken and stays as it is does not hold up a change to another.
+	// A rule that is broken and is unchanged does not hold up a change to another.
 	never := func(*binder, error) bool { return false }
 	for _, d := range g.databasesOf(added) {
 		rules := slices.DeleteFunc(next.rulesOf(d), func(r *Rule) bool { return !slices.Contains(added, r) })

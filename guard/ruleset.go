@@ -15,7 +15,7 @@ import (
 type ruleSet struct {
 	rules    []*Rule
 	byPrefix *prefixTree
-	// behind has the settings of those that write behind.
+	// behind has the settings of the rules that write behind.
 	behind []*config.Rule
 	// takesOverWrites is set if any rule takes over its clients' writes.
 	takesOverWrites bool
@@ -59,7 +59,7 @@ func (set *ruleSet) add(r *Rule) {
 	set.hasStrong, set.hasCollections = set.hasStrong || r.isStrong, set.hasCollections || !r.HoldsStrings()
 }
 
-// watchOnly takes out of a rule all that would write to Redis or the database.
+// watchOnly removes from a rule every setting that would write to Redis or the database.
 func watchOnly(cfg config.Rule) config.Rule {
 	cfg.Stale, cfg.RefreshAhead, cfg.Warm = 0, 0, ""
 	cfg.Local, cfg.Write, cfg.Consistency = config.Local{}, config.WriteAside, config.Eventual

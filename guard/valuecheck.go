@@ -23,7 +23,7 @@ const (
 	sampleSize, sampleTime, sampleLife = 50, time.Second, 10 * time.Second
 	// sampleBatch bounds the values, which may be large, that are read at once.
 	sampleBatch = 10
-	// recheckTime is the time between two tries while Redis is away.
+	// recheckTime is the time between two tries while Redis is unavailable.
 	recheckTime = 100 * time.Millisecond
 )
 
@@ -87,7 +87,7 @@ func (b *binder) checkValues(ctx context.Context, set *ruleSet, shape backend.Sh
 		if err != nil {
 			return err
 		}
-		// A value that passes for the rule's needs no row.
+		// A value that looks like one of the rule's own needs no comparison with its row.
 		var ids []backend.ID
 		values = slices.DeleteFunc(values, func(v backend.CachedValue) bool { return forms.AddIfFamiliar(&b.config, v.Value) })
 		for _, v := range values {

@@ -249,7 +249,7 @@ func TestIdleRuleClaimsItsBacklogAgainAfterAFlush(t *testing.T) {
 		s.store.FlushAll()
 		pass(backend.BacklogKeptTime)
 		other := s.store.Instance().Backlog(backend.BacklogID{Rule: "shop"}, config.Identity{Definition: "other", Target: "store"})
-		want(t, "another target's write", other.Append(t.Context(), backend.AppendOptions{Limit: 9}, []backend.Entry{{Key: "k"}}), backend.ErrOtherTarget)
+		want(t, "another target's write", other.Append(t.Context(), backend.AppendOptions{Limit: 9}, []backend.BacklogEntry{{Key: "k"}}), backend.ErrOtherTarget)
 	})
 }
 

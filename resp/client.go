@@ -33,7 +33,7 @@ type client struct {
 	server  *Server
 	socket  *socket
 	session *session.Session
-	// surplus is set if the client came when there were too many.
+	// surplus is set if the client connected when the limit on clients had been reached.
 	surplus   bool
 	isGreeted bool
 }

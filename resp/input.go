@@ -28,7 +28,7 @@ type input struct {
 	start   int   // buf[:start] has been taken
 	readErr error // why nothing more can be read
 
-	// The pipeline is so many bytes, from start on.
+	// checked is the length in bytes of the pipeline, which begins at start.
 	checked int
 	// form and size describe the request behind it, unless that is Partial or malformed.
 	form      wire.Form

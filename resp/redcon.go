@@ -9,7 +9,7 @@ import (
 	"github.com/tidwall/redcon"
 )
 
-// acceptPause follows a failed accept, such as one for lack of descriptors.
+// acceptPause is the pause after a failed accept, such as one for lack of descriptors.
 const acceptPause = 50 * time.Millisecond
 
 // serveWithRedcon has redcon accept the clients, parse their commands and dispatch them. Its

@@ -105,8 +105,8 @@ func (s *Server) forget(c *client) {
 	s.noteCrowding()
 }
 
-// noteCrowding tells Redis's watchdog when the client limit is near. That keeps a tenth of the places for
-// clients that can do without a silent Redis.
+// noteCrowding tells Redis's watchdog when the client limit is near. That keeps a tenth of the client slots for clients
+// that can do without a silent Redis.
 func (s *Server) noteCrowding() { s.Redis.SetCrowded(len(s.clients) > s.MaxClients-s.MaxClients/10-1) }
 
 func (s *Server) snapshot() []*client {

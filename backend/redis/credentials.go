@@ -12,9 +12,8 @@ import (
 	"levee/config"
 )
 
-// TakeCredentials has new connections use the certificates in cfg, and its passwords if cfg names the same
-// user. It stops at the first credential that Redis refuses. If Redis is unreachable, they are taken
-// untested.
+// TakeCredentials makes new connections use the certificates in cfg, and its passwords if cfg names the same user. It
+// stops at the first credential that Redis refuses. If Redis is unreachable, they are taken untested.
 func (s *Server) TakeCredentials(ctx context.Context, cfg config.Redis) error {
 	url, err := goredis.ParseURL(string(cfg.URL))
 	if err != nil {

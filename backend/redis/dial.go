@@ -25,8 +25,8 @@ func newDialer(secure *tls.Config, trust config.ClientTLS) *dialer {
 	return d
 }
 
-// takeTrust has new connections use other certificates. It fails, and changes nothing, if
-// the server at addr works only with the old ones.
+// takeTrust makes new connections use other certificates. It fails, and changes nothing, if the server at addr works
+// only with the old ones.
 func (d *dialer) takeTrust(ctx context.Context, addr string, trust config.ClientTLS) error {
 	if d.secure == nil || trust.Equal(*d.trust.Load()) {
 		return nil

@@ -10,7 +10,7 @@ import (
 	"levee/wire"
 )
 
-// An Identity is what a server says of itself.
+// An Identity is a Redis server's make, version, mode and role, as the server reports them.
 type Identity struct {
 	// Make is Redis or Valkey.
 	Make, Version string

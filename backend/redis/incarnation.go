@@ -15,8 +15,8 @@ type incarnation struct {
 	lock   chan struct{}
 	era    int64
 	digest string
-	// expires is zero if a server refuses INFO. It is then not asked again in this era, since each refusal
-	// adds to Redis's ACL LOG.
+	// expires is zero if a server refuses INFO. The server is then not asked again in this era, since each refusal adds
+	// to Redis's ACL LOG.
 	expires time.Time
 }
 

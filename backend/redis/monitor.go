@@ -17,23 +17,23 @@ import (
 // ErrUnfit is what clients are told of a Redis that has failed the preflight.
 var ErrUnfit = errors.New("this Redis cannot be used; see Levee's log")
 
-// MonitorOptions are what a Monitor asks of the rest of Levee.
+// MonitorOptions configure a Monitor.
 type MonitorOptions struct {
-	// Preflight is called after each new connection to Redis. Monitor.Contact fails while Preflight
+	// Preflight is called after each new connection to Redis. Monitor.Handshake fails while Preflight
 	// returns backend.ErrUnfit.
 	Preflight func(context.Context) error
 	Log       *slog.Logger
 }
 
-// A Contact is what Redis said of itself in the last handshake.
-type Contact struct {
+// A Handshake is what Levee learnt from Redis when it last connected: its commands and its replies to HELLO.
+type Handshake struct {
 	Commands *command.Table
 	// Greetings has the replies to HELLO, by the version of the protocol.
 	Greetings map[string]wire.Frame
 }
 
-// A Monitor runs the prober, and the watchdog of a standalone Redis, whose Health it has. In a
-// cluster each node has a watchdog and a Health of its own, and the Monitor's is never slow.
+// A Monitor runs the prober. For a standalone Redis it also runs the watchdog, and shares that server's Health. In a
+// cluster each node has its own watchdog and Health, and the Monitor's Health is never slow.
 type Monitor struct {
 	*relay.Health
 	prober  *prober
@@ -75,14 +75,14 @@ func (m *Monitor) Close() {
 	m.workers.Wait()
 }
 
-// Contact fails if no command can be relayed.
-func (m *Monitor) Contact() (*Contact, error) {
-	contact := m.prober.contact.Load()
+// Handshake returns the result of the last handshake. It fails if no command can be relayed.
+func (m *Monitor) Handshake() (*Handshake, error) {
+	handshake := m.prober.handshake.Load()
 	switch {
 	case m.prober.unfit.Load():
 		return nil, ErrUnfit
-	case contact == nil:
+	case handshake == nil:
 		return nil, relay.ErrUnreachable
 	}
-	return contact, nil
+	return handshake, nil
 }

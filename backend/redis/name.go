@@ -18,12 +18,12 @@ const (
 	lookupsToLeavePrimary = 3
 )
 
-// A name is the host in redis.url. Managed services fail over by moving it, and leave
-// open connections with the demoted server, which goes on answering reads.
+// A hostName follows the host in redis.url. Managed services fail over by moving that name, and leave open connections
+// with the demoted server, which goes on answering reads.
 //
 // Only the prober resolves the name. Every other connection goes to the address of
 // the server in use, so that resolvers which disagree cannot split the clients.
-type name struct {
+type hostName struct {
 	dial func(ctx context.Context, addr string) (net.Conn, error)
 	// addr is the address of the server in use, or the name itself before the first lookup.
 	addr atomic.Pointer[string]
@@ -31,22 +31,24 @@ type name struct {
 	resolving *relay.Pool
 
 	// The rest belongs to the prober. inUse is nil before the first lookup.
-	inUse *target
+	inUse *resolvedServer
 	// candidate is the run ID that the last candidateLookups lookups have found.
 	candidate        string
 	candidateLookups int
 }
 
-func newName(dial func(ctx context.Context, addr string) (net.Conn, error), addr string, own relay.Credentials, timeout time.Duration) *name {
-	n := &name{dial: dial, resolving: relay.NewPool(func(ctx context.Context) (net.Conn, error) { return dial(ctx, addr) }, own, timeout)}
+func newHostName(dial func(ctx context.Context, addr string) (net.Conn, error), addr string, own relay.Credentials, timeout time.Duration) *hostName {
+	n := &hostName{dial: dial, resolving: relay.NewPool(func(ctx context.Context) (net.Conn, error) { return dial(ctx, addr) }, own, timeout)}
 	n.addr.Store(&addr)
 	return n
 }
 
-func (n *name) dialServer(ctx context.Context) (net.Conn, error) { return n.dial(ctx, *n.addr.Load()) }
+func (n *hostName) dialServer(ctx context.Context) (net.Conn, error) {
+	return n.dial(ctx, *n.addr.Load())
+}
 
-// A target is a server that the name has led to, and an open connection to it.
-type target struct {
+// A resolvedServer is a server that the name has led to, and an open connection to it.
+type resolvedServer struct {
 	link *relay.Link
 	// seenAt is the start of the last lookup that led to this server.
 	seenAt  time.Time
@@ -55,14 +57,14 @@ type target struct {
 	primary bool
 }
 
-// differsFrom is false if either server has no run ID.
-func (t *target) differsFrom(other *target) bool {
+// differsFrom reports whether the two run IDs differ. It is false if either server has none.
+func (t *resolvedServer) differsFrom(other *resolvedServer) bool {
 	return t.runID != "" && other.runID != "" && t.runID != other.runID
 }
 
 // follow looks the name up once, and moves s if the name has moved. A cluster is not
 // followed, since its nodes announce their own addresses.
-func (n *name) follow(ctx context.Context, s *Server, log *slog.Logger) {
+func (n *hostName) follow(ctx context.Context, s *Server, log *slog.Logger) {
 	if s.Upstream().IsSharded() {
 		n.resolving.Drop()
 		return
@@ -105,10 +107,10 @@ func (n *name) follow(ctx context.Context, s *Server, log *slog.Logger) {
 	}
 }
 
-func (n *name) lookUp(ctx context.Context, login relay.Login) (*target, error) {
+func (n *hostName) lookUp(ctx context.Context, login relay.Login) (*resolvedServer, error) {
 	ctx, cancel := context.WithTimeout(ctx, nameTimeout)
 	defer cancel()
-	t := &target{seenAt: time.Now(), link: n.resolving.Open(login)}
+	t := &resolvedServer{seenAt: time.Now(), link: n.resolving.Open(login)}
 	identity, err := identify(ctx, t.link)
 	// A refused INFO is not sent again, since each refusal adds to Redis's ACL LOG.
 	if err == nil && (n.inUse == nil || n.inUse.runID != "") {
@@ -118,12 +120,12 @@ func (n *name) lookUp(ctx context.Context, login relay.Login) (*target, error) {
 		t.link.Close()
 		return nil, err
 	}
-	t.addr, t.primary = t.link.Ends().Remote, identity.Primary
+	t.addr, t.primary = t.link.ConnInfo().Remote, identity.Primary
 	return t, nil
 }
 
 // hasMoved reports whether to leave the server in use, which still answers, for the one found.
-func (n *name) hasMoved(stillPrimary bool, found *target) bool {
+func (n *hostName) hasMoved(stillPrimary bool, found *resolvedServer) bool {
 	if found.runID != n.candidate {
 		n.candidate, n.candidateLookups = found.runID, 0
 	}
@@ -137,7 +139,7 @@ func (n *name) hasMoved(stillPrimary bool, found *target) bool {
 	return found.differsFrom(n.inUse) && n.candidateLookups >= lookupsToLeavePrimary
 }
 
-func (n *name) use(t *target) {
+func (n *hostName) use(t *resolvedServer) {
 	if n.inUse != nil {
 		n.inUse.link.Close()
 	}

@@ -50,12 +50,12 @@ type prober struct {
 	// link is opened before each handshake and kept, so that its end shows a restart. It is nil
 	// until the handshake has succeeded.
 	link *relay.Link
-	// isLoggedUp is whether the log's last word on Redis is that it answers.
+	// isLoggedUp is set if the last log line about Redis said that it answers.
 	isLoggedUp  bool
 	refusalLogs rate.Sometimes
 
-	contact atomic.Pointer[Contact] // nil until Redis has answered once
-	unfit   atomic.Bool
+	handshake atomic.Pointer[Handshake] // nil until Redis has answered once
+	unfit     atomic.Bool
 	// refusal is why Redis refused the last handshake, or nil.
 	refusal atomic.Pointer[error]
 	// hadPrimary is false as long as Levee has only ever relayed to a replica, which is no fault.
@@ -106,7 +106,7 @@ func (p *prober) reconnect(ctx context.Context) {
 		p.isLoggedUp = true
 	case !relay.IsSilence(err):
 		// Clients go on if all that has changed is Levee's own login.
-		p.unfit.Store(p.contact.Load() == nil || errors.Is(err, backend.ErrUnfit))
+		p.unfit.Store(p.handshake.Load() == nil || errors.Is(err, backend.ErrUnfit))
 		p.refusal.Store(&err)
 		p.refusalLogs.Do(func() { p.log.Error("cannot use Redis", "error", err.Error()) })
 	case p.isLoggedUp:
@@ -172,12 +172,12 @@ func (p *prober) shakeHands(ctx context.Context) error {
 	filters := replies[1].Elements()
 	table, err := command.ParseTable(replies[0], len(filters) == 1 && !filters[0].IsNull())
 	if err == nil {
-		p.contact.Store(&Contact{table, map[string]wire.Frame{"3": replies[2], "2": replies[3]}})
+		p.handshake.Store(&Handshake{table, map[string]wire.Frame{"3": replies[2], "2": replies[3]}})
 	}
 	return err
 }
 
-// faultOf returns a Condition that is no trouble if the primary has passed the last check.
+// faultOf returns the result of a primary's last check. If that passed, the Condition is no trouble.
 func (p *prober) faultOf(pool *relay.Pool) backend.Condition {
 	if faults := p.faults.Load(); faults != nil {
 		return (*faults)[pool]
@@ -204,7 +204,7 @@ func (p *prober) checkPrimaries(ctx context.Context) {
 	p.faults.Store(&faults)
 }
 
-// check finds no fault in a server that does not answer, since the watchdog reports that.
+// check tests one primary. A server that does not answer passes, since the watchdog reports that.
 func (p *prober) check(ctx context.Context, pool *relay.Pool) backend.Condition {
 	if !pool.Health().Answers() {
 		return backend.Condition{}

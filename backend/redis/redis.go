@@ -23,7 +23,7 @@ import (
 
 // A Server is the Redis of one instance.
 type Server struct {
-	// upstream is seed until Redis has turned out to be a cluster, which ends whileStandalone.
+	// upstream is seed until Redis turns out to be a cluster. whileStandalone is cancelled at that moment.
 	upstream        atomic.Pointer[Upstream]
 	seed            standalone
 	whileStandalone context.Context
@@ -32,7 +32,7 @@ type Server struct {
 	openCluster func(context.Context) (*cluster.Cluster, error)
 	// Either sentinels or name locates a standalone Redis, and the other is nil.
 	sentinels *sentinels
-	name      *name
+	name      *hostName
 	// dialer is nil after Attach.
 	dialer *dialer
 
@@ -82,7 +82,7 @@ func Open(cfg config.Redis, log *slog.Logger) (*Server, error) {
 
 // Attach returns the Server of the standalone Redis at addr. timeout is redis.timeout.
 func Attach(dial func(ctx context.Context, addr string) (net.Conn, error), addr string, own relay.Credentials, timeout time.Duration) *Server {
-	name := newName(dial, addr, own, timeout)
+	name := newHostName(dial, addr, own, timeout)
 	s := newServer(own, timeout, name.dialServer)
 	s.name = name
 	return s

@@ -123,7 +123,7 @@ func TestRedisThatComesBackUnfitIsNotUsedUntilItIsFit(t *testing.T) {
 			t.Helper()
 			change()
 			time.Sleep(10*time.Second + time.Millisecond) // between two of its looks
-			if _, err := monitor.Contact(); !errors.Is(err, want) {
+			if _, err := monitor.Handshake(); !errors.Is(err, want) {
 				t.Errorf("got %v, want %v", err, want)
 			}
 		}
@@ -162,7 +162,7 @@ func TestRestartRightAfterAGreetingIsNoticed(t *testing.T) {
 		}
 		defer monitor.Close()
 		time.Sleep(10 * time.Second)
-		if _, err := monitor.Contact(); !errors.Is(err, redis.ErrUnfit) {
+		if _, err := monitor.Handshake(); !errors.Is(err, redis.ErrUnfit) {
 			t.Errorf("got %v, want %v", err, redis.ErrUnfit)
 		}
 	})

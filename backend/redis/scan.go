@@ -19,15 +19,16 @@ func Glob(prefix string) string {
 	return strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(prefix) + "*"
 }
 
-// A placement says where keys are.
-type placement struct {
+// A keyPlacement is a fingerprint of which nodes hold which keys. Scan compares two of them to notice that keys have
+// moved.
+type keyPlacement struct {
 	holders []*relay.Pool
 	// layout changes whenever a slot has a new owner. migrations changes whenever MIGRATE moves a key, and
 	// is empty if a node refuses INFO.
 	layout, migrations string
 }
 
-func (s *Server) placement(ctx context.Context) (p placement, err error) {
+func (s *Server) keyPlacement(ctx context.Context) (p keyPlacement, err error) {
 	p.holders, p.layout, err = s.Upstream().Holders(ctx)
 	if err != nil || !s.Upstream().IsSharded() {
 		return p, err
@@ -52,7 +53,7 @@ func (s *Server) placement(ctx context.Context) (p placement, err error) {
 // moved meanwhile, since a key may have gone to a node that was already scanned. If Redis hides its
 // migrations, Scan goes round twice, which finds any key that has moved once.
 func (s *Server) Scan(ctx context.Context, db int, match string, visit func(keys []string, took time.Duration) error) error {
-	before, err := s.placement(ctx)
+	before, err := s.keyPlacement(ctx)
 	if err != nil {
 		return err
 	}
@@ -65,7 +66,7 @@ func (s *Server) Scan(ctx context.Context, db int, match string, visit func(keys
 			return err
 		}
 	}
-	after, err := s.placement(ctx)
+	after, err := s.keyPlacement(ctx)
 	if err == nil && (after.layout != before.layout || after.migrations != before.migrations) {
 		return cluster.ErrMoved
 	}

@@ -23,7 +23,7 @@ import (
 // sentinelTimeout bounds the wait for them.
 const sentinelInterval, sentinelTimeout = 200 * time.Millisecond, 500 * time.Millisecond
 
-// sentinels know the primary's address.
+// sentinels asks Redis Sentinel for the primary's address.
 type sentinels struct {
 	master   string
 	dialer   *dialer

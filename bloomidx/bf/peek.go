@@ -31,7 +31,7 @@ func (l layout) bitsPerItem() int { return l.layers*l.hashes + l.layers*(l.layer
 type Layouts struct {
 	seed  maphash.Seed
 	byKey [4096]atomic.Pointer[layout]
-	// latest is the guess for a filter that has none.
+	// latest is the guess for a filter whose own layout is not cached.
 	latest atomic.Pointer[layout]
 }
 

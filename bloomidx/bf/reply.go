@@ -15,8 +15,8 @@ const (
 	codeTooLarge = -2
 )
 
-// Reply turns the script's reply into RedisBloom's. known, which may be nil, can report an item as present
-// that the script did not find.
+// Reply turns the script's reply into RedisBloom's. known may be nil. If not, an item that it reports counts as present,
+// even if the script did not find it.
 func (r *Request) Reply(reply wire.Frame, resp3 bool, known func(item []byte) bool) wire.Frame {
 	switch {
 	case reply.IsError():

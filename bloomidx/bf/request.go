@@ -30,9 +30,8 @@ type Request struct {
 	guess *layout
 }
 
-// Parse reads the command of the given lower-case name. It reports false for a
-// wrong number of arguments. Any other mistake is reported by Reply, once
-// Redis has had its say on the client's rights.
+// Parse reads the command of the given lower-case name. It reports false for a wrong number of arguments. Any other
+// mistake is reported by Reply, once Redis has checked the client's rights.
 func Parse(name string, args [][]byte) (*Request, bool) {
 	if len(args) < 2 {
 		return nil, false
@@ -165,7 +164,7 @@ func insertOptionOf(word []byte) insertOption {
 	return optionUnknown
 }
 
-// require keeps the first problem.
+// require records a problem with the arguments, unless there is an earlier one.
 func (r *Request) require(ok bool, problem string) {
 	if !ok && r.problem == "" {
 		r.problem = problem

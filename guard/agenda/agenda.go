@@ -1,6 +1,5 @@
-// Package agenda remembers when keys are next worth a look. It takes no lock
-// and has a fixed size, which it allocates when first set, so that every hit can consult it. In
-// return it may forget a key early.
+// Package agenda maps keys to times, such as when each is next due for a check. It takes no lock and has a fixed size,
+// allocated on first use, so that every hit can consult it. In return it may forget a key early.
 package agenda
 
 import (

@@ -1,7 +1,6 @@
-// Package audit watches a rule's traffic, and tells the operator what it sees: values
-// that differ from their rows, keys that are no cache, clients that ask the database
-// themselves, and the hottest keys. It changes no key and no reply, and draws only on
-// the background budget.
+// Package audit watches a rule's traffic, and tells the operator what it sees: values that differ from their rows, keys
+// that the application changes in place, clients that ask the database themselves, and the hottest keys. It changes no
+// key and no reply, and draws only on the background budget.
 package audit
 
 import (
@@ -31,20 +30,19 @@ const (
 	auditSample, auditInterval = 1000, 5 * time.Second
 	// A rule in shadow mode looks at each key once in shadowInterval.
 	shadowInterval = 10 * time.Second
-	// auditPause follows each batch, and lets a write that is under way finish before
-	// a difference counts.
+	// auditPause is the pause after each batch. It lets a write that is under way finish before a difference counts.
 	auditPause = 100 * time.Millisecond
 	// maxUnaudited bounds the reads that wait, and maxAuditedValue each one's value.
 	maxUnaudited, maxAuditedValue = 1024, 64 << 10
 )
 
-// A Cache has the values.
+// A Cache reads the rule's values from Redis.
 type Cache interface {
 	backend.Inspector
 	ScanKeys(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error
 }
 
-// A Table has the rows. Its other methods need IsBound to be true.
+// A Table reads the rule's rows. Its other methods may be called only once IsBound is true.
 type Table interface {
 	IsBound() bool
 	Shape() backend.Shape
@@ -59,7 +57,7 @@ type Index interface {
 	Admits(key string) bool
 }
 
-// A Backlog has the values that are ahead of their rows.
+// A Backlog holds the queued writes, whose values are newer than their rows.
 type Backlog interface {
 	// Pending returns the value of each key's last write that waits, or nil.
 	Pending(ctx context.Context, keys []string) ([][]byte, error)
@@ -71,7 +69,7 @@ type Metrics struct {
 	ShadowMisses                  *prometheus.CounterVec
 }
 
-// Options are what an Auditor or an Observer works with.
+// Options configure an Auditor or an Observer.
 type Options struct {
 	Rule  *config.Rule
 	Cache Cache
@@ -89,13 +87,14 @@ type Options struct {
 type Auditor struct {
 	opts    Options
 	shadows bool
-	// nextAudit has a time for each key of a shadow, and otherwise one for all, under nil.
+	// nextAudit says when the next audit is allowed. In shadow mode it has a time for each key. Otherwise it has one for
+	// the whole rule, under the key nil.
 	nextAudit     *agenda.Agenda
 	reads         *queue.Queue[read]
 	differenceLog rate.Sometimes
 }
 
-// A read is a hit's value, or a miss if that is nil.
+// A read is one read to audit. Its value is nil for a miss.
 type read struct {
 	key   string
 	value []byte
@@ -156,7 +155,7 @@ func (a *Auditor) countShadowMiss(outcome string) {
 	a.opts.Metrics.ShadowMisses.WithLabelValues(outcome).Inc()
 }
 
-// Run needs the Table to be bound, and returns once ctx has ended.
+// Run returns once ctx has ended. The Table must be bound first.
 func (a *Auditor) Run(ctx context.Context) {
 	for a.reads.Wait(ctx) {
 		a.audit(ctx, a.reads.Take(a.opts.Table.Shape().MaxLoad))

@@ -22,10 +22,10 @@ const (
 
 // A HotKey is a key that is read often.
 type HotKey struct {
-	// Key is a client's text. IsCut is set if that may go on.
+	// Key is text from a client. IsCut is set if it may have been truncated.
 	Key   string
 	IsCut bool
-	// Reads estimates those of the last half minute or so.
+	// Reads estimates the key's reads in the last half minute or so.
 	Reads int
 }
 

@@ -26,7 +26,8 @@ const (
 	judgeDelay, judgeInterval = 250 * time.Millisecond, time.Second
 	// A scan watches up to scanSample keys of each page for watchTime, and rests between two scans.
 	scanSample, watchTime, scanRest = 50, time.Second, 5 * time.Second
-	// A SET within fallbackTime of an absence looks like a fallback. So many of them earn a warning.
+	// A SET within fallbackTime of a nil reply suggests that the client read the database itself. fallbacksPerWarning
+	// such SETs cause a warning.
 	fallbackTime, fallbacksPerWarning = time.Second, 20
 )
 
@@ -54,7 +55,7 @@ type Observer struct {
 	// sampled is the write that is being judged, or nil.
 	sampled   atomic.Pointer[sample]
 	hasSample queue.Signal
-	// judgedLately and absentLately have keys.
+	// judgedLately has the keys whose write was recently judged, and absentLately those recently answered with nil.
 	judgedLately, absentLately *agenda.Agenda
 
 	fallbacks            atomic.Int64
@@ -78,7 +79,7 @@ func NewObserver(opts Options) *Observer {
 // NoteAbsent records that a client was given nil for key.
 func (o *Observer) NoteAbsent(key string) { o.absentLately.Set([]byte(key), fallbackTime) }
 
-// NoteWrite takes every write of the rule's keys.
+// NoteWrite must be called for every write of the rule's keys.
 func (o *Observer) NoteWrite(w Write, now time.Time) {
 	if w.Stores && o.absentLately.Pending([]byte(w.Key), now) && o.fallbacks.Add(1)%fallbacksPerWarning == 0 {
 		o.fallbackLog.Do(func() {
@@ -100,7 +101,7 @@ func (o *Observer) HasSeenEdit() bool {
 	return last != nil && time.Since(*last) < 10*time.Minute
 }
 
-// Run needs the Table to be bound, and returns once ctx has ended.
+// Run returns once ctx has ended. The Table must be bound first.
 func (o *Observer) Run(ctx context.Context) {
 	var scans panics.Group
 	defer scans.Wait()
@@ -119,8 +120,8 @@ func (o *Observer) Run(ctx context.Context) {
 	}
 }
 
-// hasEdited is false for a key without a row, which is the application's own. A string
-// command's name says what it does. For a script or a collection, only the result can tell.
+// hasEdited reports whether the write has changed its key in place. It is false for a key without a row, which is the
+// application's own. A string command's name says what it does. For a script or a collection, only the result can tell.
 func (o *Observer) hasEdited(ctx context.Context, s *sample) bool {
 	if s.Edits && o.opts.Rule.Type.IsString() {
 		return o.rowOf(ctx, s.Key).Found
@@ -180,7 +181,8 @@ func (o *Observer) firstToMove(ctx context.Context, keys []string) string {
 	return ""
 }
 
-// differsFromSteadyRow waits, because a value that follows its row differs too, for a moment:
+// differsFromSteadyRow reports whether a value differs from a row that is not changing. It waits, because a correct
+// value also differs for a moment after its row has changed:
 //
 //	A:        commits 6
 //	observer: finds that the key holds 5
@@ -194,7 +196,7 @@ func (o *Observer) differsFromSteadyRow(ctx context.Context, key string) bool {
 	return value != nil && after.Cacheable && bytes.Equal(after.Value, before.Value) && compare.Differs(o.opts.Rule, value, after)
 }
 
-// rowOf finds no row if the database does not answer.
+// rowOf loads a key's row. It finds none if the database does not answer.
 func (o *Observer) rowOf(ctx context.Context, key string) backend.Row {
 	if id := o.opts.Table.ID(key); id != nil {
 		if rows, err := o.opts.Table.Inspect(ctx, []backend.ID{id}); err == nil {

@@ -24,7 +24,7 @@ type Batcher[T any] struct {
 	Work func(context.Context, *Ticket, T)
 }
 
-// A Queue has a Batcher's items.
+// A Queue holds the items that wait for a Batcher.
 type Queue interface {
 	// Wait returns true once a batch can be taken, or false once ctx has ended.
 	Wait(ctx context.Context) bool
@@ -34,7 +34,7 @@ type Queue interface {
 func (b Batcher[T]) Run(ctx context.Context) {
 	var batches panics.Group
 	defer batches.Wait()
-	// A goroutine stays a moment for the next batch, since its stack has grown to fit them.
+	// A goroutine waits a moment for the next batch, since its stack has already grown to the size that a batch needs.
 	toIdle := make(chan func())
 	defer close(toIdle)
 	for b.Queue.Wait(ctx) {

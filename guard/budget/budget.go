@@ -25,9 +25,9 @@ const (
 	minBurst = 3
 )
 
-// A Budget is what one database may be asked. Everything but the loads and writes
-// that a client waits for also draws on a second allowance, of half the size.
-// Statements that are expected to wait draw on a third, of a quarter of the connections.
+// A Budget limits the connections and statements of one database. Everything but the loads and writes that a client
+// waits for also draws on a second allowance, of half the size. Statements that are expected to wait draw on a third, of
+// a quarter of the connections.
 type Budget struct {
 	all, background, slow allowance
 }
@@ -54,8 +54,8 @@ type Account struct {
 	budget     *Budget
 	statements func(Purpose) prometheus.Counter
 	isSlow     bool
-	// together has, for each purpose, the most statements that it has sent in its first round trip.
-	// Admit waits for that many.
+	// together has, for each purpose, the most statements that a Ticket has sent in its first round trip. Admit waits
+	// for that many.
 	together [Purposes]atomic.Int32
 }
 

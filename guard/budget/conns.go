@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// A holder is one kind of work of one rule.
+// A holder is one kind of work of one rule. Connections are shared out among holders.
 type holder struct {
 	account *Account
 	purpose Purpose
@@ -25,7 +25,7 @@ type conns struct {
 	arrivals uint64
 }
 
-// A share exists while its holder has a connection or waits for one.
+// A share counts one holder's connections and waiters. It exists only while there are any.
 type share struct {
 	held    int
 	waiters list.List // of *connWaiter

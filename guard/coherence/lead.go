@@ -48,7 +48,8 @@ type Lead struct {
 	digest string
 
 	isLeader bool
-	// failedAt is where Redis last refused a delete or a claim. It is nil once that is made up for.
+	// failedAt is the position at which Redis last refused a delete or a claim. It is nil once those changes
+	// have been read again or left to another leader.
 	failedAt backend.Position
 	// saved is the checkpoint that the record last held. lastKnown is the last that was not empty,
 	// so that a FLUSHALL does not pass for a first start.
@@ -104,7 +105,8 @@ type Reply struct {
 	Now time.Time
 }
 
-// isTakeover is also true of a leader whose checkpoint Redis has lost.
+// isTakeover reports whether this instance has just become the leader. It is also true of a leader whose checkpoint
+// Redis has lost.
 func (r Reply) isTakeover() bool {
 	return r.Leads && (r.Claim.Checkpoint == "" || r.Saved != r.Claim.Checkpoint)
 }

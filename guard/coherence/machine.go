@@ -21,8 +21,8 @@ import (
 // aliveTime is how long an instance counts as running, and keeps its sweeps, after a heartbeat.
 const aliveTime = 3 * time.Second
 
-// A Machine is an instance's view of the record in one Redis database. It has one Beat at a time.
-// Calls that may touch the same Rule must not overlap, whether they go to it, a Beat, a Lead or a Watch.
+// A Machine is an instance's view of the record in one Redis database. It runs one Beat at a time. Calls that may touch
+// the same Rule must not overlap, whether they go to the Rule itself, a Beat, a Lead or a Watch.
 type Machine struct {
 	// rules, roster and version are from the last heartbeat that was accepted.
 	rules   backend.RuleSet

@@ -26,7 +26,7 @@ type Rule struct {
 
 	record    backend.SweepRecord
 	hasRecord bool
-	// isReady is set once the record has been read by an instance that can sweep the rule.
+	// isReady is set once this instance has read the record while it was able to sweep the rule.
 	isReady bool
 	// runningSweep is the number of the last request that the sweep under way will satisfy. When the
 	// sweep ends, that moves to unreportedSweep, until Redis has acknowledged it. 0 means none.
@@ -51,7 +51,7 @@ type Output struct {
 	Sweep, Beat bool
 }
 
-// TakeOutput returns what has come up since the last call.
+// TakeOutput returns the Output that has accumulated since the last call.
 func (r *Rule) TakeOutput() Output {
 	output := r.output
 	r.output = Output{}
@@ -112,7 +112,7 @@ func (r *Rule) FinishSweep() {
 // A sentReport is a rule's part of a heartbeat.
 type sentReport struct {
 	backend.SweepReport
-	// isNews is set unless the report can be left out.
+	// isNews is set if the report has to be sent. Otherwise the heartbeat leaves it out.
 	isNews bool
 	// requested counts the requests that the report stands for.
 	requested requestCounts

@@ -6,7 +6,7 @@ import (
 	"levee/backend"
 )
 
-// A Watch is one rule's part in a Lead.
+// A Watch is one rule's state within a Lead: what its stream covers, and which changes are still to be invalidated.
 type Watch struct {
 	lead *Lead
 	rule *Rule

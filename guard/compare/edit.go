@@ -12,7 +12,7 @@ func IsNumber(value []byte) bool {
 	return len(value) > 0 && (value[0] == '-' || '0' <= value[0] && value[0] <= '9') && json.Valid(value)
 }
 
-// Derived reports whether after looks made from before: counted on, or appended to.
+// Derived reports whether after looks like before, incremented or appended to.
 func Derived(before, after []byte) bool {
 	return !bytes.Equal(before, after) && (IsNumber(before) && IsNumber(after) || len(before) > 0 && bytes.HasPrefix(after, before))
 }

@@ -27,8 +27,8 @@ type Format struct {
 // Opaque reports whether a cached row looks like any other value, so that only the record of its fill identifies it.
 func (f Format) Opaque() bool { return f.AnyText && (f.Value.Column != "" || !f.Type.IsString()) }
 
-// NeedsRecord reports whether a row can have a value that does not fit. A row of NULLs
-// is {}, if those are omitted and no field repeats the key.
+// NeedsRecord reports whether a row can have a value that Fits would reject. A row of NULLs is {}, if those are omitted
+// and no field repeats the key.
 func (f Format) NeedsRecord() bool {
 	namesKey := slices.ContainsFunc(f.Fields, func(field backend.Field) bool { return field.Key >= 0 })
 	return f.Opaque() || (f.AnyText && f.Value.Nulls == config.NullsOmit && !namesKey)
@@ -82,7 +82,7 @@ func (f Format) fitsRow(id backend.ID, row map[string]json.RawMessage) bool {
 	case !f.AnyText:
 		return known > 0 || (unknown == 0 && omitsNulls)
 	case namesOther:
-		// Such as a session that holds a copy of its user's row.
+		// The value only contains a row, as a session may hold a copy of its user's.
 		return false
 	case namesID:
 		return known > unknown

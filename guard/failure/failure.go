@@ -1,5 +1,5 @@
-// Package failure decides who hears what of a failure. Its cause can name hosts,
-// users and tables, so that goes to the log, and a client is told only its kind.
+// Package failure decides what clients and the log are told of a failure. Its cause can name hosts, users and tables, so
+// the cause goes to the log, and a client is told only its kind.
 package failure
 
 import (

@@ -14,7 +14,7 @@ type deletions struct {
 	isCaughtUp atomic.Bool
 	seed       maphash.Seed
 	count      atomic.Uint64
-	// lastGap is the number that was drawn when isCaughtUp last became false.
+	// lastGap is the number in this sequence at which isCaughtUp last became false.
 	lastGap atomic.Uint64
 	last    [2048]atomic.Uint64
 }
@@ -28,7 +28,7 @@ func (d *deletions) note(keys []string) {
 	}
 }
 
-// publishCaughtUp follows each input that may have changed the answer of the rule's Watch.
+// publishCaughtUp must be called after each input that may have changed the Watch's IsCaughtUp.
 func (v *invalidator) publishCaughtUp() {
 	d := v.deletions
 	switch {
@@ -42,8 +42,8 @@ func (v *invalidator) publishCaughtUp() {
 	}
 }
 
-// A Checkpoint lets a strong read go to Redis beside its Barrier. It is taken before the read, and
-// asked once the Barrier has passed. The read is fresh unless its key's delete came in between:
+// A Checkpoint lets a strong read go to Redis without waiting for its Barrier. It is taken before the read, and
+// consulted once the Barrier has passed. The read is fresh unless its key's delete came in between:
 //
 //	A:   commits
 //	B:   reads the old value
@@ -64,13 +64,13 @@ func (f *Follower) Checkpoint(rule *config.Rule) (Checkpoint, bool) {
 	return c, v.deletions.isCaughtUp.Load()
 }
 
-// IsLatest reports whether nothing has happened since.
+// IsLatest reports whether there has been no delete and no gap since the Checkpoint was taken.
 func (c Checkpoint) IsLatest() bool { return c.deletions.count.Load() == c.count }
 
-// HasGap reports whether a change since may have gone without a delete.
+// HasGap reports whether a change since the Checkpoint may have gone without a delete.
 func (c Checkpoint) HasGap() bool { return c.deletions.lastGap.Load() > c.count }
 
-// HasDeleted reports whether key may have been deleted since.
+// HasDeleted reports whether key may have been deleted since the Checkpoint.
 func (c Checkpoint) HasDeleted(key []byte) bool {
 	return c.deletions.slot(maphash.Bytes(c.deletions.seed, key)).Load() > c.count
 }

@@ -7,7 +7,7 @@ import (
 	"levee/backend"
 )
 
-// tolerableLag allows for a large transaction.
+// tolerableLag is the lag that does not yet count as trouble. It allows for a large transaction.
 const tolerableLag = 5 * time.Second
 
 // Condition says whether changes are reaching the keys. A log that was never set up does not count as a failure.

@@ -41,7 +41,7 @@ func (v *invalidator) opened(at backend.Position, afterGap bool, coverage backen
 	}
 }
 
-// IsComplete reports whether a stream has opened, and the last shows every change to a rule's values.
+// IsComplete reports whether a stream has opened, and the last stream shows every change to a rule's values.
 func (f *Follower) IsComplete(rule *config.Rule) bool {
 	v := f.byRule[rule]
 	return v != nil && v.coverage.Load() != nil && v.coverage.Load().MissedChanges == nil

@@ -240,7 +240,7 @@ func (f *Follower) adopt(stream backend.Stream, ticket *budget.Ticket) {
 	f.progress.opened(at, afterGap)
 }
 
-// closeStream flushes, because the next stream's progress begins at the cursor.
+// closeStream also flushes the pending deletes, because the next stream's progress begins at the cursor.
 func (f *Follower) closeStream() {
 	f.stream.Close()
 	f.ticket.Release()
@@ -326,7 +326,7 @@ func inParallel[T *lead | *invalidator](all []T, do func(int, T)) {
 	running.Wait()
 }
 
-// skip has every rule swept for an event that could not be applied. Reading it again would not help.
+// skip requests a sweep of every rule, in place of an event that could not be applied. Reading it again would not help.
 func (f *Follower) skip(event backend.Event) {
 	event.Changes = nil
 	for i := range f.opts.Rules {

@@ -44,7 +44,7 @@ type Rule struct {
 	// IsNew is set unless the index has had every change up to Options.Resume.
 	IsNew   bool
 	Sweeper *sweep.Sweeper
-	// Invalidated is told of the keys that were deleted, and must not keep the slice.
+	// Invalidated is called with the keys that were deleted, and must not keep the slice.
 	Invalidated func(keys []string)
 	// CaughtUp is called just before Follower.Checkpoint begins to succeed again.
 	CaughtUp func()
@@ -54,7 +54,7 @@ type Rule struct {
 	Report        failure.Report
 }
 
-// Options are what a Follower works with.
+// Options configure a Follower.
 type Options struct {
 	Source backend.Feed
 	// Name identifies the feed in the record in Redis.

@@ -9,8 +9,8 @@ import (
 	"levee/guard/coherence"
 )
 
-// lagSlack is how far behind a follower may be, and how long silent, without having a lag.
-// An idle log sends an event each second.
+// lagSlack is how far behind a follower may be, and how long silent, before it reports a lag. An idle log sends an event
+// each second.
 const lagSlack = 2 * time.Second
 
 // State reports whether changes are reaching the keys, and how far behind they are.
@@ -95,7 +95,7 @@ func (p *progress) advance(to backend.Position) {
 	p.moveTo(to)
 }
 
-// moveTo needs mu.
+// moveTo advances the position that has been reached. The caller holds mu.
 func (p *progress) moveTo(to backend.Position) {
 	if p.reached.Before(to) {
 		p.reached = to

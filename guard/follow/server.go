@@ -11,8 +11,8 @@ import (
 
 var errMoved = errors.New("the server has restarted, or mysql.dsn leads to another")
 
-// watchServer returns once a stream has to be opened again, or ctx has ended. It has the
-// rules swept whenever the server has changed rows without logging them.
+// watchServer returns once a stream has to be opened again, or ctx has ended. It requests sweeps of the rules whenever
+// the server has changed rows without logging them.
 func (f *Follower) watchServer(ctx context.Context, stream backend.Stream) error {
 	for pause.For(ctx, serverInterval) {
 		var end backend.Position

@@ -130,7 +130,7 @@ func (x *Index) build(ctx context.Context) error {
 	return nil
 }
 
-// measure returns about how many IDs the table has, and their range if that is cheap.
+// measure returns roughly how many IDs the table has, and their range if that is cheap.
 func (x *Index) measure(ctx context.Context) (expected int, span backend.Range, err error) {
 	err = x.opts.Budget.Run(ctx, budget.ForScan, func(ctx context.Context, ticket *budget.Ticket) error {
 		expected, err = x.opts.Table.Estimate(ctx, ticket)
@@ -142,7 +142,7 @@ func (x *Index) measure(ctx context.Context) (expected int, span backend.Range, 
 	return expected, span, err
 }
 
-// withProgress has add log how far a long build has come.
+// withProgress wraps add, so that a long build logs how far it has come.
 func (x *Index) withProgress(add func(key []byte), started time.Time, expected int) func(key []byte) {
 	seen, logged := 0, started
 	return func(key []byte) {

@@ -83,8 +83,8 @@ func (x *Index) check(ctx context.Context, ticket *budget.Ticket, waiters []*mis
 	}
 }
 
-// catchUp reports whether the log has given the filter every ID that was committed
-// before the call. It looks again afterwards, because the wait may have passed a gap.
+// catchUp reports whether the log has given the filter every ID that was committed before the call. It looks again
+// afterwards, because the log may have had a gap during the wait.
 func (x *Index) catchUp(ctx context.Context, ticket *budget.Ticket) bool {
 	return !x.opts.Table.Shape().HasShards && x.isFollowed() && x.opts.Follower.CatchUp(ctx, ticket) && x.isFollowed()
 }

@@ -30,7 +30,7 @@ import (
 	"levee/guard/queue"
 )
 
-// A Table has the IDs.
+// A Table reads the rule's IDs from the database.
 type Table interface {
 	Shape() backend.Shape
 	// Exists reports which of up to backend.MaxExists IDs have a committed row.
@@ -44,7 +44,7 @@ type Table interface {
 	ScanKeys(ctx context.Context, after backend.ID, visit func(key []byte)) error
 }
 
-// A Cache has the filter under index.filter, in which clients announce their rows.
+// A Cache tests the shared filter that index.filter names, in which clients announce their rows.
 type Cache interface {
 	// TestFilter creates a filter that is missing, with a new identity.
 	TestFilter(ctx context.Context, db int, key string, o bf.Options, items [][]byte) (backend.FilterResult, error)
@@ -67,7 +67,7 @@ type Metrics struct {
 	IDs, Capacity, Bytes, Followed prometheus.Gauge
 }
 
-// Options are what an Index works with.
+// Options configure an Index.
 type Options struct {
 	Rule     *config.Rule
 	Table    Table
@@ -130,9 +130,8 @@ func New(opts Options) *Index {
 	return x
 }
 
-// Run builds the index, keeps it up and checks its rejections, until ctx ends. It
-// needs the Table to be bound. It calls built once, when the first build has ended,
-// well or badly.
+// Run builds the index, keeps it up to date and checks its rejections, until ctx ends. It needs the Table to be bound.
+// It calls built once, when the first build has ended, well or badly.
 func (x *Index) Run(ctx context.Context, built func()) {
 	var workers panics.Group
 	defer workers.Wait()
@@ -151,7 +150,7 @@ func (x *Index) Admits(key string) bool {
 // IsBuilt reports whether a build has succeeded.
 func (x *Index) IsBuilt() bool { return x.filter.Stats().Capacity > 0 }
 
-// Add takes the key of a row that exists, or soon may.
+// Add adds the key of a row that exists, or soon may.
 func (x *Index) Add(key string) { x.filter.Add([]byte(x.opts.Rule.IndexKey(key))) }
 
 // Rebuild asks for a build, and does not wait for it.

@@ -24,7 +24,7 @@ type Schema interface {
 	Format() compare.Format
 }
 
-// FillerOptions are what a Filler works with.
+// FillerOptions configure a Filler.
 type FillerOptions struct {
 	Rule         *config.Rule
 	Cache        FillCache
@@ -43,8 +43,7 @@ type Filler struct {
 // NewFiller returns a Filler, which needs no goroutine.
 func NewFiller(opts FillerOptions) *Filler { return &Filler{opts: opts} }
 
-// Retire stops all caching, when a reload has taken the rule away. No write voids its
-// leases from then on:
+// Retire stops all caching, when a reload has removed the rule. No write voids its leases from then on:
 //
 //	A: misses, reads the old row
 //	   a reload removes the rule
@@ -68,7 +67,7 @@ func IsRefreshed(rule *config.Rule) bool {
 	return rule.Stale > 0 || rule.RefreshAhead > 0 || rule.Warm != ""
 }
 
-// BacklogOf names a rule's backlog to the cache, or is empty if it has none.
+// BacklogOf returns the name of a rule's backlog, or "" if it has none.
 func BacklogOf(rule *config.Rule) string {
 	if rule.Write == config.WriteBehind {
 		return rule.Name
@@ -104,8 +103,8 @@ func (f *Filler) prepare(key, token string, row backend.Row) (miss.Answer, backe
 	return answer, fill
 }
 
-// send outlasts ctx, so that a stop leaves no lease behind. If Redis fails, no fill
-// counts as accepted.
+// send sends the fills even if ctx has ended, so that a stop leaves no lease behind. If Redis fails, no fill counts as
+// accepted.
 func (f *Filler) send(ctx context.Context, fills []backend.Fill) ([]backend.FillResult, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), f.opts.CacheTimeout)
 	defer cancel()

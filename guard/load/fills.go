@@ -15,7 +15,7 @@ import (
 //	A: GET k, and is given the row
 //	A: EXISTS k, which would say 0
 //
-// The zero value has none.
+// The zero value is ready for use.
 type Fills struct {
 	count atomic.Int32
 
@@ -24,7 +24,7 @@ type Fills struct {
 	ended map[string]chan struct{}
 }
 
-// begin returns the function to call when the fills have ended.
+// begin records that fills are under way, and returns the function to call when they have ended.
 func (fs *Fills) begin(fills []backend.Fill) (end func()) {
 	ended := make(chan struct{})
 	fs.mu.Lock()

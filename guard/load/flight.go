@@ -25,7 +25,7 @@ const maxFlights = 100_000
 //
 // The waiters that are left over start again at Redis.
 type flight struct {
-	claim   backend.Claim
+	claim   backend.LeaseRequest
 	id      backend.ID
 	waiters []*miss.Waiter // guarded by flights.mu
 	// isParked is guarded by flights.mu too. No step has the flight meanwhile.
@@ -47,7 +47,7 @@ type flight struct {
 // flights has one rule's flights that are under way.
 type flights struct {
 	mu      sync.Mutex // guards byClaim, and the waiters of each flight
-	byClaim map[backend.Claim]*flight
+	byClaim map[backend.LeaseRequest]*flight
 }
 
 // join adds each waiter to the flight of its claim, and returns the flights that are new or were parked.
@@ -78,7 +78,7 @@ func (fs *flights) join(waiters []*miss.Waiter) (added, unparked []*flight) {
 func (fs *flights) reserve(key string, id backend.ID) *flight {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	claim := backend.Claim{Key: key, Purpose: backend.ToFill}
+	claim := backend.LeaseRequest{Key: key, Purpose: backend.ToFill}
 	if fs.byClaim[claim] != nil || len(fs.byClaim) >= maxFlights/2 {
 		return nil
 	}
@@ -115,8 +115,8 @@ func (fs *flights) unpark(all []*flight) (unparked []*flight) {
 	return unparked
 }
 
-func claimOf(w *miss.Waiter) backend.Claim {
-	claim := backend.Claim{Key: w.Key, Purpose: backend.ToServe, Found: w.RowFound()}
+func claimOf(w *miss.Waiter) backend.LeaseRequest {
+	claim := backend.LeaseRequest{Key: w.Key, Purpose: backend.ToServe, Found: w.RowFound()}
 	switch {
 	case w.Offline:
 		claim.Purpose = backend.Offline
@@ -142,7 +142,7 @@ func (fs *flights) snapshotWaiters(all []*flight) (wanted, unwanted []*flight) {
 	return wanted, unwanted
 }
 
-// splitUnwanted goes by each flight's last snapshot.
+// splitUnwanted separates the flights for which nobody waits, as of each flight's last snapshot.
 func splitUnwanted(all []*flight) (wanted, unwanted []*flight) {
 	for _, f := range all {
 		if f.eligible > 0 || f.isReserved {
@@ -185,8 +185,8 @@ func (fs *flights) detach(f *flight) (eligible []*miss.Waiter, othersLeft bool) 
 	return eligible, false
 }
 
-// abandon follows a panic in a step. The flights' waiters time out, and later misses on
-// their keys start afresh.
+// abandon drops the flights after a panic in a step. Their waiters time out, and later misses on their keys start
+// afresh.
 func (fs *flights) abandon(all []*flight) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()

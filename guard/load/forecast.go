@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// Each miss pays for so many guesses, and up to maxGuesses can be saved up.
+	// Each miss allows guessesPerMiss more guesses, and up to maxGuesses can be saved up.
 	guessesPerMiss, maxGuesses = 2, 2048
-	// A miss adds two to a rule's coldness, and a read takes one off. From cold on, most reads have missed.
+	// A miss adds two to a rule's coldness, and a read takes one off. Once it reaches cold, most reads have missed.
 	cold, maxColdness = 8, 256
 )
 
@@ -24,12 +24,12 @@ type Forecast struct {
 	guesses, coldness atomic.Int64
 }
 
-// NewForecast returns one for a rule whose values last for ttl. Rules may share cached.
+// NewForecast returns a Forecast for a rule whose values last for ttl. Rules may share cached.
 func NewForecast(cached *agenda.Agenda, ttl time.Duration) *Forecast {
 	return &Forecast{cached: cached, ttl: ttl}
 }
 
-// ExpectsMiss takes a key that is about to be read from Redis.
+// ExpectsMiss reports whether a key that is about to be read from Redis is likely to be missing.
 func (f *Forecast) ExpectsMiss(key []byte, now time.Time) bool {
 	isCold := f.coldness.Load() > 0 && f.coldness.Add(-1) >= cold
 	isKnown := f.cached.Pending(key, now)
@@ -39,7 +39,7 @@ func (f *Forecast) ExpectsMiss(key []byte, now time.Time) bool {
 	return (isCold || !isKnown) && f.guesses.Load() > 0
 }
 
-// NoteDeleted takes a key that is about to be deleted, or has been.
+// NoteDeleted records that a key is about to be deleted, or has been.
 func (f *Forecast) NoteDeleted(key string) { f.noteCached(key, 0) }
 
 func (f *Forecast) noteCached(key string, ttl time.Duration) { f.cached.Set([]byte(key), ttl) }

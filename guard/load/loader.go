@@ -37,10 +37,10 @@ type Cache interface {
 	// NewToken returns a token that no other lease has.
 	NewToken() string
 	// Lease answers each claim. A lease ends after ttl, or when its key is written.
-	Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []backend.Claim) ([]backend.LeaseResult, error)
+	Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []backend.LeaseRequest) ([]backend.LeaseResult, error)
 }
 
-// A Table has the rows.
+// A Table loads the rule's rows from the database.
 type Table interface {
 	Policy() *split.Policy
 	// LoadUpTo returns one Row per ID, within the database's timeout. A row is absent only
@@ -55,7 +55,7 @@ type AbsenceChecker interface {
 	ConfirmAbsent(waiters []*miss.Waiter)
 }
 
-// Options are what a Loader works with.
+// Options configure a Loader.
 type Options struct {
 	// DB is the Redis database of the rule's keys.
 	DB       int
@@ -87,17 +87,17 @@ type Loader struct {
 func NewLoader(opts Options) *Loader {
 	return &Loader{
 		opts:         opts,
-		flights:      flights{byClaim: map[backend.Claim]*flight{}},
+		flights:      flights{byClaim: map[backend.LeaseRequest]*flight{}},
 		toLease:      queue.New[*flight](maxFlights),
 		toLoad:       newFairQueue((opts.Budget.MaxConns() - 1) / 3),
 		toLoadSlowly: newFairQueue(0),
 	}
 }
 
-// CheckAbsencesWith has every cached absence confirmed. It must be called before Run.
+// CheckAbsencesWith sets the checker that confirms every cached absence. It must be called before Run.
 func (l *Loader) CheckAbsencesWith(checker AbsenceChecker) { l.absences = checker }
 
-// Run needs the Table to be bound, and returns once ctx has ended.
+// Run returns once ctx has ended. The Table must be bound first.
 func (l *Loader) Run(ctx context.Context) {
 	var steps panics.Group
 	defer steps.Wait()
@@ -131,7 +131,8 @@ func (l *Loader) Reserve(key string, id backend.ID) {
 	}
 }
 
-// loadOrPark takes flights that have asked for their lease. It parks those that nobody has joined yet.
+// loadOrPark queues flights for loading, once they have asked for their lease. It parks those that nobody has joined
+// yet.
 func (l *Loader) loadOrPark(all []*flight) {
 	joined, parked := l.flights.park(all)
 	l.queueLoads(joined)
@@ -204,7 +205,7 @@ func (l *Loader) lease(ctx context.Context, all []*flight) {
 }
 
 func (l *Loader) askForLeases(ctx context.Context, token string, all []*flight) ([]backend.LeaseResult, error) {
-	claims := make([]backend.Claim, len(all))
+	claims := make([]backend.LeaseRequest, len(all))
 	for i, f := range all {
 		claims[i] = f.claim
 	}

@@ -21,14 +21,14 @@ const (
 // A RetractCache keeps a list of provisional fills for all instances, and ends them.
 type RetractCache interface {
 	ListProvisional(ctx context.Context, db int, fills []backend.ProvisionalFill) error
-	// TakeEnded takes up to n keys whose time is up off the list.
+	// TakeEnded removes from the list, and returns, up to n keys whose time is up.
 	TakeEnded(ctx context.Context, db, n int) ([]string, error)
 	// Retract deletes the keys' provisional fills whose time is up, or all of them if
 	// early is set. It returns those that remain, also with an error.
 	Retract(ctx context.Context, db int, keys []string, early bool) (remaining []backend.ProvisionalFill, err error)
 }
 
-// RetractorOptions are what a Retractor works with.
+// RetractorOptions configure a Retractor.
 type RetractorOptions struct {
 	DB           int
 	Cache        RetractCache
@@ -60,7 +60,7 @@ func NewRetractor(opts RetractorOptions) *Retractor {
 	return &Retractor{opts: opts, added: queue.New[backend.ProvisionalFill](maxProvisional), ends: map[string]time.Time{}}
 }
 
-// add takes on a fill that may be provisional.
+// add starts to track a fill that may be provisional.
 func (r *Retractor) add(fill backend.ProvisionalFill) { r.added.Push(fill) }
 
 // Run returns once ctx has ended. This may be the last instance, so it first
@@ -105,8 +105,8 @@ func (r *Retractor) list(ctx context.Context, fills []backend.ProvisionalFill) {
 	}
 }
 
-// takeEnded takes on the listed fills whose time is up. If Redis does not answer,
-// they stay listed for the next try.
+// takeEnded starts to track the listed fills whose time is up. If Redis does not answer, they stay listed for the next
+// try.
 func (r *Retractor) takeEnded(ctx context.Context) {
 	if !r.opts.ReadsList() {
 		return

@@ -48,7 +48,7 @@ func (l *Loader) loaderOf(q *fairQueue, account *budget.Account) budget.Batcher[
 func (l *Loader) takeLoads(q *fairQueue) statement {
 	var unwanted []*flight
 	for {
-		s := q.take(l.opts.Table.Policy().Statement())
+		s := q.take(l.opts.Table.Policy().KeysPerStatement())
 		wanted, _ := l.flights.snapshotWaiters(s.flights)
 		if len(wanted) > 0 || len(s.flights) == 0 {
 			s.flights = append(s.flights, unwanted...)

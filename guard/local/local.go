@@ -57,7 +57,7 @@ type Copies struct {
 	//	A:     writes the key, which drops no copy yet, and is told OK
 	//	fetch: ends, and A's next read gets the old value
 	mu sync.Mutex
-	// fetches goes by key.
+	// fetches has the fetches under way, by key.
 	fetches   map[string]fetch
 	lastFetch uint64
 }
@@ -99,7 +99,7 @@ func (c *Copies) Get(key []byte, reader *Reader, at time.Time) (value []byte, gr
 // millisAt rounds down, so that nothing lasts longer than it should.
 func (c *Copies) millisAt(at time.Time) millis { return millis(max(at.Sub(c.start).Milliseconds(), 0)) }
 
-// NoteHit learns from a value that Redis has just given to reader.
+// NoteHit records that Redis has just given reader a value. That renews the reader's grant, or may fetch a copy.
 func (c *Copies) NoteHit(key, value []byte, reader Reader, at time.Time) {
 	e, now := c.find(key), c.millisAt(at)
 	if e != nil && now < e.expires && bytes.Equal(e.value(), value) {

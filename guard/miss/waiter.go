@@ -18,7 +18,7 @@ type Group struct {
 	mu         sync.Mutex // guards the rest
 	answers    []Answer   // nil once the caller has taken them
 	unanswered int
-	// absences has, by their places, the unanswered waiters whose absence is cached.
+	// absences has the unanswered waiters whose absence is cached, by their index in the Group.
 	absences map[int]TrustAbsence
 }
 
@@ -128,7 +128,7 @@ func (w *Waiter) NoteRowFound() {
 	delete(g.absences, w.place)
 }
 
-// AbsenceCached reports whether the waiter has met a cached absence that no check has overruled.
+// AbsenceCached reports whether the waiter has found a cached absence that no check has overruled.
 func (w *Waiter) AbsenceCached() bool { return w.trust != nil }
 
 // RowFound reports whether a check has found the row.

@@ -50,8 +50,8 @@ func (q *Queue[T]) Wait(ctx context.Context) bool {
 // maxWorks is how many calls of work Serve runs at once. More would shorten an item's wait, and merge fewer.
 const maxWorks = 3
 
-// Serve passes the items to work, at most size() at a time. Several calls of work run at
-// once, and items merge only while no more may. It returns once ctx has ended, and they have.
+// Serve passes the items to work, at most size() at a time. Up to maxWorks calls of work run at once, and items merge
+// only while that many are running. It returns once ctx has ended and those calls have returned.
 func (q *Queue[T]) Serve(ctx context.Context, size func() int, work func([]T)) {
 	var works panics.Group
 	defer works.Wait()
@@ -68,7 +68,7 @@ func (q *Queue[T]) Serve(ctx context.Context, size func() int, work func([]T)) {
 	}
 }
 
-// Pushed stands in for Wait, for a worker that waits for other things too.
+// Pushed returns a channel to use in place of Wait, for a worker that waits for other things too.
 func (q *Queue[T]) Pushed() <-chan struct{} { return q.pushed }
 
 // Len returns the number of items that wait.

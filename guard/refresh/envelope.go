@@ -12,8 +12,8 @@ import (
 // Redis, and that say in their envelope when they go stale. Once it has dropped the code
 // that rebuilds them, only a refresh can.
 
-// adoptExpired takes the waits of Due, and corrects those of clients' values by their
-// envelopes. A row whose time is up is adopted, and from then on is due like any fill.
+// adoptExpired corrects the waits that Due has returned for clients' values, by the expiry in their envelopes. A row
+// whose time is up is adopted, and from then on is due like any fill.
 func (r *Refresher) adoptExpired(ctx context.Context, keys []string, waits []time.Duration, ahead time.Duration) error {
 	rule := r.opts.Rule
 	if rule.Stale == 0 || rule.Value.Envelope.Expires == "" {

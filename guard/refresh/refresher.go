@@ -34,14 +34,14 @@ type Cache interface {
 	// Due returns, per key, zero if it is due, and takes its lease if r has a Token.
 	// Otherwise it returns the time until the key may be due, which is negative if the
 	// value is a client's. If only some of a cluster's nodes fail, the times come with the error.
-	Due(ctx context.Context, db int, r backend.Refresh) ([]time.Duration, error)
+	Due(ctx context.Context, db int, r backend.RefreshQuery) ([]time.Duration, error)
 	// Values leaves out the keys that are missing or have a write in backlog.
 	Values(ctx context.Context, db int, backlog string, keys []string) ([]backend.CachedValue, error)
-	// Adopt makes stale fills of those values that their keys still hold, and returns those keys.
+	// Adopt records the values as stale fills if their keys still hold them, and returns those keys.
 	Adopt(ctx context.Context, db int, values []backend.CachedValue) ([]string, error)
 }
 
-// A Table has the rows.
+// A Table loads the rule's rows from the database.
 type Table interface {
 	Shape() backend.Shape
 	Format() compare.Format
@@ -57,7 +57,7 @@ type Filler interface {
 	Fill(ctx context.Context, token string, keys []string, rows []backend.Row) error
 }
 
-// Options are what a Refresher works with.
+// Options configure a Refresher.
 type Options struct {
 	Rule   *config.Rule
 	Cache  Cache
@@ -69,8 +69,8 @@ type Options struct {
 	Report  failure.Report
 }
 
-// A Refresher replaces values that are stale or nearly so. A hit is answered first,
-// and its key's age is read afterwards, no more often than that can have changed.
+// A Refresher replaces values that are stale or nearly so. A hit is answered first, and its key's age is read
+// afterwards, but only when the key may have become due.
 //
 //	hit → agenda → inspect ── due ──→ lease → load → fill
 type Refresher struct {
@@ -100,7 +100,7 @@ func (r *Refresher) NoteHit(key []byte, now time.Time) {
 	r.toInspect.Push(string(key))
 }
 
-// Run needs the Table to be bound, and returns once ctx has ended.
+// Run returns once ctx has ended. The Table must be bound first.
 func (r *Refresher) Run(ctx context.Context) {
 	var steps panics.Group
 	defer steps.Wait()
@@ -198,7 +198,7 @@ func (r *Refresher) retryWait() time.Duration { return min(r.opts.Rule.TTL/4, ti
 func (r *Refresher) due(ctx context.Context, keys []string, ahead time.Duration, token string) ([]time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.opts.Timeout)
 	defer cancel()
-	waits, err := r.opts.Cache.Due(ctx, r.opts.Rule.DB, backend.Refresh{
+	waits, err := r.opts.Cache.Due(ctx, r.opts.Rule.DB, backend.RefreshQuery{
 		Freshness: r.opts.Filler.Freshness(), Keys: keys, Ahead: ahead, Token: token, Lease: r.opts.Timeout,
 	})
 	if err != nil {

@@ -41,7 +41,7 @@ type Lister interface {
 	WarmKeys(ctx context.Context, limit int) ([]string, error)
 }
 
-// WarmerOptions are what a Warmer works with.
+// WarmerOptions configure a Warmer.
 type WarmerOptions struct {
 	Rule      *config.Rule
 	Refresher *Refresher

@@ -25,17 +25,17 @@ import (
 const (
 	// statementBytes is about the most that one statement loads, and one script then fills.
 	statementBytes = 4 << 20
-	// A portion has about so many bytes or statements.
+	// A portion is the misses that one timeout is enough for. It has about portionBytes or portionStatements.
 	portionBytes, portionStatements = 16 << 20, 128
 	// largeRow is the size that is assumed of a row that may be large.
 	largeRow = 512 << 10
-	// cautionTime is how long a statement that was given up makes a Policy expect large rows.
+	// cautionTime is how long a Policy expects large rows after a statement was given up.
 	cautionTime = 10 * time.Second
 	// Up to maxSlowKeys keys of statements that timed out are remembered for slowKeyTime.
 	maxSlowKeys, slowKeyTime = 10_000, time.Minute
 )
 
-// A Lane is how a key is to be loaded.
+// A Lane says whether a key shares its statement, and on which connections it is loaded.
 type Lane int
 
 // The lanes.
@@ -44,7 +44,7 @@ const (
 	Shared Lane = iota
 	// Alone gives it a statement of its own.
 	Alone
-	// Slow does so on one of the few connections for slow work.
+	// Slow gives it a statement of its own, on one of the few connections for slow work.
 	Slow
 )
 
@@ -80,15 +80,15 @@ func (p *Policy) Portion() int {
 	return min(portionStatements*perStatement, p.rowsIn(portionBytes))
 }
 
-// Statement returns the most keys that one statement is to load.
-func (p *Policy) Statement() int {
+// KeysPerStatement returns the most keys that one statement is to load.
+func (p *Policy) KeysPerStatement() int {
 	if p.shape.MergesQueries && p.isCautious() {
 		return 1
 	}
 	return min(p.shape.MaxLoad, p.rowsIn(statementBytes))
 }
 
-// GiveUpAt returns the bytes at which a statement for so many keys is to be given up, or 0 for never.
+// GiveUpAt returns the bytes at which to give up a statement for the given number of keys, or 0 for never.
 func (p *Policy) GiveUpAt(keys int) int {
 	if keys == 1 || (keys <= statementBytes/largeRow && !p.shape.MergesQueries) {
 		return 0
@@ -106,7 +106,7 @@ func (p *Policy) LaneOf(key string) Lane {
 	return Shared
 }
 
-// NoteRows takes the rows of any load.
+// NoteRows updates the estimated row size from the rows of any load.
 func (p *Policy) NoteRows(rows []backend.Row) {
 	total, found := 0, 0
 	for _, row := range rows {
@@ -119,7 +119,7 @@ func (p *Policy) NoteRows(rows []backend.Row) {
 	}
 }
 
-// NoteResult takes the keys of a statement for misses, and its error or nil.
+// NoteResult learns from a statement for misses, given its keys and its error or nil.
 func (p *Policy) NoteResult(keys []string, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -135,7 +135,7 @@ func (p *Policy) NoteResult(keys []string, err error) {
 	}
 }
 
-// remember needs mu.
+// remember records a slow key. The caller holds mu.
 func (p *Policy) remember(keys []string, lane Lane) {
 	now := time.Now()
 	if now.Sub(p.prunedAt) > time.Second {
@@ -151,7 +151,7 @@ func (p *Policy) remember(keys []string, lane Lane) {
 
 func (p *Policy) isCautious() bool { return time.Now().UnixNano() < p.cautiousUntil.Load() }
 
-// rowsIn returns how many rows fit into so many bytes, but at least one.
+// rowsIn returns how many rows fit into the given bytes, but at least one.
 func (p *Policy) rowsIn(bytes int) int {
 	size := int(p.rowSize.Load())
 	if (size == 0 && p.shape.MayBeLarge) || p.isCautious() {

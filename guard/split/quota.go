@@ -9,7 +9,7 @@ type Quota struct {
 	queueing sync.Mutex
 
 	mu sync.Mutex // guards the rest
-	// portions counts those under way, and used is how much of a full portion they make together.
+	// portions counts the portions under way, and used is how much of a full portion they make together.
 	portions int
 	used     float64
 	// freed is closed when the next of them ends. It is nil unless a caller waits.

@@ -46,7 +46,7 @@ type Heartbeat struct {
 	timeout  time.Duration
 	// members is nil until SetMembers, and no heartbeat is sent before that.
 	members atomic.Pointer[[]Member]
-	// Run sends a heartbeat at hasNews, or when quiet expires because no claim has succeeded for a while.
+	// Run sends a heartbeat when hasNews is signalled, or when quiet expires because no claim has succeeded for a while.
 	hasNews queue.Signal
 	quiet   *time.Timer
 	// sending holds a token while a heartbeat is under way, so that replies arrive in order.

@@ -20,7 +20,7 @@ const (
 	maxTries = 10
 )
 
-// A pass corrects one rule's keys.
+// A pass compares one rule's keys with their rows, and deletes those that are wrong.
 type pass struct {
 	*Options
 	// ticket pays for the statements. If it is nil, each statement waits for a ticket of its own.
@@ -173,8 +173,8 @@ func (p *pass) rowsOf(ctx context.Context, values []backend.CachedValue) ([]back
 	return rows, nil
 }
 
-// unloadable follows a failed load. If the database still says which rows exist, the sweep goes on
-// without their values, so that one bad row cannot hold it up. If not, the sweep waits for the database.
+// unloadable is called after a failed load. If the database still says which rows exist, the sweep goes on without their
+// values, so that one bad row cannot hold it up. If not, the sweep waits for the database.
 func (p *pass) unloadable(ctx context.Context, ids []backend.ID, loadErr error) ([]backend.Row, error) {
 	rows := make([]backend.Row, len(ids))
 	var exists []bool

@@ -34,8 +34,8 @@ const (
 	restsPerSweep, maxRest = 3, time.Minute
 )
 
-// A Cache has the keys. Where a method takes a backlog, it leaves out the keys that
-// have a write waiting there.
+// A Cache finds, reads and deletes the rule's keys. Where a method takes a backlog, it leaves out the keys that have a
+// write waiting there.
 type Cache interface {
 	// ScanCached visits the keys of any type, and those that have a lease or a cached absence.
 	ScanCached(ctx context.Context, db int, prefix string, visit backend.VisitCached) error
@@ -49,7 +49,7 @@ type Cache interface {
 	Remove(ctx context.Context, db int, backlog string, values []backend.CachedValue) (removed []string, err error)
 }
 
-// A Table has the rows.
+// A Table loads the rule's rows from the database.
 type Table interface {
 	Shape() backend.Shape
 	Format() compare.Format
@@ -65,25 +65,25 @@ type Metrics struct {
 	Owed                  prometheus.Gauge
 }
 
-// Options are what a Sweeper works with.
+// Options configure a Sweeper.
 type Options struct {
 	Rule *config.Rule
 	// Servers and HasFeed give the fields of those names in coherence.Member.
 	Servers func(context.Context) string
 	HasFeed func() bool
-	// Backlog is as in backend.Freshness.
+	// Backlog is the rule's name if it writes behind, and otherwise empty.
 	Backlog string
 	Cache   Cache
 	Table   Table
 	Budget  *budget.Account
-	// Heartbeat has to have the Sweeper among its members.
+	// Heartbeat must have the Sweeper among its members.
 	Heartbeat *Heartbeat
 	Scanner   *Scanner
 	// LeaseTime is the longest that a lease lasts, on any instance that shares the sweep.
 	LeaseTime time.Duration
 	// CacheTimeout bounds a call to Redis, and MaxWait a reader's wait for a comparison.
 	CacheTimeout, MaxWait time.Duration
-	// Emptied is told of keys that have lost their value, lease or cached absence.
+	// Emptied is called with the keys that have lost their value, lease or cached absence.
 	Emptied func(keys []string)
 	// BeforeTrust is called just before keys are trusted again without a comparison.
 	BeforeTrust func()
@@ -98,11 +98,11 @@ type Sweeper struct {
 	opts Options
 	// state is guarded by the Heartbeat's mutex, as are changes of verified.
 	state coherence.Rule
-	// verified is nil while all keys are trusted. generation counts the times that it has been emptied.
+	// verified is nil while all keys are trusted. generation counts the times that verified has been emptied.
 	verified   atomic.Pointer[verifiedKeys]
 	generation atomic.Int64
 	toVerify   *queue.Queue[*verification]
-	// assigned starts a sweep.
+	// assigned is the signal to start a sweep.
 	assigned  queue.Signal
 	isRunning atomic.Bool
 	// markTried closes tried, after the first try to read the record.
@@ -129,7 +129,7 @@ func New(opts Options) *Sweeper {
 	return s
 }
 
-// Heartbeat returns the one that the Sweeper belongs to.
+// Heartbeat returns the Heartbeat that the Sweeper is a member of.
 func (s *Sweeper) Heartbeat() *Heartbeat { return s.opts.Heartbeat }
 
 // Update gives the machine an input that concerns only this rule, and carries out the output.
@@ -140,7 +140,7 @@ func (s *Sweeper) Update(input func(*coherence.Rule)) {
 	s.carryOut()
 }
 
-// carryOut needs the Heartbeat's mutex.
+// carryOut acts on the Rule's Output. The caller holds the Heartbeat's mutex.
 func (s *Sweeper) carryOut() {
 	output := s.state.TakeOutput()
 	if output.Reason != "" {
@@ -176,7 +176,7 @@ func (s *Sweeper) Request(reason string) {
 	}
 }
 
-// Run needs the Table to be bound, and returns once ctx has ended. It calls started after
+// Run returns once ctx has ended. The Table must be bound first. It calls started after
 // the first try to read the record.
 func (s *Sweeper) Run(ctx context.Context, started func()) {
 	var workers panics.Group

@@ -82,8 +82,8 @@ type verification struct {
 	ok       bool
 }
 
-// Verify has the keys swept at once. The function that it returns waits for that, up to MaxWait,
-// and reports whether every key was swept.
+// Verify starts to compare the keys with their rows now. The function that it returns waits for that, up to MaxWait, and
+// reports whether every key was swept.
 func (s *Sweeper) Verify(keys []string) (wait func() bool) {
 	deadline := time.Now().Add(s.opts.MaxWait)
 	all := make([]*verification, len(keys))

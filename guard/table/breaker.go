@@ -84,7 +84,7 @@ func (t *Table) RunRecovery(ctx context.Context) {
 			})
 		}
 		t.retryRefused(ctx)
-		// The gauge outlasts a reload, and may have been set by the rule that this one replaced.
+		// The gauge is kept across a reload, and may have been set by the rule that this one replaced.
 		if b.breaker.State() == gobreaker.StateClosed {
 			t.opts.BreakerOpen.Set(0)
 		} else {

@@ -37,7 +37,7 @@ func (t *Table) ID(key string) backend.ID {
 // KnowsKeys reports whether the types of the key's columns are known.
 func (t *Table) KnowsKeys() bool { return t.keys.Load() != nil }
 
-// AssumeKeys takes the key's columns as they once were, until the database describes them.
+// AssumeKeys uses the key columns of an earlier run, until the database describes them.
 func (t *Table) AssumeKeys(columns []backend.KeyColumn) { t.keys.CompareAndSwap(nil, &columns) }
 
 // Key returns the key under which an ID's value is cached.

@@ -10,7 +10,7 @@ import (
 	"levee/backend"
 )
 
-// patternPages bounds the scan behind a suggestion.
+// patternPages is the most pages of a table's IDs that SuggestPattern reads.
 const patternPages = 10
 
 // SuggestPattern returns a regular expression that one part of the table's first IDs fits, or "" if there are none.
@@ -30,7 +30,8 @@ func SuggestPattern(ctx context.Context, ticket backend.Budget, scanner backend.
 	return patternOf(values)
 }
 
-// patternOf errs towards too wide, since a row whose ID does not fit is hidden.
+// patternOf returns a regular expression that all the values fit. It errs towards too wide, since a row whose ID does
+// not fit is hidden.
 func patternOf(values []string) string {
 	if len(values) == 0 {
 		return ""

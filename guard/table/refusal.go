@@ -15,7 +15,7 @@ type refusal struct {
 	id backend.ID
 }
 
-// noteRefusal takes the result of a load or of Bind. An outage says nothing about the rule.
+// noteRefusal records whether a load or Bind was refused. An outage says nothing about the rule.
 func (t *Table) noteRefusal(id backend.ID, err error) {
 	_, isWrong := errors.AsType[*backend.RuleError](err)
 	switch {

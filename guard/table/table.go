@@ -23,7 +23,7 @@ import (
 // BindTimeout bounds one attempt to read a rule's schema.
 const BindTimeout = 5 * time.Second
 
-// Options say whose Table it is.
+// Options configure a Table.
 type Options struct {
 	Rule     *config.Rule
 	Database backend.Database
@@ -39,17 +39,17 @@ type Options struct {
 type Table struct {
 	opts  Options
 	bound atomic.Pointer[binding]
-	// keys is nil until the columns are known, be it from an earlier run.
+	// keys is nil until the key columns are known, from the database or from an earlier run.
 	keys atomic.Pointer[[]backend.KeyColumn]
 	// refusal is nil unless the database has refused the rule, and accepted no load since.
 	refusal   atomic.Pointer[refusal]
 	refreshes *rate.Limiter
 }
 
-// A binding is what the database has made of a rule.
+// A binding is the result of Bind: the rule's loader and what follows from it.
 type binding struct {
 	loader backend.Loader
-	// scanner is nil if the loader is none.
+	// scanner is nil unless the loader is a backend.IDScanner.
 	scanner backend.IDScanner
 	shape   backend.Shape
 	policy  *split.Policy
@@ -110,7 +110,7 @@ func (t *Table) IsBound() bool { return t.bound.Load() != nil }
 func (t *Table) Shape() backend.Shape {
 	b := t.bound.Load()
 	shape := b.shape
-	shape.MaxLoad = b.policy.Statement()
+	shape.MaxLoad = b.policy.KeysPerStatement()
 	return shape
 }
 
@@ -124,7 +124,7 @@ func (t *Table) Format() compare.Format {
 		HasTextID: HasTextID(b.shape), AnyText: OpenPlaceholder(rule, b.shape) != ""}
 }
 
-// RefreshFields has Format show any new column, if the database answers in time.
+// RefreshFields reads the schema again, so that Format shows any new column, if the database answers in time.
 func (t *Table) RefreshFields(ctx context.Context) {
 	checker, isChecker := t.bound.Load().loader.(backend.Checker)
 	if !isChecker || !t.refreshes.Allow() {
@@ -219,7 +219,7 @@ func (t *Table) byKey(visit func(key []byte)) func(parts [][]byte) {
 	}
 }
 
-// Statement is backend.Explainer.Statement, or empty if the loader is none.
+// Statement is backend.Explainer.Statement, or empty if the loader is no Explainer.
 func (t *Table) Statement(id backend.ID) string {
 	if explainer, ok := t.bound.Load().loader.(backend.Explainer); ok {
 		return explainer.Statement(id)

@@ -17,12 +17,12 @@ import (
 	"levee/guard/miss"
 )
 
-// A BacklogCache keeps the writes that wait.
+// A BacklogCache stores the queued writes in Redis.
 type BacklogCache interface {
 	Backlog(id backend.BacklogID, identity config.Identity) backend.Backlog
 }
 
-// A BacklogTable takes them in the end. Its other methods need IsBound to be true.
+// A BacklogTable is the table that the queued writes go to. Its other methods may be called only once IsBound is true.
 type BacklogTable interface {
 	IsBound() bool
 	// ID returns nil for a key that no row can have.
@@ -36,7 +36,7 @@ type BacklogMetrics struct {
 	Length, Age, DeadLetters prometheus.Gauge
 }
 
-// BacklogOptions are what a Backlog works with.
+// BacklogOptions configure a Backlog.
 type BacklogOptions struct {
 	Rule     *config.Rule
 	Identity config.Identity
@@ -44,11 +44,11 @@ type BacklogOptions struct {
 	Policy   *PolicyWatcher
 	Table    BacklogTable
 	Budget   *budget.Account
-	// RulesBehind returns the rules that write behind now, this one among them or not.
+	// RulesBehind returns the rules that write behind now, which may or may not include this rule.
 	RulesBehind func() []*config.Rule
 	// Timeout bounds a step that an operator waits for, and CacheTimeout one of a miss.
 	Timeout, CacheTimeout time.Duration
-	// Written is told of each key that a retry may have set.
+	// Written is called with each key that a retry may have set.
 	Written func(key string)
 	Metrics BacklogMetrics
 	Report  failure.Report
@@ -114,9 +114,9 @@ func (b *Backlog) append(ctx context.Context, sets []Set) error {
 	if err != nil {
 		return err
 	}
-	entries := make([]backend.Entry, len(sets))
+	entries := make([]backend.BacklogEntry, len(sets))
 	for i, set := range sets {
-		entries[i] = backend.Entry{Key: set.Key, Value: string(set.Value)}
+		entries[i] = backend.BacklogEntry{Key: set.Key, Value: string(set.Value)}
 	}
 	defer b.drainer.hasWork.Send()
 	return b.entries.Append(ctx, options, entries)

@@ -35,11 +35,11 @@ type drainer struct {
 	order       *writeOrder
 	preparedAt  time.Time
 	hasMigrated bool
-	// deadLetters is their number at the last Take.
+	// deadLetters is the number of dead letters at the last Take.
 	deadLetters int
 	// hasWork is sent when this instance changes the backlog. Any goroutine may do that.
 	hasWork queue.Signal
-	// keepers extend the claims of batches.
+	// keepers are the goroutines that extend the claims of batches.
 	keepers panics.Group
 	// isClosed reports whether the backlog is left to the rule's successor.
 	isClosed func() bool
@@ -153,7 +153,7 @@ func (d *drainer) noteTarget(isOther bool) {
 	}
 }
 
-func (d *drainer) publishMetrics(batch backend.Batch) {
+func (d *drainer) publishMetrics(batch backend.BacklogBatch) {
 	d.opts.Metrics.Length.Set(float64(batch.Length))
 	d.opts.Metrics.Age.Set(batch.Age.Seconds())
 	d.opts.Metrics.DeadLetters.Set(float64(batch.Dead))
@@ -196,14 +196,14 @@ func (d *drainer) prepare(ctx context.Context) error {
 //
 // So the claim is checked while the rows are locked. A drainer either fails that
 // check, or commits before its successor can touch those rows.
-func (d *drainer) apply(ctx context.Context, batch backend.Batch, peers []*config.Rule) (reasons []string, err error) {
+func (d *drainer) apply(ctx context.Context, batch backend.BacklogBatch, peers []*config.Rule) (reasons []string, err error) {
 	writes, err := d.decode(batch.Entries)
 	if err != nil {
 		return nil, err
 	}
 	heads := make([]peerHead, len(peers))
 	for i, peer := range peers {
-		heads[i] = peerHead{Head: batch.Heads[i], rule: peer.Name, table: peer.Table}
+		heads[i] = peerHead{BacklogHead: batch.Heads[i], rule: peer.Name, table: peer.Table}
 	}
 	mustWait := func(i int, tables []string) bool { return d.order.mustWait(batch.Entries[i].Order, tables, heads) }
 	checkClaim := func() error { return d.entries.Keep(ctx, batch.Claim) }
@@ -219,7 +219,7 @@ func (d *drainer) apply(ctx context.Context, batch backend.Batch, peers []*confi
 	return reasons, err
 }
 
-func (d *drainer) decode(entries []backend.Entry) ([]backend.QueuedWrite, error) {
+func (d *drainer) decode(entries []backend.BacklogEntry) ([]backend.QueuedWrite, error) {
 	writes := make([]backend.QueuedWrite, len(entries))
 	for i, e := range entries {
 		if e.Version != backend.EntryVersion {

@@ -18,7 +18,7 @@ type keyLock struct {
 	users int
 }
 
-// take goes by the order of the keys, so that two callers cannot wait for each other.
+// take locks the keys in sorted order, so that two callers cannot deadlock.
 func (ls *keyLocks) take(ctx context.Context, keys []string) (leave func(), err error) {
 	keys = slices.Compact(slices.Sorted(slices.Values(keys)))
 	for i, key := range keys {
@@ -42,7 +42,7 @@ func (ls *keyLocks) join(key string) *keyLock {
 	return ls.byKey[key]
 }
 
-// leave takes the keys that were joined, of which the first had are held.
+// leave gives up the keys that were joined, and unlocks the first had of them.
 func (ls *keyLocks) leave(keys []string, had int) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()

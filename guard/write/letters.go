@@ -11,12 +11,12 @@ import (
 
 // DeadLetters returns up to n of the writes that the database rejected: from the given
 // ID on, after it if "(" comes first, or from "-".
-func (b *Backlog) DeadLetters(ctx context.Context, from string, n int) ([]backend.Entry, error) {
+func (b *Backlog) DeadLetters(ctx context.Context, from string, n int) ([]backend.BacklogEntry, error) {
 	return b.entries.Dead(ctx, from, n)
 }
 
 // Discard deletes a dead letter.
-func (b *Backlog) Discard(ctx context.Context, letter backend.Entry) error {
+func (b *Backlog) Discard(ctx context.Context, letter backend.BacklogEntry) error {
 	defer b.drainer.hasWork.Send()
 	return b.entries.Discard(ctx, letter.ID)
 }
@@ -26,7 +26,7 @@ func (b *Backlog) Discard(ctx context.Context, letter backend.Entry) error {
 //
 // A write that arrives meanwhile is noticed when the retry is queued, or else when the retry
 // reaches the database, which rejects it again.
-func (b *Backlog) Retry(ctx context.Context, letters []backend.Entry, limit int) (queued, superseded int, err error) {
+func (b *Backlog) Retry(ctx context.Context, letters []backend.BacklogEntry, limit int) (queued, superseded int, err error) {
 	if len(letters) == 0 {
 		return 0, 0, nil
 	}
@@ -67,7 +67,7 @@ func (b *Backlog) Retry(ctx context.Context, letters []backend.Entry, limit int)
 //	retry:   asks the database, which has no later write yet
 //	drainer: commits a later write, takes it off the backlog
 //	retry:   asks Redis, which has none any more
-func (b *Backlog) retryable(ctx context.Context, letters []backend.Entry) (retryable []bool, err error) {
+func (b *Backlog) retryable(ctx context.Context, letters []backend.BacklogEntry) (retryable []bool, err error) {
 	if !b.opts.Table.IsBound() {
 		return nil, failure.ErrDatabase
 	}
@@ -95,8 +95,8 @@ func (b *Backlog) retryable(ctx context.Context, letters []backend.Entry) (retry
 	return retryable, nil
 }
 
-// identify returns letters as the database knows them.
-func identify(letters []backend.Entry) []backend.Letter {
+// identify converts dead letters to the form in which the database records them.
+func identify(letters []backend.BacklogEntry) []backend.Letter {
 	known := make([]backend.Letter, len(letters))
 	for i, letter := range letters {
 		known[i] = backend.Letter{Key: letter.Key, Origin: letter.Origin}

@@ -14,7 +14,7 @@ const stallTime = 5 * time.Second
 
 // A peerHead is the first waiting write of another rule.
 type peerHead struct {
-	backend.Head
+	backend.BacklogHead
 	rule, table string
 }
 
@@ -46,7 +46,7 @@ func newWriteOrder(rule string) *writeOrder {
 
 // mustWait judges a write that depends on a foreign key between tables, which is
 // nil if they are unknown.
-func (o *writeOrder) mustWait(write backend.Order, tables []string, heads []peerHead) bool {
+func (o *writeOrder) mustWait(write backend.WriteOrder, tables []string, heads []peerHead) bool {
 	o.stalledBy = ""
 	for _, head := range heads {
 		if head.ID == "" || write.Before(head.Order) {

@@ -17,14 +17,14 @@ import (
 // policyInterval is the time between looks at Redis's eviction policy.
 const policyInterval = 5 * time.Second
 
-// A PolicyCache names its eviction policy.
+// A PolicyCache reports Redis's eviction policy.
 type PolicyCache interface {
 	// EvictionPolicy fails with backend.ErrPolicyHidden if Redis answers, but names none.
 	EvictionPolicy(ctx context.Context) (string, error)
 }
 
-// A PolicyWatcher has writes refused unless Redis is known not to evict them. All of an
-// instance's backlogs share one.
+// A PolicyWatcher refuses queued writes unless Redis is known not to evict them. All of an instance's backlogs share
+// one.
 type PolicyWatcher struct {
 	cache   PolicyCache
 	timeout time.Duration
@@ -34,7 +34,7 @@ type PolicyWatcher struct {
 	usualChecks, retries rate.Sometimes
 }
 
-// NewPolicyWatcher returns one that refuses writes until it has seen the policy.
+// NewPolicyWatcher returns a PolicyWatcher that refuses writes until it has seen the policy.
 func NewPolicyWatcher(cache PolicyCache, timeout time.Duration) *PolicyWatcher {
 	w := &PolicyWatcher{cache: cache, timeout: timeout}
 	w.usualChecks.Interval, w.retries.Interval = policyInterval, pause.Retry

@@ -13,7 +13,7 @@ import (
 	"levee/guard/failure"
 )
 
-// A write that has met a lock looks again after these delays, until it may wait for it.
+// A write that has found its row locked tries again after these delays, until it may wait for it.
 const firstLockPoll, lastLockPoll = 2 * time.Millisecond, 200 * time.Millisecond
 
 // writeThrough answers at its timeout. The write keeps its connection, and its keys'
@@ -67,8 +67,8 @@ func (w *Writer) writeLocked(ctx context.Context, keys []string, upserts []backe
 	return err
 }
 
-// admitToWait tries for so long to get a connection on which a write may wait for a lock. If there
-// is none, it returns only once that time is up.
+// admitToWait tries, for the given time, to get a connection on which a write may wait for a lock. If there is none, it
+// returns only once that time is up.
 func (w *Writer) admitToWait(ctx context.Context, wait time.Duration) (_ *budget.Ticket, admitted bool) {
 	if wait == 0 {
 		return nil, false

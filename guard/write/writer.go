@@ -21,13 +21,13 @@ import (
 // schemaInterval is the least time between two fresh looks at the schema.
 const schemaInterval = time.Second
 
-// A Cache holds the rows that a write outdates.
+// A Cache deletes the cached rows that a write makes stale.
 type Cache interface {
 	// Invalidate deletes the keys' cached rows, leases and cached absences.
 	Invalidate(ctx context.Context, db int, keys []string) error
 }
 
-// A Table takes the rows. Its other methods need IsBound to be true.
+// A Table is the table that the rows are written to. Its other methods may be called only once IsBound is true.
 type Table interface {
 	IsBound() bool
 	// ID returns nil for a key that no row can have.
@@ -43,7 +43,7 @@ type Set struct {
 	Value []byte
 }
 
-// Options are what a Writer works with.
+// Options configure a Writer.
 type Options struct {
 	Rule  *config.Rule
 	Cache Cache
@@ -53,7 +53,7 @@ type Options struct {
 	Budget  *budget.Account
 	// Timeout bounds a write through.
 	Timeout time.Duration
-	// Invalidated is told of the keys whose rows were written through.
+	// Invalidated is called with the keys whose rows were written through.
 	Invalidated func(keys []string)
 	Report      failure.Report
 }
@@ -67,7 +67,7 @@ type Writer struct {
 	lockWaits *budget.Account
 }
 
-// NewWriter returns a Writer, which needs no call to run.
+// NewWriter returns a Writer, which has no goroutine to start.
 func NewWriter(opts Options) *Writer {
 	return &Writer{opts: opts, keyLocks: keyLocks{byKey: map[string]*keyLock{}}, lockWaits: opts.Budget.ForSlowWork(), schemaReads: rate.Sometimes{Interval: schemaInterval}}
 }

@@ -109,8 +109,8 @@ func (c *Checker) Admits(credentials relay.Credentials) (bool, error) {
 	return err == nil, err
 }
 
-// Try has Redis judge a change of a connection's state, on a connection that has
-// login and no client. A caller that has another answer does not wait out a stall.
+// Try runs a change of a connection's state on a spare connection with the given login, to see whether Redis accepts it.
+// A caller that can answer without Redis does not wait out a stall.
 func (c *Checker) Try(login relay.Login, command []byte, hasOtherAnswer bool) (wire.Frame, error) {
 	waitContext := c.health.UntilDown()
 	if hasOtherAnswer {

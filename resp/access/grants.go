@@ -13,12 +13,12 @@ import (
 const (
 	// renewInterval is the time between two questions to Redis about a login.
 	renewInterval = 5 * time.Second
-	// renewPause is the least such time, for a login whose grant is revoked.
+	// renewPause is the least time between two such questions, for a login whose grant is revoked.
 	renewPause = 20 * time.Millisecond
 	// grantLife is how long Redis's last answer is used while Redis is unavailable. A
 	// login without clients is forgotten after as long.
 	grantLife = time.Hour
-	// refusalLife is longer than renewInterval, because a password that no
+	// refusalLife is how long a refusal is remembered. It is longer than renewInterval, because a password that no
 	// longer works lands in Redis's ACL LOG each time.
 	refusalLife = 30 * time.Second
 	// maxLogins bounds the logins that are remembered.
@@ -53,7 +53,7 @@ func newGrants() *Grants {
 // AnyDB stands for every database.
 const AnyDB = -1
 
-// A read names a rule by its pattern, which stays the same across a reload.
+// A read is a command on a rule's keys. It names the rule by its pattern, which stays the same across a reload.
 type read struct{ pattern, command string }
 
 func readOf(rule *guard.Rule, command string) read {
@@ -78,8 +78,7 @@ func (gs *Grants) counter(user string) *atomic.Int64 {
 	return gs.revocations[user]
 }
 
-// Revoke ends all that rests on Redis's earlier answers about the chosen users.
-// That includes an answer which is on its way:
+// Revoke drops every cached permission of the chosen users. That includes an answer which is on its way:
 //
 //	A: asks whether u may read; Redis allows it
 //	B: deletes u, and revokes
@@ -100,8 +99,7 @@ func (gs *Grants) RevokeUser(user string) {
 	gs.Revoke(func(other string) bool { return other == user })
 }
 
-// RevokeLogin follows Redis's refusal of credentials. A wrong guess at a password
-// revokes nothing.
+// RevokeLogin is called when Redis has refused credentials. A wrong guess at a password revokes nothing.
 func (gs *Grants) RevokeLogin(credentials relay.Credentials) {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
@@ -129,7 +127,7 @@ func (gs *Grants) isValid(login relay.Login, g *grant) bool {
 	return len(g.reads) > 0 && time.Since(g.asked) < grantLife && !gs.isRevoked(login, g)
 }
 
-// Note has the Checker keep login's grants up to date.
+// Note asks the Checker to keep login's grants up to date.
 func (gs *Grants) Note(login relay.Login) {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()

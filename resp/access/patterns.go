@@ -73,9 +73,8 @@ func selectorsOf(user wire.Frame) []selector {
 	return selectors
 }
 
-// provesAll reports whether a user who may read the key probe may read every
-// key of the pattern. Redis does not say which selector allowed a command, so each
-// that may have must cover them all.
+// provesAll reports whether a user who may read the key probe may read every key of the pattern. Redis does not say
+// which selector allowed a command, so every selector that matches probe must cover all the keys.
 func provesAll(selectors []selector, probe string, keys config.Pattern, writes bool) bool {
 	covered := false
 	for _, patterns := range selectors {

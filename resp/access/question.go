@@ -19,11 +19,11 @@ const maxQuestionWait = 10 * time.Millisecond
 //	C: connects, and must not be let in on A's answer
 type sharedQuestion struct {
 	mu sync.Mutex // guards both rounds
-	// last has been put, and next has yet to be. Either may be nil.
+	// last is the question that has been sent, and next the one that has yet to be. Either may be nil.
 	last, next *round
 }
 
-// A round's answer belongs to putAfter until done is closed.
+// A round is one asking of the question. Its answer belongs to putAfter until done is closed.
 type round struct {
 	done    chan struct{}
 	allowed bool

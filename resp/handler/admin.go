@@ -32,7 +32,7 @@ type adminHandler struct {
 	guard  *guard.Guard
 	redis  *redis.Server
 	health *relay.Health
-	rights rights
+	rights rightsChecker
 }
 
 func (h *adminHandler) Prepare(c *Call) { c.answerOrRefuse(h.run(c)) }

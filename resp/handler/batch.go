@@ -18,7 +18,7 @@ type Batch struct {
 	*Client
 	// State is a copy of the client's, and follows the calls as they are finished.
 	State
-	Contact *redis.Contact
+	Handshake *redis.Handshake
 	*handlers
 
 	// Early holds the replies from the local cache that come before the first call.
@@ -35,7 +35,7 @@ type Batch struct {
 	// reloads is the guard's count of reloads, and revocations the user's count of revocations, when the
 	// batch began.
 	reloads, revocations int64
-	// followsWrite is set if an earlier batch that may write was unfinished then.
+	// followsWrite is set if an earlier batch that may write was unfinished when this batch began.
 	followsWrite bool
 	// now is zero until clock is called.
 	now  time.Time
@@ -71,13 +71,13 @@ func (sv *Services) NewState() State {
 }
 
 // NewBatch returns an empty Batch of a client that is in the given state.
-func (sv *Services) NewBatch(client *Client, state *State, contact *redis.Contact) *Batch {
+func (sv *Services) NewBatch(client *Client, state *State, handshake *redis.Handshake) *Batch {
 	b, _ := sv.spareBatches.Get().(*Batch)
 	if b == nil {
 		b = &Batch{}
 		b.handlers = newHandlers(b, sv)
 	}
-	b.Client, b.State, b.Contact = client, *state, contact
+	b.Client, b.State, b.Handshake = client, *state, handshake
 	return b
 }
 
@@ -135,10 +135,10 @@ func (b *Batch) add(raw []byte, args [][]byte, spec *command.Spec) *Call {
 // subscribedOnly reports whether Redis refuses the client all but pub/sub commands.
 func (b *Batch) subscribedOnly() bool { return b.Route.Listening() && !b.Login.RESP3 }
 
-// mayBeIn reports whether a key may be in database db, when the client seems to be in database seeming.
-// Whether a SELECT in a transaction works shows only once it has run.
-func (b *Batch) mayBeIn(db, seeming int) bool {
-	return db == seeming || b.Streamed.Load() || (b.Tx != nil && b.Tx.selects)
+// mayBeIn reports whether a key may be in database db. It is usually in the expected one, but whether a SELECT in a
+// transaction works shows only once it has run.
+func (b *Batch) mayBeIn(db, expected int) bool {
+	return db == expected || b.Streamed.Load() || (b.Tx != nil && b.Tx.selects)
 }
 
 // DropAnswered forgets the calls whose replies have been passed on.

@@ -40,7 +40,7 @@ func (b *Batch) sendOwedMulti() {
 func (b *Batch) addUnasked(raw string) {
 	args, _ := wire.AppendArgs(nil, []byte(raw))
 	skipsNext := b.SkipNext
-	b.add([]byte(raw), args, b.Contact.Commands.Lookup(args)).Muted = true
+	b.add([]byte(raw), args, b.Handshake.Commands.Lookup(args)).Muted = true
 	b.SkipNext = skipsNext
 }
 

@@ -8,12 +8,12 @@ import (
 	"levee/wire/command"
 )
 
-// A Call is one command of a client's, and what the handlers know of it.
+// A Call is one command from a client, and what the handlers know of it.
 type Call struct {
 	route.Command
 	// Muted is set if the client is not to get the reply.
 	Muted bool
-	// Pieces is the reply in the place of Reply, unless it is nil. Other clients share the same bytes.
+	// Pieces, unless it is nil, is the reply in place of Reply. Other clients share the same bytes.
 	Pieces [][]byte
 	// endsBatch is set if the next command must wait for this one's reply.
 	endsBatch bool

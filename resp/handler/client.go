@@ -40,7 +40,7 @@ type Client struct {
 	Streamed atomic.Bool
 
 	misses guard.Quota
-	// writingBatches counts those that may write, from their Close to their End.
+	// writingBatches counts the batches that may write, from their Close to their End.
 	writingBatches atomic.Int32
 	// writesFilters is set once the client has changed a filter, and cannotPeek once Redis has
 	// refused it a read of a filter's bits.
@@ -49,8 +49,8 @@ type Client struct {
 
 // A Conn is what a Handler can do with the client's connection.
 type Conn interface {
-	// Stop closes it after the batches that Redis has been sent. Like Stopping and the addresses,
-	// it is for any goroutine.
+	// Stop closes the connection after the batches that Redis has been sent. Any goroutine may call Stop, Stopping and
+	// the methods that return addresses.
 	Stop()
 	Stopping() bool
 	// LimitInput puts back the limits on input that hold before AUTH.

@@ -25,8 +25,8 @@ func (e clientEntry) get(name string) string {
 	return ""
 }
 
-// set does nothing for a field that this Redis does not have. It cleans the value so that it cannot pass
-// for more fields, because Redis has not checked a name that was given during an outage.
+// set changes a field's value. It does nothing for a field that this Redis does not have. It cleans the value so that it
+// cannot pass for more fields, because Redis has not checked a name that was given during an outage.
 func (e clientEntry) set(name, value string) {
 	if i := e.place(name); i >= 0 {
 		e[i] = name + "=" + strings.Map(func(r rune) rune {

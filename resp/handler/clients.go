@@ -28,12 +28,12 @@ type ownConns map[string]*Registration
 
 func (h *clientsHandler) ownConns() ownConns {
 	conns := ownConns{}
-	for ends, owner := range h.redis.Home().Owners() {
+	for info, owner := range h.redis.Home().Owners() {
 		var registration *Registration
 		if holder, is := owner.(RegisteredOwner); is {
 			registration = holder.Registration()
 		}
-		conns[cmp.Or(ends.ID, ends.Local)] = registration
+		conns[cmp.Or(info.ID, info.Local)] = registration
 	}
 	return conns
 }
@@ -54,7 +54,7 @@ func (conns ownConns) holders() map[*Registration]bool {
 	return holders
 }
 
-// Prepare has CLIENT UNBLOCK name the connection on which a client is blocked.
+// Prepare rewrites CLIENT UNBLOCK to name the connection on which a client is blocked.
 func (h *clientsHandler) Prepare(c *Call) {
 	if c.Spec.Name != "client|unblock" || len(c.Args) < 3 {
 		return

@@ -9,8 +9,8 @@ import (
 
 var errOtherKeyWritten = errors.New("a key of this command was not cached, and its transaction changes another of its keys; send it outside MULTI")
 
-// A prefill is what was done for a read of several keys before its EXEC. Such a read cannot
-// always be run again afterwards:
+// A prefill records the keys that were filled before EXEC, for a read of several collections. Such a read cannot always
+// be run again afterwards:
 //
 //	MULTI, SADD tmp a, SINTER cold tmp, DEL tmp, EXEC
 type prefill struct {

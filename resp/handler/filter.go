@@ -18,7 +18,7 @@ type filterHandler struct {
 	redis   *redis.Server
 	health  *relay.Health
 	write   *writeHandler
-	rights  rights
+	rights  rightsChecker
 	layouts *bf.Layouts
 }
 

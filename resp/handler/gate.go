@@ -9,7 +9,7 @@ import (
 	"levee/wire/command"
 )
 
-// A gatekeeper adds to the batch's guard.ReadGate the keys that the readHandler does not: the keys of a
+// A gatekeeper adds keys to the batch's guard.ReadGate. It covers those that the readHandler does not: the keys of a
 // transaction, of hashes and collections, and of commands that do not read through.
 type gatekeeper struct {
 	batch *Batch

@@ -55,13 +55,13 @@ type handlers struct {
 	connection  connectionHandler
 	clients     clientsHandler
 	revocation  revocationHandler
-	outage      outage
+	outage      outageHandler
 }
 
 func newHandlers(b *Batch, sv *Services) *handlers {
 	h := &handlers{}
 	health := sv.Monitor.Health
-	rights := rights{batch: b, access: sv.Access}
+	rights := rightsChecker{batch: b, access: sv.Access}
 	h.read = readHandler{batch: b, guard: sv.Guard, redis: sv.Redis, health: health}
 	h.write = writeHandler{batch: b, guard: sv.Guard, rights: rights, health: health, log: sv.Log}
 	h.inline = inlineVoider{batch: b, guard: sv.Guard, redis: sv.Redis, health: health, shared: &sv.inlineVoids, log: sv.Log}
@@ -69,7 +69,7 @@ func newHandlers(b *Batch, sv *Services) *handlers {
 	h.gatekeeper = gatekeeper{batch: b, guard: sv.Guard}
 	h.earlyLeaser = earlyLeaser{batch: b, grants: sv.Access.Grants, voids: &sv.inlineVoids}
 	h.transaction = transactionHandler{batch: b, gatekeeper: h.gatekeeper, collection: &h.collection, write: &h.write, finishStep: b.finishRun}
-	h.outage = outage{batch: b, guard: sv.Guard, grants: sv.Access.Grants, log: sv.Log}
+	h.outage = outageHandler{batch: b, guard: sv.Guard, grants: sv.Access.Grants, log: sv.Log}
 	h.login = loginHandler{batch: b, access: sv.Access}
 	h.filter = filterHandler{batch: b, guard: sv.Guard, redis: sv.Redis, health: health, write: &h.write, rights: rights, layouts: sv.Layouts}
 	h.admin = adminHandler{batch: b, guard: sv.Guard, redis: sv.Redis, health: health, rights: rights}

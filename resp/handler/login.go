@@ -72,7 +72,7 @@ func (h *loginHandler) Prepare(c *Call) {
 	}
 }
 
-// try has Redis judge c on a connection that is not the client's.
+// try runs c on a spare connection, to see whether Redis accepts it.
 func (h *loginHandler) try(c *Call) (wire.Frame, error) {
 	own := h.batch.Login
 	login := relay.Login{Credentials: own.Credentials, RESP3: own.RESP3}
@@ -102,14 +102,14 @@ func (h *loginHandler) answerOffline(c *Call) wire.Frame {
 			return wire.Frame(wire.OK)
 		}
 	case name == "hello" && len(args) > 1:
-		return h.batch.Contact.Greetings[string(args[1])]
+		return h.batch.Handshake.Greetings[string(args[1])]
 	case name == "client|maint_notifications":
 		return ErrorReply(relay.ErrUnreachable)
 	}
 	return nil
 }
 
-// Finish follows a change of state that Redis has accepted.
+// Finish records a change of state that Redis has accepted.
 func (h *loginHandler) Finish(c *Call) {
 	if c.Reply.IsError() {
 		return

@@ -11,7 +11,7 @@ type Metrics struct {
 	RoundTrip prometheus.Observer
 }
 
-// NewMetrics registers them, unless registry is nil.
+// NewMetrics returns the Metrics, and registers them unless registry is nil.
 func NewMetrics(registry prometheus.Registerer) Metrics {
 	factory := promauto.With(registry)
 	return Metrics{

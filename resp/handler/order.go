@@ -47,8 +47,8 @@ func (b *Batch) awaitFills(c *Call) {
 	}
 }
 
-// HoldsNext reports whether every later command has to wait until the batch is finished. Only
-// then does the client's State become the batch's. It needs the batch to be closed.
+// HoldsNext reports whether every later command has to wait until the batch is finished. Only then does the client's
+// State become the batch's. The batch must be closed.
 func (b *Batch) HoldsNext() bool { return b.holdsNext }
 
 // HoldNext makes HoldsNext true.

@@ -12,17 +12,17 @@ import (
 	"levee/wire/command"
 )
 
-// An outage decides what a client gets for the calls that Redis did not answer.
-type outage struct {
+// An outageHandler decides what a client gets for the calls that Redis did not answer.
+type outageHandler struct {
 	batch  *Batch
 	guard  *guard.Guard
 	grants *access.Grants
 	log    *slog.Logger
 }
 
-// handleFailures answers the failed calls if it is certain that no write ran and no state
-// is lost. At any other it closes the client, and returns the calls before it.
-func (o *outage) handleFailures() []Call {
+// handleFailures answers the failed calls if it is certain that no write ran and no state is lost. At the first call for
+// which that is uncertain, it closes the client and returns the calls before that one.
+func (o *outageHandler) handleFailures() []Call {
 	b := o.batch
 	calls := b.Calls
 	for i := range calls {
@@ -58,30 +58,30 @@ func (o *outage) handleFailures() []Call {
 }
 
 // readsOnlyGuardedKeys reports whether the database alone could answer c.
-func (o *outage) readsOnlyGuardedKeys(c *Call) bool {
+func (o *outageHandler) readsOnlyGuardedKeys(c *Call) bool {
 	return c.rule != nil && !c.Queued && c.writes == nil && c.Spec.Read.IsValid(c.Args) &&
 		o.holdsForEachKey(c, func(rule *guard.Rule) bool { return rule != nil && rule.ServesOffline() })
 }
 
-func (o *outage) holdsForEachKey(c *Call, holds func(*guard.Rule) bool) bool {
+func (o *outageHandler) holdsForEachKey(c *Call, holds func(*guard.Rule) bool) bool {
 	return !slices.ContainsFunc(c.Spec.Read.Keys(c.Args), func(key []byte) bool { return !holds(ruleOf(o.guard, o.batch.Login.DB, c, key)) })
 }
 
 // mayRead reports whether the database could answer c, and Redis lately allowed it.
-func (o *outage) mayRead(c *Call) bool {
+func (o *outageHandler) mayRead(c *Call) bool {
 	return o.readsOnlyGuardedKeys(c) &&
 		o.holdsForEachKey(c, func(rule *guard.Rule) bool { return rule != nil && o.grants.Allows(o.batch.Login, rule, c.Spec.Name) })
 }
 
 // mayPing reports whether c is a PING from a client that can be served without
 // Redis. A pool would drop that connection if its PING failed.
-func (o *outage) mayPing(c *Call) bool {
+func (o *outageHandler) mayPing(c *Call) bool {
 	return c.Spec.Name == "ping" && len(c.Args) == 1 && o.grants.Knows(o.batch.Login.Credentials, access.AnyDB)
 }
 
 // turnIntoMiss gives a read that is served without Redis the reply that it would get
 // if Redis had none of its keys.
-func (o *outage) turnIntoMiss(c *Call) {
+func (o *outageHandler) turnIntoMiss(c *Call) {
 	c.servedOffline = c.servedOffline || (hasNoData(c.Reply) && o.readsOnlyGuardedKeys(c))
 	if c.servedOffline && c.rule != nil {
 		read := c.Spec.Read

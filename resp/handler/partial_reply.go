@@ -6,7 +6,7 @@ import (
 	"levee/wire/command"
 )
 
-// maxCopiedValues is the most of loaded values that are copied into a reply.
+// maxCopiedValues bounds the bytes of loaded values that are copied into a reply.
 const maxCopiedValues = 16 << 10
 
 // A partialReply is a reply with misses in it. places has the indexes of the misses among its parts.

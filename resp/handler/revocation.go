@@ -18,15 +18,15 @@ type revocationHandler struct {
 
 func (*revocationHandler) Prepare(*Call) {}
 
-// Finish follows a command that may have changed somebody's rights. In a cluster,
-// it may have done so on some nodes even if it failed.
+// Finish is called after a command that may have changed somebody's rights. In a cluster, it may have done so on some
+// nodes even if it failed.
 func (h *revocationHandler) Finish(c *Call) {
 	if !access.IsRefusal(c.Reply) {
 		h.revokeBy(c)
 	}
 }
 
-// noteRefusal sees the reply to every call.
+// noteRefusal is called with the reply to every call, and drops cached grants if Redis has refused it.
 func (h *revocationHandler) noteRefusal(c *Call) {
 	if !access.ShowsRefusal(c.Reply) {
 		return

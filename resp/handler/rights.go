@@ -11,14 +11,14 @@ import (
 
 const errNotAllKeys wire.Error = "NOPERM this user may not read all the keys of the rule"
 
-// rights asks Redis what one client may do.
-type rights struct {
+// A rightsChecker asks Redis what one client may do.
+type rightsChecker struct {
 	batch  *Batch
 	access *access.Checker
 }
 
 // require fails unless Redis would run a command for the client.
-func (r rights) require(spec *command.Spec, args [][]byte) error {
+func (r rightsChecker) require(spec *command.Spec, args [][]byte) error {
 	// The user's name alone could be that of one who was deleted and made anew.
 	if err := r.batch.Route.Connect(); err != nil {
 		return err
@@ -37,13 +37,13 @@ func (r rights) require(spec *command.Spec, args [][]byte) error {
 	return nil
 }
 
-func (r rights) requireWords(words ...string) error {
+func (r rightsChecker) requireWords(words ...string) error {
 	args, _ := wire.AppendArgs(nil, wire.AppendCommand(nil, words...))
-	return r.require(r.batch.Contact.Commands.Lookup(args), args)
+	return r.require(r.batch.Handshake.Commands.Lookup(args), args)
 }
 
 // requireAllKeys fails unless Redis lets the client read all of a rule's keys.
-func (r rights) requireAllKeys(rule *guard.Rule) error {
+func (r rightsChecker) requireAllKeys(rule *guard.Rule) error {
 	may, err := r.access.MayReadAll(r.batch.Login.Credentials, rule)
 	if err == nil && !may {
 		return errNotAllKeys
@@ -52,17 +52,17 @@ func (r rights) requireAllKeys(rule *guard.Rule) error {
 }
 
 // wouldRefuse reports whether Redis says that it would refuse a write of a rule's keys.
-func (r rights) wouldRefuse(c *Call, rule *guard.Rule) bool {
+func (r rightsChecker) wouldRefuse(c *Call, rule *guard.Rule) bool {
 	spec, args := c.Spec, c.Args
 	if spec.Role == command.Filter && !spec.Native && len(args) > 1 {
 		// Redis judges it as the script that it runs as.
 		args = [][]byte{[]byte("EVALSHA"), nil, []byte("1"), args[1]}
-		spec = r.batch.Contact.Commands.Lookup(args)
+		spec = r.batch.Handshake.Commands.Lookup(args)
 	}
 	return r.access.WouldRefuse(r.batch.Login, rule.Name(), spec, args, r.batch.clock())
 }
 
 // wouldRefuseWords is wouldRefuse for a command that Levee sends in the client's name.
-func (r rights) wouldRefuseWords(args ...[]byte) bool {
-	return r.access.WouldRefuse(r.batch.Login, "", r.batch.Contact.Commands.Lookup(args), args, r.batch.clock())
+func (r rightsChecker) wouldRefuseWords(args ...[]byte) bool {
+	return r.access.WouldRefuse(r.batch.Login, "", r.batch.Handshake.Commands.Lookup(args), args, r.batch.clock())
 }

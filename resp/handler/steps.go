@@ -85,7 +85,7 @@ func (b *Batch) prepare(c *Call, changesRows bool) (last bool) {
 	return c.endsBatch
 }
 
-// Close follows the last call, on the client's goroutine.
+// Close is called after the last call has joined, on the client's goroutine.
 func (b *Batch) Close() {
 	b.gate.Begin()
 	b.holdsNext = b.holdsNext || b.queuing || b.filter.mayResendOutOfOrder()
@@ -121,8 +121,7 @@ func (b *Batch) BeforeSend() {
 // Sending comes just before the batch is sent, when every earlier write's void has run or been sent. It does not block.
 func (b *Batch) Sending() { b.earlyLeaser.reserve() }
 
-// AfterSend follows as soon as Redis has run some of the batch's calls, and before
-// the client hears of them.
+// AfterSend is called as soon as Redis has run some of the batch's calls, and before the client hears of them.
 func (b *Batch) AfterSend() {
 	if b.hasEffects {
 		b.write.forget()
@@ -171,7 +170,7 @@ func (b *Batch) HandleFailures() []Call {
 	return b.inline.handleFailures(b.outage.handleFailures())
 }
 
-// Finish follows a call's reply.
+// Finish passes a call's reply to its handlers.
 func (b *Batch) Finish(c *Call) {
 	if c.skipsFinish {
 		return
@@ -186,7 +185,7 @@ func (b *Batch) Finish(c *Call) {
 	b.finishRun(c)
 }
 
-// finishRun follows a call that Redis has run or refused, by itself or within EXEC.
+// finishRun finishes a call that Redis has run or refused, by itself or within EXEC.
 func (b *Batch) finishRun(c *Call) {
 	b.Route.Ran(&c.Command)
 	b.revocation.noteRefusal(c)
@@ -203,7 +202,7 @@ func (b *Batch) Complete() {
 	b.transaction.patchReplies()
 }
 
-// End follows the last step of a batch that was closed.
+// End is called after the last step of a batch that was closed.
 func (b *Batch) End() {
 	b.inline.end()
 	if b.mayWrite {

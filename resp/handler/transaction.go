@@ -12,7 +12,7 @@ import (
 // A Transaction is what Redis has queued since MULTI, as far as it matters at EXEC.
 type Transaction struct {
 	length int
-	// steps are the calls whose replies Levee has to follow.
+	// steps are the calls whose replies the handlers have to see.
 	steps  []step
 	writes []guard.Write
 	// peeks are the calls that may see a strong rule's key without reading through.
@@ -25,14 +25,14 @@ type Transaction struct {
 	selects, writesAnyKey bool
 }
 
-// A step is a call and its place in EXEC's reply.
+// A step is a queued call and the index of its reply within EXEC's.
 type step struct {
 	Call
 	place int
 }
 
-// A transactionHandler follows MULTI and WATCH. It voids a transaction's writes
-// before EXEC, and has its other handlers finish the replies within EXEC's.
+// A transactionHandler tracks MULTI and WATCH. It voids a transaction's writes before EXEC, and has the other handlers
+// finish the replies within EXEC's.
 type transactionHandler struct {
 	batch      *Batch
 	gatekeeper gatekeeper
@@ -151,8 +151,7 @@ func (h *transactionHandler) Finish(c *Call) {
 	}
 }
 
-// finishExec follows the replies within exec's. A key that the transaction writes
-// is not filled:
+// finishExec passes each reply within exec's to its handlers. A key that the transaction writes is not filled:
 //
 //	MULTI, GET k, DEL k, EXEC   the fill for the GET would come after the DEL
 func (h *transactionHandler) finishExec(tx *Transaction, exec *Call) {

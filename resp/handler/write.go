@@ -21,7 +21,7 @@ import (
 type writeHandler struct {
 	batch  *Batch
 	guard  *guard.Guard
-	rights rights
+	rights rightsChecker
 	health *relay.Health
 	log    *slog.Logger
 }
@@ -65,9 +65,8 @@ func (h *writeHandler) guardedWrites(spec *command.Spec, args [][]byte) (writes 
 	return writes
 }
 
-// voidBefore has the writes voided before c is sent. A write that Redis is going
-// to refuse voids nothing: it would let a user cause loads of keys that are not
-// theirs.
+// voidBefore arranges for the writes to be voided before c is sent. A write that Redis is going to refuse voids nothing:
+// it would let a user cause loads of keys that are not theirs.
 func (h *writeHandler) voidBefore(c *Call, writes []guard.Write) {
 	switch b := h.batch; {
 	case writes == nil:

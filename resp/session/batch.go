@@ -12,8 +12,8 @@ import (
 	"levee/resp/handler"
 )
 
-// maxCopied is the most of a batch's replies that are copied for the client in one
-// piece. The reader of a shared connection has other clients to serve.
+// maxCopied bounds the bytes of a batch's replies that are copied for the client in one piece. The reader of a shared
+// connection has other clients to serve.
 const maxCopied = 256 << 10
 
 // A batch is a handler.Batch on its way through the session. The methods of this file are called,
@@ -23,7 +23,7 @@ type batch struct {
 	session *Session
 	// large has the calls whose replies are too large to copy together, once they are finished.
 	large []handler.Call
-	// lacksReply is set if a call is left without one, so that no later reply may reach the client.
+	// lacksReply is set if a call is left without a reply, so that no later reply may reach the client.
 	lacksReply bool
 
 	// The rest is guarded by the session's mu, once the batch is queued.
@@ -46,31 +46,31 @@ type batch struct {
 	canServeOffline func(int) bool
 }
 
-// A stage is how far a batch has come. Only writing leads back, to finished.
+// A stage is how far a batch has come. Stages only advance, except that writing goes back to finished.
 type stage int
 
 const (
-	// preparing waits for BeforeSend, and ready for its turn to be sent.
+	// A preparing batch waits for BeforeSend, and a ready one for its turn to be sent.
 	preparing stage = iota
 	ready
 	sent
-	// arrived has Redis's replies, and finished the client's.
+	// An arrived batch has Redis's replies, and a finished one has the replies for the client.
 	arrived
 	finished
-	// writing has a goroutine that is writing its large replies.
+	// A writing batch has a goroutine that is writing its large replies.
 	writing
 )
 
 var spareBatches sync.Pool
 
-func newBatch(s *Session, contact *redis.Contact) *batch {
+func newBatch(s *Session, handshake *redis.Handshake) *batch {
 	b, _ := spareBatches.Get().(*batch)
 	if b == nil {
 		b = &batch{}
 		b.onArrival = b.arrive
 		b.canServeOffline = func(i int) bool { return b.Batch.CanServeOffline(&b.Calls[i]) }
 	}
-	b.Batch, b.session = s.services.NewBatch(&s.client, &s.state, contact), s
+	b.Batch, b.session = s.services.NewBatch(&s.client, &s.state, handshake), s
 	return b
 }
 
@@ -138,8 +138,7 @@ func (b *batch) arrive(err error) {
 	}
 }
 
-// finish has the handlers follow the replies in order and resolve the misses. err is for
-// the calls that have no reply.
+// finish passes the replies to the handlers in order, and resolves the misses. err is for the calls that have no reply.
 func (b *batch) finish(err error) {
 	s := b.session
 	var replies []byte

@@ -7,7 +7,7 @@ import (
 	"levee/resp/handler"
 )
 
-// timeEvery keeps the clock out of most batches' way.
+// Only one batch in timeEvery is timed, so that most need not read the clock.
 const timeEvery = 8
 
 // A meter counts one client's relayed commands, and times its first batch and every eighth.

@@ -75,9 +75,9 @@ func (o *output) writeCalls(calls []handler.Call) {
 	o.write(out)
 }
 
-// appendPaced is append, for a value that many replies share. It writes out whenever that is full, and
-// waits for a client that is reading, so that copies of the value do not pile up. It does not wait for a
-// client that has stopped reading, which may be sending its whole pipeline first.
+// appendPaced is append, for a value that many replies share. It writes the buffer out whenever it is full, and waits
+// for a client that is reading, so that copies of the value do not pile up. It does not wait for a client that has
+// stopped reading, which may be sending its whole pipeline first.
 func (o *output) appendPaced(out, value []byte) []byte {
 	for piece := range slices.Chunk(value, pacedPiece) {
 		out = append(out, piece...)

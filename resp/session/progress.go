@@ -114,7 +114,7 @@ func (s *Session) noteFinish(b *batch, replies []byte) {
 	defer s.mu.Unlock()
 	b.replies = join(b.replies, replies)
 	if b.hasRoute {
-		// Its calls have not been followed, so its connection may be in any state.
+		// The handlers have not seen its calls' replies, so its connection may be in any state.
 		s.client.Route.Failed()
 		s.leaveRoute(b)
 	}

@@ -9,7 +9,7 @@ const maxWeight, batchWeight, readWeight = 4 << 20, 8 << 10, 1 << 10
 // A queue has a client's batches, in order, from Flush until their replies have left.
 type queue struct {
 	first, last *batch
-	// unsent is the first whose turn to be sent has yet to come, or nil.
+	// unsent is the first batch whose turn to be sent has yet to come, or nil.
 	unsent *batch
 	// routed counts the batches that are using the Route.
 	routed int

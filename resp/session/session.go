@@ -35,7 +35,7 @@ type Peer interface {
 	// Write never waits for the client, and Waiting returns how much it has queued.
 	Write(p []byte) (int, error)
 	Waiting() int
-	// Hold takes how much is waiting in the session meanwhile. Like Write, it fails if that is too much.
+	// Hold is told how many bytes of replies wait in the session. Like Write, it fails if too much is waiting.
 	Hold(size int) error
 	// AwaitSent reports whether the queue is sent within patience.
 	AwaitSent(patience time.Duration) bool
@@ -64,8 +64,8 @@ type Session struct {
 
 	// These belong to the client's goroutine. open is the batch that commands join, or nil.
 	open *batch
-	// mustDrain is set if the next batch has to wait until all the others have left, and
-	// mustMakeRoom if until some have. mayPrecede is set if a command may have to wait for one.
+	// mustDrain is set if the next batch has to wait until all the others have left, and mustMakeRoom if it has to wait
+	// only for room in the queue. mayPrecede is set if a command may have to wait for an earlier batch.
 	mustDrain, mustMakeRoom, mayPrecede bool
 
 	mu sync.Mutex // guards the rest
@@ -91,12 +91,12 @@ func New(peer Peer, services *handler.Services) *Session {
 // Handle adds a command to the open batch, and sends that if it has to end before or
 // after the command. raw and args must stay as they are.
 func (s *Session) Handle(raw []byte, args [][]byte) {
-	contact, err := s.services.Monitor.Contact()
+	handshake, err := s.services.Monitor.Handshake()
 	if err != nil {
 		s.Reject(err)
 		return
 	}
-	b, spec := s.openBatch(contact), contact.Commands.Lookup(args)
+	b, spec := s.openBatch(handshake), handshake.Commands.Lookup(args)
 	changesRows := b.ChangesRows(spec, args)
 	standsAlone := changesRows || spec.StandsAlone() || s.client.Route.StandsAlone(spec)
 	isLarge, mustWait := len(raw) > route.MaxBatch, s.mustWaitForEarlier(spec, args)
@@ -129,7 +129,7 @@ func (s *Session) Handle(raw []byte, args [][]byte) {
 }
 
 // openBatch waits, if there is none, until the client's state is known and the queue has room.
-func (s *Session) openBatch(contact *redis.Contact) *batch {
+func (s *Session) openBatch(handshake *redis.Handshake) *batch {
 	if s.open != nil {
 		return s.open
 	}
@@ -142,7 +142,7 @@ func (s *Session) openBatch(contact *redis.Contact) *batch {
 	if s.client.Route == nil {
 		s.client.Route = s.services.Redis.Route(routeOwner{s})
 	}
-	s.open = newBatch(s, contact)
+	s.open = newBatch(s, handshake)
 	s.open.Overlaps = hasWaited
 	return s.open
 }
@@ -207,7 +207,7 @@ func (s *Session) answerLocally(b *batch) {
 	s.deliver()
 }
 
-// enqueue closes a batch, and reports whether no other is under way. It needs mu.
+// enqueue closes a batch, and reports whether no other is under way. The caller holds mu.
 func (s *Session) enqueue(b *batch) (isOnly bool) {
 	isOnly = s.queue.isEmpty()
 	b.Overlaps = b.Overlaps || !isOnly

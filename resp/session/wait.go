@@ -39,7 +39,7 @@ func (s *Session) isOrWillWake(wanted func() bool) bool {
 	return !s.isWaiting
 }
 
-// wake needs mu.
+// wake wakes the client's goroutine if it is waiting. The caller holds mu.
 func (s *Session) wake() {
 	if s.isWaiting {
 		s.isWaiting = false
@@ -47,7 +47,8 @@ func (s *Session) wake() {
 	}
 }
 
-// blocker returns what ends a batch that may be blocked in Redis, or nil, and after how long it counts as blocked.
+// blocker returns the function that ends a batch which may be blocked in Redis, or nil. It also returns after how long
+// the batch counts as blocked.
 func (s *Session) blocker() (hangUp func(), grace time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -30,10 +30,10 @@ func (w *world) backlogs() (a, b backlog) {
 }
 
 // entries takes writes as "key=value".
-func entries(writes ...string) (entries []backend.Entry) {
+func entries(writes ...string) (entries []backend.BacklogEntry) {
 	for _, write := range writes {
 		key, value, _ := strings.Cut(write, "=")
-		entries = append(entries, backend.Entry{Key: key, Value: value})
+		entries = append(entries, backend.BacklogEntry{Key: key, Value: value})
 	}
 	return entries
 }
@@ -43,7 +43,7 @@ func (b backlog) wantLengths(pending, dead int) {
 	want(b.w, "the lengths", [2]int{state.Length, state.Dead}, [2]int{pending, dead})
 }
 
-func (w *world) wantWrites(what string, got []backend.Entry, wanted ...string) {
+func (w *world) wantWrites(what string, got []backend.BacklogEntry, wanted ...string) {
 	w.Helper()
 	var writes []string
 	for _, e := range got {
@@ -64,19 +64,19 @@ func (b backlog) add(writes ...string) {
 	b.w.ok(b.Append(b.w.Context(), roomy, entries(writes...)))
 }
 
-func (b backlog) take(peers ...backend.BacklogID) backend.Batch {
+func (b backlog) take(peers ...backend.BacklogID) backend.BacklogBatch {
 	return must(b.Take(b.w.Context(), 10, slack, peers))
 }
 
-func (b backlog) settle(batch backend.Batch, reasons ...string) {
+func (b backlog) settle(batch backend.BacklogBatch, reasons ...string) {
 	b.w.Helper()
 	b.w.ok(b.Acknowledge(b.w.Context(), batch, reasons))
 }
 
-func (b backlog) letters() []backend.Entry { return must(b.Dead(b.w.Context(), "-", 10)) }
+func (b backlog) letters() []backend.BacklogEntry { return must(b.Dead(b.w.Context(), "-", 10)) }
 
 // reject makes a dead letter of a write, in a backlog that is empty.
-func (b backlog) reject(write string) backend.Entry {
+func (b backlog) reject(write string) backend.BacklogEntry {
 	b.w.Helper()
 	b.add(write)
 	b.settle(b.take(), "clash")
@@ -300,10 +300,10 @@ func TestBatchHasTheHeadOfEachPeer(t *testing.T) {
 		first, second := batch.Entries[0], batch.Entries[1]
 		heads := shops.take(peers...).Heads
 		want(w, "the head of an empty backlog", heads[0].ID, "")
-		want(w, "the head", heads[1], backend.Head{ID: first.ID, Order: first.Order})
+		want(w, "the head", heads[1], backend.BacklogHead{ID: first.ID, Order: first.Order})
 
 		items.settle(batch, "")
-		want(w, "the head that waits", shops.take(peers...).Heads[1], backend.Head{ID: second.ID, Order: second.Order, Waits: true})
+		want(w, "the head that waits", shops.take(peers...).Heads[1], backend.BacklogHead{ID: second.ID, Order: second.Order, Waits: true})
 	})
 }
 

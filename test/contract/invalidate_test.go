@@ -96,9 +96,9 @@ func TestScansTakeTheirPrefixLiterally(t *testing.T) {
 
 func TestScanHasEveryPage(t *testing.T) {
 	everywhere(t, func(w *world) {
-		claims := make([]backend.Claim, 3500)
+		claims := make([]backend.LeaseRequest, 3500)
 		for i := range claims {
-			claims[i] = backend.Claim{Key: fmt.Sprint("k", i), Purpose: backend.ToFill}
+			claims[i] = backend.LeaseRequest{Key: fmt.Sprint("k", i), Purpose: backend.ToFill}
 		}
 		must(w.a.Lease(w.Context(), 0, w.a.NewToken(), long, claims))
 		want(w, "the number of keys", len(w.scan(leasesIn(w.a), "k")), len(claims))

@@ -11,7 +11,7 @@ import (
 var forever = backend.Freshness{Stale: config.Forever, Refreshed: true}
 
 func (w *world) due(freshness backend.Freshness, key string, ahead time.Duration, token string) time.Duration {
-	return must(w.a.Due(w.Context(), 0, backend.Refresh{Freshness: freshness, Keys: list(key), Ahead: ahead, Token: token, Lease: long}))[0]
+	return must(w.a.Due(w.Context(), 0, backend.RefreshQuery{Freshness: freshness, Keys: list(key), Ahead: ahead, Token: token, Lease: long}))[0]
 }
 
 // beginRefresh takes the lease of a key that was filled for long. It returns the fill of "new".

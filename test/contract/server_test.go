@@ -103,7 +103,7 @@ func TestEntryWithoutOriginOrOrderIsGivenBoth(t *testing.T) {
 		c.do("XADD", "levee:behind:shop", "5-1", "v", "1", "key", "k", "value", "1")
 		c.do("XADD", "levee:behind:shop", "5-2", "v", "1", "key", "k", "value", "1")
 		got := a.take().Entries
-		want(w, "the order", got[0].Order, backend.Order{Earliest: 5000, Latest: 5999})
+		want(w, "the order", got[0].Order, backend.WriteOrder{Earliest: 5000, Latest: 5999})
 		// The database has this on record, so it must never change.
 		want(w, "the origin", got[0].Origin, backend.Origin{Writer: "13da795932e21c3bcdd2cbb3f9ff477d", Number: 1})
 		want(w, "the origins differ", got[0].Origin != got[1].Origin, true)
@@ -129,7 +129,7 @@ func TestKeyIsVoidedAndInvalidatedWhileItsSlotMoves(t *testing.T) {
 		to := (from + 1) % len(c.nodes)
 		c.migrate("k", to)
 
-		want(w, "the claim", w.claim(w.b, w.b.NewToken(), backend.Claim{Key: "k", Purpose: backend.ToFill}).Status, backend.Unleased)
+		want(w, "the claim", w.claim(w.b, w.b.NewToken(), backend.LeaseRequest{Key: "k", Purpose: backend.ToFill}).Status, backend.Unleased)
 		wantList(w, "the strings", must(w.b.Values(w.Context(), 0, "", list("k"))), backend.CachedValue{Key: "k", Value: []byte("row")})
 		w.ok(w.b.Invalidate(w.Context(), 0, list("k")))
 		want(w, "the keys that have moved", c.on(to, "DBSIZE"), any(int64(0)))
@@ -155,14 +155,14 @@ func TestNodeThatRefusesTroublesOnlyItsOwnKeys(t *testing.T) {
 		const bad, good = "a", "b" // on different nodes
 		c.on(c.nodeOf(bad), "ACL", "SETUSER", "default", "-@scripting", "-del")
 		token := w.a.NewToken()
-		claims := []backend.Claim{{Key: bad, Purpose: backend.ToFill}, {Key: good, Purpose: backend.ToFill}}
+		claims := []backend.LeaseRequest{{Key: bad, Purpose: backend.ToFill}, {Key: good, Purpose: backend.ToFill}}
 		leases := must(w.a.Lease(w.Context(), 0, token, long, claims))
 		want(w, "the refused lease has a cause", leases[0].Err != nil, true)
 		wantList(w, "the leases", leases, backend.LeaseResult{Status: backend.Unleased, Err: leases[0].Err}, backend.LeaseResult{Status: backend.Leased})
 		fills, err := w.a.Fill(w.Context(), 0, refreshed, list(rowFill(bad, token), rowFill(good, token)))
 		want(w, "the refused fill has a cause", err != nil, true)
 		wantList(w, "the fills", fills, backend.FillResult{Provisional: backend.ProvisionalTime}, backend.FillResult{Accepted: true})
-		waits, err := w.a.Due(w.Context(), 0, backend.Refresh{Freshness: refreshed, Keys: list(bad, good), Ahead: long})
+		waits, err := w.a.Due(w.Context(), 0, backend.RefreshQuery{Freshness: refreshed, Keys: list(bad, good), Ahead: long})
 		want(w, "the refused look has a cause", err != nil, true)
 		wantList(w, "the waits", waits, 100*time.Millisecond, 0)
 

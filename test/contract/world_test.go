@@ -161,9 +161,9 @@ func (w *world) wantMissing(key string) {
 	want(w, "the TTL of "+key, w.app.TTL(key), missing)
 }
 
-func (w *world) claim(c backend.Cache, token string, claim backend.Claim) backend.LeaseResult {
+func (w *world) claim(c backend.Cache, token string, claim backend.LeaseRequest) backend.LeaseResult {
 	w.Helper()
-	results, err := c.Lease(w.Context(), 0, token, long, []backend.Claim{claim})
+	results, err := c.Lease(w.Context(), 0, token, long, []backend.LeaseRequest{claim})
 	w.ok(err)
 	return results[0]
 }
@@ -171,14 +171,14 @@ func (w *world) claim(c backend.Cache, token string, claim backend.Claim) backen
 // wantStatus has instance b claim a key.
 func (w *world) wantStatus(key string, wanted backend.LeaseStatus) {
 	w.Helper()
-	want(w, "the status of "+key, w.claim(w.b, w.b.NewToken(), backend.Claim{Key: key, Purpose: backend.ToFill}).Status, wanted)
+	want(w, "the status of "+key, w.claim(w.b, w.b.NewToken(), backend.LeaseRequest{Key: key, Purpose: backend.ToFill}).Status, wanted)
 }
 
 // lease has instance a take a key's lease. It returns the fill of the value "row".
 func (w *world) lease(key string) backend.Fill {
 	w.Helper()
 	token := w.a.NewToken()
-	want(w, "the status of "+key, w.claim(w.a, token, backend.Claim{Key: key, Purpose: backend.ToFill}).Status, backend.Leased)
+	want(w, "the status of "+key, w.claim(w.a, token, backend.LeaseRequest{Key: key, Purpose: backend.ToFill}).Status, backend.Leased)
 	return rowFill(key, token)
 }
 

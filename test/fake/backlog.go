@@ -80,7 +80,7 @@ func (b *cacheBacklog) Leave(ctx context.Context) error {
 	})
 }
 
-func (b *cacheBacklog) Append(ctx context.Context, options backend.AppendOptions, entries []backend.Entry) error {
+func (b *cacheBacklog) Append(ctx context.Context, options backend.AppendOptions, entries []backend.BacklogEntry) error {
 	return b.do(ctx, "Append", func(k *keyspace, s *backlogState) error {
 		if !b.use(k, s) {
 			return backend.ErrOtherTarget
@@ -93,7 +93,7 @@ func (b *cacheBacklog) Append(ctx context.Context, options backend.AppendOptions
 	})
 }
 
-func (b *cacheBacklog) Retry(ctx context.Context, options backend.AppendOptions, letter backend.Entry) error {
+func (b *cacheBacklog) Retry(ctx context.Context, options backend.AppendOptions, letter backend.BacklogEntry) error {
 	return b.do(ctx, "Retry", func(k *keyspace, s *backlogState) error {
 		switch {
 		case !b.use(k, s):
@@ -105,13 +105,13 @@ func (b *cacheBacklog) Retry(ctx context.Context, options backend.AppendOptions,
 		case s.pending[letter.Key] != "":
 			return backend.ErrSuperseded
 		}
-		b.queue(k, s, options, []backend.Entry{letter}, letter.Origin)
+		b.queue(k, s, options, []backend.BacklogEntry{letter}, letter.Origin)
 		s.dead.remove(letter.ID)
 		return nil
 	})
 }
 
-func (b *cacheBacklog) queue(k *keyspace, s *backlogState, options backend.AppendOptions, entries []backend.Entry, retries backend.Origin) {
+func (b *cacheBacklog) queue(k *keyspace, s *backlogState, options backend.AppendOptions, entries []backend.BacklogEntry, retries backend.Origin) {
 	s.order = max(s.order, int64(k.now)*1000)
 	for _, peer := range options.Peers {
 		s.order = max(s.order, k.store.backlog(peer).order)
@@ -120,9 +120,9 @@ func (b *cacheBacklog) queue(k *keyspace, s *backlogState, options backend.Appen
 	for _, e := range entries {
 		b.lastOrigin.Number++
 		s.lastEntry = s.lastEntry.next(k.now)
-		s.entries = append(s.entries, backend.Entry{
+		s.entries = append(s.entries, backend.BacklogEntry{
 			ID: s.lastEntry.String(), Version: backend.EntryVersion, Key: e.Key, Value: e.Value,
-			Origin: b.lastOrigin, Order: backend.Order{Earliest: s.order, Latest: s.order}, Retries: retries,
+			Origin: b.lastOrigin, Order: backend.WriteOrder{Earliest: s.order, Latest: s.order}, Retries: retries,
 		})
 		s.pending[e.Key], s.queuedBy[s.lastEntry.String()] = s.lastEntry.String(), b.identity.Definition
 		delete(k.sides, e.Key)
@@ -150,9 +150,9 @@ func (b *cacheBacklog) Poll(ctx context.Context) (backend.BacklogState, error) {
 	})
 }
 
-func (b *cacheBacklog) Take(ctx context.Context, n int, hold time.Duration, peers []backend.BacklogID) (backend.Batch, error) {
-	return withBacklog(ctx, b, "Take", func(k *keyspace, s *backlogState) (backend.Batch, error) {
-		batch := backend.Batch{Length: len(s.entries), Dead: len(s.dead), Claim: backend.DrainClaim{Token: b.cache.name + rand.Text(), Hold: hold}}
+func (b *cacheBacklog) Take(ctx context.Context, n int, hold time.Duration, peers []backend.BacklogID) (backend.BacklogBatch, error) {
+	return withBacklog(ctx, b, "Take", func(k *keyspace, s *backlogState) (backend.BacklogBatch, error) {
+		batch := backend.BacklogBatch{Length: len(s.entries), Dead: len(s.dead), Claim: backend.DrainClaim{Token: b.cache.name + rand.Text(), Hold: hold}}
 		if len(s.entries) > 0 {
 			batch.Age = max(k.now-parseEntryID(s.entries[0].ID).time, 0).duration()
 		}
@@ -181,12 +181,12 @@ func (b *cacheBacklog) Keep(ctx context.Context, claim backend.DrainClaim) error
 	return b.asDrainer(ctx, "Keep", claim, func(*keyspace, *backlogState) {})
 }
 
-func (b *cacheBacklog) Acknowledge(ctx context.Context, batch backend.Batch, reasons []string) error {
+func (b *cacheBacklog) Acknowledge(ctx context.Context, batch backend.BacklogBatch, reasons []string) error {
 	return b.asDrainer(ctx, "Acknowledge", batch.Claim, func(k *keyspace, s *backlogState) {
 		for i, reason := range reasons {
 			e := batch.Entries[i]
 			if reason != "" && s.entries.index(e.ID) >= 0 {
-				s.addLetter(k.now, backend.Entry{Key: e.Key, Value: e.Value, Origin: e.Origin, Reason: reason})
+				s.addLetter(k.now, backend.BacklogEntry{Key: e.Key, Value: e.Value, Origin: e.Origin, Reason: reason})
 			}
 			s.entries.remove(e.ID)
 			if s.pending[e.Key] == e.ID {
@@ -214,8 +214,8 @@ func (b *cacheBacklog) asDrainer(ctx context.Context, method string, claim backe
 	})
 }
 
-func (b *cacheBacklog) Dead(ctx context.Context, from string, n int) ([]backend.Entry, error) {
-	return withBacklog(ctx, b, "Dead", func(_ *keyspace, s *backlogState) ([]backend.Entry, error) {
+func (b *cacheBacklog) Dead(ctx context.Context, from string, n int) ([]backend.BacklogEntry, error) {
+	return withBacklog(ctx, b, "Dead", func(_ *keyspace, s *backlogState) ([]backend.BacklogEntry, error) {
 		letters := s.dead.from(from)
 		return slices.Clone(letters[:min(n, len(letters))]), nil
 	})
@@ -231,7 +231,7 @@ func (b *cacheBacklog) Discard(ctx context.Context, id string) error {
 // AddUntrackedLetter adds a dead letter as a release did that kept no record in the database.
 func (c StoreClient) AddUntrackedLetter(rule, key, value, reason string) {
 	c.store.with(c.db, func(k *keyspace) {
-		letter := backend.Entry{Key: key, Value: value, Reason: reason, Origin: backend.Origin{Writer: rand.Text()}}
+		letter := backend.BacklogEntry{Key: key, Value: value, Reason: reason, Origin: backend.Origin{Writer: rand.Text()}}
 		c.store.backlog(backend.BacklogID{DB: c.db, Rule: rule}).addLetter(k.now, letter)
 	})
 }
@@ -277,26 +277,26 @@ func (s *backlogState) holder(now millis, hold time.Duration) string {
 	return s.drainer.holder
 }
 
-func (s *backlogState) head() backend.Head {
+func (s *backlogState) head() backend.BacklogHead {
 	if len(s.entries) == 0 {
-		return backend.Head{}
+		return backend.BacklogHead{}
 	}
 	first := s.entries[0]
-	return backend.Head{ID: first.ID, Order: first.Order, Waits: s.waiting == first.ID}
+	return backend.BacklogHead{ID: first.ID, Order: first.Order, Waits: s.waiting == first.ID}
 }
 
-func (s *backlogState) addLetter(now millis, letter backend.Entry) {
+func (s *backlogState) addLetter(now millis, letter backend.BacklogEntry) {
 	s.lastLetter = s.lastLetter.next(now)
 	letter.ID, letter.Version = s.lastLetter.String(), backend.EntryVersion
-	letter.Order = backend.Order{Earliest: int64(s.lastLetter.time) * 1000, Latest: int64(s.lastLetter.time)*1000 + 999}
+	letter.Order = backend.WriteOrder{Earliest: int64(s.lastLetter.time) * 1000, Latest: int64(s.lastLetter.time)*1000 + 999}
 	s.dead = append(s.dead, letter)
 }
 
 // An entryStream is in the order of its IDs.
-type entryStream []backend.Entry
+type entryStream []backend.BacklogEntry
 
 func (s entryStream) index(id string) int {
-	return slices.IndexFunc(s, func(e backend.Entry) bool { return e.ID == id })
+	return slices.IndexFunc(s, func(e backend.BacklogEntry) bool { return e.ID == id })
 }
 
 func (s *entryStream) remove(id string) {
@@ -308,7 +308,7 @@ func (s *entryStream) remove(id string) {
 // from takes a start as XRANGE does.
 func (s entryStream) from(start string) entryStream {
 	text, isExclusive := strings.CutPrefix(start, "(")
-	i, found := slices.BinarySearchFunc(s, parseEntryID(text), func(e backend.Entry, id entryID) int {
+	i, found := slices.BinarySearchFunc(s, parseEntryID(text), func(e backend.BacklogEntry, id entryID) int {
 		own := parseEntryID(e.ID)
 		return cmp.Or(cmp.Compare(own.time, id.time), cmp.Compare(own.number, id.number))
 	})
@@ -319,7 +319,7 @@ func (s entryStream) from(start string) entryStream {
 }
 
 // first returns up to n entries, and stops after the one that reaches maxBytes.
-func (s entryStream) first(n, maxBytes int) (entries []backend.Entry) {
+func (s entryStream) first(n, maxBytes int) (entries []backend.BacklogEntry) {
 	for _, e := range s {
 		if len(entries) == n || maxBytes <= 0 {
 			break

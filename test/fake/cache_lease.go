@@ -57,8 +57,8 @@ func (k *keyspace) holdsFill(key string, s sideKey, f backend.Freshness) bool {
 }
 
 // Lease implements backend.Leaser.
-func (c *Cache) Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []backend.Claim) ([]backend.LeaseResult, error) {
-	return perItem(ctx, c, "Lease", db, claims, func(k *keyspace, claim backend.Claim) (result backend.LeaseResult) {
+func (c *Cache) Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []backend.LeaseRequest) ([]backend.LeaseResult, error) {
+	return perItem(ctx, c, "Lease", db, claims, func(k *keyspace, claim backend.LeaseRequest) (result backend.LeaseResult) {
 		v, exists := k.get(claim.Key)
 		switch s := k.side(claim.Key); {
 		case k.kind == "" && v.notString, k.kind != "" && exists && claim.Purpose == backend.ToFill:
@@ -83,7 +83,7 @@ func (c *Cache) Lease(ctx context.Context, db int, token string, ttl time.Durati
 }
 
 // Due implements backend.Leaser.
-func (c *Cache) Due(ctx context.Context, db int, r backend.Refresh) ([]time.Duration, error) {
+func (c *Cache) Due(ctx context.Context, db int, r backend.RefreshQuery) ([]time.Duration, error) {
 	return perItem(ctx, c, "Due", db, r.Keys, func(k *keyspace, key string) time.Duration {
 		s := k.side(key)
 		wait := k.untilDue(key, &s, r)
@@ -95,7 +95,7 @@ func (c *Cache) Due(ctx context.Context, db int, r backend.Refresh) ([]time.Dura
 	})
 }
 
-func (k *keyspace) untilDue(key string, s *sideKey, r backend.Refresh) millis {
+func (k *keyspace) untilDue(key string, s *sideKey, r backend.RefreshQuery) millis {
 	if s.leased > k.now {
 		return min(s.leased-k.now, leasedWait)
 	}

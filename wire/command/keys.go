@@ -246,7 +246,7 @@ func keepsValue(name string, args [][]byte) bool {
 	return false
 }
 
-// soon allows for Redis's clock being ahead of this one.
+// soon returns the time now plus a margin, in case Redis's clock is ahead of this host's.
 func soon() time.Time { return time.Now().Add(2 * time.Second) }
 
 func isAfter(text []byte, limit int64) bool {

@@ -23,7 +23,7 @@ type Reading interface {
 	// be sent again after a fill.
 	HasEffect(args [][]byte) bool
 
-	// Parts appends the parts of a reply that is no error.
+	// Parts appends the parts of a reply, which must not be an error.
 	Parts(parts []wire.Frame, reply wire.Frame) []wire.Frame
 	// IsMiss reports whether a part shows that Redis does not have the key.
 	IsMiss(part wire.Frame) bool
@@ -32,7 +32,7 @@ type Reading interface {
 	AppendHit(dst, value []byte) []byte
 	// HitPieces is AppendHit without a copy of the value.
 	HitPieces(value []byte) [][]byte
-	// AppendHeader appends what comes before the parts of so many keys.
+	// AppendHeader appends what comes before the parts of the given number of keys.
 	AppendHeader(dst []byte, keys int) []byte
 }
 

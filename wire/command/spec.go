@@ -91,13 +91,13 @@ const (
 	HTTP
 )
 
-// Takes reports whether Redis takes so many arguments, the name among them.
+// Takes reports whether Redis accepts the given number of arguments, the command's name included.
 func (s *Spec) Takes(args int) bool { return args == s.arity || (s.arity <= 0 && args >= -s.arity) }
 
 // IsKnown reports whether Redis lists the command.
 func (s *Spec) IsKnown() bool { return s.Name != "" }
 
-// IsOrdinary reports whether Levee need not follow the reply, but for misses.
+// IsOrdinary reports whether Levee looks at the command's reply only for misses.
 func (s *Spec) IsOrdinary() bool { return (s.Role == Plain || s.Role == Read) && s.Place != Pinned }
 
 // IsAboutData reports whether the command leaves the connection's state alone, so that later commands mean
@@ -159,7 +159,7 @@ func (s *Spec) SeesAnyKey(args [][]byte) bool {
 // has logged in.
 func (s *Spec) RunsBeforeAuth() bool { return s.Role == Setting || s.Role == Quit || s.Role == HTTP }
 
-// traits are what Levee knows of a command better than Redis's flags tell.
+// traits are the facts about a command that Redis's own flags do not show.
 type traits struct {
 	role  Role
 	place Place

@@ -97,7 +97,7 @@ func (t *Table) Lookup(args [][]byte) *Spec {
 	return spec
 }
 
-// hasWriteOption is for the commands that Redis flags as writes for the sake of an option.
+// hasWriteOption reports whether a request has the option for which Redis flags its command as a write.
 func hasWriteOption(name string, args [][]byte) bool {
 	if name == "hgetex" {
 		return len(args) < 3 || !Is(args[2], "FIELDS")

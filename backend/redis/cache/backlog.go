@@ -31,8 +31,8 @@ func (c *Cache) Backlog(id backend.BacklogID, identity config.Identity) backend.
 	return &backlog{cache: c, db: id.DB, keys: backlogKeysOf(id.Rule), identity: identity, writers: newWriters(maxAppends)}
 }
 
-// run calls a script on the backlog's keys, and on those of some entries. It adds what owner.lua takes.
-func (b *backlog) run(ctx context.Context, script wire.Script, entries []backend.Entry, args []string) (wire.Frame, error) {
+// run calls a script on the backlog's keys and the entries' keys. It appends the arguments of owner.lua.
+func (b *backlog) run(ctx context.Context, script wire.Script, entries []backend.BacklogEntry, args []string) (wire.Frame, error) {
 	keys := b.keys.list()
 	for _, e := range entries {
 		keys = appendAllKeys(keys, e.Key)
@@ -40,7 +40,7 @@ func (b *backlog) run(ctx context.Context, script wire.Script, entries []backend
 	return b.cache.run(ctx, b.db, script, redis.Call{Keys: keys, Args: append(args, b.identity.Definition, b.identity.Target)})
 }
 
-// appendPeers adds what each_peer in backlog.lua takes.
+// appendPeers appends the arguments of each_peer in backlog.lua.
 func (b *backlog) appendPeers(args []string, peers []backend.BacklogID) []string {
 	args = append(args, strconv.Itoa(b.db))
 	for _, peer := range peers {
@@ -50,15 +50,15 @@ func (b *backlog) appendPeers(args []string, peers []backend.BacklogID) []string
 	return args
 }
 
-func (b *backlog) Append(ctx context.Context, options backend.AppendOptions, entries []backend.Entry) error {
+func (b *backlog) Append(ctx context.Context, options backend.AppendOptions, entries []backend.BacklogEntry) error {
 	return b.queue(ctx, options, entries, "", "")
 }
 
-func (b *backlog) Retry(ctx context.Context, options backend.AppendOptions, letter backend.Entry) error {
-	return b.queue(ctx, options, []backend.Entry{letter}, letter.ID, letter.Origin.String())
+func (b *backlog) Retry(ctx context.Context, options backend.AppendOptions, letter backend.BacklogEntry) error {
+	return b.queue(ctx, options, []backend.BacklogEntry{letter}, letter.ID, letter.Origin.String())
 }
 
-func (b *backlog) queue(ctx context.Context, options backend.AppendOptions, entries []backend.Entry, letterID, letterOrigin string) error {
+func (b *backlog) queue(ctx context.Context, options backend.AppendOptions, entries []backend.BacklogEntry, letterID, letterOrigin string) error {
 	w, err := b.writers.take(ctx)
 	if err != nil {
 		return fmt.Errorf("queue a write: %w", relay.ErrUnreachable)
@@ -116,7 +116,7 @@ func (b *backlog) Poll(ctx context.Context) (backend.BacklogState, error) {
 	return backend.BacklogState{Length: ops[0].Reply.Int(), Dead: ops[1].Reply.Int(), IsOwn: readBool(ops[2].Reply)}, err
 }
 
-func (b *backlog) Dead(ctx context.Context, from string, n int) ([]backend.Entry, error) {
+func (b *backlog) Dead(ctx context.Context, from string, n int) ([]backend.BacklogEntry, error) {
 	reply, err := b.cache.redis.Ask(ctx, b.db, "XRANGE", b.keys.dead, from, "+", "COUNT", strconv.Itoa(n))
 	return readLetters(reply), err
 }

@@ -20,15 +20,15 @@ const maxBatchBytes = 8 << 20
 //	A: takes a batch, and stalls
 //	B: takes over, and applies that batch and later writes
 //	A: takes the drain back; its first batch wakes, and must not count as held
-func (b *backlog) Take(ctx context.Context, n int, hold time.Duration, peers []backend.BacklogID) (backend.Batch, error) {
+func (b *backlog) Take(ctx context.Context, n int, hold time.Duration, peers []backend.BacklogID) (backend.BacklogBatch, error) {
 	claim := backend.DrainClaim{Token: b.cache.instance + rand.Text(), Hold: hold}
 	args := []string{b.cache.instance, claim.Token, spellDuration(hold), strconv.Itoa(n), strconv.Itoa(maxBatchBytes)}
 	reply, err := b.run(ctx, b.cache.scripts.take, nil, b.appendPeers(args, peers))
 	if err != nil {
-		return backend.Batch{}, fmt.Errorf("read the backlog: %w", err)
+		return backend.BacklogBatch{}, fmt.Errorf("read the backlog: %w", err)
 	}
 	parts := reply.Elements()
-	return backend.Batch{
+	return backend.BacklogBatch{
 		Length: parts[0].Int(), Age: readDuration(parts[1]), Dead: parts[2].Int(), Claim: claim,
 		Entries: readEntries(parts[3]), Heads: readHeads(parts[4]),
 		OtherTarget: readBool(parts[5]), Shared: readBool(parts[6]),
@@ -40,20 +40,20 @@ func (b *backlog) Leave(ctx context.Context) error {
 	return err
 }
 
-func readHeads(reply wire.Frame) (heads []backend.Head) {
+func readHeads(reply wire.Frame) (heads []backend.BacklogHead) {
 	for _, head := range reply.All() {
 		parts := head.Elements()
 		id := string(parts[0].Text())
-		heads = append(heads, backend.Head{ID: id, Order: readOrder(id, string(parts[1].Text())), Waits: readBool(parts[2])})
+		heads = append(heads, backend.BacklogHead{ID: id, Order: readOrder(id, string(parts[1].Text())), Waits: readBool(parts[2])})
 	}
 	return heads
 }
 
 func (b *backlog) Keep(ctx context.Context, claim backend.DrainClaim) error {
-	return b.Acknowledge(ctx, backend.Batch{Claim: claim}, nil)
+	return b.Acknowledge(ctx, backend.BacklogBatch{Claim: claim}, nil)
 }
 
-func (b *backlog) Acknowledge(ctx context.Context, batch backend.Batch, reasons []string) error {
+func (b *backlog) Acknowledge(ctx context.Context, batch backend.BacklogBatch, reasons []string) error {
 	done, waitingID := batch.Entries[:len(reasons)], ""
 	if len(done) < len(batch.Entries) {
 		waitingID = batch.Entries[len(done)].ID

@@ -35,7 +35,7 @@ func (c *Cache) Describe(ctx context.Context, db int, key string) (backend.KeySt
 	}, nil
 }
 
-// contentOf takes the key's reply to GET. It returns nil unless the key holds c's type.
+// contentOf returns a key's value, given its reply to GET. It returns nil unless the key holds c's type.
 func (c *Cache) contentOf(ctx context.Context, db int, key string, got wire.Frame) ([]byte, error) {
 	if c.kind.IsString() {
 		return readString(got), nil

@@ -30,7 +30,7 @@ const (
 
 func (kind sideKind) of(key string) string { return string(kind) + slot.Tag(slot.Of(key)) + "}" + key }
 
-// appendBulk appends what of returns as an argument of a command, without making a string.
+// appendBulk appends the side key's name as an argument of a command, without making a string.
 func (kind sideKind) appendBulk(dst []byte, keySlot int, key string) []byte {
 	tag := slot.Tag(keySlot)
 	dst = strconv.AppendInt(append(dst, '$'), int64(len(kind)+len(tag)+len("}")+len(key)), 10)
@@ -38,7 +38,7 @@ func (kind sideKind) appendBulk(dst []byte, keySlot int, key string) []byte {
 	return append(append(append(dst, '}'), key...), "\r\n"...)
 }
 
-// guardedKey undoes of. It reports false if name is no side key of this kind.
+// guardedKey returns the guarded key that a side key belongs to. It reports false if name is no side key of this kind.
 func (kind sideKind) guardedKey(name string) (key string, ok bool) {
 	if !strings.HasPrefix(name, string(kind)) {
 		return "", false
@@ -47,7 +47,7 @@ func (kind sideKind) guardedKey(name string) (key string, ok bool) {
 	return key, ok
 }
 
-// appendAllKeys has the order of all_keys in side_keys.lua.
+// appendAllKeys appends a key and its side keys, in the order of all_keys in side_keys.lua.
 func appendAllKeys(keys []string, key string) []string {
 	end := slot.Tag(slot.Of(key)) + "}" + key
 	return append(keys, key, string(leaseKey)+end, string(recordKey)+end, string(deletedKey)+end, string(provisionalKey)+end)
@@ -58,7 +58,7 @@ func jobKey(job string) string { return config.ReservedPrefix + job }
 // rulesKey names, in each database, the record of the rules, their sweeps and their leaders.
 const rulesKey = config.ReservedPrefix + "rules"
 
-// backlogKeys are those of one rule's backlog. docs/storage.md describes them.
+// backlogKeys are the Redis keys of one rule's backlog. docs/storage.md describes them.
 type backlogKeys struct{ stream, pending, dead, state string }
 
 func backlogKeysOf(rule string) backlogKeys {
@@ -66,16 +66,15 @@ func backlogKeysOf(rule string) backlogKeys {
 	return backlogKeys{stream: stream, pending: stream + ":pending", dead: stream + ":dead", state: stream + ":state"}
 }
 
-// inUse is in_use_key of owner.lua.
+// inUse names the key that exists while a target is in use. It must match in_use_key in owner.lua.
 func (k backlogKeys) inUse(target string) string { return k.stream + ":used:" + target }
 
-// list has the order of backlog.lua.
+// list returns the keys in the order that backlog.lua expects.
 func (k backlogKeys) list() []string {
 	return []string{k.stream, k.pending, k.dead, k.state}
 }
 
-// pendingKey names the hash of the keys that have a pending write. It is empty if
-// backlog is, which is as in backend.Freshness.
+// pendingKey names the hash of the keys that have a pending write. It is empty if the rule has no backlog.
 func pendingKey(backlog string) string {
 	if backlog == "" {
 		return ""

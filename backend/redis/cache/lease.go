@@ -13,7 +13,7 @@ import (
 	"levee/config"
 )
 
-// unansweredWait is when a key whose node did not answer is worth another look.
+// unansweredWait is how long to wait before asking again about a key whose node did not answer.
 const unansweredWait = 100 * time.Millisecond
 
 // NewToken implements backend.Leaser. A token starts with the era of Redis, since:
@@ -27,7 +27,7 @@ func (c *Cache) NewToken() string { return c.tokenPrefix() + rand.Text() }
 func (c *Cache) tokenPrefix() string { return strconv.FormatInt(c.redis.Era(), 10) + ":" }
 
 // Lease implements backend.Leaser.
-func (c *Cache) Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []backend.Claim) ([]backend.LeaseResult, error) {
+func (c *Cache) Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []backend.LeaseRequest) ([]backend.LeaseResult, error) {
 	replies, err := c.runEach(ctx, db, c.scripts.lease, withArgs(token, spellDuration(ttl)), len(claims), func(call *redis.Call, i int) {
 		call.Keys = append(call.Keys, claims[i].Key, leaseKey.of(claims[i].Key))
 		call.Args = append(call.Args, string(claims[i].Purpose), spellBool(claims[i].Found))
@@ -52,7 +52,7 @@ func (c *Cache) Lease(ctx context.Context, db int, token string, ttl time.Durati
 }
 
 // Due implements backend.Leaser.
-func (c *Cache) Due(ctx context.Context, db int, r backend.Refresh) ([]time.Duration, error) {
+func (c *Cache) Due(ctx context.Context, db int, r backend.RefreshQuery) ([]time.Duration, error) {
 	common := withArgs(r.Token, spellDuration(r.Lease), spellDuration(r.Ahead), spellBool(r.Stale == config.Forever))
 	replies, err := c.runEach(ctx, db, c.scripts.due, common, len(r.Keys), func(call *redis.Call, i int) {
 		call.Keys = appendAllKeys(call.Keys, r.Keys[i])

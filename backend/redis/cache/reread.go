@@ -16,7 +16,7 @@ import (
 	"levee/wire"
 )
 
-// scratchTime is how long a scratch copy outlasts an instance that dies while it is in use.
+// scratchTime is the TTL of a scratch copy, in case the instance dies before it deletes the copy.
 const scratchTime = 10 * time.Second
 
 // Reread implements backend.Rereader.
@@ -33,29 +33,30 @@ func (c *Cache) Reread(ctx context.Context, reads []*backend.Reread) {
 }
 
 func (c *Cache) rereadAs(ctx context.Context, login relay.Login, reads []*backend.Reread) {
-	copies, brackets := map[*byte]*scratchCopy{}, make([]*bracket, len(reads))
+	copies, checked := map[*byte]*scratchCopy{}, make([]*checkedRead, len(reads))
 	for i, read := range reads {
-		brackets[i] = c.newBracket(read, copies)
+		checked[i] = c.newCheckedRead(read, copies)
 	}
 	var ops []*route.Op
-	for _, b := range brackets {
+	for _, b := range checked {
 		ops = b.appendOps(ops)
 	}
 	c.redis.Upstream().Run(ctx, login, ops)
-	for _, b := range brackets {
+	for _, b := range checked {
 		b.finish()
 	}
 }
 
-// A scratchCopy is built before the first read that needs it, and deleted after the last.
+// A scratchCopy is a temporary key that holds a loaded value, so that Redis can run reads on it. It is built before the
+// first read that needs it, and deleted after the last.
 type scratchCopy struct {
 	name        string
 	build       *route.Op
-	first, last *bracket
+	first, last *checkedRead
 }
 
-// A bracket is a command between two looks at each of its keys. A key was there throughout
-// if both show the same expiry, which each fill chooses anew. One look would not do:
+// A checkedRead is a command with a check of each key's expiry before and after it. A key existed throughout if both
+// checks show the same expiry, which each fill chooses anew. One check would not do:
 //
 //	A: reads the missing key, and gets an empty reply
 //	B: fills it
@@ -63,7 +64,7 @@ type scratchCopy struct {
 //
 // Neither MULTI nor a script is used: a full Redis refuses the first, and the second would
 // change the reply.
-type bracket struct {
+type checkedRead struct {
 	read    *backend.Reread
 	command *route.Op
 	// These have an Op for each key.
@@ -71,10 +72,10 @@ type bracket struct {
 	copies        []*scratchCopy
 }
 
-// newBracket adds to copies, which go by the first byte of their values. Reads that have
-// shared a load share that.
-func (c *Cache) newBracket(read *backend.Reread, copies map[*byte]*scratchCopy) *bracket {
-	b, args := &bracket{read: read}, slices.Clone(read.Args)
+// newCheckedRead adds the scratch copies that the read needs to copies. That map is keyed by the address of each value's
+// first byte, so reads that shared a load share a copy.
+func (c *Cache) newCheckedRead(read *backend.Reread, copies map[*byte]*scratchCopy) *checkedRead {
+	b, args := &checkedRead{read: read}, slices.Clone(read.Args)
 	for _, k := range read.Keys {
 		name, where := k.Name, slot.Of(k.Name)
 		if k.IsGiven {
@@ -101,7 +102,7 @@ func (c *Cache) newBracket(read *backend.Reread, copies map[*byte]*scratchCopy) 
 	return b
 }
 
-func (b *bracket) appendOps(ops []*route.Op) []*route.Op {
+func (b *checkedRead) appendOps(ops []*route.Op) []*route.Op {
 	for _, scratch := range b.copies {
 		if scratch.first == b {
 			ops = append(ops, scratch.build)
@@ -116,7 +117,7 @@ func (b *bracket) appendOps(ops []*route.Op) []*route.Op {
 	return ops
 }
 
-func (b *bracket) finish() {
+func (b *checkedRead) finish() {
 	read, own := b.read, slices.Concat(b.before, b.after)
 	for _, scratch := range b.copies {
 		own = append(own, scratch.build)
@@ -125,7 +126,7 @@ func (b *bracket) finish() {
 		read.Err = cmp.Or(read.Err, op.Err, redis.ReplyError(op.Reply))
 	}
 	read.Err = cmp.Or(read.Err, b.command.Err)
-	// Any other error of the command's is its answer.
+	// Any other error from the command is the client's answer.
 	if b.command.Reply.HasPrefix("-NOPERM") {
 		read.Err = redis.ReplyError(b.command.Reply)
 	}
@@ -143,7 +144,7 @@ func (b *bracket) finish() {
 	}
 }
 
-// newScratchScripts returns them by the name of their type.
+// newScratchScripts returns the scripts that build scratch copies, by the name of the value's type.
 func newScratchScripts() map[string]wire.Script {
 	scripts := map[string]wire.Script{}
 	for _, kind := range []config.Type{config.Hash, config.List, config.Set, config.ZSet} {

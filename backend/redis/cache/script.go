@@ -116,7 +116,7 @@ func (c *Cache) runEach(ctx context.Context, db int, script wire.Script, common 
 func (c *Cache) isSharded() bool { return c.redis.NeedsOneSlot() }
 
 // unlessSharded drops the error of a runEach that may have failed for only some items.
-// A node that is away then troubles only the callers who need its keys.
+// A node that is unavailable then troubles only the callers who need its keys.
 func (c *Cache) unlessSharded(err error) error {
 	if c.isSharded() {
 		return nil

@@ -22,7 +22,7 @@ func (c *Cache) ScanKeys(ctx context.Context, db int, prefix string, visit backe
 	return c.redis.Scan(ctx, db, redis.Glob(prefix), visit)
 }
 
-// ScanCached implements backend.Invalidator. SCAN takes one pattern, so that lets anything precede prefix.
+// ScanCached implements backend.Invalidator. SCAN takes one pattern, so the pattern allows any text before prefix.
 func (c *Cache) ScanCached(ctx context.Context, db int, prefix string, visit backend.VisitCached) error {
 	return c.redis.Scan(ctx, db, "*"+redis.Glob(prefix), func(page []string, took time.Duration) error {
 		var keys, leased []string

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// trackingPause follows a connection on which tracking could not be turned on.
+	// trackingPause is the pause after a connection on which tracking could not be turned on.
 	trackingPause = time.Second
 	// longestCopy is how long a mirror may keep a value that does not expire.
 	longestCopy = time.Hour

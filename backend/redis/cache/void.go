@@ -18,8 +18,8 @@ import (
 // noteDelete is sent with its source, so that a void never needs a second try.
 var noteDelete = wire.NewScript(lua, "note_delete")
 
-// voidedKinds are the side keys that a void changes, in order. It begins the two-second rule, ends the
-// lease, and forgets the last fill. Redis does all that even when it is full.
+// voidedKinds are the side keys that a void changes, in order. A void makes fills provisional for
+// backend.ProvisionalTime, ends the lease, and forgets the last fill. Redis does all that even when it is full.
 var voidedKinds = []sideKind{deletedKey, leaseKey, recordKey}
 
 // Void implements backend.Leaser. A void that runs twice costs at most a load, so it

@@ -20,7 +20,7 @@ func (w *writer) next() backend.Origin {
 	return w.last
 }
 
-// writers holds those that are free.
+// writers is a pool of the writers that are not in use.
 type writers chan *writer
 
 func newWriters(n int) writers {

@@ -15,21 +15,22 @@ import (
 type slotClaims struct {
 	// isExclusive is set while a request is under way that no other may overlap.
 	isExclusive bool
-	// next has the claims of the request that begin or admit has just accepted, for add.
-	next             []claim
-	byRequest        map[*route.Request][]claim
+	// next has the claims of the request that begin or admit has just accepted. add records them.
+	next             []slotClaim
+	byRequest        map[*route.Request][]slotClaim
 	readers, writers map[int]int
 }
 
-type claim struct {
+// A slotClaim is the slot of one key of a request, and whether the request writes there.
+type slotClaim struct {
 	slot   int
 	writes bool
 }
 
-func claimsOf(request *route.Request) (claims []claim) {
+func claimsOf(request *route.Request) (claims []slotClaim) {
 	for _, c := range request.Commands {
 		for i := range c.Spec.Keys(c.Args) {
-			claims = append(claims, claim{slot.Of(c.Args[i]), c.Spec.Writes || c.Spec.Name == "spublish"})
+			claims = append(claims, slotClaim{slot.Of(c.Args[i]), c.Spec.Writes || c.Spec.Name == "spublish"})
 		}
 	}
 	return claims
@@ -40,7 +41,7 @@ func (s *slotClaims) isEmpty() bool { return len(s.byRequest) == 0 }
 // begin accepts a request when no other is under way.
 func (s *slotClaims) begin(request *route.Request, mayOverlap bool) {
 	if s.byRequest == nil {
-		s.byRequest, s.readers, s.writers = map[*route.Request][]claim{}, map[int]int{}, map[int]int{}
+		s.byRequest, s.readers, s.writers = map[*route.Request][]slotClaim{}, map[int]int{}, map[int]int{}
 	}
 	s.next, s.isExclusive = nil, !mayOverlap
 	if mayOverlap {
@@ -51,7 +52,7 @@ func (s *slotClaims) begin(request *route.Request, mayOverlap bool) {
 // admit accepts a request unless it conflicts with the claims of those under way.
 func (s *slotClaims) admit(request *route.Request) bool {
 	s.next = claimsOf(request)
-	return !slices.ContainsFunc(s.next, func(c claim) bool { return s.writers[c.slot] > 0 || (c.writes && s.readers[c.slot] > 0) })
+	return !slices.ContainsFunc(s.next, func(c slotClaim) bool { return s.writers[c.slot] > 0 || (c.writes && s.readers[c.slot] > 0) })
 }
 
 func (s *slotClaims) add(request *route.Request) {
@@ -64,7 +65,7 @@ func (s *slotClaims) remove(request *route.Request) {
 	delete(s.byRequest, request)
 }
 
-func (s *slotClaims) count(claims []claim, change int) {
+func (s *slotClaims) count(claims []slotClaim, change int) {
 	for _, c := range claims {
 		counts := s.readers
 		if c.writes {

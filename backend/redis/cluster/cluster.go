@@ -52,7 +52,7 @@ type Cluster struct {
 
 	owners  [slot.Count]atomic.Pointer[Node]
 	members atomic.Pointer[members]
-	// outdated asks for the owners to be read.
+	// outdated is a signal to read the map of slots again.
 	outdated atomic.Bool
 
 	mu    sync.Mutex // guards nodes
@@ -71,7 +71,7 @@ type Node struct {
 	number int
 }
 
-// Open reads the map of slots, and keeps it up until Close.
+// Open reads the map of slots, and keeps it up to date until Close.
 func Open(ctx context.Context, options Options) (*Cluster, error) {
 	c := &Cluster{Options: options, nodes: map[string]*Node{}}
 	c.ctx, c.stop = context.WithCancel(context.Background())
@@ -162,7 +162,7 @@ func (c *Cluster) UpdateCredentials() {
 	}
 }
 
-// named returns the node at an address that the node by has reported. An empty host means the host of by.
+// named returns the node at an address that another node, by, has reported. An empty host means that node's host.
 func (c *Cluster) named(by *Node, host, port string) *Node {
 	if host == "" || host == "?" {
 		host, _, _ = net.SplitHostPort(by.addr)
@@ -210,7 +210,7 @@ func (c *Cluster) watchMembers(ctx context.Context, watched map[*Node]context.Ca
 	}
 }
 
-// refresh asks the nodes that work, and then the seed.
+// refresh reads the map of slots from the nodes that work, or else from the seed.
 func (c *Cluster) refresh() {
 	c.outdated.Store(false)
 	for _, n := range slices.Concat(c.primaries(), c.replicas()) {

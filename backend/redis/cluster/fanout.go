@@ -16,7 +16,7 @@ import (
 // A SCAN cursor is a node's own, times maxNodes, plus that node's number.
 const maxNodes = 1024
 
-// A plan is the ops for one command, and how their replies make its own.
+// A plan is the ops that carry out one command, and how to merge their replies into the command's reply.
 type plan struct {
 	command *route.Command
 	ops     []*Op

@@ -197,7 +197,7 @@ func pendingOps(plans []plan) (ops []*Op) {
 	return ops
 }
 
-// setResults gives the commands of plans that have run their replies.
+// setResults gives each command its reply, once the plans have run.
 func setResults(plans []plan) {
 	for _, p := range plans {
 		if p.transaction != nil {
@@ -219,7 +219,7 @@ func setResults(plans []plan) {
 	}
 }
 
-// setResult gives c the result of its ops, unless it has a reply of Levee's.
+// setResult gives c the result of its ops, unless Levee has answered it already.
 func setResult(c *route.Command, err error, reply func() wire.Frame) {
 	c.Raw = nil
 	switch {
@@ -299,7 +299,7 @@ func (r *clientRoute) Release(inTransaction bool) {
 	}
 }
 
-// closeBorrowed needs there to be no other request.
+// closeBorrowed closes the client's own connections. No other request may be under way.
 func (r *clientRoute) closeBorrowed() {
 	for n := range r.borrowed {
 		r.closeBorrowedOf(n)

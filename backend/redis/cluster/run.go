@@ -39,7 +39,7 @@ type Op struct {
 	// if it is not worth waiting for a slot that is moving.
 	WaitLimit WaitLimit
 	NoRetry   bool
-	// MayTakeLong is as in relay.Exchange.
+	// MayTakeLong is set if Redis may answer others meanwhile, as when the command blocks.
 	MayTakeLong bool
 
 	// Replies has one for each command, unless Err is set.
@@ -52,7 +52,7 @@ type Op struct {
 	asked     *Node // where an ASK points
 }
 
-// WaitLimit is how long an Op waits for a silent node. None is sent to one that is down.
+// WaitLimit is how long an Op waits for a silent node. No Op is sent to a node that is down.
 type WaitLimit int
 
 // The kinds of WaitLimit, from the longest.

@@ -78,7 +78,7 @@ func (c *Cluster) answers(ctx context.Context, node *Node) bool {
 	return err == nil && !replies[0].IsError()
 }
 
-// knownLayout changes with the owner of any slot, once Levee has heard of that.
+// knownLayout returns a value that changes whenever Levee learns that a slot has a new owner.
 func (c *Cluster) knownLayout() string {
 	owners := make([]int, len(c.owners))
 	for slot := range owners {

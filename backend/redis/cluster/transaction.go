@@ -108,7 +108,7 @@ func (r *clientRoute) transact(ctx context.Context, c *route.Command) {
 	}
 }
 
-// begin has Redis say whether the client may begin a transaction.
+// begin asks Redis whether the client may begin a transaction.
 func (r *clientRoute) begin(ctx context.Context, c *route.Command) {
 	op := &Op{Commands: [][]byte{c.Raw, wire.AppendCommand(nil, "EXEC")}, Slot: route.NoSlot, MultiKey: true}
 	r.runOps(ctx, false, op)

@@ -11,8 +11,8 @@ func isLoopback(addr net.Addr) bool {
 	return ok && tcp.IP.IsLoopback()
 }
 
-// A tunnel is a loopback address that leads to another machine, as with stunnel or a service
-// mesh. It is suspected until one ping has been too quick for that.
+// A tunnel is a loopback address that leads to another machine, as with stunnel or a service mesh. Every loopback
+// address is taken for one until a ping is too quick to have left the machine.
 type tunnel struct{ pinged, disproved atomic.Bool }
 
 func (t *tunnel) notePing(took time.Duration) {

@@ -106,7 +106,7 @@ func (x *Exchange) PushesBefore(i int) []byte {
 	return x.Replies[x.spans[i-1].end:x.spans[i].start]
 }
 
-// collect appends part of a reply, of which owed more bytes are on their way.
+// collect appends part of a reply. owed is how many more of its bytes are on their way.
 func (x *Exchange) collect(part []byte, owed int) {
 	need := len(part) + owed
 	x.Received += len(part)

@@ -35,7 +35,7 @@ const (
 type framing struct {
 	channels, patterns, shards int
 	monitoring                 bool
-	// listening is whether such frames can come. Only it is read by the Owner.
+	// listening is whether such frames can come. It is the only field that the Owner reads.
 	listening atomic.Bool
 }
 
@@ -68,8 +68,8 @@ func (f *framing) answers(x *Exchange, frame wire.Frame) bool {
 	return true
 }
 
-// notice follows the counts in a confirmation. It returns the frame's first
-// word, and how many subscriptions of that kind are left.
+// notice updates the counts of subscriptions from a confirmation. It returns the frame's first word, and how many
+// subscriptions of that kind are left.
 func (f *framing) notice(frame wire.Frame) (verb string, left int) {
 	var count int
 	for i, element := range frame.All() {

@@ -8,8 +8,8 @@ import (
 	"levee/wire"
 )
 
-// A Group is the Links of the clients that have one Login. If that has a
-// password, a spare Link is kept logged in too, for when the password changes.
+// A Group is the Links of the clients that have one Login. If the Login has a password, a spare Link is kept logged in
+// too, for when the password changes.
 type Group struct {
 	pool      *Pool
 	login     Login

@@ -23,7 +23,7 @@ const (
 	dialTimeout = 3 * time.Second
 	// maxMerged is the largest request that is copied to share a write.
 	maxMerged = 128 << 10
-	// writePiece is how much of a large request counts as progress.
+	// writePiece is the size of the pieces in which a large request is written. Each piece counts as progress.
 	writePiece = 1 << 20
 )
 
@@ -57,7 +57,7 @@ type Link struct {
 
 	mu     sync.Mutex         // guards the rest
 	redial context.CancelFunc // ends a try to connect in favour of the next, if there is one
-	ends   Ends
+	info   ConnInfo
 	queue  []*Exchange
 	head   int          // the first exchange in queue that is unanswered
 	unsent int          // how many at the end of queue the writer has not taken
@@ -102,7 +102,7 @@ func (p *Pool) Open(login Login) *Link {
 		l.mu.Lock()
 		l.idle, _ = conn.(*direct.Conn)
 		l.loopback = isLoopback(conn.RemoteAddr())
-		l.ends = Ends{ID: id, Local: conn.LocalAddr().String(), Remote: conn.RemoteAddr().String()}
+		l.info = ConnInfo{ID: id, Local: conn.LocalAddr().String(), Remote: conn.RemoteAddr().String()}
 		l.mu.Unlock()
 		close(l.ready)
 		p.links.Go(func() {
@@ -115,18 +115,18 @@ func (p *Pool) Open(login Login) *Link {
 	return l
 }
 
-// Ends say which connection a Link is. They are empty until it has logged in.
-type Ends struct {
-	// ID is Redis's name for it, unless Redis would not say.
+// ConnInfo is a Link's client ID and addresses. It is empty until the Link has logged in.
+type ConnInfo struct {
+	// ID is Redis's CLIENT ID for the connection, or empty if Redis would not say.
 	ID            string
 	Local, Remote string
 }
 
-// Ends returns the ID and addresses of the connection.
-func (l *Link) Ends() Ends {
+// ConnInfo returns the ID and addresses of the connection.
+func (l *Link) ConnInfo() ConnInfo {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.ends
+	return l.info
 }
 
 // Context ends once the Link has failed or been closed.
@@ -171,11 +171,11 @@ func (l *Link) Send(x *Exchange) {
 	}
 }
 
-// holdsWrites reports whether a request waits for the earlier replies, to share its write. It needs mu.
+// holdsWrites reports whether a request waits for the earlier replies, to share its write. The caller holds mu.
 func (l *Link) holdsWrites() bool { return l.loopback && !l.tunnel.isSuspected() }
 
-// Do sends x and waits for its replies. It sets x.Done. If ctx ends first, x
-// still belongs to the Link, which later scripts then avoid until it has answered.
+// Do sends x and waits for its replies. It sets x.Done. If ctx ends first, x still belongs to the Link, and later
+// scripts avoid that Link until it has answered.
 func (l *Link) Do(ctx context.Context, x *Exchange) error {
 	if ctx.Err() != nil {
 		return fmt.Errorf("%w: %w", ErrUnreachable, ctx.Err())
@@ -314,7 +314,7 @@ func (l *Link) write(ctx context.Context, conn net.Conn) {
 	}
 }
 
-// closeWrite closes a connection's sending side, or all of one that has no sides.
+// closeWrite closes a connection's sending side, or the whole connection if it cannot be half closed.
 func closeWrite(conn net.Conn) {
 	if half, ok := conn.(interface{ CloseWrite() error }); ok {
 		_ = half.CloseWrite()

@@ -43,7 +43,7 @@ type Login struct {
 	RESP3 bool
 	// ForScripts keeps Levee's own scripts off the Links of clients.
 	ForScripts bool
-	// forPings spares a Link the wait for others to connect.
+	// forPings is set for the watchdog's Link, which does not queue behind other Links to connect.
 	forPings bool
 }
 
@@ -73,9 +73,9 @@ func (l *Link) swapRedial(next context.CancelFunc) (previous context.CancelFunc)
 	return previous
 }
 
-// connect opens a connection that lasts until ctx ends, and returns Redis's ID for it.
-// It checks each step of the login, so that no client's command can run as another
-// user or in another database. A stalled Redis may take any time over that.
+// connect opens a connection that lasts until ctx ends, and returns Redis's ID for it. It checks each step of the login,
+// so that no client's command can run as another user or in another database. A stalled Redis may take any time to
+// answer those steps.
 func (p *Pool) connect(ctx context.Context, login Login, progress *progress) (conn net.Conn, id string, err error) {
 	if !login.forPings {
 		select {
@@ -115,7 +115,7 @@ func (p *Pool) dialWhileSlow(ctx context.Context) (net.Conn, error) {
 	}
 }
 
-// askForID fails only if Redis turns the connection away.
+// askForID asks Redis for the connection's ID. It fails only if Redis refuses the connection.
 func askForID(conn io.ReadWriter) (string, error) {
 	reply, err := replay(conn, wire.AppendCommand(nil, "HELLO"))
 	if reply.HasPrefix("-DENIED") || reply.HasPrefix("-ERR max number of clients") {

@@ -106,12 +106,12 @@ func (p *Pool) abandon() {
 	}
 }
 
-// Owners yields the Ends of each Link, and its Owner or nil.
-func (p *Pool) Owners() iter.Seq2[Ends, Owner] {
-	return func(yield func(Ends, Owner) bool) {
+// Owners yields the ConnInfo of each Link, and its Owner or nil.
+func (p *Pool) Owners() iter.Seq2[ConnInfo, Owner] {
+	return func(yield func(ConnInfo, Owner) bool) {
 		for link := range p.openLinks() {
 			link.mu.Lock()
-			ends, owner := link.ends, link.owner
+			ends, owner := link.info, link.owner
 			link.mu.Unlock()
 			if !yield(ends, owner) {
 				return

@@ -21,7 +21,7 @@ type progress struct {
 	waitsSince time.Duration
 }
 
-// overdue returns how long the Link has waited for Redis in vain, by the watchdog's clock.
+// overdue returns how long the Link has waited for Redis without progress, by the watchdog's clock.
 func (l *Link) overdue(now time.Duration) time.Duration {
 	p := &l.progress
 	if steps := p.steps.Load(); steps != p.seen {

@@ -11,7 +11,7 @@ import (
 const (
 	minReadBuffer = 4 << 10
 	maxReadBuffer = 256 << 10
-	// congestion is the size of reply past which other clients avoid a Link.
+	// congestion is the size of a reply past which other clients avoid a Link.
 	congestion = 8 << 20
 	// spillSize is the size past which replies are offered to Waiter.Spill.
 	spillSize = 256 << 10
@@ -26,12 +26,13 @@ type reader struct {
 	owner   Owner
 	opaque  bool
 	kind    byte // the first of the current frame
-	// target collects the current frame from start on. It is nil between
-	// frames, and it is unasked if no exchange was waiting when the frame began.
+	// target collects the current frame, from the offset start on. It is nil between frames. It points to unasked if no
+	// exchange was waiting when the frame began.
 	target  *Exchange
 	start   int
 	unasked Exchange
-	// completed has all its replies, but its Done has not been called yet. It is nil between two reads.
+	// completed is the exchange that has all its replies, but whose Done has not been called yet. It is nil between two
+	// reads.
 	completed *Exchange
 }
 

@@ -21,7 +21,7 @@ const (
 	keepAliveTime = 500 * time.Millisecond
 )
 
-// WatchOptions are what a Pool's watchdog asks of the rest of Levee.
+// WatchOptions configure a Pool's watchdog.
 type WatchOptions struct {
 	// NearClientLimit reports whether Levee is running out of room for clients. Clients that have given up
 	// on a stalled server still count until it answers.
@@ -32,9 +32,9 @@ type WatchOptions struct {
 	Log      *slog.Logger
 }
 
-// A watchdog tells a server that is silent from a connection that is. It pings the
-// server, and measures a Link's silence by a clock that runs only while those pings are
-// answered. So a stall costs no Link, and a Link that has died alone is soon replaced:
+// A watchdog tells a silent server from a silent connection. It pings the server, and measures a Link's silence by a
+// clock that runs only while those pings are answered. So a stall costs no Link, and a Link that has died alone is soon
+// replaced:
 //
 //	a third of the timeout:  new commands avoid it, and guarded reads stop waiting
 //	all of it:               it is closed, unless Redis is holding back writes
@@ -148,8 +148,8 @@ func (w *watchdog) watchLinks(ctx context.Context) {
 	}
 }
 
-// takesWrites is false under CLIENT PAUSE WRITE, which lets PING pass. It holds back
-// any script, as it does a write.
+// takesWrites reports whether the server accepts writes. CLIENT PAUSE WRITE lets PING pass, but holds back writes and
+// any script.
 func (w *watchdog) takesWrites(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, w.health.timeout/slowShare)
 	defer cancel()

@@ -23,7 +23,7 @@ func (p *Pause) IsOn() bool {
 	return time.Now().UnixNano() < until || !p.until.CompareAndSwap(until, 0)
 }
 
-// follow takes the arguments of a CLIENT PAUSE or CLIENT UNPAUSE that has run.
+// follow updates the Pause from the arguments of a CLIENT PAUSE or CLIENT UNPAUSE that has run.
 func (p *Pause) follow(args [][]byte) {
 	if len(args) < 3 {
 		p.until.Store(0)

@@ -16,7 +16,7 @@ const MaxBatch = 64 << 10
 // argument, so that Redis aborts the transaction at EXEC.
 const AbortCommand = "*1\r\n$3\r\nGET\r\n"
 
-// A Command is one of a client's, on its way to Redis and back.
+// A Command is one command from a client, on its way to Redis and back.
 type Command struct {
 	// Raw is what Redis is sent: the command, a stand-in, or nothing.
 	Raw []byte

@@ -1,6 +1,5 @@
-// Package route chooses the connections on which one client's commands reach
-// Redis. A client shares a connection with others for as long as Redis could not
-// tell, and has one to itself while it needs to.
+// Package route chooses the connections on which one client's commands reach Redis. A client shares a connection with
+// others as long as its commands need no connection state, and has one to itself while they do.
 package route
 
 import (
@@ -15,8 +14,8 @@ import (
 //
 //	CanSend → Send → (Redis) → Failed, or Ran for each command → Answered → Release, if it was the last
 //
-// The calls of CanSend, Send, Failed, Answered and Release must not overlap. Those that change
-// the client's login or connection need there to be no other request.
+// The calls of CanSend, Send, Failed, Answered and Release must not overlap. A method that changes the client's login or
+// connection may be called only while no other request is under way.
 type Route interface {
 	// Refusal returns why the topology cannot offer a command, or nil.
 	Refusal(c *Command) error
@@ -29,19 +28,18 @@ type Route interface {
 	// Send calls r.Exchange.Done once, after which the caller distributes the
 	// replies. If the request may block, it returns a function that ends it.
 	Send(r *Request) (hangUp func())
-	// Ran notes what a command that has its reply has done to the connection.
+	// Ran is called once a command has its reply, and records what the command has done to the connection.
 	Ran(c *Command)
-	// Failed follows a request that ended in an error. It reports whether the
-	// client has lost state that it had in Redis before.
+	// Failed is called after a request that ended in an error. It reports whether the client has lost state that it had
+	// in Redis before.
 	Failed() (lostState bool)
-	// Answered follows each request that was sent, after any calls of Ran for its commands.
+	// Answered is called after each request that was sent, after any calls of Ran for its commands.
 	Answered(r *Request)
-	// Release follows the last request under way. It keeps the client's own connection only if
-	// something ties the client to it, such as a transaction that is open.
+	// Release is called after the last request under way. It keeps the client's own connection only if something ties
+	// the client to it, such as a transaction that is open.
 	Release(inTransaction bool)
 
-	// SetLogin and SetLabels follow a change that Redis has accepted, and Reset
-	// follows a RESET.
+	// SetLogin and SetLabels are called after Redis has accepted such a change, and Reset after a RESET.
 	SetLogin(relay.Login)
 	SetLabels(relay.Labels)
 	Reset()

@@ -3,15 +3,15 @@ package route
 import "time"
 
 const (
-	// largeReplies is the size of the replies under way past which a client's next
-	// request stays off the shared connections.
+	// largeReplies is a size in bytes. While a client has more replies than that under way, its next request stays off
+	// the shared connections.
 	largeReplies = 4 << 20
-	// unsharedTime is how long a client stays off them after it has had to wait to leave one.
+	// unsharedTime is how long a client stays off the shared connections after it has had to wait to leave one.
 	unsharedTime = time.Second
 )
 
-// Sharing decides whether one client's requests may use connections that others do. They may
-// not if they would hold those up.
+// Sharing decides whether one client's requests may use shared connections. They may not if they would hold up other
+// clients.
 type Sharing struct {
 	pause *Pause
 	// underWay is the bytes of the requests that have been sent and not answered.

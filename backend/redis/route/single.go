@@ -33,7 +33,7 @@ type Single struct {
 	// busy is the connection that has the requests under way, or nil.
 	busy *relay.Link
 
-	// link is the client's own connection, or nil, and linkLabels are on it.
+	// link is the client's own connection, or nil, and linkLabels are the labels that Redis has for it.
 	link       *relay.Link
 	linkLabels relay.Labels
 	// hadConnState is set if link was kept after the last request.

@@ -7,7 +7,7 @@
 local QUEUED, FULL, NO_LETTER, SUPERSEDED, OTHER_TARGET = 0, 1, 2, 3, 4
 local count, limit, ttl, letter = (#KEYS - OWN_KEYS) / ALL, tonumber(ARGV[1]), ARGV[2], ARGV[3]
 
--- This makes the first write, so a Redis that is full refuses them all.
+-- This is the script's first write, so a Redis that is full refuses the script before anything is queued.
 if not use_backlog() then return OTHER_TARGET end
 if redis.call('XLEN', stream) + count > limit then return FULL end
 if letter == '' then

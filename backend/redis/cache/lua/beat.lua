@@ -56,7 +56,7 @@ local function put(record, field, value)
   has_changed, record[field] = has_changed or record[field] ~= value, value
 end
 
--- A claim that has more left than it was made for is from a clock that has since gone back.
+-- A claim with more time left than its whole length was made before the clock went back.
 local function sweeper_of(record, definition)
   local left = (record['until:' .. definition] or 0) - now
   return left > 0 and left <= alive and record['sweeper:' .. definition]

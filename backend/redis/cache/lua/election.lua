@@ -24,8 +24,7 @@ local function claim(job, token, ms)
   redis.call('HSET', job.hash, job.field, token, job.ends, now + ms)
 end
 
--- Redis lets a script that has written go on when memory is full, even if that write
--- has changed nothing.
+-- Once a script has written, Redis lets it go on even when memory is full. A write that changes nothing is enough.
 local function go_on_if_full(hash)
   redis.call('HDEL', hash, '')
 end

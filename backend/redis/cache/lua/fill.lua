@@ -11,7 +11,7 @@ local stale, recorded = tonumber(ARGV[1]), ARGV[2] == '1'
 
 local function digest(value) return KIND == 'string' and redis.sha1hex(value) or KIND end
 
--- ttl stays text if it can, since Redis is slow to spell a number.
+-- ttl stays text if it can, since Redis is slow to format a number.
 local function store(key, record, value, ttl)
   if not recorded then return put(key, value, ttl) end
   local sum = digest(value)

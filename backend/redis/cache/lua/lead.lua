@@ -19,7 +19,7 @@ local function claim_lead(hash, instance, feed, set, ttl, known, checkpoint)
   local lead = redis.call('HMGET', hash, field('leader'), field('until'), field('length'), field('checkpoint'), roster)
   local ages = ages_in(lead[5])
   local leader, left, length, saved = lead[1], (lead[2] or 0) - now, tonumber(lead[3] or 0), lead[4] or ''
-  -- A claim that has more left than it was made for is from a clock that has since gone back.
+  -- A claim with more time left than its whole length was made before the clock went back.
   local leads = leader == instance or left <= 0 or left > length
   if leads then
     if checkpoint ~= '' and saved == known then saved = checkpoint end

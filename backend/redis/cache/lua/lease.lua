@@ -20,7 +20,7 @@ local function obstacle(key, lease, purpose, found)
   if holder and purpose == 'fill' then return -redis.call('PEXPIRETIME', lease) end
 end
 
--- Usually none of the keys exists, which one call shows. That holds until a key comes twice.
+-- Usually none of the keys exists, which one call shows. The shortcut ends when a key is repeated.
 local are_clear, leased = redis.call('EXISTS', unpack(KEYS)) == 0, {}
 
 local function claim(key, lease, purpose, found)

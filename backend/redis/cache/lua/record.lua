@@ -11,8 +11,8 @@ local function write_record(record, digest, fresh, ttl)
   redis.call('PEXPIRE', record, ttl)
 end
 
--- A value that is stale for ever must be refreshed even if its record is
--- evicted. So its expiry, about a year ahead, ends in 24 bits of its digest.
+-- A value that is stale for ever must be refreshed even if its record is evicted. So it is signed: its expiry is about a
+-- year ahead, and ends in 24 bits of its digest.
 local SIGNATURE, YEAR = 16777216, 31536000000
 
 local function signed_expiry(digest)

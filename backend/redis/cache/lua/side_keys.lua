@@ -1,6 +1,6 @@
 -- Precedes every script that uses the side keys of a guarded key. key.go describes them.
 
--- These stand in a lease key in the place of a token.
+-- A lease key holds one of these in place of a token when an absence is cached.
 local NO_ROW, NO_VALUE = 'absent', 'valueless'
 -- A provisional fill is remembered for this long past its end, in case every instance is down.
 local TIME_TO_RETRACT = 3600000
