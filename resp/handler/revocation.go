@@ -37,7 +37,7 @@ func (h *revocationHandler) noteRefusal(c *Call) {
 	case c.Reply.HasPrefix("-NOAUTH"):
 		h.grants.RevokeLogin(h.batch.Login.Credentials)
 	case c.Spec.Role != command.Setting || c.Spec.Name == "select":
-		// Drivers try CLIENT SETINFO on every connection, whatever their rights.
+		// Other settings revoke nothing: drivers try CLIENT SETINFO on every connection, whatever their rights.
 		h.grants.RevokeUser(h.batch.Login.Name())
 	}
 }
