@@ -1,6 +1,7 @@
 package guard_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -382,5 +383,44 @@ func TestClaimThatWaitsBehindASlowHeartbeatKeepsTheLead(t *testing.T) {
 		}
 		beat.Release()
 		want(t, "failures", in.logged("cannot"), 0)
+	})
+}
+
+func TestSlowClaimsLeaveTheFollowerTimeToRead(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		in := s.start(shop(""))
+		in.get(key(1))
+		pass(time.Second)
+		beat := in.cache.HoldAfter("Beat")
+		beat.Wait()
+		for n := range 50 {
+			s.put(2, fmt.Sprint(n))
+		}
+		s.put(1, "new")
+		for range 3 {
+			pass(400 * time.Millisecond)
+			next := in.cache.HoldAfter("Beat")
+			beat.Release()
+			beat = next
+			beat.Wait()
+		}
+		want(t, "the last changed key", s.cached(key(1)), absent)
+		beat.Release()
+	})
+}
+
+func TestFollowerReadsOnWhileAnotherHeartbeatIsUnderWay(t *testing.T) {
+	runWithLog(t, func(t *testing.T, s *site) {
+		in := s.start(shop(""))
+		in.get(key(1))
+		pass(5 * time.Second)
+		beat := in.cache.HoldAfter("Beat")
+		must(t, in.rule().Sweep())
+		beat.Wait()
+		pass(400 * time.Millisecond) // its claim is due
+		s.put(1, "new")
+		pass(time.Millisecond)
+		want(t, "invalidations", in.metric("levee_invalidations_total"), 1)
+		beat.Release()
 	})
 }

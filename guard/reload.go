@@ -47,6 +47,9 @@ func (g *Guard) Reload(configs []config.Rule) error {
 	}
 	g.announceRules(configs)
 	for _, r := range added {
+		if r.Feed == nil {
+			r.metrics.sweep.Owed.Set(0) // the rule that it replaces may have owed one
+		}
 		g.workers.Go(r.run)
 	}
 	return nil

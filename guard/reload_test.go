@@ -162,3 +162,15 @@ func TestEachDatabaseHasItsOwnBudgetAndTrouble(t *testing.T) {
 		pass(time.Minute)
 	})
 }
+
+func TestRuleThatBecomesAShadowOwesNoSweep(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		in := s.start(shop(""))
+		scan := in.cache.Stall("ScanCached")
+		defer scan.Release()
+		must(t, in.rule().Sweep())
+		must(t, in.Reload(s.config(shop(shadow)).Rules))
+		pass(time.Second)
+		want(t, "owed", in.metric("levee_sweep_owed"), 0)
+	})
+}

@@ -23,6 +23,9 @@ type incarnation struct {
 // incarnationTime is how long a restart that has closed no watched connection goes unnoticed.
 const incarnationTime = time.Second
 
+// failureTime is how long the primaries are not asked again, after one has failed to answer.
+const failureTime = 200 * time.Millisecond
+
 // Incarnation returns a digest that changes whenever a primary restarts or is replaced. It is empty while
 // a primary is unreachable. If the servers hide their run IDs, each Era of each instance counts as a
 // restart.
@@ -35,9 +38,11 @@ func (s *Server) Incarnation(ctx context.Context) string {
 		return ""
 	}
 	era := s.Era()
-	if last.digest != "" && last.era == era && (last.expires.IsZero() || time.Now().Before(last.expires)) {
+	if last.era == era && ((last.digest != "" && last.expires.IsZero()) || time.Now().Before(last.expires)) {
 		return last.digest
 	}
+	// A failure is remembered too, or each rule would ask the primaries that do answer.
+	last.era, last.digest, last.expires = era, "", time.Now().Add(failureTime)
 	var ids []string
 	expires := time.Now().Add(incarnationTime)
 	for _, pool := range s.Upstream().Primaries() {
@@ -54,6 +59,6 @@ func (s *Server) Incarnation(ctx context.Context) string {
 		ids = append(ids, id)
 	}
 	slices.Sort(ids)
-	last.era, last.digest, last.expires = era, config.Digest(ids...), expires
+	last.digest, last.expires = config.Digest(ids...), expires
 	return last.digest
 }

@@ -31,6 +31,9 @@ import (
 const (
 	// leadInterval is the time between two claims of the lead. Each claim saves the position.
 	leadInterval = 250 * time.Millisecond
+	// A claim that would wait for another heartbeat is tried again every claimRetry, for up to
+	// maxClaimDelay since the last. The follower reads on meanwhile.
+	claimRetry, maxClaimDelay = 10 * time.Millisecond, coherence.LeadTime / 2
 	// serverInterval is the time between checks that the server and its tables have not changed.
 	serverInterval = 3 * time.Second
 	// openTimeout bounds the opening of a stream.
@@ -167,8 +170,6 @@ func (f *Follower) followStream() error {
 		}
 	}
 	defer f.closeStream()
-	leads := time.NewTicker(leadInterval)
-	defer leads.Stop()
 	events, moved := f.stream.Events(), make(chan error, 1)
 	ctx, stop := context.WithCancel(f.ctx)
 	defer stop()
@@ -176,6 +177,8 @@ func (f *Follower) followStream() error {
 	f.running.Keep(ctx, func(ctx context.Context) { moved <- f.watchServer(ctx, stream) })
 
 	err := f.claimLeads()
+	// The time to the next claim counts from the end of the last, so that slow claims leave time to read.
+	claimedAt, claims := time.Now(), time.NewTimer(leadInterval)
 	for err == nil {
 		select {
 		case event, ok := <-events:
@@ -185,8 +188,14 @@ func (f *Follower) followStream() error {
 			if !panics.Contain(func() { f.apply(event, len(events) == 0) }) {
 				f.skip(event)
 			}
-		case <-leads.C:
+		case <-claims.C:
+			if slices.ContainsFunc(f.leads, (*lead).wouldWait) && time.Since(claimedAt) < maxClaimDelay {
+				claims.Reset(claimRetry)
+				continue
+			}
 			err = f.claimLeads()
+			claimedAt = time.Now()
+			claims.Reset(leadInterval)
 		case err = <-moved:
 		case <-f.ctx.Done():
 			return nil

@@ -65,6 +65,8 @@ func (l *lead) claim(ctx context.Context, at coherence.Cursor) (rewindTo backend
 	return rewindTo
 }
 
+func (l *lead) wouldWait() bool { return l.heartbeat.IsSending() }
+
 func (l *lead) resign(at backend.Position) {
 	if claim := l.Resign(at); claim != nil {
 		_, _ = l.send(context.Background(), claim) // if that fails, the lead expires

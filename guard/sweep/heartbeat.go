@@ -124,6 +124,9 @@ func (h *Heartbeat) WasFollowed(ctx context.Context, feed string) (bool, error) 
 	return h.recorder.WasFollowed(ctx, h.db, feed)
 }
 
+// IsSending reports whether a heartbeat is under way, which Beat would wait for.
+func (h *Heartbeat) IsSending() bool { return len(h.sending) > 0 }
+
 // Beat sends a heartbeat now. It carries claim, unless that is nil, and returns the claim's result.
 //
 // Each round trip has a timeout of its own. Under one for all, a distant Redis could fail every
