@@ -35,7 +35,7 @@ func (setup logSetup) leavesOut(schema string) bool {
 // missedChanges lists every reason why the log may miss a change to a rule's values. All code that
 // needs a complete log goes by this list. tables has the tables that the rule reads, and every
 // table from which a change can cascade to them.
-func (w *watcher) missedChanges(rule *config.Rule, r *reads, tables []sqlsource.TableName) (missed []*backend.FeedError) {
+func (w *watchPlanner) missedChanges(rule *config.Rule, r *ruleReads, tables []sqlsource.TableName) (missed []*backend.FeedError) {
 	add := func(reason, fix string) {
 		if e := (backend.FeedError{Reason: reason, Fix: fix}); !slices.ContainsFunc(missed, func(other *backend.FeedError) bool { return *other == e }) {
 			missed = append(missed, &e)
@@ -88,7 +88,7 @@ func (w *watcher) missedChanges(rule *config.Rule, r *reads, tables []sqlsource.
 	if function := r.volatileFunction(); function != "" && rule.Consistency == config.Strong {
 		add(function+" differs from run to run, so a load cannot notice a change in progress", "leave it out, or leave the rule eventual")
 	}
-	if searchesText(r.Facts) {
+	if searchesText(r.QueryFacts) {
 		add("a FULLTEXT index changes only at commit, so a load with MATCH can cache the result from before one", "filter without MATCH")
 	}
 	return missed

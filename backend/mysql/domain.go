@@ -54,7 +54,7 @@ type domain struct {
 
 var quotedLabel = regexp.MustCompile(`(?s)'(?:[^'\\]|''|\\.)*'`)
 
-func (srv *server) Domain(t value.Type, c sqlsource.Column) sqlwrite.Domain {
+func (srv *serverSettings) Domain(t value.Type, c sqlsource.Column) sqlwrite.Domain {
 	d := &domain{
 		valueType: t, nullable: c.Nullable, declared: c.SQLType, columnType: parseType(c.SQLType),
 		lastSecond: math.MaxInt32, invalidDates: srv.hasMode("ALLOW_INVALID_DATES"),

@@ -38,7 +38,7 @@ func TestAColumnTakesOnlyWhatItStoresExactly(t *testing.T) {
 		{"TIMESTAMP", "timestamp", `"0000-00-00 00:00:00"`, "0000-00-00 00:00:00"},
 		{"TIMESTAMP", "timestamp", `"2024-00-00 00:00:00"`, "is out of range for timestamp"},
 	} {
-		d := new(server).Domain(typeOf(test.driverType), sqlsource.Column{SQLType: test.sqlType, Collation: "utf8mb3_bin"})
+		d := new(serverSettings).Domain(typeOf(test.driverType), sqlsource.Column{SQLType: test.sqlType, Collation: "utf8mb3_bin"})
 		cell, err := format.ParseJSON(d, []byte(test.json))
 		got := cell.Data
 		if err != nil {

@@ -66,10 +66,10 @@ func (*DB) Identify(ctx context.Context, s *session) error {
 	return nil
 }
 
-func isMariaDB(id sqlsource.Identity) bool { return strings.Contains(id.Version, "MariaDB") }
+func isMariaDB(id sqlsource.ServerInfo) bool { return strings.Contains(id.Version, "MariaDB") }
 
 // account spells the user as GRANT takes it.
-func account(id sqlsource.Identity) string {
+func account(id sqlsource.ServerInfo) string {
 	at := strings.LastIndexByte(id.User, '@')
 	return fmt.Sprintf("'%s'@'%s'", id.User[:at], id.User[at+1:])
 }

@@ -26,7 +26,7 @@ var errKeyType = errors.New("use a column of an integer type, CHAR, VARCHAR, ENU
 
 // NewKey takes the limits of the widest type in the column's family, so that widening the
 // column under a running Levee hides no row.
-func (*server) NewKey(c sqlsource.Column, check config.IDCheck) (sqlsource.Key, error) {
+func (*serverSettings) NewKey(c sqlsource.Column, check config.IDCheck) (sqlsource.Key, error) {
 	name, t := quote(c.Name), parseType(c.SQLType)
 	k := sqlsource.Key{
 		KeyColumn: backend.KeyColumn{Name: c.Name, Kind: backend.Text}, Nullable: c.Nullable,

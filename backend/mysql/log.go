@@ -22,14 +22,14 @@ const replicationStatements = 5
 // recheckRounds is how many calls of Recheck it takes to read every watched table's schema again.
 const recheckRounds = 20
 
-func needsGrant(id sqlsource.Identity) error {
+func needsGrant(id sqlsource.ServerInfo) error {
 	return &backend.FeedError{
 		Reason: "the user in mysql.dsn may not read the binlog",
 		Fix:    "run GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO " + account(id),
 	}
 }
 
-func logStatusSQL(id sqlsource.Identity) string {
+func logStatusSQL(id sqlsource.ServerInfo) string {
 	if isMariaDB(id) || strings.HasPrefix(id.Version, "8.0.") || strings.HasPrefix(id.Version, "8.1.") {
 		return "SHOW MASTER STATUS"
 	}

@@ -66,7 +66,7 @@ func (l *parentLock) take(ctx context.Context, s *session, where sqlsource.State
 
 // parentOf returns the ID of the parent to which a row will newly refer. It returns nil if
 // the reference does not change, or the write gives only some of its columns.
-func (l *parentLock) parentOf(tx *sqlwrite.Tx, row *sqlwrite.Row) (id backend.ID) {
+func (l *parentLock) parentOf(tx *sqlwrite.Tx, row *sqlwrite.MergedRow) (id backend.ID) {
 	changes := false
 	for _, column := range l.columns {
 		cell, isNew := tx.CellOf(row, column)
@@ -82,7 +82,7 @@ func (l *parentLock) parentOf(tx *sqlwrite.Tx, row *sqlwrite.Row) (id backend.ID
 }
 
 // BeforeWrite locks the parents of the rows, unless the transaction may wait.
-func (d *dialect) BeforeWrite(ctx context.Context, tx *sqlwrite.Tx, rows []*sqlwrite.Row) error {
+func (d *dialect) BeforeWrite(ctx context.Context, tx *sqlwrite.Tx, rows []*sqlwrite.MergedRow) error {
 	if tx.Mode.Waits {
 		return nil
 	}

@@ -24,7 +24,7 @@ func TestQueryIsOneSelectWithItsPlaceholdersBound(t *testing.T) {
 		{"", "SELECT :di", ":di is not in the key; did you mean id?"},
 	} {
 		var q *sqlsource.Query
-		facts, err := sqlsource.RuleFacts(&server{sqlMode: []string{test.mode}}, &config.Rule{Query: test.sql})
+		facts, err := sqlsource.RuleFacts(&serverSettings{sqlMode: []string{test.mode}}, &config.Rule{Query: test.sql})
 		if err == nil {
 			q, err = facts.Query([]string{"id"}, sqlsource.Keys{{Param: "?"}}, &sqlsource.Options{})
 		}

@@ -11,16 +11,16 @@ import (
 	"levee/config"
 )
 
-// reads is all that a rule reads, through its query and any views.
-type reads struct {
-	*sqlsource.Facts
+// ruleReads is all that a rule reads, through its query and any views.
+type ruleReads struct {
+	*sqlsource.QueryFacts
 	// byKey is the place in Tables of the mention that reads only the key's own rows, or -1.
 	byKey int
 	// hidden has the reasons why Tables may be incomplete.
 	hidden []backend.FeedError
 }
 
-func (w *watcher) readsOf(ctx context.Context, rule *config.Rule, own sqlsource.TableName) (*reads, error) {
+func (w *watchPlanner) readsOf(ctx context.Context, rule *config.Rule, own sqlsource.TableName) (*ruleReads, error) {
 	facts, err := sqlsource.RuleFacts(w.server, rule)
 	if err != nil {
 		return nil, err
@@ -29,7 +29,7 @@ func (w *watcher) readsOf(ctx context.Context, rule *config.Rule, own sqlsource.
 	if err != nil {
 		return nil, err
 	}
-	r := &reads{Facts: facts, byKey: -1}
+	r := &ruleReads{QueryFacts: facts, byKey: -1}
 	for i, m := range r.Tables {
 		if m.Is(own) && m.ReadsOnlyByKey(rule.KeyColumns()) && !d.foldsRowsTogether(rule.KeyColumns()) {
 			r.byKey = i
@@ -64,16 +64,16 @@ func (w *watcher) readsOf(ctx context.Context, rule *config.Rule, own sqlsource.
 	return r, nil
 }
 
-func (r *reads) hide(reason, fix string) {
+func (r *ruleReads) hide(reason, fix string) {
 	r.AllColumns, r.hidden = true, append(r.hidden, backend.FeedError{Reason: reason, Fix: fix})
 }
 
-func (r *reads) tableNames() []sqlsource.TableName {
+func (r *ruleReads) tableNames() []sqlsource.TableName {
 	return sqlsource.Map(r.Tables, func(m sqlsource.Mention) sqlsource.TableName { return m.TableName })
 }
 
 // volatileFunction names a function such as RAND() or NOW(6), whose result differs from run to run, or returns "".
-func (r *reads) volatileFunction() string {
+func (r *ruleReads) volatileFunction() string {
 	for _, call := range slices.Backward(r.Calls) {
 		isVolatile := false
 		switch argument := call.FirstArgument; call.Function.Keyword {
@@ -93,7 +93,7 @@ func (r *reads) volatileFunction() string {
 
 // placesIn returns the places of a table's columns on which the values may depend, or nil for all.
 // If the order of rows matters, every indexed column counts.
-func (r *reads) placesIn(d definition, isOrdered bool) []int {
+func (r *ruleReads) placesIn(d definition, isOrdered bool) []int {
 	if r.AllColumns || d.isVersioned {
 		return nil
 	}

@@ -7,8 +7,8 @@ import (
 	"levee/backend/sqlsource"
 )
 
-func analyse(t *testing.T, sql string) *sqlsource.Facts {
-	tokens, err := new(server).Tokenise(sql)
+func analyse(t *testing.T, sql string) *sqlsource.QueryFacts {
+	tokens, err := new(serverSettings).Tokenise(sql)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,8 +13,8 @@ import (
 	"levee/backend/sqlsource"
 )
 
-// A server has the settings on which a rule's SQL and values depend.
-type server struct {
+// serverSettings are the settings on which a rule's SQL and values depend.
+type serverSettings struct {
 	// database is the DSN's, and may be empty.
 	database  string
 	sqlMode   []string
@@ -24,14 +24,14 @@ type server struct {
 	wideTimestamps bool
 }
 
-func (db *DB) describeServer(ctx context.Context, s *session) (*server, error) {
+func (db *DB) describeServer(ctx context.Context, s *session) (*serverSettings, error) {
 	rec, err := s.Record(ctx, "SELECT DATABASE() AS db, @@sql_mode AS mode, @@time_zone AS zone,"+
 		" @@max_allowed_packet AS packet, 0 /*M!110500 + 1 */ AS wide")
 	if err != nil {
 		return nil, err
 	}
 	zone, err := db.zoneNamed(ctx, s, rec["zone"])
-	return &server{
+	return &serverSettings{
 		database:       rec["db"],
 		sqlMode:        strings.Split(rec["mode"], ","),
 		zone:           zone,
@@ -40,7 +40,7 @@ func (db *DB) describeServer(ctx context.Context, s *session) (*server, error) {
 	}, err
 }
 
-func (srv *server) hasMode(mode string) bool { return slices.Contains(srv.sqlMode, mode) }
+func (srv *serverSettings) hasMode(mode string) bool { return slices.Contains(srv.sqlMode, mode) }
 
 // A measuredZone is the system zone of the named server, which changes only at a restart.
 type measuredZone struct {

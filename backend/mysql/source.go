@@ -55,7 +55,7 @@ func (db *DB) Inspect(ctx context.Context, budget backend.Budget, rule config.Ru
 
 // A dialect is MySQL's part in one plan, for reading and for writing.
 type dialect struct {
-	*server
+	*serverSettings
 	volatility volatility
 	parents    []parentLock
 }
@@ -67,7 +67,7 @@ func (db *DB) Describe(ctx context.Context, s *session, rule *config.Rule) (*sql
 		return nil, nil, err
 	}
 	t, err := describeTable(ctx, s, srv, rule)
-	return t, &dialect{server: srv, volatility: newVolatility()}, err
+	return t, &dialect{serverSettings: srv, volatility: newVolatility()}, err
 }
 
 func (d *dialect) Zone() *time.Location { return d.zone }
@@ -100,7 +100,7 @@ func (d *dialect) Complete(ctx context.Context, s *session, p *sqlsource.Plan) e
 	return d.findParents(ctx, s, p)
 }
 
-func searchesText(f *sqlsource.Facts) bool { return f.CallsFunction("against") }
+func searchesText(f *sqlsource.QueryFacts) bool { return f.CallsFunction("against") }
 
 // fulltextChecksums is a select list of the columns that have a FULLTEXT index.
 func fulltextChecksums(t *sqlsource.Table) string {

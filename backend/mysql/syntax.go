@@ -19,15 +19,15 @@ import (
 
 func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
-func (*server) Quote(name string) string { return quote(name) }
+func (*serverSettings) Quote(name string) string { return quote(name) }
 
-func (srv *server) DefaultSchema() string { return srv.database }
+func (srv *serverSettings) DefaultSchema() string { return srv.database }
 
-func (srv *server) tokenMode() sqltoken.Mode {
+func (srv *serverSettings) tokenMode() sqltoken.Mode {
 	return sqltoken.Mode{ANSIQuotes: srv.hasMode("ANSI_QUOTES"), NoBackslashEscapes: srv.hasMode("NO_BACKSLASH_ESCAPES")}
 }
 
-func (srv *server) Tokenise(sql string) ([]sqlsource.Token, error) {
+func (srv *serverSettings) Tokenise(sql string) ([]sqlsource.Token, error) {
 	var tokens []sqlsource.Token
 	selects := false
 	for t := range sqltoken.All(sql, srv.tokenMode()) {
@@ -69,7 +69,7 @@ func standardise(tokens []sqlsource.Token) []sqlsource.Token {
 }
 
 // Inline writes text as hexadecimal digits, so that no key can become SQL.
-func (srv *server) Inline(st sqlsource.Statement) string {
+func (srv *serverSettings) Inline(st sqlsource.Statement) string {
 	var sql strings.Builder
 	for t := range sqltoken.All(st.SQL, srv.tokenMode()) {
 		if t.Keyword == "?" {
@@ -94,7 +94,7 @@ func literal(v driver.Value) string {
 	return "NULL"
 }
 
-func (*server) WithTimeLimit(limit time.Duration, sql string) string {
+func (*serverSettings) WithTimeLimit(limit time.Duration, sql string) string {
 	return withTimeLimit(limit, sql)
 }
 
@@ -104,20 +104,20 @@ func withTimeLimit(limit time.Duration, sql string) string {
 }
 
 // IndexHint is needed because the optimiser may prefer to scan a small table, or for an ORDER BY with a LIMIT.
-func (*server) IndexHint(rule *config.Rule, ix *sqlsource.Index) string {
+func (*serverSettings) IndexHint(rule *config.Rule, ix *sqlsource.Index) string {
 	if strings.Contains(strings.ToUpper(rule.Where+rule.OrderBy), "AGAINST") {
 		return "" // MATCH needs its own index
 	}
 	return " FORCE INDEX (" + quote(ix.Name) + ")"
 }
 
-func (*server) AddIndex(table, columns string) string {
+func (*serverSettings) AddIndex(table, columns string) string {
 	return "ALTER TABLE " + table + " ADD INDEX (" + columns + ")"
 }
 
 // Exact covers two types. A FLOAT comes with six digits. A TIMESTAMP comes as a wall-clock
 // time, which is ambiguous for an hour when summer time ends.
-func (*server) Exact(c value.Column) string {
+func (*serverSettings) Exact(c value.Column) string {
 	switch {
 	case c.IsRounded:
 		return "CAST(" + quote(c.Name) + " AS DOUBLE)"
@@ -127,7 +127,7 @@ func (*server) Exact(c value.Column) string {
 	return ""
 }
 
-func (*server) Checksum(keys sqlsource.Keys) string {
+func (*serverSettings) Checksum(keys sqlsource.Keys) string {
 	id := keys[0].Bytes
 	if len(keys) > 1 {
 		parts := sqlsource.Map(keys, func(k sqlsource.Key) string { return "CAST(" + k.Bytes + " AS BINARY), ','" })

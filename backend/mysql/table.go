@@ -53,7 +53,7 @@ func tableStatus(ctx context.Context, s *session, name sqlsource.TableName, list
 }
 
 // describeTable reads the schema of rule's table.
-func describeTable(ctx context.Context, s *session, srv *server, rule *config.Rule) (*sqlsource.Table, error) {
+func describeTable(ctx context.Context, s *session, srv *serverSettings, rule *config.Rule) (*sqlsource.Table, error) {
 	t := &sqlsource.Table{TableName: sqlsource.ParseTableName(rule.Table, srv.database)}
 	if t.Schema == "" {
 		return nil, sqlsource.RuleError(rule, "table", "no database is named; end mysql.dsn with /database, or write database.%s", t.Name)

@@ -15,7 +15,7 @@ import (
 // A watchPlan says which tables the binlog has to be watched for, and how their rows map to keys.
 // It has the server and the schema as they were when it was made.
 type watchPlan struct {
-	identity sqlsource.Identity
+	identity sqlsource.ServerInfo
 	start    binlog.Position
 	setup    logSetup
 	// unlogged is as readLogSetup last gave it.
@@ -26,19 +26,19 @@ type watchPlan struct {
 	coverage []backend.Coverage
 }
 
-// A watcher makes a watchPlan, on one session.
-type watcher struct {
+// A watchPlanner makes a watchPlan, on one session.
+type watchPlanner struct {
 	watchPlan
 	db      *DB
 	session *session
-	server  *server
+	server  *serverSettings
 	// functions has the names of the stored functions, in lower case.
 	functions []string
 }
 
 // planWatches takes the position up to which the log has been followed, or nil to start at its end.
 func (db *DB) planWatches(ctx context.Context, budget backend.Budget, rules []config.Rule, from backend.Position) (watchPlan, error) {
-	w := &watcher{db: db, watchPlan: watchPlan{definitions: map[sqlsource.TableName]definition{}}}
+	w := &watchPlanner{db: db, watchPlan: watchPlan{definitions: map[sqlsource.TableName]definition{}}}
 	err := db.WithPrimary(ctx, budget, func(s *session) error {
 		w.session, w.identity = s, s.Identity
 		err := w.readServer(ctx, from)
@@ -51,7 +51,7 @@ func (db *DB) planWatches(ctx context.Context, budget backend.Budget, rules []co
 }
 
 // readServer reads all that does not depend on the rules. It fails if the log cannot be followed.
-func (w *watcher) readServer(ctx context.Context, from backend.Position) error {
+func (w *watchPlanner) readServer(ctx context.Context, from backend.Position) error {
 	s := w.session
 	status, err := s.Record(ctx, logStatusSQL(s.Identity))
 	w.start, err = endIn(s, status, err)
@@ -74,13 +74,13 @@ func (w *watcher) readServer(ctx context.Context, from backend.Position) error {
 	if err != nil {
 		return err
 	}
-	w.server = &server{database: rec["db"], sqlMode: listOf(rec["mode"])}
+	w.server = &serverSettings{database: rec["db"], sqlMode: listOf(rec["mode"])}
 	functions, err := s.Records(ctx, "SELECT LOWER(ROUTINE_NAME) AS name FROM information_schema.ROUTINES WHERE ROUTINE_TYPE = 'FUNCTION' AND ROUTINE_SCHEMA <> 'sys'")
 	w.functions = sqlsource.Map(functions, func(rec record) string { return rec["name"] })
 	return err
 }
 
-func (w *watcher) definitionOf(ctx context.Context, name sqlsource.TableName) (definition, error) {
+func (w *watchPlanner) definitionOf(ctx context.Context, name sqlsource.TableName) (definition, error) {
 	d, known := w.definitions[name]
 	if known {
 		return d, nil
@@ -91,7 +91,7 @@ func (w *watcher) definitionOf(ctx context.Context, name sqlsource.TableName) (d
 }
 
 // addRule adds a rule's watches, and its coverage.
-func (w *watcher) addRule(ctx context.Context, rule *config.Rule) error {
+func (w *watchPlanner) addRule(ctx context.Context, rule *config.Rule) error {
 	own, first := sqlsource.ParseTableName(rule.Table, w.server.database), len(w.watches)
 	r, err := w.readsOf(ctx, rule, own)
 	if err == nil {
@@ -133,7 +133,7 @@ func describeWatch(watch binlog.Watch, d definition) string {
 
 // watchAll watches the rule's own table by its key, the tables in also_reads as configured there,
 // and any other table that the rule reads as a whole.
-func (w *watcher) watchAll(ctx context.Context, rule *config.Rule, r *reads, own sqlsource.TableName) error {
+func (w *watchPlanner) watchAll(ctx context.Context, rule *config.Rule, r *ruleReads, own sqlsource.TableName) error {
 	n := len(w.coverage)
 	watch := binlog.Watch{Rule: n, Table: own, Own: true, RunsHiddenCode: r.hidden != nil}
 	if err := w.watch(ctx, rule, r, watch, config.Dependency{Key: rule.KeyColumns()}); err != nil {
@@ -162,7 +162,7 @@ func (w *watcher) watchAll(ctx context.Context, rule *config.Rule, r *reads, own
 	return nil
 }
 
-func (w *watcher) watch(ctx context.Context, rule *config.Rule, r *reads, watch binlog.Watch, dependency config.Dependency) error {
+func (w *watchPlanner) watch(ctx context.Context, rule *config.Rule, r *ruleReads, watch binlog.Watch, dependency config.Dependency) error {
 	if watch.Table.Schema == "" && !watch.Own {
 		return nil
 	}
@@ -208,7 +208,7 @@ func (w *watcher) watch(ctx context.Context, rule *config.Rule, r *reads, watch 
 }
 
 // watchParents watches every table from which a change can cascade to child.
-func (w *watcher) watchParents(ctx context.Context, rule int, child definition, seen map[sqlsource.TableName]bool) error {
+func (w *watchPlanner) watchParents(ctx context.Context, rule int, child definition, seen map[sqlsource.TableName]bool) error {
 	for _, p := range child.parents {
 		d, err := w.definitionOf(ctx, p.parent)
 		if err != nil {

@@ -87,9 +87,9 @@ func (*dialect) Cell(cell *value.Cell) sqlsource.Statement {
 // AfterWrite writes again, in UTC, each TIMESTAMP that the session's clock
 // shows twice. The first write cannot be in UTC, because defaults and triggers
 // would then put UTC into DATETIME columns.
-func (d *dialect) AfterWrite(ctx context.Context, tx *sqlwrite.Tx, rows []*sqlwrite.Row) error {
+func (d *dialect) AfterWrite(ctx context.Context, tx *sqlwrite.Tx, rows []*sqlwrite.MergedRow) error {
 	isAmbiguous := func(cell *value.Cell) bool { return cell.Kind == value.Instant && isRepeated(cell.At.In(d.zone)) }
-	rows = slices.DeleteFunc(rows, func(r *sqlwrite.Row) bool { return !r.HasChanged(isAmbiguous) })
+	rows = slices.DeleteFunc(rows, func(r *sqlwrite.MergedRow) bool { return !r.HasChanged(isAmbiguous) })
 	if len(rows) == 0 {
 		return nil
 	}

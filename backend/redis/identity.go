@@ -10,8 +10,8 @@ import (
 	"levee/wire"
 )
 
-// An Identity is a Redis server's make, version, mode and role, as the server reports them.
-type Identity struct {
+// A ServerInfo is a Redis server's make, version, mode and role, as the server reports them.
+type ServerInfo struct {
 	// Make is Redis or Valkey.
 	Make, Version string
 	// Mode is standalone, cluster or sentinel.
@@ -21,25 +21,25 @@ type Identity struct {
 
 // Identify asks the server that takes the commands without a key, by HELLO or, where
 // that is disabled, by INFO.
-func (s *Server) Identify(ctx context.Context) (Identity, error) {
+func (s *Server) Identify(ctx context.Context) (ServerInfo, error) {
 	return identify(ctx, s.Home().Shared(s.Login(0), 0))
 }
 
-func identify(ctx context.Context, link *relay.Link) (Identity, error) {
+func identify(ctx context.Context, link *relay.Link) (ServerInfo, error) {
 	hello, helloErr := Ask(ctx, link, "HELLO", "2")
 	field := func(name string) string { return string(hello.Field(name).Text()) }
 	if field("mode") != "" {
-		return Identity{makeOf(field("server")), field("version"), field("mode"), field("role") == "master"}, nil
+		return ServerInfo{makeOf(field("server")), field("version"), field("mode"), field("role") == "master"}, nil
 	}
 	if helloErr != nil && !IsRefusal(helloErr) {
-		return Identity{}, helloErr
+		return ServerInfo{}, helloErr
 	}
 	info, err := Ask(ctx, link, "INFO")
 	if err != nil && !IsRefusal(err) {
-		return Identity{}, err
+		return ServerInfo{}, err
 	}
 	line := func(name string) string { return infoField(info, name) }
-	id := Identity{
+	id := ServerInfo{
 		makeOf(line("server_name")), cmp.Or(line("valkey_version"), line("redis_version")),
 		cmp.Or(line("server_mode"), line("redis_mode")), line("role") == "master",
 	}

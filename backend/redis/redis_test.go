@@ -71,19 +71,19 @@ func TestOverdueScriptHoldsUpNeitherClientsNorLaterScripts(t *testing.T) {
 
 func TestServerIsIdentifiedByHELLOOrINFO(t *testing.T) {
 	run(t, func(t *testing.T, scripted *fake.Redis, server *redis.Server) {
-		want := func(want redis.Identity) {
+		want := func(want redis.ServerInfo) {
 			t.Helper()
 			if got, err := server.Identify(t.Context()); got != want || err != nil {
 				t.Errorf("got %+v and %v, want %+v", got, err, want)
 			}
 		}
-		want(redis.Identity{Make: "Redis", Version: "7.0.0", Mode: "standalone", Primary: true})
+		want(redis.ServerInfo{Make: "Redis", Version: "7.0.0", Mode: "standalone", Primary: true})
 		scripted.Disable("HELLO")
 		if _, err := server.Identify(t.Context()); !redis.IsRefusal(err) {
 			t.Errorf("with neither: %v", err)
 		}
 		scripted.Reply("INFO", fake.Bulk("# Server\r\nredis_version:7.2.4\r\nserver_name:valkey\r\nvalkey_version:9.1.0\r\nserver_mode:cluster\r\nrole:slave\r\n"))
-		want(redis.Identity{Make: "Valkey", Version: "9.1.0", Mode: "cluster"})
+		want(redis.ServerInfo{Make: "Valkey", Version: "9.1.0", Mode: "cluster"})
 	})
 }
 

@@ -137,7 +137,7 @@ func (b probeBudget) Spend(ctx context.Context, statements int) error {
 
 // probe asks the server for its identity, on a new connection if dials is set. Otherwise, or if
 // that fails, it uses an open connection.
-func (db *DB) probe(ctx context.Context, budget backend.Budget, dials bool) (found Identity, err error) {
+func (db *DB) probe(ctx context.Context, budget backend.Budget, dials bool) (found ServerInfo, err error) {
 	var dialErr error
 	if dials {
 		dialing, cancel := context.WithTimeout(ctx, probeTimeout)

@@ -29,8 +29,8 @@ type Options struct {
 	Log      *slog.Logger
 }
 
-// An Identity is what a server says about itself.
-type Identity struct {
+// A ServerInfo is what a server says about itself.
+type ServerInfo struct {
 	// Name differs between servers. It also changes at a restart, because the server may then
 	// have lost commits, or have run without a log.
 	Name, Version, User string

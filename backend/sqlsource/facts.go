@@ -8,9 +8,9 @@ import (
 	"levee/config"
 )
 
-// Facts are all that Levee works out from the text of a query or a clause. Without a full
+// QueryFacts are all that Levee works out from the text of a query or a clause. Without a full
 // parser they err on the safe side: they may list too many tables and names.
-type Facts struct {
+type QueryFacts struct {
 	// Tables has an item for each mention, also of a name that turns out to be no table's.
 	Tables []Mention
 	Calls  []Call
@@ -56,12 +56,12 @@ type Call struct {
 }
 
 // CallsFunction takes a function's name in any case.
-func (f *Facts) CallsFunction(name string) bool {
+func (f *QueryFacts) CallsFunction(name string) bool {
 	return slices.ContainsFunc(f.Calls, func(c Call) bool { return strings.EqualFold(c.Function.Name(), name) })
 }
 
 // RuleFacts analyses a rule's query, or its where and order_by.
-func RuleFacts(syntax Syntax, rule *config.Rule) (*Facts, error) {
+func RuleFacts(syntax Syntax, rule *config.Rule) (*QueryFacts, error) {
 	tokens, err := syntax.Tokenise(rule.Query + rule.Where + "\n" + rule.OrderBy)
 	if err != nil {
 		return nil, RuleError(rule, "query", "%v", err)
@@ -78,7 +78,7 @@ func RuleFacts(syntax Syntax, rule *config.Rule) (*Facts, error) {
 }
 
 // Include adds what a view reads.
-func (f *Facts) Include(view *Facts) {
+func (f *QueryFacts) Include(view *QueryFacts) {
 	f.Tables, f.Calls = append(f.Tables, view.Tables...), append(f.Calls, view.Calls...)
 	f.AllColumns = f.AllColumns || view.AllColumns
 	maps.Copy(f.Names, view.Names)
@@ -92,8 +92,8 @@ type scope struct {
 }
 
 // Analyse reads the tokens once. Tables that are named without a schema get defaultSchema.
-func Analyse(tokens []Token, defaultSchema string) *Facts {
-	f := &Facts{tokens: tokens, Names: map[string]bool{}}
+func Analyse(tokens []Token, defaultSchema string) *QueryFacts {
+	f := &QueryFacts{tokens: tokens, Names: map[string]bool{}}
 	at := func(i int) Token {
 		if i < 0 || i >= len(tokens) {
 			return Token{}
@@ -149,7 +149,7 @@ func Analyse(tokens []Token, defaultSchema string) *Facts {
 }
 
 // noteToken records the facts that do not depend on a token's scope.
-func (f *Facts) noteToken(t, next, afterNext Token) {
+func (f *QueryFacts) noteToken(t, next, afterNext Token) {
 	switch {
 	case t.Keyword == "NATURAL", t.Keyword == "*" && (next.Keyword == "FROM" || next.Keyword == ","):
 		f.AllColumns = true
@@ -222,7 +222,7 @@ func conjuncts(tokens []Token) (terms [][]Token) {
 }
 
 // firstKeyword returns the first of the given keywords that the text has, or "".
-func (f *Facts) firstKeyword(among ...string) string {
+func (f *QueryFacts) firstKeyword(among ...string) string {
 	for _, t := range f.tokens {
 		if slices.Contains(among, t.Keyword) {
 			return t.Keyword
@@ -233,7 +233,7 @@ func (f *Facts) firstKeyword(among ...string) string {
 
 // text returns the SQL without its trailing comments. keys has the key behind each placeholder,
 // whose parameter replaces it.
-func (f *Facts) text(keys Keys) string {
+func (f *QueryFacts) text(keys Keys) string {
 	var text strings.Builder
 	for _, t := range f.tokens {
 		if t.Kind == Placeholder {

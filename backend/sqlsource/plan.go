@@ -25,7 +25,7 @@ type Plan struct {
 	Dialect
 	Rule   *config.Rule
 	Table  *Table
-	Facts  *Facts
+	Facts  *QueryFacts
 	Format value.Format
 	Keys   Keys
 	// IsUnique is set if an index admits only one row for an ID.

@@ -44,7 +44,7 @@ func (c crowdedError) Error() string {
 	return fmt.Sprintf("less than a fifth of the server's %d connections are free", c.allowed)
 }
 
-func checkRoom(id Identity) error {
+func checkRoom(id ServerInfo) error {
 	if allowed := id.MaxConnections; id.Connected > ShareOf(allowed) {
 		return crowdedError{allowed, id.Connected > allowed-allowed/10}
 	}
@@ -234,9 +234,9 @@ func (p *pool) dial(ctx context.Context) (s *Session, err error) {
 
 // renew returns what a new connection says of the server. The new connection replaces an open one,
 // but only once it works: after a change of password, open connections still work and new ones do not.
-func (p *pool) renew(ctx context.Context, budget backend.Budget) (Identity, error) {
+func (p *pool) renew(ctx context.Context, budget backend.Budget) (ServerInfo, error) {
 	if err := budget.Spend(ctx, setupStatements); err != nil {
-		return Identity{}, err
+		return ServerInfo{}, err
 	}
 	var hasReplaced bool
 	p.update(func() {
@@ -245,7 +245,7 @@ func (p *pool) renew(ctx context.Context, budget backend.Budget) (Identity, erro
 	})
 	s, err := p.dial(ctx)
 	if err != nil {
-		return Identity{}, err
+		return ServerInfo{}, err
 	}
 	p.update(func() { s.Reusable = hasReplaced || p.closeOldest() || p.open == 1 })
 	found := s.Identity

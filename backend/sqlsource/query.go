@@ -29,7 +29,7 @@ type Query struct {
 }
 
 // checkQuery refuses a query that writes or locks, or that would hide a table from the change feed.
-func (f *Facts) checkQuery() error {
+func (f *QueryFacts) checkQuery() error {
 	switch {
 	case len(f.tokens) == 0 || !slices.Contains([]string{"SELECT", "WITH", "("}, f.tokens[0].Keyword):
 		return errNotOneSelect
@@ -48,7 +48,7 @@ func (f *Facts) checkQuery() error {
 }
 
 // Query checks that the text is one SELECT that uses every placeholder. names has those of keys.
-func (f *Facts) Query(names []string, keys Keys, opts *Options) (*Query, error) {
+func (f *QueryFacts) Query(names []string, keys Keys, opts *Options) (*Query, error) {
 	if err := f.checkQuery(); err != nil {
 		return nil, err
 	}

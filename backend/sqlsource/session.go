@@ -33,7 +33,7 @@ type Conn interface {
 // statement is retried outside the budget and no row is copied.
 type Session struct {
 	// Identity is what the server last said about itself.
-	Identity Identity
+	Identity ServerInfo
 	// Reusable is set while the session has the settings of a new one. Otherwise the pool closes it.
 	Reusable bool
 	// Cleanup is a statement that has to run before the next one, or "".

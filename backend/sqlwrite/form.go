@@ -13,8 +13,8 @@ import (
 // maxWritten bounds the size of a value that is written to a row.
 const maxWritten = 16 << 20
 
-// A form is what a rule's values must look like to become rows, under one plan.
-type form struct {
+// A valueSchema is what a rule's values must look like to become rows, under one plan.
+type valueSchema struct {
 	*sqlsource.Plan
 	dialect Dialect
 	// fields has the rule's columns, in the order of a load's result.
@@ -40,8 +40,8 @@ func placeOf(fields []field, column string) int {
 	return slices.IndexFunc(fields, func(f field) bool { return strings.EqualFold(f.Name, column) })
 }
 
-func newForm(p *sqlsource.Plan) *form {
-	f := &form{Plan: p, dialect: p.Dialect.(Dialect)}
+func newForm(p *sqlsource.Plan) *valueSchema {
+	f := &valueSchema{Plan: p, dialect: p.Dialect.(Dialect)}
 	newField := func(name string, as value.Column) field {
 		c, _ := p.Table.Columns.Find(name)
 		return field{c, as, f.dialect.Domain(as.Type, c), slices.IndexFunc(p.Keys, func(k sqlsource.Key) bool { return k.Name == c.Name })}
@@ -80,7 +80,7 @@ func valueError(format string, args ...any) error {
 }
 
 // decodeAll returns the upserts that fit, and for each upsert nil or the reason why it does not.
-func (f *form) decodeAll(upserts []backend.Upsert) (changes []change, rejected []error) {
+func (f *valueSchema) decodeAll(upserts []backend.Upsert) (changes []change, rejected []error) {
 	rejected = make([]error, len(upserts))
 	for i, u := range upserts {
 		var c change
@@ -94,7 +94,7 @@ func (f *form) decodeAll(upserts []backend.Upsert) (changes []change, rejected [
 }
 
 // decode returns a *backend.ValueError if u cannot be a row.
-func (f *form) decode(u backend.Upsert) (change, error) {
+func (f *valueSchema) decode(u backend.Upsert) (change, error) {
 	c := change{id: u.ID, cells: make([]*value.Cell, len(f.fields))}
 	if u.ID == nil {
 		return c, valueError("no row of rule %s can have this key's ID", f.Rule.Name)
@@ -131,7 +131,7 @@ func (f *form) decode(u backend.Upsert) (change, error) {
 	return c, err
 }
 
-func (f *form) setObject(c *change, object []byte) error {
+func (f *valueSchema) setObject(c *change, object []byte) error {
 	members, err := f.Format.Members(object)
 	if err != nil {
 		return valueError("%v", err)
@@ -155,7 +155,7 @@ func (f *form) setObject(c *change, object []byte) error {
 }
 
 // set gives field i of c the cell that parse returns.
-func (f *form) set(c *change, i int, parse func(value.Domain) (value.Cell, error)) error {
+func (f *valueSchema) set(c *change, i int, parse func(value.Domain) (value.Cell, error)) error {
 	field := &f.fields[i]
 	if field.Generated && field.key < 0 {
 		return nil

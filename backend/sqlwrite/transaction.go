@@ -30,7 +30,7 @@ type Tx struct {
 	Session *sqlsource.Session
 	Mode    backend.WriteMode
 
-	*form
+	*valueSchema
 	sql   TransactionSQL
 	order *queueOrder
 	// rejected has, for each upsert, nil or a *backend.ValueError.
@@ -44,9 +44,9 @@ type Tx struct {
 var errRejected = errors.New("an upsert was rejected")
 
 // transact commits what work does, and starts again after a deadlock.
-func (f *form) transact(ctx context.Context, s *sqlsource.Session, mode backend.WriteMode, work func(*Tx) error) error {
+func (f *valueSchema) transact(ctx context.Context, s *sqlsource.Session, mode backend.WriteMode, work func(*Tx) error) error {
 	for attempt := 1; ; attempt++ {
-		tx := Tx{Session: s, Mode: mode, form: f}
+		tx := Tx{Session: s, Mode: mode, valueSchema: f}
 		err := tx.run(ctx, work)
 		switch failure := s.Classify(err); {
 		case failure.Deadlock && attempt < maxAttempts && s.Reusable:

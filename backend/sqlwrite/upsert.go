@@ -21,8 +21,8 @@ const (
 	statementMargin = 16 << 10
 )
 
-// A Row is one row of the table, with all of a batch's changes to it merged.
-type Row struct {
+// A MergedRow is one row of the table, with all of a batch's changes to it merged.
+type MergedRow struct {
 	id  backend.ID
 	key []value.Cell
 	// stored has each field as a read shows it, or is nil if the row does not exist.
@@ -34,7 +34,7 @@ type Row struct {
 }
 
 // replaces reports whether cell takes the place of another value of field i.
-func (r *Row) replaces(i int, cell *value.Cell) bool {
+func (r *MergedRow) replaces(i int, cell *value.Cell) bool {
 	if r.cells[i] != nil {
 		return r.cells[i].Shown != cell.Shown
 	}
@@ -42,7 +42,7 @@ func (r *Row) replaces(i int, cell *value.Cell) bool {
 }
 
 // HasChanged reports whether pick accepts the new value of any changed field.
-func (r *Row) HasChanged(pick func(*value.Cell) bool) bool {
+func (r *MergedRow) HasChanged(pick func(*value.Cell) bool) bool {
 	for i, cell := range r.cells {
 		if r.changed[i] && pick(cell) {
 			return true
@@ -52,7 +52,7 @@ func (r *Row) HasChanged(pick func(*value.Cell) bool) bool {
 }
 
 // CellOf returns the value that r gives a column, or nil. isNew is set if the table lacks that value so far.
-func (tx *Tx) CellOf(r *Row, column string) (cell *value.Cell, isNew bool) {
+func (tx *Tx) CellOf(r *MergedRow, column string) (cell *value.Cell, isNew bool) {
 	if n := placeOf(tx.keyFields, column); n >= 0 {
 		return &r.key[n], r.stored == nil
 	}
@@ -64,12 +64,12 @@ func (tx *Tx) CellOf(r *Row, column string) (cell *value.Cell, isNew bool) {
 
 // apply merges changes and sends them. After an error, some may have been made.
 func (tx *Tx) apply(ctx context.Context, changes []change) error {
-	var rows []*Row
-	rowOf, m := make([]*Row, len(changes)), tx.Keys.NewMatcher()
+	var rows []*MergedRow
+	rowOf, m := make([]*MergedRow, len(changes)), tx.Keys.NewMatcher()
 	for i, c := range changes {
 		n := m.Add(c.id, len(rows))
 		if n == len(rows) {
-			rows = append(rows, &Row{id: c.id, key: c.key, cells: make([]*value.Cell, len(c.cells)), changed: make([]bool, len(c.cells))})
+			rows = append(rows, &MergedRow{id: c.id, key: c.key, cells: make([]*value.Cell, len(c.cells)), changed: make([]bool, len(c.cells))})
 		}
 		rowOf[i] = rows[n]
 	}
@@ -89,7 +89,7 @@ func (tx *Tx) apply(ctx context.Context, changes []change) error {
 		}
 	}
 
-	var updates, inserts []*Row
+	var updates, inserts []*MergedRow
 	for _, r := range rows {
 		if r.stored == nil {
 			inserts = append(inserts, r)
@@ -109,13 +109,13 @@ func (tx *Tx) apply(ctx context.Context, changes []change) error {
 	return tx.dialect.AfterWrite(ctx, tx, rows)
 }
 
-func (tx *Tx) match(rows []*Row) sqlsource.Statement {
-	return tx.Keys.MatchPadded(sqlsource.Map(rows, func(r *Row) backend.ID { return r.id }))
+func (tx *Tx) match(rows []*MergedRow) sqlsource.Statement {
+	return tx.Keys.MatchPadded(sqlsource.Map(rows, func(r *MergedRow) backend.ID { return r.id }))
 }
 
 // lock reads the rows that exist. m has their positions. A row that matches only by collation
 // counts as missing, so its unique index then refuses the insert.
-func (tx *Tx) lock(ctx context.Context, rows []*Row, m *sqlsource.Matcher) error {
+func (tx *Tx) lock(ctx context.Context, rows []*MergedRow, m *sqlsource.Matcher) error {
 	store := func(fields []value.Column, row []driver.Value) {
 		if n, ok := m.Find(row); ok {
 			rows[n].stored = make([]string, len(fields))
@@ -143,7 +143,7 @@ const (
 	keep
 )
 
-func (tx *Tx) chooseAction(r *Row, i int) action {
+func (tx *Tx) chooseAction(r *MergedRow, i int) action {
 	switch f := &tx.fields[i]; {
 	case r.cells[i] == nil:
 		return leave
@@ -156,9 +156,9 @@ func (tx *Tx) chooseAction(r *Row, i int) action {
 }
 
 // inGroups sends one statement for each run of rows that have the same actions and fit within its bounds.
-func (tx *Tx) inGroups(ctx context.Context, rows []*Row, choose func(r *Row, i int) action, sql func([]action, []*Row) sqlsource.Statement) error {
+func (tx *Tx) inGroups(ctx context.Context, rows []*MergedRow, choose func(r *MergedRow, i int) action, sql func([]action, []*MergedRow) sqlsource.Statement) error {
 	var order []string
-	groups := map[string][]*Row{}
+	groups := map[string][]*MergedRow{}
 	for _, r := range rows {
 		actions := make([]action, len(r.cells))
 		for i := range actions {
@@ -198,8 +198,8 @@ func (tx *Tx) inGroups(ctx context.Context, rows []*Row, choose func(r *Row, i i
 }
 
 // update also keeps the value of each of the kept columns that it does not assign.
-func (tx *Tx) update(ctx context.Context, rows []*Row, choose func(r *Row, i int) action, kept ...string) error {
-	return tx.inGroups(ctx, rows, choose, func(actions []action, group []*Row) sqlsource.Statement {
+func (tx *Tx) update(ctx context.Context, rows []*MergedRow, choose func(r *MergedRow, i int) action, kept ...string) error {
+	return tx.inGroups(ctx, rows, choose, func(actions []action, group []*MergedRow) sqlsource.Statement {
 		var assignments []sqlsource.Statement
 		unchanged := slices.Clone(kept)
 		for i, f := range tx.fields {
@@ -220,14 +220,14 @@ func (tx *Tx) update(ctx context.Context, rows []*Row, choose func(r *Row, i int
 }
 
 // Rewrite assigns again the changed fields whose new values pick accepts, and changes no other column.
-func (tx *Tx) Rewrite(ctx context.Context, rows []*Row, pick func(*value.Cell) bool) error {
+func (tx *Tx) Rewrite(ctx context.Context, rows []*MergedRow, pick func(*value.Cell) bool) error {
 	var kept []string
 	for _, c := range tx.Table.Columns {
 		if c.AutoUpdated {
 			kept = append(kept, c.Name)
 		}
 	}
-	return tx.update(ctx, rows, func(r *Row, i int) action {
+	return tx.update(ctx, rows, func(r *MergedRow, i int) action {
 		if r.changed[i] && pick(r.cells[i]) {
 			return assign
 		}
@@ -236,30 +236,30 @@ func (tx *Tx) Rewrite(ctx context.Context, rows []*Row, pick func(*value.Cell) b
 }
 
 // choice returns an expression that gives each row its own cell of field i.
-func (tx *Tx) choice(group []*Row, i int) sqlsource.Statement {
+func (tx *Tx) choice(group []*MergedRow, i int) sqlsource.Statement {
 	if len(group) == 1 {
 		return tx.dialect.Cell(group[0].cells[i])
 	}
-	cases := sqlsource.Map(group, func(r *Row) sqlsource.Statement {
+	cases := sqlsource.Map(group, func(r *MergedRow) sqlsource.Statement {
 		return sqlsource.Join(" THEN ", tx.Keys.Equal(r.id), tx.dialect.Cell(r.cells[i]))
 	})
 	return sqlsource.Join(" WHEN ", cases...).Between("CASE WHEN ", " END")
 }
 
-func (tx *Tx) insert(ctx context.Context, rows []*Row) error {
+func (tx *Tx) insert(ctx context.Context, rows []*MergedRow) error {
 	if n := slices.IndexFunc(tx.keyFields, func(f field) bool { return f.Generated }); n >= 0 && len(rows) > 0 {
 		return valueError("there is no such row, and none can be inserted because the key's %s is generated", tx.Keys[n].Name)
 	}
-	return tx.inGroups(ctx, rows, func(*Row, int) action { return assign }, func(_ []action, group []*Row) sqlsource.Statement {
+	return tx.inGroups(ctx, rows, func(*MergedRow, int) action { return assign }, func(_ []action, group []*MergedRow) sqlsource.Statement {
 		var given []int
 		columns := tx.Keys.Columns()
 		for i, f := range tx.fields {
-			if slices.ContainsFunc(group, func(r *Row) bool { return r.cells[i] != nil }) {
+			if slices.ContainsFunc(group, func(r *MergedRow) bool { return r.cells[i] != nil }) {
 				given = append(given, i)
 				columns += ", " + tx.Quote(f.Name)
 			}
 		}
-		tuples := sqlsource.Map(group, func(r *Row) sqlsource.Statement {
+		tuples := sqlsource.Map(group, func(r *MergedRow) sqlsource.Statement {
 			cells := sqlsource.Map(r.key, func(cell value.Cell) sqlsource.Statement { return tx.dialect.Cell(&cell) })
 			for _, i := range given {
 				if r.cells[i] == nil {

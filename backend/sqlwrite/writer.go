@@ -32,8 +32,8 @@ type Dialect interface {
 	// CheckWritable adds the dialect's own checks of a rule. It may run emptyWrite, which matches no row.
 	CheckWritable(ctx context.Context, s *sqlsource.Session, p *sqlsource.Plan, emptyWrite string) error
 	// BeforeWrite and AfterWrite run around the statements that change rows, which are locked by then.
-	BeforeWrite(ctx context.Context, tx *Tx, rows []*Row) error
-	AfterWrite(ctx context.Context, tx *Tx, rows []*Row) error
+	BeforeWrite(ctx context.Context, tx *Tx, rows []*MergedRow) error
+	AfterWrite(ctx context.Context, tx *Tx, rows []*MergedRow) error
 }
 
 // A Domain is the set of values that a column can hold.
@@ -49,13 +49,13 @@ type Domain interface {
 type Writer struct {
 	src *sqlsource.Source
 	// form belongs to the plan that was last used.
-	form atomic.Pointer[form]
+	form atomic.Pointer[valueSchema]
 }
 
 // NewWriter writes the table that src reads.
 func NewWriter(src *sqlsource.Source) *Writer { return &Writer{src: src} }
 
-func (w *Writer) formOf(p *sqlsource.Plan) *form {
+func (w *Writer) formOf(p *sqlsource.Plan) *valueSchema {
 	f := w.form.Load()
 	if f == nil || f.Plan != p {
 		f = newForm(p)
@@ -136,7 +136,7 @@ func (w *Writer) Write(ctx context.Context, budget backend.Budget, upserts []bac
 }
 
 // decodeAll reads the schema again if an upsert does not fit. It returns the form that it used.
-func (w *Writer) decodeAll(ctx context.Context, s *sqlsource.Session, p *sqlsource.Plan, upserts []backend.Upsert) (*form, []change, []error) {
+func (w *Writer) decodeAll(ctx context.Context, s *sqlsource.Session, p *sqlsource.Plan, upserts []backend.Upsert) (*valueSchema, []change, []error) {
 	f := w.formOf(p)
 	changes, invalid := f.decodeAll(upserts)
 	if len(changes) < len(upserts) {

@@ -48,22 +48,22 @@ func (f *Format) ownTime(field Column, v driver.Value) (*Format, Column, driver.
 func (f *Format) ownTimeDomain(field Column, d Domain) Domain {
 	switch {
 	case field.IsDate:
-		return midnights{d, f.zone}
+		return dateAsDateTime{d, f.zone}
 	case field.Form.WallClock:
 		return serverClocks{d, f.server}
 	}
 	return d
 }
 
-// midnights is a domain of dates, as the DateTimes at which they begin.
-type midnights struct {
+// dateAsDateTime is a domain of dates, as the DateTimes at which they begin.
+type dateAsDateTime struct {
 	Domain
 	zone *time.Location
 }
 
-func (midnights) Type() Type { return DateTime }
+func (dateAsDateTime) Type() Type { return DateTime }
 
-func (m midnights) Fit(cell Cell) (Cell, error) {
+func (m dateAsDateTime) Fit(cell Cell) (Cell, error) {
 	date, _, _ := strings.Cut(cell.Data, " ")
 	// Where summer time starts at midnight, that day begins at another time.
 	wall, _ := time.Parse(time.DateOnly, date)

@@ -13,8 +13,8 @@ import (
 	"levee/config"
 )
 
-// A claim is an existing rule. No new rule may have its name, or match any of its keys.
-type claim struct {
+// An existingRule is one that the file has already. No new rule may have its name, or match any of its keys.
+type existingRule struct {
 	rule *config.Rule
 	// integers says, for each placeholder, whether it matches only integers.
 	integers []bool
@@ -26,7 +26,7 @@ func (w *drafter) claimRules(ctx context.Context, rules []config.Rule) {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	for i, rule := range rules {
-		c := claim{&rules[i], make([]bool, len(rule.Key.Names()))}
+		c := existingRule{&rules[i], make([]bool, len(rule.Key.Names()))}
 		if rule.Database == w.database {
 			if source, err := w.db.Inspect(ctx, backend.Unlimited{}, rule); err == nil {
 				c.integers = source.Shape().Integers()
@@ -38,7 +38,7 @@ func (w *drafter) claimRules(ctx context.Context, rules []config.Rule) {
 
 // claim names a draft, and fails if another rule has some of its keys.
 func (w *drafter) claim(d *draft) error {
-	own := claim{&d.Rule, d.source.Shape().Integers()}
+	own := existingRule{&d.Rule, d.source.Shape().Integers()}
 	for _, other := range w.claims {
 		if key, ok := d.Rule.Key.Overlap(other.rule.Key, own.integers, other.integers); ok && other.rule.DB == w.redisDB {
 			return fmt.Errorf("key: overlaps rule %s, as both match %q", other.rule.Name, key)
@@ -61,12 +61,12 @@ func (w *drafter) freeName(rule config.Rule) string {
 		names = append(names, name+"_"+strconv.Itoa(n+2))
 	}
 	return names[slices.IndexFunc(names, func(name string) bool {
-		return !slices.ContainsFunc(w.claims, func(c claim) bool { return c.rule.Name == name })
+		return !slices.ContainsFunc(w.claims, func(c existingRule) bool { return c.rule.Name == name })
 	})]
 }
 
 func (w *drafter) isClaimed(key string) bool {
-	return slices.ContainsFunc(w.claims, func(c claim) bool {
+	return slices.ContainsFunc(w.claims, func(c existingRule) bool {
 		parts, ok := c.rule.Key.Split([]byte(key), nil)
 		for i, part := range parts {
 			ok = ok && (!c.integers[i] || backend.IsInteger(part))

@@ -21,7 +21,7 @@ type drafter struct {
 	db       catalog.Catalog
 	database string
 	redisDB  int
-	claims   []claim
+	claims   []existingRule
 }
 
 // foreignPlaceholder matches the placeholders of globs, printf, templates and routes, and what a shell leaves of ${id}.

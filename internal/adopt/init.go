@@ -42,7 +42,7 @@ func Init(ctx context.Context, request Request, out io.Writer) error {
 	}
 	var lines []string
 	if request.Config == "" {
-		lines = slices.Concat(request.Servers.preamble(), request.Servers.lines(login.public), rulesSection(rules))
+		lines = slices.Concat(request.Servers.preamble(), request.Servers.lines(splitDSN.public), rulesSection(rules))
 	} else if lines, err = addToFile(request.Config, rules); err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (r Request) settings() (*config.Config, error) {
 	case r.Servers.DSN == "":
 		return nil, errors.New("--dsn: missing; give user:password@tcp(host:3306)/database, or a file to add to with --config")
 	}
-	cfg, err := config.Parse("init", []byte(document(r.Servers.lines(login.private))))
+	cfg, err := config.Parse("init", []byte(document(r.Servers.lines(splitDSN.private))))
 	if err != nil {
 		return nil, r.reword(err)
 	}

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// A login is a URL or a DSN, split into its password and the text on either side.
-type login struct {
+// A splitDSN is a URL or a DSN, split into its password and the text on either side.
+type splitDSN struct {
 	before, password, after string
 	// variable is the ${VARIABLE} that takes the password's place in the printed file.
 	variable string
@@ -17,34 +17,34 @@ var variableReference = regexp.MustCompile(`^\$\{(\w+|file:[^}]+)\}$`)
 
 // cutLogin finds the password in text[from:to], which ends with user:password@address.
 // The password may be a ${VARIABLE} already.
-func cutLogin(text string, from, to int, variable string) login {
+func cutLogin(text string, from, to int, variable string) splitDSN {
 	at := strings.LastIndexByte(text[:to], '@')
 	if at < from {
-		return login{before: text}
+		return splitDSN{before: text}
 	}
 	user, password, _ := strings.Cut(text[from:at], ":")
 	if password == "" {
-		return login{before: text}
+		return splitDSN{before: text}
 	}
-	l := login{text[:from] + user + ":", password, text[at:], variable}
+	l := splitDSN{text[:from] + user + ":", password, text[at:], variable}
 	if match := variableReference.FindStringSubmatch(password); match != nil {
 		l.password, l.variable = "", match[1]
 	}
 	return l
 }
 
-func bareLogin(password, variable string) login {
+func bareLogin(password, variable string) splitDSN {
 	l := cutLogin(":"+password+"@", 0, len(password)+2, variable)
 	l.before, l.after = "", ""
 	return l
 }
 
-func cutDSN(dsn string) login {
+func cutDSN(dsn string) splitDSN {
 	return cutLogin(dsn, 0, max(strings.LastIndexByte(dsn, '/'), 0), "MYSQL_PASSWORD")
 }
 
 // cutURL takes a password that is percent-encoded or, failing that, as it is.
-func cutURL(address string) login {
+func cutURL(address string) splitDSN {
 	_, rest, _ := strings.Cut(address, "://")
 	l := cutLogin(address, len(address)-len(rest), len(address), "REDIS_PASSWORD")
 	if decoded, err := url.PathUnescape(l.password); err == nil {
@@ -55,7 +55,7 @@ func cutURL(address string) login {
 }
 
 // public is the setting's text without the password.
-func (l login) public() string {
+func (l splitDSN) public() string {
 	if l.variable == "" {
 		return plain(l.before)
 	}
@@ -63,7 +63,7 @@ func (l login) public() string {
 }
 
 // private is the setting's text to connect with.
-func (l login) private() string {
+func (l splitDSN) private() string {
 	if l.password == "" {
 		return l.public()
 	}

@@ -36,7 +36,7 @@ type TLSFiles struct {
 	Key  string `placeholder:"FILE" help:"That certificate's key."`
 }
 
-func (s Servers) logins() (redis, sentinel, mysql login) {
+func (s Servers) logins() (redis, sentinel, mysql splitDSN) {
 	return cutURL(cmp.Or(s.Redis, "redis://127.0.0.1:6379")), bareLogin(s.Sentinel.Password, "SENTINEL_PASSWORD"), cutDSN(s.DSN)
 }
 
@@ -44,7 +44,7 @@ func (s Servers) logins() (redis, sentinel, mysql login) {
 func (s Servers) preamble() []string {
 	lines := []string{"# Test this file with: levee check --config FILE"}
 	redis, sentinel, mysql := s.logins()
-	for _, l := range []login{redis, sentinel, mysql} {
+	for _, l := range []splitDSN{redis, sentinel, mysql} {
 		if l.variable != "" && !strings.HasPrefix(l.variable, "file:") {
 			lines = append(lines, "# Set "+l.variable+" in the environment, to the password as it is.")
 		}
@@ -53,9 +53,9 @@ func (s Servers) preamble() []string {
 }
 
 // lines returns the settings, with each login as spell gives it.
-func (s Servers) lines(spell func(login) string) []string {
+func (s Servers) lines(spell func(splitDSN) string) []string {
 	redis, sentinel, mysql := s.logins()
-	quoted := func(name string, l login) []string {
+	quoted := func(name string, l splitDSN) []string {
 		if spell(l) == "" {
 			return nil
 		}

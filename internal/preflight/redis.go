@@ -79,15 +79,15 @@ func activeRules(rules []config.Rule) []config.Rule {
 	return slices.DeleteFunc(slices.Clone(rules), func(r config.Rule) bool { return r.Mode == config.ModeBypass })
 }
 
-func (t *redisTest) identify(ctx context.Context) (redis.Identity, error) {
+func (t *redisTest) identify(ctx context.Context) (redis.ServerInfo, error) {
 	if err := t.server.Recognise(ctx); err != nil {
-		return redis.Identity{}, t.note(err)
+		return redis.ServerInfo{}, t.note(err)
 	}
 	identity, err := t.server.Identify(ctx)
 	return identity, t.note(err)
 }
 
-func testVersion(r *checks.Report, server redis.Identity) {
+func testVersion(r *checks.Report, server redis.ServerInfo) {
 	switch {
 	case server.Mode == "sentinel":
 		r.Add(checks.Failure, "redis.url names a sentinel", "list the sentinels under redis.sentinel")

@@ -63,21 +63,21 @@ func (w *Watch) unmapped(why string) backend.Change {
 	return backend.Change{Rule: w.Rule, Unmapped: why, Inserts: w.Own}
 }
 
-// An image is a row before or after a change. A column may be missing from it.
-type image struct {
+// A rowImage is a row before or after a change. A column may be missing from it.
+type rowImage struct {
 	values  []any
 	missing []int
 }
 
-func (i image) has(place int) bool { return !slices.Contains(i.missing, place) }
+func (i rowImage) has(place int) bool { return !slices.Contains(i.missing, place) }
 
 func (w *Watch) mapRows(e *replication.RowsEvent) backend.Change {
 	kind := e.Type()
 	// A partial JSON update has a type of its own.
 	updates := kind != replication.EnumRowsEventTypeInsert && kind != replication.EnumRowsEventTypeDelete
-	images := make([]image, len(e.Rows))
+	images := make([]rowImage, len(e.Rows))
 	for i := range images {
-		images[i] = image{e.Rows[i], e.SkippedColumns[i]}
+		images[i] = rowImage{e.Rows[i], e.SkippedColumns[i]}
 	}
 	change := backend.Change{Rule: w.Rule}
 	switch {
@@ -127,7 +127,7 @@ func (w *Watch) mapRows(e *replication.RowsEvent) backend.Change {
 }
 
 // pairsThatDiffer returns the images of the updates that may have changed any of the columns.
-func pairsThatDiffer(images []image, places []int) (differing []image) {
+func pairsThatDiffer(images []rowImage, places []int) (differing []rowImage) {
 	for pair := range slices.Chunk(images, 2) {
 		before, after := pair[0], pair[1]
 		differs := func(place int) bool {
@@ -143,7 +143,7 @@ func pairsThatDiffer(images []image, places []int) (differing []image) {
 
 // idOf returns the ID of a row, or nil if part of it is NULL. A column that an
 // update did not log is taken from the earlier image.
-func (w *Watch) idOf(row, earlier image) (backend.ID, bool) {
+func (w *Watch) idOf(row, earlier rowImage) (backend.ID, bool) {
 	id := make(backend.ID, len(w.Keys))
 	for n, k := range w.Keys {
 		from := row

@@ -48,14 +48,14 @@ func (s *inference) inferFields() {
 }
 
 // fieldsIn returns the records' fields, in the order of the record that has the most.
-func fieldsIn(pairs []pair) (fields []field) {
+func fieldsIn(pairs []recordWithRow) (fields []field) {
 	const maxFields = 1000
 	seen := map[string]bool{}
-	for _, p := range slices.SortedStableFunc(slices.Values(pairs), func(a, b pair) int { return len(b.fields) - len(a.fields) }) {
+	for _, p := range slices.SortedStableFunc(slices.Values(pairs), func(a, b recordWithRow) int { return len(b.fields) - len(a.fields) }) {
 		for _, m := range p.fields {
 			if !seen[m.Name] && len(fields) < maxFields {
 				seen[m.Name] = true
-				fields = append(fields, newField(m.Name, pairs, func(p pair) []byte { return fieldOf(p.fields, m.Name) }))
+				fields = append(fields, newField(m.Name, pairs, func(p recordWithRow) []byte { return fieldOf(p.fields, m.Name) }))
 			}
 		}
 	}
@@ -146,12 +146,12 @@ func (s *inference) inferNulls(t fitter, fields []field, fits []fit) (neverSet [
 	return neverSet
 }
 
-func isEverSet(pairs []pair, column int) bool {
-	return slices.ContainsFunc(pairs, func(p pair) bool { return p.values[column] != nil })
+func isEverSet(pairs []recordWithRow, column int) bool {
+	return slices.ContainsFunc(pairs, func(p recordWithRow) bool { return p.values[column] != nil })
 }
 
 // guessForm gives a time or a decimal that was always NULL the form of another column of its type.
-func (s *inference) guessForm(pairs []pair, column int, forms map[int]config.Field) config.Field {
+func (s *inference) guessForm(pairs []recordWithRow, column int, forms map[int]config.Field) config.Field {
 	c, form := s.table.Columns[column], forms[column]
 	if !isTime(c) && !c.HasFraction {
 		return form

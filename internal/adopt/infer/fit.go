@@ -21,7 +21,7 @@ type field struct {
 	bareValues []string
 }
 
-func newField(name string, pairs []pair, valueIn func(pair) []byte) field {
+func newField(name string, pairs []recordWithRow, valueIn func(recordWithRow) []byte) field {
 	f := field{name: name}
 	for _, p := range pairs {
 		v := valueIn(p)
@@ -71,7 +71,7 @@ func (t *Table) formatter(c value.Column, settings config.Value, form config.Fie
 // A fitter finds the column and the form that reproduce a cached field.
 type fitter struct {
 	table *Table
-	pairs []pair
+	pairs []recordWithRow
 	// isPlain is set for fields that are text, as a hash's are, and not JSON.
 	isPlain bool
 	// zone is nil for the server's.

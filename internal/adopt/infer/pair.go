@@ -94,8 +94,8 @@ func (s *inference) rowsByText(c *parsedSample) map[string][]int {
 	return index
 }
 
-// A pair is a record and its row.
-type pair struct {
+// A recordWithRow is a record and its row.
+type recordWithRow struct {
 	record
 
 	values Row
@@ -103,13 +103,13 @@ type pair struct {
 }
 
 // pairs returns a few hundred pairs at most, an equal share from each sample.
-func (s *inference) pairs() (pairs []pair) {
+func (s *inference) pairs() (pairs []recordWithRow) {
 	const wanted = 300
 	for _, c := range s.values {
 		share := wanted/len(s.values) + 1
 		for _, r := range c.records {
 			if r.row >= 0 && share > 0 {
-				pairs, share = append(pairs, pair{r, c.Rows[r.row], c.texts[r.row]}), share-1
+				pairs, share = append(pairs, recordWithRow{r, c.Rows[r.row], c.texts[r.row]}), share-1
 			}
 		}
 	}
