@@ -38,8 +38,11 @@ type Leaser interface {
 	// If the same lease is given twice, only one fill is stored. There is a result for each fill, also with an error.
 	Fill(ctx context.Context, db int, freshness Freshness, fills []Fill) ([]FillResult, error)
 
-	// Void ends the lease and the cached absence of each key.
-	Void(ctx context.Context, db int, writes []KeyWrite) error
+	// Void ends the lease and the cached absence of each key. With an error, it
+	// reports which keys it may have failed for.
+	Void(ctx context.Context, db int, writes []KeyWrite) (failed []bool, err error)
+	// ShardOf returns the same number for keys that are on the same server.
+	ShardOf(key string) int
 }
 
 // Purpose is why a caller wants to load a key.

@@ -41,6 +41,7 @@ type Guard struct {
 	configured atomic.Pointer[[]config.Rule]
 	// heartbeats is keyed by Redis database. It belongs to Start and Reload.
 	heartbeats map[int]*sweep.Heartbeat
+	voider     *write.Voider
 	policy     *write.PolicyWatcher
 	fills      load.Fills
 	// cached says until when Redis is thought to have each key. The rules' forecasts share it.
@@ -61,6 +62,7 @@ type Guard struct {
 func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, registry prometheus.Registerer, log *slog.Logger) (*Guard, error) {
 	g := &Guard{
 		cache:   cache,
+		voider:  write.NewVoider(cache, cfg.MaxClients),
 		policy:  write.NewPolicyWatcher(cache, cfg.MainDatabase.Timeout),
 		cached:  agenda.New(agenda.Large),
 		metrics: newMetrics(registry),
@@ -89,6 +91,7 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 	for _, r := range set.rules {
 		g.workers.Go(r.run)
 	}
+	g.workers.Keep(g.ctx, g.voider.Run)
 	for _, d := range g.databases {
 		g.workers.Keep(g.ctx, d.scanner.Run)
 		g.workers.Keep(g.ctx, func(ctx context.Context) { g.checkRules(ctx, d) })

@@ -1,14 +1,12 @@
 package guard
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"levee/backend"
-	"levee/backend/panics"
 	"levee/config"
 	"levee/guard/audit"
 	"levee/guard/write"
@@ -29,11 +27,7 @@ type Write struct {
 }
 
 // Void makes sure that no load under way can fill the keys, and forgets their cached
-// absence. The writes must not be sent before it returns, or if it fails:
-//
-//	A: misses, takes the lease, reads the old row
-//	B: commits the new row, deletes the key
-//	A: stores the old row
+// absence. The writes must not be sent before it returns, or if it fails.
 func (g *Guard) Void(ctx context.Context, writes []Write) error {
 	for some := range slices.Chunk(writes, maxVoids) {
 		if err := g.voidTogether(ctx, some); err != nil {
@@ -58,7 +52,16 @@ func (w *Write) CanVoidInline() bool { return w.Script == nil && !w.Rule.ignores
 func (g *Guard) voidTogether(ctx context.Context, writes []Write) error {
 	respelt := respell(writes)
 	writes = append(slices.Clip(writes), respelt...)
-	if err := g.voidLeases(ctx, writes); err != nil {
+	changes := make([]write.Change, len(writes))
+	for i, w := range writes {
+		changes[i] = write.Change{
+			KeyWrite: w.KeyWrite(),
+			DB:       w.Rule.DB(),
+			// A shadow voids for the instances that already serve, but fails no write.
+			BestEffort: w.Rule.Shadows(),
+		}
+	}
+	if err := g.voider.Void(ctx, changes); err != nil {
 		for _, w := range writes {
 			w.Rule.report("a client's write has failed", err)
 		}
@@ -74,27 +77,6 @@ func (g *Guard) voidTogether(ctx context.Context, writes []Write) error {
 		w.Rule.Keys.Forget(w.Key)
 	}
 	NoteVoided(writes)
-	return nil
-}
-
-// voidLeases takes one round trip, unless the writes are in several Redis databases, or only some are a shadow's.
-// A shadow voids for the instances that already serve the rule, but fails no write.
-func (g *Guard) voidLeases(ctx context.Context, writes []Write) error {
-	type group struct {
-		db       int
-		isShadow bool
-	}
-	groups := map[group][]backend.KeyWrite{}
-	for _, w := range writes {
-		at := group{w.Rule.DB(), w.Rule.Shadows()}
-		groups[at] = append(groups[at], w.KeyWrite())
-	}
-	for at, keys := range groups {
-		err := panics.AsError(func() error { return g.cache.Void(ctx, at.db, keys) })
-		if err != nil && !at.isShadow {
-			return cmp.Or(context.Cause(ctx), err)
-		}
-	}
 	return nil
 }
 

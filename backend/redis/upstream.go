@@ -18,6 +18,8 @@ type Upstream interface {
 	// PoolOf returns the connections to the server that has a slot, or that takes
 	// the commands of route.NoSlot.
 	PoolOf(slot int) *relay.Pool
+	// ShardOf returns a number that identifies the server that has a slot.
+	ShardOf(slot int) int
 	// Primaries returns the pools of the servers that have keys, and Pools those of all servers.
 	Primaries() []*relay.Pool
 	Pools() []*relay.Pool
@@ -67,6 +69,7 @@ func (s standalone) Run(ctx context.Context, login relay.Login, ops []*route.Op)
 }
 
 func (s standalone) PoolOf(int) *relay.Pool   { return s.pool }
+func (standalone) ShardOf(int) int            { return 0 }
 func (s standalone) Primaries() []*relay.Pool { return []*relay.Pool{s.pool} }
 func (s standalone) Pools() []*relay.Pool     { return []*relay.Pool{s.pool} }
 func (standalone) IsSharded() bool            { return false }

@@ -1,8 +1,3 @@
-// Package write carries the values that clients SET to their rows. A write that a client is
-// told has succeeded reaches its row, or else a dead letter, and is never undone.
-//
-//	write: through: Writer.Write → lock the rows → delete the keys → commit
-//	write: behind:  Writer.Write → the Backlog in Redis ⋯ drain → commit → acknowledge
 package write
 
 import (

@@ -65,7 +65,7 @@ func TestWriteThatRunsWithoutItsInlineVoidClosesTheClient(t *testing.T) {
 		rig.Pass(time.Minute)
 		r.Redis.Reply("DEL", "")
 		r.Connect().Want("DEL shop:1", ":0")
-		if n := len(r.Redis.Received("DEL levee:lease:")); n != 2 {
+		if n := len(r.Redis.Received("DEL levee:")); n != 2 {
 			r.T.Errorf("%d voids went inline, want the first and the last", n)
 		}
 	})

@@ -219,8 +219,9 @@ func TestFailedCallsSayWhatIsSafe(t *testing.T) {
 		want(w, "Fill fails", err != nil, true)
 		wantList(w, "the fills", fills, backend.FillResult{Provisional: backend.ProvisionalTime})
 
-		err = w.a.Void(ctx, 0, list(backend.KeyWrite{Key: "j"}, backend.KeyWrite{Key: "k"}))
+		failed, err := w.a.Void(ctx, 0, list(backend.KeyWrite{Key: "j"}, backend.KeyWrite{Key: "k"}))
 		want(w, "Void fails", err != nil, true)
+		wantList(w, "the keys that may have failed", failed, true, true)
 
 		remaining, err := w.a.Retract(ctx, 0, list("k"), true)
 		want(w, "Retract fails", err != nil, true)

@@ -166,8 +166,9 @@ func TestNodeThatRefusesTroublesOnlyItsOwnKeys(t *testing.T) {
 		want(w, "the refused look has a cause", err != nil, true)
 		wantList(w, "the waits", waits, 100*time.Millisecond, 0)
 
-		err = w.a.Void(w.Context(), 0, []backend.KeyWrite{{Key: bad}, {Key: good}})
+		failed, err := w.a.Void(w.Context(), 0, []backend.KeyWrite{{Key: bad}, {Key: good}})
 		want(w, "Void fails", err != nil, true)
+		wantList(w, "the keys that failed", failed, true, false)
 		remaining, err := w.a.Retract(w.Context(), 0, list(bad, good), true)
 		want(w, "Retract fails", err != nil, true)
 		wantList(w, "the fills that remain", remaining, backend.ProvisionalFill{Key: bad})

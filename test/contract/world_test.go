@@ -214,7 +214,8 @@ func (w *world) cacheAbsence(key string, kind backend.FillKind) {
 
 func (w *world) void(write backend.KeyWrite) {
 	w.Helper()
-	w.ok(w.b.Void(w.Context(), 0, []backend.KeyWrite{write}))
+	_, err := w.b.Void(w.Context(), 0, []backend.KeyWrite{write})
+	w.ok(err)
 }
 
 // del deletes a key through instance b.

@@ -186,8 +186,8 @@ func (k *keyspace) fill(f backend.Fill, s *sideKey, freshness backend.Freshness)
 }
 
 // Void implements backend.Leaser.
-func (c *Cache) Void(ctx context.Context, db int, writes []backend.KeyWrite) error {
-	return c.do(ctx, "Void", db, func(k *keyspace) {
+func (c *Cache) Void(ctx context.Context, db int, writes []backend.KeyWrite) (failed []bool, err error) {
+	err = c.do(ctx, "Void", db, func(k *keyspace) {
 		for _, w := range writes {
 			s := k.side(w.Key)
 			s.release()
@@ -200,4 +200,11 @@ func (c *Cache) Void(ctx context.Context, db int, writes []backend.KeyWrite) err
 			k.sides[w.Key] = s
 		}
 	})
+	if err != nil {
+		return slices.Repeat([]bool{true}, len(writes)), err
+	}
+	return nil, nil
 }
+
+// ShardOf implements backend.Leaser. A Store is one server.
+func (*Cache) ShardOf(string) int { return 0 }

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -112,8 +113,9 @@ func (b *backlog) Poll(ctx context.Context) (backend.BacklogState, error) {
 		{Command: wire.AppendCommand(nil, "XLEN", b.keys.dead)},
 		{Command: wire.AppendCommand(nil, "PEXPIRE", b.keys.inUse(b.identity.Target), spellDuration(backend.BacklogKeptTime))},
 	}
-	err := b.cache.runAll(ctx, b.db, ops)
-	return backend.BacklogState{Length: ops[0].Reply.Int(), Dead: ops[1].Reply.Int(), IsOwn: readBool(ops[2].Reply)}, err
+	b.cache.redis.Run(ctx, b.db, ops)
+	state := backend.BacklogState{Length: ops[0].Reply.Int(), Dead: ops[1].Reply.Int(), IsOwn: readBool(ops[2].Reply)}
+	return state, cmp.Or(ops[0].Err, ops[1].Err, ops[2].Err)
 }
 
 func (b *backlog) Dead(ctx context.Context, from string, n int) ([]backend.BacklogEntry, error) {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"levee/backend/redis"
-	"levee/backend/redis/route"
 	"levee/config"
 	"levee/wire"
 )
@@ -66,15 +65,6 @@ func newScripts(kind config.Type) scripts {
 func (c *Cache) run(ctx context.Context, db int, script wire.Script, call redis.Call) (wire.Frame, error) {
 	c.redis.Eval(ctx, db, script, &call)
 	return call.Reply, call.Err
-}
-
-// runAll sends commands in one round trip, and returns the first failure.
-func (c *Cache) runAll(ctx context.Context, db int, ops []*route.Op) (err error) {
-	c.redis.Run(ctx, db, ops)
-	for _, op := range ops {
-		err = cmp.Or(err, op.Err)
-	}
-	return err
 }
 
 // runEach runs a script over n items in one round trip. Each call starts as common,

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha1"
 	"fmt"
@@ -63,12 +64,13 @@ func (c *Cache) Recorded(ctx context.Context, db int, values []backend.CachedVal
 		ops = append(ops, &route.Op{Command: wire.AppendCommand(nil, "HMGET", recordKey.of(v.Key), "digest"), Slot: slot.Of(v.Key)},
 			&route.Op{Command: wire.AppendCommand(nil, "GET", provisionalKey.of(v.Key)), Slot: slot.Of(v.Key)})
 	}
-	if err := c.runAll(ctx, db, ops); err != nil {
-		return nil, fmt.Errorf("read the record of fills: %w", err)
-	}
+	c.redis.Run(ctx, db, ops)
 	recorded := make([]bool, len(values))
 	for i, v := range values {
 		record, provisional := ops[2*i], ops[2*i+1]
+		if err := cmp.Or(record.Err, provisional.Err); err != nil {
+			return nil, fmt.Errorf("read the record of fills: %w", err)
+		}
 		sum := digest(v.Value)
 		recorded[i] = string(record.Reply.Elements()[0].Text()) == sum || string(provisional.Reply.Text()) == sum
 	}

@@ -115,6 +115,9 @@ func (c *Cluster) Primaries() (pools []*relay.Pool) {
 // PoolOf returns the Pool of a slot's Owner.
 func (c *Cluster) PoolOf(slot int) *relay.Pool { return c.Owner(slot).Pool }
 
+// ShardOf returns the number of a slot's Owner.
+func (c *Cluster) ShardOf(slot int) int { return c.Owner(slot).number }
+
 // IsSharded is always true of a cluster.
 func (*Cluster) IsSharded() bool { return true }
 

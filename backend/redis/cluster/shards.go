@@ -82,7 +82,7 @@ func (c *Cluster) answers(ctx context.Context, node *Node) bool {
 func (c *Cluster) knownLayout() string {
 	owners := make([]int, len(c.owners))
 	for slot := range owners {
-		owners[slot] = c.Owner(slot).number
+		owners[slot] = c.ShardOf(slot)
 	}
 	return fmt.Sprint(owners)
 }
