@@ -87,14 +87,32 @@ func (x *Index) addSorted(f *filter, hashes []uint64) {
 		n := min(len(hashes), last.capacity-last.count)
 		x.mu.RUnlock()
 
-		slices.Sort(hashes[:n])
-		for batch := range slices.Chunk(hashes[:n], lockedBatch) {
+		for batch := range slices.Chunk(sortRoughly(hashes[:n]), lockedBatch) {
 			x.mu.Lock()
 			f.add(batch...)
 			x.mu.Unlock()
 		}
 		hashes = hashes[n:]
 	}
+}
+
+// sortRoughly returns the hashes in the order of their top bits. It is a counting sort.
+func sortRoughly(hashes []uint64) []uint64 {
+	const topBits = 13
+	starts := make([]int32, 1<<topBits+1)
+	for _, hash := range hashes {
+		starts[hash>>(64-topBits)+1]++
+	}
+	for i := 1; i < len(starts); i++ {
+		starts[i] += starts[i-1]
+	}
+	sorted := make([]uint64, len(hashes))
+	for _, hash := range hashes {
+		next := &starts[hash>>(64-topBits)]
+		sorted[*next] = hash
+		*next++
+	}
+	return sorted
 }
 
 func firstLayer(expected int, errorRate float64) (capacity int, layerRate float64) {
