@@ -285,3 +285,12 @@ func TestIDThatFailsItsChecksCostsNoStatement(t *testing.T) {
 		want(t, "rule in another Redis database", in.Match(1, []byte(key(2))), nil)
 	})
 }
+
+func TestLoadThatIsGivenUpTwiceIsStillAnswered(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		in := s.start(shop(""))
+		s.db.FailNext("Load", backend.ErrBulky)
+		s.db.FailNext("Load", backend.ErrBulky)
+		want(t, "the row", in.get(key(1)), row(1, "old"))
+	})
+}

@@ -50,8 +50,23 @@ func (g *Guard) Fills() *load.Fills { return &g.fills }
 func (g *Guard) Resolve(quota *Quota, misses []Miss) []Answer {
 	started := time.Now()
 	answers := resolveInPortions(quota, misses)
+	for retried := true; retried; {
+		retried = retryGivenUp(quota, misses, answers)
+	}
+	took := time.Since(started)
+	for i, m := range misses {
+		m.Rule.countMiss(m.Key, answers[i].Outcome, took)
+		answers[i] = m.Rule.shapeAnswer(m.Key, answers[i])
+		if m.Rule.ignoresCase && m.Rule.config.CacheKey(m.Key) != m.Key {
+			answers[i].Stored = false
+		}
+	}
+	return answers
+}
 
-	// The loads that were given up are tried again. The rules' policies now split them further.
+// retryGivenUp resolves again the misses whose loads were given up, and reports whether there were any. The
+// rules' policies now split them further. A retry is given up too only if it has waited longer than a policy's caution lasts.
+func retryGivenUp(quota *Quota, misses []Miss, answers []Answer) bool {
 	var again []Miss
 	var places []int
 	for i, a := range answers {
@@ -62,16 +77,7 @@ func (g *Guard) Resolve(quota *Quota, misses []Miss) []Answer {
 	for i, a := range resolveInPortions(quota, again) {
 		answers[places[i]] = a
 	}
-
-	took := time.Since(started)
-	for i, m := range misses {
-		m.Rule.countMiss(m.Key, answers[i].Outcome, took)
-		answers[i] = m.Rule.shapeAnswer(m.Key, answers[i])
-		if m.Rule.ignoresCase && m.Rule.config.CacheKey(m.Key) != m.Key {
-			answers[i].Stored = false
-		}
-	}
-	return answers
+	return again != nil
 }
 
 func resolveInPortions(quota *Quota, misses []Miss) (answers []Answer) {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"database/sql"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -115,7 +116,9 @@ func (m meter) wantLoads(want int) {
 
 func (m meter) wantNothing() {
 	m.stack.t.Helper()
-	if got := m.statements().ForRules(); len(got) != 0 {
+	// An earlier load may have left this to the connection's next user, such as the probe of the server.
+	isCleanup := func(text string) bool { return text == "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED" }
+	if got := slices.DeleteFunc(m.statements().ForRules(), isCleanup); len(got) != 0 {
 		m.stack.t.Errorf("MySQL received %d statements, want none: %.200q", len(got), got[:min(len(got), 10)])
 	}
 }
