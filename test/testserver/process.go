@@ -11,8 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -167,24 +165,6 @@ func TempDir() (dir string, remove func(), err error) {
 		dismiss()
 	}, nil
 }
-
-// FreeAddr returns a loopback address on which nothing listens. Its port lies
-// below the range that kernels give to outgoing connections, so none of those
-// takes it while a server is starting or down.
-func FreeAddr() (addr string, err error) {
-	const lowest, count, attempts = 10000, 22000, 100
-	for range attempts {
-		addr = "127.0.0.1:" + strconv.Itoa(lowest+rand.IntN(count))
-		var l net.Listener
-		l, err = net.Listen("tcp", addr)
-		if err == nil {
-			return addr, l.Close()
-		}
-	}
-	return "", fmt.Errorf("find a free port: %w", err)
-}
-
-func portOf(addr string) string { return addr[strings.LastIndexByte(addr, ':')+1:] }
 
 // findProgram returns the first of names in the first directory that has any.
 func findProgram(dirs []string, names ...string) (string, error) {

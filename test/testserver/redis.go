@@ -36,13 +36,3 @@ func (r *Redis) URL() string { return "redis://" + r.Addr }
 
 // Port returns the port on which the server listens.
 func (r *Redis) Port() string { return portOf(r.Addr) }
-
-// FreePort returns a loopback port that nothing listens on.
-func FreePort(t testing.TB) string {
-	t.Helper()
-	addr, err := FreeAddr()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return portOf(addr)
-}

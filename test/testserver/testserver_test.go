@@ -165,3 +165,15 @@ func TestGateHoldsAReplyOnlyOnceEveryStatementOfItHasRun(t *testing.T) {
 		t.Errorf("got %d rows and %v, want the row of the second statement", rows, err)
 	}
 }
+
+// Among 500 random ports of 22,000, two are almost surely the same.
+func TestNoPortIsHandedOutTwice(t *testing.T) {
+	seen := map[string]bool{}
+	for range 500 {
+		port := testserver.FreePort(t)
+		if seen[port] {
+			t.Fatalf("port %s was handed out twice", port)
+		}
+		seen[port] = true
+	}
+}
