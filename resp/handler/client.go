@@ -45,6 +45,9 @@ type Client struct {
 	// writesFilters is set once the client has changed a filter, and cannotPeek once Redis has
 	// refused it a read of a filter's bits.
 	writesFilters, cannotPeek atomic.Bool
+	// overlapsFilters is set once a batch that runs a filter's script has overlapped another. It belongs to
+	// the client's goroutine.
+	overlapsFilters bool
 }
 
 // A Conn is what a Handler can do with the client's connection.

@@ -85,10 +85,17 @@ func (h *filterHandler) chooseScripts() {
 	}
 }
 
-// mayResendOutOfOrder reports whether the client's next command must wait, in case Redis has forgotten a script.
-func (h *filterHandler) mayResendOutOfOrder() bool {
+// close decides how the batch keeps its order if Redis has forgotten a script. A client that waits for its replies
+// loses nothing if its next command is held. One that has been seen not to wait would lose a round trip, so all its
+// later batches count as overlapping, and carry the source.
+func (h *filterHandler) close() {
 	b := h.batch
-	return b.hasEffects && !b.Overlaps && slices.ContainsFunc(b.Calls, func(c Call) bool { return c.filter != nil && !c.blocksFilterWrites })
+	if !b.hasEffects || !slices.ContainsFunc(b.Calls, func(c Call) bool { return c.filter != nil && !c.blocksFilterWrites }) {
+		return
+	}
+	b.overlapsFilters = b.overlapsFilters || b.Overlaps
+	b.Overlaps = b.overlapsFilters
+	b.holdsNext = b.holdsNext || !b.Overlaps
 }
 
 // mayPeek reports whether the filter's bits may be read without a script. The user needs the right to the

@@ -88,7 +88,8 @@ func (b *Batch) prepare(c *Call, changesRows bool) (last bool) {
 // Close is called after the last call has joined, on the client's goroutine.
 func (b *Batch) Close() {
 	b.gate.Begin()
-	b.holdsNext = b.holdsNext || b.queuing || b.filter.mayResendOutOfOrder()
+	b.holdsNext = b.holdsNext || b.queuing
+	b.filter.close()
 	if b.mayWrite {
 		b.writingBatches.Add(1)
 	}

@@ -265,3 +265,21 @@ func TestRepliesThatHaveArrivedOutlastAStop(t *testing.T) {
 		c.WantNext(rig.Shop(1), fake.Integer(1), rig.Closed)
 	})
 }
+
+// Threads that share a connection get their replies together, so its queue is often empty for a moment.
+func TestFilterWritesKeepOverlappingOnceTheyHave(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Redis.Reply("EVAL", fake.Array(fake.Integer(1)))
+		r.Redis.Reply("EVALSHA", fake.Array(fake.Integer(1)))
+		r.Start("")
+		c := r.Connect()
+		for _, wantArrived := range []int{1, 4} {
+			first := r.Redis.Hold("EVAL")
+			trickle(c, "BF.ADD seen a", "BF.ADD seen b")
+			wantSent(r, "EVAL", wantArrived)
+			first.Release()
+			c.WantNext(fake.Integer(1), fake.Integer(1))
+			rig.Pass(0)
+		}
+	})
+}
