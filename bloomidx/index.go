@@ -58,15 +58,19 @@ func (x *Index) Build(expected int, scan func(add func(id []byte)) error) error 
 	x.next = next
 	x.mu.Unlock()
 
-	var batch []uint64
+	// The scan fills one batch while the other is being added.
+	var filling, full []uint64
+	var adding sync.WaitGroup
 	err := scan(func(id []byte) {
-		batch = append(batch, hashOf(id))
-		if len(batch) == buildBatch {
-			x.addSorted(next, batch)
-			batch = batch[:0]
+		filling = append(filling, hashOf(id))
+		if len(filling) == buildBatch {
+			adding.Wait()
+			filling, full = full[:0], filling
+			adding.Go(func() { x.addSorted(next, full) })
 		}
 	})
-	x.addSorted(next, batch)
+	adding.Wait()
+	x.addSorted(next, filling)
 
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -98,7 +102,7 @@ func (x *Index) addSorted(f *filter, hashes []uint64) {
 
 // sortRoughly returns the hashes in the order of their top bits. It is a counting sort.
 func sortRoughly(hashes []uint64) []uint64 {
-	const topBits = 13
+	const topBits = 15
 	starts := make([]int32, 1<<topBits+1)
 	for _, hash := range hashes {
 		starts[hash>>(64-topBits)+1]++

@@ -9,14 +9,16 @@ import (
 )
 
 const (
-	// maxShardBits is the size of a page of memory.
-	maxShardBits = 4096 * 8
+	// maxShardBits makes a shard so small that a sorted batch walks through memory almost in order.
+	maxShardBits = 1024 * 8
+	// shardOverhead is the bytes that bloom/v3 and the layer spend on a shard besides its bits.
+	shardOverhead = 64
 	// A layer has one spare bit for every spareShare, because some shards get more than their share of IDs.
 	spareShare = 100
 )
 
 // A layer is a Bloom filter of fixed capacity. It is split into shards, so that all the bits of an
-// ID are in one page of memory. Like its shards, it may be read concurrently, but not while it is written.
+// ID are close together. Like its shards, it may be read concurrently, but not while it is written.
 type layer struct {
 	shards          []*bloom.BloomFilter
 	errorRate       float64
@@ -41,7 +43,7 @@ func dimensions(capacity int, errorRate float64) (shards, shardBits, hashes uint
 
 func layerBytes(capacity int, errorRate float64) int {
 	shards, shardBits, _ := dimensions(capacity, errorRate)
-	return int(shards * shardBits / 8)
+	return int(shards * (shardBits/8 + shardOverhead))
 }
 
 // hashOf returns the hash that a layer stores for an ID. Unlike the ID, it can wait in a batch without being copied.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"regexp"
 	"strings"
 	"time"
 
@@ -99,7 +98,7 @@ func (l *lab) measureIndex(ctx context.Context, redis string, db *testserver.Dat
 			if err != nil {
 				return sample{}, err
 			}
-			return buildIn(instance.Log())
+			return awaitBuild(instance)
 		})
 		if err != nil {
 			return "", err
@@ -119,10 +118,11 @@ func (l *lab) measureIndex(ctx context.Context, redis string, db *testserver.Dat
 		ratio(scans, builds, rateOf), seconds(builds, proxyRole), seconds(builds, mysqlRole), seconds(scans, mysqlRole)), nil
 }
 
-func buildIn(log string) (sample, error) {
-	built := regexp.MustCompile(`index built.* took=(\S+)`).FindStringSubmatch(log)
-	if built == nil {
-		return sample{}, fmt.Errorf("no index was built:\n%s", log)
+// awaitBuild waits for the log line, which may be read after /readyz has answered.
+func awaitBuild(instance levee) (sample, error) {
+	built, err := instance.WaitForLog(`index built.* took=(\S+)`)
+	if err != nil {
+		return sample{}, err
 	}
 	took, err := time.ParseDuration(built[1])
 	return sample{perSecond: 1 / took.Seconds()}, err
