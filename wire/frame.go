@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"fmt"
 	"iter"
 	"slices"
 
@@ -128,6 +129,14 @@ func AppendCommand[T string | []byte](dst []byte, args ...T) []byte {
 
 // A command of over manyArgs is measured first, since append would leave five times its size as garbage.
 const manyArgs = 1024
+
+// AppendMap appends the header of a map of n pairs, which in RESP2 is a flat array.
+func AppendMap(dst []byte, n int, resp3 bool) []byte {
+	if resp3 {
+		return fmt.Appendf(dst, "%%%d\r\n", n)
+	}
+	return redcon.AppendArray(dst, 2*n)
+}
 
 // OK is the plain reply of success.
 const OK = "+OK\r\n"

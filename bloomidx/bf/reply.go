@@ -2,7 +2,6 @@ package bf
 
 import (
 	"bytes"
-	"fmt"
 
 	"github.com/tidwall/redcon"
 
@@ -70,23 +69,16 @@ func (r *Request) info(values []wire.Frame, resp3 bool) wire.Frame {
 		return redcon.AppendError(nil, "ERR not found")
 	case r.name == "bf.card":
 		return values[items]
-	case values[expansion].Int() == 0 && resp3:
-		values[expansion] = wire.Frame("_\r\n")
 	case values[expansion].Int() == 0:
-		values[expansion] = redcon.AppendNull(nil)
+		values[expansion] = wire.Null(resp3)
 	}
 	if r.field >= 0 {
 		labels, values = labels[r.field:r.field+1], values[r.field:r.field+1]
 	}
-	var out []byte
-	switch {
-	case resp3:
-		out = fmt.Appendf(nil, "%%%d\r\n", len(values))
-	case r.field >= 0:
+	if r.field >= 0 && !resp3 {
 		return append(redcon.AppendArray(nil, 1), values[0]...)
-	default:
-		out = redcon.AppendArray(nil, 2*len(values))
 	}
+	out := wire.AppendMap(nil, len(values), resp3)
 	for i, value := range values {
 		out = append(redcon.AppendString(out, labels[i]), value...)
 	}

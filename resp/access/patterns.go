@@ -40,7 +40,7 @@ func (c *Checker) readsOf(ctx context.Context, login relay.Login) (map[read]bool
 	for _, r := range rules {
 		probe := r.Keys.KeyOf([]byte(config.ReservedPrefix))
 		for name, reading := range command.Readings() {
-			if r.DB() == login.DB && provesAll(selectors, probe, r.Config().Key, reading.MayWrite()) {
+			if r.DB() == login.DB && provesAll(selectors, probe, r.Config().Key, reading.MayWrite) {
 				asked, probes = append(asked, readOf(r, name)), append(probes, wire.AppendCommand(nil, name, probe))
 			}
 		}

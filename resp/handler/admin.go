@@ -2,14 +2,11 @@ package handler
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/redcon"
 
-	"levee/backend/redis"
-	"levee/backend/redis/relay"
 	"levee/guard"
 	"levee/wire"
 )
@@ -27,13 +24,7 @@ LEVEE.HELP: this text`
 )
 
 // An adminHandler runs Levee's own commands, which Redis never sees.
-type adminHandler struct {
-	batch  *Batch
-	guard  *guard.Guard
-	redis  *redis.Server
-	health *relay.Health
-	rights rightsChecker
-}
+type adminHandler struct{ scope }
 
 func (h *adminHandler) Prepare(c *Call) { c.answerOrRefuse(h.run(c)) }
 
@@ -77,7 +68,7 @@ func (h *adminHandler) onRule(c *Call, run func(*guard.Rule, *Call) (wire.Frame,
 	if i < 0 {
 		return nil, errors.New("no such rule")
 	}
-	if err := h.rights.requireAllKeys(rules[i]); err != nil {
+	if err := h.batch.rights.requireAllKeys(rules[i]); err != nil {
 		return nil, err
 	}
 	return run(rules[i], c)
@@ -106,7 +97,7 @@ func (h *adminHandler) stats() (wire.Frame, error) {
 	rules, shown := h.guard.Rules(), 0
 	var body []byte
 	for _, rule := range rules {
-		if err := h.rights.requireAllKeys(rule); err == nil {
+		if err := h.batch.rights.requireAllKeys(rule); err == nil {
 			body, shown = h.appendFacts(redcon.AppendBulkString(body, rule.Name()), rule.Stats()), shown+1
 		} else if !errors.Is(err, errNotAllKeys) {
 			return nil, err
@@ -115,13 +106,13 @@ func (h *adminHandler) stats() (wire.Frame, error) {
 	if shown == 0 && len(rules) > 0 {
 		return nil, errNotAllKeys
 	}
-	return append(h.appendMapHeader(nil, shown), body...), nil
+	return append(wire.AppendMap(nil, shown, h.batch.Login.RESP3), body...), nil
 }
 
 // start begins work that costs a scan. That needs the right to delete the rule's keys too.
 func (h *adminHandler) start(work func(*guard.Rule) error) func(*guard.Rule, *Call) (wire.Frame, error) {
 	return func(rule *guard.Rule, _ *Call) (wire.Frame, error) {
-		if err := h.rights.requireWords("DEL", rule.Keys.KeyOf(nil)); err != nil {
+		if err := h.batch.rights.requireWords("DEL", rule.Keys.KeyOf(nil)); err != nil {
 			return nil, err
 		}
 		return wire.Frame(wire.OK), work(rule)
@@ -133,16 +124,8 @@ func (h *adminHandler) warm(rule *guard.Rule, _ *Call) (wire.Frame, error) {
 	return redcon.AppendInt(nil, int64(listed)), err
 }
 
-// appendMapHeader starts a map of n pairs, which in RESP2 is a flat array.
-func (h *adminHandler) appendMapHeader(dst []byte, n int) []byte {
-	if h.batch.Login.RESP3 {
-		return fmt.Appendf(dst, "%%%d\r\n", n)
-	}
-	return redcon.AppendArray(dst, 2*n)
-}
-
 func (h *adminHandler) appendMap(dst []byte, pairs ...string) []byte {
-	dst = h.appendMapHeader(dst, len(pairs)/2)
+	dst = wire.AppendMap(dst, len(pairs)/2, h.batch.Login.RESP3)
 	for _, text := range pairs {
 		dst = redcon.AppendBulkString(dst, text)
 	}

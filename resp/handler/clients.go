@@ -8,7 +8,6 @@ import (
 
 	"github.com/tidwall/redcon"
 
-	"levee/backend/redis"
 	"levee/wire"
 	"levee/wire/command"
 )
@@ -16,11 +15,7 @@ import (
 // A clientsHandler puts this instance's clients in the place of its connections, for
 // CLIENT LIST and the commands that take its IDs and addresses. Redis runs each first,
 // and so judges the rights and the arguments.
-type clientsHandler struct {
-	batch    *Batch
-	registry *Registry
-	redis    *redis.Server
-}
+type clientsHandler struct{ scope }
 
 // ownConns has this instance's connections by their ID and, for a Redis that will not
 // tell that, by their address. Those that no client has to itself have a nil Registration.
@@ -96,7 +91,7 @@ func (h *clientsHandler) list(report string, filters [][]byte) (text []byte) {
 		}
 	}
 	holders := conns.holders()
-	for _, registration := range h.registry.all() {
+	for _, registration := range h.batch.services.Registry.all() {
 		if e := registration.entry(); !listed[registration] && e.matches(filters, !holders[registration]) {
 			text = e.appendLine(text)
 		}
@@ -121,7 +116,7 @@ func (h *clientsHandler) kill(c *Call) {
 	}
 
 	holders, killed := h.ownConns().holders(), 0
-	for _, registration := range h.registry.all() {
+	for _, registration := range h.batch.services.Registry.all() {
 		spared := registration.conn.Stopping() || (registration == h.batch.Registration && skipsCaller)
 		if !spared && registration.entry().matches(filters, !holders[registration]) {
 			registration.conn.Stop()

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"levee/backend"
-	"levee/backend/redis/relay"
 	"levee/config"
 	"levee/guard"
 	"levee/wire"
@@ -25,10 +24,7 @@ var errEvicted = errors.New("Redis evicts keys faster than they can be read") //
 //	reread ── its keys are there ──→ the reply
 //	   └ some are missing → resolve them → reread, on scratch copies of what was not filled
 type collectionHandler struct {
-	batch  *Batch
-	guard  *guard.Guard
-	health *relay.Health
-
+	scope
 	// possibleMisses has the batch's reads whose replies do not show that Redis had their keys.
 	possibleMisses []*collectionRead
 }
@@ -181,10 +177,7 @@ func (h *collectionHandler) resolveMissing(reads []*collectionRead) (waiting []*
 			}
 		}
 	}
-	answers := h.guard.Resolve(&h.batch.misses, misses)
-	if h.batch.Tracking {
-		h.batch.untrack(h.guard, misses, answers)
-	}
+	answers := h.batch.resolveMisses(misses)
 	for _, r := range reads {
 		var isDone bool
 		answers, isDone = r.take(answers)

@@ -69,9 +69,9 @@ func (h *writeHandler) checkDeletable(c *Call, rule *guard.Rule, doomed int) err
 	switch {
 	case !rule.Keys.KnowsTypes():
 		return guard.ErrDatabase
-	case !h.batch.NeedsAuth && h.batch.Err == nil && h.rights.wouldRefuse(c, rule):
+	case !h.batch.NeedsAuth && h.batch.Err == nil && h.batch.rights.wouldRefuse(c, rule):
 		// Within the script, that would not abort a transaction.
-		return cmp.Or(h.rights.require(c.Spec, c.Args), error(wire.Error("NOPERM this user may not run this command")))
+		return cmp.Or(h.batch.rights.require(c.Spec, c.Args), error(wire.Error("NOPERM this user may not run this command")))
 	case c.Spec.RunsScript:
 		what = "script on"
 	case c.Spec.Blocks, slices.Contains([]string{"mset", "msetnx", "copy", "move", "migrate", "hgetex"}, c.Spec.Name):

@@ -1,20 +1,13 @@
 package handler
 
 import (
-	"log/slog"
-
-	"levee/backend/redis/relay"
 	"levee/wire"
 	"levee/wire/command"
 )
 
 // A connectionHandler deals with the commands about the connection or the server whose replies would
 // otherwise reveal the relay.
-type connectionHandler struct {
-	batch  *Batch
-	health *relay.Health
-	log    *slog.Logger
-}
+type connectionHandler struct{ scope }
 
 func (h *connectionHandler) Prepare(c *Call) {
 	b := h.batch

@@ -2,16 +2,13 @@ package handler
 
 import (
 	"levee/guard"
-	"levee/resp/access"
 )
 
 // An earlyLeaser requests the lease of a likely miss together with the read, which saves the miss a round
 // trip. Redis has not yet shown that the client may read the key, so this is done only for a login that
 // was recently allowed to read the whole rule.
 type earlyLeaser struct {
-	batch  *Batch
-	grants *access.Grants
-	voids  *inlineVoids
+	scope
 	likely []guard.LikelyMiss
 }
 
@@ -22,7 +19,7 @@ func (f *earlyLeaser) note(c *Call, rule *guard.Rule, key []byte) {
 	}
 	b := f.batch
 	miss, isLikely := rule.Loader.ExpectMiss(key, b.clock())
-	if isLikely && !b.Watching && !b.NeedsAuth && c.writes == nil && f.grants.Allows(b.Login, rule, "get") {
+	if isLikely && !b.Watching && !b.NeedsAuth && c.writes == nil && f.access.Allows(b.Login, rule, "get") {
 		f.likely = append(f.likely, miss)
 		c.hasEarlyLease = true
 	}
@@ -30,7 +27,7 @@ func (f *earlyLeaser) note(c *Call, rule *guard.Rule, key []byte) {
 
 func (f *earlyLeaser) reserve() {
 	for _, m := range f.likely {
-		if !f.voids.mayEndLease(m.Key) {
+		if !f.batch.inline.shared.mayEndLease(m.Key) {
 			m.Reserve()
 		}
 	}

@@ -4,23 +4,13 @@ import (
 	"fmt"
 	"slices"
 
-	"levee/backend/redis"
-	"levee/backend/redis/relay"
 	"levee/bloomidx/bf"
 	"levee/guard"
 	"levee/wire"
 )
 
 // A filterHandler runs the BF.* commands as scripts or reads of bits, with the client's own login.
-type filterHandler struct {
-	batch   *Batch
-	guard   *guard.Guard
-	redis   *redis.Server
-	health  *relay.Health
-	write   *writeHandler
-	rights  rightsChecker
-	layouts *bf.Layouts
-}
+type filterHandler struct{ scope }
 
 // Prepare reads the command. What Redis is sent is decided later, by chooseScripts.
 func (h *filterHandler) Prepare(c *Call) {
@@ -54,7 +44,7 @@ func (h *filterHandler) Prepare(c *Call) {
 			}
 		}
 	}
-	h.write.voidBefore(c, writes)
+	h.batch.write.voidBefore(c, writes)
 }
 
 // chooseScripts turns the batch's BF.* commands into scripts.
@@ -77,7 +67,7 @@ func (h *filterHandler) chooseScripts() {
 		withSource := isFollowed && !c.blocksFilterWrites
 		c.Raw = nil
 		if !withSource && c.filter.CanPeek() && h.mayPeek(c) {
-			c.Raw = c.filter.Peek(h.layouts)
+			c.Raw = c.filter.Peek(h.batch.services.Layouts)
 		}
 		if c.Raw == nil {
 			c.Raw = c.filter.Command(withSource)
@@ -105,7 +95,7 @@ func (h *filterHandler) mayPeek(c *Call) bool {
 		return false
 	}
 	key := c.Args[1]
-	if h.rights.wouldRefuseWords(wordBitfield, key) || h.rights.wouldRefuseWords(wordEvalSHA, nil, wordOne, key) {
+	if h.batch.rights.wouldRefuseWords(wordBitfield, key) || h.batch.rights.wouldRefuseWords(wordEvalSHA, nil, wordOne, key) {
 		h.batch.cannotPeek.Store(true)
 		return false
 	}
@@ -168,7 +158,7 @@ func (h *filterHandler) Finish(c *Call) {
 		if c.Reply.HasPrefix("-ERR") || c.Reply.HasPrefix("-NOPERM") {
 			h.batch.cannotPeek.Store(true)
 		}
-		if c.Reply = c.filter.ReadPeek(c.Reply, h.layouts); c.Reply == nil {
+		if c.Reply = c.filter.ReadPeek(c.Reply, h.batch.services.Layouts); c.Reply == nil {
 			c.Reply, err = h.runScript(c, false)
 		}
 	}

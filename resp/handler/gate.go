@@ -11,10 +11,7 @@ import (
 
 // A gatekeeper adds keys to the batch's guard.ReadGate. It covers those that the readHandler does not: the keys of a
 // transaction, of hashes and collections, and of commands that do not read through.
-type gatekeeper struct {
-	batch *Batch
-	guard *guard.Guard
-}
+type gatekeeper struct{ scope }
 
 // mayPeek reports whether c may see a strong rule's value without reading through, as STRLEN does.
 func (k gatekeeper) mayPeek(c *Call) bool {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"levee/backend/redis"
+	"levee/backend/redis/relay"
 	"levee/bloomidx/bf"
 	"levee/guard"
 	"levee/resp/access"
@@ -36,12 +37,13 @@ type Services struct {
 	Metrics  Metrics
 	Registry Registry
 
-	inlineVoids  inlineVoids
+	voids        voidsUnderWay
 	spareBatches sync.Pool
 }
 
 // handlers are those of one Batch.
 type handlers struct {
+	services    *Services
 	read        readHandler
 	write       writeHandler
 	inline      inlineVoider
@@ -56,34 +58,46 @@ type handlers struct {
 	clients     clientsHandler
 	revocation  revocationHandler
 	outage      outageHandler
+	rights      rightsChecker
+}
+
+// A scope is what every handler works with: its batch, and the services that most need.
+type scope struct {
+	batch  *Batch
+	guard  *guard.Guard
+	redis  *redis.Server
+	health *relay.Health
+	access *access.Checker
+	log    *slog.Logger
 }
 
 func newHandlers(b *Batch, sv *Services) *handlers {
-	h := &handlers{}
-	health := sv.Monitor.Health
-	rights := rightsChecker{batch: b, access: sv.Access}
-	h.read = readHandler{batch: b, guard: sv.Guard, redis: sv.Redis, health: health}
-	h.write = writeHandler{batch: b, guard: sv.Guard, rights: rights, health: health, log: sv.Log}
-	h.inline = inlineVoider{batch: b, guard: sv.Guard, redis: sv.Redis, health: health, shared: &sv.inlineVoids, log: sv.Log}
-	h.collection = collectionHandler{batch: b, guard: sv.Guard, health: health}
-	h.gatekeeper = gatekeeper{batch: b, guard: sv.Guard}
-	h.earlyLeaser = earlyLeaser{batch: b, grants: sv.Access.Grants, voids: &sv.inlineVoids}
-	h.transaction = transactionHandler{batch: b, gatekeeper: h.gatekeeper, collection: &h.collection, write: &h.write, finishStep: b.finishRun}
-	h.outage = outageHandler{batch: b, guard: sv.Guard, grants: sv.Access.Grants, log: sv.Log}
-	h.login = loginHandler{batch: b, access: sv.Access}
-	h.filter = filterHandler{batch: b, guard: sv.Guard, redis: sv.Redis, health: health, write: &h.write, rights: rights, layouts: sv.Layouts}
-	h.admin = adminHandler{batch: b, guard: sv.Guard, redis: sv.Redis, health: health, rights: rights}
-	h.connection = connectionHandler{batch: b, health: health, log: sv.Log}
-	h.clients = clientsHandler{batch: b, registry: &sv.Registry, redis: sv.Redis}
-	h.revocation = revocationHandler{batch: b, grants: sv.Access.Grants}
-	return h
+	s := scope{batch: b, guard: sv.Guard, redis: sv.Redis, health: sv.Monitor.Health, access: sv.Access, log: sv.Log}
+	return &handlers{
+		services:    sv,
+		read:        readHandler{scope: s},
+		write:       writeHandler{s},
+		inline:      inlineVoider{scope: s, shared: &sv.voids},
+		transaction: transactionHandler{scope: s},
+		gatekeeper:  gatekeeper{s},
+		earlyLeaser: earlyLeaser{scope: s},
+		collection:  collectionHandler{scope: s},
+		login:       loginHandler{s},
+		filter:      filterHandler{s},
+		admin:       adminHandler{s},
+		connection:  connectionHandler{s},
+		clients:     clientsHandler{s},
+		revocation:  revocationHandler{s},
+		outage:      outageHandler{s},
+		rights:      rightsChecker{s},
+	}
 }
 
 // of returns the Handler of a command, or nil if that is only relayed.
 func (h *handlers) of(spec *command.Spec) Handler {
 	switch spec.Role {
 	case command.Plain:
-		if spec.ReadsCollection && h.write.guard.HasCollections() {
+		if spec.ReadsCollection && h.services.Guard.HasCollections() {
 			return &h.collection
 		}
 		return nil

@@ -3,7 +3,6 @@ package handler
 import (
 	"bytes"
 	"slices"
-	"strconv"
 
 	"github.com/tidwall/redcon"
 
@@ -23,10 +22,7 @@ func readsFields(c *Call) bool {
 func fieldsReply(c *Call, value []byte, resp3 bool) (reply wire.Frame) {
 	items := slices.Collect(backend.Items(value))
 	if c.Spec.Name == "hgetall" {
-		reply = redcon.AppendArray(nil, len(items))
-		if resp3 {
-			reply = wire.Frame("%" + strconv.Itoa(len(items)/2) + "\r\n")
-		}
+		reply = wire.AppendMap(nil, len(items)/2, resp3)
 		for _, item := range items {
 			reply = redcon.AppendBulk(reply, item)
 		}

@@ -2,15 +2,12 @@ package handler
 
 import (
 	"hash/maphash"
-	"log/slog"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"levee/backend"
-	"levee/backend/redis"
 	"levee/backend/redis/cache"
-	"levee/backend/redis/relay"
 	"levee/guard"
 )
 
@@ -25,33 +22,28 @@ const (
 // the batch, on the client's own connection, so Redis runs it first. That takes a client with
 // Levee's user, and a Redis that is not sharded.
 type inlineVoider struct {
-	batch  *Batch
-	guard  *guard.Guard
-	redis  *redis.Server
-	health *relay.Health
-	shared *inlineVoids
-	log    *slog.Logger
-
+	scope
+	shared *voidsUnderWay
 	// writes are those of the batch, once their void is in its Request.
 	writes []guard.Write
 	buffer []backend.KeyWrite
 }
 
-// inlineVoids is what the inlineVoiders of an instance share.
-type inlineVoids struct {
-	// underWay counts the voids that Redis may not have run yet, by the hash of their key.
-	underWay [1024]atomic.Int32
+// voidsUnderWay is what the inlineVoiders of an instance share.
+type voidsUnderWay struct {
+	// byKey counts the voids that Redis may not have run yet, by the hash of their key.
+	byKey    [1024]atomic.Int32
 	isPaused atomic.Bool
 }
 
-func (v *inlineVoids) count(key string) *atomic.Int32 {
-	return &v.underWay[maphash.String(keySeed, key)%uint64(len(v.underWay))]
+func (v *voidsUnderWay) count(key string) *atomic.Int32 {
+	return &v.byKey[maphash.String(keySeed, key)%uint64(len(v.byKey))]
 }
 
 // mayEndLease reports whether a lease that is taken now, on another connection, may be voided at once.
-func (v *inlineVoids) mayEndLease(key string) bool { return v.count(key).Load() > 0 }
+func (v *voidsUnderWay) mayEndLease(key string) bool { return v.count(key).Load() > 0 }
 
-func (v *inlineVoids) pause() {
+func (v *voidsUnderWay) pause() {
 	if v.isPaused.CompareAndSwap(false, true) {
 		time.AfterFunc(inlinePause, func() { v.isPaused.Store(false) })
 	}

@@ -43,7 +43,7 @@ func (h *adminHandler) chosenLetters(rule *guard.Rule, c *Call) ([]guard.Letter,
 // maySet fails unless the client may set the key of each letter.
 func (h *adminHandler) maySet(letters []guard.Letter) error {
 	for _, l := range letters {
-		if err := h.rights.requireWords("SET", l.Key, ""); err != nil {
+		if err := h.batch.rights.requireWords("SET", l.Key, ""); err != nil {
 			return err
 		}
 	}

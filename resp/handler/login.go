@@ -15,10 +15,7 @@ const maxArgsBeforeAuth, maxSizeBeforeAuth = 10, 16 << 10
 // A loginHandler deals with AUTH, HELLO, SELECT and the other commands that change
 // a connection's state. Redis judges each, and Levee remembers the result, so that
 // the client can go on sharing a connection with those who have the same.
-type loginHandler struct {
-	batch  *Batch
-	access *access.Checker
-}
+type loginHandler struct{ scope }
 
 // admit asks Redis, for the batch, whether the client may run commands. A client
 // has credentials without being admitted only if it logged in during an outage.

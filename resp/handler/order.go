@@ -36,7 +36,7 @@ func (b *Batch) MustPrecede(spec *command.Spec, args [][]byte) bool {
 // awaitFills waits for the fills that c could observe. A miss, on any connection, is answered before it is
 // filled.
 func (b *Batch) awaitFills(c *Call) {
-	switch fills := b.read.guard.Fills(); {
+	switch fills := b.services.Guard.Fills(); {
 	case fills.Len() == 0 || !c.Spec.MaySeeAMiss():
 	case c.Spec.SeesAnyKey(c.Args):
 		fills.AwaitAll()

@@ -2,23 +2,16 @@ package handler
 
 import (
 	"errors"
-	"log/slog"
 	"slices"
 
 	"levee/backend/redis/relay"
 	"levee/guard"
 	"levee/resp/access"
 	"levee/wire"
-	"levee/wire/command"
 )
 
 // An outageHandler decides what a client gets for the calls that Redis did not answer.
-type outageHandler struct {
-	batch  *Batch
-	guard  *guard.Guard
-	grants *access.Grants
-	log    *slog.Logger
-}
+type outageHandler struct{ scope }
 
 // handleFailures answers the failed calls if it is certain that no write ran and no state is lost. At the first call for
 // which that is uncertain, it closes the client and returns the calls before that one.
@@ -34,7 +27,7 @@ func (o *outageHandler) handleFailures() []Call {
 			c.answer(ErrorReply(c.Err))
 			continue
 		case errors.Is(c.Err, relay.ErrRefused):
-			o.grants.RevokeLogin(b.Login.Credentials)
+			o.access.RevokeLogin(b.Login.Credentials)
 			o.log.Info("closing a client whose login Redis no longer accepts", "client", b.Conn.RemoteAddr(), "user", b.Login.User)
 		case b.Conn.Stopping():
 		case o.mayRead(c):
@@ -64,19 +57,19 @@ func (o *outageHandler) readsOnlyGuardedKeys(c *Call) bool {
 }
 
 func (o *outageHandler) holdsForEachKey(c *Call, holds func(*guard.Rule) bool) bool {
-	return !slices.ContainsFunc(c.Spec.Read.Keys(c.Args), func(key []byte) bool { return !holds(ruleOf(o.guard, o.batch.Login.DB, c, key)) })
+	return !slices.ContainsFunc(c.Spec.Read.Keys(c.Args), func(key []byte) bool { return !holds(o.batch.read.ruleOf(c, key)) })
 }
 
 // mayRead reports whether the database could answer c, and Redis lately allowed it.
 func (o *outageHandler) mayRead(c *Call) bool {
 	return o.readsOnlyGuardedKeys(c) &&
-		o.holdsForEachKey(c, func(rule *guard.Rule) bool { return rule != nil && o.grants.Allows(o.batch.Login, rule, c.Spec.Name) })
+		o.holdsForEachKey(c, func(rule *guard.Rule) bool { return rule != nil && o.access.Allows(o.batch.Login, rule, c.Spec.Name) })
 }
 
 // mayPing reports whether c is a PING from a client that can be served without
 // Redis. A pool would drop that connection if its PING failed.
 func (o *outageHandler) mayPing(c *Call) bool {
-	return c.Spec.Name == "ping" && len(c.Args) == 1 && o.grants.Knows(o.batch.Login.Credentials, access.AnyDB)
+	return c.Spec.Name == "ping" && len(c.Args) == 1 && o.access.Knows(o.batch.Login.Credentials, access.AnyDB)
 }
 
 // turnIntoMiss gives a read that is served without Redis the reply that it would get
@@ -85,7 +78,7 @@ func (o *outageHandler) turnIntoMiss(c *Call) {
 	c.servedOffline = c.servedOffline || (hasNoData(c.Reply) && o.readsOnlyGuardedKeys(c))
 	if c.servedOffline && c.rule != nil {
 		read := c.Spec.Read
-		c.Reply = command.Join(read, slices.Repeat([]wire.Frame{read.Miss(o.batch.Login.RESP3)}, len(read.Keys(c.Args))))
+		c.Reply = read.Join(slices.Repeat([]wire.Frame{wire.Null(o.batch.Login.RESP3)}, len(read.Keys(c.Args))))
 	}
 }
 

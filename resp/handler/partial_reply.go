@@ -1,9 +1,12 @@
 package handler
 
 import (
+	"fmt"
+
+	"github.com/tidwall/redcon"
+
 	"levee/guard"
 	"levee/wire"
-	"levee/wire/command"
 )
 
 // maxCopiedValues bounds the bytes of loaded values that are copied into a reply.
@@ -34,10 +37,10 @@ func (g *partialReply) patch(answers []guard.Answer) {
 	}
 	for i, a := range answers {
 		if a.Found {
-			g.parts[g.places[i]] = c.Spec.Read.AppendHit(nil, a.Value)
+			g.parts[g.places[i]] = redcon.AppendBulk(nil, a.Value)
 		}
 	}
-	c.Reply = command.Join(c.Spec.Read, g.parts)
+	c.Reply = c.Spec.Read.Join(g.parts)
 }
 
 func (g *partialReply) pieces(answers []guard.Answer) [][]byte {
@@ -46,7 +49,8 @@ func (g *partialReply) pieces(answers []guard.Answer) [][]byte {
 	for place, part := range g.parts {
 		isMiss := next < len(g.places) && g.places[next] == place
 		if isMiss && answers[next].Found {
-			pieces = append(pieces, read.HitPieces(answers[next].Value)...)
+			value := answers[next].Value
+			pieces = append(pieces, fmt.Appendf(nil, "$%d\r\n", len(value)), value, []byte("\r\n"))
 		} else {
 			pieces = append(pieces, part)
 		}

@@ -5,8 +5,8 @@ import (
 	"cmp"
 	"slices"
 
-	"levee/backend/redis"
-	"levee/backend/redis/relay"
+	"github.com/tidwall/redcon"
+
 	"levee/backend/redis/route"
 	"levee/guard"
 	"levee/wire"
@@ -23,11 +23,7 @@ const (
 // command, and its reply shows both whether Redis has the key and that this client
 // may read it. The misses of a batch are then resolved together.
 type readHandler struct {
-	batch  *Batch
-	guard  *guard.Guard
-	redis  *redis.Server
-	health *relay.Health
-
+	scope
 	// misses are the batch's misses so far, and partials are the replies that their answers go into.
 	misses   []guard.Miss
 	partials []partialReply
@@ -62,18 +58,14 @@ func (h *readHandler) Prepare(c *Call) {
 }
 
 // ruleOf returns the rule of one of the keys that c reads, or nil.
-func ruleOf(g *guard.Guard, db int, c *Call, key []byte) *guard.Rule {
+func (h *readHandler) ruleOf(c *Call, key []byte) *guard.Rule {
 	if len(c.Args) == 2 && !c.Queued {
 		return c.rule
 	}
-	if rule := g.Match(db, key); rule != nil && rule.HoldsStrings() {
+	if rule := h.guard.Match(h.batch.Login.DB, key); rule != nil && rule.HoldsStrings() {
 		return rule
 	}
 	return nil
-}
-
-func (h *readHandler) ruleOf(c *Call, key []byte) *guard.Rule {
-	return ruleOf(h.guard, h.batch.Login.DB, c, key)
 }
 
 func (h *readHandler) reader(c *Call) guard.Reader {
@@ -109,7 +101,7 @@ func (h *readHandler) answerLocally(c *Call) bool {
 			b.renewsGrants = grantExpired
 			return false
 		}
-		replies = read.AppendHit(replies, value)
+		replies = redcon.AppendBulk(replies, value)
 	}
 	switch own := replies[len(b.Early):]; {
 	case len(b.Calls) == 1 && !b.gate.HasStrongReads():
@@ -148,15 +140,12 @@ func (c *Call) isLoneHit(reply wire.Frame) bool {
 
 // lacksValue reports whether c is a guarded read to which reply is no full answer.
 func (h *readHandler) lacksValue(c *Call, reply wire.Frame) bool {
-	if c.rule == nil {
-		return false
-	}
-	if c.isLoneHit(reply) {
+	if c.rule == nil || c.isLoneHit(reply) {
 		return false
 	}
 	parts := h.split(c, reply)
 	defer clear(parts)
-	return reply.IsError() || slices.ContainsFunc(parts, c.Spec.Read.IsMiss)
+	return reply.IsError() || slices.ContainsFunc(parts, wire.Frame.IsNull)
 }
 
 // countHits counts the hits in a reply for which lacksValue is false.
@@ -198,11 +187,11 @@ func (h *readHandler) Finish(c *Call) {
 	for i, key := range keys[:min(len(keys), len(g.parts))] {
 		rule := h.ruleOf(c, key)
 		if rule != nil && b.mayBeOld(c, rule, key) {
-			g.parts[i] = read.Miss(b.Login.RESP3)
+			g.parts[i] = wire.Null(b.Login.RESP3)
 		}
 		switch {
 		case rule == nil:
-		case !read.IsMiss(g.parts[i]):
+		case !g.parts[i].IsNull():
 			h.hit(c, rule, key, g.parts[i])
 		case rule.Shadows():
 			rule.ShadowMiss(string(key))
@@ -235,10 +224,7 @@ func (h *readHandler) resolve() {
 		return
 	}
 	h.misses, h.partials = nil, nil
-	answers := h.guard.Resolve(&h.batch.misses, misses)
-	if h.batch.Tracking {
-		h.batch.untrack(h.guard, misses, answers)
-	}
+	answers := h.batch.resolveMisses(misses)
 	for _, g := range partials {
 		g.patch(answers)
 		if answers[0].Stored && g.call.Spec.Read.HasEffect(g.call.Args) {
@@ -262,16 +248,18 @@ func (h *readHandler) repeat(c *Call, db int) {
 	}
 }
 
-// untrack keeps the client from caching answers that Redis will never
-// invalidate. If that fails it is closed, which empties its cache too.
-func (b *Batch) untrack(g *guard.Guard, misses []guard.Miss, answers []guard.Answer) {
+// resolveMisses has the guard answer the misses. It keeps a tracking client from caching answers that Redis
+// will never invalidate. If that fails the client is closed, which empties its cache too.
+func (b *Batch) resolveMisses(misses []guard.Miss) []guard.Answer {
+	answers := b.services.Guard.Resolve(&b.misses, misses)
 	var unstored []guard.Miss
 	for i, m := range misses {
-		if !answers[i].Stored && answers[i].Err == nil {
+		if b.Tracking && !answers[i].Stored && answers[i].Err == nil {
 			unstored = append(unstored, m)
 		}
 	}
-	if g.Untrack(unstored) != nil {
+	if unstored != nil && b.services.Guard.Untrack(unstored) != nil {
 		b.Conn.Stop()
 	}
+	return answers
 }

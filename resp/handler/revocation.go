@@ -11,10 +11,7 @@ import (
 
 // A revocationHandler drops the cached grants that a change of rights, or a refusal by Redis, may have
 // made wrong. Levee then asks Redis about them again.
-type revocationHandler struct {
-	batch  *Batch
-	grants *access.Grants
-}
+type revocationHandler struct{ scope }
 
 func (*revocationHandler) Prepare(*Call) {}
 
@@ -33,12 +30,12 @@ func (h *revocationHandler) noteRefusal(c *Call) {
 	}
 	switch credentials, logsIn := credentialsIn(c); {
 	case logsIn:
-		h.grants.RevokeLogin(credentials)
+		h.access.RevokeLogin(credentials)
 	case c.Reply.HasPrefix("-NOAUTH"):
-		h.grants.RevokeLogin(h.batch.Login.Credentials)
+		h.access.RevokeLogin(h.batch.Login.Credentials)
 	case c.Spec.Role != command.Setting || c.Spec.Name == "select":
 		// Other settings revoke nothing: drivers try CLIENT SETINFO on every connection, whatever their rights.
-		h.grants.RevokeUser(h.batch.Login.Name())
+		h.access.RevokeUser(h.batch.Login.Name())
 	}
 }
 
@@ -53,7 +50,7 @@ func (h *revocationHandler) revokeIfLost() {
 		case c.Spec.Role == command.Access:
 			h.revokeBy(c)
 		case c.Spec.Role == command.Exec && queued:
-			h.grants.Revoke(func(string) bool { return true })
+			h.access.Revoke(func(string) bool { return true })
 		}
 	}
 }
@@ -64,7 +61,7 @@ func (h *revocationHandler) revokeBy(c *Call) {
 	if c.Spec.Name == "acl|setuser" {
 		names = names[:min(1, len(names))]
 	}
-	h.grants.Revoke(func(user string) bool {
+	h.access.Revoke(func(user string) bool {
 		switch c.Spec.Name {
 		case "acl|load":
 			return true

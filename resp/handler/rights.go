@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"levee/guard"
-	"levee/resp/access"
 	"levee/wire"
 	"levee/wire/command"
 )
@@ -12,10 +11,7 @@ import (
 const errNotAllKeys wire.Error = "NOPERM this user may not read all the keys of the rule"
 
 // A rightsChecker asks Redis what one client may do.
-type rightsChecker struct {
-	batch  *Batch
-	access *access.Checker
-}
+type rightsChecker struct{ scope }
 
 // require fails unless Redis would run a command for the client.
 func (r rightsChecker) require(spec *command.Spec, args [][]byte) error {

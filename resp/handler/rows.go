@@ -70,7 +70,7 @@ func (h *writeHandler) writeRows(c *Call) {
 }
 
 func (h *writeHandler) setRows(c *Call) error {
-	if err := h.rights.require(c.Spec, c.Args); err != nil {
+	if err := h.batch.rights.require(c.Spec, c.Args); err != nil {
 		return err
 	}
 	rule := h.rowRule(c.Spec, c.Args)
@@ -111,7 +111,7 @@ func setsIn(c *Call) (sets []guard.Set) {
 }
 
 func (h *writeHandler) flushUnlessPending(c *Call) error {
-	if err := h.rights.require(c.Spec, c.Args); err != nil {
+	if err := h.batch.rights.require(c.Spec, c.Args); err != nil {
 		return err
 	}
 	switch {

@@ -20,7 +20,7 @@ import (
 func (b *Batch) begin(first *command.Spec) {
 	b.Registration.noteBatch(first)
 	b.hasBegun, b.queuing, b.holdsNext = true, b.Tx != nil, b.Tx != nil || b.owedMulti != noMulti
-	b.reloads, b.revocations, b.followsWrite = b.write.guard.Reloads(), b.revocationCount.Load(), b.writingBatches.Load() > 0
+	b.reloads, b.revocations, b.followsWrite = b.services.Guard.Reloads(), b.revocationCount.Load(), b.writingBatches.Load() > 0
 	if !b.Admitted && !first.RunsBeforeAuth() {
 		b.login.admit()
 	}

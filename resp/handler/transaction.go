@@ -34,11 +34,7 @@ type step struct {
 // A transactionHandler tracks MULTI and WATCH. It voids a transaction's writes before EXEC, and has the other handlers
 // finish the replies within EXEC's.
 type transactionHandler struct {
-	batch      *Batch
-	gatekeeper gatekeeper
-	collection *collectionHandler
-	write      *writeHandler
-	finishStep func(*Call)
+	scope
 	// ran has the batch's transactions whose steps may yet get other replies.
 	ran []execution
 }
@@ -66,7 +62,7 @@ func (h *transactionHandler) Prepare(c *Call) {
 func (h *transactionHandler) prepareExec(c *Call) {
 	tx := h.batch.Tx
 	c.endsBatch = tx != nil || h.readsGuardedKeys()
-	h.gatekeeper.noteTransaction(tx)
+	h.batch.gatekeeper.noteTransaction(tx)
 	if tx == nil {
 		return
 	}
@@ -75,7 +71,7 @@ func (h *transactionHandler) prepareExec(c *Call) {
 		return
 	}
 	h.batch.gate.Wait()
-	h.collection.prefill(tx)
+	h.batch.collection.prefill(tx)
 	c.writes = tx.writes
 }
 
@@ -93,12 +89,12 @@ func (h *transactionHandler) readsGuardedKeys() bool {
 // rematch brings the transaction's writes up to date with rules that were
 // reloaded while it was queued.
 func (h *transactionHandler) rematch(tx *Transaction) error {
-	if tx.reloads == h.write.guard.Reloads() {
+	if tx.reloads == h.guard.Reloads() {
 		return nil
 	}
 	for _, c := range tx.changes {
-		writes := h.write.guardedWrites(c.Spec, c.Args)
-		if h.write.mayChangeRows(c.Spec, c.Args) || slices.ContainsFunc(writes, func(w guard.Write) bool { return mustDelete(c.Spec, w) }) {
+		writes := h.batch.write.guardedWrites(c.Spec, c.Args)
+		if h.batch.write.mayChangeRows(c.Spec, c.Args) || slices.ContainsFunc(writes, func(w guard.Write) bool { return mustDelete(c.Spec, w) }) {
 			return errors.New("a rule that does not relay its writes has come into force")
 		}
 		tx.writes = append(tx.writes, writes...)
@@ -122,7 +118,7 @@ func (h *transactionHandler) enqueue(c *Call) {
 	if isGuardedRead || (spec.Role != command.Plain && spec.Role != command.Read) {
 		tx.steps = append(tx.steps, step{*c, tx.length})
 	}
-	if h.gatekeeper.mayPeek(c) {
+	if h.batch.gatekeeper.mayPeek(c) {
 		tx.peeks = append(tx.peeks, *c)
 	}
 	tx.writes = append(tx.writes, c.writes...)
@@ -170,7 +166,7 @@ func (h *transactionHandler) finishExec(tx *Transaction, exec *Call) {
 	for i := range tx.steps {
 		s := &tx.steps[i]
 		s.Reply, s.mayFill = replies[s.place], mayFill
-		h.finishStep(&s.Call)
+		h.batch.finishRun(&s.Call)
 	}
 	h.ran = append(h.ran, execution{exec, replies, tx.steps})
 }

@@ -1,10 +1,8 @@
 package handler
 
 import (
-	"log/slog"
 	"slices"
 
-	"levee/backend/redis/relay"
 	"levee/guard"
 	"levee/resp/access"
 	"levee/wire"
@@ -18,13 +16,7 @@ import (
 //	A: misses, takes the lease, reads the old row
 //	B: commits the new row; its DEL voids the lease, and then runs
 //	A: is refused its fill
-type writeHandler struct {
-	batch  *Batch
-	guard  *guard.Guard
-	rights rightsChecker
-	health *relay.Health
-	log    *slog.Logger
-}
+type writeHandler struct{ scope }
 
 // Prepare notes the guarded keys that c may change.
 func (h *writeHandler) Prepare(c *Call) {
@@ -72,7 +64,7 @@ func (h *writeHandler) voidBefore(c *Call, writes []guard.Write) {
 	case writes == nil:
 	case b.NeedsAuth && b.Err == nil:
 		c.refuse(errNoAuth)
-	case b.Err == nil && h.rights.wouldRefuse(c, writes[0].Rule):
+	case b.Err == nil && h.batch.rights.wouldRefuse(c, writes[0].Rule):
 		// If Redis queues it after all, that must be known before EXEC is sent.
 		c.unvoided, c.endsBatch = append(c.unvoided, writes...), true
 	case c.writes == nil:

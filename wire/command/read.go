@@ -1,97 +1,66 @@
 package command
 
 import (
-	"bytes"
-	"fmt"
-
 	"github.com/tidwall/redcon"
 
 	"levee/wire"
 )
 
-// A Reading says how one command reads through: which keys it reads, what in its
-// reply is a miss, and how a value takes that place. A reply has one part for each
-// key. The methods do not allocate unless they build a reply.
-type Reading interface {
-	// Keys returns the keys, of a request that has at least one argument.
-	Keys(args [][]byte) [][]byte
-	// IsValid reports whether Redis would take the other arguments.
-	IsValid(args [][]byte) bool
-	// MayWrite reports whether Redis asks for the right to write the keys too.
-	MayWrite() bool
-	// HasEffect reports whether the request also changes its key, and so has to
-	// be sent again after a fill.
-	HasEffect(args [][]byte) bool
-
-	// Parts appends the parts of a reply, which must not be an error.
-	Parts(parts []wire.Frame, reply wire.Frame) []wire.Frame
-	// IsMiss reports whether a part shows that Redis does not have the key.
-	IsMiss(part wire.Frame) bool
-	// Miss returns such a part, and AppendHit appends the part for a value.
-	Miss(resp3 bool) wire.Frame
-	AppendHit(dst, value []byte) []byte
-	// HitPieces is AppendHit without a copy of the value.
-	HitPieces(value []byte) [][]byte
-	// AppendHeader appends what comes before the parts of the given number of keys.
-	AppendHeader(dst []byte, keys int) []byte
+// A Reading says how a command reads strings through. Its reply has one part for each key, which is null for a miss.
+type Reading struct {
+	// hasManyKeys is set if every argument is a key, and the reply an array.
+	hasManyKeys bool
+	// MayWrite is set if the command can change the key's expiry. Redis then asks for the right to write.
+	MayWrite bool
 }
 
 // Readings has every command that reads through, by its name.
-func Readings() map[string]Reading {
-	return map[string]Reading{"get": get{}, "getex": getex{}, "mget": mget{}}
+func Readings() map[string]*Reading {
+	return map[string]*Reading{"get": {}, "getex": {MayWrite: true}, "mget": {hasManyKeys: true}}
 }
 
-// Join returns the reply that has the given parts.
-func Join(r Reading, parts []wire.Frame) wire.Frame {
-	header := r.AppendHeader(nil, len(parts))
-	if header == nil && len(parts) == 1 {
-		return parts[0]
+// Keys returns the keys, of a request that has at least one argument.
+func (r *Reading) Keys(args [][]byte) [][]byte {
+	if r.hasManyKeys {
+		return args[1:]
 	}
-	joined := bytes.NewBuffer(header)
-	for _, part := range parts {
-		joined.Write(part)
+	return args[1:2]
+}
+
+// IsValid reports whether Redis would take the other arguments.
+func (r *Reading) IsValid(args [][]byte) bool {
+	if r.HasEffect(args) {
+		return (len(args) == 3 && Is(args[2], "PERSIST")) || (len(args) == 4 && IsExpiry(args[2], args[3]))
 	}
-	return joined.Bytes()
+	return r.hasManyKeys || len(args) == 2
 }
 
-// stringRead is what the reads of strings have in common.
-type stringRead struct{}
+// HasEffect reports whether the request also changes its key, and so has to be sent again after a fill.
+func (r *Reading) HasEffect(args [][]byte) bool { return r.MayWrite && len(args) > 2 }
 
-func (stringRead) MayWrite() bool                     { return false }
-func (stringRead) HasEffect([][]byte) bool            { return false }
-func (stringRead) IsMiss(part wire.Frame) bool        { return part.IsNull() }
-func (stringRead) Miss(resp3 bool) wire.Frame         { return wire.Null(resp3) }
-func (stringRead) AppendHit(dst, value []byte) []byte { return redcon.AppendBulk(dst, value) }
-
-func (stringRead) HitPieces(value []byte) [][]byte {
-	return [][]byte{fmt.Appendf(nil, "$%d\r\n", len(value)), value, []byte("\r\n")}
-}
-
-type get struct{ stringRead }
-
-func (get) Keys(args [][]byte) [][]byte                             { return args[1:2] }
-func (get) IsValid(args [][]byte) bool                              { return len(args) == 2 }
-func (get) Parts(parts []wire.Frame, reply wire.Frame) []wire.Frame { return append(parts, reply) }
-func (get) AppendHeader(dst []byte, _ int) []byte                   { return dst }
-
-type getex struct{ get }
-
-func (getex) IsValid(args [][]byte) bool {
-	return len(args) == 2 || (len(args) == 3 && Is(args[2], "PERSIST")) || (len(args) == 4 && IsExpiry(args[2], args[3]))
-}
-
-func (getex) MayWrite() bool               { return true }
-func (getex) HasEffect(args [][]byte) bool { return len(args) > 2 }
-
-type mget struct{ stringRead }
-
-func (mget) Keys(args [][]byte) [][]byte              { return args[1:] }
-func (mget) IsValid([][]byte) bool                    { return true }
-func (mget) AppendHeader(dst []byte, keys int) []byte { return redcon.AppendArray(dst, keys) }
-
-func (mget) Parts(parts []wire.Frame, reply wire.Frame) []wire.Frame {
+// Parts appends the parts of a reply, which must not be an error.
+func (r *Reading) Parts(parts []wire.Frame, reply wire.Frame) []wire.Frame {
+	if !r.hasManyKeys {
+		return append(parts, reply)
+	}
 	for _, element := range reply.All() {
 		parts = append(parts, element)
 	}
 	return parts
+}
+
+// AppendHeader appends what comes before the parts of the given number of keys.
+func (r *Reading) AppendHeader(dst []byte, keys int) []byte {
+	if r.hasManyKeys {
+		return redcon.AppendArray(dst, keys)
+	}
+	return dst
+}
+
+// Join returns the reply that has the given parts.
+func (r *Reading) Join(parts []wire.Frame) wire.Frame {
+	if !r.hasManyKeys {
+		return parts[0]
+	}
+	return wire.Frame(r.AppendHeader(nil, len(parts))).WithElements(parts)
 }

@@ -26,7 +26,7 @@ type Spec struct {
 	// ReadsCollection is set if the command only reads hashes, lists, sets or sorted sets.
 	ReadsCollection bool
 	// Read is set if the Role is Read.
-	Read Reading
+	Read *Reading
 
 	// arity is as in the reply to COMMAND. asRead is the Spec of a write that may only read.
 	arity       int
