@@ -16,6 +16,16 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
+// A document is one reading of a file.
+type document struct {
+	anchors map[string]anchor
+	// size is the size of the document so far, with its aliases written out.
+	size int
+	// sections has those that were read.
+	sections []*section
+	problems []problem
+}
+
 // A problem is one mistake in the file. Its text repeats no value and no
 // source line, since either may hold a password.
 type problem struct {
@@ -24,18 +34,42 @@ type problem struct {
 	text string
 }
 
+// fail keeps only a setting's first problem, from which later ones follow. It returns null, which takes the place of a wrong value.
+func (d *document) fail(line int, path, text string) node {
+	if len(d.problems) < maxProblems && !slices.ContainsFunc(d.problems, func(p problem) bool { return p.path == path && p.line == line }) {
+		d.problems = append(d.problems, problem{line, path, text})
+	}
+	return node{line: line}
+}
+
+// finish is called after the last setting is read. Its error has a line for each problem.
+func (d *document) finish(name string) error {
+	for _, s := range d.sections {
+		s.refuseUnknown()
+	}
+	slices.SortStableFunc(d.problems, func(a, b problem) int { return a.line - b.line })
+	var errs []error
+	for _, p := range d.problems {
+		if p.path != "" {
+			p.text = p.path + ": " + p.text
+		}
+		errs = append(errs, fmt.Errorf("%s:%d: %s", name, p.line, p.text))
+	}
+	return errors.Join(errs...)
+}
+
 const quoteAdvice = `indent with spaces, put a space after each colon, and quote values that hold * { } [ ] , # or ": "`
 
-// readDocument returns the resolved tree of a file, which is null if the file is empty.
-func readDocument(data []byte) (node, []problem) {
+// load returns the resolved tree of a file, which is null if the file is empty.
+func (d *document) load(data []byte) node {
 	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) || bytes.IndexByte(data, 0) >= 0 {
-		return node{}, []problem{{line: 1, text: "the file is UTF-16 or binary; save it as UTF-8"}}
+		return d.fail(1, "", "the file is UTF-16 or binary; save it as UTF-8")
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff"))
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
 		if !utf8.ValidString(line) {
-			return node{}, []problem{{line: i + 1, text: "the text is not UTF-8; save the file as UTF-8"}}
+			return d.fail(i+1, "", "the text is not UTF-8; save the file as UTF-8")
 		}
 		if strings.Trim(line, " \t") == "" {
 			lines[i] = "" // The parser refuses a tab on a blank line.
@@ -43,33 +77,33 @@ func readDocument(data []byte) (node, []problem) {
 	}
 	tokens := tokenise(strings.Join(lines, "\n"))
 	if line, found := misreadTab(tokens); found {
-		return node{}, []problem{{line: line, text: "a value holds a tab; use a space, or put the value in single quotes"}}
+		return d.fail(line, "", "a value holds a tab; use a space, or put the value in single quotes")
 	}
 	if line, found := nestedTooDeep(tokens); found {
-		return node{}, []problem{{line: line, text: fmt.Sprintf("values are nested beyond the limit of %d levels", maxNesting)}}
+		return d.fail(line, "", fmt.Sprintf("values are nested beyond the limit of %d levels", maxNesting))
 	}
 	if len(tokens) > maxTokens {
-		return node{}, []problem{{line: tokens[maxTokens].Position.Line, text: "the file passes the limit of 100,000 names, values and marks"}}
+		return d.fail(tokens[maxTokens].Position.Line, "", "the file passes the limit of 100,000 names, values and marks")
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
-		return node{}, []problem{syntaxProblem(err, lines)}
+		line, text := syntaxProblem(err, lines)
+		return d.fail(line, "", text)
 	}
-	r := resolver{anchors: map[string]anchor{}}
 	root := node{line: 1}
 	for _, doc := range file.Docs {
 		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
 			continue
 		}
-		switch n := r.resolve(doc.Body, ""); {
+		switch n := d.resolve(doc.Body, ""); {
 		case n.kind == nullNode:
 		case root.kind == nullNode:
 			root = n
 		default:
-			r.fail(n.line, "", "a second YAML document starts here; remove the --- above it")
+			d.fail(n.line, "", "a second YAML document starts here; remove the --- above it")
 		}
 	}
-	return root, r.problems
+	return root
 }
 
 // tokenise leaves out empty documents, after which the parser would silently
@@ -98,10 +132,10 @@ func misreadTab(tokens token.Tokens) (line int, found bool) {
 var quotedText = regexp.MustCompile(`"(?:[^"\\]|\\.){2,}"`)
 
 // syntaxProblem avoids err.Error, which quotes the lines around the mistake.
-func syntaxProblem(err error, lines []string) problem {
+func syntaxProblem(err error, lines []string) (line int, text string) {
 	var syntax yaml.Error
 	if !errors.As(err, &syntax) || syntax.GetToken() == nil {
-		return problem{line: 1, text: "not valid YAML; " + quoteAdvice}
+		return 1, "not valid YAML; " + quoteAdvice
 	}
 	line, cause := syntax.GetToken().Position.Line, syntax.GetMessage()
 	switch {
@@ -120,7 +154,7 @@ func syntaxProblem(err error, lines []string) problem {
 			cause = fmt.Sprintf("line %d has a no-break or full-width space or colon", i+1)
 		}
 	}
-	return problem{line: line, text: fmt.Sprintf("not valid YAML (%s); %s", cause, quoteAdvice)}
+	return line, fmt.Sprintf("not valid YAML (%s); %s", cause, quoteAdvice)
 }
 
 func itemPath(path string, i int) string { return fmt.Sprintf("%s[%d]", path, i) }

@@ -1,8 +1,6 @@
 package config
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,34 +24,15 @@ func Parse(name string, data []byte) (*Config, error) { return parse(name, data,
 // ParseRule is Parse for a document that has the settings of one rule.
 func ParseRule(name string, data []byte) (Rule, error) { return parse(name, data, readRule) }
 
-func parse[T any](name string, data []byte, read func(*section) T) (none T, err error) {
-	root, problems := readDocument(data)
-	if len(problems) > 0 {
-		return none, report(name, problems)
+func parse[T any](name string, data []byte, read func(*section) T) (result T, err error) {
+	d := &document{anchors: map[string]anchor{}}
+	if root := d.load(data); d.problems == nil {
+		result = read(setting{node: root, document: d}.section())
 	}
-	file := setting{node: root, line: root.line, problems: &problems}
-	result := read(file.section())
-	if len(problems) > 0 {
-		return none, report(name, problems)
-	}
-	return result, nil
-}
-
-func report(name string, problems []problem) error {
-	slices.SortStableFunc(problems, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
-	problems = problems[:min(len(problems), maxProblems)]
-	errs := make([]error, len(problems))
-	for i, p := range problems {
-		if p.path != "" {
-			p.text = p.path + ": " + p.text
-		}
-		errs[i] = fmt.Errorf("%s:%d: %s", name, p.line, p.text)
-	}
-	return errors.Join(errs...)
+	return result, d.finish(name)
 }
 
 func readConfig(s *section) *Config {
-	defer s.close()
 	c := &Config{
 		Listen:        read(s.get("listen"), "127.0.0.1:6380", parseListenOrSocket),
 		Admin:         read(s.get("admin"), "127.0.0.1:9380", parseListen),
@@ -63,7 +42,7 @@ func readConfig(s *section) *Config {
 		MaxClients:    s.get("max_clients").int(10_000, 1),
 		TLS:           readServerTLS(s.get("tls").section()),
 		Redis:         readRedis(s.get("redis").section()),
-		Databases:     readDatabases(s.get("databases").section()),
+		Databases:     readDatabases(s.get("databases")),
 	}
 	c.Rules = readRules(s.get("rules"), c.Databases)
 	c.MainDatabase = readMySQL(s.get("mysql").section(), slices.ContainsFunc(c.Rules, func(r Rule) bool { return r.Database == "" }))
@@ -74,14 +53,12 @@ func readConfig(s *section) *Config {
 }
 
 func readLog(s *section) Log {
-	defer s.close()
 	log := Log{IsJSON: oneOf(s.get("format"), "text", "json") == "json"}
 	_ = log.Level.UnmarshalText([]byte(oneOf(s.get("level"), "info", "debug", "warn", "error"))) // slog has these four
 	return log
 }
 
 func readRedis(s *section) Redis {
-	defer s.close()
 	r := Redis{URL: readRedisURL(s.get("url")), TLS: readClientTLS(s.get("tls").section())}
 	r.Sentinel = readSentinel(s.get("sentinel").section())
 	r.Timeout = s.get("timeout").duration(3 * time.Second)
@@ -92,7 +69,6 @@ func readRedis(s *section) Redis {
 }
 
 func readSentinel(s *section) Sentinel {
-	defer s.close()
 	c := Sentinel{
 		Master: s.get("master").string(), Username: s.get("username").string(), Password: Secret(s.get("password").string()),
 		TLS: readClientTLS(s.get("tls").section()),
@@ -120,21 +96,20 @@ func readRedisURL(s setting) Secret {
 	return Secret(text)
 }
 
-func readDatabases(s *section) (databases []Database) {
-	for _, name := range s.names() {
-		if !isName(name) {
+func readDatabases(s setting) (databases []Database) {
+	for _, entry := range s.entries() {
+		if !isName(entry.name) {
 			s.failf("a database's name must have only letters, digits, _, - and .")
 			continue
 		}
-		d := readMySQL(s.get(name).section(), true)
-		d.Name = name
+		d := readMySQL(entry.section(), true)
+		d.Name = entry.name
 		databases = append(databases, d)
 	}
 	return databases
 }
 
 func readMySQL(s *section, needed bool) Database {
-	defer s.close()
 	d := Database{
 		Kind:     MySQL,
 		DSN:      read(s.get("dsn"), "", parseDSN),

@@ -50,7 +50,6 @@ func checkDistinct(s *section, rule, earlier Rule) {
 }
 
 func readRule(s *section) Rule {
-	defer s.close()
 	r := Rule{
 		Name:        readName(s.get("name")),
 		Database:    s.get("database").string(),
@@ -81,7 +80,7 @@ func readRule(s *section) Rule {
 	for _, item := range s.get("also_reads").list("[shop_type]") {
 		r.AlsoReads = append(r.AlsoReads, readDependency(item, r.KeyColumns()))
 	}
-	r.IDs = readIDs(s.get("ids").section(), r.Key)
+	r.IDs = readIDs(s.get("ids"), r.Key)
 	if r.Columns == nil && r.Query == "" && r.Value.Column != "" {
 		r.Columns = []string{r.Value.Column}
 	}
@@ -137,10 +136,9 @@ func readDependency(item setting, placeholders []string) Dependency {
 		return Dependency{Table: item.required(fix)}
 	}
 	s := item.section()
-	defer s.close()
 	d := Dependency{Table: s.get("table").required(fix), Keys: strings.TrimSpace(s.get("keys").string())}
-	if columns := s.get("key").section(); len(columns.node.entries) > 0 {
-		defer columns.closeAs("not a placeholder of the key")
+	if columns := s.get("key").section(); columns.written != nil {
+		columns.complaint = notAPlaceholder
 		for _, name := range placeholders {
 			d.Key = append(d.Key, columns.get(name).required("name the table's column that holds this placeholder"))
 		}
@@ -152,7 +150,6 @@ func readDependency(item setting, placeholders []string) Dependency {
 }
 
 func readLocal(s *section) Local {
-	defer s.close()
 	return Local{MaxBytes: read(s.get("max_bytes"), 0, parseSize)}
 }
 
@@ -197,7 +194,7 @@ func readColumns(s setting) []string {
 	for _, item := range s.list(`[id, name], or "*" for all`) {
 		column := item.required("name a column, in quotes if it is called null")
 		switch {
-		case column == "*" && len(s.node.items) > 1:
+		case column == "*" && len(s.children) > 1:
 			item.failf(`"*" already means every column; let it stand alone`)
 		case containsFold(columns, column):
 			item.failf("%s is listed twice; keep one", column)
@@ -212,11 +209,14 @@ func containsFold(columns []string, name string) bool {
 	return slices.ContainsFunc(columns, func(column string) bool { return strings.EqualFold(column, name) })
 }
 
-func readIDs(s *section, key Pattern) map[string]IDCheck {
-	if key.text == "" || len(s.node.entries) == 0 {
+const notAPlaceholder = "not a placeholder of the key"
+
+func readIDs(ids setting, key Pattern) map[string]IDCheck {
+	if key.text == "" || ids.empty() {
 		return nil
 	}
-	defer s.closeAs("not a placeholder of the key")
+	s := ids.section()
+	s.complaint = notAPlaceholder
 	checks := map[string]IDCheck{}
 	for _, name := range key.names {
 		if check := readIDCheck(s.get(name).section()); check != (IDCheck{}) {
@@ -227,7 +227,6 @@ func readIDs(s *section, key Pattern) map[string]IDCheck {
 }
 
 func readIDCheck(s *section) IDCheck {
-	defer s.close()
 	c := IDCheck{
 		Min:      read(s.get("min"), "", parseBound),
 		Max:      read(s.get("max"), "", parseBound),
@@ -246,7 +245,6 @@ func readIDCheck(s *section) IDCheck {
 }
 
 func readAbsent(s *section) Absent {
-	defer s.close()
 	a := Absent{Reply: s.get("reply").optional(), TTL: s.get("ttl").durationOrZero(time.Minute)}
 	encoded := read(s.get("reply_base64"), nil, func(text string) (*string, error) {
 		data, err := base64.StdEncoding.DecodeString(text)
@@ -263,7 +261,6 @@ func readAbsent(s *section) Absent {
 }
 
 func readIndex(s *section) Index {
-	defer s.close()
 	x := Index{
 		Enabled:   s.get("enabled").bool(true),
 		ErrorRate: read(s.get("error_rate"), 0.001, parseErrorRate),

@@ -24,7 +24,7 @@ func (s setting) expanded(escape escaper) (string, bool) {
 	if !s.is(scalarNode) {
 		return "", false
 	}
-	text, err := expand(s.node.text, escape)
+	text, err := expand(s.text, escape)
 	if err != nil {
 		s.failf("%v", err)
 	}
@@ -148,24 +148,12 @@ func (s setting) durationOrZero(fallback time.Duration) time.Duration {
 
 // parseDuration is time.ParseDuration with a leading number of days.
 func parseDuration(text string) (time.Duration, error) {
-	count, rest, found := strings.Cut(text, "d")
-	if !found {
-		return time.ParseDuration(text)
+	count, rest, hasDays := strings.Cut(text, "d")
+	if days, err := strconv.ParseFloat(count, 64); hasDays && err == nil && strings.Trim(count, "0123456789.") == "" {
+		// Clamping keeps the sum from overflowing, and still past the limit.
+		text = fmt.Sprintf("%.9fh%s", 24*min(days, maxDays+1), rest)
 	}
-	if count == "" || strings.Trim(count, "0123456789.") != "" {
-		return 0, strconv.ErrSyntax
-	}
-	hours, err := time.ParseDuration(count + "h")
-	if err != nil {
-		return 0, err
-	}
-	var extra time.Duration
-	if rest != "" {
-		// The prefix keeps a sign out of the middle, as in 1d-2h.
-		extra, err = time.ParseDuration("0s" + rest)
-	}
-	// Clamping keeps the sum from overflowing, and still past the limit.
-	return 24*min(hours, (maxDays+1)*time.Hour) + min(extra, (maxDays+1)*day), err
+	return time.ParseDuration(text)
 }
 
 // parseShare reads 10% or 0.1. A bare 1 or more is refused, since it may well

@@ -108,18 +108,20 @@ func withValue(document node, steps []string, value node) node {
 	case len(steps) == 0:
 		return value
 	case steps[0] == "[0]":
-		return node{kind: listNode, items: []node{withValue(append(document.items, node{})[0], steps[1:], value)}}
+		return node{kind: listNode, children: []node{withValue(append(document.children, node{})[0], steps[1:], value)}}
 	}
 	var child node
 	changed := node{kind: mappingNode}
-	for _, e := range document.entries {
+	for _, e := range document.children {
 		if e.name == steps[0] {
-			child = e.value
+			child = e
 		} else {
-			changed.entries = append(changed.entries, e)
+			changed.children = append(changed.children, e)
 		}
 	}
-	changed.entries = append(changed.entries, entry{name: steps[0], value: withValue(child, steps[1:], value)})
+	child = withValue(child, steps[1:], value)
+	child.name = steps[0]
+	changed.children = append(changed.children, child)
 	return changed
 }
 
@@ -127,11 +129,12 @@ func withValue(document node, steps []string, value node) node {
 func readExpectations(t *testing.T) map[string]expectation {
 	t.Helper()
 	const unknownName = "zzzzzzzzzzzzzzzz"
-	root, _ := readDocument([]byte(skeleton))
+	root := new(document).load([]byte(skeleton))
 	complaint := func(steps ...string) string {
-		var problems []problem
-		readConfig(setting{node: withValue(root, steps, node{kind: scalarNode, text: "?"}), problems: &problems}.section())
-		for _, p := range problems {
+		d := &document{}
+		readConfig(setting{node: withValue(root, steps, node{kind: scalarNode, text: "?"}), document: d}.section())
+		_ = d.finish("")
+		for _, p := range d.problems {
 			if p.path == pathOf(steps) {
 				return p.text
 			}

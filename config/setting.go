@@ -14,90 +14,91 @@ import (
 // Reading one never fails: it notes the problem and gives the default, so that
 // one run reports every mistake.
 type setting struct {
-	// node is null if the setting is left out.
-	node node
-	path string
-	// line is where the setting's name is or, if the setting is left out, where its section starts.
-	line     int
-	problems *[]problem
+	// node is null if the setting is left out, and has the line where its section starts.
+	node
+	path     string
+	document *document
 }
 
-// failf keeps only a setting's first problem, from which later ones follow.
 func (s setting) failf(format string, args ...any) {
-	if len(*s.problems) < maxProblems && !slices.ContainsFunc(*s.problems, func(p problem) bool { return p.path == s.path && p.line == s.line }) {
-		*s.problems = append(*s.problems, problem{s.line, s.path, fmt.Sprintf(format, args...)})
+	s.document.fail(s.line, s.path, fmt.Sprintf(format, args...))
+}
+
+func (s setting) is(kind nodeKind) bool { return s.kind == kind }
+
+func (s setting) empty() bool { return s.text == "" && len(s.children) == 0 }
+
+// items returns what a list or a mapping holds.
+func (s setting) items() (items []setting) {
+	for i, child := range s.children {
+		path := itemPath(s.path, i)
+		if s.is(mappingNode) {
+			path = fieldPath(s.path, child.name)
+		}
+		items = append(items, setting{child, path, s.document})
 	}
+	return items
 }
 
 // list returns the items of a list. The example shows one to the user.
 func (s setting) list(example string) []setting {
 	if !s.is(listNode) && !s.empty() {
 		s.failf("must be a list, such as %s", example)
+		return nil
 	}
-	items := make([]setting, len(s.node.items))
-	for i, item := range s.node.items {
-		items[i] = setting{item, itemPath(s.path, i), item.line, s.problems}
-	}
-	return items
+	return s.items()
 }
 
-func (s setting) is(kind nodeKind) bool { return s.node.kind == kind }
-
-func (s setting) empty() bool {
-	return s.node.text == "" && len(s.node.items) == 0 && len(s.node.entries) == 0
+// entries is for a mapping whose settings the user names.
+func (s setting) entries() []setting {
+	if !s.is(mappingNode) && !s.empty() {
+		s.failf("must hold settings, one name: value on each line, with a space after the colon")
+		return nil
+	}
+	return s.items()
 }
 
 // A section is a setting that holds other settings. It remembers the names that
-// get was called with, and close reports any other name in the file as unknown.
+// get was called with, and any other name in the file is a mistake.
 type section struct {
 	setting
-	known []string
+	written []setting
+	known   []string
+	// complaint is what the user is told of such a name.
+	complaint string
 }
 
 func (s setting) section() *section {
-	if !s.is(mappingNode) && !s.empty() {
-		s.failf("must hold settings, one name: value on each line, with a space after the colon")
-	}
-	return &section{setting: s}
+	read := &section{setting: s, written: s.entries(), complaint: "unknown setting"}
+	s.document.sections = append(s.document.sections, read)
+	return read
 }
 
 func (s *section) get(name string) setting {
 	if !slices.Contains(s.known, name) {
 		s.known = append(s.known, name)
 	}
-	child := setting{node{}, fieldPath(s.path, name), s.line, s.problems}
-	if i := slices.IndexFunc(s.node.entries, func(e entry) bool { return e.name == name }); i >= 0 {
-		child.node, child.line = s.node.entries[i].value, s.node.entries[i].line
+	if i := slices.IndexFunc(s.written, func(w setting) bool { return w.name == name }); i >= 0 {
+		return s.written[i]
 	}
-	return child
+	return setting{node{line: s.line}, fieldPath(s.path, name), s.document}
 }
 
-// names is for a section whose settings the user names.
-func (s *section) names() (names []string) {
-	for _, e := range s.node.entries {
-		names = append(names, e.name)
-	}
-	return names
-}
-
-func (s *section) close() { s.closeAs("unknown setting") }
-
-func (s *section) closeAs(complaint string) {
-	for _, e := range s.node.entries {
-		if slices.Contains(s.known, e.name) {
+func (s *section) refuseUnknown() {
+	for _, w := range s.written {
+		if slices.Contains(s.known, w.name) {
 			continue
 		}
-		unknown := setting{e.value, fieldPath(s.path, e.name), e.line, s.problems}
 		choices := strings.Join(s.known, ", ")
-		switch near, ok := nearest(e.name, s.known); {
+		switch near, ok := nearest(w.name, s.known); {
 		case ok:
-			unknown.failf("%s; did you mean %s?", complaint, near)
-		case unknown.is(nullNode) || !isName(e.name):
+			w.failf("%s; did you mean %s?", s.complaint, near)
+		case w.is(nullNode) || !isName(w.name):
 			// This may be the part of an unquoted password that follows a comma.
-			unknown.path = s.path
-			unknown.failf("%s; use %s; %s", complaint, choices, quoteAdvice)
+			w.path = s.path
+			w.failf("%s; use %s; %s", s.complaint, choices, quoteAdvice)
 		default:
-			unknown.failf("%s; remove it, or use one of %s", complaint, choices)
+			w.failf("%s; remove it, or use one of %s", s.complaint, choices)
 		}
 	}
 }

@@ -27,12 +27,10 @@ func (t ClientTLS) Equal(other ClientTLS) bool {
 func (t ClientTLS) Apply(c *tls.Config) { c.RootCAs, c.Certificates = t.Authorities, t.Certificates }
 
 func readClientTLS(s *section) ClientTLS {
-	defer s.close()
 	return ClientTLS{Authorities: readAuthorities(s.get("ca")), Certificates: readKeyPair(s)}
 }
 
 func readServerTLS(s *section) *tls.Config {
-	defer s.close()
 	c := &tls.Config{Certificates: readKeyPair(s), ClientCAs: readAuthorities(s.get("client_ca"))}
 	if c.ClientCAs != nil {
 		c.ClientAuth = tls.RequireAndVerifyClientCert

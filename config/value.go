@@ -103,14 +103,13 @@ func readTimeFormat(s setting) TimeFormat {
 }
 
 func readValue(s *section) Value {
-	defer s.close()
 	v := Value{
 		Column:    s.get("column").string(),
 		Score:     s.get("score").string(),
 		Lon:       s.get("lon").string(),
 		Lat:       s.get("lat").string(),
-		Constants: readConstants(s.get("constants").section()),
-		Fields:    readFields(s.get("fields").section()),
+		Constants: readConstants(s.get("constants")),
+		Fields:    readFields(s.get("fields")),
 		Names:     oneOf(s.get("names"), NamesColumn, NamesCamel, NamesPascal),
 		Nulls:     oneOf(s.get("nulls"), NullsKeep, NullsOmit),
 		Time:      readTimeFormat(s.get("time")),
@@ -130,7 +129,6 @@ func readValue(s *section) Value {
 }
 
 func readEnvelope(s *section) Envelope {
-	defer s.close()
 	e := Envelope{Data: s.get("data").string(), Expires: s.get("expires").string()}
 	switch {
 	case e.Expires == "":
@@ -142,9 +140,9 @@ func readEnvelope(s *section) Envelope {
 	return e
 }
 
-func readConstants(s *section) (constants []Constant) {
-	for _, name := range s.names() {
-		constants = append(constants, Constant{name, string(appendJSON(nil, s.get(name)))})
+func readConstants(s setting) (constants []Constant) {
+	for _, c := range s.entries() {
+		constants = append(constants, Constant{c.name, string(appendJSON(nil, c))})
 	}
 	return constants
 }
@@ -153,23 +151,21 @@ func readConstants(s *section) (constants []Constant) {
 func appendJSON(dst []byte, s setting) []byte {
 	switch {
 	case s.is(mappingNode):
-		object := s.section()
 		dst = append(dst, '{')
-		for _, name := range object.names() {
-			dst = append(appendJSON(append(appendQuoted(dst, name), ':'), object.get(name)), ',')
+		for _, field := range s.items() {
+			dst = append(appendJSON(append(appendQuoted(dst, field.name), ':'), field), ',')
 		}
 		return append(bytes.TrimSuffix(dst, []byte(",")), '}')
 	case s.is(listNode):
 		dst = append(dst, '[')
-		for _, item := range s.list("") {
+		for _, item := range s.items() {
 			dst = append(appendJSON(dst, item), ',')
 		}
 		return append(bytes.TrimSuffix(dst, []byte(",")), ']')
 	case !s.is(scalarNode):
 		return append(dst, "null"...)
-	}
-	if text := s.string(); s.node.isLiteral && json.Valid([]byte(text)) {
-		return append(dst, text...)
+	case s.isLiteral && json.Valid([]byte(s.text)):
+		return append(dst, s.text...)
 	}
 	return appendQuoted(dst, s.string())
 }
@@ -182,21 +178,20 @@ func appendQuoted(dst []byte, text string) []byte {
 	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
 }
 
-func readFields(s *section) (fields map[string]Field) {
-	for _, column := range s.names() {
+func readFields(s setting) (fields map[string]Field) {
+	for _, field := range s.entries() {
 		if fields == nil {
 			fields = map[string]Field{}
 		}
-		if _, seen := fields[strings.ToLower(column)]; seen {
-			s.get(column).failf("is listed twice; keep one")
+		if _, seen := fields[strings.ToLower(field.name)]; seen {
+			field.failf("is listed twice; keep one")
 		}
-		fields[strings.ToLower(column)] = readField(s.get(column).section())
+		fields[strings.ToLower(field.name)] = readField(field.section())
 	}
 	return fields
 }
 
 func readField(s *section) Field {
-	defer s.close()
 	f := Field{Name: s.get("name").string(), WallClock: s.get("wall_clock").bool(false), TypeHint: s.get("type_hint").string()}
 	if as := s.get("as"); !as.empty() {
 		f.As = oneOf(as, AsBool, AsString, AsJSON, AsGoNull, AsUUID, AsTrimmed)
