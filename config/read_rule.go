@@ -73,7 +73,7 @@ func readRule(s *section) Rule {
 		OnError:     oneOf(s.get("on_error"), OnErrorError, OnErrorMiss),
 		Write:       oneOf(s.get("write"), WriteAside, WriteThrough, WriteBehind),
 		MaxBacklog:  s.get("max_backlog").int(1_000_000, 1),
-		Local:       readLocal(s.get("local").section()),
+		Local:       Local{MaxBytes: read(s.get("local").section().get("max_bytes"), 0, parseSize)},
 		Index:       readIndex(s.get("index").section()),
 	}
 	readFreshness(s, &r)
@@ -147,10 +147,6 @@ func readDependency(item setting, placeholders []string) Dependency {
 		s.get("keys").failf("cannot stand beside key; keep one")
 	}
 	return d
-}
-
-func readLocal(s *section) Local {
-	return Local{MaxBytes: read(s.get("max_bytes"), 0, parseSize)}
 }
 
 // checkSelection checks the settings that together say what is cached.
