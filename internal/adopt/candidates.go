@@ -46,7 +46,7 @@ func candidates(tables []catalog.Table, shape keyShape, fields []string) (found 
 		}
 	}
 	slices.SortStableFunc(found, func(a, b candidate) int { return b.score - a.score })
-	return found[:min(len(found), maxCandidates)]
+	return first(maxCandidates, found)
 }
 
 var affixes = regexp.MustCompile(`^(?i:(?:t|tb|tbl|sys)_)?(.{2,}?)(?i:_id|ies|s|y)?$`)

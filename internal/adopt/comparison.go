@@ -17,15 +17,15 @@ type comparison struct {
 	// same counts the values that do not differ.
 	same int
 	// keysBy maps the description of each difference to the keys that have it.
-	keysBy map[string][]string
+	keysBy map[string][]sample
 }
 
-func compareSamples(rule *config.Rule, samples []sample, rows []backend.Row) comparison {
-	c := comparison{keysBy: map[string][]string{}}
-	for i, s := range samples {
-		found := disagreements(rule, s.value, rows[i])
+func compareSamples(rule *config.Rule, samples []sample) comparison {
+	c := comparison{keysBy: map[string][]sample{}}
+	for _, s := range samples {
+		found := disagreements(rule, s.value, s.row)
 		for _, what := range found {
-			c.keysBy[what] = append(c.keysBy[what], s.key)
+			c.keysBy[what] = append(c.keysBy[what], s)
 		}
 		if found == nil {
 			c.same++

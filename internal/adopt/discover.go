@@ -13,14 +13,12 @@ import (
 	"levee/backend"
 	"levee/backend/catalog"
 	"levee/config"
-	"levee/guard"
 	"levee/internal/adopt/infer"
 )
 
 // These bound a discovery, however large Redis and the database are.
 const (
-	maxDiscoveredKeys = 100_000
-	maxKeyLength      = 512
+	maxKeyLength = 512
 	// It reads samplesPerShape values of each shape, and tries tables for at most maxShapes shapes, narrower ones included.
 	samplesPerShape  = 20
 	maxShapes        = 300
@@ -53,7 +51,7 @@ func (w *drafter) discover(ctx context.Context) (rules []*draft, notes []string,
 		return nil, nil, err
 	}
 	shapes := groupKeys(keys)
-	reasons, err := v.matchAll(ctx, shapes[:min(len(shapes), maxShapes)])
+	reasons, err := v.matchAll(ctx, first(maxShapes, shapes))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -77,30 +75,20 @@ func (w *drafter) discover(ctx context.Context) (rules []*draft, notes []string,
 
 func (v *discovery) mayGoOn() bool { return v.shapesLeft > 0 && time.Now().Before(v.deadline) }
 
-func (v *discovery) unclaimed(shape keyShape) (n int) {
-	for _, k := range shape.keys {
-		if !v.isClaimed(k.key) {
-			n++
-		}
-	}
-	return n
+func (v *discovery) unclaimed(shape keyShape) int {
+	return len(filter(shape.keys, func(k sample) bool { return !v.isClaimed(k.key) }))
 }
 
-// listKeys returns keys that no rule matches, an equal share from each server.
-func (v *discovery) listKeys(ctx context.Context) (keys, notes []string, err error) {
-	share, seen, unfit := maxDiscoveredKeys/len(v.server.Upstream().Primaries()), 0, 0
-	complete, err := scan(ctx, v.server, v.redisDB, "*", func(page []string) (bool, error) {
-		before := len(keys)
-		for _, key := range page {
-			switch {
-			case len(key) > maxKeyLength || !utf8.ValidString(key) || printable(key) != key:
-				unfit++
-			case !strings.HasPrefix(key, config.ReservedPrefix) && !v.isClaimed(key):
-				keys = append(keys, key)
-			}
+// listKeys returns keys that no rule matches.
+func (v *discovery) listKeys(ctx context.Context) (keys []sample, notes []string, err error) {
+	seen, unfit := 0, 0
+	keys, complete, err := scan(ctx, v.server, v.redisDB, "*", func(key string) bool {
+		seen++
+		if len(key) > maxKeyLength || !utf8.ValidString(key) || printable(key) != key {
+			unfit++
+			return false
 		}
-		seen += len(page)
-		return len(keys)/share == before/share && len(keys) < maxDiscoveredKeys, nil
+		return !strings.HasPrefix(key, config.ReservedPrefix) && !v.isClaimed(key)
 	})
 	switch {
 	case seen == 0:
@@ -167,11 +155,11 @@ func (v *discovery) bestTrial(ctx context.Context, shape keyShape) (best trial, 
 	if len(shape.slots) > 0 && shape.literals[0] == "" || len(shape.slots) > config.MaxPlaceholders {
 		return trial{obstacle: "They have no prefix in common."}, nil
 	}
-	found := newSurvey()
-	if err := found.add(ctx, v.server, v.redisDB, spread(shape.keys, samplesPerShape)); err != nil || found.matched == 0 {
+	found, err := sortByType(ctx, v.server, v.redisDB, spread(shape.keys, samplesPerShape))
+	if len(found) == 0 {
 		return trial{obstacle: "They have expired."}, err
 	}
-	kind := config.Type(slices.MaxFunc(slices.Sorted(maps.Keys(found.byType)), func(a, b string) int { return len(found.byType[a]) - len(found.byType[b]) }))
+	kind := found.commonest(slices.Sorted(maps.Keys(found)))
 	if !slices.Contains(ruleTypes, kind) {
 		return trial{obstacle: fmt.Sprintf("No rule has the type %s.", kind)}, nil
 	}
@@ -179,7 +167,7 @@ func (v *discovery) bestTrial(ctx context.Context, shape keyShape) (best trial, 
 	if err != nil {
 		return best, err
 	}
-	values := slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return infer.IsMarker(s.value) })
+	values := filter(samples, func(s sample) bool { return !infer.IsMarker(s.value) })
 	switch format := foreignFormat(values); {
 	case format != "":
 		return trial{obstacle: fmt.Sprintf("The values are %s, which Levee cannot write.", format)}, nil
@@ -191,7 +179,7 @@ func (v *discovery) bestTrial(ctx context.Context, shape keyShape) (best trial, 
 		v.shapesLeft--
 	}
 	for _, c := range likeliest {
-		next := v.try(ctx, shape.pattern(c.columns), c.table, kind, found, samples)
+		next := v.try(ctx, shape.pattern(c.columns), c.table, kind, samples)
 		if err := ctx.Err(); err != nil {
 			return best, err
 		}
@@ -214,18 +202,13 @@ func spread(keys []sample, n int) (some []sample) {
 	return some
 }
 
-func (v *discovery) try(ctx context.Context, key, table string, kind config.Type, found *survey, values []sample) trial {
+func (v *discovery) try(ctx context.Context, key, table string, kind config.Type, samples []sample) trial {
 	d, err := v.begin(ctx, table, key, true)
 	if err != nil {
 		return failedTrial(table, err)
 	}
-	d.Rule.Type, d.found = kind, found
-	var samples []sample
-	for _, s := range values {
-		if s.id = guard.ParseID(&d.Rule, d.source.Shape(), s.key); s.id != nil {
-			samples = append(samples, s)
-		}
-	}
+	d.Rule.Type = kind
+	samples = withIDs(&d.Rule, d.source.Shape(), samples)
 	if d.source, err = fitUUIDs(ctx, v.db, &d.Rule, d.source, samples); err != nil {
 		return failedTrial(table, err)
 	}
@@ -241,6 +224,6 @@ func (v *discovery) try(ctx context.Context, key, table string, kind config.Type
 	case d.MatchedColumns == 0:
 		return trial{}
 	}
-	v.verify(ctx, d)
+	d.result, d.untested = v.verify(ctx, d)
 	return trial{draft: d}
 }

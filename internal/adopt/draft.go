@@ -19,10 +19,11 @@ type draft struct {
 
 	table catalog.Table
 	// source reads all columns that do not look secret.
-	source catalog.Source
-	found  *survey
-	// otherRows has the keys that stand for a row, and hold another type than the rule's.
-	otherRows []sample
+	source     catalog.Source
+	found      survey
+	sawAllKeys bool
+	// otherRows describes the keys that stand for a row, and hold another type than the rule's.
+	otherRows []string
 	// sampled counts the values that were read. compared has those that have a row.
 	sampled  int
 	compared []sample
@@ -62,15 +63,15 @@ func (d *draft) modeLines() []string {
 	switch {
 	case d.otherRows != nil:
 		lines = comment("Do not serve this rule: it caches rows as a %s, and these keys hold another type.", d.Rule.Type.InRedis())
-		lines = append(lines, indent("#   ", describeTypes(d.otherRows))...)
+		lines = append(lines, indent("#   ", d.otherRows)...)
 	case d.whyNoCache() != "":
 		lines = comment("%s Serve this rule only if the keys are a cache.", d.whyNoCache())
 	case d.sampled > 0:
 		lines = comment("The application caches these keys already. Shadow changes no reply: it only compares. Change it to serve when the values agree.")
-	case d.found.matched > 0:
+	case len(d.found) > 0:
 		lines = comment("Keys of the application's match, though none gave a cached row, so the format and the TTL are the defaults. " +
 			"Shadow changes no reply. levee check names the keys.")
-	case !d.found.complete:
+	case !d.sawAllKeys:
 		lines = comment("No key matched, but Redis has too many to look at all, so the format and the TTL are the defaults. " +
 			"Shadow changes no reply. Change it to serve if the application has no such key.")
 	default:
@@ -91,10 +92,10 @@ func (d *draft) rowLines() (lines []string) {
 	}
 	if d.Filters != nil {
 		lines = append(lines, comment("The cached rows agree in %.64q, and the rows left out differ. If the application picks them by that, "+
-			"write a where, and take out any limit that it does not have.", d.Filters[:min(len(d.Filters), 5)])...)
+			"write a where, and take out any limit that it does not have.", first(5, d.Filters))...)
 	}
 	if others := d.OtherOrders; others != nil {
-		lines = append(lines, comment("Compare this with the application's SQL, since the samples also fit %.80q.", others[:min(len(others), 5)])...)
+		lines = append(lines, comment("Compare this with the application's SQL, since the samples also fit %.80q.", first(5, others))...)
 	}
 	lines = append(lines, setting("order_by", d.Rule.OrderBy)...)
 	if d.Rule.Limit > 0 {
@@ -165,7 +166,7 @@ func (d *draft) adviceLines() []string {
 	}
 	var lines []string
 	if d.UnmatchedFields != nil {
-		lines = comment("No column gives the fields %.40q. A query in place of columns can compute them, or join them in.", d.UnmatchedFields[:min(len(d.UnmatchedFields), 10)])
+		lines = comment("No column gives the fields %.40q. A query in place of columns can compute them, or join them in.", first(10, d.UnmatchedFields))
 	}
 	if d.Withheld != nil {
 		lines = append(lines, comment("The columns %.64q look secret and were not read. If they are safe to cache, take their # away.", d.Withheld)...)

@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,16 +33,16 @@ func (w *drafter) draftRule(ctx context.Context, table, key string) (*draft, err
 	ctx, cancel := context.WithTimeout(ctx, 2*stepTimeout)
 	defer cancel()
 	d, err := w.survey(ctx, table, key, true)
-	if err == nil && d.found.matched == 0 && d.Rule.IDs != nil {
+	if err == nil && len(d.found) == 0 && d.Rule.IDs != nil {
 		// The keys may hold the 16 bytes themselves.
-		if raw, err := w.survey(ctx, table, key, false); err == nil && raw.found.matched > 0 {
+		if raw, err := w.survey(ctx, table, key, false); err == nil && len(raw.found) > 0 {
 			d = raw
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	if d.found.matched == 0 && foreignPlaceholder.MatchString(key) {
+	if len(d.found) == 0 && foreignPlaceholder.MatchString(key) {
 		return nil, fmt.Errorf("key: no key in Redis matches %q; write what varies as a column's name in braces, as in cache:shop:{id}", key)
 	}
 	if d.source, err = fitUUIDs(ctx, w.db, &d.Rule, d.source, d.found.someOfEachType()); err != nil {
@@ -50,7 +51,7 @@ func (w *drafter) draftRule(ctx context.Context, table, key string) (*draft, err
 	if d.Rule.Type, err = d.found.typeOfRows(ctx, d.source); err != nil {
 		return nil, err
 	}
-	if d.otherRows, _, err = d.found.splitOthers(ctx, d.source, d.Rule.Type); err != nil {
+	if d.otherRows, _, err = d.found.describeOthers(ctx, d.source, d.Rule.Type); err != nil {
 		return nil, err
 	}
 	samples, err := takeSamples(ctx, w.server, &d.Rule, d.found.samples(d.Rule.Type))
@@ -63,7 +64,7 @@ func (w *drafter) draftRule(ctx context.Context, table, key string) (*draft, err
 	if err := w.study(ctx, d, samples); err != nil {
 		return nil, err
 	}
-	w.verify(ctx, d)
+	d.result, d.untested = w.verify(ctx, d)
 	return d, w.claim(d)
 }
 
@@ -72,14 +73,14 @@ func (w *drafter) survey(ctx context.Context, table, key string, spellsUUIDs boo
 	if err != nil {
 		return nil, err
 	}
-	d.found, err = takeSurvey(ctx, w.server, &d.Rule, d.source.Shape())
+	d.found, d.sawAllKeys, err = takeSurvey(ctx, w.server, &d.Rule, d.source.Shape())
 	return d, err
 }
 
 // begin returns a draft that knows its table, and nothing of the cache.
 func (w *drafter) begin(ctx context.Context, table, key string, spellsUUIDs bool) (*draft, error) {
-	rule, err := config.ParseRule("init", []byte(document(slices.Concat(
-		setting("name", "draft"), setting("key", key), setting("table", table), setting("columns", "*"), []string{fmt.Sprint("db: ", w.redisDB)}))))
+	rule, err := config.ParseRule("init", document(slices.Concat(
+		setting("name", "draft"), setting("key", key), setting("table", table), setting("columns", "*"), []string{fmt.Sprint("db: ", w.redisDB)})))
 	if err != nil {
 		return nil, err
 	}
@@ -113,11 +114,7 @@ func withCheck(checks map[string]config.IDCheck, name string, check config.IDChe
 // study reads the rows of samples, and infers the draft's rule from the two.
 func (w *drafter) study(ctx context.Context, d *draft, samples []sample) (err error) {
 	table := infer.Table{RowLayout: d.source.RowLayout(), Many: d.table.Many, Quote: d.table.Quote}
-	for _, column := range d.table.ColumnNames() {
-		if infer.LooksSecret(column) {
-			table.Withheld = append(table.Withheld, column)
-		}
-	}
+	table.Withheld = filter(d.table.ColumnNames(), infer.LooksSecret)
 	evidence := make([]infer.Sample, len(samples))
 	for i, s := range samples {
 		rows, err := rowsOf(ctx, d.source, d.Rule.Type, s, maxSampleBytes/len(samples))
@@ -148,11 +145,10 @@ func rowsOf(ctx context.Context, source catalog.Source, kind config.Type, s samp
 	if err != nil || !isCut || order == nil {
 		return rows, err
 	}
-	cachedIDs := infer.CachedTexts(kind, s.value, order[0])
+	cachedIDs := first(maxCachedIDs, infer.CachedTexts(kind, s.value, order[0]))
 	if cachedIDs == nil {
 		return rows, nil
 	}
-	cachedIDs = cachedIDs[:min(len(cachedIDs), maxCachedIDs)]
 	named, _, err := source.ReadRows(ctx, backend.Unlimited{}, catalog.RowRequest{ID: s.id, Among: cachedIDs, MaxRows: maxCachedIDs, MaxBytes: maxBytes})
 	isRead := map[string]bool{}
 	for _, row := range rows {
@@ -180,25 +176,21 @@ func (d *draft) narrowIDs() {
 }
 
 // verify loads the samples under the rule as it is printed, and compares them.
-func (w *drafter) verify(ctx context.Context, d *draft) {
+func (w *drafter) verify(ctx context.Context, d *draft) (comparison, error) {
 	if d.compared == nil {
-		return
+		return comparison{}, nil
 	}
-	rule, err := config.ParseRule("init", []byte(document(d.lines())))
+	rule, err := config.ParseRule("init", document(d.lines()))
 	if err != nil {
-		d.untested = err
-		return
+		return comparison{}, err
 	}
-	if rule.MaxRows == 0 {
-		rule.MaxRows = maxElements
-	}
+	rule.MaxRows = cmp.Or(rule.MaxRows, maxElements)
 	source, err := w.db.Inspect(ctx, backend.Unlimited{}, rule)
+	if err == nil {
+		err = loadRows(ctx, source, d.compared)
+	}
 	if err != nil {
-		d.untested = err
-		return
+		return comparison{}, err
 	}
-	rows, err := loadRows(ctx, source, d.compared)
-	if d.untested = err; err == nil {
-		d.result = compareSamples(&rule, d.compared, rows)
-	}
+	return compareSamples(&rule, d.compared), nil
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"levee/config"
 	"levee/internal/adopt/infer"
@@ -58,20 +57,13 @@ func (d *draft) zoneLines() []string {
 		if d.Shift < 0 {
 			direction = "earlier"
 		}
-		why = "The cached times are " + spellShift(d.Shift) + " " + direction + " than the server's zone makes them. " +
+		why = "The cached times are " + spellDuration(d.Shift.Abs()) + " " + direction + " than the server's zone makes them. " +
 			"The application's driver or process reads them in this zone, so Levee does too."
 	}
 	if !strings.Contains(zone.String(), "/") {
 		why += " If the zone has summer time, write its name."
 	}
 	return append(comment("%s", why), setting("zone", zone.String())...)
-}
-
-func spellShift(shift time.Duration) string {
-	if hours := shift.Abs().Truncate(time.Hour); hours > 0 && hours < shift.Abs() {
-		return spellDuration(hours) + spellDuration(shift.Abs()-hours)
-	}
-	return spellDuration(shift.Abs())
 }
 
 func (d *draft) fieldLines() (lines []string) {

@@ -3,7 +3,6 @@ package adopt
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"time"
 
 	"levee/backend"
@@ -19,46 +18,30 @@ const (
 	editFix = "do not guard keys that INCR, APPEND, a script or the like changes; mode: shadow watches for such commands"
 )
 
-// An editCandidate is a sampled value that has a row, and may be changed in place.
-type editCandidate struct {
-	sample
-	row backend.Row
-}
-
 // checkEdits looks for keys that are changed in place, such as stock counters. It
 // fails only for a change that it has seen itself.
-func (c *checker) checkEdits(ctx context.Context, b boundRule, samples []sample, rows []backend.Row) {
-	var candidates []editCandidate
-	var counters []string
-	for i, s := range samples {
-		number, differs := compare.IsNumber(s.value), disagreements(b.Rule, s.value, rows[i]) != nil
-		if rows[i].Found && (number || differs) {
-			candidates = append(candidates, editCandidate{s, rows[i]})
-		}
-		if rows[i].Found && number && (differs || s.ttl < 0) {
-			counters = append(counters, s.key)
-		}
-	}
-	edited, err := c.watchForEdits(ctx, b, candidates)
-	switch {
+func (c *checker) checkEdits(ctx context.Context, b boundRule, samples []sample) {
+	differs := func(s sample) bool { return disagreements(b.Rule, s.value, s.row) != nil }
+	suspects := filter(samples, func(s sample) bool { return s.row.Found && (compare.IsNumber(s.value) || differs(s)) })
+	counters := filter(suspects, func(s sample) bool { return compare.IsNumber(s.value) && (differs(s) || s.ttl < 0) })
+	switch edited, err := c.watchForEdits(ctx, b, suspects); {
 	case err != nil:
 		c.warn("cannot tell whether values are changed in place: "+err.Error(), "check the servers' health and the Redis user's rights, and run this again")
-	case edited != nil:
-		c.fail(fmt.Sprintf("values are changed in place (%s, such as %q): %s", count(len(edited), "key"), edited[0], noCache), editFix)
-	case counters != nil:
-		c.warn(fmt.Sprintf("numbers that never expire or differ from their row may be counters (%s, such as %q)\nif they are changed in place, %s",
-			count(len(counters), "key"), counters[0], noCache), editFix)
+	case len(edited) > 0:
+		c.fail(describe("values are changed in place", edited)+": "+noCache, editFix)
+	case len(counters) > 0:
+		c.warn(describe("numbers that never expire or differ from their row may be counters", counters)+"\nif they are changed in place, "+noCache, editFix)
 	}
 }
 
 // watchForEdits returns the keys whose value changes for another reason than a change of its row.
-func (c *checker) watchForEdits(ctx context.Context, b boundRule, candidates []editCandidate) (edited []string, err error) {
-	if len(candidates) == 0 {
+func (c *checker) watchForEdits(ctx context.Context, b boundRule, suspects []sample) (edited []sample, err error) {
+	if len(suspects) == 0 {
 		return nil, nil
 	}
-	keys := make([]string, len(candidates))
-	for i, s := range candidates {
-		keys[i] = s.key
+	var keys []string
+	for _, s := range suspects {
+		keys = append(keys, s.key)
 	}
 	before, err := cache.New(c.server).Snapshots(ctx, b.DB, keys)
 	for n := 0; n < editReads && edited == nil && err == nil; n++ {
@@ -66,27 +49,27 @@ func (c *checker) watchForEdits(ctx context.Context, b boundRule, candidates []e
 		var after []backend.Snapshot
 		after, err = cache.New(c.server).Snapshots(ctx, b.DB, keys)
 		if err == nil {
-			edited, err = editedBetween(ctx, b, candidates, before, after)
+			edited, err = editedBetween(ctx, b, suspects, before, after)
 		}
 		before = after
 	}
 	return edited, err
 }
 
-func editedBetween(ctx context.Context, b boundRule, candidates []editCandidate, before, after []backend.Snapshot) (edited []string, err error) {
+func editedBetween(ctx context.Context, b boundRule, suspects []sample, before, after []backend.Snapshot) (edited []sample, err error) {
 	var moved []sample
 	var places []int
-	for i, s := range candidates {
+	for i, s := range suspects {
 		if compare.Moved(before[i], after[i]) {
-			moved, places = append(moved, s.sample), append(places, i)
+			moved, places = append(moved, s), append(places, i)
 		}
 	}
-	rows, err := loadRows(ctx, b.source, moved)
-	for n, row := range rows {
-		i := places[n]
-		rowUnchanged := bytes.Equal(row.Value, candidates[i].row.Value) && row.Cacheable
+	err = loadRows(ctx, b.source, moved)
+	for n, i := range places {
+		row := moved[n].row
+		rowUnchanged := bytes.Equal(row.Value, suspects[i].row.Value) && row.Cacheable
 		if compare.KeptExpiry(before[i], after[i]) || rowUnchanged && disagreements(b.Rule, after[i].Value, row) != nil {
-			edited = append(edited, candidates[i].key)
+			edited = append(edited, suspects[i])
 		}
 	}
 	return edited, err

@@ -42,11 +42,11 @@ func Init(ctx context.Context, request Request, out io.Writer) error {
 	}
 	var lines []string
 	if request.Config == "" {
-		lines = slices.Concat(request.Servers.preamble(), request.Servers.lines(splitDSN.public), rulesSection(rules))
+		lines = append(request.Servers.lines(), rulesSection(rules)...)
 	} else if lines, err = addToFile(request.Config, rules); err != nil {
 		return err
 	}
-	_, err = io.WriteString(out, document(append(lines, notes...)))
+	_, err = out.Write(document(append(lines, notes...)))
 	return err
 }
 
@@ -59,7 +59,8 @@ func rulesSection(rules []*draft) []string {
 
 func ruleItems(rules []*draft) (lines []string) {
 	for _, d := range rules {
-		lines = append(lines, listItem(d.lines())...)
+		settings := d.lines()
+		lines = slices.Concat(lines, indent("- ", settings[:1]), indent("  ", settings[1:]))
 	}
 	return lines
 }
@@ -77,7 +78,7 @@ func (r Request) settings() (*config.Config, error) {
 	case r.Servers.DSN == "":
 		return nil, errors.New("--dsn: missing; give user:password@tcp(host:3306)/database, or a file to add to with --config")
 	}
-	cfg, err := config.Parse("init", []byte(document(r.Servers.lines(splitDSN.private))))
+	cfg, err := config.Parse("init", document(r.Servers.lines()))
 	if err != nil {
 		return nil, r.reword(err)
 	}
@@ -85,8 +86,8 @@ func (r Request) settings() (*config.Config, error) {
 }
 
 func (r Request) draftRules(ctx context.Context, cfg *config.Config) (rules []*draft, notes []string, err error) {
-	databases := cfg.AllDatabases()
-	i := slices.IndexFunc(databases, func(m config.Database) bool { return m.Name == r.Database })
+	all := cfg.AllDatabases()
+	i := slices.IndexFunc(all, func(m config.Database) bool { return m.Name == r.Database })
 	if i < 0 {
 		return nil, nil, fmt.Errorf("%s has no %s.dsn; add it, or name another database with --database", r.Config, config.Database{Name: r.Database}.Section())
 	}
@@ -101,11 +102,19 @@ func (r Request) draftRules(ctx context.Context, cfg *config.Config) (rules []*d
 	if err := server.Recognise(connecting); err != nil {
 		return nil, nil, fmt.Errorf("connect to Redis; check the address and password in redis.url: %w", err)
 	}
-	db, err := connectDatabase(ctx, databases[i], quiet)
+	settings := all[i]
+	settings.Timeout = max(settings.Timeout, 5*time.Second)
+	db, err := databases.Open(settings, quiet)
 	if err != nil {
-		return nil, nil, databases[i].Reword(err)
+		return nil, nil, settings.Reword(err)
 	}
 	defer db.Close()
+	testing, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	report, err := db.Preflight(testing, backend.Unlimited{})
+	if err := cmp.Or(err, report.Err()); err != nil {
+		return nil, nil, settings.Reword(err)
+	}
 
 	w := &drafter{server: server, db: db, database: r.Database, redisDB: r.DB}
 	w.claimRules(ctx, cfg.Rules)
@@ -114,22 +123,6 @@ func (r Request) draftRules(ctx context.Context, cfg *config.Config) (rules []*d
 	}
 	d, err := w.draftRule(ctx, r.Table, r.Key)
 	return []*draft{d}, nil, err
-}
-
-func connectDatabase(ctx context.Context, settings config.Database, log *slog.Logger) (databases.Database, error) {
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	settings.Timeout = max(settings.Timeout, 5*time.Second)
-	db, err := databases.Open(settings, log)
-	if err != nil {
-		return nil, err
-	}
-	report, err := db.Preflight(ctx, backend.Unlimited{})
-	if err := cmp.Or(err, report.Err()); err != nil {
-		db.Close()
-		return nil, err
-	}
-	return db, nil
 }
 
 var (

@@ -34,11 +34,8 @@ type keyShape struct {
 const maxLiterals = 20
 
 // groupKeys returns the shapes of keys, the commonest first.
-func groupKeys(keys []string) []keyShape {
-	root := keyShape{literals: []string{""}}
-	for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
-		root.keys = append(root.keys, sample{key: key})
-	}
+func groupKeys(keys []sample) []keyShape {
+	root := keyShape{literals: []string{""}, keys: sortedByKey(keys)}
 	return commonestFirst(root.grow())
 }
 

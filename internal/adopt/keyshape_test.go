@@ -17,6 +17,14 @@ func numbered(format string, n int) (keys []string) {
 	return keys
 }
 
+func shapesOf(keys []string) []keyShape {
+	var samples []sample
+	for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
+		samples = append(samples, sample{key: key})
+	}
+	return groupKeys(samples)
+}
+
 func spell(shapes []keyShape) string {
 	var all []string
 	for _, s := range shapes {
@@ -49,7 +57,7 @@ func TestKeysAreGroupedByWhatVariesInThem(t *testing.T) {
 		{numbered("v:2:shop:%d", 2), "v:*:shop:*", "v:2:shop:*"},
 		{numbered("shop%d", 2), "*", "shop*"},
 	} {
-		shapes := groupKeys(test.keys)
+		shapes := shapesOf(test.keys)
 		if got, narrower := spell(shapes), spell(shapes[0].narrower()); got != test.want || narrower != test.narrower {
 			t.Errorf("%.60q: got %q and then %q, want %q and %q", test.keys, got, narrower, test.want, test.narrower)
 		}
@@ -68,7 +76,7 @@ func TestEveryKeyHasOneShapeWhosePatternGivesItBack(t *testing.T) {
 			}
 			keys, want[key] = append(keys, key), true
 		}
-		for _, shape := range groupKeys(keys) {
+		for _, shape := range shapesOf(keys) {
 			for _, s := range append(shape.narrower(), shape) {
 				pattern, err := config.ParsePattern(s.pattern(numbered("c%d", len(s.slots))))
 				for _, k := range s.keys {

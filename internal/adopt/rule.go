@@ -52,7 +52,10 @@ func (c *checker) checkRule(ctx context.Context, rule *config.Rule) {
 	c.checkSecrets(ctx, b)
 	c.checkLoad(ctx, b)
 	c.checkMemory(ctx, b)
-	if c.server != nil && c.checkRights(ctx, b) {
+	if c.server == nil {
+		return
+	}
+	if report, err := preflight.Rule(ctx, c.server, *rule); c.passes(report, err, "check Redis's health, and run this again") {
 		c.checkValues(ctx, b)
 	}
 }
@@ -95,29 +98,19 @@ func (c *checker) checkSecrets(ctx context.Context, b boundRule) {
 	}
 }
 
-// checkLoad reads a page of IDs, as an index build does, and loads the first.
+// checkLoad loads the table's first ID.
 func (c *checker) checkLoad(ctx context.Context, b boundRule) {
 	const slowFix = "check the query and its indexes, or raise mysql.timeout"
-	var id backend.ID
-	hasRows := false
-	page, err := b.source.Scan(ctx, backend.Unlimited{}, nil)
-	if err == nil {
-		err = page.Visit(ctx, backend.Unlimited{}, func(parts [][]byte) {
-			hasRows = true
-			for len(id) < len(parts) {
-				id = append(id, string(parts[len(id)]))
-			}
-		})
-	}
+	ids, err := firstIDs(ctx, b.source)
 	if err != nil {
 		c.warn(err.Error(), slowFix)
 		return
 	}
-	if !hasRows {
+	if ids == nil {
 		c.warn("the table is empty, so no load was tried", "run this again when it has rows")
 		return
 	}
-	access, err := b.source.PlanLoad(ctx, backend.Unlimited{}, id)
+	access, err := b.source.PlanLoad(ctx, backend.Unlimited{}, ids[0])
 	switch {
 	case err != nil:
 		c.warn(err.Error(), "for a view, GRANT SHOW VIEW on it and SELECT on its tables")
@@ -130,7 +123,7 @@ func (c *checker) checkLoad(ctx context.Context, b boundRule) {
 	default:
 		c.pass("a load uses an index")
 	}
-	if _, err := loadRows(ctx, b.source, []sample{{id: id}}); err != nil {
+	if err := loadRows(ctx, b.source, []sample{{id: ids[0]}}); err != nil {
 		c.fail(err.Error(), slowFix)
 	} else {
 		c.pass("a load works, and locks no row")
@@ -152,10 +145,4 @@ func (c *checker) checkMemory(ctx context.Context, b boundRule) {
 		size = fmt.Sprintf("%d MiB", bytes>>20)
 	}
 	c.pass("the index of about %s takes %s, and twice that during a rebuild", count(ids, "ID"), size)
-}
-
-// checkRights reports whether the rule's keys can be read.
-func (c *checker) checkRights(ctx context.Context, b boundRule) bool {
-	report, err := preflight.Rule(ctx, c.server, *b.Rule)
-	return c.passes(report, err, "check Redis's health, and run this again")
 }

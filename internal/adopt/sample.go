@@ -13,6 +13,7 @@ import (
 	"levee/backend"
 	"levee/backend/redis"
 	"levee/config"
+	"levee/guard"
 	"levee/guard/compare"
 	"levee/internal/adopt/infer"
 	"levee/wire"
@@ -28,15 +29,26 @@ const (
 	stepTimeout = 30 * time.Second
 )
 
-// A sample is a key in Redis that a rule matches.
+// A sample is a key in Redis, with what has been found out about it so far.
 type sample struct {
 	key string
 	id  backend.ID
-	// kind is what TYPE answers. A survey sets it and ttl, and takeSamples sets value.
-	kind  string
-	value []byte
 	// ttl is the time left, and negative for a key that does not expire.
 	ttl time.Duration
+	// takeSamples sets value, and loadRows sets row.
+	value []byte
+	row   backend.Row
+}
+
+// withIDs returns the samples that a rule matches.
+func withIDs(rule *config.Rule, shape backend.Shape, samples []sample) (matched []sample) {
+	for _, s := range samples {
+		s.id = guard.ParseID(rule, shape, s.key)
+		if s.id != nil {
+			matched = append(matched, s)
+		}
+	}
+	return matched
 }
 
 // askEach sends one command about each key, which comes before the other arguments.
@@ -111,28 +123,41 @@ func valueIn(kind config.Type, reply wire.Frame) (value []byte) {
 	return value
 }
 
-func idsOf(samples []sample) []backend.ID {
-	ids := make([]backend.ID, len(samples))
-	for i, s := range samples {
-		ids[i] = s.id
+func idsOf(samples []sample) (ids []backend.ID) {
+	for _, s := range samples {
+		ids = append(ids, s.id)
 	}
 	return ids
 }
 
-// loadRows returns the row of each sample.
-func loadRows(ctx context.Context, source backend.Source, samples []sample) ([]backend.Row, error) {
-	var rows []backend.Row
+// loadRows sets the row of each sample.
+func loadRows(ctx context.Context, source backend.Source, samples []sample) error {
 	for batch := range slices.Chunk(samples, source.Shape().MaxLoad) {
-		loaded, err := source.Load(ctx, backend.Unlimited{}, idsOf(batch))
-		for _, row := range loaded {
-			err = cmp.Or(err, row.Err)
+		rows, err := source.Load(ctx, backend.Unlimited{}, idsOf(batch))
+		for i, row := range rows {
+			batch[i].row, err = row, cmp.Or(err, row.Err)
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
-		rows = append(rows, loaded...)
 	}
-	return rows, nil
+	return nil
+}
+
+// firstIDs returns a page of the table's IDs, read as an index build reads it.
+func firstIDs(ctx context.Context, source backend.Source) (ids []backend.ID, err error) {
+	page, err := source.Scan(ctx, backend.Unlimited{}, nil)
+	if err != nil {
+		return nil, err
+	}
+	err = page.Visit(ctx, backend.Unlimited{}, func(parts [][]byte) {
+		id := make(backend.ID, len(parts))
+		for i, part := range parts {
+			id[i] = string(part)
+		}
+		ids = append(ids, id)
+	})
+	return ids, err
 }
 
 // foreignFormat names the serialisation of the first value that is not JSON.
@@ -151,4 +176,15 @@ func count(n int, noun string) string {
 		noun += "s"
 	}
 	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// describe says how many keys there are, and names the first.
+func describe(what string, keys []sample) string {
+	return fmt.Sprintf("%s (%s, such as %q)", what, count(len(keys), "key"), keys[0].key)
+}
+
+func first[T any](n int, list []T) []T { return list[:min(len(list), n)] }
+
+func filter[T any](list []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(list), func(item T) bool { return !keep(item) })
 }

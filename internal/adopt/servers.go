@@ -3,8 +3,10 @@ package adopt
 import (
 	"cmp"
 	"fmt"
+	"net/url"
+	"os"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -36,39 +38,52 @@ type TLSFiles struct {
 	Key  string `placeholder:"FILE" help:"That certificate's key."`
 }
 
-func (s Servers) logins() (redis, sentinel, mysql splitDSN) {
-	return cutURL(cmp.Or(s.Redis, "redis://127.0.0.1:6379")), bareLogin(s.Sentinel.Password, "SENTINEL_PASSWORD"), cutDSN(s.DSN)
-}
-
-// preamble returns the comments that start a file.
-func (s Servers) preamble() []string {
-	lines := []string{"# Test this file with: levee check --config FILE"}
-	redis, sentinel, mysql := s.logins()
-	for _, l := range []splitDSN{redis, sentinel, mysql} {
-		if l.variable != "" && !strings.HasPrefix(l.variable, "file:") {
-			lines = append(lines, "# Set "+l.variable+" in the environment, to the password as it is.")
-		}
-	}
-	return lines
-}
-
-// lines returns the settings, with each login as spell gives it.
-func (s Servers) lines(spell func(splitDSN) string) []string {
-	redis, sentinel, mysql := s.logins()
-	quoted := func(name string, l splitDSN) []string {
-		if spell(l) == "" {
-			return nil
-		}
-		return []string{name + ": " + strconv.Quote(spell(l))}
-	}
+// lines returns a file up to its rules. It moves each password into the environment
+// variable that the file names, so that init connects by the very lines that it prints.
+func (s Servers) lines() []string {
+	redis, redisNote := hidePassword(cmp.Or(s.Redis, "redis://127.0.0.1:6379"), inURL, "REDIS_PASSWORD")
+	sentinel, sentinelNote := hidePassword(s.Sentinel.Password, alone, "SENTINEL_PASSWORD")
+	mysql, mysqlNote := hidePassword(s.DSN, inDSN, "MYSQL_PASSWORD")
 	return slices.Concat(
+		[]string{"# Test this file with: levee check --config FILE"}, redisNote, sentinelNote, mysqlNote,
 		setting("listen", cmp.Or(s.Listen, "127.0.0.1:6380")),
 		setting("admin", cmp.Or(s.Admin, "127.0.0.1:9380")),
-		section("redis", quoted("url", redis), s.RedisTLS.lines(),
+		section("redis", rawSetting("url", redis), s.RedisTLS.lines(),
 			section("sentinel", setting("master", s.Sentinel.Master), s.Sentinel.addrLines(),
-				setting("username", s.Sentinel.Username), quoted("password", sentinel), s.SentinelTLS.lines())),
-		section("mysql", quoted("dsn", mysql), s.MySQLTLS.lines()),
+				setting("username", s.Sentinel.Username), rawSetting("password", sentinel), s.SentinelTLS.lines())),
+		section("mysql", rawSetting("dsn", mysql), s.MySQLTLS.lines()),
 	)
+}
+
+var (
+	// Each of these matches a password, with the text before and after it.
+	inURL = regexp.MustCompile(`(?s)^([^:]*://[^:]*:)(.*)(@[^@]*)$`)
+	inDSN = regexp.MustCompile(`(?s)^([^:]*:)(.*)(@[^@]*/[^/]*)$`)
+	alone = regexp.MustCompile(`(?s)^()(.*)()$`)
+
+	variableReference = regexp.MustCompile(`^\$\{(\w+|file:[^}]+)\}$`)
+)
+
+// hidePassword puts a variable in the place of the password, unless that is one already.
+// In a URL, a password is percent-encoded or, failing that, taken as it is.
+func hidePassword(text string, place *regexp.Regexp, variable string) (hidden string, note []string) {
+	match := place.FindStringSubmatch(text)
+	if match == nil || match[2] == "" {
+		return plain(text), nil
+	}
+	before, password, after := match[1], match[2], match[3]
+	if given := variableReference.FindStringSubmatch(password); given != nil {
+		variable = given[1]
+	} else {
+		if decoded, err := url.PathUnescape(password); err == nil && place == inURL {
+			password = decoded
+		}
+		_ = os.Setenv(variable, password) // or the parser says that it is not set
+	}
+	if !strings.HasPrefix(variable, "file:") {
+		note = []string{"# Set " + variable + " in the environment, to the password as it is."}
+	}
+	return plain(before) + "${" + variable + "}" + plain(after), note
 }
 
 func (s Sentinel) addrLines() []string {

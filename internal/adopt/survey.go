@@ -1,10 +1,12 @@
 package adopt
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,105 +17,79 @@ import (
 )
 
 const (
-	// A survey looks at up to maxPages pages of keys on each server.
-	maxPages = 1000
-	pageSize = "1000"
-	// It ends once it has asked for the type of maxTyped keys.
-	maxTyped = 100_000
-	// maxKept bounds the keys of one type that it keeps.
-	maxKept = 20 * backend.MaxExists
+	// A scan looks at up to maxPages pages on each server, and ends once it has found maxScanned keys.
+	maxPages, pageSize = 1000, 1000
+	maxScanned         = 100_000
+	// maxLookedUp bounds the keys of one type that are looked up in the table.
+	maxLookedUp = 20 * backend.MaxExists
 )
 
-// A survey is the keys that a bounded SCAN has found for a rule's pattern.
-type survey struct {
-	// matched counts the keys of any type, and complete is set if no key went unseen.
-	matched  int
-	complete bool
-	// byType has up to maxKept keys of each type, and permanent all keys that have no TTL.
-	byType, permanent map[string][]sample
-}
-
-func newSurvey() *survey {
-	return &survey{byType: map[string][]sample{}, permanent: map[string][]sample{}}
-}
-
-// scan passes the keys that match a glob to visit, a page at a time, until visit wants no more.
-// A key may come twice. scan reports whether it saw every key.
-func scan(ctx context.Context, server *redis.Server, db int, glob string, visit func(keys []string) (wantsMore bool, err error)) (complete bool, err error) {
-	complete = true
-	for _, pool := range server.Upstream().Primaries() {
-		cursor, ended, wantsMore := "0", false, true
-		for page := 0; !ended && wantsMore && page < maxPages; page++ {
-			reply, err := redis.Ask(ctx, pool.Shared(server.Login(db), 0), "SCAN", cursor, "MATCH", glob, "COUNT", pageSize)
+// scan returns the keys that match a glob and are wanted, an equal share from each server. It reports whether it saw every key.
+func scan(ctx context.Context, server *redis.Server, db int, glob string, wants func(key string) bool) (keys []sample, complete bool, err error) {
+	pools, isFound, ended := server.Upstream().Primaries(), map[string]bool{}, 0
+	for i, pool := range pools {
+		cursor, enough := "0", maxScanned*(i+1)/len(pools)
+		for page := 0; page < maxPages && len(keys) < enough; page++ {
+			reply, err := redis.Ask(ctx, pool.Shared(server.Login(db), 0), "SCAN", cursor, "MATCH", glob, "COUNT", strconv.Itoa(pageSize))
 			if err != nil {
-				return false, fmt.Errorf("look for cached values: %w", err)
+				return nil, false, fmt.Errorf("look for cached values: %w", err)
 			}
-			var keys []string
 			for _, frame := range reply.Elements()[1].All() {
-				keys = append(keys, string(frame.Text()))
-			}
-			if wantsMore, err = visit(keys); err != nil {
-				return false, fmt.Errorf("look for cached values: %w", err)
+				if key := string(frame.Text()); !isFound[key] && wants(key) {
+					isFound[key], keys = true, append(keys, sample{key: key})
+				}
 			}
 			cursor = string(reply.Elements()[0].Text())
-			ended = cursor == "0"
-		}
-		complete = complete && ended
-	}
-	return complete, nil
-}
-
-func takeSurvey(ctx context.Context, server *redis.Server, rule *config.Rule, shape backend.Shape) (v *survey, err error) {
-	v = newSurvey()
-	if key := rule.Key.Prefix(); len(rule.Key.Names()) == 0 {
-		v.complete = true
-		return v, v.add(ctx, server, rule.DB, []sample{{key: key, id: guard.ParseID(rule, shape, key)}})
-	}
-	seen := map[string]bool{}
-	v.complete, err = scan(ctx, server, rule.DB, redis.Glob(rule.Key.Prefix()), func(keys []string) (bool, error) {
-		var found []sample
-		for _, key := range keys {
-			if id := guard.ParseID(rule, shape, key); id != nil && !seen[key] {
-				seen[key], found = true, append(found, sample{key: key, id: id})
+			if cursor == "0" {
+				ended++
+				break
 			}
 		}
-		err := v.add(ctx, server, rule.DB, found)
-		return v.matched < maxTyped, err
-	})
-	return v, err
+	}
+	return keys, ended == len(pools), nil
 }
 
-// add sorts keys by their type.
-func (v *survey) add(ctx context.Context, server *redis.Server, db int, found []sample) error {
-	ttls, err := askEach(ctx, server, db, found, "PTTL")
-	if err != nil {
-		return err
+// A survey has keys under the names that TYPE gives them.
+type survey map[config.Type][]sample
+
+// takeSurvey finds the keys that a rule matches, and reports whether no key went unseen.
+func takeSurvey(ctx context.Context, server *redis.Server, rule *config.Rule, shape backend.Shape) (v survey, complete bool, err error) {
+	keys, complete := []sample{{key: rule.Key.Prefix()}}, true
+	if len(rule.Key.Names()) > 0 {
+		matches := func(key string) bool { return guard.ParseID(rule, shape, key) != nil }
+		keys, complete, err = scan(ctx, server, rule.DB, redis.Glob(rule.Key.Prefix()), matches)
 	}
-	replies, err := askEach(ctx, server, db, found, "TYPE")
-	for i, reply := range replies {
-		s := found[i]
-		s.kind, s.ttl = string(reply.Text()), time.Duration(ttls[i].Int())*time.Millisecond
-		if s.kind == "none" {
-			continue
+	if err == nil {
+		v, err = sortByType(ctx, server, rule.DB, withIDs(rule, shape, keys))
+	}
+	return v, complete, err
+}
+
+// sortByType sets each key's ttl, and leaves out those that have expired.
+func sortByType(ctx context.Context, server *redis.Server, db int, keys []sample) (survey, error) {
+	v := survey{}
+	for page := range slices.Chunk(keys, pageSize) {
+		ttls, ttlErr := askEach(ctx, server, db, page, "PTTL")
+		types, typeErr := askEach(ctx, server, db, page, "TYPE")
+		if err := cmp.Or(ttlErr, typeErr); err != nil {
+			return nil, fmt.Errorf("look for cached values: %w", err)
 		}
-		v.matched++
-		if s.ttl == -time.Millisecond {
-			v.permanent[s.kind] = append(v.permanent[s.kind], s)
-		}
-		if len(v.byType[s.kind]) < maxKept {
-			v.byType[s.kind] = append(v.byType[s.kind], s)
+		for i, s := range page {
+			kind := config.Type(types[i].Text())
+			s.ttl = time.Duration(ttls[i].Int()) * time.Millisecond
+			v[kind] = append(v[kind], s)
 		}
 	}
-	return err
+	delete(v, "none")
+	return v, nil
 }
 
 // samples returns some keys of one type, in order.
-func (v *survey) samples(kind config.Type) []sample {
-	keys := v.byType[kind.InRedis()]
-	return sortedByKey(keys[:min(len(keys), maxSamples)])
+func (v survey) samples(kind config.Type) []sample {
+	return sortedByKey(first(maxSamples, v[config.Type(kind.InRedis())]))
 }
 
-func (v *survey) someOfEachType() (keys []sample) {
+func (v survey) someOfEachType() (keys []sample) {
 	for _, kind := range ruleTypes {
 		keys = append(keys, v.samples(kind)...)
 	}
@@ -127,33 +103,39 @@ func sortedByKey(keys []sample) []sample {
 // ruleTypes are the types that a rule can have and TYPE can tell apart.
 var ruleTypes = []config.Type{config.String, config.Hash, config.List, config.Set, config.ZSet}
 
-// typeOfRows returns the type that most keys with a row have.
-func (v *survey) typeOfRows(ctx context.Context, source backend.Source) (config.Type, error) {
-	best, most := config.String, 0
-	for _, kind := range ruleTypes {
-		rows, _, err := splitByRow(ctx, source, v.samples(kind))
-		if err != nil {
-			return "", err
-		}
-		if len(rows) > most {
-			best, most = kind, len(rows)
-		}
-	}
-	return best, nil
+// commonest returns the first of the types that have the most keys.
+func (v survey) commonest(types []config.Type) config.Type {
+	return slices.MaxFunc(types, func(a, b config.Type) int { return len(v[a]) - len(v[b]) })
 }
 
-// splitOthers separates the keys of other types that stand for a row of the table
-// from those that are the application's own.
-func (v *survey) splitOthers(ctx context.Context, source backend.Source, ruleType config.Type) (rows, own []sample, err error) {
-	for kind, keys := range v.byType {
-		if kind == ruleType.InRedis() {
+// typeOfRows returns the type that most keys with a row have.
+func (v survey) typeOfRows(ctx context.Context, source backend.Source) (kind config.Type, err error) {
+	withRow := survey{}
+	for _, kind := range ruleTypes {
+		if withRow[kind], _, err = splitByRow(ctx, source, v.samples(kind)); err != nil {
+			return "", err
+		}
+	}
+	return withRow.commonest(ruleTypes), nil
+}
+
+// describeOthers has a line for each other type than the rule's. It separates the keys that
+// stand for a row of the table from those that are the application's own.
+func (v survey) describeOthers(ctx context.Context, source backend.Source, ruleType config.Type) (rows, own []string, err error) {
+	for _, kind := range slices.Sorted(maps.Keys(v)) {
+		if string(kind) == ruleType.InRedis() {
 			continue
 		}
-		with, without, err := splitByRow(ctx, source, keys)
+		with, without, err := splitByRow(ctx, source, first(maxLookedUp, v[kind]))
 		if err != nil {
 			return nil, nil, err
 		}
-		rows, own = append(rows, with...), append(own, without...)
+		if with != nil {
+			rows = append(rows, describe(string(kind), with))
+		}
+		if without != nil {
+			own = append(own, describe(string(kind), without))
+		}
 	}
 	return rows, own, nil
 }
@@ -174,16 +156,4 @@ func splitByRow(ctx context.Context, source backend.Source, keys []sample) (with
 		}
 	}
 	return with, without, nil
-}
-
-// describeTypes returns a line for each type among the keys.
-func describeTypes(keys []sample) (lines []string) {
-	byKind := map[string][]string{}
-	for _, k := range keys {
-		byKind[k.kind] = append(byKind[k.kind], k.key)
-	}
-	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
-		lines = append(lines, fmt.Sprintf("%s (%s, such as %q)", kind, count(len(byKind[kind]), "key"), byKind[kind][0]))
-	}
-	return lines
 }

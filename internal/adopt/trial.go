@@ -13,12 +13,12 @@ type trial struct {
 	draft *draft
 	// values counts the sampled values that should have a row.
 	values int
-	// obstacle says why no table could be tried, and failure why this table could not.
-	obstacle, failure string
+	// obstacle says why this table, or any, could not be tried.
+	obstacle string
 }
 
 func failedTrial(table string, err error) trial {
-	return trial{failure: fmt.Sprintf("No table that could be tried has rows with these IDs and values. Table %s could not: %s.", table, explain(err))}
+	return trial{obstacle: fmt.Sprintf("No table that could be tried has rows with these IDs and values. Table %s could not: %s.", table, explain(err))}
 }
 
 // isMatch reports whether most values agree with the rows, in a way that chance would not explain.
@@ -42,7 +42,7 @@ func (d *draft) isDistinctive() bool {
 func (t trial) isBetterThan(other trial) bool {
 	switch {
 	case t.draft == nil:
-		return other.draft == nil && other.failure == ""
+		return other.draft == nil && other.obstacle == ""
 	case other.draft == nil || t.isMatch() != other.isMatch():
 		return !other.isMatch()
 	}
@@ -56,7 +56,7 @@ const nearMiss = "Table "
 func (t trial) reason() string {
 	d := t.draft
 	if d == nil {
-		return cmp.Or(t.obstacle, t.failure, "No table has rows with these IDs and values.")
+		return cmp.Or(t.obstacle, "No table has rows with these IDs and values.")
 	}
 	if !d.isDistinctive() {
 		return "The values say too little to tell a table by."
@@ -66,7 +66,7 @@ func (t trial) reason() string {
 	case d.untested != nil:
 		why = "could not be loaded: " + explain(d.untested)
 	case d.UnmatchedFields != nil:
-		why = fmt.Sprintf("has no column for the fields %.40q", d.UnmatchedFields[:min(len(d.UnmatchedFields), 10)])
+		why = fmt.Sprintf("has no column for the fields %.40q", first(10, d.UnmatchedFields))
 	case d.Withheld != nil:
 		why = fmt.Sprintf("has cached columns that look secret: %.64q", d.Withheld)
 	}

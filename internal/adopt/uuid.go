@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 
 	"levee/backend"
 	"levee/backend/catalog"
@@ -16,7 +15,7 @@ import (
 // have a row. It returns the source of the changed rule.
 func fitUUIDs(ctx context.Context, db catalog.Catalog, rule *config.Rule, source catalog.Source, keys []sample) (catalog.Source, error) {
 	for place, name := range rule.Key.Names() {
-		uuids := slices.DeleteFunc(slices.Clone(keys), func(s sample) bool { return !backend.IsUUID([]byte(s.id[place])) })
+		uuids := filter(keys, func(s sample) bool { return backend.IsUUID([]byte(s.id[place])) })
 		if len(uuids) == 0 && rule.IDs[name].Format == "" {
 			continue
 		}
@@ -54,21 +53,14 @@ func rateFormat(ctx context.Context, source backend.Source, place int, keys []sa
 		withRow, _, err := splitByRow(ctx, source, keys)
 		return len(withRow), err
 	}
-	page, err := source.Scan(ctx, backend.Unlimited{}, nil)
-	if err != nil {
-		return 0, err
-	}
 	const versionAt = len("xxxxxxxx-xxxx-")
-	hasVersions := true
-	err = page.Visit(ctx, backend.Unlimited{}, func(parts [][]byte) {
-		id := parts[place]
-		hasVersions = hasVersions && backend.IsUUID(id) && '1' <= id[versionAt] && id[versionAt] <= '8'
-		n++
-	})
-	if !hasVersions {
-		return 0, err
+	ids, err := firstIDs(ctx, source)
+	for _, id := range ids {
+		if !backend.IsUUID([]byte(id[place])) || id[place][versionAt] < '1' || id[place][versionAt] > '8' {
+			return 0, err
+		}
 	}
-	return n, err
+	return len(ids), err
 }
 
 // uuidStorage says how a column holds the UUIDs of a format.
@@ -85,7 +77,7 @@ func uuidStorage(format config.IDFormat, column catalog.Column) string {
 }
 
 // checkUUIDs fails if another format finds rows for keys that are absent under the rule's format.
-func (c *checker) checkUUIDs(ctx context.Context, b boundRule, found *survey) {
+func (c *checker) checkUUIDs(ctx context.Context, b boundRule, found survey) {
 	fitted, keys := *b.Rule, found.someOfEachType()
 	if len(keys) == 0 {
 		return

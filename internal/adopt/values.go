@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"levee/backend"
 	"levee/config"
@@ -16,7 +17,7 @@ import (
 
 func (c *checker) checkValues(ctx context.Context, b boundRule) {
 	const redisFix = "check Redis's health and the user's rights, and run this again"
-	found, err := takeSurvey(ctx, c.server, b.Rule, b.source.Shape())
+	found, sawAllKeys, err := takeSurvey(ctx, c.server, b.Rule, b.source.Shape())
 	if err != nil {
 		c.warn(err.Error(), redisFix)
 		return
@@ -29,37 +30,37 @@ func (c *checker) checkValues(ctx context.Context, b boundRule) {
 		c.warn(err.Error(), redisFix)
 		return
 	}
-	rows, err := loadRows(ctx, b.source, samples)
-	if err != nil {
+	if err := loadRows(ctx, b.source, samples); err != nil {
 		c.fail(err.Error(), "correct the rule, or raise mysql.timeout")
 		return
 	}
-	if problem := foreignForm(b.Rule, samples, rows); problem != "" {
+	if problem := foreignForm(b.Rule, samples); problem != "" {
 		c.fail(problem, compare.ForeignFormFix)
 		return
 	}
-	c.compareValues(b, samples, rows, found.complete)
+	c.compareValues(b, samples, sawAllKeys)
 	if b.Type.IsString() {
-		c.checkEdits(ctx, b, samples, rows)
+		c.checkEdits(ctx, b, samples)
 	}
 }
 
-func foreignForm(rule *config.Rule, samples []sample, rows []backend.Row) string {
+func foreignForm(rule *config.Rule, samples []sample) string {
 	var forms compare.Forms
-	for i, s := range samples {
+	for _, s := range samples {
 		if rule.Type.IsString() && !forms.AddIfFamiliar(rule, s.value) {
-			forms.Add(backend.CachedValue{Key: s.key, Value: s.value}, rows[i])
+			forms.Add(backend.CachedValue{Key: s.key, Value: s.value}, s.row)
 		}
 	}
 	return forms.Problem()
 }
 
 // checkPermanentKeys fails if keys that are plainly the application's own fit the rule.
-func (c *checker) checkPermanentKeys(ctx context.Context, b boundRule, found *survey) {
+func (c *checker) checkPermanentKeys(ctx context.Context, b boundRule, found survey) {
 	if !table.HasTextID(b.source.Shape()) {
 		return
 	}
-	_, own, err := splitByRow(ctx, b.source, found.permanent[b.Type.InRedis()])
+	permanent := filter(found[config.Type(b.Type.InRedis())], func(s sample) bool { return s.ttl == -time.Millisecond })
+	_, own, err := splitByRow(ctx, b.source, permanent)
 	if err != nil {
 		c.fail("cannot tell whether keys without a TTL stand for rows: "+err.Error(), c.databaseFix())
 	}
@@ -70,7 +71,7 @@ func (c *checker) checkPermanentKeys(ctx context.Context, b boundRule, found *su
 	if b.DropsWrites() {
 		problem += "; a write would delete them"
 	}
-	c.fail(problem+"\n"+describeTypes(own)[0], exclusionFix(ctx, b, own[0].id))
+	c.fail(problem+"\n"+describe(b.Type.InRedis(), own), exclusionFix(ctx, b, own[0].id))
 }
 
 // exclusionFix says how to narrow a rule so that it no longer matches an ID that has no row.
@@ -85,23 +86,23 @@ func exclusionFix(ctx context.Context, b boundRule, id backend.ID) string {
 }
 
 // checkTypes fails if the application keeps rows as another type than the rule's.
-func (c *checker) checkTypes(ctx context.Context, b boundRule, found *survey) {
-	rows, own, err := found.splitOthers(ctx, b.source, b.Type)
+func (c *checker) checkTypes(ctx context.Context, b boundRule, found survey) {
+	rows, own, err := found.describeOthers(ctx, b.source, b.Type)
 	if err != nil {
 		c.fail("cannot tell whether keys of other types stand for rows: "+err.Error(), c.databaseFix())
 	}
 	if rows != nil {
-		c.fail("keys that stand for rows hold another type than a "+b.Type.InRedis()+", so Levee can neither fill nor invalidate them\n"+strings.Join(describeTypes(rows), "\n"),
+		c.fail("keys that stand for rows hold another type than a "+b.Type.InRedis()+", so Levee can neither fill nor invalidate them\n"+strings.Join(rows, "\n"),
 			"if they are a cache of those rows, set the rule's type; if not, give the rule a key of its own")
 	}
 	if own != nil {
-		c.warn("keys of other types match the rule, but have no row; Levee leaves them alone\n"+strings.Join(describeTypes(own), "\n"),
+		c.warn("keys of other types match the rule, but have no row; Levee leaves them alone\n"+strings.Join(own, "\n"),
 			"to keep them out of the rule, narrow its key or give ids a pattern")
 	}
 }
 
-func (c *checker) compareValues(b boundRule, samples []sample, rows []backend.Row, sawAllKeys bool) {
-	result := compareSamples(b.Rule, samples, rows)
+func (c *checker) compareValues(b boundRule, samples []sample, sawAllKeys bool) {
+	result := compareSamples(b.Rule, samples)
 	keysBy, different := result.keysBy, len(samples)-result.same
 	switch {
 	case len(samples) == 0 && !sawAllKeys:
@@ -113,7 +114,7 @@ func (c *checker) compareValues(b boundRule, samples []sample, rows []backend.Ro
 	default:
 		problem := fmt.Sprintf("Levee would differ for %d of %s", different, count(len(samples), "cached value"))
 		for _, what := range slices.Sorted(maps.Keys(keysBy)) {
-			problem += fmt.Sprintf("\n%s (%s, such as %q)", what, count(len(keysBy[what]), "key"), keysBy[what][0])
+			problem += "\n" + describe(what, keysBy[what])
 		}
 		c.warn(problem, "if most differ, correct the rule's columns, value or absent.reply; a few are probably out of date")
 	}

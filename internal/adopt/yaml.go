@@ -12,12 +12,18 @@ import (
 // This file writes YAML as lines. An encoder would have no place for the comments.
 
 // setting returns no line for an empty value.
-func setting[T ~string](name string, value T) []string {
+func setting[T ~string](name string, value T) []string { return rawSetting(name, plain(string(value))) }
+
+// rawSetting is setting for a value whose ${variables} are to be read.
+func rawSetting(name, value string) []string {
 	if value == "" {
 		return nil
 	}
-	return []string{name + ": " + scalar(string(value))}
+	return []string{name + ": " + mapKey(value)}
 }
+
+// plain keeps text from being read as a variable.
+func plain(text string) string { return strings.ReplaceAll(text, "${", "$${") }
 
 // section returns no line if it would be empty.
 func section(name string, parts ...[]string) []string {
@@ -33,11 +39,6 @@ func indent(by string, lines []string) (indented []string) {
 		indented = append(indented, by+line)
 	}
 	return indented
-}
-
-// listItem makes lines one item of a list. The first line must be a setting, not a comment.
-func listItem(lines []string) []string {
-	return append([]string{"- " + lines[0]}, indent("  ", lines[1:])...)
 }
 
 // comment wraps a text into comment lines. No character in the text can break out of the comment.
@@ -75,17 +76,15 @@ func mapKey(text string) string {
 	return strconv.Quote(text)
 }
 
-func spellDuration(d time.Duration) string {
-	const day = 24 * time.Hour
-	switch {
-	case d%day == 0:
-		return fmt.Sprintf("%dd", d/day)
-	case d%time.Hour == 0:
-		return fmt.Sprintf("%dh", d/time.Hour)
-	case d%time.Minute == 0:
-		return fmt.Sprintf("%dm", d/time.Minute)
+// spellDuration leaves out the units of which there are none, as in 1d or 5h30m.
+func spellDuration(d time.Duration) (text string) {
+	for i, unit := range []time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second} {
+		if d >= unit {
+			text += fmt.Sprintf("%d%c", d/unit, "dhms"[i])
+		}
+		d %= unit
 	}
-	return fmt.Sprintf("%ds", d/time.Second)
+	return text
 }
 
-func document(lines []string) string { return strings.Join(lines, "\n") + "\n" }
+func document(lines []string) []byte { return []byte(strings.Join(lines, "\n") + "\n") }

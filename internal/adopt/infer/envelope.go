@@ -33,8 +33,7 @@ func (s *inference) findEnvelope(samples []Sample) {
 func (s *inference) envelopeOf(outer []value.Member) (e config.Envelope) {
 	const epochMS2001 = 1e12
 	for _, m := range outer {
-		inner := parseSample(config.String, config.Envelope{}, Sample{Value: m.Value}).records[0]
-		if s.columnsIn(inner.fields) > s.columnsIn(outer) {
+		if s.columnsIn(firstFields(config.String, m.Value)) > s.columnsIn(outer) {
 			e.Data = m.Name
 		} else if n, _ := strconv.ParseInt(string(m.Value), 10, 64); n > epochMS2001 {
 			e.Expires = m.Name
@@ -47,11 +46,6 @@ func (s *inference) envelopeOf(outer []value.Member) (e config.Envelope) {
 }
 
 // columnsIn counts the fields that are named after columns.
-func (s *inference) columnsIn(fields []value.Member) (n int) {
-	for _, field := range fields {
-		if slices.ContainsFunc(s.table.Columns, func(c value.Column) bool { return Fold(c.Name) == Fold(field.Name) }) {
-			n++
-		}
-	}
-	return n
+func (s *inference) columnsIn(fields []value.Member) int {
+	return count(fields, func(field value.Member) bool { return s.table.columnNamedLike(field.Name) >= 0 })
 }

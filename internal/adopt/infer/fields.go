@@ -1,7 +1,6 @@
 package infer
 
 import (
-	"cmp"
 	"encoding/json"
 	"regexp"
 	"slices"
@@ -48,14 +47,14 @@ func (s *inference) inferFields() {
 }
 
 // fieldsIn returns the records' fields, in the order of the record that has the most.
-func fieldsIn(pairs []recordWithRow) (fields []field) {
+func fieldsIn(pairs []record) (fields []field) {
 	const maxFields = 1000
 	seen := map[string]bool{}
-	for _, p := range slices.SortedStableFunc(slices.Values(pairs), func(a, b recordWithRow) int { return len(b.fields) - len(a.fields) }) {
+	for _, p := range slices.SortedStableFunc(slices.Values(pairs), func(a, b record) int { return len(b.fields) - len(a.fields) }) {
 		for _, m := range p.fields {
 			if !seen[m.Name] && len(fields) < maxFields {
 				seen[m.Name] = true
-				fields = append(fields, newField(m.Name, pairs, func(p recordWithRow) []byte { return fieldOf(p.fields, m.Name) }))
+				fields = append(fields, newField(m.Name, pairs, func(p record) []byte { return fieldOf(p.fields, m.Name) }))
 			}
 		}
 	}
@@ -109,7 +108,7 @@ func (s *inference) isTyped() bool {
 }
 
 func (s *inference) inferArray() {
-	arrays := slices.DeleteFunc(slices.Clone(s.values), func(c *parsedSample) bool { return !c.isArray })
+	arrays := filter(s.values, func(c *parsedSample) bool { return c.isArray })
 	s.Rule.Many = 2*len(arrays) > len(s.values)
 	if s.Rule.Many {
 		s.Rule.Value.TypeHint = arrays[0].hint
@@ -122,7 +121,7 @@ func (s *inference) inferNulls(t fitter, fields []field, fits []fit) (neverSet [
 	for i, fit := range fits {
 		for n, v := range fields[i].values {
 			switch {
-			case fit.column < 0 || t.pairs[n].values[fit.column] != nil || fit.form.As == config.AsGoNull:
+			case fit.column < 0 || t.pairs[n].row.values[fit.column] != nil || fit.form.As == config.AsGoNull:
 			case v == nil:
 				omitted++
 			default:
@@ -146,12 +145,12 @@ func (s *inference) inferNulls(t fitter, fields []field, fits []fit) (neverSet [
 	return neverSet
 }
 
-func isEverSet(pairs []recordWithRow, column int) bool {
-	return slices.ContainsFunc(pairs, func(p recordWithRow) bool { return p.values[column] != nil })
+func isEverSet(pairs []record, column int) bool {
+	return slices.ContainsFunc(pairs, func(p record) bool { return p.row.values[column] != nil })
 }
 
 // guessForm gives a time or a decimal that was always NULL the form of another column of its type.
-func (s *inference) guessForm(pairs []recordWithRow, column int, forms map[int]config.Field) config.Field {
+func (s *inference) guessForm(pairs []record, column int, forms map[int]config.Field) config.Field {
 	c, form := s.table.Columns[column], forms[column]
 	if !isTime(c) && !c.HasFraction {
 		return form
@@ -210,14 +209,7 @@ func (s *inference) usualName(names config.Names, column int) string {
 }
 
 // commonest returns the first of the choices that suit the most columns.
-func commonest[T comparable](choices []T, columns []int, suits func(T, int) bool) T {
-	votes := map[T]int{}
-	for _, choice := range choices {
-		for _, column := range columns {
-			if suits(choice, column) {
-				votes[choice]++
-			}
-		}
-	}
-	return slices.MaxFunc(choices, func(a, b T) int { return cmp.Compare(votes[a], votes[b]) })
+func commonest[T any](choices []T, columns []int, suits func(T, int) bool) T {
+	votes := func(choice T) int { return count(columns, func(column int) bool { return suits(choice, column) }) }
+	return slices.MaxFunc(choices, func(a, b T) int { return votes(a) - votes(b) })
 }

@@ -21,7 +21,7 @@ type field struct {
 	bareValues []string
 }
 
-func newField(name string, pairs []recordWithRow, valueIn func(recordWithRow) []byte) field {
+func newField(name string, pairs []record, valueIn func(record) []byte) field {
 	f := field{name: name}
 	for _, p := range pairs {
 		v := valueIn(p)
@@ -71,7 +71,7 @@ func (t *Table) formatter(c value.Column, settings config.Value, form config.Fie
 // A fitter finds the column and the form that reproduce a cached field.
 type fitter struct {
 	table *Table
-	pairs []recordWithRow
+	pairs []record
 	// isPlain is set for fields that are text, as a hash's are, and not JSON.
 	isPlain bool
 	// zone is nil for the server's.
@@ -125,7 +125,7 @@ func (t fitter) try(f field, column int, form config.Field) (fit, bool) {
 			continue
 		}
 		result.pairs++
-		switch ours := spell(t.pairs[i].values[column]); {
+		switch ours := spell(t.pairs[i].row.values[column]); {
 		case ours == string(theirs):
 			result.same, result.exact = result.same+1, result.exact+1
 		case compare.SameText(ours, string(theirs)), KindOf(ours) == KindOf(string(theirs)) && compare.Same([]byte(ours), theirs):
@@ -166,7 +166,7 @@ func (t fitter) assign(fields []field) []fit {
 		return !slices.ContainsFunc(fits, func(f fit) bool { return f.column == column })
 	}
 	for i, f := range fields {
-		if column := t.columnNamedLike(f); column >= 0 && isFree(column) {
+		if column := t.table.columnNamedLike(f.name); column >= 0 && isFree(column) {
 			named[i] = t.best(f, column)
 		}
 		if named[i].same > 0 {
@@ -184,13 +184,6 @@ func (t fitter) assign(fields []field) []fit {
 		}
 	}
 	return fits
-}
-
-func (t fitter) columnNamedLike(f field) int {
-	if exact := t.table.column(f.name); exact >= 0 {
-		return exact
-	}
-	return slices.IndexFunc(t.table.Columns, func(c value.Column) bool { return Fold(c.Name) == Fold(f.name) })
 }
 
 // byValue finds the column of a renamed field. Flags and small numbers agree by chance, so

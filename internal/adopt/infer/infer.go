@@ -66,16 +66,11 @@ var ErrNoScore = errors.New("no column gives the scores of the sorted sets")
 func Rule(base config.Rule, t Table, samples []Sample) (Finding, error) {
 	s := &inference{Finding: Finding{Rule: base}, table: t}
 	s.Rule.Columns, s.Rule.Many = nil, t.Many && base.Type.IsString()
-	var present, absent []Sample
-	for _, sample := range samples {
-		if len(sample.Rows) == 0 || (base.Type.IsString() && IsMarker(sample.Value)) {
-			absent = append(absent, sample)
-		} else {
-			present = append(present, sample)
-		}
+	isAbsent := func(sample Sample) bool {
+		return len(sample.Rows) == 0 || (base.Type.IsString() && IsMarker(sample.Value))
 	}
-	s.inferAbsence(absent)
-	s.read(present)
+	s.inferAbsence(filter(samples, isAbsent))
+	s.read(slices.DeleteFunc(slices.Clone(samples), isAbsent))
 	if !s.inferColumn() {
 		s.pairObjects()
 		s.inferFields()
@@ -98,6 +93,13 @@ type inference struct {
 
 func (t *Table) column(name string) int {
 	return slices.IndexFunc(t.Columns, func(c value.Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+func (t *Table) columnNamedLike(field string) int {
+	if exact := t.column(field); exact >= 0 {
+		return exact
+	}
+	return slices.IndexFunc(t.Columns, func(c value.Column) bool { return Fold(c.Name) == Fold(field) })
 }
 
 func (s *inference) isKey(column int) bool {
@@ -128,3 +130,9 @@ func LooksSecret(name string) bool {
 func Fold(name string) string { return strings.ToLower(separators.Replace(name)) }
 
 var separators = strings.NewReplacer("_", "", "-", "")
+
+func filter[T any](list []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(list), func(item T) bool { return !keep(item) })
+}
+
+func count[T any](list []T, is func(T) bool) int { return len(filter(list, is)) }

@@ -30,22 +30,17 @@ func (s *inference) inferAbsence(samples []Sample) {
 	if !s.Rule.Type.IsString() {
 		return
 	}
-	seen, best := map[string]int{}, 0
+	seen, longest, best := map[string]int{}, map[string]time.Duration{}, 0
 	for _, sample := range samples {
 		text := string(sample.Value)
 		seen[text]++
+		longest[text] = max(longest[text], sample.TTL)
 		if n := seen[text]; n > best && (IsMarker(sample.Value) || (n > 1 && len(text) <= maxLength)) {
 			best, s.Rule.Absent.Reply = n, &text
 		}
 	}
-	var longest time.Duration
-	for _, sample := range samples {
-		if best > 0 && string(sample.Value) == *s.Rule.Absent.Reply {
-			longest = max(longest, sample.TTL)
-		}
-	}
-	if longest > 0 {
-		s.Rule.Absent.TTL = roundUp(longest)
+	if reply := s.Rule.Absent.Reply; reply != nil && longest[*reply] > 0 {
+		s.Rule.Absent.TTL = roundUp(longest[*reply])
 	}
 }
 

@@ -31,12 +31,7 @@ func (s *inference) inferOrder() {
 	var best []order
 	most := 0
 	for _, o := range s.orders() {
-		n := 0
-		for _, c := range s.values {
-			if s.isInOrder(c, o) && (limit == 0 || s.comesFirst(c, o)) {
-				n++
-			}
-		}
+		n := count(s.values, func(c *parsedSample) bool { return s.fitsOrder(c, o, limit > 0) })
 		if n > most {
 			best, most = nil, n
 		}
@@ -59,12 +54,7 @@ func (s *inference) inferOrder() {
 // just be out of date, so it counts only if its length is a round number.
 func (s *inference) commonLimit() int {
 	longest := len(slices.MaxFunc(s.values, func(a, b *parsedSample) int { return len(a.records) - len(b.records) }).records)
-	cut := 0
-	for _, c := range s.values {
-		if len(c.records) == longest && len(s.leftOut(c)) > 0 {
-			cut++
-		}
-	}
+	cut := count(s.values, func(c *parsedSample) bool { return len(c.records) == longest && len(s.leftOut(c)) > 0 })
 	if cut > 1 || (cut == 1 && (longest%5 == 0 || longest == 3)) {
 		return longest
 	}
@@ -72,15 +62,13 @@ func (s *inference) commonLimit() int {
 }
 
 // leftOut returns the rows that have no record, and are not deleted.
-func (s *inference) leftOut(c *parsedSample) (rows []int) {
-	isCached := map[int]bool{}
-	for _, r := range c.records {
-		isCached[r.row] = true
+func (s *inference) leftOut(samples ...*parsedSample) (rows []*tableRow) {
+	isCached := map[*tableRow]bool{}
+	for _, row := range cachedRows(samples...) {
+		isCached[row] = true
 	}
-	for row := range c.Rows {
-		if !isCached[row] && !s.SoftDelete.hides(c, row) {
-			rows = append(rows, row)
-		}
+	for _, c := range samples {
+		rows = append(rows, filter(c.rows, func(row *tableRow) bool { return !isCached[row] && (s.Rule.Where == "" || !s.SoftDelete.marks(row)) })...)
 	}
 	return rows
 }
@@ -88,23 +76,13 @@ func (s *inference) leftOut(c *parsedSample) (rows []int) {
 // filters returns the columns that have one value in the cached rows, and others in those left out.
 func (s *inference) filters() (names []string) {
 	const enough = 3
-	kept, left := [][]string{}, [][]string{}
-	for _, c := range s.values {
-		for _, r := range c.records {
-			if r.row >= 0 {
-				kept = append(kept, c.texts[r.row])
-			}
-		}
-		for _, row := range s.leftOut(c) {
-			left = append(left, c.texts[row])
-		}
-	}
+	kept, left := cachedRows(s.values...), s.leftOut(s.values...)
 	if len(kept) < enough || len(left) == 0 {
 		return nil
 	}
 	for column, c := range s.table.Columns {
-		isSame := func(texts []string) bool { return texts[column] == kept[0][column] }
-		if !slices.ContainsFunc(kept, func(texts []string) bool { return !isSame(texts) }) && !slices.ContainsFunc(left, isSame) {
+		isSame := func(row *tableRow) bool { return row.texts[column] == kept[0].texts[column] }
+		if count(kept, isSame) == len(kept) && count(left, isSame) == 0 {
 			names = append(names, c.Name)
 		}
 	}
@@ -139,35 +117,31 @@ func (s *inference) orders() []order {
 
 func (s *inference) varies(column int) bool {
 	return slices.ContainsFunc(s.values, func(c *parsedSample) bool {
-		return slices.ContainsFunc(c.texts, func(texts []string) bool { return texts[column] != c.texts[0][column] })
+		return slices.ContainsFunc(c.rows, func(row *tableRow) bool { return row.texts[column] != c.rows[0].texts[column] })
 	})
 }
 
-func (s *inference) isInOrder(c *parsedSample, o order) bool {
-	paired := slices.DeleteFunc(slices.Clone(c.records), func(r record) bool { return r.row < 0 })
-	return s.Rule.Type == config.ZSet || slices.IsSortedFunc(paired, func(a, b record) int { return s.compareRows(c, o, a.row, b.row) })
-}
-
-// comesFirst reports whether no row that is left out comes before a cached one.
-func (s *inference) comesFirst(c *parsedSample, o order) bool {
-	last := -1
-	for _, r := range c.records {
-		if r.row >= 0 && (last < 0 || s.compareRows(c, o, r.row, last) > 0) {
-			last = r.row
-		}
+// fitsOrder reports whether the cached rows are sorted and, under a limit, whether no row that is left out comes before one of them.
+func (s *inference) fitsOrder(c *parsedSample, o order, isLimited bool) bool {
+	compare := func(a, b *tableRow) int { return s.compareRows(o, a, b) }
+	cached := cachedRows(c)
+	isSorted := s.Rule.Type == config.ZSet || slices.IsSortedFunc(cached, compare)
+	if !isSorted || !isLimited || cached == nil {
+		return isSorted && !isLimited
 	}
-	return last >= 0 && !slices.ContainsFunc(s.leftOut(c), func(row int) bool { return s.compareRows(c, o, row, last) < 0 })
+	last := slices.MaxFunc(cached, compare)
+	return !slices.ContainsFunc(s.leftOut(c), func(row *tableRow) bool { return compare(row, last) < 0 })
 }
 
-func (s *inference) compareRows(c *parsedSample, o order, a, b int) int {
+func (s *inference) compareRows(o order, a, b *tableRow) int {
 	by := func(column int, descends bool) int {
 		if column < 0 {
 			return 0
 		}
 		if descends {
-			return compareCells(s.table.Columns[column], c.texts[b][column], c.texts[a][column])
+			return compareCells(s.table.Columns[column], b.texts[column], a.texts[column])
 		}
-		return compareCells(s.table.Columns[column], c.texts[a][column], c.texts[b][column])
+		return compareCells(s.table.Columns[column], a.texts[column], b.texts[column])
 	}
 	result := by(o.column, o.descends)
 	for _, name := range s.table.Order {

@@ -35,13 +35,13 @@ func (s *inference) inferColumn() bool {
 // pairBy gives each record a row that has its text in a column, and counts those that get one.
 func (s *inference) pairBy(column int) (paired int) {
 	for _, c := range s.values {
-		rows := map[string][]int{}
-		for i, texts := range c.texts {
-			rows[texts[column]] = append(rows[texts[column]], i)
+		rows := map[string][]*tableRow{}
+		for _, row := range c.rows {
+			rows[row.texts[column]] = append(rows[row.texts[column]], row)
 		}
 		for i := range c.records {
 			r := &c.records[i]
-			r.row = -1
+			r.row = nil
 			if left := rows[r.text]; len(left) > 0 && r.text != "" {
 				r.row, rows[r.text] = left[0], left[1:]
 				paired++
@@ -53,36 +53,39 @@ func (s *inference) pairBy(column int) (paired int) {
 
 // pairObjects gives each record the row with which it shares the rarest values.
 func (s *inference) pairObjects() {
-	const tooCommon = 20
 	for _, c := range s.values {
 		index := s.rowsByText(c)
-		for i := range c.records {
-			r := &c.records[i]
-			r.row = -1
-			weights := map[int]float64{}
-			for _, field := range r.fields {
-				rows := index[bareValue(field.Value)]
-				if len(rows) > tooCommon {
-					continue
-				}
-				for _, row := range rows {
-					weights[row] += 1 / float64(len(rows))
-					if weights[row] > weights[r.row] {
-						r.row = row
-					}
-				}
-			}
-			if len(c.Rows) == 1 && len(c.records) == 1 {
-				r.row = 0
-			}
+		for i, r := range c.records {
+			c.records[i].row = likeliestRow(r, index)
+		}
+		if len(c.rows) == 1 && len(c.records) == 1 {
+			c.records[0].row = c.rows[0]
 		}
 	}
 }
 
-func (s *inference) rowsByText(c *parsedSample) map[string][]int {
-	index := map[string][]int{}
-	for row, texts := range c.texts {
-		for column, text := range texts {
+func likeliestRow(r record, rowsByText map[string][]*tableRow) (best *tableRow) {
+	const tooCommon = 20
+	weights := map[*tableRow]float64{}
+	for _, field := range r.fields {
+		rows := rowsByText[bareValue(field.Value)]
+		if len(rows) > tooCommon {
+			continue
+		}
+		for _, row := range rows {
+			weights[row] += 1 / float64(len(rows))
+			if weights[row] > weights[best] {
+				best = row
+			}
+		}
+	}
+	return best
+}
+
+func (s *inference) rowsByText(c *parsedSample) map[string][]*tableRow {
+	index := map[string][]*tableRow{}
+	for _, row := range c.rows {
+		for column, text := range row.texts {
 			if s.table.Columns[column].Type == value.Binary || s.isUUIDKey(column) {
 				text = string(value.AppendUUID(nil, []byte(text)))
 			}
@@ -94,24 +97,24 @@ func (s *inference) rowsByText(c *parsedSample) map[string][]int {
 	return index
 }
 
-// A recordWithRow is a record and its row.
-type recordWithRow struct {
-	record
-
-	values Row
-	texts  []string
-}
-
-// pairs returns a few hundred pairs at most, an equal share from each sample.
-func (s *inference) pairs() (pairs []recordWithRow) {
+// pairs returns the records that have a row: a few hundred at most, an equal share from each sample.
+func (s *inference) pairs() (pairs []record) {
 	const wanted = 300
 	for _, c := range s.values {
-		share := wanted/len(s.values) + 1
+		paired := filter(c.records, func(r record) bool { return r.row != nil })
+		pairs = append(pairs, paired[:min(len(paired), wanted/len(s.values)+1)]...)
+	}
+	return pairs
+}
+
+// cachedRows returns the rows that have a record, in the order of those.
+func cachedRows(samples ...*parsedSample) (rows []*tableRow) {
+	for _, c := range samples {
 		for _, r := range c.records {
-			if r.row >= 0 && share > 0 {
-				pairs, share = append(pairs, recordWithRow{r, c.Rows[r.row], c.texts[r.row]}), share-1
+			if r.row != nil {
+				rows = append(rows, r.row)
 			}
 		}
 	}
-	return pairs
+	return rows
 }

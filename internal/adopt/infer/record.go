@@ -18,8 +18,13 @@ type parsedSample struct {
 	// isArray is set for a string that holds an array of objects. hint is the array's class, if it names one.
 	isArray bool
 	hint    string
-	// texts has each of Rows as plain text, in which a NULL is empty.
-	texts [][]string
+	rows    []*tableRow
+}
+
+// A tableRow is one of a sample's Rows. texts has its values as plain text, in which a NULL is empty.
+type tableRow struct {
+	values Row
+	texts  []string
 }
 
 // A record is what is cached for one row.
@@ -27,8 +32,8 @@ type record struct {
 	// fields is nil unless the record is an object or a hash.
 	fields      []value.Member
 	text, score string
-	// row is its place in the sample's Rows, or -1.
-	row int
+	// row is nil unless the record has been paired with one.
+	row *tableRow
 }
 
 func (s *inference) read(samples []Sample) {
@@ -40,61 +45,66 @@ func (s *inference) read(samples []Sample) {
 		plain[i], _ = s.table.formatter(c, config.Value{Column: c.Name, Time: config.TimeSQL}, config.Field{})
 	}
 	for _, sample := range samples {
-		c := parseSample(s.Rule.Type, s.Rule.Value.Envelope, sample)
-		for _, row := range sample.Rows {
-			texts := make([]string, len(row))
-			for i, v := range row {
-				texts[i] = plain[i](v)
+		text := sample.Value
+		if name := s.Rule.Value.Envelope.Data; name != "" {
+			text = fieldOf(membersOf(text), name)
+		}
+		c := parse(s.Rule.Type, text)
+		c.Sample = sample
+		for _, values := range sample.Rows {
+			row := &tableRow{values: values}
+			for i, v := range values {
+				row.texts = append(row.texts, plain[i](v))
 			}
-			c.texts = append(c.texts, texts)
+			c.rows = append(c.rows, row)
 		}
 		s.values = append(s.values, c)
 	}
 }
 
-func parseSample(kind config.Type, envelope config.Envelope, sample Sample) *parsedSample {
-	c := &parsedSample{Sample: sample}
-	items := slices.Collect(backend.Items(sample.Value))
+func parse(kind config.Type, cachedValue []byte) *parsedSample {
+	c := &parsedSample{}
+	items := slices.Collect(backend.Items(cachedValue))
 	switch kind {
 	case config.Hash:
-		r := record{row: -1}
+		c.records = []record{{}}
 		for pair := range slices.Chunk(items, 2) {
-			r.fields = append(r.fields, value.Member{Name: string(pair[0]), Value: pair[1]})
+			c.records[0].fields = append(c.records[0].fields, value.Member{Name: string(pair[0]), Value: pair[1]})
 		}
-		c.records = []record{r}
 	case config.List, config.Set:
 		for _, item := range items {
-			c.records = append(c.records, newRecord(item, ""))
+			c.add(item, "")
 		}
 	case config.ZSet, config.Geo:
 		for pair := range slices.Chunk(items, 2) {
-			c.records = append(c.records, newRecord(pair[1], string(pair[0])))
+			c.add(pair[1], string(pair[0]))
 		}
 	default:
-		c.readString(envelope)
+		c.readString(cachedValue)
 	}
 	return c
 }
 
-func (c *parsedSample) readString(envelope config.Envelope) {
-	text := c.Value
-	if envelope.Data != "" {
-		text = fieldOf(membersOf(text), envelope.Data)
-	}
+func (c *parsedSample) readString(text []byte) {
 	hint, inner := cutClass(text)
 	var elements []json.RawMessage
 	if json.Unmarshal(inner, &elements) != nil || len(elements) == 0 || membersOf(elements[0]) == nil {
-		c.records = []record{newRecord(text, "")}
+		c.add(text, "")
 		return
 	}
 	c.isArray, c.hint = true, hint
 	for _, element := range elements {
-		c.records = append(c.records, newRecord(element, ""))
+		c.add(element, "")
 	}
 }
 
-func newRecord(text []byte, score string) record {
-	return record{fields: membersOf(text), text: string(text), score: score, row: -1}
+func (c *parsedSample) add(text []byte, score string) {
+	c.records = append(c.records, record{fields: membersOf(text), text: string(text), score: score})
+}
+
+// firstFields returns those of a value's first record. Every string and every key in Redis has one.
+func firstFields(kind config.Type, cachedValue []byte) []value.Member {
+	return parse(kind, cachedValue).records[0].fields
 }
 
 // membersOf returns nil unless text is an object with fields.
@@ -140,13 +150,10 @@ func bareValue(field []byte) string {
 
 // FieldNames returns the names in a cached value's first record, and in the objects nested there.
 func FieldNames(kind config.Type, cachedValue []byte) (names []string) {
-	records := parseSample(kind, config.Envelope{}, Sample{Value: cachedValue}).records
-	for _, r := range records[:min(len(records), 1)] {
-		for _, field := range r.fields {
-			names = append(names, field.Name)
-			for _, inner := range parseSample(config.String, config.Envelope{}, Sample{Value: field.Value}).records[0].fields {
-				names = append(names, inner.Name)
-			}
+	for _, field := range firstFields(kind, cachedValue) {
+		names = append(names, field.Name)
+		for _, inner := range firstFields(config.String, field.Value) {
+			names = append(names, inner.Name)
 		}
 	}
 	return names
@@ -154,7 +161,7 @@ func FieldNames(kind config.Type, cachedValue []byte) (names []string) {
 
 // CachedTexts returns a column's values in a cached value: the fields of that name, or the plain elements.
 func CachedTexts(kind config.Type, cachedValue []byte, column string) (texts []string) {
-	for _, r := range parseSample(kind, config.Envelope{}, Sample{Value: cachedValue}).records {
+	for _, r := range parse(kind, cachedValue).records {
 		if r.fields == nil {
 			texts = append(texts, r.text)
 		}

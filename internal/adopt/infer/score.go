@@ -18,7 +18,7 @@ func (s *inference) inferScore() error {
 	if s.inferGeo(t.pairs) {
 		return nil
 	}
-	scores := newField("score", t.pairs, func(p recordWithRow) []byte { return []byte(p.score) })
+	scores := newField("score", t.pairs, func(p record) []byte { return []byte(p.score) })
 	membersZone := s.Rule.Value.Zone
 	best := s.inBestZone(t, []field{scores}, func(t fitter, _ []field) []fit { return []fit{t.fitScore(scores)} })[0]
 	if membersZone != nil {
@@ -51,7 +51,7 @@ func (t fitter) fitScore(scores field) fit {
 func isNumber(c value.Column) bool { return c.Type == value.Number || c.Type == value.Bits }
 
 // inferGeo reports whether two columns give most scores, as a longitude and a latitude.
-func (s *inference) inferGeo(pairs []recordWithRow) bool {
+func (s *inference) inferGeo(pairs []record) bool {
 	const enough = 10
 	pairs = pairs[:min(len(pairs), enough)]
 	for lon, x := range s.table.Columns {
@@ -65,18 +65,16 @@ func (s *inference) inferGeo(pairs []recordWithRow) bool {
 	return false
 }
 
-func (s *inference) countGeoMatches(pairs []recordWithRow, lon, lat int) (n int) {
+func (s *inference) countGeoMatches(pairs []record, lon, lat int) int {
 	x, y := s.table.Columns[lon], s.table.Columns[lat]
 	format := value.NewFormat(config.Value{Column: x.Name, Lon: x.Name, Lat: y.Name}, s.table.Zone)
 	layout, _ := format.NewLayout([]value.Column{x, y}, value.Shape{Type: config.Geo}) // any two numbers will do
-	for _, p := range pairs {
+	return count(pairs, func(p record) bool {
 		var b value.Builder
-		layout.Add(&b, Row{p.values[lon], p.values[lat]})
-		if items := slices.Collect(backend.Items(b.Value)); items != nil && parseFloat(string(items[0])) == parseFloat(p.score) {
-			n++
-		}
-	}
-	return n
+		layout.Add(&b, Row{p.row.values[lon], p.row.values[lat]})
+		items := slices.Collect(backend.Items(b.Value))
+		return items != nil && parseFloat(string(items[0])) == parseFloat(p.score)
+	})
 }
 
 func parseFloat(text string) float64 {

@@ -18,8 +18,7 @@ type SoftDelete struct {
 
 	column int
 	// live is what a flag holds in the rows that are not deleted.
-	live      string
-	isInForce bool
+	live string
 }
 
 var namesDeletion = regexp.MustCompile(`^(is|gmt)?(del|deleted?|removed)(at|on|time|date|flag|mark|state|status)?$`)
@@ -42,28 +41,17 @@ func (s *inference) inferSoftDelete() {
 	if d.Where == "" {
 		return
 	}
-	live := 0
-	for _, c := range s.values {
-		for _, r := range c.records {
-			switch {
-			case r.row < 0:
-			case d.marks(c, r.row):
-				d.Cached++
-			default:
-				live++
-			}
-		}
-	}
-	d.isInForce = d.Cached == 0 && live > 0
-	if d.isInForce {
+	cached := cachedRows(s.values...)
+	d.Cached = count(cached, d.marks)
+	if d.Cached == 0 && cached != nil {
 		s.Rule.Where = d.Where
 	}
 }
 
 func (s *inference) liveText(column int) string {
 	for _, c := range s.values {
-		for _, texts := range c.texts {
-			if text := texts[column]; slices.Contains([]string{"n", "no", "f", "false"}, strings.ToLower(text)) {
+		for _, row := range c.rows {
+			if text := row.texts[column]; slices.Contains([]string{"n", "no", "f", "false"}, strings.ToLower(text)) {
 				return text
 			}
 		}
@@ -86,8 +74,6 @@ func (s *inference) liveCondition(column int, zero string) string {
 	}
 }
 
-func (d SoftDelete) marks(c *parsedSample, row int) bool {
-	return c.Rows[row][d.column] != nil && c.texts[row][d.column] != d.live
+func (d SoftDelete) marks(row *tableRow) bool {
+	return row.values[d.column] != nil && row.texts[d.column] != d.live
 }
-
-func (d SoftDelete) hides(c *parsedSample, row int) bool { return d.isInForce && d.marks(c, row) }

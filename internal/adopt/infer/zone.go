@@ -58,7 +58,7 @@ func (t fitter) timePairs(f field, column int) (pairs []timePair) {
 		return nil
 	}
 	for i, text := range f.bareValues {
-		stored := t.pairs[i].texts[column]
+		stored := t.pairs[i].row.texts[column]
 		if !strings.Contains(stored, " ") {
 			stored += " 00:00:00"
 		}
