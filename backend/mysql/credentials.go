@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"crypto/tls"
+	"database/sql/driver"
 	"fmt"
 	"net"
 
@@ -11,63 +12,61 @@ import (
 	"levee/config"
 )
 
-// credentials are what a reload may change about new connections.
-type credentials struct {
-	password string
-	trust    config.ClientTLS
+// A login says how new connections reach the server. A reload may change its password and certificates.
+type login struct {
+	dsn   *mysqldriver.Config
+	trust config.ClientTLS
 }
 
-// tlsFor returns the TLS settings for a server's address. Without mysql.tls, they are the DSN's.
-func (c *credentials) tlsFor(addr string, ofDSN *tls.Config) *tls.Config {
-	if !c.trust.Given() {
-		return ofDSN
+// newLogin keeps the DSN's TLS settings, unless trust is given.
+func newLogin(dsn *mysqldriver.Config, password string, trust config.ClientTLS) *login {
+	dsn = dsn.Clone()
+	dsn.Passwd = password
+	if trust.Given() {
+		host, _, _ := net.SplitHostPort(dsn.Addr)
+		dsn.TLS, dsn.AllowFallbackToPlaintext = &tls.Config{ServerName: host}, false
+		trust.Apply(dsn.TLS)
 	}
-	host, _, _ := net.SplitHostPort(addr)
-	secure := &tls.Config{ServerName: host}
-	c.trust.Apply(secure)
-	return secure
+	return &login{dsn, trust}
 }
 
-// triedCredentials is the context key of credentials that one connection is to try, in place of the DB's.
-type triedCredentials struct{}
-
-func (db *DB) chooseCredentials(ctx context.Context, dsn *mysqldriver.Config) error {
-	c, isTried := ctx.Value(triedCredentials{}).(*credentials)
-	if !isTried {
-		c = db.credentials.Load()
+func (l *login) connect(ctx context.Context) (driver.Conn, error) {
+	connector, err := mysqldriver.NewConnector(l.dsn)
+	if err != nil {
+		return nil, errBadDSN
 	}
-	dsn.Passwd, dsn.TLS = c.password, c.tlsFor(dsn.Addr, dsn.TLS)
-	return nil
+	return connector.Connect(ctx)
 }
 
-// TakeCredentials implements backend.Database.
-func (db *DB) TakeCredentials(ctx context.Context, cfg config.Database) error {
-	dsn, err := parseDSN(cfg.DSN)
-	if err != nil || dsn.User != db.server.User {
-		return err
-	}
-	old, next := db.credentials.Load(), &credentials{dsn.Passwd, cfg.TLS}
-	if next.trust.Given() != old.trust.Given() {
-		next.trust = old.trust
-	}
-	if next.password == old.password && next.trust.Equal(old.trust) {
-		return nil
-	}
-	err = db.tryLogin(ctx, next)
-	switch n := errorNumber(err); {
-	case next.password != old.password && (n == erAccessDenied || n == erAccessDeniedNoPassword):
-		return fmt.Errorf("mysql.dsn: MySQL refuses the new password: %w", err)
-	case err != nil && db.tryLogin(ctx, &credentials{next.password, old.trust}) == nil:
-		return fmt.Errorf("mysql.tls: MySQL works with the old certificates, but not with the new: %w", err)
-	}
-	db.credentials.Store(next)
-	return nil
-}
-
-func (db *DB) tryLogin(ctx context.Context, c *credentials) error {
-	conn, err := db.dialer.Connect(context.WithValue(ctx, triedCredentials{}, c))
+func (l *login) try(ctx context.Context) error {
+	conn, err := l.connect(ctx)
 	if err == nil {
 		_ = conn.Close()
 	}
 	return err
+}
+
+// TakeCredentials implements backend.Database.
+func (db *DB) TakeCredentials(ctx context.Context, cfg config.Database) error {
+	old := db.login.Load()
+	dsn, err := parseDSN(cfg.DSN)
+	if err != nil || dsn.User != old.dsn.User {
+		return err
+	}
+	if cfg.TLS.Given() != old.trust.Given() {
+		cfg.TLS = old.trust
+	}
+	if dsn.Passwd == old.dsn.Passwd && cfg.TLS.Equal(old.trust) {
+		return nil
+	}
+	next := newLogin(old.dsn, dsn.Passwd, cfg.TLS)
+	err = next.try(ctx)
+	switch n := errorNumber(err); {
+	case dsn.Passwd != old.dsn.Passwd && (n == erAccessDenied || n == erAccessDeniedNoPassword):
+		return fmt.Errorf("mysql.dsn: MySQL refuses the new password: %w", err)
+	case err != nil && newLogin(old.dsn, dsn.Passwd, old.trust).try(ctx) == nil:
+		return fmt.Errorf("mysql.tls: MySQL works with the old certificates, but not with the new: %w", err)
+	}
+	db.login.Store(next)
+	return nil
 }

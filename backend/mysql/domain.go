@@ -70,8 +70,6 @@ func (srv *serverSettings) Domain(t value.Type, c sqlsource.Column) sqlwrite.Dom
 	return d
 }
 
-func (d *domain) Type() value.Type { return d.valueType }
-
 func (d *domain) Nullable() bool { return d.nullable }
 
 func (d *domain) Fit(cell value.Cell) (value.Cell, error) {

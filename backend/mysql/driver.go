@@ -20,7 +20,7 @@ type (
 
 // Connect implements sqlsource.Driver.
 func (db *DB) Connect(ctx context.Context) (driver.Conn, error) {
-	conn, err := db.dialer.Connect(ctx)
+	conn, err := db.login.Load().connect(ctx)
 	switch n := errorNumber(err); {
 	case err == nil:
 		return conn, nil

@@ -79,3 +79,11 @@ func mayBeAboutRows(err error) bool {
 }
 
 func isRefusal(err error) bool { return classify(err).Refused }
+
+// unlessRefused drops the error of a statement that Levee can do without, if the user may not run it.
+func unlessRefused(err error) error {
+	if isRefusal(err) {
+		return nil
+	}
+	return err
+}

@@ -3,7 +3,6 @@
 package mysql
 
 import (
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,7 +15,6 @@ import (
 	mysqldriver "github.com/go-sql-driver/mysql"
 
 	"levee/backend"
-	"levee/backend/mysql/binlog"
 	"levee/backend/sqlsource"
 	"levee/config"
 )
@@ -24,10 +22,7 @@ import (
 // A DB is one MySQL or MariaDB server.
 type DB struct {
 	*sqlsource.DB
-	// server lacks the credentials, which a reload may change.
-	server      binlog.Server
-	credentials atomic.Pointer[credentials]
-	dialer      driver.Connector
+	login atomic.Pointer[login]
 	// systemZone is nil until a rule has needed the server's own zone.
 	systemZone atomic.Pointer[measuredZone]
 }
@@ -45,16 +40,9 @@ func Open(cfg config.Database, log *slog.Logger) (*DB, error) {
 		Product: "MySQL", DSNSetting: "mysql.dsn", MaxConns: cfg.MaxConns, Timeout: cfg.Timeout, Log: log,
 		Setup: setupStatement(dsn.Params, cfg.Timeout), ReadOnlyColumn: "@@read_only", ReadOnlyQuery: "SELECT " + readOnlySQL,
 	})
-	dsn.AllowFallbackToPlaintext = dsn.AllowFallbackToPlaintext && !cfg.TLS.Given()
 	dsn.Params, dsn.MultiStatements = nil, true
 	dsn.Logger, dsn.DialFunc = driverLog{log}, sqlsource.DialSocket
-	db.credentials.Store(&credentials{dsn.Passwd, cfg.TLS})
-	_ = dsn.Apply(mysqldriver.BeforeConnect(db.chooseCredentials))
-	db.dialer, err = mysqldriver.NewConnector(dsn)
-	if err != nil {
-		return nil, errBadDSN
-	}
-	db.server = binlog.Server{Network: dsn.Net, Addr: dsn.Addr, User: dsn.User, TLS: dsn.TLS, TLSOptional: dsn.AllowFallbackToPlaintext}
+	db.login.Store(newLogin(dsn, dsn.Passwd, cfg.TLS))
 	return db, nil
 }
 
@@ -68,12 +56,9 @@ func parseDSN(secret config.Secret) (*mysqldriver.Config, error) {
 	slash := strings.LastIndexByte(text, '/') + 1
 	if name, query, ok := strings.Cut(text[slash:], "?"); ok {
 		params := slices.DeleteFunc(strings.Split(query, "&"), func(param string) bool {
-			switch key, _, _ := strings.Cut(param, "="); key {
-			case "charset", "collation", "parseTime", "loc", "interpolateParams", "multiStatements", "columnsWithAlias",
-				"tinyInt1IsBool", "maxAllowedPacket", "checkConnLiveness", "readTimeout", "allowAllFiles", "strict":
-				return true
-			}
-			return false
+			key, _, _ := strings.Cut(param, "=")
+			return slices.Contains([]string{"charset", "collation", "parseTime", "loc", "interpolateParams", "multiStatements", "columnsWithAlias",
+				"tinyInt1IsBool", "maxAllowedPacket", "checkConnLiveness", "readTimeout", "allowAllFiles", "strict"}, key)
 		})
 		text = text[:slash] + name + "?" + strings.Join(params, "&")
 	}

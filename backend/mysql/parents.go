@@ -32,17 +32,13 @@ func (d *dialect) findParents(ctx context.Context, s *session, p *sqlsource.Plan
 		if !fits {
 			continue
 		}
-		err = lock.take(ctx, s, sqlsource.SQL("FALSE"))
-		if err == nil {
+		if err := lock.take(ctx, s, "FALSE"); err == nil {
 			d.parents = append(d.parents, lock)
 		} else if !isRefusal(err) {
-			break
+			return err
 		}
 	}
-	if isRefusal(err) {
-		return nil
-	}
-	return err
+	return unlessRefused(err)
 }
 
 func (d *dialect) newParentLock(child *sqlsource.Table, fk foreignKey) (lock parentLock, fits bool) {
@@ -59,9 +55,8 @@ func (d *dialect) newParentLock(child *sqlsource.Table, fk foreignKey) (lock par
 	return lock, true
 }
 
-func (l *parentLock) take(ctx context.Context, s *session, where sqlsource.Statement) error {
-	_, err := s.Records(ctx, "SELECT 1 FROM "+l.parent.Quoted(quote)+" WHERE "+where.SQL+" FOR SHARE NOWAIT", where.Args...)
-	return err
+func (l *parentLock) take(ctx context.Context, s *session, where string) error {
+	return s.Exec(ctx, "SELECT 1 FROM "+l.parent.Quoted(quote)+" WHERE "+where+" FOR SHARE NOWAIT")
 }
 
 // parentOf returns the ID of the parent to which a row will newly refer. It returns nil if
@@ -94,7 +89,7 @@ func (d *dialect) BeforeWrite(ctx context.Context, tx *sqlwrite.Tx, rows []*sqlw
 			}
 		}
 		for chunk := range slices.Chunk(ids, sqlwrite.MaxStatementRows) {
-			if err := l.take(ctx, tx.Session, l.keys.MatchPadded(chunk)); err != nil {
+			if err := l.take(ctx, tx.Session, d.Inline(l.keys.Match(chunk))); err != nil {
 				return err
 			}
 		}

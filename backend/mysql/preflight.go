@@ -98,12 +98,14 @@ type replicationRole struct {
 	onlyFollows bool
 }
 
-func readRole(ctx context.Context, s *session) (role replicationRole, err error) {
+func readRole(ctx context.Context, s *session) (replicationRole, error) {
 	if isMariaDB(s.Identity) {
-		return readMariaDBRole(ctx, s)
+		if role, err := readMariaDBRole(ctx, s); err != nil || role.isReplica {
+			return role, err
+		}
 	}
 	source, err := s.Record(ctx, "SHOW REPLICA STATUS")
-	role.isReplica, role.isHidden = source != nil, isRefusal(err)
+	role := replicationRole{isReplica: source != nil, isHidden: isRefusal(err) && !isMariaDB(s.Identity)}
 	filters := source["Replicate_Do_DB"] + source["Replicate_Do_Table"] + source["Replicate_Wild_Do_Table"] +
 		source["Replicate_Ignore_DB"] + source["Replicate_Wild_Ignore_Table"]
 	if source["Replica_IO_Running"] == "Yes" && filters == "" {
@@ -111,30 +113,15 @@ func readRole(ctx context.Context, s *session) (role replicationRole, err error)
 		replica, err = s.Record(ctx, "SHOW REPLICAS")
 		role.onlyFollows = replica == nil
 	}
-	if isRefusal(err) {
-		return role, nil
-	}
-	return role, err
+	return role, unlessRefused(err)
 }
 
-// readMariaDBRole goes by counters that every user may read.
+// readMariaDBRole goes by counters that every user may read. They miss a replica that is stopped.
 func readMariaDBRole(ctx context.Context, s *session) (role replicationRole, err error) {
 	const counter = "(SELECT VARIABLE_VALUE FROM information_schema.GLOBAL_STATUS WHERE VARIABLE_NAME = '%s')"
 	rec, err := s.Record(ctx, fmt.Sprintf("SELECT "+counter+" AS sources, "+counter+" AS replicas,"+
 		" CONCAT_WS('', @@replicate_do_db, @@replicate_do_table, @@replicate_wild_do_table, @@replicate_ignore_db, @@replicate_wild_ignore_table) AS filters", "SLAVES_RUNNING", "SLAVES_CONNECTED"))
-	if err != nil {
-		return role, err
-	}
-	if rec["sources"] != "0" && rec["sources"] != "" {
-		role.isReplica, role.onlyFollows = true, rec["replicas"] == "0" && rec["filters"] == ""
-		return role, nil
-	}
-	source, err := s.Record(ctx, "SHOW REPLICA STATUS")
-	role.isReplica = source != nil
-	if isRefusal(err) {
-		return role, nil
-	}
-	return role, err
+	return replicationRole{isReplica: rec.Number("sources") > 0, onlyFollows: rec["replicas"] == "0" && rec["filters"] == ""}, err
 }
 
 // refusesSettings reports whether err is the server's answer to what mysql.dsn and

@@ -3,7 +3,10 @@ package mysql
 import (
 	"context"
 	"strings"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"levee/backend"
 	"levee/backend/catalog"
@@ -56,8 +59,11 @@ func (db *DB) Inspect(ctx context.Context, budget backend.Budget, rule config.Ru
 // A dialect is MySQL's part in one plan, for reading and for writing.
 type dialect struct {
 	*serverSettings
-	volatility volatility
-	parents    []parentLock
+	// isVolatile is set once the rule's result is known to differ from run to run, as with RAND().
+	// Such a rule is read once, or it would never be cached.
+	isVolatile      atomic.Bool
+	volatilityTests *rate.Limiter
+	parents         []parentLock
 }
 
 // Describe implements sqlsource.Driver.
@@ -67,7 +73,7 @@ func (db *DB) Describe(ctx context.Context, s *session, rule *config.Rule) (*sql
 		return nil, nil, err
 	}
 	t, err := describeTable(ctx, s, srv, rule)
-	return t, &dialect{serverSettings: srv, volatility: newVolatility()}, err
+	return t, &dialect{serverSettings: srv, volatilityTests: rate.NewLimiter(rate.Every(volatilityPause), 1)}, err
 }
 
 func (d *dialect) Zone() *time.Location { return d.zone }

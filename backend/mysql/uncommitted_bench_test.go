@@ -50,7 +50,7 @@ func compareReads(b *testing.B, db *DB, key string, n int) {
 		for isOnce, total := range map[bool]*time.Duration{true: &once, false: &twice} {
 			began := time.Now()
 			// A rule that is known to be volatile is read once.
-			bound.(*source).Plan().Dialect.(*dialect).volatility.isProven.Store(isOnce)
+			bound.(*source).Plan().Dialect.(*dialect).isVolatile.Store(isOnce)
 			_, err := bound.Load(b.Context(), backend.Unlimited{}, ids)
 			if err != nil {
 				b.Fatal(err)

@@ -24,9 +24,8 @@ type batch struct {
 	uncacheable []bool
 	// lock is a locking clause for readPlain, or "".
 	lock string
-	// maxBytes bounds the values of one statement, and unionLimit the time of a statement with
-	// several branches. Both are 0 unless the caller can try again with fewer IDs.
-	maxBytes   int
+	// unionLimit bounds the time of a statement with several branches. It is 0 unless the caller
+	// can try again with fewer IDs.
 	unionLimit time.Duration
 }
 
@@ -61,9 +60,6 @@ func (b *batch) readPlain(ctx context.Context, sel Selection, read func(Result) 
 
 // readChecked also marks the IDs that an open transaction may be changing.
 func (b *batch) readChecked(ctx context.Context, sel Selection, read func(Result) error) error {
-	if len(b.ids) > 1 {
-		sel.maxBytes = b.maxBytes
-	}
 	changing, err := b.ReadCommitted(ctx, b.session, b.Plan, sel, read)
 	for _, i := range changing {
 		b.uncacheable[i] = true
@@ -109,20 +105,13 @@ func (b *batch) read(ctx context.Context, positions []int) error {
 // readFound looks the IDs up in the table first. That is for a query that has to be given the
 // table's spelling of the key, or whose rows do not show which spelling matched.
 func (b *batch) readFound(ctx context.Context, positions []int) error {
-	found, err := b.find(ctx, positions)
+	stored, err := b.find(ctx, positions)
 	if err != nil {
 		return err
 	}
-	positions = slices.DeleteFunc(slices.Clone(positions), func(i int) bool { return !found[i].exists })
 	asStored := *b
-	asStored.ids = slices.Clone(b.ids)
-	for _, i := range positions {
-		if found[i].stored != nil {
-			asStored.ids[i] = found[i].stored
-		}
-		b.uncacheable[i] = b.uncacheable[i] || found[i].isSpeltOtherwise
-	}
-	return asStored.readBranches(ctx, positions)
+	asStored.ids = stored
+	return asStored.readBranches(ctx, slices.DeleteFunc(slices.Clone(positions), func(i int) bool { return stored[i] == nil }))
 }
 
 func (b *batch) readBranches(ctx context.Context, positions []int) error {
@@ -180,43 +169,19 @@ func (b *batch) readApart(ctx context.Context, positions []int) error {
 // build makes the results from a selection whose rows end in so many tags. After an error they are unfinished.
 func (b *batch) build(ctx context.Context, sel Selection, tags int) error {
 	return b.run(ctx, sel, func(r Result) error {
-		columns := b.ownColumns(r, tags)
-		l, err := b.newLayout(columns)
+		l, err := b.newLayout(b.ownColumns(r, tags))
 		if err != nil {
 			return err
 		}
-		keyPlaces, err := b.keyPlacesIn(columns)
-		if err != nil {
-			return err
-		}
-		return r.Each(func(row []driver.Value) {
-			if i, ok := sel.Owner(row); ok {
-				b.add(l, i, row[:len(row)-tags], keyPlaces)
-			}
-		})
+		return sel.each(r, func(position int, row []driver.Value) { b.add(l, position, row[:len(row)-tags]) })
 	})
 }
 
-// keyPlacesIn returns, for each key, the place of the column in a query's result that must hold it, or -1.
-func (b *batch) keyPlacesIn(columns []value.Column) ([]int, error) {
-	places := slices.Repeat([]int{-1}, len(b.Keys))
-	for n, k := range b.Keys {
-		if b.query == nil || k.Kind == backend.Integer || k.Folds || !k.hasOneSpelling() {
-			continue
-		}
-		places[n] = k.columnIn(columns)
-		if places[n] < 0 && b.returnsKey {
-			return nil, ErrSchemaChanged
-		}
-	}
-	return places, nil
-}
-
 // add puts one row into the result at a position.
-func (b *batch) add(l *layout, position int, row []driver.Value, keyPlaces []int) {
+func (b *batch) add(l *layout, position int, row []driver.Value) {
 	result := &b.results[position]
 	spells := func(n int, v driver.Value) bool { return string(b.Keys[n].appendPart(nil, v)) == b.ids[position][n] }
-	for n, i := range keyPlaces {
+	for n, i := range l.keyPlaces {
 		if i >= 0 && !spells(n, row[i]) {
 			l.Skip(result)
 			return

@@ -82,7 +82,7 @@ func DialSocket(ctx context.Context, network, addr string) (net.Conn, error) {
 }
 
 func (db *DB) connect(ctx context.Context) (*Session, error) {
-	s := &Session{Reusable: true, db: db, prepared: map[string]driver.Stmt{}, budget: backend.Unlimited{}}
+	s := &Session{Reusable: true, db: db, budget: backend.Unlimited{}}
 	conn, err := db.driver.Connect(context.WithValue(ctx, dialingSession{}, s))
 	if err != nil {
 		return nil, err
@@ -166,7 +166,7 @@ func (s *Session) RecordIfWritable(ctx context.Context, sql string) (Record, err
 	}
 	var rec Record
 	err := s.checkWritable(ctx, []string{sql}, func(r Result) error {
-		return r.Each(func(row []driver.Value) { rec = r.recordOf(row) })
+		return r.eachRecord(func(row Record) { rec = row })
 	})
 	return rec, err
 }

@@ -60,7 +60,7 @@ type Syntax interface {
 	Tokenise(sql string) ([]Token, error)
 	// NewKey describes a key column under its settings from ids. Its error says what to change.
 	NewKey(c Column, check config.IDCheck) (Key, error)
-	// Inline writes a statement's values into its text, so that it can share a round trip with others.
+	// Inline writes a statement's values into its text, so that it takes one round trip, and can share that.
 	Inline(st Statement) string
 	// WithTimeLimit gives a SELECT its own time limit in place of the session's.
 	WithTimeLimit(limit time.Duration, sql string) string

@@ -8,31 +8,22 @@ import (
 	"levee/backend"
 )
 
-// A lookupResult says whether a table has an ID, and how it spells it.
-type lookupResult struct {
-	exists bool
-	// isSpeltOtherwise is set for a row that matches by collation, but differs in more than case.
-	isSpeltOtherwise bool
-	// stored is the ID with any UUID in text as the row spells it, or nil.
-	stored backend.ID
-}
-
-// find looks for IDs among the rows that the rule's where admits, in its table and any shards.
-func (b *batch) find(ctx context.Context, positions []int) ([]lookupResult, error) {
-	found := make([]lookupResult, len(b.ids))
+// find looks for IDs among the rows that the rule's where admits, in its table and any shards. It returns
+// nil for an ID that has no row, and any other with its UUIDs in text as the row spells them.
+func (b *batch) find(ctx context.Context, positions []int) ([]backend.ID, error) {
+	stored := make([]backend.ID, len(b.ids))
 	if len(positions) == 0 {
-		return found, nil
+		return stored, nil
 	}
-	if len(b.Keys) == 0 {
-		rec, err := b.session.Record(ctx, "SELECT 1"+b.From+" WHERE TRUE"+b.filter+" LIMIT 1")
-		return slices.Repeat([]lookupResult{{exists: rec != nil}}, len(b.ids)), err
-	}
-	list := b.Keys.distinct()
-	if b.IsUnique {
+	list, limit := b.Keys.distinct(), ""
+	switch {
+	case len(b.Keys) == 0:
+		list, limit = "1", " LIMIT 1"
+	case b.IsUnique:
 		list = b.Keys.Columns()
 	}
 	sel := b.byKey(positions, func(where Statement) Statement {
-		selects := []Statement{where.Between("SELECT "+list+b.From+" WHERE ", b.filter)}
+		selects := []Statement{where.Between("SELECT "+list+b.From+" WHERE ", b.filter+limit)}
 		for _, shard := range b.shards {
 			selects = append(selects, where.Between("SELECT "+list+" FROM "+shard+" WHERE ", b.filter))
 		}
@@ -43,37 +34,34 @@ func (b *batch) find(ctx context.Context, positions []int) ([]lookupResult, erro
 		return r.Each(func(row []driver.Value) {
 			hasRows = true
 			if i, ok := sel.Owner(row); ok {
-				found[i] = lookupResult{exists: true, stored: b.Keys.asStored(b.ids[i], row)}
+				stored[i] = b.Keys.asStored(b.ids[i], row)
 			}
 		})
 	})
 	// An ID that is asked for twice, as for two pages, has matched only at its first position.
 	firsts := b.Keys.NewMatcher()
 	for _, i := range positions {
-		found[i] = found[firsts.Add(b.ids[i], i)]
+		stored[i] = stored[firsts.Add(b.ids[i], i)]
 	}
 	if err != nil || !hasRows || !b.Keys.fold() {
-		return found, err
+		return stored, err
 	}
-	// Only the server can say which of the other IDs those rows match too.
-	others := slices.DeleteFunc(slices.Clone(positions), func(i int) bool { return found[i].exists })
+	// Only the server can say which of the other IDs those rows match too. They differ in more than case.
+	others := slices.DeleteFunc(slices.Clone(positions), func(i int) bool { return stored[i] != nil })
 	matched, err := b.withRow(ctx, others, func(i int) Statement { return b.filtered(b.Keys.equalExactly(b.ids[i])) })
 	for _, i := range matched {
-		found[i] = lookupResult{exists: true, isSpeltOtherwise: true}
+		stored[i], b.uncacheable[i] = b.ids[i], true
 	}
-	return found, err
+	return stored, err
 }
 
-// asStored takes a row of the key's columns. It returns nil if the row adds nothing to id.
-func (ks Keys) asStored(id backend.ID, row []driver.Value) (stored backend.ID) {
+// asStored takes a row of the key's columns.
+func (ks Keys) asStored(id backend.ID, row []driver.Value) backend.ID {
+	stored := append(backend.ID{}, id...)
 	for n := range ks {
-		if ks[n].hasOneSpelling() {
-			continue
+		if !ks[n].hasOneSpelling() {
+			stored[n] = string(appendText(nil, row[n]))
 		}
-		if stored == nil {
-			stored = slices.Clone(id)
-		}
-		stored[n] = string(appendText(nil, row[n]))
 	}
 	return stored
 }
@@ -85,11 +73,7 @@ func (b *batch) withRow(ctx context.Context, positions []int, where func(positio
 			return where(position).Between("SELECT "+tag+b.From+" WHERE ", " LIMIT 1")
 		})
 		err := b.readPlain(ctx, sel, func(r Result) error {
-			return r.Each(func(row []driver.Value) {
-				if i, ok := sel.Owner(row); ok {
-					matched = append(matched, i)
-				}
-			})
+			return sel.each(r, func(position int, _ []driver.Value) { matched = append(matched, position) })
 		})
 		if err != nil {
 			return matched, err

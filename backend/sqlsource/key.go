@@ -173,18 +173,8 @@ func (ks Keys) admitted(ids []backend.ID) []int {
 	return positions
 }
 
-// MatchPadded is match for a prepared statement. It repeats the last ID up to one of a few
-// lengths, so that few statements need preparing.
-func (ks Keys) MatchPadded(ids []backend.ID) Statement {
-	n := 1
-	for n < len(ids) {
-		n = max(8, 4*n)
-	}
-	return ks.match(slices.Concat(ids, slices.Repeat(ids[len(ids)-1:], n-len(ids))))
-}
-
-// match returns a condition for the rows of some IDs.
-func (ks Keys) match(ids []backend.ID) Statement {
+// Match returns a condition for the rows of some IDs.
+func (ks Keys) Match(ids []backend.ID) Statement {
 	if len(ks) != 1 {
 		return or(Map(ids, ks.Equal)...) // unlike (a, b) IN (...), this is always a set of index lookups
 	}

@@ -16,6 +16,10 @@ type layout struct {
 	value.Layout
 	// inexact has, for each of the plan's inexact columns, the place of its field or -1.
 	inexact []int
+	// keyPlaces has, for each key of a query, the place of the column that must spell it, or -1.
+	keyPlaces []int
+	// returnsKey is Plan.returnsKey for this result.
+	returnsKey bool
 }
 
 func (p *Plan) newLayout(columns []value.Column) (*layout, error) {
@@ -37,6 +41,18 @@ func (p *Plan) newLayout(columns []value.Column) (*layout, error) {
 				l.Fields[i].Type = value.JSON
 			}
 		}
+	}
+	l.returnsKey = p.query != nil
+	for _, k := range p.Keys {
+		place := -1
+		if p.query != nil && k.Kind != backend.Integer {
+			place = k.columnIn(columns)
+			l.returnsKey = l.returnsKey && place >= 0
+		}
+		l.keyPlaces = append(l.keyPlaces, place)
+	}
+	if p.returnsKey && !l.returnsKey {
+		return nil, ErrSchemaChanged
 	}
 	return l, nil
 }
@@ -94,8 +110,11 @@ func (p *Plan) EachRow(r Result, visit func(fields []value.Column, row []driver.
 	})
 }
 
-// columnIn returns the place of the column in a query's result that repeats k, or -1.
+// columnIn returns the place of the column in a query's result that must spell k as an ID does, or -1.
 func (k *Key) columnIn(columns []value.Column) int {
+	if k.Folds || !k.hasOneSpelling() {
+		return -1
+	}
 	return slices.IndexFunc(columns, func(c value.Column) bool {
 		return strings.EqualFold(c.Name, k.Name) && (c.Type == value.Binary || c.Type == value.Text && k.Kind == backend.Text)
 	})

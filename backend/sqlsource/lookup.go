@@ -21,8 +21,9 @@ type Lookup struct {
 	// Columns has the changed row's column behind each bound value.
 	Columns Keys
 
-	rule *config.Rule
-	sql  string
+	syntax Syntax
+	rule   *config.Rule
+	sql    string
 }
 
 // NewLookup takes the columns of the dependency's table.
@@ -34,7 +35,10 @@ func NewLookup(syntax Syntax, rule *config.Rule, dependency config.Dependency, c
 	if err != nil {
 		return fail("%v", err)
 	}
-	f, l := Analyse(tokens, ""), &Lookup{rule: rule}
+	f, l := Analyse(tokens, ""), &Lookup{syntax: syntax, rule: rule}
+	if f.firstKeyword(";", "?") != "" {
+		return fail("%v", errNotOneSelect)
+	}
 	for _, name := range f.placeholders {
 		c, found := columns.Find(name)
 		if !found {
@@ -74,7 +78,7 @@ func (l *Lookup) run(ctx context.Context, s *Session, values backend.ID) (ids []
 	for i, value := range values {
 		args[i] = l.Columns[i].arg(value)
 	}
-	err = s.Query(ctx, Statement{l.sql, args}, func(r Result) error {
+	err = s.Query(ctx, SQL(l.syntax.Inline(SQL(l.sql, args...))), func(r Result) error {
 		return r.eachID(l.rule, l.rule.KeyColumns(), "also_reads", func(parts [][]byte) {
 			ids = append(ids, Map(parts, func(part []byte) string { return string(part) }))
 		})

@@ -218,7 +218,7 @@ func (p *Plan) dryRun(ctx context.Context, s *Session) error {
 	if err != nil {
 		return err
 	}
-	p.Fields = l.Fields
+	p.Fields, p.returnsKey = l.Fields, l.returnsKey
 	for _, constant := range p.Rule.Value.Constants {
 		p.jsonFields = append(p.jsonFields, backend.Field{Name: constant.Name, Key: -1})
 	}
@@ -226,9 +226,6 @@ func (p *Plan) dryRun(ctx context.Context, s *Session) error {
 		repeats := func(name string) bool { return name != p.Rule.Page && strings.EqualFold(name, c.Name) }
 		p.jsonFields = append(p.jsonFields, backend.Field{Name: l.Fields[i].Name, Key: slices.IndexFunc(p.Rule.Key.Names(), repeats)})
 	}
-	p.returnsKey = !slices.ContainsFunc(p.Keys, func(k Key) bool {
-		return k.Folds || !k.hasOneSpelling() || (k.Kind != backend.Integer && k.columnIn(p.Selected) < 0)
-	})
 
 	// The statement now has the exact forms too.
 	if err := s.Validate(ctx, p.emptyLoad().SQL); err != nil || p.query == nil {
@@ -282,7 +279,7 @@ func (p *Plan) LoadOf(id backend.ID) Statement {
 	case p.branches > 0:
 		return p.loadBranch(ids, pages)(0, "0")
 	}
-	return p.SelectWhere(p.filtered(p.Keys.match(ids)))
+	return p.SelectWhere(p.filtered(p.Keys.Match(ids)))
 }
 
 // mayBeLarge assumes that a query reads every column of its table.

@@ -2,8 +2,8 @@ package sqlsource
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -34,21 +34,18 @@ const (
 // ShareOf returns how many of a server's connections may be in use for Levee to open a further one.
 func ShareOf(maxConnections int) int { return maxConnections - maxConnections/5 }
 
-// A crowdedError says that less than a fifth of a server's connections are free. It is severe below a tenth.
-type crowdedError struct {
-	allowed  int
-	isSevere bool
-}
-
-func (c crowdedError) Error() string {
-	return fmt.Sprintf("less than a fifth of the server's %d connections are free", c.allowed)
-}
-
-func checkRoom(id ServerInfo) error {
-	if allowed := id.MaxConnections; id.Connected > ShareOf(allowed) {
-		return crowdedError{allowed, id.Connected > allowed-allowed/10}
+// roomOn returns how many connections a pool may have to a server, and the reason for any bound.
+// A server that is only crowded gets two, so that one rule whose table is locked does not hold up the others.
+func roomOn(server ServerInfo) (room int, noRoom error) {
+	allowed := server.MaxConnections
+	if server.Connected <= ShareOf(allowed) {
+		return math.MaxInt, nil
 	}
-	return nil
+	noRoom = fmt.Errorf("less than a fifth of the server's %d connections are free", allowed)
+	if server.Connected > allowed-allowed/10 {
+		return 1, noRoom
+	}
+	return 2, noRoom
 }
 
 // A pool has the connections to one server, and leaves the application room for its own. It
@@ -70,15 +67,17 @@ type pool struct {
 	// open counts the sessions, also those that are busy or still connecting.
 	open, limit int
 	isDialing   bool
-	// noRoom says why the pool does not grow, or is nil.
-	noRoom error
-	// generation counts the times that all connections were given up.
-	generation int
-	trimmedAt  time.Time
+	// room and noRoom are what roomOn said of the last new connection, or 0 and why that failed.
+	room               int
+	noRoom             error
+	resetAt, trimmedAt time.Time
 }
 
 func newPool(product string, limit int, connect func(context.Context) (*Session, error)) *pool {
-	p := &pool{product: product, connect: connect, hasIdle: make(chan struct{}, limit), mayDial: make(chan struct{}, 1), idleWaits: rate.NewLimiter(idleWaitsPerSecond, idleWaitsPerSecond)}
+	p := &pool{
+		product: product, connect: connect, room: math.MaxInt,
+		hasIdle: make(chan struct{}, limit), mayDial: make(chan struct{}, 1), idleWaits: rate.NewLimiter(idleWaitsPerSecond, idleWaitsPerSecond),
+	}
 	p.setLimit(limit)
 	return p
 }
@@ -97,16 +96,7 @@ func (p *pool) update(change func()) {
 	}
 }
 
-func (p *pool) mayGrow() bool {
-	return !p.isDialing && p.open < p.limit && p.hasRoomFor(p.open+1)
-}
-
-// hasRoomFor allows a second connection on a server that is only crowded, so that one rule whose
-// table is locked does not hold up the others.
-func (p *pool) hasRoomFor(open int) bool {
-	crowded, isCrowded := errors.AsType[crowdedError](p.noRoom)
-	return open == 1 || p.noRoom == nil || (open == 2 && isCrowded && !crowded.isSevere)
-}
+func (p *pool) mayGrow() bool { return !p.isDialing && p.open < min(p.limit, max(1, p.room)) }
 
 // get returns a session, which the caller has to put back.
 func (p *pool) get(ctx context.Context, budget backend.Budget) (s *Session, err error) {
@@ -147,21 +137,17 @@ func (p *pool) awaitIdle() bool {
 }
 
 // takeIdle needs a token from hasIdle. It returns nil if the server has closed the session meanwhile.
-func (p *pool) takeIdle() *Session {
-	p.mu.Lock()
-	s := p.idle[len(p.idle)-1]
-	p.idle = p.idle[:len(p.idle)-1]
-	p.mu.Unlock()
+func (p *pool) takeIdle() (s *Session) {
+	p.update(func() { s, p.idle = p.idle[len(p.idle)-1], p.idle[:len(p.idle)-1] })
 	if !s.socket.IsQuiet() {
-		s.Reusable = false
-		p.put(s)
+		p.update(func() { p.close(s) })
 		return nil
 	}
 	return s
 }
 
-// grow opens a connection, and returns whichever session is free first. It returns neither a
-// session nor an error if the caller is to go on waiting.
+// grow opens a connection, and returns whichever session is free first. It returns neither a session
+// nor an error if the caller is to go on waiting, as it is after a failure while other sessions are open.
 func (p *pool) grow(ctx context.Context, budget backend.Budget) (*Session, error) {
 	var mayGrow bool
 	p.update(func() {
@@ -173,63 +159,53 @@ func (p *pool) grow(ctx context.Context, budget backend.Budget) (*Session, error
 	if !mayGrow {
 		return nil, nil
 	}
-	endTurn := sync.OnceFunc(func() { p.update(func() { p.isDialing = false }) })
 	if err := budget.Spend(ctx, setupStatements); err != nil {
-		p.update(func() { p.open-- })
-		endTurn()
+		p.update(func() { p.open, p.isDialing = p.open-1, false })
 		return nil, err
 	}
-	failed := make(chan error, 1)
+	dialed := make(chan error, 1)
 	go func() {
+		endTurn := sync.OnceFunc(func() { p.update(func() { p.isDialing = false }) })
 		defer time.AfterFunc(maxDialWait, endTurn).Stop()
 		defer endTurn()
-		failed <- p.addSession()
+		ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
+		defer cancel()
+		_, err := p.dial(ctx, func() bool { return p.open <= p.room })
+		if open, _ := p.state(); open > 0 {
+			err = nil
+		}
+		dialed <- err
 	}()
 	select {
 	case <-p.hasIdle:
 		return p.takeIdle(), nil
-	case err := <-failed:
+	case err := <-dialed:
 		return nil, err
 	case <-ctx.Done():
 		return nil, fmt.Errorf("connect to %s: %w", p.product, ctx.Err())
 	}
 }
 
-// addSession connects. It reports a failure only if the pool has no other session.
-func (p *pool) addSession() error {
-	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
-	defer cancel()
-	s, err := p.dial(ctx)
-	open, _ := p.state()
-	if err != nil && open == 0 {
-		return err
-	}
-	if err == nil {
-		p.update(func() { s.Reusable = p.hasRoomFor(p.open) })
-		p.put(s)
-	}
-	return nil
-}
-
-// dial makes a session that p.open counts already.
-func (p *pool) dial(ctx context.Context) (s *Session, err error) {
-	p.mu.Lock()
-	generation := p.generation
-	p.mu.Unlock()
+// dial makes an idle session that p.open counts already. It closes it again unless keeps, which runs under the lock, says yes.
+func (p *pool) dial(ctx context.Context, keeps func() bool) (found ServerInfo, err error) {
+	var s *Session
 	began := time.Now()
 	err = panics.AsError(func() error {
 		s, err = p.connect(ctx)
 		return err
 	})
 	p.dialTime.Store(int64(time.Since(began)))
+	if err != nil {
+		p.update(func() { p.open, p.room, p.noRoom = p.open-1, 0, err })
+		return found, err
+	}
+	found, s.dialedAt = s.Identity, began
 	p.update(func() {
-		if err != nil {
-			p.open, p.noRoom = p.open-1, err
-		} else {
-			s.generation, s.dialedAt, p.noRoom = generation, began, checkRoom(s.Identity)
-		}
+		p.room, p.noRoom = roomOn(found)
+		s.Reusable = keeps()
 	})
-	return s, err
+	p.put(s)
+	return found, nil
 }
 
 // renew returns what a new connection says of the server. The new connection replaces an open one,
@@ -243,20 +219,13 @@ func (p *pool) renew(ctx context.Context, budget backend.Budget) (ServerInfo, er
 		hasReplaced = p.open >= p.limit && p.closeOldest()
 		p.open++
 	})
-	s, err := p.dial(ctx)
-	if err != nil {
-		return ServerInfo{}, err
-	}
-	p.update(func() { s.Reusable = hasReplaced || p.closeOldest() || p.open == 1 })
-	found := s.Identity
-	p.put(s)
-	return found, nil
+	return p.dial(ctx, func() bool { return hasReplaced || p.closeOldest() || p.open == 1 })
 }
 
 // put takes a session back. It closes one that is not reusable, or may be connected to a former primary.
 func (p *pool) put(s *Session) {
 	p.update(func() {
-		if !s.Reusable || !s.conn.IsValid() || s.generation != p.generation || p.open > p.limit {
+		if !s.Reusable || !s.conn.IsValid() || !s.dialedAt.After(p.resetAt) || p.open > p.limit {
 			p.close(s)
 			return
 		}
@@ -287,8 +256,7 @@ func (p *pool) closeOldest() bool {
 // trim closes the connections that have hardly been needed, unless the server refuses new ones.
 func (p *pool) trim() {
 	p.update(func() {
-		_, isCrowded := errors.AsType[crowdedError](p.noRoom)
-		if time.Since(p.trimmedAt) < trimInterval || (p.noRoom != nil && !isCrowded) {
+		if time.Since(p.trimmedAt) < trimInterval || p.room == 0 {
 			return
 		}
 		needed := 0
@@ -296,11 +264,9 @@ func (p *pool) trim() {
 			if s.uses >= minUses {
 				needed++
 			}
+			s.uses = 0
 		}
 		for len(p.idle) > max(1, needed) && p.closeOldest() {
-		}
-		for _, s := range p.idle {
-			s.uses = 0
 		}
 		p.trimmedAt = time.Now()
 	})
@@ -316,7 +282,7 @@ func (p *pool) setLimit(limit int) {
 // reset closes the idle connections, and each of the others once it is idle.
 func (p *pool) reset() {
 	p.update(func() {
-		for p.generation++; p.closeOldest(); {
+		for p.resetAt = time.Now(); p.closeOldest(); {
 		}
 	})
 }

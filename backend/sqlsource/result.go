@@ -6,6 +6,7 @@ import (
 	"io"
 	"strconv"
 
+	"levee/backend"
 	"levee/backend/value"
 )
 
@@ -13,34 +14,47 @@ import (
 type Result struct {
 	Columns []value.Column
 
-	rows      driver.Rows
-	observers []func(row []driver.Value)
+	rows     driver.Rows
+	observe  func(row []driver.Value)
+	maxBytes int
 }
 
 func (s *Session) newResult(rows driver.Rows) Result {
-	return Result{Columns: s.db.driver.ColumnsOf(rows), rows: rows}
+	return Result{Columns: s.db.driver.ColumnsOf(rows), rows: rows, maxBytes: s.maxBytes}
 }
 
 // ObservedBy returns a Result that shows each row to observe before it is visited.
 func (r Result) ObservedBy(observe func(row []driver.Value)) Result {
-	r.observers = append(r.observers, observe)
+	r.observe = observe
 	return r
 }
 
 // Each visits the rows. A row is valid only during its visit.
 func (r Result) Each(visit func(row []driver.Value)) error {
 	row := make([]driver.Value, len(r.Columns))
-	for {
+	for size := 0; r.maxBytes == 0 || size <= r.maxBytes; {
 		if err := r.rows.Next(row); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		for _, observe := range r.observers {
-			observe(row)
+		size += bytesIn(row)
+		if r.observe != nil {
+			r.observe(row)
 		}
 		visit(row)
 	}
+	return backend.ErrBulky
+}
+
+// bytesIn estimates what a row adds to a value.
+func bytesIn(row []driver.Value) (size int) {
+	const perValue = 8
+	for _, v := range row {
+		text, _ := v.([]byte)
+		size += perValue + len(text)
+	}
+	return size
 }
 
 // A Record is a row as text, by column name. NULL is the empty string.
@@ -52,16 +66,17 @@ func (r Record) Number(name string) int {
 	return n
 }
 
-func (r Result) recordOf(row []driver.Value) Record {
-	rec := Record{}
-	for i, column := range r.Columns {
-		if text, ok := row[i].([]byte); ok && column.Type != value.Number {
-			rec[column.Name] = string(text)
-		} else {
-			rec[column.Name] = string(value.AppendNumber(nil, row[i]))
+func (r Result) eachRecord(visit func(Record)) error {
+	return r.Each(func(row []driver.Value) {
+		rec := Record{}
+		for i, column := range r.Columns {
+			rec[column.Name] = string(appendText(nil, row[i]))
+			if column.Type == value.Number {
+				rec[column.Name] = string(value.AppendNumber(nil, row[i])) // without ZEROFILL
+			}
 		}
-	}
-	return rec
+		visit(rec)
+	})
 }
 
 // IsOn reads a server's setting, which is a number on some servers and a word on others.

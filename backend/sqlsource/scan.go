@@ -174,8 +174,7 @@ func (p *page) visitKept(visit func(id [][]byte)) (checksum uint64) {
 // visitCommitted visits the committed IDs, unless their number and checksum show that they were all kept.
 func (p *page) visitCommitted(ctx context.Context, s *Session, keptSum uint64, visit func(id [][]byte)) error {
 	if p.IsUnique {
-		sum := p.selectSlowly("COUNT(*) AS n, "+p.Checksum(p.Keys)+" AS checksum", p.span())
-		committed, err := s.Record(ctx, sum.SQL, sum.Args...)
+		committed, err := s.Record(ctx, p.Inline(p.selectSlowly("COUNT(*) AS n, "+p.Checksum(p.Keys)+" AS checksum", p.span())))
 		if err != nil || (committed["n"] == strconv.Itoa(p.rows()) && committed["checksum"] == strconv.FormatUint(keptSum, 10)) {
 			return err
 		}

@@ -3,7 +3,6 @@ package sqlsource
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -22,45 +21,15 @@ type Selection struct {
 	// Positions has the IDs' places in the batch, and Owner says which of them a row belongs to.
 	Positions []int
 	Owner     func(row []driver.Value) (position int, ok bool)
-	// maxBytes bounds each result, unless it is 0.
-	maxBytes int
 }
 
-// Run is s.Script for statements that include sel.SQL. It gives up with backend.ErrBulky on a
-// result that is larger than the batch allows.
-func (sel Selection) Run(ctx context.Context, s *Session, statements []string, reads ...func(Result) error) error {
-	if sel.maxBytes == 0 {
-		return s.Script(ctx, statements, reads...)
-	}
-	// Hanging up is the only way to stop a result. The server notices at its next write.
-	ctx, hangUp := context.WithCancelCause(ctx)
-	defer hangUp(nil)
-	for i, read := range reads {
-		size := 0
-		measure := func(row []driver.Value) {
-			size += bytesIn(row)
-			if size > sel.maxBytes {
-				hangUp(backend.ErrBulky)
-			}
+// each visits the rows of sel's result that belong to an ID.
+func (sel Selection) each(r Result, visit func(position int, row []driver.Value)) error {
+	return r.Each(func(row []driver.Value) {
+		if position, ok := sel.Owner(row); ok {
+			visit(position, row)
 		}
-		reads[i] = func(r Result) error { return read(r.ObservedBy(measure)) }
-	}
-	err := s.Script(ctx, statements, reads...)
-	if errors.Is(context.Cause(ctx), backend.ErrBulky) {
-		s.Reusable = false
-		return backend.ErrBulky
-	}
-	return err
-}
-
-// bytesIn estimates what a row adds to a value.
-func bytesIn(row []driver.Value) (size int) {
-	const perValue = 8
-	for _, v := range row {
-		text, _ := v.([]byte)
-		size += perValue + len(text)
-	}
-	return size
+	})
 }
 
 // A branch returns the SELECT of one ID, whose last column is tag. IDs need branches of a
@@ -91,7 +60,7 @@ func (b *batch) byKey(positions []int, selectWhere func(Statement) Statement) Se
 		ids[n] = b.ids[i]
 		m.Add(b.ids[i], i)
 	}
-	return Selection{SQL: b.Inline(selectWhere(b.Keys.match(ids))), Positions: positions, Owner: m.Find}
+	return Selection{SQL: b.Inline(selectWhere(b.Keys.Match(ids))), Positions: positions, Owner: m.Find}
 }
 
 // loadBranch returns the branch that loads one of the IDs. pages is nil for a rule without pages.

@@ -12,25 +12,20 @@ import (
 	"levee/wire/direct"
 )
 
-const (
-	// maxPrepared bounds one connection's share of the server's prepared statements.
-	maxPrepared = 96
-	// replyGrace is how long the server may take to report that it has ended a statement.
-	replyGrace = 500 * time.Millisecond
-)
+// replyGrace is how long the server may take to report that it has ended a statement.
+const replyGrace = 500 * time.Millisecond
 
 // A Conn is one connection. Its statements mark their parameters with ?. Given several
 // statements in one text, QueryContext returns rows that implement driver.RowsNextResultSet.
 type Conn interface {
 	driver.Conn
 	driver.ConnPrepareContext
-	driver.ExecerContext
 	driver.QueryerContext
 	driver.Validator
 }
 
-// A Session is a connection and its prepared statements. It bypasses database/sql, so that no
-// statement is retried outside the budget and no row is copied.
+// A Session is one connection. It bypasses database/sql, so that no statement is retried
+// outside the budget and no row is copied. It leaves no prepared statement on the server.
 type Session struct {
 	// Identity is what the server last said about itself.
 	Identity ServerInfo
@@ -42,17 +37,18 @@ type Session struct {
 	// not worth waiting for. It is reset whenever the session is handed out.
 	ServerLimit time.Duration
 
-	db       *DB
-	conn     Conn
-	socket   *direct.Conn
-	prepared map[string]driver.Stmt
-	budget   backend.Budget
+	db     *DB
+	conn   Conn
+	socket *direct.Conn
+	budget backend.Budget
+	// maxBytes bounds each result of a script, unless it is 0.
+	maxBytes int
 	// slowest is the longest time that one result of a script has taken.
 	slowest time.Duration
 
 	// These belong to the pool. uses counts the times that it was handed out since the last trim.
-	generation, uses int
-	dialedAt         time.Time
+	uses     int
+	dialedAt time.Time
 }
 
 // admit pays for statements, and returns the context in which to run them. The context lasts
@@ -95,15 +91,7 @@ func (s *Session) Classify(err error) Failure { return s.db.classify(err) }
 func (s *Session) Options() *Options { return &s.db.opts }
 
 // Exec runs a statement that has no parameters and no result.
-func (s *Session) Exec(ctx context.Context, sql string) error {
-	ctx, done, err := s.admit(ctx, 1)
-	if err != nil {
-		return err
-	}
-	defer done()
-	_, err = s.conn.ExecContext(ctx, sql, nil)
-	return err
-}
+func (s *Session) Exec(ctx context.Context, sql string) error { return s.Script(ctx, []string{sql}) }
 
 // Validate has the server check a statement's names and grants, by preparing it. That costs no
 // budget, because the server does not count it as a query.
@@ -115,59 +103,35 @@ func (s *Session) Validate(ctx context.Context, sql string) error {
 	return stmt.Close()
 }
 
-func (s *Session) prepare(ctx context.Context, sql string) (driver.Stmt, error) {
-	if stmt, ok := s.prepared[sql]; ok {
-		return stmt, nil
-	}
-	if len(s.prepared) == maxPrepared {
-		for victim := range s.prepared {
-			s.Forget(victim)
-			break
-		}
-	}
-	stmt, err := s.conn.PrepareContext(ctx, sql)
-	if err == nil {
-		s.prepared[sql] = stmt
-	}
-	return stmt, err
-}
-
-// Forget closes a prepared statement that is unlikely to recur.
-func (s *Session) Forget(sql string) {
-	if stmt, ok := s.prepared[sql]; ok {
-		_ = stmt.Close() // a broken connection fails its next statement too
-		delete(s.prepared, sql)
-	}
-}
-
-// Query runs a prepared statement, and hands its result to read.
+// Query runs a statement, and hands its result to read. Parameters cost a second round trip,
+// so frequent statements should be written by Syntax.Inline.
 func (s *Session) Query(ctx context.Context, st Statement, read func(Result) error) error {
+	if len(st.Args) == 0 {
+		return s.Script(ctx, []string{st.SQL}, read)
+	}
 	ctx, done, err := s.admit(ctx, 1)
 	if err != nil {
 		return err
 	}
 	defer done()
-	stmt, err := s.prepare(ctx, st.SQL)
+	stmt, err := s.conn.PrepareContext(ctx, st.SQL)
 	if err != nil {
 		return err
 	}
+	defer stmt.Close()
 	named := make([]driver.NamedValue, len(st.Args))
 	for i, arg := range st.Args {
 		named[i] = driver.NamedValue{Ordinal: i + 1, Value: arg}
 	}
 	rows, err := stmt.(driver.StmtQueryContext).QueryContext(ctx, named)
-	if err == nil {
-		err = read(s.newResult(rows))
-		err = cmp.Or(err, rows.Close())
+	if err != nil {
+		return err
 	}
-	if err != nil && !s.Classify(err).Locked {
-		s.Forget(st.SQL)
-	}
-	return err
+	return cmp.Or(read(s.newResult(rows)), rows.Close())
 }
 
 // Script sends statements without parameters in one round trip. Each of reads gets the result
-// of one SELECT.
+// of one SELECT. It fails with backend.ErrBulky if that is larger than the session allows.
 func (s *Session) Script(ctx context.Context, statements []string, reads ...func(Result) error) error {
 	ctx, done, err := s.admit(ctx, len(statements))
 	if err != nil {
@@ -188,14 +152,19 @@ func (s *Session) Script(ctx context.Context, statements []string, reads ...func
 		}
 		s.slowest, began = max(s.slowest, time.Since(began)), time.Now()
 	}
+	if errors.Is(err, backend.ErrBulky) {
+		// Hanging up is the only way to stop a result. The server notices at its next write.
+		s.Reusable = false
+		_ = s.conn.Close()
+	}
 	return cmp.Or(err, rows.Close())
 }
 
-// Records runs a statement that is rare and has a small result.
+// Records runs a statement that has a small result.
 func (s *Session) Records(ctx context.Context, sql string, args ...driver.Value) ([]Record, error) {
 	var records []Record
 	err := s.Query(ctx, SQL(sql, args...), func(r Result) error {
-		return r.Each(func(row []driver.Value) { records = append(records, r.recordOf(row)) })
+		return r.eachRecord(func(rec Record) { records = append(records, rec) })
 	})
 	return records, err
 }

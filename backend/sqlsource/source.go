@@ -122,12 +122,13 @@ func (src *Source) runWithPlan(ctx context.Context, s *Session, work func(*Sessi
 func (src *Source) RefreshSoon() { src.mayBeOutdated.Store(true) }
 
 // RefreshPlan makes a new plan, unless that was tried within replanPause. No statement fails
-// when a column is added or widened, so only this notices such a change.
-func (src *Source) RefreshPlan(ctx context.Context, s *Session) {
+// when a column is added or widened, so only this notices such a change. It returns the latest plan.
+func (src *Source) RefreshPlan(ctx context.Context, s *Session) *Plan {
 	if src.refreshes.Allow() {
 		src.mayBeOutdated.Store(false)
 		_ = src.replan(ctx, s) // the old plan serves until one of its statements fails
 	}
+	return src.Plan()
 }
 
 func (src *Source) replan(ctx context.Context, s *Session) error {
@@ -170,8 +171,9 @@ func (src *Source) LoadUpTo(ctx context.Context, budget backend.Budget, ids []ba
 	var b *batch
 	err := src.WithPlan(ctx, budget, "load from", func(s *Session, p *Plan) error {
 		b = p.newBatch(s, ids)
-		if maxBytes > 0 {
-			b.maxBytes, b.unionLimit = maxBytes, p.opts.Timeout/unionTimeDivisor
+		if maxBytes > 0 && len(ids) > 1 {
+			s.maxBytes, b.unionLimit = maxBytes, p.opts.Timeout/unionTimeDivisor
+			defer func() { s.maxBytes = 0 }()
 		}
 		return b.load(ctx)
 	})
@@ -199,7 +201,7 @@ func (src *Source) Exists(ctx context.Context, budget backend.Budget, ids []back
 	err = src.WithPlan(ctx, budget, "look up IDs in", func(s *Session, p *Plan) error {
 		b := p.newBatch(s, ids)
 		found, err := b.find(ctx, p.Keys.admitted(b.ids))
-		exists = Map(found, func(r lookupResult) bool { return r.exists })
+		exists = Map(found, func(stored backend.ID) bool { return stored != nil })
 		return err
 	})
 	return exists, err

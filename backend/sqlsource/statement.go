@@ -29,6 +29,9 @@ func (st Statement) Between(before, after string) Statement {
 	return Statement{before + st.SQL + after, st.Args}
 }
 
+// InlineSize bounds the length of the text that Syntax.Inline makes of st.
+func (st Statement) InlineSize() int { return len(st.SQL) + 2*bytesIn(st.Args) + 8*len(st.Args) }
+
 // Map returns what convert makes of each item.
 func Map[From, To any](items []From, convert func(From) To) []To {
 	converted := make([]To, len(items))

@@ -79,18 +79,18 @@ func valueError(format string, args ...any) error {
 	return &backend.ValueError{Problem: fmt.Sprintf(format, args...)}
 }
 
-// decodeAll returns the upserts that fit, and for each upsert nil or the reason why it does not.
-func (f *valueSchema) decodeAll(upserts []backend.Upsert) (changes []change, rejected []error) {
-	rejected = make([]error, len(upserts))
+func (f *valueSchema) newTx(s *sqlsource.Session, upserts []backend.Upsert, mode backend.WriteMode) *Tx {
+	tx := &Tx{Session: s, Mode: mode, valueSchema: f}
 	for i, u := range upserts {
-		var c change
-		c, rejected[i] = f.decode(u)
-		if rejected[i] == nil {
+		c, err := f.decode(u)
+		if err == nil {
 			c.position = i
-			changes = append(changes, c)
+			tx.changes = append(tx.changes, c)
 		}
+		tx.invalid = append(tx.invalid, err)
 	}
-	return changes, rejected
+	tx.rejected = tx.invalid
+	return tx
 }
 
 // decode returns a *backend.ValueError if u cannot be a row.
@@ -118,7 +118,7 @@ func (f *valueSchema) decode(u backend.Upsert) (change, error) {
 	case absent != nil && *absent == string(u.Value):
 		err = valueError("the value is the rule's absent.reply, which stands for no row")
 	case f.Rule.Value.Column != "":
-		err = f.set(&c, 0, func(d value.Domain) (value.Cell, error) { return f.Format.ParsePlain(d, string(u.Value)) })
+		err = f.set(&c, 0, u.Value)
 	case len(u.Value) == 0:
 		err = valueError("the value is an empty string; it must be a JSON object")
 	default:
@@ -142,7 +142,7 @@ func (f *valueSchema) setObject(c *change, object []byte) error {
 			names := sqlsource.Map(f.Fields, func(as value.Column) string { return as.Name })
 			return valueError("field %.64q is not a column of the rule; its fields are %s", m.Name, strings.Join(names, ", "))
 		}
-		if err := f.set(c, i, func(d value.Domain) (value.Cell, error) { return f.Format.ParseField(f.Fields[i], d, m.Value) }); err != nil {
+		if err := f.set(c, i, m.Value); err != nil {
 			return err
 		}
 	}
@@ -154,13 +154,13 @@ func (f *valueSchema) setObject(c *change, object []byte) error {
 	return nil
 }
 
-// set gives field i of c the cell that parse returns.
-func (f *valueSchema) set(c *change, i int, parse func(value.Domain) (value.Cell, error)) error {
+// set gives field i of c the cell that text stands for.
+func (f *valueSchema) set(c *change, i int, text []byte) error {
 	field := &f.fields[i]
 	if field.Generated && field.key < 0 {
 		return nil
 	}
-	cell, err := parse(field.domain)
+	cell, err := f.Format.ParseField(field.as, field.domain, text)
 	switch {
 	case err != nil:
 		return valueError("%s %v", field.as.Name, err)

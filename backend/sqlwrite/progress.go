@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"levee/backend"
 	"levee/backend/sqlsource"
@@ -36,19 +37,25 @@ const (
 	ReplaceUntracked
 )
 
-// A progressTable reads and writes one rule's records, on one session.
-type progressTable struct {
+// A progress reads and writes one rule's records, on one session.
+type progress struct {
 	*sqlsource.Plan
 	session *sqlsource.Session
+	// found has the records that were read, and changed those to be written.
+	found, changed map[string]string
+}
+
+func newProgress(s *sqlsource.Session, p *sqlsource.Plan) *progress {
+	return &progress{p, s, map[string]string{}, map[string]string{}}
 }
 
 func writerRecord(o backend.Origin) string   { return "writer:" + o.Writer }
 func rejectedRecord(o backend.Origin) string { return "rejected:" + o.String() }
 
-func (t progressTable) keyRecord(key string) string { return "key:" + t.keyDigest(key) }
-func (t progressTable) rowRecord(key string) string { return "row:" + t.keyDigest(key) }
+func (pr *progress) keyRecord(key string) string { return "key:" + pr.keyDigest(key) }
+func (pr *progress) rowRecord(key string) string { return "row:" + pr.keyDigest(key) }
 
-func (t progressTable) keyDigest(key string) string { return digest([]byte(t.Rule.Name + " " + key)) }
+func (pr *progress) keyDigest(key string) string { return digest([]byte(pr.Rule.Name + " " + key)) }
 
 func digest(text []byte) string {
 	sum := sha256.Sum256(text)
@@ -60,35 +67,38 @@ func ProgressSQL(p *sqlsource.Plan) string {
 	return sqlsource.TableName{Schema: p.Table.Schema, Name: ProgressTableName}.Quoted(p.Quote)
 }
 
-// put locks the records in the order of their names, which avoids deadlocks.
-func (t progressTable) put(ctx context.Context, records map[string]string, onConflict OnConflict) error {
-	for names := range slices.Chunk(slices.Sorted(maps.Keys(records)), MaxStatementRows) {
-		pairs := sqlsource.Map(names, func(name string) sqlsource.Statement { return sqlsource.SQL("?, ?", name, records[name]) })
-		if _, err := t.sendOnce(ctx, queueDialect(t.Plan).PutProgress(ProgressSQL(t.Plan), pairs, onConflict)); err != nil {
+// write stores the changed records. It locks them in the order of their names, which avoids deadlocks.
+func (pr *progress) write(ctx context.Context, onConflict OnConflict) error {
+	for names := range slices.Chunk(slices.Sorted(maps.Keys(pr.changed)), MaxStatementRows) {
+		pairs := sqlsource.Map(names, func(name string) sqlsource.Statement { return sqlsource.SQL("?, ?", name, pr.changed[name]) })
+		if err := pr.session.Exec(ctx, pr.Inline(queueDialect(pr.Plan).PutProgress(ProgressSQL(pr.Plan), pairs, onConflict))); err != nil {
 			return err
+		}
+	}
+	clear(pr.changed)
+	return nil
+}
+
+// read adds the named records that exist to found.
+func (pr *progress) read(ctx context.Context, names []string) error {
+	for chunk := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(names))), MaxStatementRows) {
+		list := sqlsource.Join(", ", sqlsource.Map(chunk, func(name string) sqlsource.Statement { return sqlsource.SQL("?", name) })...)
+		records, err := pr.session.Records(ctx, pr.Inline(list.Between("SELECT name, value FROM "+ProgressSQL(pr.Plan)+" WHERE name IN (", ")")))
+		if err != nil {
+			return err
+		}
+		for _, rec := range records {
+			pr.found[rec["name"]] = rec["value"]
 		}
 	}
 	return nil
 }
 
-// get returns the records that exist.
-func (t progressTable) get(ctx context.Context, names []string) (map[string]string, error) {
-	values := map[string]string{}
-	for chunk := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(names))), MaxStatementRows) {
-		list := sqlsource.Map(chunk, func(name string) sqlsource.Statement { return sqlsource.SQL("?", name) })
-		records, err := t.sendOnce(ctx, sqlsource.Join(", ", list...).Between("SELECT name, value FROM "+ProgressSQL(t.Plan)+" WHERE name IN (", ")"))
-		if err != nil {
-			return nil, err
-		}
-		for _, rec := range records {
-			values[rec["name"]] = rec["value"]
-		}
-	}
-	return values, nil
+func (pr *progress) isProcessed(o backend.Origin) bool {
+	return o.Number <= number(pr.found[writerRecord(o)])
 }
 
-// sendOnce runs a statement whose text is unlikely to recur.
-func (t progressTable) sendOnce(ctx context.Context, st sqlsource.Statement) ([]sqlsource.Record, error) {
-	defer t.session.Forget(st.SQL)
-	return t.session.Records(ctx, st.SQL, st.Args...)
+func number(record string) uint64 {
+	n, _ := strconv.ParseUint(record, 10, 64) // 0 if there is no record
+	return n
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"levee/backend"
@@ -25,15 +26,21 @@ type TransactionSQL struct {
 	Restart string
 }
 
-// A Tx is one attempt at a batch of writes.
+// A Tx is a batch of writes, and the latest attempt to commit it.
 type Tx struct {
 	Session *sqlsource.Session
 	Mode    backend.WriteMode
 
 	*valueSchema
-	sql   TransactionSQL
-	order *queueOrder
-	// rejected has, for each upsert, nil or a *backend.ValueError.
+	// changes has the upserts that fit their columns. invalid has, for each upsert, nil or why it does not.
+	changes []change
+	invalid []error
+	// These are nil unless the writes are queued.
+	mustWait  backend.MustWait
+	referrers Referrers
+
+	sql TransactionSQL
+	// rejected is invalid, with the *backend.ValueError of each upsert that the server has refused.
 	rejected []error
 	// applied is set once there are changes to commit, and saved while the
 	// savepoint is past all of them.
@@ -43,13 +50,13 @@ type Tx struct {
 // errRejected ends a transaction whose mode is Whole.
 var errRejected = errors.New("an upsert was rejected")
 
-// transact commits what work does, and starts again after a deadlock.
-func (f *valueSchema) transact(ctx context.Context, s *sqlsource.Session, mode backend.WriteMode, work func(*Tx) error) error {
+// commit commits what work does, and starts again after a deadlock.
+func (tx *Tx) commit(ctx context.Context, work, beforeCommit func() error) error {
 	for attempt := 1; ; attempt++ {
-		tx := Tx{Session: s, Mode: mode, valueSchema: f}
-		err := tx.run(ctx, work)
-		switch failure := s.Classify(err); {
-		case failure.Deadlock && attempt < maxAttempts && s.Reusable:
+		tx.rejected, tx.applied, tx.saved = slices.Clone(tx.invalid), false, false
+		err := tx.run(ctx, work, beforeCommit)
+		switch failure := tx.Session.Classify(err); {
+		case failure.Deadlock && attempt < maxAttempts && tx.Session.Reusable:
 		case failure.Locked:
 			return fmt.Errorf("%w: %w", backend.ErrLocked, err)
 		default:
@@ -60,7 +67,7 @@ func (f *valueSchema) transact(ctx context.Context, s *sqlsource.Session, mode b
 
 // run leaves the session reusable only if it is as it was found. Otherwise the pool
 // closes the connection, which rolls back.
-func (tx *Tx) run(ctx context.Context, work func(*Tx) error) error {
+func (tx *Tx) run(ctx context.Context, work, beforeCommit func() error) error {
 	s := tx.Session
 	s.Reusable = false
 	seconds := int(defaultLockWait / time.Second)
@@ -74,7 +81,10 @@ func (tx *Tx) run(ctx context.Context, work func(*Tx) error) error {
 	defer func(forReads time.Duration) { s.ServerLimit = forReads }(s.ServerLimit)
 	// A server may take a further second to notice that a lock wait has timed out.
 	s.ServerLimit = time.Duration(seconds+1) * time.Second
-	err := work(tx)
+	err := work()
+	if err == nil && tx.applied {
+		err = beforeCommit()
+	}
 	if err == nil {
 		err = s.Exec(ctx, tx.sql.Commit)
 		s.Reusable = err == nil
@@ -98,6 +108,9 @@ func (tx *Tx) lockClause() string {
 // applyOrBisect applies changes together if it can, and otherwise half by half. After
 // a waitError, the changes before its position stand.
 func (tx *Tx) applyOrBisect(ctx context.Context, changes []change) error {
+	if len(changes) == 0 {
+		return nil
+	}
 	cause, err := tx.try(ctx, changes)
 	if len(changes) == 1 && tx.Session.Classify(cause).Duplicate && err == nil {
 		// Someone may have inserted this ID since it was found missing.
@@ -113,7 +126,7 @@ func (tx *Tx) applyOrBisect(ctx context.Context, changes []change) error {
 		return tx.applyOrBisect(ctx, changes[half:])
 	}
 	position := changes[0].position
-	if tx.order.delaysRejected(position, cause) {
+	if tx.delaysRejected(position, cause) {
 		return waitError{position}
 	}
 	tx.rejected[position] = tx.rejection(cause)
@@ -135,11 +148,12 @@ func (tx *Tx) try(ctx context.Context, changes []change) (cause, err error) {
 			tx.saved = true
 		}
 	}
-	switch err := tx.apply(ctx, changes); {
+	err = tx.apply(ctx, changes)
+	switch _, mustWait := errors.AsType[waitError](err); {
 	case err == nil:
 		tx.applied, tx.saved = true, false
 		return nil, nil
-	case tx.rejection(err) == nil && !errors.Is(err, errTooEarly):
+	case tx.rejection(err) == nil && !mustWait:
 		return nil, err
 	default:
 		return err, tx.Session.Exec(ctx, undo)

@@ -11,24 +11,20 @@ import (
 	"levee/backend/value"
 )
 
-// The bounds of one statement. An optimiser may turn a list of 1,000 IDs into a join,
-// which may scan, and the protocols count parameters in 16 bits.
+// The bounds of one statement. An optimiser may turn a list of 1,000 IDs into a join, which may scan.
 const (
 	MaxStatementRows  = 512
-	maxStatementArgs  = 30_000
-	maxStatementBytes = 1 << 20
+	maxStatementBytes = 4 << 20
 	// statementMargin is room for a row's key and the protocol's own bytes.
 	statementMargin = 16 << 10
 )
 
 // A MergedRow is one row of the table, with all of a batch's changes to it merged.
 type MergedRow struct {
-	id  backend.ID
-	key []value.Cell
+	// change has the last value given for each field.
+	change
 	// stored has each field as a read shows it, or is nil if the row does not exist.
 	stored []string
-	// cells has the last value given for each field, or nil.
-	cells []*value.Cell
 	// changed marks the fields for which some value differed from stored.
 	changed []bool
 }
@@ -69,7 +65,7 @@ func (tx *Tx) apply(ctx context.Context, changes []change) error {
 	for i, c := range changes {
 		n := m.Add(c.id, len(rows))
 		if n == len(rows) {
-			rows = append(rows, &MergedRow{id: c.id, key: c.key, cells: make([]*value.Cell, len(c.cells)), changed: make([]bool, len(c.cells))})
+			rows = append(rows, &MergedRow{change: change{id: c.id, key: c.key, cells: make([]*value.Cell, len(c.cells))}, changed: make([]bool, len(c.cells))})
 		}
 		rowOf[i] = rows[n]
 	}
@@ -82,8 +78,8 @@ func (tx *Tx) apply(ctx context.Context, changes []change) error {
 				continue
 			}
 			r := rowOf[n]
-			if r.replaces(i, cell) && tx.order.delaysChange(c.position, tx.fields[i].Name) {
-				return errTooEarly
+			if r.replaces(i, cell) && tx.delaysChange(c.position, tx.fields[i].Name) {
+				return waitError{c.position}
 			}
 			r.cells[i], r.changed[i] = cell, r.changed[i] || r.stored == nil || r.stored[i] != cell.Shown
 		}
@@ -110,7 +106,7 @@ func (tx *Tx) apply(ctx context.Context, changes []change) error {
 }
 
 func (tx *Tx) match(rows []*MergedRow) sqlsource.Statement {
-	return tx.Keys.MatchPadded(sqlsource.Map(rows, func(r *MergedRow) backend.ID { return r.id }))
+	return tx.Keys.Match(sqlsource.Map(rows, func(r *MergedRow) backend.ID { return r.id }))
 }
 
 // lock reads the rows that exist. m has their positions. A row that matches only by collation
@@ -125,8 +121,8 @@ func (tx *Tx) lock(ctx context.Context, rows []*MergedRow, m *sqlsource.Matcher)
 		}
 	}
 	for chunk := range slices.Chunk(rows, MaxStatementRows) {
-		locking := tx.SelectWhere(tx.match(chunk)).Between("", tx.lockClause())
-		if err := tx.Session.Query(ctx, locking, func(r sqlsource.Result) error { return tx.EachRow(r, store) }); err != nil {
+		locking := tx.Inline(tx.SelectWhere(tx.match(chunk))) + tx.lockClause()
+		if err := tx.Session.Script(ctx, []string{locking}, func(r sqlsource.Result) error { return tx.EachRow(r, store) }); err != nil {
 			return err
 		}
 	}
@@ -155,8 +151,32 @@ func (tx *Tx) chooseAction(r *MergedRow, i int) action {
 	return leave
 }
 
-// inGroups sends one statement for each run of rows that have the same actions and fit within its bounds.
-func (tx *Tx) inGroups(ctx context.Context, rows []*MergedRow, choose func(r *MergedRow, i int) action, sql func([]action, []*MergedRow) sqlsource.Statement) error {
+// send runs the statement that sql makes of some rows, in as many parts as its bounds demand.
+func (tx *Tx) send(ctx context.Context, rows []*MergedRow, sql func([]*MergedRow) sqlsource.Statement) error {
+	serverLimit, _ := tx.dialect.MaxStatementBytes()
+	for n := MaxStatementRows; len(rows) > 0; {
+		n = min(n, len(rows))
+		var err error
+		switch st := sql(rows[:n]); {
+		case st.InlineSize() <= min(maxStatementBytes, serverLimit-statementMargin):
+			err = tx.Session.Exec(ctx, tx.Inline(st))
+		case n > 1:
+			n /= 2
+			continue
+		default: // as a parameter, a value takes only its own size
+			_, err = tx.Session.Records(ctx, st.SQL, st.Args...)
+		}
+		if err != nil {
+			return err
+		}
+		rows, n = rows[n:], min(2*n, MaxStatementRows)
+	}
+	return nil
+}
+
+// update sends one statement for the rows that have the same actions. It also keeps the value of
+// each of the kept columns that it does not assign.
+func (tx *Tx) update(ctx context.Context, rows []*MergedRow, choose func(r *MergedRow, i int) action, kept ...string) error {
 	var order []string
 	groups := map[string][]*MergedRow{}
 	for _, r := range rows {
@@ -170,53 +190,31 @@ func (tx *Tx) inGroups(ctx context.Context, rows []*MergedRow, choose func(r *Me
 		}
 		groups[name] = append(groups[name], r)
 	}
-	argsPerID := len(tx.Keys.Equal(make(backend.ID, len(tx.Keys))).Args)
-	maxRows := min(MaxStatementRows, maxStatementArgs/((len(tx.fields)+4)*(argsPerID+1)))
-	serverLimit, _ := tx.dialect.MaxStatementBytes()
-	maxBytes := min(maxStatementBytes, serverLimit/2)
-	for _, name := range order {
-		for group := groups[name]; len(group) > 0; {
-			n := 0
-			for size := 0; n < len(group); n++ {
-				r := group[n]
-				size += sizeOf(r.cells) + (len(r.cells)+4)*(len(strings.Join(r.id, ""))+64*len(r.id))
-				if n > 0 && (n >= maxRows || size > maxBytes) {
-					break
-				}
-			}
-			st := sql([]action(name), group[:n])
-			if _, err := tx.Session.Records(ctx, st.SQL, st.Args...); err != nil {
-				return err
-			}
-			if n > 1 {
-				tx.Session.Forget(st.SQL)
-			}
-			group = group[n:]
+	for _, actions := range order {
+		if err := tx.send(ctx, groups[actions], func(group []*MergedRow) sqlsource.Statement { return tx.updateSQL(group, []action(actions), kept) }); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// update also keeps the value of each of the kept columns that it does not assign.
-func (tx *Tx) update(ctx context.Context, rows []*MergedRow, choose func(r *MergedRow, i int) action, kept ...string) error {
-	return tx.inGroups(ctx, rows, choose, func(actions []action, group []*MergedRow) sqlsource.Statement {
-		var assignments []sqlsource.Statement
-		unchanged := slices.Clone(kept)
-		for i, f := range tx.fields {
-			switch actions[i] {
-			case assign:
-				assignments = append(assignments, tx.choice(group, i).Between(tx.Quote(f.Name)+" = ", ""))
-				unchanged = slices.DeleteFunc(unchanged, func(name string) bool { return name == f.Name })
-			case keep:
-				unchanged = append(unchanged, f.Name)
-			}
+func (tx *Tx) updateSQL(group []*MergedRow, actions []action, kept []string) sqlsource.Statement {
+	var assignments []sqlsource.Statement
+	unchanged := slices.Clone(kept)
+	for i, f := range tx.fields {
+		switch actions[i] {
+		case assign:
+			assignments = append(assignments, tx.choice(group, i).Between(tx.Quote(f.Name)+" = ", ""))
+			unchanged = slices.DeleteFunc(unchanged, func(name string) bool { return name == f.Name })
+		case keep:
+			unchanged = append(unchanged, f.Name)
 		}
-		for _, name := range unchanged {
-			assignments = append(assignments, sqlsource.SQL(tx.Quote(name)+" = "+tx.Quote(name)))
-		}
-		set := sqlsource.Join(", ", assignments...).Between("UPDATE"+strings.TrimPrefix(tx.From, " FROM")+" SET ", "")
-		return sqlsource.Join(" WHERE ", set, tx.match(group))
-	})
+	}
+	for _, name := range unchanged {
+		assignments = append(assignments, sqlsource.SQL(tx.Quote(name)+" = "+tx.Quote(name)))
+	}
+	set := sqlsource.Join(", ", assignments...).Between("UPDATE"+strings.TrimPrefix(tx.From, " FROM")+" SET ", "")
+	return sqlsource.Join(" WHERE ", set, tx.match(group))
 }
 
 // Rewrite assigns again the changed fields whose new values pick accepts, and changes no other column.
@@ -250,7 +248,7 @@ func (tx *Tx) insert(ctx context.Context, rows []*MergedRow) error {
 	if n := slices.IndexFunc(tx.keyFields, func(f field) bool { return f.Generated }); n >= 0 && len(rows) > 0 {
 		return valueError("there is no such row, and none can be inserted because the key's %s is generated", tx.Keys[n].Name)
 	}
-	return tx.inGroups(ctx, rows, func(*MergedRow, int) action { return assign }, func(_ []action, group []*MergedRow) sqlsource.Statement {
+	return tx.send(ctx, rows, func(group []*MergedRow) sqlsource.Statement {
 		var given []int
 		columns := tx.Keys.Columns()
 		for i, f := range tx.fields {

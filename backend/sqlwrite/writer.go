@@ -6,7 +6,6 @@ package sqlwrite
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -114,37 +113,26 @@ func (w *Writer) Check(u backend.Upsert) error {
 }
 
 func (w *Writer) Write(ctx context.Context, budget backend.Budget, upserts []backend.Upsert, mode backend.WriteMode, beforeCommit func() error) (rejected []error, err error) {
-	err = w.src.WithPlan(ctx, budget, "write to", func(s *sqlsource.Session, p *sqlsource.Plan) error {
-		f, changes, invalid := w.decodeAll(ctx, s, p, upserts)
-		rejected = invalid
-		if len(changes) == 0 || mode.Whole && len(changes) < len(upserts) {
+	return w.write(ctx, budget, upserts, mode, func(tx *Tx) error {
+		if len(tx.changes) == 0 || mode.Whole && len(tx.changes) < len(upserts) {
 			return nil
 		}
-		return f.transact(ctx, s, mode, func(tx *Tx) error {
-			rejected = slices.Clone(invalid)
-			tx.rejected = rejected
-			if err := tx.applyOrBisect(ctx, changes); err != nil || !tx.applied {
-				return err
-			}
-			return beforeCommit()
-		})
+		return tx.commit(ctx, func() error { return tx.applyOrBisect(ctx, tx.changes) }, beforeCommit)
+	})
+}
+
+// write hands work the decoded upserts. It reads the schema again if one of them does not fit.
+func (w *Writer) write(ctx context.Context, budget backend.Budget, upserts []backend.Upsert, mode backend.WriteMode, work func(*Tx) error) (rejected []error, err error) {
+	var tx *Tx
+	err = w.src.WithPlan(ctx, budget, "write to", func(s *sqlsource.Session, p *sqlsource.Plan) error {
+		tx = w.formOf(p).newTx(s, upserts, mode)
+		if len(tx.changes) < len(upserts) && w.src.RefreshPlan(ctx, s) != p {
+			tx = w.formOf(w.src.Plan()).newTx(s, upserts, mode)
+		}
+		return work(tx)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return rejected, nil
-}
-
-// decodeAll reads the schema again if an upsert does not fit. It returns the form that it used.
-func (w *Writer) decodeAll(ctx context.Context, s *sqlsource.Session, p *sqlsource.Plan, upserts []backend.Upsert) (*valueSchema, []change, []error) {
-	f := w.formOf(p)
-	changes, invalid := f.decodeAll(upserts)
-	if len(changes) < len(upserts) {
-		w.src.RefreshPlan(ctx, s)
-		if fresh := w.src.Plan(); fresh != p {
-			f = w.formOf(fresh)
-			changes, invalid = f.decodeAll(upserts)
-		}
-	}
-	return f, changes, invalid
+	return tx.rejected, nil
 }

@@ -9,7 +9,6 @@ import (
 	"strconv"
 
 	"levee/backend"
-	"levee/config"
 )
 
 // ErrPlace says that a column cannot give a sorted set's member its score or coordinates.
@@ -61,17 +60,7 @@ func (l *Layout) addMember(b *Builder, row []driver.Value) {
 
 // scoreOf returns a row's score in a sorted set. It is NaN if a column is NULL.
 func (l *Layout) scoreOf(row []driver.Value) (score float64, isOnMap bool) {
-	number := func(i int) float64 {
-		if row[i] == nil {
-			return math.NaN()
-		}
-		own, field, v := l.format.ownTime(l.Fields[i], row[i])
-		format := *own
-		if format.settings.Time != config.TimeEpochS {
-			format.settings.Time = config.TimeEpochMS
-		}
-		return format.number(field.Type, v)
-	}
+	number := func(i int) float64 { return l.format.number(l.Fields[i], row[i]) }
 	switch {
 	case l.score >= 0:
 		return number(l.score), true

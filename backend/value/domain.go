@@ -4,7 +4,6 @@ import "time"
 
 // A Domain is the set of values that one column can hold. The database provides it.
 type Domain interface {
-	Type() Type
 	Nullable() bool
 	// IsDate reports whether the column takes text for a date. Some databases
 	// store dates that no calendar has, such as 0000-00-00.
@@ -31,7 +30,7 @@ const (
 type Cell struct {
 	Kind Kind
 	Data string
-	// At is set for an Instant, and for a DateTime that was given as one.
+	// At is set for an Instant, and for a DateTime that is a point in time.
 	At time.Time
 	// Shown is how the client spelt it, to compare with Format.Show.
 	Shown string

@@ -3,17 +3,18 @@ package value
 import (
 	"bytes"
 	"database/sql/driver"
+	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"levee/config"
 )
 
-// This file has the forms that value.fields can give a column, in both directions.
+// This file has the forms that a column can have in a value, by its type and by value.fields.
 
 // newField returns a column as a row's object has it.
 func (f *Format) newField(c Column) (Column, error) {
@@ -43,152 +44,112 @@ func (f *Format) OmitsNull(field Column) bool {
 	return f.settings.Nulls == config.NullsOmit && field.Form.As != config.AsGoNull
 }
 
+// HasUsualForm reports whether no setting under fields changes what a field says.
+func (c Column) HasUsualForm() bool { return c.Form.As == "" && c.Form.Time == "" && !c.Form.WallClock }
+
+// isQuotedText reports whether as turns a field into a JSON string of its plain text.
+func (c Column) isQuotedText() bool {
+	return c.Form.As.IsUUID() || (c.Form.As == config.AsString && c.Type != Binary)
+}
+
+// appendField appends a field as JSON.
 func (f *Format) appendField(dst []byte, field Column, v driver.Value) []byte {
+	raw, _ := v.([]byte)
 	switch {
 	case field.Form.TypeHint != "" && v != nil:
 		dst = appendTypeHint(dst, field.Form.TypeHint)
 		field.Form.TypeHint = ""
 		return append(f.appendField(dst, field, v), ']')
-	case field.hasOwnTime():
-		format, converted, v := f.ownTime(field, v)
-		return format.appendField(dst, converted, v)
 	case field.Form.As == config.AsGoNull:
-		name, zero := goNullOf(field)
-		dst = append(append(append(dst, `{"`...), name...), `":`...)
+		inner, zero := goNullOf(field)
+		dst = append(append(append(dst, `{"`...), inner.Name...), `":`...)
 		if v == nil {
 			return append(append(dst, zero...), `,"Valid":false}`...)
 		}
-		field.Form.As = ""
-		if name == "String" {
-			field.Form.As = config.AsString
-		}
-		return append(f.appendField(dst, field, v), `,"Valid":true}`...)
+		return append(f.appendField(dst, inner, v), `,"Valid":true}`...)
 	case v == nil:
-	case field.Form.As == config.AsBool, field.Form.As == config.AsTrimmed:
-		return f.appendText(dst, field, v)
-	case field.Form.As.IsUUID(), field.Form.As == config.AsString && field.Type != Binary:
+		return append(dst, "null"...)
+	case field.isQuotedText():
 		return appendString(dst, f.appendText(nil, field, v))
+	case field.isTime():
+		var buf [40]byte
+		text, isJSON := f.appendTime(buf[:0], field, v)
+		if isJSON {
+			return append(dst, text...)
+		}
+		return appendString(dst, text)
+	case field.Type == Number, field.Type == Bits:
+		return f.appendText(dst, field, v)
+	case field.Type == Binary:
+		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), raw), '"')
+	case field.Type == JSON:
+		// A database that keeps JSON as text may hold some that is not JSON.
+		if out := bytes.NewBuffer(dst); utf8.Valid(raw) && json.Compact(out, raw) == nil {
+			return out.Bytes()
+		}
 	}
-	return f.appendJSON(dst, field.Type, v)
+	return appendString(dst, raw)
 }
 
-// appendText is appendPlain for a field, which is not NULL.
+// appendText appends a field without quoting or escaping.
 func (f *Format) appendText(dst []byte, field Column, v driver.Value) []byte {
-	if field.hasOwnTime() {
-		f, field, v = f.ownTime(field, v)
-	}
-	switch field.Form.As {
-	case config.AsBool:
-		return strconv.AppendBool(dst, f.number(field.Type, v) != 0)
-	case config.AsUUID, config.AsSwappedUUID:
-		stored, _ := v.([]byte)
-		if field.Type != Binary && len(stored) == uuidSize {
-			return append(dst, stored...)
-		}
-		if field.Form.As == config.AsSwappedUUID {
-			stored = UnswapUUID(stored)
-		}
-		return AppendUUID(dst, stored)
-	case config.AsTrimmed:
-		number := f.appendPlain(nil, field.Type, v)
+	raw, _ := v.([]byte)
+	switch as := field.Form.As; {
+	case field.isTime():
+		dst, _ = f.appendTime(dst, field, v)
+		return dst
+	case as == config.AsBool:
+		return strconv.AppendBool(dst, f.number(field, v) != 0)
+	case as.IsUUID() && field.Type != Binary && len(raw) == uuidSize: // text of that length is no packed UUID
+	case as == config.AsUUID:
+		return AppendUUID(dst, raw)
+	case as == config.AsSwappedUUID:
+		return AppendUUID(dst, UnswapUUID(raw))
+	case as == config.AsTrimmed:
+		number := AppendNumber(nil, v)
 		if bytes.Contains(number, []byte(".")) && !bytes.Contains(number, []byte("e")) {
 			number = bytes.TrimSuffix(bytes.TrimRight(number, "0"), []byte("."))
 		}
 		return append(dst, number...)
+	case field.Type == Number:
+		return AppendNumber(dst, v)
+	case field.Type == Bits:
+		var n uint64
+		for _, b := range raw {
+			n = n<<8 | uint64(b)
+		}
+		return strconv.AppendUint(dst, n, 10)
 	}
-	return f.appendPlain(dst, field.Type, v)
+	return append(dst, raw...)
 }
 
-// number returns a value as a float, or NaN if it is no number, as a zero date is not.
-func (f *Format) number(t Type, v driver.Value) float64 {
-	n, err := strconv.ParseFloat(string(f.appendPlain(nil, t, v)), 64)
-	if err != nil {
+// number returns a field as a float, or NaN if it is no number, as NULL and a zero date are not.
+// A time is a number of milliseconds, unless its format is epoch_s.
+func (f *Format) number(field Column, v driver.Value) float64 {
+	field.Form.As = ""
+	if field.isTime() && f.timeFormatOf(field) != config.TimeEpochS {
+		field.Form.Time = config.TimeEpochMS
+	}
+	n, err := strconv.ParseFloat(string(f.appendText(nil, field, v)), 64)
+	if err != nil || v == nil {
 		return math.NaN()
 	}
 	return n
 }
 
-// goNullOf returns the name of the field in the matching Null type of Go's database/sql, and its zero value.
-func goNullOf(field Column) (name, zero string) {
-	switch field.Type {
-	case Number, Bits:
-		if field.HasFraction {
-			return "Float64", "0"
-		}
-		return "Int64", "0"
-	case DateTime, Timestamp:
-		return "Time", `"0001-01-01T00:00:00Z"`
-	default:
-		return "String", `""`
-	}
-}
-
-// ParseField is the inverse of appendField. An error's text follows the field's name.
-func (f *Format) ParseField(field Column, d Domain, value json.RawMessage) (cell Cell, err error) {
-	switch text := string(value); {
-	case field.Form.TypeHint != "" && text != "null":
-		cell, err = f.parseHinted(field, d, value)
-	case field.hasOwnTime():
-		format, converted, _ := f.ownTime(field, nil)
-		return format.ParseField(converted, f.ownTimeDomain(field, d), value)
-	case field.Form.As == config.AsGoNull:
-		cell, err = f.parseGoNull(field, d, value)
-	case text == "null" && field.Form.As == config.AsString:
-		return f.parseNull(d)
-	case text == "null", field.Form.As == "", field.Form.As == config.AsTrimmed, field.Form.As == config.AsJSON, field.Form.As == config.AsString && field.Type == Binary:
-		return f.ParseJSON(d, value)
-	case field.Form.As == config.AsBool && text != "true" && text != "false":
-		err = errors.New("must be true or false")
-	case field.Form.As == config.AsBool:
-		cell, err = f.parse(d, map[string]string{"true": "1", "false": "0"}[text])
-	default:
-		text, err = unquote(value)
-		if err == nil {
-			cell, err = f.ParseText(field, d, text)
-		}
-	}
-	cell.Shown = string(value)
-	return cell, err
-}
-
-// ParseText is ParsePlain for a field that may be a UUID.
-func (f *Format) ParseText(field Column, d Domain, text string) (Cell, error) {
-	if !field.Form.As.IsUUID() {
-		return f.ParsePlain(d, text)
-	}
-	packed := PackUUID(text)
-	var cell Cell
-	var err error
+// goNullOf returns the field that holds the value in the matching Null type of Go's database/sql, and its zero value.
+func goNullOf(field Column) (inner Column, zero string) {
+	inner = field
+	inner.Form.As = ""
 	switch {
-	case field.Type != Binary:
-		cell, err = f.parse(d, text)
-		if err != nil && packed != nil {
-			cell, err = f.parse(d, fmt.Sprintf("%x", packed)) // the column has no room for dashes
-		}
-	case packed == nil:
-		return Cell{}, errors.New("must be a UUID")
-	case field.Form.As == config.AsSwappedUUID:
-		cell, err = f.parse(d, string(SwapUUID(packed)))
+	case field.isTime():
+		inner.Name, zero = "Time", `"0001-01-01T00:00:00Z"`
+	case field.HasFraction:
+		inner.Name, zero = "Float64", "0"
+	case field.Type == Number, field.Type == Bits:
+		inner.Name, zero = "Int64", "0"
 	default:
-		cell, err = f.parse(d, string(packed))
+		inner.Name, inner.Form.As, zero = "String", config.AsString, `""`
 	}
-	cell.Shown = "=" + text
-	return cell, err
-}
-
-func (f *Format) parseGoNull(field Column, d Domain, value json.RawMessage) (Cell, error) {
-	name, _ := goNullOf(field)
-	var object map[string]json.RawMessage
-	err := json.Unmarshal(value, &object)
-	switch valid := string(object["Valid"]); {
-	case err == nil && valid == "false":
-		return f.parseNull(d)
-	case err != nil || valid != "true" || object[name] == nil:
-		return Cell{}, fmt.Errorf("must be an object with %s and Valid", name)
-	}
-	field.Form.As = ""
-	if name == "String" {
-		field.Form.As = config.AsString
-	}
-	return f.ParseField(field, d, object[name])
+	return inner, zero
 }

@@ -40,7 +40,7 @@ func TestEachFormOfAFieldIsReadBackAsItWasShown(t *testing.T) {
 			t.Fatal(err)
 		}
 		field := layout.Fields[0]
-		cell, err := f.ParseField(field, domain{of: field.Type}, []byte(test.json))
+		cell, err := f.ParseField(field, domain{}, []byte(test.json))
 		if shown := f.Show(field, test.stored); shown != test.json || err != nil || cell.Shown != shown || cell.Data != test.data || (cell.Kind == value.Null) != (test.stored == nil) {
 			t.Errorf("%s as %s is shown as %s, and read back as %+v, %v", test.stored, test.as, shown, cell, err)
 		}
@@ -71,7 +71,7 @@ func TestTimesAndTypeHintsOfOneFieldAreReadBackAsTheyWereShown(t *testing.T) {
 			t.Fatal(err)
 		}
 		field := layout.Fields[0]
-		cell, err := f.ParseField(field, domain{of: field.Type}, []byte(test.json))
+		cell, err := f.ParseField(field, domain{}, []byte(test.json))
 		if cell.Kind == value.Instant {
 			cell.Data = strconv.FormatInt(cell.At.Unix(), 10)
 		}

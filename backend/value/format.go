@@ -10,8 +10,6 @@ import (
 	"bytes"
 	"cmp"
 	"database/sql/driver"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"math"
 	"strconv"
@@ -62,8 +60,6 @@ type Format struct {
 	settings config.Value
 	// zone is the time zone of DateTimes. It is the server's, unless the settings name another.
 	zone, server *time.Location
-	// datesOnly is set in the format of one field, whose DateTimes stand for dates.
-	datesOnly bool
 }
 
 // NewFormat returns the format that settings describe, on a server in the given zone.
@@ -110,52 +106,6 @@ func (f *Format) appendObject(dst []byte, fields []Column, row []driver.Value) [
 		dst = append(f.appendField(dst, field, row[i]), ',')
 	}
 	return append(bytes.TrimSuffix(dst, []byte(",")), '}')
-}
-
-func (f *Format) appendJSON(dst []byte, t Type, v driver.Value) []byte {
-	if v == nil {
-		return append(dst, "null"...)
-	}
-	raw, _ := v.([]byte)
-	switch t {
-	case Number, Bits:
-		return f.appendPlain(dst, t, v)
-	case Binary:
-		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), raw), '"')
-	case DateTime, Timestamp:
-		var buf [40]byte
-		text, isJSON := f.appendTime(buf[:0], t, v)
-		if isJSON {
-			return append(dst, text...)
-		}
-		return appendString(dst, text)
-	case JSON:
-		// A database that keeps JSON as text may hold some that is not JSON.
-		if out := bytes.NewBuffer(dst); utf8.Valid(raw) && json.Compact(out, raw) == nil {
-			return out.Bytes()
-		}
-	}
-	return appendString(dst, raw)
-}
-
-// appendPlain appends a value that is not NULL, without quoting or escaping.
-func (f *Format) appendPlain(dst []byte, t Type, v driver.Value) []byte {
-	raw, _ := v.([]byte)
-	switch t {
-	case Number:
-		return AppendNumber(dst, v)
-	case Bits:
-		var n uint64
-		for _, b := range raw {
-			n = n<<8 | uint64(b)
-		}
-		return strconv.AppendUint(dst, n, 10)
-	case DateTime, Timestamp:
-		dst, _ = f.appendTime(dst, t, v)
-		return dst
-	default:
-		return append(dst, raw...)
-	}
 }
 
 // AppendNumber appends a Number with all its digits and no leading zeros.

@@ -1,7 +1,6 @@
 package value
 
 import (
-	"bytes"
 	"database/sql/driver"
 	"encoding/base64"
 	"encoding/json"
@@ -28,160 +27,119 @@ func (f *Format) Show(field Column, v driver.Value) string {
 	}
 }
 
-// A Member is one field of a JSON object.
-type Member struct {
-	Name  string
-	Value json.RawMessage
+// ParseField is the inverse of Show, and takes a field as a value has it. An error's text follows the field's name.
+func (f *Format) ParseField(field Column, d Domain, value []byte) (Cell, error) {
+	if f.settings.Column != "" {
+		cell, err := f.ParseText(field, d, string(value))
+		cell.Shown = "=" + string(value) // which keeps an empty string apart from NULL
+		return cell, err
+	}
+	cell, err := f.parseJSON(field, d, value)
+	cell.Shown = string(value)
+	if cell.Kind == Null && f.OmitsNull(field) {
+		cell = Omitted()
+	}
+	return cell, err
 }
 
-// Members returns the fields of the row in a value, taking off any envelope and constants.
-func (f *Format) Members(value []byte) ([]Member, error) {
-	members, err := f.unwrap(value)
-	for _, c := range f.settings.Constants {
-		i := slices.IndexFunc(members, func(m Member) bool { return m.Name == c.Name })
-		if i < 0 {
-			continue
-		}
-		if string(members[i].Value) != c.JSON {
-			return nil, fmt.Errorf("field %q must be the rule's constant, %s", c.Name, c.JSON)
-		}
-		members = slices.Delete(members, i, i+1)
-	}
-	return members, err
-}
-
-func (f *Format) unwrap(value []byte) ([]Member, error) {
-	if !utf8.Valid(value) {
-		return nil, errors.New("the value is not JSON: it is not UTF-8")
-	}
-	var compact bytes.Buffer
-	if err := json.Compact(&compact, value); err != nil {
-		return nil, fmt.Errorf("the value is not JSON: %w", err)
-	}
-	members, err := splitObject("the value", compact.Bytes())
-	envelope := f.settings.Envelope
-	if err != nil || envelope.Data == "" {
-		return members, err
-	}
-	var row json.RawMessage
-	for _, m := range members {
-		if m.Name == envelope.Data {
-			row = m.Value
-		} else if m.Name != envelope.Expires || m.Name == "" {
-			return nil, fmt.Errorf("field %.64q is not part of the envelope; put the row in %q", m.Name, envelope.Data)
-		}
-	}
-	return splitObject(fmt.Sprintf("the envelope's field %q", envelope.Data), row)
-}
-
-func splitObject(what string, compact []byte) ([]Member, error) {
-	// No table has more columns, and a longer list would only use up memory.
-	const maxMembers = 4096
-	decoder := json.NewDecoder(bytes.NewReader(compact))
-	if first, _ := decoder.Token(); first != json.Delim('{') {
-		return nil, fmt.Errorf("%s must be a JSON object", what)
-	}
-	var members []Member
-	seen := map[string]bool{}
-	for decoder.More() {
-		token, err := decoder.Token()
-		if err != nil {
-			return nil, err
-		}
-		var m Member
-		m.Name, _ = token.(string)
-		if seen[m.Name] {
-			return nil, fmt.Errorf("field %.64q appears twice", m.Name)
-		}
-		if err := decoder.Decode(&m.Value); err != nil {
-			return nil, err
-		}
-		members = append(members, m)
-		seen[m.Name] = true
-		if len(members) > maxMembers {
-			return nil, fmt.Errorf("%s has more fields than a table has columns", what)
-		}
-	}
-	return members, nil
-}
-
-// ParseJSON is the inverse of a field of appendObject. An error's text follows
-// the field's name.
-func (f *Format) ParseJSON(d Domain, value json.RawMessage) (Cell, error) {
-	omits := f.settings.Nulls == config.NullsOmit
+func (f *Format) parseJSON(field Column, d Domain, value json.RawMessage) (_ Cell, err error) {
 	text := string(value)
 	// In a JSON column, null is the document wherever it cannot stand for NULL.
-	if isDocument := d.Type() == JSON && (omits || !d.Nullable()); text == "null" && !isDocument {
-		return f.parseNull(d)
-	}
-
-	var err error
-	switch d.Type() {
-	case Text:
-		text, err = unquote(value)
-	case Binary:
-		text, err = unquote(value)
-		if err == nil {
-			text, err = unbase64(text)
+	isDocument := field.Type == JSON && !field.isQuotedText() && (f.OmitsNull(field) || !d.Nullable())
+	switch {
+	case field.Form.TypeHint != "" && text != "null":
+		hint, inner := CutTypeHint(value)
+		if hint != field.Form.TypeHint {
+			return Cell{}, fmt.Errorf("must be an array of %q and the value", field.Form.TypeHint)
 		}
-	case DateTime, Timestamp:
-		// An epoch in quotes keeps its quotes, and so is refused.
-		if inner, err := unquote(value); err == nil && (f.timeIsQuoted() || sqlTimeShape.MatchString(inner)) {
+		field.Form.TypeHint = ""
+		return f.parseJSON(field, d, inner)
+	case field.Form.As == config.AsGoNull:
+		return f.parseGoNull(field, d, value)
+	case text == "null" && !isDocument:
+		return nullIn(d)
+	case field.Form.As == config.AsBool && text != "true" && text != "false":
+		err = errors.New("must be true or false")
+	case field.Form.As == config.AsBool:
+		text = map[string]string{"true": "1", "false": "0"}[text]
+	case field.isTime() && !field.isQuotedText():
+		// An epoch or an array in quotes keeps its quotes, and so is refused.
+		takesNoQuotes := slices.Contains([]config.TimeFormat{config.TimeEpochMS, config.TimeEpochS, config.TimeArray}, f.timeFormatOf(field))
+		if inner, err := unquote(value); err == nil && (!takesNoQuotes || sqlTimeShape.MatchString(inner)) {
 			text = inner
 		}
+	case field.isQuotedText(), field.Type == Text:
+		text, err = unquote(value)
+	case field.Type == Binary:
+		text, err = unbase64(value)
 	}
 	if err != nil {
 		return Cell{}, err
 	}
-	cell, err := f.parse(d, text)
-	cell.Shown = string(value)
-	return cell, err
+	return f.ParseText(field, d, text)
 }
 
-func (f *Format) parseNull(d Domain) (Cell, error) {
-	switch {
-	case !d.Nullable():
+func (f *Format) parseGoNull(field Column, d Domain, value json.RawMessage) (Cell, error) {
+	inner, _ := goNullOf(field)
+	var object map[string]json.RawMessage
+	err := json.Unmarshal(value, &object)
+	switch valid := string(object["Valid"]); {
+	case err == nil && valid == "false":
+		return nullIn(d)
+	case err != nil || valid != "true" || object[inner.Name] == nil:
+		return Cell{}, fmt.Errorf("must be an object with %s and Valid", inner.Name)
+	}
+	return f.parseJSON(inner, d, object[inner.Name])
+}
+
+func nullIn(d Domain) (Cell, error) {
+	if !d.Nullable() {
 		return Cell{}, errors.New("cannot be null")
-	case f.settings.Nulls == config.NullsOmit:
-		return Omitted(), nil
 	}
-	return Cell{Kind: Null, Shown: "null"}, nil
-}
-
-// ParsePlain is the inverse of appendPlain.
-func (f *Format) ParsePlain(d Domain, text string) (Cell, error) {
-	if d.Type() == JSON && !json.Valid([]byte(text)) {
-		return Cell{}, errors.New("is not JSON")
-	}
-	cell, err := f.parse(d, text)
-	cell.Shown = "=" + text // which keeps an empty string apart from NULL
-	return cell, err
+	return Cell{Kind: Null}, nil
 }
 
 // The exponent is short, so that no number takes long to expand.
 var numeral = regexp.MustCompile(`^-?(0|[1-9]\d{0,399})(\.\d{1,400})?([eE][-+]?\d{1,3})?$`)
 
-// parse checks the form of text, and leaves its size to the column.
-func (f *Format) parse(d Domain, text string) (Cell, error) {
-	switch d.Type() {
-	case Number, Bits:
-		if !numeral.MatchString(text) {
-			return Cell{}, errors.New("must be a number")
-		}
-	case Binary:
-		return d.Fit(Cell{Kind: Bytes, Data: text})
-	case DateTime, Timestamp:
-		cell, err := f.parseTime(d, text)
-		if err != nil {
-			return Cell{}, err
-		}
-		return d.Fit(cell)
-	default:
-		if !utf8.ValidString(text) {
-			return Cell{}, errors.New("is not UTF-8")
-		}
+// ParseText is the inverse of appendText. It checks the form of text, and leaves its size to the column.
+func (f *Format) ParseText(field Column, d Domain, text string) (cell Cell, err error) {
+	cell.Data = text
+	switch {
+	case field.isTime():
+		cell, err = f.parseTime(field, d, text)
+	case field.Form.As.IsUUID():
+		return f.parseUUID(field, d, text)
+	case field.Type == Binary:
+		cell.Kind = Bytes
+	case (field.Type == Number || field.Type == Bits) && !numeral.MatchString(text):
+		err = errors.New("must be a number")
+	case field.Type == JSON && !json.Valid([]byte(text)):
+		err = errors.New("is not JSON")
+	case !utf8.ValidString(text):
+		err = errors.New("is not UTF-8")
 	}
-	return d.Fit(Cell{Data: text})
+	if err != nil {
+		return Cell{}, err
+	}
+	return d.Fit(cell)
+}
+
+func (f *Format) parseUUID(field Column, d Domain, text string) (Cell, error) {
+	packed := PackUUID(text)
+	switch {
+	case field.Type != Binary:
+		cell, err := f.ParseText(Column{Type: Text}, d, text)
+		if err != nil && packed != nil {
+			return d.Fit(Cell{Data: fmt.Sprintf("%x", packed)}) // the column has no room for dashes
+		}
+		return cell, err
+	case packed == nil:
+		return Cell{}, errors.New("must be a UUID")
+	case field.Form.As == config.AsSwappedUUID:
+		packed = SwapUUID(packed)
+	}
+	return d.Fit(Cell{Kind: Bytes, Data: string(packed)})
 }
 
 func unquote(value json.RawMessage) (string, error) {
@@ -198,7 +156,11 @@ func unquote(value json.RawMessage) (string, error) {
 	return text, nil
 }
 
-func unbase64(text string) (string, error) {
+func unbase64(value json.RawMessage) (string, error) {
+	text, err := unquote(value)
+	if err != nil {
+		return "", err
+	}
 	data, err := base64.StdEncoding.DecodeString(text)
 	if err != nil {
 		return "", errors.New("must be standard base64, padded")

@@ -139,13 +139,13 @@ func TestAValueThatIsWrittenBackStandsForTheSameRow(t *testing.T) {
 				check(f, s, value.Omitted(), nil)
 				continue
 			}
-			cell, err := f.ParseJSON(domain{of: s.of}, members[at].Value)
+			cell, err := f.ParseField(columns[i], domain{}, members[at].Value)
 			check(f, s, cell, err)
 		}
 
 		settings.Column = columns[0].Name
 		f = newFormat(settings)
-		cell, err := f.ParsePlain(domain{of: samples[0].of}, string(build(t, f, columns, false, row).Value))
+		cell, err := f.ParseField(columns[0], domain{}, build(t, f, columns, false, row).Value)
 		check(f, samples[0], cell, err)
 	}
 }

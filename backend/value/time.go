@@ -2,8 +2,8 @@ package value
 
 import (
 	"bytes"
+	"cmp"
 	"database/sql/driver"
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -12,7 +12,7 @@ import (
 	"levee/config"
 )
 
-const isoLocal = "2006-01-02T15:04:05"
+const isoLocal, midnight = "2006-01-02T15:04:05", " 00:00:00"
 
 // IsZeroTime reports whether v is the zero DateTime, whose date is 0000-00-00.
 func IsZeroTime(v driver.Value) bool {
@@ -20,28 +20,45 @@ func IsZeroTime(v driver.Value) bool {
 	return bytes.HasPrefix(text, []byte("0000-00-00"))
 }
 
-// appendTime appends a DateTime or a Timestamp, and reports whether it wrote JSON,
-// which takes no quotes. A value that is no point in time keeps the database's spelling.
-func (f *Format) appendTime(dst []byte, t Type, v driver.Value) (out []byte, isJSON bool) {
-	var at time.Time
-	var fraction string // with its point, and as many digits as the column has
-	if t == Timestamp && !IsZeroTime(v) {
-		text := string(AppendNumber(nil, v))
-		whole, _, _ := strings.Cut(text, ".")
-		fraction = text[len(whole):]
+// isTime includes a date that has a time format of its own.
+func (c Column) isTime() bool { return c.Type == DateTime || c.Type == Timestamp || c.Form.Time != "" }
+
+func (f *Format) timeFormatOf(field Column) config.TimeFormat {
+	return cmp.Or(field.Form.Time, f.settings.Time)
+}
+
+// appendTime appends a field that isTime, and reports whether it wrote JSON, which takes no quotes.
+// A value that is no point in time keeps the database's spelling.
+//
+// Drivers hand a DATE and a TIMESTAMP to a program as they do a DATETIME. So a date, and
+// a Timestamp under wall_clock, are first converted to a DateTime.
+func (f *Format) appendTime(dst []byte, field Column, v driver.Value) (out []byte, isJSON bool) {
+	text, _ := v.([]byte)
+	if field.IsDate {
+		text = []byte(string(text) + midnight)
+	}
+	if field.Type == Timestamp && !IsZeroTime(v) {
+		number := string(AppendNumber(nil, v))
+		whole, _, _ := strings.Cut(number, ".")
+		fraction := number[len(whole):]
 		seconds, _ := strconv.ParseInt(whole, 10, 64)
 		part, _ := time.ParseDuration("0" + fraction + "s")
-		at = time.Unix(seconds, int64(part)).In(f.zone)
-	} else {
-		text, _ := v.([]byte)
-		wall, err := time.Parse(time.DateTime, string(text))
-		if err != nil || f.settings.Time == config.TimeSQL {
-			return append(dst, text...), false
+		at := time.Unix(seconds, int64(part))
+		if !field.Form.WallClock {
+			return f.appendMoment(dst, field, at.In(f.zone), fraction)
 		}
-		at, fraction = inZone(wall, f.zone), string(text[len(time.DateTime):])
+		text = []byte(at.In(f.server).Format(time.DateTime) + fraction)
 	}
+	wall, err := time.Parse(time.DateTime, string(text))
+	if err != nil || f.timeFormatOf(field) == config.TimeSQL {
+		return append(dst, text...), false
+	}
+	return f.appendMoment(dst, field, inZone(wall, f.zone), string(text[len(time.DateTime):]))
+}
 
-	switch f.settings.Time {
+// appendMoment takes the fraction of a second with its point, and with as many digits as the column has.
+func (f *Format) appendMoment(dst []byte, field Column, at time.Time, fraction string) (out []byte, isJSON bool) {
+	switch f.timeFormatOf(field) {
 	case config.TimeEpochMS:
 		return strconv.AppendInt(dst, at.UnixMilli(), 10), true
 	case config.TimeEpochS:
@@ -51,7 +68,7 @@ func (f *Format) appendTime(dst []byte, t Type, v driver.Value) (out []byte, isJ
 	case config.TimeISOLocal:
 		return append(at.AppendFormat(dst, isoLocal), fraction...), false
 	case config.TimeArray:
-		return appendTimeArray(dst, at, f.datesOnly), true
+		return appendTimeArray(dst, at, field.IsDate), true
 	case config.TimeISOUTC:
 		return at.UTC().AppendFormat(dst, isoLocal+".000Z"), false
 	default:
@@ -77,18 +94,6 @@ func appendTimeArray(dst []byte, at time.Time, isDate bool) []byte {
 		dst = fmt.Appendf(dst, ",%d", at.Second())
 	}
 	return append(dst, ']')
-}
-
-// ParseTimeArray reads a wall-clock time in the form array, as a time in UTC.
-func ParseTimeArray(text string) (wall time.Time, ok bool) {
-	var parts []int
-	if json.Unmarshal([]byte(text), &parts) != nil || len(parts) < 3 || len(parts) > 7 {
-		return wall, false
-	}
-	p := [7]int{}
-	copy(p[:], parts)
-	wall = time.Date(p[0], time.Month(p[1]), p[2], p[3], p[4], p[5], p[6], time.UTC)
-	return wall, p == [7]int{wall.Year(), int(wall.Month()), wall.Day(), wall.Hour(), wall.Minute(), wall.Second(), wall.Nanosecond()}
 }
 
 // inZone returns the moment at which clocks in zone show wall. A time that a

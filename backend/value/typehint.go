@@ -1,9 +1,6 @@
 package value
 
-import (
-	"encoding/json"
-	"fmt"
-)
+import "encoding/json"
 
 // Jackson names the class of a value that is no object by wrapping it in an array:
 // ["java.math.BigDecimal",1.50].
@@ -20,13 +17,4 @@ func CutTypeHint(value []byte) (hint string, inner []byte) {
 		return "", value
 	}
 	return hint, pair[1]
-}
-
-func (f *Format) parseHinted(field Column, d Domain, value json.RawMessage) (Cell, error) {
-	hint, inner := CutTypeHint(value)
-	if hint != field.Form.TypeHint {
-		return Cell{}, fmt.Errorf("must be an array of %q and the value", field.Form.TypeHint)
-	}
-	field.Form.TypeHint = ""
-	return f.ParseField(field, d, inner)
 }

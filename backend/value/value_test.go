@@ -19,7 +19,6 @@ type domain struct {
 	refusal error
 }
 
-func (d domain) Type() value.Type                     { return d.of }
 func (d domain) Nullable() bool                       { return !d.notNull }
 func (d domain) IsDate(text string) bool              { return strings.Count(text, "-") == 2 }
 func (d domain) Fit(c value.Cell) (value.Cell, error) { return c, d.refusal }
@@ -187,13 +186,13 @@ func TestMalformedFieldsSayWhatIsWrong(t *testing.T) {
 		{domain{of: value.Timestamp}, config.TimeEpochMS, `"1704067200000"`, "must be a whole number of milliseconds"},
 		{domain{of: value.Timestamp}, config.TimeEpochS, `1.5`, "must be a whole number of seconds"},
 	} {
-		_, err := newFormat(config.Value{Time: test.time}).ParseJSON(test.domain, []byte(test.json))
+		_, err := newFormat(config.Value{Time: test.time}).ParseField(value.Column{Type: test.domain.of}, test.domain, []byte(test.json))
 		if err == nil || !strings.HasPrefix(err.Error(), test.want) {
 			t.Errorf("%s: got %v, want %s", test.json, err, test.want)
 		}
 	}
 	for of, want := range map[value.Type]string{value.Text: "is not UTF-8", value.JSON: "is not JSON"} {
-		if _, err := newFormat(config.Value{Column: "c"}).ParsePlain(domain{of: of}, "\xff"); fmt.Sprint(err) != want {
+		if _, err := newFormat(config.Value{Column: "c"}).ParseField(value.Column{Type: of}, domain{}, []byte("\xff")); fmt.Sprint(err) != want {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -209,7 +208,7 @@ func TestNullIsADocumentWhereItCannotStandForNULL(t *testing.T) {
 		{config.NullsKeep, true, value.Characters},
 		{config.NullsOmit, false, value.Characters},
 	} {
-		cell, err := newFormat(config.Value{Nulls: test.nulls}).ParseJSON(domain{of: value.JSON, notNull: test.notNull}, []byte("null"))
+		cell, err := newFormat(config.Value{Nulls: test.nulls}).ParseField(value.Column{Type: value.JSON}, domain{notNull: test.notNull}, []byte("null"))
 		if err != nil || cell.Kind != test.want {
 			t.Errorf("%+v: got %+v, %v", test, cell, err)
 		}

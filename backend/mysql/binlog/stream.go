@@ -4,7 +4,6 @@ package binlog
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
+	mysqldriver "github.com/go-sql-driver/mysql"
 
 	"levee/backend"
 	"levee/backend/panics"
@@ -35,12 +35,8 @@ var ErrDenied = errors.New("no right to read the binlog")
 
 // A Server says how to reach MySQL.
 type Server struct {
-	Network, Addr  string
-	User, Password string
-	TLS            *tls.Config
-	// TLSOptional allows a server that has no TLS.
-	TLSOptional bool
-	MariaDB     bool
+	mysqldriver.Config
+	MariaDB bool
 	// ID is the server_id of the server whose log is wanted.
 	ID uint32
 }
@@ -75,7 +71,7 @@ func Open(ctx context.Context, server Server, watches []Watch, checkSchema Schem
 	}
 	if err != nil {
 		s.syncer.Close()
-		if server.TLS != nil && server.TLSOptional && strings.Contains(err.Error(), "does not support TLS") {
+		if server.TLS != nil && server.AllowFallbackToPlaintext && strings.Contains(err.Error(), "does not support TLS") {
 			server.TLS = nil
 			return Open(ctx, server, watches, checkSchema, from)
 		}
@@ -127,7 +123,7 @@ func (server Server) config(ctx context.Context) replication.BinlogSyncerConfig 
 		// Two followers with one ID would evict each other.
 		ServerID: 1<<31 | rand.Uint32(),
 		Flavor:   server.flavor(),
-		Host:     server.Addr, User: server.User, Password: server.Password, TLSConfig: server.TLS,
+		Host:     server.Addr, User: server.User, Password: server.Passwd, TLSConfig: server.TLS,
 		Localhost:       "levee",
 		HeartbeatPeriod: heartbeat, ReadTimeout: stallTime, DisableRetrySync: true,
 		RawModeEnabled: true, EventCacheCount: buffered,
@@ -138,7 +134,7 @@ func (server Server) config(ctx context.Context) replication.BinlogSyncerConfig 
 			if dialled.Swap(true) {
 				return nil, net.ErrClosed
 			}
-			return new(net.Dialer).DialContext(ctx, server.Network, server.Addr)
+			return new(net.Dialer).DialContext(ctx, server.Net, server.Addr)
 		},
 	}
 }
