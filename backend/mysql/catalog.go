@@ -17,22 +17,9 @@ var _ catalog.Catalog = (*DB)(nil)
 
 func catalogColumn(name, sqlType string) catalog.Column {
 	t := parseType(sqlType)
-	c := catalog.Column{Name: name}
-	switch t.base {
-	case "tinyint", "smallint", "mediumint", "int", "bigint":
-		c.Type = catalog.Integer
-	case "char", "varchar":
-		c.Type, c.Length = catalog.Text, t.size
-	case "binary":
-		c.Type, c.Length = catalog.Bytes, t.size
-	case "varbinary":
-		c.Type = catalog.Bytes
-	case "uuid":
-		c.Type = catalog.UUID
-	case "enum":
-		c.Type = catalog.Enum
-	case "date":
-		c.Type = catalog.Date
+	c := catalog.Column{Name: name, Type: families[t.base]}
+	if c.Type == catalog.Text || t.base == "binary" {
+		c.Length = t.size
 	}
 	return c
 }

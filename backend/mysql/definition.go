@@ -39,8 +39,8 @@ func readDefinition(ctx context.Context, s *session, name sqlsource.TableName) (
 	d.isMissing = errorNumber(err) == erUnknownTable
 	if err == nil && rec["Create Table"] != "" {
 		err = d.readTable(ctx, s, name, rec["Create Table"])
-	} else if isRefusal(err) {
-		err = nil
+	} else {
+		err = unlessRefused(err)
 	}
 	// Some SQL modes leave the engine out.
 	if err != nil || d.engine != "" {

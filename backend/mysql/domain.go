@@ -39,15 +39,12 @@ func typeOf(name string) value.Type {
 
 // A domain is the set of values that a column can hold. It implements sqlwrite.Domain.
 type domain struct {
+	server    *serverSettings
+	column    sqlsource.Column
 	valueType value.Type
-	nullable  bool
-	// lastSecond ends the range of a TIMESTAMP.
-	lastSecond int64
-	// invalidDates is set if the server stores dates such as 30 February.
-	invalidDates bool
 
 	columnType
-	declared, charset string
+	charset string
 	// labels belong to an ENUM or a SET.
 	labels []string
 }
@@ -55,13 +52,7 @@ type domain struct {
 var quotedLabel = regexp.MustCompile(`(?s)'(?:[^'\\]|''|\\.)*'`)
 
 func (srv *serverSettings) Domain(t value.Type, c sqlsource.Column) sqlwrite.Domain {
-	d := &domain{
-		valueType: t, nullable: c.Nullable, declared: c.SQLType, columnType: parseType(c.SQLType),
-		lastSecond: math.MaxInt32, invalidDates: srv.hasMode("ALLOW_INVALID_DATES"),
-	}
-	if srv.wideTimestamps {
-		d.lastSecond = math.MaxUint32
-	}
+	d := &domain{server: srv, column: c, valueType: t, columnType: parseType(c.SQLType)}
 	d.charset, _, _ = strings.Cut(c.Collation, "_")
 	for _, label := range quotedLabel.FindAllString(d.arguments, -1) {
 		unescape := strings.NewReplacer(`''`, `'`, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\0`, "\x00")
@@ -70,7 +61,7 @@ func (srv *serverSettings) Domain(t value.Type, c sqlsource.Column) sqlwrite.Dom
 	return d
 }
 
-func (d *domain) Nullable() bool { return d.nullable }
+func (d *domain) Nullable() bool { return d.column.Nullable }
 
 func (d *domain) Fit(cell value.Cell) (value.Cell, error) {
 	var err error
@@ -119,7 +110,7 @@ func (d *domain) Alters(text string) bool {
 		d.base == "enum" && !slices.Contains(d.labels, asDescribed(text))
 }
 
-func (d *domain) errorFor(why string) error { return fmt.Errorf("%s for %s", why, d.declared) }
+func (d *domain) errorFor(why string) error { return fmt.Errorf("%s for %s", why, d.column.SQLType) }
 
 // number returns a numeral in the spelling that the server stores exactly.
 func (d *domain) number(text string) (string, error) {
@@ -247,9 +238,9 @@ var (
 	durationShape = regexp.MustCompile(`^-?(\d\d|[1-7]\d\d|8[0-2]\d|83[0-8]):[0-5]\d:[0-5]\d(\.\d+)?$`)
 )
 
-// IsDate accepts zero and partly zero dates too.
+// IsDate accepts zero and partly zero dates too, and 30 February if the server stores that.
 func (d *domain) IsDate(text string) bool {
-	return dateShape.MatchString(text) && (isCalendarDate(text) || d.invalidDates || strings.Contains(text, "-00"))
+	return dateShape.MatchString(text) && (isCalendarDate(text) || d.server.hasMode("ALLOW_INVALID_DATES") || strings.Contains(text, "-00"))
 }
 
 func (d *domain) checkDuration(text string) error {
@@ -270,7 +261,7 @@ func (d *domain) checkDateTime(cell value.Cell) error {
 // a TIMESTAMP holds is the zero time.
 func (d *domain) timestamp(cell value.Cell) (string, error) {
 	switch at := cell.At; {
-	case cell.Kind == value.Instant && at.Unix() >= 1 && at.Unix() <= d.lastSecond:
+	case cell.Kind == value.Instant && at.Unix() >= 1 && at.Unix() <= int64(d.server.lastSecond):
 		return fmt.Sprintf("%d.%06d", at.Unix(), at.Nanosecond()/1000), d.checkFraction(at.Format("05.999999999"))
 	case cell.Kind != value.Instant && strings.Trim(cell.Data, "0-:. ") == "":
 		return cell.Data, d.checkFraction(cell.Data)

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"math"
 	"testing"
 	"time"
 
@@ -38,7 +39,7 @@ func TestAColumnTakesOnlyWhatItStoresExactly(t *testing.T) {
 		{"TIMESTAMP", "timestamp", `"0000-00-00 00:00:00"`, "0000-00-00 00:00:00"},
 		{"TIMESTAMP", "timestamp", `"2024-00-00 00:00:00"`, "is out of range for timestamp"},
 	} {
-		d := new(serverSettings).Domain(typeOf(test.driverType), sqlsource.Column{SQLType: test.sqlType, Collation: "utf8mb3_bin"})
+		d := (&serverSettings{lastSecond: math.MaxInt32}).Domain(typeOf(test.driverType), sqlsource.Column{SQLType: test.sqlType, Collation: "utf8mb3_bin"})
 		cell, err := format.ParseField(value.Column{Type: typeOf(test.driverType)}, d, []byte(test.json))
 		got := cell.Data
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"levee/backend"
+	"levee/backend/catalog"
 	"levee/backend/sqlsource"
 	"levee/config"
 )
@@ -32,22 +33,22 @@ func (*serverSettings) NewKey(c sqlsource.Column, check config.IDCheck) (sqlsour
 		KeyColumn: backend.KeyColumn{Name: c.Name, Kind: backend.Text}, Nullable: c.Nullable,
 		Quoted: name, Param: "?", Bytes: asBytes(name),
 	}
-	switch t.base {
-	case "tinyint", "smallint", "mediumint", "int", "bigint":
+	switch families[t.base] {
+	case catalog.Integer:
 		k.Kind, k.Bytes = backend.Integer, "("+name+" + 0)" // drops ZEROFILL
 		k.Range = backend.Range{Min: strconv.FormatInt(math.MinInt64, 10), Max: strconv.FormatInt(math.MaxInt64, 10)}
 		if t.unsigned {
 			k.Range = backend.Range{Min: "0", Max: strconv.FormatUint(math.MaxUint64, 10)}
 		}
-	case "char", "varchar":
+	case catalog.Text:
 		k.MaxBytes, k.Param, k.Collated = max(t.size*utf8.UTFMax, maxIndexedBytes), textParam(c), true
-	case "enum":
+	case catalog.Enum:
 		k.MaxBytes, k.Param, k.Ordinal = 255*utf8.UTFMax, textParam(c), "CAST("+name+" + 0 AS SIGNED)"
-	case "uuid":
+	case catalog.UUID:
 		k.MaxBytes, k.IsValid = uuidLength, func(text string) bool { return backend.IsUUID([]byte(text)) }
-	case "date":
+	case catalog.Date:
 		k.MaxBytes, k.IsValid = len(time.DateOnly), isCalendarDate
-	case "binary", "varbinary":
+	case catalog.Bytes:
 		k.Kind, k.MaxBytes = backend.Binary, max(t.size, maxIndexedBytes)
 		k.Param, k.Bytes = "CAST(? AS BINARY)", name
 	default:

@@ -23,6 +23,7 @@ func TestKeysMatchByteForByte(t *testing.T) {
 	cases := []keyCase{
 		{"INT(6) ZEROFILL", "42", "42", []string{"0", "4294967295"}},
 		{"BIGINT UNSIGNED", "18446744073709551615", "18446744073709551615", []string{"18446744073709551614", "1"}},
+		{"BIGINT ZEROFILL", "9223372036854775808", "9223372036854775808", []string{"9223372036854775807"}},
 		{"BIGINT", "-9007199254740993", "-9007199254740993", []string{"-9007199254740992"}},
 		{"VARCHAR(9) COLLATE utf8mb4_general_ci", "'ABé'", "ABé", odd},
 		{"VARCHAR(9) CHARSET utf8mb3", "'ABé'", "ABé", odd},

@@ -20,23 +20,23 @@ type serverSettings struct {
 	sqlMode   []string
 	zone      *time.Location
 	maxPacket int
-	// wideTimestamps is set if TIMESTAMP reaches 2106, as it does from MariaDB 11.5.
-	wideTimestamps bool
+	// lastSecond ends the range of a TIMESTAMP, which reaches 2106 from MariaDB 11.5.
+	lastSecond int
 }
 
 func (db *DB) describeServer(ctx context.Context, s *session) (*serverSettings, error) {
 	rec, err := s.Record(ctx, "SELECT DATABASE() AS db, @@sql_mode AS mode, @@time_zone AS zone,"+
-		" @@max_allowed_packet AS packet, 0 /*M!110500 + 1 */ AS wide")
+		" @@max_allowed_packet AS packet, 2147483647 /*M!110500 * 2 + 1 */ AS last")
 	if err != nil {
 		return nil, err
 	}
 	zone, err := db.zoneNamed(ctx, s, rec["zone"])
 	return &serverSettings{
-		database:       rec["db"],
-		sqlMode:        strings.Split(rec["mode"], ","),
-		zone:           zone,
-		maxPacket:      rec.Number("packet"),
-		wideTimestamps: rec["wide"] == "1",
+		database:   rec["db"],
+		sqlMode:    strings.Split(rec["mode"], ","),
+		zone:       zone,
+		maxPacket:  rec.Number("packet"),
+		lastSecond: rec.Number("last"),
 	}, err
 }
 

@@ -18,7 +18,7 @@ import (
 // A source reads and writes the rows behind one rule.
 type source struct {
 	*sqlsource.Source
-	*sqlwrite.Queue
+	*sqlwrite.Writer
 	// foundProgress is set if the progress table existed when the rule was bound.
 	foundProgress bool
 }
@@ -41,7 +41,7 @@ func (db *DB) Inspect(ctx context.Context, budget backend.Budget, rule config.Ru
 	src := &source{}
 	err := db.WithSession(ctx, budget, func(s *session) (err error) {
 		src.Source, err = sqlsource.NewSource(ctx, s, rule)
-		src.Queue = sqlwrite.NewQueue(src.Source)
+		src.Writer = sqlwrite.NewWriter(src.Source)
 		if err == nil && rule.Write.ReachesTable() {
 			err = src.CheckWritable(ctx, s)
 		}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"levee/backend/catalog"
 	"levee/backend/sqlsource"
 	"levee/config"
 )
@@ -28,6 +29,13 @@ func parseType(sqlType string) (t columnType) {
 	t.size, _ = strconv.Atoi(size)
 	t.scale, _ = strconv.Atoi(scale)
 	return t
+}
+
+// families has the types that a key's column can have.
+var families = map[string]catalog.Type{
+	"tinyint": catalog.Integer, "smallint": catalog.Integer, "mediumint": catalog.Integer, "int": catalog.Integer, "bigint": catalog.Integer,
+	"char": catalog.Text, "varchar": catalog.Text, "binary": catalog.Bytes, "varbinary": catalog.Bytes,
+	"uuid": catalog.UUID, "enum": catalog.Enum, "date": catalog.Date,
 }
 
 func showColumns(ctx context.Context, s *session, name sqlsource.TableName) ([]record, error) {

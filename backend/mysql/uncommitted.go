@@ -25,17 +25,10 @@ const (
 // volatilityPause is the least time between two tests of whether a rule is volatile.
 const volatilityPause = 10 * time.Second
 
-func (*dialect) ReadUncommitted(ctx context.Context, s *session, work func() error) error {
-	s.Reusable = false
-	if err := s.Exec(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED"); err != nil {
-		return err
-	}
-	err := work()
-	if err == nil || isRefusal(err) {
-		if err := s.Exec(ctx, readCommitted); err != nil {
-			return err
-		}
-		s.Reusable = true
+func (*dialect) ReadUncommitted(ctx context.Context, s *session, sql string, read func(sqlsource.Result) error) error {
+	err := s.Script(ctx, []string{"SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", sql, readCommitted}, read)
+	if err != nil {
+		s.Reusable = isRefusal(err) && s.Exec(ctx, readCommitted) == nil
 	}
 	return err
 }

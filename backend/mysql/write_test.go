@@ -197,6 +197,17 @@ func TestABatchCostsAFewStatements(t *testing.T) {
 	}
 }
 
+func TestValuesTooLargeToShareAStatementAreWritten(t *testing.T) {
+	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, b LONGBLOB)")
+	src := f.writer("{id}", onlyColumn("b"))
+	for _, filler := range []string{"\xff", "'"} { // an insert, and then an update
+		huge, large := strings.Repeat(filler, 12<<20), strings.Repeat(filler, 1<<20)
+		pairs := []string{"1", filler, "2", huge, "3", large, "4", large, "5", large, "6", ""}
+		f.set(src, pairs...)
+		f.expect(src, pairs...)
+	}
+}
+
 func TestAFailedWriteLeavesNothingBehind(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 1)")
 	src := f.writer("{id}", onlyColumn("n"))

@@ -97,6 +97,6 @@ type Isolation interface {
 	//	B: misses, reads the last committed row, caches it
 	//	A: commits, and the old row lasts its whole TTL
 	ReadCommitted(ctx context.Context, s *Session, p *Plan, sel Selection, read func(Result) error) (changing []int, err error)
-	// ReadUncommitted runs work so that its statements also see uncommitted inserts.
-	ReadUncommitted(ctx context.Context, s *Session, work func() error) error
+	// ReadUncommitted gives read the result of a SELECT that also sees uncommitted inserts.
+	ReadUncommitted(ctx context.Context, s *Session, sql string, read func(Result) error) error
 }

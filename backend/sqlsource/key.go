@@ -87,6 +87,8 @@ func (k *Key) appendPart(dst []byte, v driver.Value) []byte {
 	switch {
 	case k.UUID.Format != "":
 		return value.AppendIDPart(dst, text, k.UUID.Format)
+	case k.Kind == backend.Integer:
+		return value.AppendNumber(dst, v) // without ZEROFILL
 	case k.Folds:
 		return append(dst, config.FoldCase(string(text))...)
 	}

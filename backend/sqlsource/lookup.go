@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"levee/backend"
+	"levee/backend/value"
 	"levee/config"
 )
 
@@ -75,8 +76,8 @@ func (l *Lookup) On(db *DB) func(values backend.ID) backend.Lookup {
 // run binds NULLs if values is nil, which only has the server check the statement.
 func (l *Lookup) run(ctx context.Context, s *Session, values backend.ID) (ids []backend.ID, err error) {
 	args := make([]driver.Value, len(l.Columns))
-	for i, value := range values {
-		args[i] = l.Columns[i].arg(value)
+	for i, text := range values {
+		args[i] = l.Columns[i].arg(text)
 	}
 	err = s.Query(ctx, SQL(l.syntax.Inline(SQL(l.sql, args...))), func(r Result) error {
 		return r.eachID(l.rule, l.rule.KeyColumns(), "also_reads", func(parts [][]byte) {
@@ -139,9 +140,13 @@ func (r Result) eachID(rule *config.Rule, names []string, setting string, visit 
 			places[n] = n
 		}
 	}
-	keys := Map(names, func(name string) Key {
-		return Key{UUID: UUIDColumn{Format: rule.IDs[name].Format}, Folds: rule.IDs[name].Collated}
-	})
+	keys := make(Keys, len(names))
+	for n, name := range names {
+		keys[n] = Key{UUID: UUIDColumn{Format: rule.IDs[name].Format}, Folds: rule.IDs[name].Collated}
+		if r.Columns[places[n]].Type != value.Number {
+			keys[n].Kind = backend.Text
+		}
+	}
 	parts := make([][]byte, len(places))
 	return r.Each(func(row []driver.Value) {
 		for n, place := range places {

@@ -33,6 +33,8 @@ type page struct {
 	// parts has the parts of the IDs that were read, one after another. ends has where each ends.
 	parts []byte
 	ends  []int
+	// row is the row that was read last.
+	row [][]byte
 }
 
 // Scan implements backend.IDScanner.
@@ -47,7 +49,7 @@ func (src *Source) Scan(ctx context.Context, budget backend.Budget, after backen
 	var read *page
 	err := src.WithPlan(ctx, budget, "scan", func(s *Session, p *Plan) error {
 		read = &page{Plan: p, from: p.From, after: after}
-		return p.ReadUncommitted(ctx, s, func() error { return read.readIDs(ctx, s) })
+		return read.readIDs(ctx, s)
 	})
 	if err != nil {
 		return backend.Page{}, err
@@ -99,16 +101,16 @@ func (p *page) readIDs(ctx context.Context, s *Session) error {
 	}
 	p.ends = make([]int, 0, pageSize*len(p.Keys))
 	tail := " ORDER BY " + p.Keys.at(p.scanOrder).Columns() + " LIMIT " + strconv.Itoa(pageSize)
-	lastRow, err := p.read(ctx, s, list, p.span().Between("", tail), p.keep)
+	err := p.ReadUncommitted(ctx, s, p.selectSlowly(list, p.span())+tail, p.reader(p.keep))
 	if err != nil || p.rows() < pageSize {
 		return err
 	}
 
 	p.last = make(backend.ID, len(p.Keys))
-	sorted := lastRow[len(p.Keys):]
+	sorted := p.row[len(p.Keys):]
 	var ties []Statement
 	for n, k := range p.Keys {
-		p.last[n] = string(lastRow[n])
+		p.last[n] = string(p.row[n])
 		if k.sortsAs() != "" {
 			p.last[n], sorted = string(sorted[0]), sorted[1:]
 		}
@@ -118,30 +120,28 @@ func (p *page) readIDs(ctx context.Context, s *Session) error {
 		return nil
 	}
 	// The page may end between "abc" and "ABC", and the next page starts after both.
-	_, err = p.read(ctx, s, p.Keys.distinct(), and(ties...), p.keep)
-	return err
+	return p.ReadUncommitted(ctx, s, p.selectSlowly(p.Keys.distinct(), and(ties...)), p.reader(p.keep))
 }
 
-func (p *page) selectSlowly(list string, where Statement) Statement {
-	return where.Between(p.WithTimeLimit(SlowLimit, "SELECT "+list)+p.from+" WHERE ", "")
+func (p *page) selectSlowly(list string, where Statement) string {
+	return p.WithTimeLimit(SlowLimit, "SELECT "+list) + p.from + " WHERE " + p.Inline(where)
 }
 
-// read visits the ID at the start of each row, and returns the whole of the last row.
-func (p *page) read(ctx context.Context, s *Session, list string, where Statement, visit func(id [][]byte)) (parts [][]byte, err error) {
-	err = s.Query(ctx, p.selectSlowly(list, where), func(r Result) error {
-		parts = make([][]byte, len(r.Columns))
+// reader returns a function that visits the ID at the start of each row.
+func (p *page) reader(visit func(id [][]byte)) func(Result) error {
+	return func(r Result) error {
+		p.row = make([][]byte, len(r.Columns))
 		return r.Each(func(row []driver.Value) {
 			for i, v := range row {
 				if i < len(p.Keys) {
-					parts[i] = p.Keys[i].appendPart(parts[i][:0], v)
+					p.row[i] = p.Keys[i].appendPart(p.row[i][:0], v)
 				} else {
-					parts[i] = appendText(parts[i][:0], v)
+					p.row[i] = appendText(p.row[i][:0], v)
 				}
 			}
-			visit(parts[:len(p.Keys)])
+			visit(p.row[:len(p.Keys)])
 		})
-	})
-	return parts, err
+	}
 }
 
 func (p *page) keep(id [][]byte) {
@@ -174,13 +174,12 @@ func (p *page) visitKept(visit func(id [][]byte)) (checksum uint64) {
 // visitCommitted visits the committed IDs, unless their number and checksum show that they were all kept.
 func (p *page) visitCommitted(ctx context.Context, s *Session, keptSum uint64, visit func(id [][]byte)) error {
 	if p.IsUnique {
-		committed, err := s.Record(ctx, p.Inline(p.selectSlowly("COUNT(*) AS n, "+p.Checksum(p.Keys)+" AS checksum", p.span())))
+		committed, err := s.Record(ctx, p.selectSlowly("COUNT(*) AS n, "+p.Checksum(p.Keys)+" AS checksum", p.span()))
 		if err != nil || (committed["n"] == strconv.Itoa(p.rows()) && committed["checksum"] == strconv.FormatUint(keptSum, 10)) {
 			return err
 		}
 	}
-	_, err := p.read(ctx, s, p.Keys.distinct(), p.span(), visit)
-	return err
+	return s.Script(ctx, []string{p.selectSlowly(p.Keys.distinct(), p.span())}, p.reader(visit))
 }
 
 // isGapless reports whether a full page has consecutive integers, between which no row can be missing.

@@ -29,8 +29,16 @@ func (st Statement) Between(before, after string) Statement {
 	return Statement{before + st.SQL + after, st.Args}
 }
 
-// InlineSize bounds the length of the text that Syntax.Inline makes of st.
-func (st Statement) InlineSize() int { return len(st.SQL) + 2*bytesIn(st.Args) + 8*len(st.Args) }
+// InlineSize bounds the length of the text that Syntax.Inline makes of st, with two digits for each byte.
+func (st Statement) InlineSize() int {
+	const perValue = 24
+	size := len(st.SQL)
+	for _, arg := range st.Args {
+		text, _ := arg.(string)
+		size += perValue + 2*len(text)
+	}
+	return size
+}
 
 // Map returns what convert makes of each item.
 func Map[From, To any](items []From, convert func(From) To) []To {

@@ -74,8 +74,8 @@ func (pr *progress) isLast(letter backend.Letter) bool {
 	return last == letter.Origin.String() || last == "" && !letter.Tracked()
 }
 
-func (q *Queue) Track(ctx context.Context, budget backend.Budget, letters []backend.Letter) error {
-	return q.src.WithPlan(ctx, budget, "track the dead letters of", func(s *sqlsource.Session, p *sqlsource.Plan) error {
+func (w *Writer) Track(ctx context.Context, budget backend.Budget, letters []backend.Letter) error {
+	return w.src.WithPlan(ctx, budget, "track the dead letters of", func(s *sqlsource.Session, p *sqlsource.Plan) error {
 		pr := newProgress(s, p)
 		for _, letter := range letters {
 			pr.changed[pr.keyRecord(letter.Key)] = letter.Origin.String()
@@ -84,9 +84,9 @@ func (q *Queue) Track(ctx context.Context, budget backend.Budget, letters []back
 	})
 }
 
-func (q *Queue) Retryable(ctx context.Context, budget backend.Budget, letters []backend.Letter) (retryable []bool, err error) {
+func (w *Writer) Retryable(ctx context.Context, budget backend.Budget, letters []backend.Letter) (retryable []bool, err error) {
 	keys := sqlsource.Map(letters, func(letter backend.Letter) string { return letter.Key })
-	err = q.src.WithPlan(ctx, budget, "look for later writes to", func(s *sqlsource.Session, p *sqlsource.Plan) error {
+	err = w.src.WithPlan(ctx, budget, "look for later writes to", func(s *sqlsource.Session, p *sqlsource.Plan) error {
 		pr := newProgress(s, p)
 		if err := pr.read(ctx, sqlsource.Map(keys, pr.keyRecord)); err != nil {
 			return err

@@ -6,13 +6,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 
 	"levee/backend"
 	"levee/backend/sqlsource"
 )
 
-// A QueueDialect is what a Dialect has to add for rules that write behind.
+// A QueueDialect is what a Dialect has to add for rules that write behind. Without it, Bind must refuse those.
 type QueueDialect interface {
 	// PrepareProgress creates the progress table unless it exists, and deletes records older than ProgressDays.
 	PrepareProgress(ctx context.Context, s *sqlsource.Session, p *sqlsource.Plan) error
@@ -29,41 +28,27 @@ func queueDialect(p *sqlsource.Plan) QueueDialect { return p.Dialect.(QueueDiale
 // Referrers has, for each column's name in lower case, the tables whose foreign keys refer to it.
 type Referrers map[string][]string
 
-// A Queue is a Writer that also applies queued writes. It implements backend.QueueWriter.
-type Queue struct {
-	*Writer
-	// referrers is empty until Prepare has read them.
-	referrers atomic.Pointer[Referrers]
-}
-
-// NewQueue writes the table that src reads.
-func NewQueue(src *sqlsource.Source) *Queue {
-	q := &Queue{Writer: NewWriter(src)}
-	q.referrers.Store(&Referrers{})
-	return q
-}
-
 // errSuperseded rejects the retry of a letter.
 var errSuperseded = &backend.ValueError{Problem: "a later write of the key has superseded this one"}
 
-func (q *Queue) Prepare(ctx context.Context, budget backend.Budget) error {
-	return q.src.DB().WithSession(ctx, budget, func(s *sqlsource.Session) error {
-		p := q.src.Plan()
+func (w *Writer) Prepare(ctx context.Context, budget backend.Budget) error {
+	return w.src.DB().WithSession(ctx, budget, func(s *sqlsource.Session) error {
+		p := w.src.Plan()
 		if err := queueDialect(p).PrepareProgress(ctx, s, p); err != nil {
 			return err
 		}
 		referrers, err := queueDialect(p).Referrers(ctx, s, p.Table.TableName)
 		if err == nil {
-			q.referrers.Store(&referrers)
+			w.referrers.Store(&referrers)
 		}
 		return err
 	})
 }
 
-func (q *Queue) Apply(ctx context.Context, budget backend.Budget, writes []backend.QueuedWrite, mustWait backend.MustWait, beforeCommit func() error) (reasons []string, err error) {
-	upserts := sqlsource.Map(writes, func(w backend.QueuedWrite) backend.Upsert { return w.Upsert })
-	_, err = q.write(ctx, budget, upserts, backend.WriteMode{Waits: len(writes) == 1}, func(tx *Tx) error {
-		tx.mustWait, tx.referrers = mustWait, *q.referrers.Load()
+func (w *Writer) Apply(ctx context.Context, budget backend.Budget, writes []backend.QueuedWrite, mustWait backend.MustWait, beforeCommit func() error) (reasons []string, err error) {
+	upserts := sqlsource.Map(writes, func(queued backend.QueuedWrite) backend.Upsert { return queued.Upsert })
+	_, err = w.write(ctx, budget, upserts, backend.WriteMode{Waits: len(writes) == 1}, func(tx *Tx) error {
+		tx.mustWait, tx.referrers = mustWait, *w.referrers.Load()
 		return tx.commit(ctx, func() (err error) {
 			reasons, err = tx.applyQueued(ctx, writes)
 			return err

@@ -42,9 +42,8 @@ type Tx struct {
 	sql TransactionSQL
 	// rejected is invalid, with the *backend.ValueError of each upsert that the server has refused.
 	rejected []error
-	// applied is set once there are changes to commit, and saved while the
-	// savepoint is past all of them.
-	applied, saved bool
+	// applied is set once there are changes to commit.
+	applied bool
 }
 
 // errRejected ends a transaction whose mode is Whole.
@@ -53,7 +52,7 @@ var errRejected = errors.New("an upsert was rejected")
 // commit commits what work does, and starts again after a deadlock.
 func (tx *Tx) commit(ctx context.Context, work, beforeCommit func() error) error {
 	for attempt := 1; ; attempt++ {
-		tx.rejected, tx.applied, tx.saved = slices.Clone(tx.invalid), false, false
+		tx.rejected, tx.applied = slices.Clone(tx.invalid), false
 		err := tx.run(ctx, work, beforeCommit)
 		switch failure := tx.Session.Classify(err); {
 		case failure.Deadlock && attempt < maxAttempts && tx.Session.Reusable:
@@ -141,17 +140,14 @@ func (tx *Tx) try(ctx context.Context, changes []change) (cause, err error) {
 	undo := tx.sql.Restart
 	if tx.applied {
 		undo = "ROLLBACK TO levee"
-		if !tx.saved {
-			if err := tx.Session.Exec(ctx, "SAVEPOINT levee"); err != nil {
-				return nil, err
-			}
-			tx.saved = true
+		if err := tx.Session.Exec(ctx, "SAVEPOINT levee"); err != nil {
+			return nil, err
 		}
 	}
 	err = tx.apply(ctx, changes)
 	switch _, mustWait := errors.AsType[waitError](err); {
 	case err == nil:
-		tx.applied, tx.saved = true, false
+		tx.applied = true
 		return nil, nil
 	case tx.rejection(err) == nil && !mustWait:
 		return nil, err

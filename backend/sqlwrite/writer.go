@@ -44,15 +44,21 @@ type Domain interface {
 	Alters(text string) bool
 }
 
-// A Writer writes the rows behind one rule. It implements backend.Writer.
+// A Writer writes the rows behind one rule. It implements backend.Writer and backend.QueueWriter.
 type Writer struct {
 	src *sqlsource.Source
 	// form belongs to the plan that was last used.
 	form atomic.Pointer[valueSchema]
+	// referrers is empty until Prepare has read them.
+	referrers atomic.Pointer[Referrers]
 }
 
 // NewWriter writes the table that src reads.
-func NewWriter(src *sqlsource.Source) *Writer { return &Writer{src: src} }
+func NewWriter(src *sqlsource.Source) *Writer {
+	w := &Writer{src: src}
+	w.referrers.Store(&Referrers{})
+	return w
+}
 
 func (w *Writer) formOf(p *sqlsource.Plan) *valueSchema {
 	f := w.form.Load()

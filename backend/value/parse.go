@@ -45,7 +45,7 @@ func (f *Format) ParseField(field Column, d Domain, value []byte) (Cell, error) 
 func (f *Format) parseJSON(field Column, d Domain, value json.RawMessage) (_ Cell, err error) {
 	text := string(value)
 	// In a JSON column, null is the document wherever it cannot stand for NULL.
-	isDocument := field.Type == JSON && !field.isQuotedText() && (f.OmitsNull(field) || !d.Nullable())
+	isDocument := field.Type == JSON && !field.isTime() && !field.isQuotedText() && (f.OmitsNull(field) || !d.Nullable())
 	switch {
 	case field.Form.TypeHint != "" && text != "null":
 		hint, inner := CutTypeHint(value)

@@ -12,9 +12,8 @@ import (
 	"levee/config"
 )
 
-// A domain holds every value of its type, and returns a cell as it came.
+// A domain holds every value, and returns a cell as it came.
 type domain struct {
-	of      value.Type
 	notNull bool
 	refusal error
 }
@@ -170,23 +169,24 @@ func TestMembersComeOutOfTheirEnvelope(t *testing.T) {
 
 func TestMalformedFieldsSayWhatIsWrong(t *testing.T) {
 	for _, test := range []struct {
+		of         value.Type
 		domain     domain
 		time       config.TimeFormat
 		json, want string
 	}{
-		{domain{of: value.Number}, "", `"1"`, "must be a number"},
-		{domain{of: value.Number}, "", `1e1000`, "must be a number"},
-		{domain{of: value.Number, notNull: true}, "", `null`, "cannot be null"},
-		{domain{of: value.Number, refusal: errors.New("is too large")}, "", `1`, "is too large"},
-		{domain{of: value.Text}, "", `1`, "must be a string"},
-		{domain{of: value.Text}, "", `"\ud800"`, "has half a surrogate pair"},
-		{domain{of: value.Binary}, "", `"AA"`, "must be standard base64"},
-		{domain{of: value.DateTime}, config.TimeRFC3339, `"2024-01-01 00:00:00"`, `must be a time such as "2024-02-29T`},
-		{domain{of: value.DateTime}, config.TimeSQL, `"2024-01-01T00:00:00Z"`, `must be a time such as "2024-02-29 `},
-		{domain{of: value.Timestamp}, config.TimeEpochMS, `"1704067200000"`, "must be a whole number of milliseconds"},
-		{domain{of: value.Timestamp}, config.TimeEpochS, `1.5`, "must be a whole number of seconds"},
+		{value.Number, domain{}, "", `"1"`, "must be a number"},
+		{value.Number, domain{}, "", `1e1000`, "must be a number"},
+		{value.Number, domain{notNull: true}, "", `null`, "cannot be null"},
+		{value.Number, domain{refusal: errors.New("is too large")}, "", `1`, "is too large"},
+		{value.Text, domain{}, "", `1`, "must be a string"},
+		{value.Text, domain{}, "", `"\ud800"`, "has half a surrogate pair"},
+		{value.Binary, domain{}, "", `"AA"`, "must be standard base64"},
+		{value.DateTime, domain{}, config.TimeRFC3339, `"2024-01-01 00:00:00"`, `must be a time such as "2024-02-29T`},
+		{value.DateTime, domain{}, config.TimeSQL, `"2024-01-01T00:00:00Z"`, `must be a time such as "2024-02-29 `},
+		{value.Timestamp, domain{}, config.TimeEpochMS, `"1704067200000"`, "must be a whole number of milliseconds"},
+		{value.Timestamp, domain{}, config.TimeEpochS, `1.5`, "must be a whole number of seconds"},
 	} {
-		_, err := newFormat(config.Value{Time: test.time}).ParseField(value.Column{Type: test.domain.of}, test.domain, []byte(test.json))
+		_, err := newFormat(config.Value{Time: test.time}).ParseField(value.Column{Type: test.of}, test.domain, []byte(test.json))
 		if err == nil || !strings.HasPrefix(err.Error(), test.want) {
 			t.Errorf("%s: got %v, want %s", test.json, err, test.want)
 		}

@@ -113,7 +113,7 @@ func (m *mapper) parse(ctx context.Context, parser *replication.BinlogParser, ra
 	}
 	if !isUnderstood(e.Header) {
 		clear(m.checked)
-		m.reportAllUnmapped(fmt.Sprint("an event of the unknown type ", int(e.Header.EventType)))
+		m.reportUnmapped(fmt.Sprint("an event of the unknown type ", int(e.Header.EventType)))
 	}
 	switch event := e.Event.(type) {
 	case *replication.TableMapEvent:
@@ -121,10 +121,10 @@ func (m *mapper) parse(ctx context.Context, parser *replication.BinlogParser, ra
 	case *replication.QueryEvent:
 		m.mapStatement(parseStatement(string(event.Query), string(event.Schema)))
 	case *replication.ExecuteLoadQueryEvent:
-		m.reportAllUnmapped("LOAD DATA, logged as a statement")
+		m.reportUnmapped("LOAD DATA, logged as a statement")
 	default:
 		if e.Header.EventType == replication.INCIDENT_EVENT {
-			m.reportAllUnmapped("the server reports changes that it could not log")
+			m.reportUnmapped("the server reports changes that it could not log")
 		}
 	}
 	return nil
@@ -141,13 +141,12 @@ func (m *mapper) decodeRows(e *replication.RowsEvent, data []byte) error {
 		return nil
 	}
 	keepJSONRaw(e)
-	err = e.DecodeData(start, data)
+	if e.DecodeData(start, data) != nil {
+		m.reportUnmapped("rows that cannot be decoded", table)
+		return nil
+	}
 	for i := range m.watches {
-		switch w := &m.watches[i]; {
-		case !w.Table.Is(table):
-		case err != nil:
-			m.changes = append(m.changes, w.unmapped("rows that cannot be decoded"))
-		default:
+		if w := &m.watches[i]; w.Table.Is(table) {
 			if change := w.mapRows(e); change.IDs != nil || change.Lookups != nil || change.Unmapped != "" {
 				m.changes = append(m.changes, change)
 			}
@@ -180,16 +179,11 @@ func (m *mapper) mapStatement(s statement) {
 	}
 }
 
-func (m *mapper) reportUnmapped(table Table, why string) {
+// reportUnmapped says that any value may have changed which depends on one of the tables, or on any if none is given.
+func (m *mapper) reportUnmapped(why string, tables ...Table) {
 	for i := range m.watches {
-		if w := &m.watches[i]; w.Table.Is(table) {
+		if w := &m.watches[i]; tables == nil || slices.ContainsFunc(tables, w.Table.Is) {
 			m.changes = append(m.changes, w.unmapped(why))
 		}
-	}
-}
-
-func (m *mapper) reportAllUnmapped(why string) {
-	for i := range m.watches {
-		m.changes = append(m.changes, m.watches[i].unmapped(why))
 	}
 }

@@ -53,7 +53,7 @@ func (m *mapper) checkTable(ctx context.Context, e *replication.TableMapEvent) e
 	m.checked[table], m.isOutdated = now, m.isOutdated || isOutdated
 	// The schema may have changed and changed back, before the stream got here.
 	if isOutdated || (isKnown && now.types != before.types) {
-		m.reportUnmapped(table, "rows that do not fit the known schema of "+table.Name)
+		m.reportUnmapped("rows that do not fit the known schema of "+table.Name, table)
 	}
 	return nil
 }

@@ -182,7 +182,7 @@ func (s *Stream) read(ctx context.Context, source *replication.BinlogStreamer) e
 			if err != nil && ctx.Err() == nil && !errors.Is(err, errCheckFailed) {
 				// Reading the event again would fail again, so it is skipped, and causes a sweep.
 				clear(s.mapper.checked)
-				s.mapper.reportAllUnmapped("an event that cannot be decoded")
+				s.mapper.reportUnmapped("an event that cannot be decoded")
 				err = nil
 			}
 			s.at.Offset = s.offsetCounter.after(s.at.Offset, e.Header)
