@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"database/sql/driver"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -70,28 +71,29 @@ func standardise(tokens []sqlsource.Token) []sqlsource.Token {
 
 // Inline writes text as hexadecimal digits, so that no key can become SQL.
 func (srv *serverSettings) Inline(st sqlsource.Statement) string {
-	var sql strings.Builder
+	sql := make([]byte, 0, st.InlineSize())
 	for t := range sqltoken.All(st.SQL, srv.tokenMode()) {
+		sql = append(sql, t.Space...)
 		if t.Keyword == "?" {
-			t.Text, st.Args = " "+literal(st.Args[0]), st.Args[1:]
+			sql, st.Args = appendLiteral(append(sql, ' '), st.Args[0]), st.Args[1:]
+		} else {
+			sql = append(sql, t.Text...)
 		}
-		sql.WriteString(t.Space)
-		sql.WriteString(t.Text)
 	}
-	return sql.String()
+	return string(sql)
 }
 
-func literal(v driver.Value) string {
+func appendLiteral(sql []byte, v driver.Value) []byte {
 	switch v := v.(type) {
 	case int64, uint64:
-		return fmt.Sprint(v)
+		return fmt.Append(sql, v)
 	case string:
 		if utf8.ValidString(v) {
-			return fmt.Sprintf("_utf8mb4 X'%x'", v)
+			sql = append(sql, "_utf8mb4 "...)
 		}
-		return fmt.Sprintf("X'%x'", v)
+		return append(hex.AppendEncode(append(sql, "X'"...), []byte(v)), '\'')
 	}
-	return "NULL"
+	return append(sql, "NULL"...)
 }
 
 func (*serverSettings) WithTimeLimit(limit time.Duration, sql string) string {
