@@ -1,12 +1,14 @@
 package mysql
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"levee/backend"
 	"levee/backend/value"
 	"levee/config"
 	"levee/test/testserver"
@@ -180,4 +182,15 @@ func TestMetadataLockIsAnErrorNotAWait(t *testing.T) {
 	_, err := tx.Exec("UNLOCK TABLES")
 	f.must(err)
 	f.expect(src, "1", "absent")
+}
+
+func TestLoadGivesUpOnAResultThatIsTooLarge(t *testing.T) {
+	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, g INT, v TEXT, INDEX (g)); INSERT INTO t SELECT n, n % 2, REPEAT('x', 100) FROM "+numbers())
+	src := f.bind("{g}", config.Rule{Many: true})
+	if _, err := src.LoadUpTo(t.Context(), f, parseIDs("0", "1"), 1000); !errors.Is(err, backend.ErrBulky) || f.log.Len() > 0 {
+		t.Errorf("together: got %v, and logged %q", err, &f.log)
+	}
+	if rows, err := src.LoadUpTo(t.Context(), f, parseIDs("0"), 1000); err != nil || !rows[0].Found {
+		t.Errorf("alone: got %v", err)
+	}
 }
