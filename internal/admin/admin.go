@@ -29,7 +29,7 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 //go:embed page
 var page embed.FS
 
-// Options are what a Server shows.
+// Options are what the port shows.
 type Options struct {
 	Metrics    prometheus.Gatherer
 	Guard      *guard.Guard
@@ -39,24 +39,15 @@ type Options struct {
 	WhyNotReady func() string
 }
 
-// A Server is the admin port.
-type Server struct {
-	http     *http.Server
-	recorder *recorder
-	ctx      context.Context
-	stop     context.CancelFunc
-}
-
-// NewServer returns a Server that is ready to Serve.
-func NewServer(o Options) *Server {
-	s := &Server{recorder: &recorder{Options: o}}
-	s.ctx, s.stop = context.WithCancel(context.Background())
+// Start answers requests and keeps the history, until stop is called.
+func Start(ln net.Listener, o Options) (stop func()) {
+	recorder := &recorder{Options: o}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFileFS(w, r, page, "page/index.html")
 	})
 	mux.Handle("GET /page/{file...}", http.FileServerFS(page))
-	mux.HandleFunc("GET /status.json", s.recorder.serveStatus)
+	mux.HandleFunc("GET /status.json", recorder.serveStatus)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(o.Metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, "ok\n")
@@ -68,22 +59,15 @@ func NewServer(o Options) *Server {
 		}
 		_, _ = io.WriteString(w, "ready\n")
 	})
-	s.http = &http.Server{Handler: withPolicy(mux), ReadTimeout: requestTimeout, WriteTimeout: requestTimeout}
-	return s
-}
-
-// Serve answers requests and keeps the history, until Close.
-func (s *Server) Serve(ln net.Listener) {
-	var recording panics.Group
-	defer recording.Wait()
-	recording.Keep(s.ctx, s.recorder.run)
-	_ = s.http.Serve(ln)
-}
-
-// Close ends Serve.
-func (s *Server) Close() {
-	s.stop()
-	_ = s.http.Close()
+	server := &http.Server{Handler: withPolicy(mux), ReadTimeout: requestTimeout, WriteTimeout: requestTimeout}
+	ctx, cancel := context.WithCancel(context.Background())
+	var workers panics.Group
+	workers.Keep(ctx, recorder.run)
+	workers.Go(func() { _ = server.Serve(ln) })
+	return func() {
+		cancel()
+		_ = server.Close()
+	}
 }
 
 // isLocal reports whether a request is from this machine's own user. A loopback address is not enough:

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 )
 
 // figures holds the metrics of one rule, or of the instance itself, named without "levee_".
@@ -12,13 +13,7 @@ type figures struct {
 	Gauges map[string]float64 `json:"gauges"`
 	// Counters are split by their one label other than the rule, such as outcome.
 	Counters   map[string]map[string]float64 `json:"counters"`
-	histograms map[string]histogram
-}
-
-// A histogram has a cumulative count for each bound, and then the total.
-type histogram struct {
-	bounds []float64
-	counts []uint64
+	histograms map[string]*dto.Histogram
 }
 
 // figuresByRule keeps the instance's own figures under "".
@@ -26,7 +21,7 @@ type figuresByRule map[string]*figures
 
 func (all figuresByRule) of(rule string) *figures {
 	if all[rule] == nil {
-		all[rule] = &figures{map[string]float64{}, map[string]map[string]float64{}, map[string]histogram{}}
+		all[rule] = &figures{map[string]float64{}, map[string]map[string]float64{}, map[string]*dto.Histogram{}}
 	}
 	return all[rule]
 }
@@ -61,13 +56,7 @@ func gather(metrics prometheus.Gatherer) (figuresByRule, error) {
 				}
 				f.Counters[name][kind] += m.GetCounter().GetValue()
 			case m.GetHistogram() != nil:
-				var h histogram
-				for _, bucket := range m.GetHistogram().GetBucket() {
-					h.bounds = append(h.bounds, bucket.GetUpperBound())
-					h.counts = append(h.counts, bucket.GetCumulativeCount())
-				}
-				h.counts = append(h.counts, m.GetHistogram().GetSampleCount())
-				f.histograms[name] = h
+				f.histograms[name] = m.GetHistogram()
 			}
 		}
 	}
@@ -84,21 +73,18 @@ func (f *figures) sum(counter string, parts ...string) (total float64) {
 	return total
 }
 
-// quantileSince interpolates within a bucket, as Prometheus does. It returns nil if nothing was counted.
-func (h histogram) quantileSince(before histogram, q float64) *float64 {
-	if len(h.counts) == 0 || len(before.counts) != len(h.counts) {
+// quantileBetween interpolates within a bucket, as Prometheus does. It returns nil if nothing was counted.
+func quantileBetween(before, after *dto.Histogram, q float64) *float64 {
+	if before == nil || after == nil || after.GetSampleCount() == before.GetSampleCount() {
 		return nil
 	}
-	count := func(i int) float64 { return float64(h.counts[i] - before.counts[i]) }
-	rank, from, below := q*count(len(h.bounds)), 0.0, 0.0
-	if rank == 0 {
-		return nil
-	}
-	for i, bound := range h.bounds {
-		if count(i) >= rank {
-			return new(from + (bound-from)*(rank-below)/(count(i)-below))
+	rank, from, below := q*float64(after.GetSampleCount()-before.GetSampleCount()), 0.0, 0.0
+	for i, bucket := range after.GetBucket() {
+		bound, count := bucket.GetUpperBound(), float64(bucket.GetCumulativeCount()-before.GetBucket()[i].GetCumulativeCount())
+		if count >= rank {
+			return new(from + (bound-from)*(rank-below)/(count-below))
 		}
-		from, below = bound, count(i)
+		from, below = bound, count
 	}
 	return &from
 }

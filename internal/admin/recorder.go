@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"levee/backend"
+	"levee/backend/pause"
 	"levee/config"
 )
 
@@ -52,15 +53,9 @@ type recorder struct {
 }
 
 func (r *recorder) run(ctx context.Context) {
-	steps := time.NewTicker(historyStep)
-	defer steps.Stop()
-	for {
+	r.step()
+	for pause.For(ctx, historyStep) {
 		r.step()
-		select {
-		case <-steps.C:
-		case <-ctx.Done():
-			return
-		}
 	}
 }
 
@@ -94,7 +89,7 @@ func pointBetween(before, after *figures, from, to time.Time) point {
 	return point{
 		UnixMilli: to.UnixMilli(), Hits: reads("hit", "local"), Loaded: reads("loaded"), Absent: reads("absent"), Rejected: reads("rejected"),
 		Errors: reads("error"), Unchecked: reads("unchecked"), Statements: rate("sql_statements_total"),
-		Median: misses.quantileSince(earlier, 0.5), P99: misses.quantileSince(earlier, 0.99),
+		Median: quantileBetween(earlier, misses, 0.5), P99: quantileBetween(earlier, misses, 0.99),
 	}
 }
 
@@ -102,13 +97,7 @@ func pointBetween(before, after *figures, from, to time.Time) point {
 func (r *recorder) pointsAfter(rule string, unixMilli int64) []point {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	points := []point{}
-	for _, p := range r.history[rule] {
-		if p.UnixMilli > unixMilli {
-			points = append(points, p)
-		}
-	}
-	return points
+	return slices.DeleteFunc(append([]point{}, r.history[rule]...), func(p point) bool { return p.UnixMilli <= unixMilli })
 }
 
 // conditions returns the present conditions, and remembers when each was first seen.

@@ -45,17 +45,19 @@ func (c *serveCommand) Run(ctx context.Context, v version) error {
 		defer db.Close()
 		servers[settings.Name] = db
 	}
-	running, err := instance.Start(ctx, cfg, servers, string(v), log)
-	if err != nil {
-		return err
+	err = instance.Run(ctx, cfg, servers, string(v), log, func(running *instance.Instance) error {
+		_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // systemd reports it if this does not arrive
+		go func() {
+			for range hangups {
+				panics.Contain(func() { c.reload(running, log, level) })
+			}
+		}()
+		return nil
+	})
+	if err == nil {
+		log.Info("stopped")
 	}
-	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // systemd reports it if this does not arrive
-	go func() {
-		for range hangups {
-			panics.Contain(func() { c.reload(running, log, level) })
-		}
-	}()
-	return running.Wait()
+	return err
 }
 
 func newLogger(settings config.Log, level slog.Leveler) *slog.Logger {

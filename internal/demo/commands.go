@@ -2,12 +2,10 @@ package demo
 
 import (
 	"bufio"
-	"context"
-	"net"
+	"bytes"
 	"slices"
 	"strings"
 
-	"github.com/alicebob/miniredis/v2/proto"
 	"github.com/alicebob/miniredis/v2/server"
 
 	"levee/wire"
@@ -17,17 +15,12 @@ import (
 // Levee recognises the reads of hashes and collections. The embedded Redis reports no categories.
 type commandTable string
 
-func newCommandTable(ctx context.Context, addr string) (commandTable, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
-	if err != nil {
-		return "", err
-	}
-	defer conn.Close()
-	if err := proto.Write(conn, []string{"COMMAND"}); err != nil {
-		return "", err
-	}
-	reply, err := proto.Read(bufio.NewReader(conn))
-	entries := wire.Frame(reply).Elements()
+func newCommandTable(redis *server.Server) commandTable {
+	var reply bytes.Buffer
+	peer := server.NewPeer(bufio.NewWriter(&reply))
+	redis.Dispatch(peer, []string{"COMMAND"})
+	peer.Flush()
+	entries := wire.Frame(reply.Bytes()).Elements()
 	for i, entry := range entries {
 		fields := entry.Elements()
 		name := string(fields[0].Text())
@@ -35,7 +28,7 @@ func newCommandTable(ctx context.Context, addr string) (commandTable, error) {
 			entries[i] = slices.Concat(wire.Frame("*7\r\n"), slices.Concat(fields[:6]...), wire.Frame("*1\r\n+@set\r\n"))
 		}
 	}
-	return commandTable(wire.Frame(reply).WithElements(entries)), err
+	return commandTable(wire.Frame(reply.Bytes()).WithElements(entries))
 }
 
 func (t commandTable) answer(peer *server.Peer, command string, args []string) (answered bool) {

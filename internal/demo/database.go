@@ -11,6 +11,7 @@ import (
 
 	"levee/backend"
 	"levee/backend/checks"
+	"levee/backend/pause"
 	"levee/config"
 )
 
@@ -58,9 +59,7 @@ func (d *database) query(ctx context.Context, budget backend.Budget, scan func(*
 		return err
 	}
 	d.statements.Add(1)
-	select {
-	case <-time.After(latency):
-	case <-ctx.Done():
+	if !pause.For(ctx, latency) {
 		return ctx.Err()
 	}
 	// An interrupted connection may be discarded, and the table with it.

@@ -5,7 +5,6 @@ package demo
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -51,11 +50,8 @@ func Run(ctx context.Context, listen, admin string, out io.Writer) error {
 	}
 	defer cache.Close()
 	cache.ClockTTL(true)
-	commands, err := newCommandTable(ctx, cache.Addr())
-	if err != nil {
-		return fmt.Errorf("start the embedded Redis: %w", err)
-	}
 	dispatcher := cache.Server() // Close unsets that while commands still run
+	commands := newCommandTable(dispatcher)
 	dispatcher.SetPreHook(func(peer *server.Peer, command string, args ...string) bool {
 		return answerForDefaultUser(peer, command, args...) || commands.answer(peer, command, args) || completeScript(dispatcher, peer, command, args)
 	})
@@ -68,28 +64,22 @@ func Run(ctx context.Context, listen, admin string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	serving, stop := context.WithCancel(ctx)
-	defer stop()
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	levee, err := instance.Start(serving, cfg, backend.Databases{"": db}, "demo", log)
-	if err != nil {
-		return err
-	}
-	select {
-	case <-levee.Ready():
-	case <-ctx.Done():
-		return levee.Wait()
-	}
-
-	switch err := compare(ctx, out, shops, cache, dialable(levee.Addr())); {
-	case ctx.Err() != nil: // An interruption is no failure.
-	case err != nil:
-		stop()
-		return errors.Join(err, levee.Wait())
-	default:
-		printNextSteps(out, dialable(levee.Addr()), dialable(levee.AdminAddr()))
-	}
-	return levee.Wait()
+	return instance.Run(ctx, cfg, backend.Databases{"": db}, "demo", log, func(levee *instance.Instance) error {
+		select {
+		case <-levee.Ready():
+		case <-ctx.Done():
+			return nil
+		}
+		switch err := compare(ctx, out, shops, cache, dialable(levee.Addr)); {
+		case ctx.Err() != nil: // An interruption is no failure.
+		case err != nil:
+			return err
+		default:
+			printNextSteps(out, dialable(levee.Addr), dialable(levee.AdminAddr))
+		}
+		return nil
+	})
 }
 
 func compare(ctx context.Context, out io.Writer, shops *source, cache *miniredis.Miniredis, levee string) error {

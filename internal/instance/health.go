@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"levee/backend"
@@ -12,19 +13,21 @@ import (
 	"levee/internal/admin"
 )
 
-func (in *Instance) registerMetrics(registry prometheus.Registerer) {
+func (in *Instance) newRegistry(version string) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	factory := promauto.With(registry)
-	factory.NewGauge(prometheus.GaugeOpts{Name: "levee_build_info", Help: "1, with the version.", ConstLabels: prometheus.Labels{"version": in.version}}).Set(1)
+	factory.NewGauge(prometheus.GaugeOpts{Name: "levee_build_info", Help: "1, with the version.", ConstLabels: prometheus.Labels{"version": version}}).Set(1)
 	factory.NewCounterFunc(prometheus.CounterOpts{Name: "levee_panics_total", Help: "Bugs that each cost one piece of work."},
 		func() float64 { return float64(panics.Count()) })
-	factory.NewCounterFunc(prometheus.CounterOpts{Name: "levee_reload_failures_total", Help: "Reloads that left the rules as they were."},
-		func() float64 { return float64(in.failedReloads.Load()) })
+	in.failedReloads = factory.NewCounter(prometheus.CounterOpts{Name: "levee_reload_failures_total", Help: "Reloads that left the rules as they were."})
 	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "levee_redis_up", Help: "0 while Redis, or any primary of a cluster, cannot be used."}, func() float64 {
 		if in.monitor.Condition().IsTrouble() {
 			return 0
 		}
 		return 1
 	})
+	return registry
 }
 
 // whyNotReady returns "" if the instance should be sent clients.

@@ -5,14 +5,12 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
-	"net"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"levee/backend"
 	"levee/backend/redis"
@@ -26,58 +24,36 @@ import (
 
 // An Instance is a Levee that is serving.
 type Instance struct {
-	listener, adminListener net.Listener
-	guard                   *guard.Guard
-	redis                   *redis.Server
-	monitor                 *redis.Monitor
-	databases               backend.Databases
-	version                 string
-	stopping                <-chan struct{}
-	gate                    *preflight.Gate
-	started                 *config.Config
-	certificates            atomic.Pointer[tls.Config]
-	log                     *slog.Logger
+	// Addr is the address for Redis clients, and AdminAddr that of the HTTP port.
+	Addr, AdminAddr string
+
+	guard        *guard.Guard
+	redis        *redis.Server
+	monitor      *redis.Monitor
+	databases    backend.Databases
+	stopping     <-chan struct{}
+	gate         *preflight.Gate
+	started      *config.Config
+	certificates atomic.Pointer[tls.Config]
+	log          *slog.Logger
 	// reloadFailure is nil unless the last reload has failed.
 	reloadFailure atomic.Pointer[error]
-	failedReloads atomic.Int64
-	// closers undo the start, in reverse order.
-	closers []func()
-	done    chan struct{}
-	err     error
+	failedReloads prometheus.Counter
 }
 
-// Start serves until ctx has ended, and then for the configuration's ShutdownDelay.
-func Start(ctx context.Context, cfg *config.Config, databases backend.Databases, version string, log *slog.Logger) (*Instance, error) {
-	in := &Instance{started: cfg, databases: databases, version: version, stopping: ctx.Done(), log: log, done: make(chan struct{})}
-	server, err := in.assemble(ctx, cfg, log)
+// Run serves until ctx has ended, and then for the configuration's ShutdownDelay. It calls
+// onListen once clients can connect, and stops if that fails.
+func Run(ctx context.Context, cfg *config.Config, databases backend.Databases, version string, log *slog.Logger, onListen func(*Instance) error) (err error) {
+	in := &Instance{started: cfg, databases: databases, stopping: ctx.Done(), log: log}
+	in.redis, err = redis.Open(cfg.Redis, log)
 	if err != nil {
-		in.close()
-		return nil, err
+		return err
 	}
-	log.Info("listening", "listen", in.Addr(), "admin", in.AdminAddr(), "version", version)
-	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
-	context.AfterFunc(ctx, func() { time.AfterFunc(cfg.ShutdownDelay, stop) })
-	go func() {
-		defer close(in.done)
-		in.err = server.Serve(serving, in.listener)
-		in.close()
-		log.Info("stopped")
-	}()
-	return in, nil
-}
+	defer in.redis.Close()
 
-func (in *Instance) assemble(ctx context.Context, cfg *config.Config, log *slog.Logger) (*resp.Server, error) {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	own, err := redis.Open(cfg.Redis, log)
-	if err != nil {
-		return nil, err
-	}
-	in.redis, in.closers = own, append(in.closers, own.Close)
-
-	in.gate = preflight.NewGate(own, cfg.Rules, log)
+	in.gate = preflight.NewGate(in.redis, cfg.Rules, log)
 	gated := backend.Databases{}
-	for name, db := range in.databases {
+	for name, db := range databases {
 		gated[name] = in.gate.Database(name, db)
 	}
 	// No rule's worker starts on a Redis that is unfit, or takes a cluster for one
@@ -85,36 +61,50 @@ func (in *Instance) assemble(ctx context.Context, cfg *config.Config, log *slog.
 	testing, cancel := context.WithTimeout(ctx, cfg.Redis.Timeout)
 	defer cancel()
 	if err := in.gate.Redis(testing); errors.Is(err, backend.ErrUnfit) {
-		return nil, err
+		return err
 	}
-	in.guard, err = guard.Start(cfg, gated, cache.New(own), registry, log)
+	registry := in.newRegistry(version)
+	in.guard, err = guard.Start(cfg, gated, cache.New(in.redis), registry, log)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	in.closers = append(in.closers, in.guard.Close)
+	defer in.guard.Close()
+	in.monitor, err = in.redis.Watch(redis.MonitorOptions{Preflight: in.gate.Redis, Log: log})
+	if err != nil {
+		return err
+	}
+	defer in.monitor.Close()
+	return in.serve(ctx, registry, version, onListen)
+}
 
-	monitor, err := own.Watch(redis.MonitorOptions{Preflight: in.gate.Redis, Log: log})
-	if err != nil {
-		return nil, err
-	}
-	in.monitor, in.closers = monitor, append(in.closers, monitor.Close)
-	in.registerMetrics(registry)
+func (in *Instance) serve(ctx context.Context, registry *prometheus.Registry, version string, onListen func(*Instance) error) error {
+	cfg := in.started
 	server := resp.NewServer(resp.Options{
-		Redis: own, Monitor: monitor, Guard: in.guard, TLS: in.serverTLS(), Protected: cfg.ProtectedMode, MaxClients: cfg.MaxClients,
-		Registry: registry, Log: log,
+		Redis: in.redis, Monitor: in.monitor, Guard: in.guard, TLS: in.serverTLS(), Protected: cfg.ProtectedMode, MaxClients: cfg.MaxClients,
+		Registry: registry, Log: in.log,
 	})
-	in.listener, err = in.listen(ctx, "listen", cfg.Listen)
+	clients, err := listen(ctx, cfg.Listen)
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("listen: %w", err)
 	}
-	in.adminListener, err = in.listen(ctx, "admin", cfg.Admin)
+	defer clients.Close()
+	operators, err := listen(ctx, cfg.Admin)
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("admin: %w", err)
 	}
-	web := admin.NewServer(admin.Options{Metrics: registry, Guard: in.guard, Version: in.version, Conditions: in.conditions, WhyNotReady: in.whyNotReady})
-	go web.Serve(in.adminListener)
-	in.closers = append(in.closers, web.Close)
-	return server, nil
+	stopAdmin := admin.Start(operators, admin.Options{Metrics: registry, Guard: in.guard, Version: version, Conditions: in.conditions, WhyNotReady: in.whyNotReady})
+	defer stopAdmin()
+	in.Addr, in.AdminAddr = clients.Addr().String(), operators.Addr().String()
+	in.log.Info("listening", "listen", in.Addr, "admin", in.AdminAddr, "version", version)
+
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	context.AfterFunc(ctx, func() { time.AfterFunc(cfg.ShutdownDelay, stop) })
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(serving, clients) }()
+	if err = onListen(in); err != nil {
+		stop()
+	}
+	return errors.Join(err, <-served)
 }
 
 // serverTLS gives each new client the certificates that were loaded last.
@@ -126,23 +116,5 @@ func (in *Instance) serverTLS() *tls.Config {
 	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return in.certificates.Load(), nil }}
 }
 
-func (in *Instance) close() {
-	for _, closer := range slices.Backward(in.closers) {
-		closer()
-	}
-}
-
-// Addr returns the address for Redis clients.
-func (in *Instance) Addr() string { return in.listener.Addr().String() }
-
-// AdminAddr returns the address of the HTTP port.
-func (in *Instance) AdminAddr() string { return in.adminListener.Addr().String() }
-
 // Ready is closed when /readyz turns 200.
 func (in *Instance) Ready() <-chan struct{} { return in.guard.Ready() }
-
-// Wait returns once the instance has stopped.
-func (in *Instance) Wait() error {
-	<-in.done
-	return in.err
-}

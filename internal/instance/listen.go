@@ -3,7 +3,6 @@ package instance
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"os"
@@ -13,17 +12,11 @@ import (
 	"levee/config"
 )
 
-func (in *Instance) listen(ctx context.Context, setting, addr string) (ln net.Listener, err error) {
+func listen(ctx context.Context, addr string) (net.Listener, error) {
 	if path, isSocket := strings.CutPrefix(addr, config.UnixPrefix); isSocket {
-		ln, err = listenOnSocket(ctx, path)
-	} else {
-		ln, err = new(net.ListenConfig).Listen(ctx, "tcp", addr)
+		return listenOnSocket(ctx, path)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", setting, err)
-	}
-	in.closers = append(in.closers, func() { _ = ln.Close() })
-	return ln, nil
+	return new(net.ListenConfig).Listen(ctx, "tcp", addr)
 }
 
 // listenOnSocket lets the user and the group connect. It replaces a socket that a killed

@@ -17,7 +17,7 @@ func (in *Instance) Reload(read func() (*config.Config, error)) (*config.Config,
 		err = in.reload(cfg)
 	}
 	if err != nil {
-		in.failedReloads.Add(1)
+		in.failedReloads.Inc()
 		in.reloadFailure.Store(&err)
 		return nil, err
 	}

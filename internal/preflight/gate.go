@@ -74,31 +74,23 @@ func (g *Gate) testVersion(ctx context.Context) error {
 
 func (g *Gate) testRedis(ctx context.Context, rules []config.Rule) error {
 	report, err := Redis(ctx, g.server, rules)
-	if err == nil {
-		err = g.enforce("", report)
-	}
-	if err != nil {
+	if err := cmp.Or(err, g.enforce("", report)); err != nil {
 		return err
 	}
 	// A rule takes dozens of round trips, so they go side by side.
 	rules = activeRules(rules)
-	reports, failures := make([]checks.Report, len(rules)), make([]error, len(rules))
+	failures := make([]error, len(rules))
 	var tests sync.WaitGroup
 	for i, rule := range rules {
-		tests.Go(func() {
-			failures[i] = panics.AsError(func() (err error) {
-				reports[i], err = Rule(ctx, g.server, rule)
-				return err
-			})
-		})
+		tests.Go(func() { failures[i] = panics.AsError(func() error { return g.testRule(ctx, rule) }) })
 	}
 	tests.Wait()
-	for i, rule := range rules {
-		if err := cmp.Or(failures[i], g.enforce("rule "+rule.Name+": ", reports[i])); err != nil {
-			return err
-		}
-	}
-	return nil
+	return cmp.Or(failures...)
+}
+
+func (g *Gate) testRule(ctx context.Context, rule config.Rule) error {
+	report, err := Rule(ctx, g.server, rule)
+	return cmp.Or(err, g.enforce("rule "+rule.Name+": ", report))
 }
 
 // Reload tests Redis for the rules that are new or changed, and then calls
@@ -143,22 +135,21 @@ type failureError string
 func (e failureError) Error() string      { return string(e) }
 func (failureError) Is(target error) bool { return target == backend.ErrUnfit }
 
-// Database returns db, changed so that it binds no rule until it has passed its preflight.
+// Database returns db, changed so that it binds no rule until it has passed its preflight. Only a server can fail one.
 func (g *Gate) Database(name string, db backend.Database) backend.Database {
-	gated := gatedDatabase{db, g, name}
 	if server, ok := db.(backend.Server); ok {
-		return gatedServer{server, gated}
+		return gatedServer{server, g, name}
 	}
-	return gated
+	return db
 }
 
-type gatedDatabase struct {
-	backend.Database
+type gatedServer struct {
+	backend.Server
 	gate *Gate
 	name string
 }
 
-func (db gatedDatabase) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Loader, error) {
+func (db gatedServer) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Loader, error) {
 	if _, hasPassed := db.gate.passed.Load(db.name); !hasPassed {
 		report, err := db.Preflight(ctx, budget)
 		if err != nil {
@@ -173,15 +164,5 @@ func (db gatedDatabase) Bind(ctx context.Context, budget backend.Budget, rule co
 		}
 		db.gate.passed.Store(db.name, nil)
 	}
-	return db.Database.Bind(ctx, budget, rule)
-}
-
-// A gatedServer is a gatedDatabase that keeps the further methods of a backend.Server.
-type gatedServer struct {
-	backend.Server
-	gated gatedDatabase
-}
-
-func (s gatedServer) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Loader, error) {
-	return s.gated.Bind(ctx, budget, rule)
+	return db.Server.Bind(ctx, budget, rule)
 }
