@@ -1,8 +1,8 @@
 package cache
 
 import (
-	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"strconv"
 
@@ -24,21 +24,31 @@ type backlog struct {
 	db       int
 	keys     backlogKeys
 	identity config.Identity
-	writers  writers
+	// writers has the last origin of each writer that is not in use. A writer counts in this process's memory, so
+	// no restart of Redis, and no change of its clock, makes it use a number twice.
+	//
+	// One caller has it at a time, so its acknowledged writes are queued in the order
+	// of their numbers. A call that got no answer may still be run after a later one.
+	// The database may then skip its writes, but no client was told OK.
+	writers chan backend.Origin
 }
 
 // Backlog implements backend.Cache.
 func (c *Cache) Backlog(id backend.BacklogID, identity config.Identity) backend.Backlog {
-	return &backlog{cache: c, db: id.DB, keys: backlogKeysOf(id.Rule), identity: identity, writers: newWriters(maxAppends)}
+	writers := make(chan backend.Origin, maxAppends)
+	for range maxAppends {
+		writers <- backend.Origin{Writer: rand.Text()}
+	}
+	return &backlog{cache: c, db: id.DB, keys: backlogKeysOf(id.Rule), identity: identity, writers: writers}
 }
 
 // run calls a script on the backlog's keys and the entries' keys. It appends the arguments of owner.lua.
-func (b *backlog) run(ctx context.Context, script wire.Script, entries []backend.BacklogEntry, args []string) (wire.Frame, error) {
+func (b *backlog) run(ctx context.Context, what string, script wire.Script, entries []backend.BacklogEntry, args []string) (wire.Frame, error) {
 	keys := b.keys.list()
 	for _, e := range entries {
 		keys = appendAllKeys(keys, e.Key)
 	}
-	return b.cache.run(ctx, b.db, script, redis.Call{Keys: keys, Args: append(args, b.identity.Definition, b.identity.Target)})
+	return b.cache.run(ctx, b.db, what, script, redis.Call{Keys: keys, Args: append(args, b.identity.Definition, b.identity.Target)})
 }
 
 // appendPeers appends the arguments of each_peer in backlog.lua.
@@ -60,18 +70,21 @@ func (b *backlog) Retry(ctx context.Context, options backend.AppendOptions, lett
 }
 
 func (b *backlog) queue(ctx context.Context, options backend.AppendOptions, entries []backend.BacklogEntry, letterID, letterOrigin string) error {
-	w, err := b.writers.take(ctx)
-	if err != nil {
+	var origin backend.Origin
+	select {
+	case origin = <-b.writers:
+		defer func() { b.writers <- origin }()
+	case <-ctx.Done():
 		return fmt.Errorf("queue a write: %w", relay.ErrUnreachable)
 	}
-	defer b.writers.put(w)
 	args := []string{strconv.Itoa(options.Limit), spellDuration(options.TTL), letterID, letterOrigin}
 	for _, e := range entries {
-		args = append(args, e.Value, w.next().String())
+		origin.Number++
+		args = append(args, e.Value, origin.String())
 	}
-	reply, err := b.run(ctx, b.cache.scripts.append, entries, b.appendPeers(args, options.Peers))
+	reply, err := b.run(ctx, "queue a write", b.cache.scripts.append, entries, b.appendPeers(args, options.Peers))
 	if err != nil {
-		return fmt.Errorf("queue a write: %w", err)
+		return err
 	}
 	return appendError(reply)
 }
@@ -94,11 +107,11 @@ func appendError(reply wire.Frame) error {
 }
 
 func (b *backlog) Pending(ctx context.Context, keys []string) ([][]byte, error) {
-	replies, err := b.cache.runEach(ctx, b.db, b.cache.scripts.pending, redis.Call{Keys: b.keys.list()}, len(keys), func(call *redis.Call, i int) {
+	replies, err := b.cache.runEach(ctx, b.db, "look for pending writes", b.cache.scripts.pending, redis.Call{Keys: b.keys.list()}, len(keys), func(call *redis.Call, i int) {
 		call.Args = append(call.Args, keys[i])
 	})
 	if err != nil {
-		return nil, fmt.Errorf("look for pending writes: %w", err)
+		return nil, err
 	}
 	values := make([][]byte, len(replies))
 	for i, reply := range replies {
@@ -113,9 +126,8 @@ func (b *backlog) Poll(ctx context.Context) (backend.BacklogState, error) {
 		{Command: wire.AppendCommand(nil, "XLEN", b.keys.dead)},
 		{Command: wire.AppendCommand(nil, "PEXPIRE", b.keys.inUse(b.identity.Target), spellDuration(backend.BacklogKeptTime))},
 	}
-	b.cache.redis.Run(ctx, b.db, ops)
-	state := backend.BacklogState{Length: ops[0].Reply.Int(), Dead: ops[1].Reply.Int(), IsOwn: readBool(ops[2].Reply)}
-	return state, cmp.Or(ops[0].Err, ops[1].Err, ops[2].Err)
+	err := b.cache.runOps(ctx, b.db, ops...)
+	return backend.BacklogState{Length: ops[0].Reply.Int(), Dead: ops[1].Reply.Int(), IsOwn: readBool(ops[2].Reply)}, err
 }
 
 func (b *backlog) Dead(ctx context.Context, from string, n int) ([]backend.BacklogEntry, error) {
@@ -135,9 +147,6 @@ func (c *Cache) Flush(ctx context.Context, db int, command, option string, backl
 	for _, id := range backlogs {
 		call.Args = append(call.Args, strconv.Itoa(id.DB), backlogKeysOf(id.Rule).stream)
 	}
-	reply, err := c.run(ctx, 0, c.scripts.flush, call)
-	if err != nil {
-		return 0, err
-	}
-	return reply.Int(), nil
+	c.redis.Eval(ctx, 0, c.scripts.flush, &call)
+	return call.Reply.Int(), call.Err
 }

@@ -12,7 +12,6 @@ import (
 	"levee/backend"
 	"levee/backend/redis"
 	"levee/config"
-	"levee/wire"
 )
 
 // A Cache is one instance's own access to Redis.
@@ -20,7 +19,8 @@ type Cache struct {
 	redis   *redis.Server
 	kind    config.Type
 	scripts scripts
-	scratch map[string]wire.Script
+	// byType has the views that Holding returns, by the name of their type in Redis.
+	byType map[string]*Cache
 	// instance tells this process from the others.
 	instance string
 }
@@ -29,16 +29,15 @@ var _ backend.Cache = (*Cache)(nil)
 
 // New returns the Cache of one instance.
 func New(server *redis.Server) *Cache {
-	return &Cache{redis: server, kind: config.String, scripts: newScripts(config.String), scratch: newScratchScripts(), instance: rand.Text()}
+	byType, instance := map[string]*Cache{}, rand.Text()
+	for _, kind := range []config.Type{config.String, config.Hash, config.List, config.Set, config.ZSet} {
+		byType[kind.InRedis()] = &Cache{redis: server, kind: kind, scripts: newScripts(kind.InRedis()), byType: byType, instance: instance}
+	}
+	return byType[config.String.InRedis()]
 }
 
 // Holding implements backend.Cache.
-func (c *Cache) Holding(kind config.Type) backend.Cache {
-	if kind.IsString() {
-		return c
-	}
-	return &Cache{redis: c.redis, kind: kind, scripts: newScripts(kind), scratch: c.scratch, instance: c.instance}
-}
+func (c *Cache) Holding(kind config.Type) backend.Cache { return c.byType[kind.InRedis()] }
 
 // Era implements backend.Cache.
 func (c *Cache) Era() int64 { return c.redis.Era() }

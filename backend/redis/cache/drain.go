@@ -3,7 +3,6 @@ package cache
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"strconv"
 	"time"
 
@@ -23,9 +22,9 @@ const maxBatchBytes = 8 << 20
 func (b *backlog) Take(ctx context.Context, n int, hold time.Duration, peers []backend.BacklogID) (backend.BacklogBatch, error) {
 	claim := backend.DrainClaim{Token: b.cache.instance + rand.Text(), Hold: hold}
 	args := []string{b.cache.instance, claim.Token, spellDuration(hold), strconv.Itoa(n), strconv.Itoa(maxBatchBytes)}
-	reply, err := b.run(ctx, b.cache.scripts.take, nil, b.appendPeers(args, peers))
+	reply, err := b.run(ctx, "read the backlog", b.cache.scripts.take, nil, b.appendPeers(args, peers))
 	if err != nil {
-		return backend.BacklogBatch{}, fmt.Errorf("read the backlog: %w", err)
+		return backend.BacklogBatch{}, err
 	}
 	parts := reply.Elements()
 	return backend.BacklogBatch{
@@ -36,7 +35,7 @@ func (b *backlog) Take(ctx context.Context, n int, hold time.Duration, peers []b
 }
 
 func (b *backlog) Leave(ctx context.Context) error {
-	_, err := b.run(ctx, b.cache.scripts.leave, nil, nil)
+	_, err := b.run(ctx, "leave the backlog", b.cache.scripts.leave, nil, nil)
 	return err
 }
 
@@ -62,7 +61,7 @@ func (b *backlog) Acknowledge(ctx context.Context, batch backend.BacklogBatch, r
 	for i, e := range done {
 		args = append(args, e.ID, reasons[i], e.Origin.String())
 	}
-	reply, err := b.run(ctx, b.cache.scripts.acknowledge, done, args)
+	reply, err := b.run(ctx, "update the backlog", b.cache.scripts.acknowledge, done, args)
 	if err == nil && !readBool(reply) {
 		return backend.ErrDrainLost
 	}

@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"fmt"
 
 	"levee/backend"
 	"levee/backend/redis"
@@ -16,9 +15,9 @@ func (c *Cache) TestFilter(ctx context.Context, db int, key string, o bf.Options
 	for _, arg := range args {
 		call.Args = append(call.Args, string(arg))
 	}
-	reply, err := c.run(ctx, db, script.Script, call)
+	reply, err := c.run(ctx, db, "read the filter "+key, script.Script, call)
 	if err != nil {
-		return backend.FilterResult{}, fmt.Errorf("read the filter %s: %w", key, err)
+		return backend.FilterResult{}, err
 	}
 	parts := reply.Elements()
 	result := backend.FilterResult{Identity: string(parts[0].Text()), Count: parts[1].Int()}

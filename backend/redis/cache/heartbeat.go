@@ -26,9 +26,9 @@ func (c *Cache) Beat(ctx context.Context, db int, beat backend.Heartbeat) (backe
 	for _, r := range beat.Reports {
 		args = append(args, r.Rule, strconv.Itoa(int(r.Request)), r.Forced, r.Servers, r.LastServers, spellBool(r.CanSweep), strconv.Itoa(r.Swept), r.Proof.Settings, r.Proof.Facts, r.Proof.Login)
 	}
-	frame, err := c.run(ctx, db, c.scripts.beat, redis.Call{Keys: []string{rulesKey}, Args: args})
+	frame, err := c.run(ctx, db, "send a heartbeat", c.scripts.beat, redis.Call{Keys: []string{rulesKey}, Args: args})
 	if err != nil {
-		return backend.BeatReply{}, fmt.Errorf("send a heartbeat: %w", err)
+		return backend.BeatReply{}, err
 	}
 	return readBeatReply(frame.Elements()), nil
 }
@@ -95,8 +95,7 @@ func (c *Cache) Proof(ctx context.Context, db int, settings string) (string, err
 // readRecord returns one field of the record, or "".
 func (c *Cache) readRecord(ctx context.Context, db int, field string) (string, error) {
 	op := &route.Op{Command: wire.AppendCommand(nil, "HMGET", rulesKey, field), Slot: slot.Of(rulesKey)}
-	c.redis.Run(ctx, db, []*route.Op{op})
-	if err := cmp.Or(op.Err, redis.ReplyError(op.Reply)); err != nil {
+	if err := c.runOps(ctx, db, op); err != nil {
 		return "", fmt.Errorf("read the record of rules: %w", err)
 	}
 	return string(op.Reply.Elements()[0].Text()), nil

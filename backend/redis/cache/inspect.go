@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"fmt"
 
 	"levee/backend"
 	"levee/backend/redis"
@@ -19,9 +18,9 @@ func (c *Cache) Describe(ctx context.Context, db int, key string) (backend.KeySt
 	if ttl.IsError() {
 		return backend.KeyState{}, redis.NewRefusal(ttl)
 	}
-	reply, err := c.run(ctx, db, c.scripts.describe, redis.Call{Keys: []string{leaseKey.of(key), recordKey.of(key), deletedKey.of(key)}})
+	reply, err := c.run(ctx, db, "describe a key", c.scripts.describe, redis.Call{Keys: []string{leaseKey.of(key), recordKey.of(key), deletedKey.of(key)}})
 	if err != nil {
-		return backend.KeyState{}, fmt.Errorf("describe a key: %w", err)
+		return backend.KeyState{}, err
 	}
 	content, err := c.contentOf(ctx, db, key, value)
 	if err != nil {

@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"fmt"
 
 	"levee/backend/redis"
 )
@@ -12,13 +11,10 @@ func (c *Cache) Invalidate(ctx context.Context, db int, keys []string) error {
 	if c.isSharded() {
 		return c.invalidateApart(ctx, db, keys)
 	}
-	_, err := c.runEach(ctx, db, c.scripts.invalidate, redis.Call{}, len(keys), func(call *redis.Call, i int) {
+	_, err := c.runEach(ctx, db, "invalidate", c.scripts.invalidate, redis.Call{}, len(keys), func(call *redis.Call, i int) {
 		call.Keys = appendAllKeys(call.Keys, keys[i])
 	})
-	if err != nil {
-		return fmt.Errorf("invalidate: %w", err)
-	}
-	return nil
+	return err
 }
 
 // invalidateApart touches one key at a time, which works while a slot moves. The
@@ -28,12 +24,9 @@ func (c *Cache) invalidateApart(ctx context.Context, db int, keys []string) erro
 	if err := c.Release(ctx, db, keys); err != nil {
 		return err
 	}
-	_, err := c.runEach(ctx, db, c.scripts.remove, withArgs(noBacklog), len(keys), func(call *redis.Call, i int) {
+	_, err := c.runEach(ctx, db, "invalidate", c.scripts.remove, withArgs(noBacklog), len(keys), func(call *redis.Call, i int) {
 		call.Keys = append(call.Keys, keys[i])
 		call.Args = append(call.Args, anyValue)
 	})
-	if err != nil {
-		return fmt.Errorf("invalidate: %w", err)
-	}
-	return nil
+	return err
 }

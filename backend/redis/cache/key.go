@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"strconv"
 	"strings"
 
 	"levee/backend/redis/slot"
@@ -29,14 +28,6 @@ const (
 )
 
 func (kind sideKind) of(key string) string { return string(kind) + slot.Tag(slot.Of(key)) + "}" + key }
-
-// appendBulk appends the side key's name as an argument of a command, without making a string.
-func (kind sideKind) appendBulk(dst []byte, keySlot int, key string) []byte {
-	tag := slot.Tag(keySlot)
-	dst = strconv.AppendInt(append(dst, '$'), int64(len(kind)+len(tag)+len("}")+len(key)), 10)
-	dst = append(append(append(dst, "\r\n"...), kind...), tag...)
-	return append(append(append(dst, '}'), key...), "\r\n"...)
-}
 
 // guardedKey returns the guarded key that a side key belongs to. It reports false if name is no side key of this kind.
 func (kind sideKind) guardedKey(name string) (key string, ok bool) {

@@ -3,7 +3,6 @@ package cache
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -28,12 +27,12 @@ func (c *Cache) tokenPrefix() string { return strconv.FormatInt(c.redis.Era(), 1
 
 // Lease implements backend.Leaser.
 func (c *Cache) Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []backend.LeaseRequest) ([]backend.LeaseResult, error) {
-	replies, err := c.runEach(ctx, db, c.scripts.lease, withArgs(token, spellDuration(ttl)), len(claims), func(call *redis.Call, i int) {
+	replies, err := c.runEach(ctx, db, "take leases", c.scripts.lease, withArgs(token, spellDuration(ttl)), len(claims), func(call *redis.Call, i int) {
 		call.Keys = append(call.Keys, claims[i].Key, leaseKey.of(claims[i].Key))
 		call.Args = append(call.Args, string(claims[i].Purpose), spellBool(claims[i].Found))
 	})
-	if err := c.unlessSharded(err); err != nil {
-		return nil, fmt.Errorf("take leases: %w", err)
+	if err != nil && !c.isSharded() {
+		return nil, err
 	}
 	results := make([]backend.LeaseResult, len(replies))
 	for i, reply := range replies {
@@ -54,13 +53,10 @@ func (c *Cache) Lease(ctx context.Context, db int, token string, ttl time.Durati
 // Due implements backend.Leaser.
 func (c *Cache) Due(ctx context.Context, db int, r backend.RefreshQuery) ([]time.Duration, error) {
 	common := withArgs(r.Token, spellDuration(r.Lease), spellDuration(r.Ahead), spellBool(r.Stale == config.Forever))
-	replies, err := c.runEach(ctx, db, c.scripts.due, common, len(r.Keys), func(call *redis.Call, i int) {
+	replies, err := c.runEach(ctx, db, "read the age of values", c.scripts.due, common, len(r.Keys), func(call *redis.Call, i int) {
 		call.Keys = appendAllKeys(call.Keys, r.Keys[i])
 	})
-	if err != nil {
-		err = fmt.Errorf("read the age of values: %w", err)
-	}
-	if c.unlessSharded(err) != nil {
+	if err != nil && !c.isSharded() {
 		return nil, err
 	}
 	waits := make([]time.Duration, len(replies))
@@ -75,26 +71,18 @@ func (c *Cache) Due(ctx context.Context, db int, r backend.RefreshQuery) ([]time
 
 // Adopt implements backend.Leaser.
 func (c *Cache) Adopt(ctx context.Context, db int, values []backend.CachedValue) (adopted []string, err error) {
-	replies, err := c.runEach(ctx, db, c.scripts.adopt, redis.Call{}, len(values), func(call *redis.Call, i int) {
+	replies, err := c.runEach(ctx, db, "adopt expired values", c.scripts.adopt, redis.Call{}, len(values), func(call *redis.Call, i int) {
 		call.Keys = append(call.Keys, values[i].Key, recordKey.of(values[i].Key))
 		call.Args = append(call.Args, digest(values[i].Value))
 	})
-	if err != nil {
-		return nil, fmt.Errorf("adopt expired values: %w", err)
-	}
-	for i, reply := range replies {
-		if readBool(reply) {
-			adopted = append(adopted, values[i].Key)
-		}
-	}
-	return adopted, nil
+	return keysWhereTrue(values, replies), err
 }
 
 // Fill implements backend.Leaser.
 func (c *Cache) Fill(ctx context.Context, db int, freshness backend.Freshness, fills []backend.Fill) ([]backend.FillResult, error) {
 	common := withArgs(spellStale(freshness.Stale), spellBool(freshness.Refreshed || freshness.Recorded || freshness.Stale != 0), pendingKey(freshness.Backlog))
 	era := c.tokenPrefix()
-	replies, err := c.runEach(ctx, db, c.scripts.fill, common, len(fills), func(call *redis.Call, i int) {
+	replies, err := c.runEach(ctx, db, "fill", c.scripts.fill, common, len(fills), func(call *redis.Call, i int) {
 		f := fills[i]
 		if !strings.HasPrefix(f.Token, era) {
 			f.Kind = backend.FillNothing
@@ -111,10 +99,7 @@ func (c *Cache) Fill(ctx context.Context, db int, freshness backend.Freshness, f
 			results[i] = backend.FillResult{Accepted: true, Provisional: left}
 		}
 	}
-	if err != nil {
-		return results, fmt.Errorf("fill: %w", err)
-	}
-	return results, nil
+	return results, err
 }
 
 func spellStale(stale time.Duration) string {

@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 
 	"levee/backend"
@@ -15,29 +14,23 @@ func (c *Cache) ListProvisional(ctx context.Context, db int, fills []backend.Pro
 	for _, f := range fills {
 		call.Args = append(call.Args, f.Key, spellDuration(f.Left))
 	}
-	_, err := c.run(ctx, db, c.scripts.listProvisional, call)
-	if err != nil {
-		return fmt.Errorf("list provisional fills: %w", err)
-	}
-	return nil
+	_, err := c.run(ctx, db, "list provisional fills", c.scripts.listProvisional, call)
+	return err
 }
 
 // TakeEnded implements backend.Retractor.
 func (c *Cache) TakeEnded(ctx context.Context, db, n int) ([]string, error) {
-	reply, err := c.run(ctx, db, c.scripts.takeEnded, redis.Call{Keys: []string{provisionalList}, Args: []string{strconv.Itoa(n)}})
-	if err != nil {
-		return nil, fmt.Errorf("read the list of provisional fills: %w", err)
-	}
+	reply, err := c.run(ctx, db, "read the list of provisional fills", c.scripts.takeEnded, redis.Call{Keys: []string{provisionalList}, Args: []string{strconv.Itoa(n)}})
 	var keys []string
 	for _, key := range reply.All() {
 		keys = append(keys, string(key.Text()))
 	}
-	return keys, nil
+	return keys, err
 }
 
 // Retract implements backend.Retractor.
 func (c *Cache) Retract(ctx context.Context, db int, keys []string, early bool) (remaining []backend.ProvisionalFill, err error) {
-	replies, err := c.runEach(ctx, db, c.scripts.retract, withArgs(spellBool(early)), len(keys), func(call *redis.Call, i int) {
+	replies, err := c.runEach(ctx, db, "retract provisional fills", c.scripts.retract, withArgs(spellBool(early)), len(keys), func(call *redis.Call, i int) {
 		call.Keys = append(call.Keys, keys[i], provisionalKey.of(keys[i]))
 	})
 	for i, reply := range replies {
@@ -45,8 +38,5 @@ func (c *Cache) Retract(ctx context.Context, db int, keys []string, early bool) 
 			remaining = append(remaining, backend.ProvisionalFill{Key: keys[i], Left: left})
 		}
 	}
-	if err != nil {
-		return remaining, fmt.Errorf("retract provisional fills: %w", err)
-	}
-	return remaining, nil
+	return remaining, err
 }

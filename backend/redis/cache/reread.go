@@ -84,7 +84,7 @@ func (c *Cache) newCheckedRead(read *backend.Reread, copies map[*byte]*scratchCo
 		if k.Value != nil {
 			scratch := copies[&k.Value[0]]
 			if scratch == nil {
-				source := c.scratch[k.Type.InRedis()].Source
+				source := c.byType[k.Type.InRedis()].scripts.scratch.Source
 				build := wire.AppendCommand(nil, []byte("EVAL"), []byte(source), []byte("1"), []byte(name), k.Value, []byte(spellDuration(scratchTime)))
 				scratch = &scratchCopy{name: name, build: &route.Op{Command: build, Slot: where}, first: b}
 				copies[&k.Value[0]] = scratch
@@ -142,13 +142,4 @@ func (b *checkedRead) finish() {
 			k.Expires = 0
 		}
 	}
-}
-
-// newScratchScripts returns the scripts that build scratch copies, by the name of the value's type.
-func newScratchScripts() map[string]wire.Script {
-	scripts := map[string]wire.Script{}
-	for _, kind := range []config.Type{config.Hash, config.List, config.Set, config.ZSet} {
-		scripts[kind.InRedis()] = wire.NewScript(lua, "content", "scratch").With("KIND", kind.InRedis())
-	}
-	return scripts
 }

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"embed"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
+	"levee/backend"
 	"levee/backend/redis"
-	"levee/config"
+	"levee/backend/redis/route"
 	"levee/wire"
 )
 
@@ -26,12 +28,13 @@ type scripts struct {
 	takeTurn, beat                      wire.Script
 	append, pending, take, acknowledge  wire.Script
 	leave, flush                        wire.Script
-	describe, notifyTracking            wire.Script
+	describe, notifyTracking, scratch   wire.Script
 }
 
-func newScripts(kind config.Type) scripts {
+// newScripts takes the type of the values, as Redis names it.
+func newScripts(kind string) scripts {
 	join := func(files ...string) wire.Script { return wire.NewScript(lua, files...) }
-	typed := func(files ...string) wire.Script { return join(files...).With("KIND", kind.InRedis()) }
+	typed := func(files ...string) wire.Script { return join(files...).With("KIND", kind) }
 	return scripts{
 		lease: typed("side_keys", "lease"),
 		due:   join("clock", "side_keys", "record", "due"),
@@ -58,13 +61,26 @@ func newScripts(kind config.Type) scripts {
 
 		describe:       join("clock", "side_keys", "record", "describe"),
 		notifyTracking: join("notify_tracking"),
+		scratch:        typed("content", "scratch"),
 	}
 }
 
-// run makes one call of a script.
-func (c *Cache) run(ctx context.Context, db int, script wire.Script, call redis.Call) (wire.Frame, error) {
+// runOps runs plain commands in one round trip, and returns the first error.
+func (c *Cache) runOps(ctx context.Context, db int, ops ...*route.Op) (err error) {
+	c.redis.Run(ctx, db, ops)
+	for _, op := range ops {
+		err = cmp.Or(err, op.Err)
+	}
+	return err
+}
+
+// run makes one call of a script. what names the operation in an error.
+func (c *Cache) run(ctx context.Context, db int, what string, script wire.Script, call redis.Call) (wire.Frame, error) {
 	c.redis.Eval(ctx, db, script, &call)
-	return call.Reply, call.Err
+	if call.Err != nil {
+		return nil, fmt.Errorf("%s: %w", what, call.Err)
+	}
+	return call.Reply, nil
 }
 
 // runEach runs a script over n items in one round trip. Each call starts as common,
@@ -72,7 +88,7 @@ func (c *Cache) run(ctx context.Context, db int, script wire.Script, call redis.
 //
 // There is a reply for each item, which is nil if it may have failed. If Redis is
 // sharded, each item is a call of its own, and fails by itself. Otherwise all fail together.
-func (c *Cache) runEach(ctx context.Context, db int, script wire.Script, common redis.Call, n int, add func(call *redis.Call, i int)) ([]wire.Frame, error) {
+func (c *Cache) runEach(ctx context.Context, db int, what string, script wire.Script, common redis.Call, n int, add func(call *redis.Call, i int)) ([]wire.Frame, error) {
 	isSharded, perCall := c.isSharded(), keysPerCall
 	if isSharded {
 		perCall = 1
@@ -94,7 +110,9 @@ func (c *Cache) runEach(ctx context.Context, db int, script wire.Script, common 
 	replies := make([]wire.Frame, n)
 	var err error
 	for i, call := range calls {
-		err = cmp.Or(err, call.Err)
+		if err == nil && call.Err != nil {
+			err = fmt.Errorf("%s: %w", what, call.Err)
+		}
 		copy(replies[i*perCall:], call.Reply.Elements())
 	}
 	if err != nil && !isSharded {
@@ -104,15 +122,6 @@ func (c *Cache) runEach(ctx context.Context, db int, script wire.Script, common 
 }
 
 func (c *Cache) isSharded() bool { return c.redis.NeedsOneSlot() }
-
-// unlessSharded drops the error of a runEach that may have failed for only some items.
-// A node that is unavailable then troubles only the callers who need its keys.
-func (c *Cache) unlessSharded(err error) error {
-	if c.isSharded() {
-		return nil
-	}
-	return err
-}
 
 func withArgs(args ...string) redis.Call { return redis.Call{Args: args} }
 
@@ -139,4 +148,14 @@ func readString(reply wire.Frame) []byte {
 		return nil
 	}
 	return slices.Clone(reply.Text())
+}
+
+// keysWhereTrue returns the keys of the values whose replies are 1.
+func keysWhereTrue(values []backend.CachedValue, replies []wire.Frame) (keys []string) {
+	for i, reply := range replies {
+		if readBool(reply) {
+			keys = append(keys, values[i].Key)
+		}
+	}
+	return keys
 }

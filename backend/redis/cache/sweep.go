@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha1"
 	"fmt"
@@ -42,11 +41,11 @@ func (c *Cache) ScanCached(ctx context.Context, db int, prefix string, visit bac
 
 // Values implements backend.Invalidator.
 func (c *Cache) Values(ctx context.Context, db int, backlog string, keys []string) ([]backend.CachedValue, error) {
-	replies, err := c.runEach(ctx, db, c.scripts.values, withArgs(pendingKey(backlog)), len(keys), func(call *redis.Call, i int) {
+	replies, err := c.runEach(ctx, db, "read cached values", c.scripts.values, withArgs(pendingKey(backlog)), len(keys), func(call *redis.Call, i int) {
 		call.Keys = append(call.Keys, keys[i])
 	})
 	if err != nil {
-		return nil, fmt.Errorf("read cached values: %w", err)
+		return nil, err
 	}
 	var values []backend.CachedValue
 	for i, reply := range replies {
@@ -64,13 +63,12 @@ func (c *Cache) Recorded(ctx context.Context, db int, values []backend.CachedVal
 		ops = append(ops, &route.Op{Command: wire.AppendCommand(nil, "HMGET", recordKey.of(v.Key), "digest"), Slot: slot.Of(v.Key)},
 			&route.Op{Command: wire.AppendCommand(nil, "GET", provisionalKey.of(v.Key)), Slot: slot.Of(v.Key)})
 	}
-	c.redis.Run(ctx, db, ops)
+	if err := c.runOps(ctx, db, ops...); err != nil {
+		return nil, fmt.Errorf("read the record of fills: %w", err)
+	}
 	recorded := make([]bool, len(values))
 	for i, v := range values {
 		record, provisional := ops[2*i], ops[2*i+1]
-		if err := cmp.Or(record.Err, provisional.Err); err != nil {
-			return nil, fmt.Errorf("read the record of fills: %w", err)
-		}
 		sum := digest(v.Value)
 		recorded[i] = string(record.Reply.Elements()[0].Text()) == sum || string(provisional.Reply.Text()) == sum
 	}
@@ -79,19 +77,11 @@ func (c *Cache) Recorded(ctx context.Context, db int, values []backend.CachedVal
 
 // Remove implements backend.Invalidator.
 func (c *Cache) Remove(ctx context.Context, db int, backlog string, values []backend.CachedValue) (removed []string, err error) {
-	replies, err := c.runEach(ctx, db, c.scripts.remove, withArgs(pendingKey(backlog)), len(values), func(call *redis.Call, i int) {
+	replies, err := c.runEach(ctx, db, "delete old values", c.scripts.remove, withArgs(pendingKey(backlog)), len(values), func(call *redis.Call, i int) {
 		call.Keys = append(call.Keys, values[i].Key)
 		call.Args = append(call.Args, digest(values[i].Value))
 	})
-	if err != nil {
-		return nil, fmt.Errorf("delete old values: %w", err)
-	}
-	for i, reply := range replies {
-		if readBool(reply) {
-			removed = append(removed, values[i].Key)
-		}
-	}
-	return removed, nil
+	return keysWhereTrue(values, replies), err
 }
 
 // digest is what a script's redis.sha1hex gives.

@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -119,11 +118,8 @@ func (c *trackingConn) Lost() {
 
 // NotifyTracking implements backend.Cache.
 func (c *Cache) NotifyTracking(ctx context.Context, db int, keys []string) error {
-	_, err := c.runEach(ctx, db, c.scripts.notifyTracking, redis.Call{}, len(keys), func(call *redis.Call, i int) {
+	_, err := c.runEach(ctx, db, "signal tracking clients", c.scripts.notifyTracking, redis.Call{}, len(keys), func(call *redis.Call, i int) {
 		call.Keys = append(call.Keys, keys[i])
 	})
-	if err != nil {
-		return fmt.Errorf("signal tracking clients: %w", err)
-	}
-	return nil
+	return err
 }

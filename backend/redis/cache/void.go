@@ -1,15 +1,25 @@
 package cache
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
+
+	"github.com/tidwall/redcon"
 
 	"levee/backend"
 	"levee/backend/redis/relay"
+	"levee/backend/redis/route"
 	"levee/backend/redis/slot"
+	"levee/wire"
 )
+
+// maxSideKeys bounds the time for which one command keeps Redis busy.
+const maxSideKeys = 2 * keysPerCall
+
+// noteDelete goes with its source, so that a void never needs a second try.
+var noteDelete = wire.NewScript(lua, "note_delete")
 
 // ShardOf implements backend.Leaser.
 func (c *Cache) ShardOf(key string) int {
@@ -22,9 +32,10 @@ func (c *Cache) ShardOf(key string) int {
 // Void implements backend.Leaser. A void that runs twice costs at most a load, so it
 // is sent again if its connection was lost, rather than fail a client's write.
 func (c *Cache) Void(ctx context.Context, db int, writes []backend.KeyWrite) (failed []bool, err error) {
-	failed, err = c.void(ctx, db, writes)
+	v := void{deletes: make([]sideKey, 0, 2*len(writes))}.add(writes)
+	failed, err = c.runVoid(ctx, db, v, len(writes))
 	if relay.IsSilence(err) {
-		failed, err = c.void(ctx, db, writes)
+		failed, err = c.runVoid(ctx, db, v, len(writes))
 	}
 	if err != nil {
 		return failed, fmt.Errorf("void leases: %w", err)
@@ -34,76 +45,101 @@ func (c *Cache) Void(ctx context.Context, db int, writes []backend.KeyWrite) (fa
 
 // AppendVoid appends the commands of a Void on a server that is not sharded, and returns their number.
 func AppendVoid(request []byte, writes []backend.KeyWrite) (_ []byte, count int) {
-	notes, deletes := spellVoid(writes, maxSideKeys)
-	for _, s := range [...]*sideOps{notes, deletes} {
-		s.endPart()
-		request, count = append(request, s.spelt...), count+len(s.ops)
-		s.recycle()
+	// The side keys of a usual pipeline fit on the stack.
+	v := void{notes: make([]sideKey, 0, 16), deletes: make([]sideKey, 0, 32)}.add(writes)
+	for keys := range slices.Chunk(v.notes, maxSideKeys) {
+		request, count = appendNote(request, keys), count+1
+	}
+	for keys := range slices.Chunk(v.deletes, maxSideKeys) {
+		request, count = appendDelete(request, keys), count+1
 	}
 	return request, count
 }
 
-// spellVoid returns the commands that begin the two-second rule, and those that end the leases.
-// Redis runs both even when it is full.
-func spellVoid(writes []backend.KeyWrite, maxKeys int) (notes, deletes *sideOps) {
-	notes, deletes = newSideOps(appendNoteDelete, maxKeys), newSideOps(appendDelete, maxKeys)
+// Release implements backend.Invalidator.
+func (c *Cache) Release(ctx context.Context, db int, keys []string) error {
+	var v void
+	for i, key := range keys {
+		v.deletes = append(v.deletes, sideKey{leaseKey, key, i})
+	}
+	if _, err := c.runVoid(ctx, db, v, len(keys)); err != nil {
+		return fmt.Errorf("end leases: %w", err)
+	}
+	return nil
+}
+
+// A void has the side keys to set, which begins the two-second rule, and those to delete, which ends the leases.
+// Redis does both even when it is full.
+type void struct{ notes, deletes []sideKey }
+
+// A sideKey belongs to the guarded key at a place in the caller's list.
+type sideKey struct {
+	kind  sideKind
+	key   string
+	place int
+}
+
+func (v void) add(writes []backend.KeyWrite) void {
 	for i, w := range writes {
 		if !w.Stores {
-			notes.add(deletedKey, w.Key, i)
+			v.notes = append(v.notes, sideKey{deletedKey, w.Key, i})
 		}
-		deletes.add(leaseKey, w.Key, i)
+		v.deletes = append(v.deletes, sideKey{leaseKey, w.Key, i})
 		// After a write that may do nothing, such as SET NX, the digest tells whether the fill is still there.
 		if w.Stores || w.Deletes {
-			deletes.add(recordKey, w.Key, i)
+			v.deletes = append(v.deletes, sideKey{recordKey, w.Key, i})
 		}
 	}
-	return notes, deletes
+	return v
 }
 
-// maxSideKeys bounds the time for which one command keeps Redis busy.
-const maxSideKeys = 2 * keysPerCall
-
-// sideKeysPerCommand is 1 in a cluster, where only a command with one key works while its slot moves.
-func (c *Cache) sideKeysPerCommand() int {
+// runVoid reports for which of the n guarded keys it may have failed.
+func (c *Cache) runVoid(ctx context.Context, db int, v void, n int) (failed []bool, err error) {
+	perCommand := maxSideKeys
 	if c.isSharded() {
-		return 1
+		perCommand = 1 // only a command with one key works while its slot moves
 	}
-	return maxSideKeys
-}
-
-func (c *Cache) void(ctx context.Context, db int, writes []backend.KeyWrite) (failed []bool, err error) {
-	notes, deletes := spellVoid(writes, c.sideKeysPerCommand())
-	defer notes.recycle()
-	defer deletes.recycle()
-	c.redis.Run(ctx, db, slices.Concat(notes.seal(), deletes.seal()))
-	for _, ops := range [][]sideOp{notes.ops, deletes.ops} {
-		for _, op := range ops {
-			if op.Err == nil {
-				continue
-			}
-			if err = cmp.Or(err, op.Err); failed == nil {
-				failed = make([]bool, len(writes))
-			}
-			for i := op.first; i <= op.last; i++ {
-				failed[i] = true
-			}
+	var ops []*route.Op
+	var keysOfOps [][]sideKey
+	addOps := func(all []sideKey, spell func([]byte, []sideKey) []byte) {
+		for keys := range slices.Chunk(all, perCommand) {
+			ops = append(ops, &route.Op{Command: spell(make([]byte, 0, 64*len(keys)), keys), Slot: slot.Of(keys[0].key)})
+			keysOfOps = append(keysOfOps, keys)
+		}
+	}
+	addOps(v.notes, appendNote)
+	addOps(v.deletes, appendDelete)
+	if err = c.runOps(ctx, db, ops...); err == nil {
+		return nil, nil
+	}
+	failed = make([]bool, n)
+	for i, keys := range keysOfOps {
+		for _, k := range keys {
+			failed[k.place] = failed[k.place] || ops[i].Err != nil
 		}
 	}
 	return failed, err
 }
 
-// Release implements backend.Invalidator.
-func (c *Cache) Release(ctx context.Context, db int, keys []string) error {
-	deletes := newSideOps(appendDelete, c.sideKeysPerCommand())
-	defer deletes.recycle()
-	for i, key := range keys {
-		deletes.add(leaseKey, key, i)
+func appendDelete(dst []byte, keys []sideKey) []byte {
+	dst = redcon.AppendBulkString(redcon.AppendArray(dst, 1+len(keys)), "DEL")
+	return appendSideKeys(dst, keys)
+}
+
+func appendNote(dst []byte, keys []sideKey) []byte {
+	dst = redcon.AppendBulkString(redcon.AppendArray(dst, 4+len(keys)), "EVAL")
+	dst = redcon.AppendBulkString(dst, noteDelete.Source)
+	dst = redcon.AppendBulkString(dst, strconv.Itoa(len(keys)))
+	return redcon.AppendBulkString(appendSideKeys(dst, keys), spellDuration(backend.ProvisionalTime))
+}
+
+// appendSideKeys appends their names as arguments of a command, without making strings.
+func appendSideKeys(dst []byte, keys []sideKey) []byte {
+	for _, k := range keys {
+		tag := slot.Tag(slot.Of(k.key))
+		dst = strconv.AppendInt(append(dst, '$'), int64(len(k.kind)+len(tag)+len("}")+len(k.key)), 10)
+		dst = append(append(append(dst, "\r\n"...), k.kind...), tag...)
+		dst = append(append(append(dst, '}'), k.key...), "\r\n"...)
 	}
-	c.redis.Run(ctx, db, deletes.seal())
-	for _, op := range deletes.ops {
-		if op.Err != nil {
-			return fmt.Errorf("end leases: %w", op.Err)
-		}
-	}
-	return nil
+	return dst
 }
