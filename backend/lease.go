@@ -135,14 +135,12 @@ type FillResult struct {
 	Provisional time.Duration
 }
 
-// Freshness says how long a rule's values are served, and whether they are refreshed.
+// Freshness says how long a rule's values are served, and whether they are recorded.
 type Freshness struct {
 	// Stale is how long a value is served past its TTL, or config.Forever.
 	Stale time.Duration
-	// Refreshed is set if values are replaced before they are gone.
-	Refreshed bool
-	// Recorded is set if Levee must store a digest of each fill, because nothing else tells a fill from the
-	// application's own data. The fills of a Refreshed rule are always recorded.
+	// Recorded is set if Levee must store a digest of each fill: to refresh only its own values, or because nothing else
+	// tells them from the application's own data. The fills of a rule that serves stale values are always recorded.
 	Recorded bool
 	// Backlog is the rule's name if it writes behind, and otherwise empty. A key
 	// with a pending write is not filled.
@@ -152,8 +150,9 @@ type Freshness struct {
 // A RefreshQuery asks which keys need a load: those that are missing, and those that
 // hold Levee's own fill and are stale or nearly so.
 type RefreshQuery struct {
-	Freshness
 	Keys []string
+	// Stale is as in Freshness.
+	Stale time.Duration
 	// Ahead is how long before it goes stale a value becomes due for a refresh.
 	Ahead time.Duration
 	// Token, unless it is empty, is used to lease the due keys. The leases last for Lease.

@@ -18,7 +18,7 @@ import (
 // rule worked, by a backend.Proof in Redis. Only a mistake stops start-up, because the relay and the other rules would
 // stop too.
 type binder struct {
-	*ruleEnv
+	*ruleBase
 	// proof is the proof that this process has made, and recalled is one read from Redis. Either may be nil.
 	proof, recalled atomic.Pointer[backend.Proof]
 	// hasMistake is set while the database refuses a rule that has never worked.
@@ -41,7 +41,7 @@ func (b *binder) retry() error {
 
 // bind reads the rule's schema, and checks it against the other rules and the cached values.
 func (b *binder) bind(set *ruleSet) error {
-	return b.table.Bind(b.ctx, func(ctx context.Context, ticket backend.Budget, loader backend.Loader) error {
+	return b.env.Table.Bind(b.ctx, func(ctx context.Context, ticket backend.Budget, loader backend.Loader) error {
 		if err := cmp.Or(CheckKeys(ctx, ticket, &b.config, loader), b.checkOverlap(loader.Shape(), set.rules)); err != nil {
 			return err
 		}
@@ -79,10 +79,10 @@ func (e overlapError) Unwrap() error { return e.RuleError }
 // another of the rules whose shape is known.
 func (b *binder) checkOverlap(shape backend.Shape, rules []*Rule) error {
 	for _, other := range rules {
-		if other.ruleEnv == b.ruleEnv || !other.table.IsBound() || other.DB() != b.config.DB {
+		if other.ruleBase == b.ruleBase || !other.env.Table.IsBound() || other.DB() != b.config.DB {
 			continue
 		}
-		key, overlaps := b.config.Key.Overlap(other.config.Key, shape.Integers(), other.table.Shape().Integers())
+		key, overlaps := b.config.Key.Overlap(other.config.Key, shape.Integers(), other.env.Table.Shape().Integers())
 		if overlaps {
 			return overlapError{&backend.RuleError{Rule: b.config.Name, Setting: "key", Problem: fmt.Sprintf(
 				"overlaps rule %s: %q would belong to both; give one of them another prefix", other.Name(), key)}}
@@ -94,16 +94,16 @@ func (b *binder) checkOverlap(shape backend.Shape, rules []*Rule) error {
 // provenSettings is a digest of the settings that the database may refuse.
 func (b *binder) provenSettings() string {
 	c := &b.config
-	return config.Digest(c.Name, b.identity.Definition, c.Warm, fmt.Sprint(c.Mode, c.Write, c.Index.Enabled, c.Index.Confirm, b.database.logRequired))
+	return config.Digest(c.Name, b.env.Identity.Definition, c.Warm, fmt.Sprint(c.Mode, c.Write, c.Index.Enabled, c.Index.Confirm, b.database.logRequired))
 }
 
 // currentProof returns nil until the rule has worked, here or in an earlier run.
 func (b *binder) currentProof() *backend.Proof {
 	known, login := b.proof.Load(), *b.database.login.Load()
-	if (known != nil && known.Login == login) || !b.table.IsBound() || b.hasUncheckedValues.Load() || !b.hasNeededLog() {
+	if (known != nil && known.Login == login) || !b.env.Table.IsBound() || b.hasUncheckedValues.Load() || !b.hasNeededLog() {
 		return cmp.Or(known, b.recalled.Load())
 	}
-	keys, _ := json.Marshal(b.table.Shape().Keys)
+	keys, _ := json.Marshal(b.env.Table.Shape().Keys)
 	b.proof.Store(&backend.Proof{Settings: b.provenSettings(), Facts: string(keys), Login: login})
 	return b.proof.Load()
 }
@@ -126,16 +126,16 @@ func (b *binder) recall() (*backend.Proof, error) {
 	if known := b.recalled.Load(); known != nil {
 		return known, nil
 	}
-	ctx, cancel := context.WithTimeout(b.ctx, b.database.cacheTimeout())
+	ctx, cancel := b.env.WithCacheTimeout(b.ctx)
 	defer cancel()
 	p := &backend.Proof{Settings: b.provenSettings()}
-	facts, err := b.cache.Proof(ctx, b.config.DB, p.Settings)
+	facts, err := b.env.Cache.Proof(ctx, b.config.DB, p.Settings)
 	var keys []backend.KeyColumn
 	if err != nil || json.Unmarshal([]byte(facts), &keys) != nil {
 		return nil, err
 	}
 	login := *b.database.login.Load()
-	hasWorked, err := b.cache.Proof(ctx, b.config.DB, login)
+	hasWorked, err := b.env.Cache.Proof(ctx, b.config.DB, login)
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +144,7 @@ func (b *binder) recall() (*backend.Proof, error) {
 		p.Login = login
 	}
 	b.recalled.Store(p)
-	b.table.AssumeKeys(keys)
+	b.env.Table.AssumeKeys(keys)
 	return p, nil
 }
 

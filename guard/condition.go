@@ -91,16 +91,16 @@ func (r *Rule) Troubles() (all []backend.Condition) {
 	case refusal != nil:
 		add(backend.Failed, "is broken", "The database refuses its SQL, so misses fail. Run levee check.", refusal)
 	case r.database.condition().Level == backend.Failed:
-	case r.table.IsFailing():
+	case r.env.Table.IsFailing():
 		add(backend.Failed, "cannot load", "The last loads have all failed, so misses fail at once until one succeeds.", nil)
 	case last != nil && time.Since(last.At) < failureMemory:
 		add(backend.Degraded, "has failures", fmt.Sprintf("The log says %q.", last.What), last.Err)
 	}
-	m := &r.metrics
-	if letters := valueOf(m.backlog.DeadLetters); letters > 0 {
+	m := &r.env.Metrics
+	if letters := valueOf(m.DeadLetters); letters > 0 {
 		add(backend.Degraded, "has dead letters", fmt.Sprintf("The database has rejected %.0f queued writes. LEVEE.DEAD lists them.", letters), nil)
 	}
-	if valueOf(m.backlog.Age) > oldBacklog.Seconds() {
+	if valueOf(m.BacklogAge) > oldBacklog.Seconds() {
 		add(backend.Degraded, "has waiting writes", "The oldest is over a minute old. Until they drain, only Redis has them.", nil)
 	}
 	if r.observer.HasSeenEdit() {
@@ -119,11 +119,11 @@ func (r *Rule) Troubles() (all []backend.Condition) {
 
 func (r *Rule) showIfBroken() {
 	cause := cmp.Or(r.binder.refusal(), r.Feed.lostLog())
-	if wasBroken := valueOf(r.metrics.broken) == 1; cause != nil && !wasBroken {
-		r.log.Error("the rule is broken", "error", cause)
-		r.metrics.broken.Set(1)
+	if wasBroken := valueOf(r.env.Metrics.Broken) == 1; cause != nil && !wasBroken {
+		r.env.Log.Error("the rule is broken", "error", cause)
+		r.env.Metrics.Broken.Set(1)
 	} else if cause == nil && wasBroken {
-		r.log.Info("the rule works again")
-		r.metrics.broken.Set(0)
+		r.env.Log.Info("the rule works again")
+		r.env.Metrics.Broken.Set(0)
 	}
 }

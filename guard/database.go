@@ -21,9 +21,6 @@ import (
 	"levee/guard/table"
 )
 
-// maxCatchUp bounds a check's wait for the follower.
-const maxCatchUp = 250 * time.Millisecond
-
 // addressInterval is the time between two probes of a database.
 const addressInterval = time.Second
 
@@ -41,7 +38,6 @@ type database struct {
 	// log is nil if the server has no change log, or the settings turn it off.
 	log         backend.Feed
 	logRequired bool
-	timeout     time.Duration
 
 	budget *budget.Budget
 	// These accounts pay for the statements about the log and the server, which belong to no single rule.
@@ -59,7 +55,6 @@ func newDatabase(server backend.Database, settings config.Database, m *metrics, 
 		events:      settings.Logger(log),
 		server:      server,
 		logRequired: settings.Feed == config.FeedRequired,
-		timeout:     settings.Timeout,
 		budget:      budget.New(settings.MaxConns, settings.MaxQPS),
 		scanner:     sweep.NewScanner(),
 	}
@@ -82,9 +77,6 @@ func (g *Guard) databaseOf(rule *config.Rule) *database {
 	}
 	return nil
 }
-
-// cacheTimeout bounds a call to Redis, and leaves a miss time for its load.
-func (d *database) cacheTimeout() time.Duration { return d.timeout / 2 }
 
 // followAddress keeps a database that has rules on its primary, until ctx ends.
 func (g *Guard) followAddress(ctx context.Context, d *database, server backend.Movable) {
@@ -109,7 +101,7 @@ func (g *Guard) checkRules(ctx context.Context, d *database) {
 	for again := true; again; again = pause.For(ctx, checkInterval) {
 		rules := g.rules.Load().rulesOf(d)
 		if len(unchecked) == 0 {
-			unchecked = slices.DeleteFunc(slices.Clone(rules), func(r *Rule) bool { return !r.table.IsBound() })
+			unchecked = slices.DeleteFunc(slices.Clone(rules), func(r *Rule) bool { return !r.env.Table.IsBound() })
 		}
 		some := unchecked[:min(len(unchecked), maxChecks)]
 		unchecked = unchecked[len(some):]
@@ -118,7 +110,7 @@ func (g *Guard) checkRules(ctx context.Context, d *database) {
 				ctx, cancel := context.WithTimeout(ctx, checkInterval)
 				defer cancel()
 				for _, r := range some {
-					r.table.Check(ctx, ticket)
+					r.env.Table.Check(ctx, ticket)
 				}
 				return nil
 			})
@@ -137,36 +129,43 @@ func (g *Guard) follow(d *database, rules, kept []*Rule, resume backend.Position
 	if d.log == nil || len(rules) == 0 {
 		return d.checkLog(g.ctx, rules)
 	}
-	opts := follow.Options{
-		Source: d.log, Name: d.settings.Label(), Budget: d.logAccount, BarrierBudget: d.barrierAccount, Resume: resume,
-		MaxCatchUp: min(maxCatchUp, d.timeout/4), CacheTimeout: d.cacheTimeout(), Log: d.events,
-	}
+	opts := follow.Options{Source: d.log, Database: d.settings, Budget: d.logAccount, BarrierBudget: d.barrierAccount, Resume: resume, Log: d.events}
 	for _, r := range rules {
-		rule := r.Feed.forFollower()
-		rule.IsNew = !slices.Contains(kept, r)
-		opts.Rules = append(opts.Rules, rule)
+		member := follow.Member{Env: r.env, Sweeper: r.Feed.sweeper, IsNew: !slices.Contains(kept, r)}
+		if r.Keys.index != nil {
+			member.Index = r.Keys.index
+		}
+		opts.Rules = append(opts.Rules, member)
 	}
 	follower := follow.New(g.ctx, opts)
-	var err error
-	if answers {
-		err = follower.Open()
+	defer d.follower.Store(follower)
+	if !answers {
+		return nil
 	}
-	var unfit error
-	if _, refused := errors.AsType[*backend.FeedError](err); refused {
-		unfit = d.withoutLog(d.newlyNeedingLog(rules, err), err)
-	}
-	for _, r := range rules {
-		if missed := follower.MissedChanges(&r.config); missed != nil && len(d.newlyNeedingLog([]*Rule{r}, missed)) > 0 {
-			unfit = cmp.Or(unfit, d.withIncompleteLog(r, missed))
+	err := follower.Open()
+	_, isRefused := errors.AsType[*backend.FeedError](err)
+	for _, r := range d.needingLog(rules) {
+		switch missed := follower.MissedChanges(&r.config); {
+		case isRefused && !r.binder.tolerates(err):
+			return d.withoutLog(r, err)
+		case missed != nil && !r.binder.tolerates(missed):
+			return d.withIncompleteLog(r, missed)
 		}
 	}
-	d.follower.Store(follower)
-	return unfit
+	return nil
 }
 
-// newlyNeedingLog returns the rules that need the log, and have never had it.
-func (d *database) newlyNeedingLog(rules []*Rule, refusal error) []*Rule {
-	return slices.DeleteFunc(slices.Clone(rules), func(r *Rule) bool { return !d.needsLog([]*Rule{r}) || r.binder.tolerates(refusal) })
+// needingLog returns those of the rules that serve, and cannot do without a complete log. The strong ones come first.
+func (d *database) needingLog(rules []*Rule) []*Rule {
+	var strong, others []*Rule
+	for _, r := range serving(rules) {
+		if r.isStrong {
+			strong = append(strong, r)
+		} else if d.logRequired && d.log != nil {
+			others = append(others, r)
+		}
+	}
+	return append(strong, others...)
 }
 
 // stopFollowing returns once the follower has handed over its leads, with the position
@@ -181,31 +180,25 @@ func (d *database) stopFollowing() backend.Position {
 
 // checkLog fails if rules that serve would go without a log that they need.
 func (d *database) checkLog(ctx context.Context, rules []*Rule) error {
-	rules = serving(rules)
-	if d.log == nil {
-		strong := slices.DeleteFunc(rules, func(r *Rule) bool { return !r.isStrong })
-		return d.withoutLog(strong, errors.New("it is not to be followed; remove mysql.binlog: never"))
-	}
-	if !d.needsLog(rules) {
+	rules = d.needingLog(rules)
+	if len(rules) == 0 {
 		return nil
 	}
+	if d.log == nil {
+		return d.withoutLog(rules[0], fmt.Errorf("it is not to be followed; remove %s.binlog: never", d.settings.Section()))
+	}
 	if _, err := follow.End(ctx, d.log, d.logAccount); err != nil {
-		return d.withoutLog(rules, err)
+		return d.withoutLog(rules[0], err)
 	}
 	return nil
 }
 
-// checkComplete fails if a rule, which is bound, needs a complete log and would not have one.
+// checkComplete fails if a rule, which is bound, would not have a complete log.
 func (d *database) checkComplete(ctx context.Context, r *Rule) error {
-	if !d.needsLog([]*Rule{r}) {
-		return nil
-	}
 	ctx, cancel := context.WithTimeout(ctx, table.BindTimeout)
 	defer cancel()
-	var shown backend.Coverage
-	err := d.logAccount.Run(ctx, budget.ForSchema, func(ctx context.Context, ticket *budget.Ticket) (err error) {
-		shown, err = d.log.Coverage(ctx, ticket, r.config)
-		return err
+	shown, err := budget.Ask(ctx, d.logAccount, budget.ForSchema, func(ctx context.Context, ticket backend.Budget) (backend.Coverage, error) {
+		return d.log.Coverage(ctx, ticket, r.config)
 	})
 	if err = cmp.Or(err, shown.Err()); err != nil {
 		return d.withIncompleteLog(r, err)
@@ -213,36 +206,20 @@ func (d *database) checkComplete(ctx context.Context, r *Rule) error {
 	return nil
 }
 
-// withIncompleteLog returns the error for a rule whose log misses changes, or nil if the rule can do with such a log.
+// withIncompleteLog returns the error for a rule whose log misses changes.
 func (d *database) withIncompleteLog(r *Rule, why error) error {
 	if !r.isStrong {
 		why = fmt.Errorf("it is incomplete for rule %s: %w", r.Name(), why)
 	}
-	return d.withoutLog([]*Rule{r}, why)
+	return d.withoutLog(r, why)
 }
 
-func (d *database) needsLog(rules []*Rule) bool {
-	return len(rules) > 0 && (d.logRequired || slices.ContainsFunc(rules, isStrong))
-}
-
-// withoutLog returns the error for rules that have no log, or nil if they can do without it.
-func (d *database) withoutLog(rules []*Rule, why error) error {
-	if !d.needsLog(rules) {
-		return nil
+// withoutLog returns the error for a rule that needs the log, and does not have it.
+func (d *database) withoutLog(r *Rule, why error) error {
+	if r.isStrong {
+		return &backend.RuleError{Rule: r.Name(), Setting: "consistency", Problem: "strong needs a complete binlog, but " + why.Error()}
 	}
-	if i := slices.IndexFunc(rules, isStrong); i >= 0 {
-		return &backend.RuleError{Rule: rules[i].Name(), Setting: "consistency", Problem: "strong needs a complete binlog, but " + why.Error()}
-	}
-	return fmt.Errorf("mysql.binlog is required, but %w", why)
-}
-
-// logState reports whether the log is followed, and how far behind.
-func (d *database) logState() (following bool, lag time.Duration) {
-	follower := d.follower.Load()
-	if follower == nil {
-		return false, 0
-	}
-	return follower.State()
+	return fmt.Errorf("%s.binlog is required, but %w", d.settings.Section(), why)
 }
 
 // hasFeed reports whether the log can replay the changes that were made while no instance was running.
@@ -256,5 +233,3 @@ func (d *database) CatchUp(ctx context.Context, ticket backend.Budget) bool {
 	follower := d.follower.Load()
 	return follower != nil && follower.CatchUp(ctx, ticket)
 }
-
-func isStrong(r *Rule) bool { return r.isStrong }

@@ -17,15 +17,15 @@ type Fact struct{ Name, Value string }
 // Explain says how the rule sees one of its keys, and compares it with the database.
 // It changes nothing.
 func (r *Rule) Explain(ctx context.Context, key string) ([]Fact, error) {
-	if !r.table.IsBound() {
-		return nil, r.table.WhyUnbound()
+	if !r.env.Table.IsBound() {
+		return nil, r.env.Table.WhyUnbound()
 	}
 	key = r.config.CacheKey(key)
-	state, err := r.cache.Describe(ctx, r.DB(), key)
+	state, err := r.env.Cache.Describe(ctx, r.DB(), key)
 	if err != nil {
 		return nil, err
 	}
-	id := r.table.ID(key)
+	id := r.env.Table.ID(key)
 	row, statement, err := explainRow(ctx, r, id)
 	if err != nil {
 		return nil, err
@@ -51,12 +51,12 @@ func explainRow(ctx context.Context, r *Rule, id backend.ID) (row backend.Row, s
 	if id == nil {
 		return row, "", nil
 	}
-	rows, err := r.table.Inspect(ctx, []backend.ID{id})
+	rows, err := r.env.Table.Inspect(ctx, []backend.ID{id})
 	if err != nil {
-		r.report("cannot explain", err)
+		r.env.Report("cannot explain", err)
 		return row, "", failure.ForClient(err)
 	}
-	return rows[0], r.table.Statement(id), rows[0].Err
+	return rows[0], r.env.Table.Statement(id), rows[0].Err
 }
 
 func explainValue(r *Rule, cached []byte, row backend.Row) (verdict string, differences []string) {

@@ -8,19 +8,14 @@ import (
 	"levee/backend"
 	"levee/config"
 	"levee/guard/coherence"
-	"levee/guard/follow"
-	"levee/guard/load"
 	"levee/guard/sweep"
 )
 
 // A Feed removes one rule's values when their rows change: key by key as the database's log
 // reports them, and by a sweep where the log cannot.
 type Feed struct {
-	*ruleEnv
-	keys    *KeySpace
+	*ruleBase
 	sweeper *sweep.Sweeper
-	// deleted is called with the keys that the log or a sweep has deleted.
-	deleted func(keys []string)
 	// era is the cache's era that a strong rule was last swept for.
 	era atomic.Int64
 	// sweeps ends the sweeper as soon as the rule is replaced, before its other workers.
@@ -28,16 +23,10 @@ type Feed struct {
 	stopSweeps context.CancelFunc
 }
 
-func newFeed(env *ruleEnv, keys *KeySpace, heartbeat *sweep.Heartbeat, deleted func(keys []string)) *Feed {
-	f, d := &Feed{ruleEnv: env, keys: keys, deleted: deleted}, env.database
-	f.sweeps, f.stopSweeps = context.WithCancel(env.ctx)
-	f.era.Store(f.cache.Era())
-	f.sweeper = sweep.New(sweep.Options{
-		Rule: &f.config, Heartbeat: heartbeat, Servers: f.servers, HasFeed: d.hasFeed,
-		Backlog: load.BacklogOf(&f.config), Cache: f.cache, Table: f.table, Budget: f.account, Scanner: d.scanner,
-		LeaseTime: d.timeout, CacheTimeout: d.cacheTimeout(), MaxWait: d.timeout / 4, Emptied: deleted, BeforeTrust: keys.forgetAll,
-		Metrics: f.metrics.sweep, Log: f.log, Report: f.report,
-	})
+func newFeed(base *ruleBase, heartbeat *sweep.Heartbeat) *Feed {
+	f := &Feed{ruleBase: base, sweeper: sweep.New(base.env, heartbeat, base.database.scanner)}
+	f.sweeps, f.stopSweeps = context.WithCancel(base.ctx)
+	f.era.Store(base.env.Cache.Era())
 	return f
 }
 
@@ -47,7 +36,7 @@ func (f *Feed) run(started func()) { f.sweeper.Run(f.sweeps, started) }
 // servers changes whenever Redis or the rule's database restarts or is replaced. It is empty
 // while that is unknown.
 func (f *Feed) servers(ctx context.Context) string {
-	redis, database := f.cache.Incarnation(ctx), "fixed"
+	redis, database := f.env.Cache.Incarnation(ctx), "fixed"
 	if server, moves := f.database.server.(backend.Movable); moves {
 		database = server.Incarnation()
 	}
@@ -57,24 +46,12 @@ func (f *Feed) servers(ctx context.Context) string {
 	return config.Digest(redis, database)
 }
 
-// forFollower returns what a follower needs of the rule.
-func (f *Feed) forFollower() follow.Rule {
-	rule := follow.Rule{
-		Config: &f.config, Definition: f.identity.Definition, Cache: f.cache, Key: f.table.Key, Sweeper: f.sweeper, Invalidated: f.deleted, CaughtUp: f.keys.forgetAll,
-		Invalidations: f.metrics.sweep.Invalidations, Complete: f.metrics.logComplete, Report: f.report,
-	}
-	if f.keys.index != nil {
-		rule.Index = f.keys.index
-	}
-	return rule
-}
-
 // inheritSweep takes over any sweep that is owed by the rule that this one replaces in a reload. That rule may be nil.
 func (f *Feed) inheritSweep(before *Rule) {
 	switch {
 	case before == nil || before.Feed == nil:
 		f.sweeper.Update((*coherence.Rule).NoteWasOff)
-	case before.identity != f.identity:
+	case before.env.Identity != f.env.Identity:
 		f.sweeper.Request("the settings that shape the values have changed")
 	default:
 		var isOwed bool
@@ -111,7 +88,7 @@ func (f *Feed) lostLog() error {
 
 // invalidate deletes keys whose values may be old.
 func (f *Feed) invalidate(keys []string) error {
-	ctx, cancel := context.WithTimeout(f.ctx, f.database.cacheTimeout())
+	ctx, cancel := f.env.WithCacheTimeout(f.ctx)
 	defer cancel()
-	return f.cache.Invalidate(ctx, f.config.DB, keys)
+	return f.env.Cache.Invalidate(ctx, f.config.DB, keys)
 }

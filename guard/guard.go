@@ -10,7 +10,7 @@
 //	the log   follow         → index, sweep, refresh
 //
 // Every statement goes through table and budget. No worker sees a Rule or the Guard:
-// each declares the few things that it needs.
+// those of one rule share a worker.Env.
 package guard
 
 import (
@@ -76,9 +76,8 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 	for _, settings := range cfg.AllDatabases() {
 		g.databases = append(g.databases, newDatabase(servers[settings.Name], settings, g.metrics, log))
 	}
-	g.metrics.watchLogs(g.databases)
 	g.metrics.watchDatabases(g.databases)
-	g.metrics.watchFills(&g.fills)
+	g.metrics.watch("levee_fills_pending", "Loaded rows that Redis has yet to acknowledge.", nil, func() float64 { return float64(g.fills.Len()) })
 
 	g.rules.Store(&ruleSet{byPrefix: newPrefixTree(nil)})
 	set := g.newRuleSet(cfg.Rules)
@@ -118,8 +117,8 @@ func (g *Guard) connectAll(set *ruleSet) error {
 	connecting.Wait()
 	// Rules of two databases may have been bound at the same moment.
 	for _, r := range set.rules {
-		if len(g.databases) > 1 && r.table.IsBound() {
-			failures = append(failures, r.binder.checkOverlap(r.table.Shape(), set.rules))
+		if len(g.databases) > 1 && r.env.Table.IsBound() {
+			failures = append(failures, r.binder.checkOverlap(r.env.Table.Shape(), set.rules))
 		}
 	}
 	return cmp.Or(failures...)
@@ -188,7 +187,7 @@ func (g *Guard) Reread(ctx context.Context, reads []*backend.Reread) { g.cache.R
 // Match returns the rule that guards key in the Redis database db, or nil.
 func (g *Guard) Match(db int, key []byte) *Rule {
 	for _, r := range g.Candidates(key) {
-		if r.config.DB == db && r.table.Matches(key) {
+		if r.config.DB == db && r.env.Table.Matches(key) {
 			return r
 		}
 	}

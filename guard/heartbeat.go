@@ -1,9 +1,12 @@
 package guard
 
 import (
+	"context"
+
 	"levee/backend"
 	"levee/backend/panics"
 	"levee/config"
+	"levee/guard/coherence"
 	"levee/guard/sweep"
 )
 
@@ -22,16 +25,7 @@ func (g *Guard) announceRules(configs []config.Rule) {
 	g.configured.Store(&configs)
 	members := map[int][]sweep.Member{0: nil}
 	for _, cfg := range configs {
-		m := sweep.Member{Rule: cfg.Name, Definition: backend.Off}
-		if r := g.rules.Load().named(cfg.Name); r != nil {
-			m.Proof = r.binder.currentProof
-			if r.Feed != nil {
-				m.Sweeper = r.Feed.sweeper
-				// A sweep waits only for leases as long as its own instance's, so instances with longer leases sweep too.
-				m.Definition = config.Digest(r.identity.Definition, r.database.timeout.String())
-			}
-		}
-		members[cfg.DB] = append(members[cfg.DB], m)
+		members[cfg.DB] = append(members[cfg.DB], memberOf(cfg.Name, g.rules.Load().named(cfg.Name)))
 	}
 	for db := range members {
 		g.heartbeatOf(db)
@@ -46,4 +40,25 @@ func (g *Guard) announceRules(configs []config.Rule) {
 			starting.Go(follower.Start)
 		}
 	}
+}
+
+// memberOf returns a rule's part in the heartbeats. r is nil for a rule in bypass.
+func memberOf(name string, r *Rule) (m sweep.Member) {
+	definition := backend.Off
+	if r != nil && r.Feed != nil {
+		m.Sweeper = r.Feed.sweeper
+		// A sweep waits only for leases as long as its own instance's, so instances with longer leases sweep too.
+		definition = config.Digest(r.env.Identity.Definition, r.env.Timeout.String())
+	}
+	m.State = func(ctx context.Context) coherence.Member {
+		state := coherence.Member{Name: name, Definition: definition}
+		if m.Sweeper != nil {
+			state.Servers, state.HasFeed = r.Feed.servers(ctx), r.database.hasFeed()
+		}
+		if r != nil {
+			state.Proof = r.binder.currentProof()
+		}
+		return state
+	}
+	return m
 }

@@ -16,21 +16,21 @@ type Reader = local.Reader
 // Hit records that Redis gave reader a value for one of the rule's keys. value is nil unless the key holds a string. One
 // reading of the clock may serve as now for a whole batch.
 func (r *Rule) Hit(key, value []byte, reader Reader, now time.Time) {
-	if r.Keys.local != nil {
-		r.Keys.local.NoteHit(key, value, reader, now)
+	if r.env.Local != nil {
+		r.env.Local.NoteHit(key, value, reader, now)
 	}
 	r.auditor.NoteHit(key, value, now)
 	r.noteServed(key, miss.Hit, now)
 }
 
 // WatchedHit records a hit under WATCH. A refresh would abort the transaction.
-func (r *Rule) WatchedHit() { r.metrics.reads[miss.Hit].Inc() }
+func (r *Rule) WatchedHit() { r.env.Metrics.Reads[miss.Hit].Inc() }
 
 // LocalHit records that a value from KeySpace.Local was served.
 func (r *Rule) LocalHit(key []byte, now time.Time) { r.noteServed(key, miss.Local, now) }
 
 func (r *Rule) noteServed(key []byte, outcome miss.Outcome, now time.Time) {
-	r.metrics.reads[outcome].Inc()
+	r.env.Metrics.Reads[outcome].Inc()
 	r.hot.NoteRead(key)
 	if r.Loader != nil && r.Loader.refresher != nil {
 		r.Loader.refresher.NoteHit(key, now)

@@ -1,57 +1,46 @@
 package guard
 
 import (
-	"context"
 	"slices"
 	"time"
 
 	"levee/backend"
 	"levee/config"
 	"levee/guard/index"
-	"levee/guard/local"
 	"levee/guard/table"
 )
 
 // A KeySpace is the keys of one rule: which keys those are, which of them can have a row, and
 // this process's copies of their values.
 type KeySpace struct {
-	*ruleEnv
-	// Each of these is nil unless the rule asks for it.
+	*ruleBase
+	// index is nil unless the rule asks for one.
 	index *index.Index
-	local *local.Copies
-}
-
-func newKeySpace(env *ruleEnv) *KeySpace {
-	k := &KeySpace{ruleEnv: env}
-	if env.config.Local.MaxBytes > 0 {
-		k.local = local.New(env.cache, env.config.DB, env.config.Local.MaxBytes)
-		context.AfterFunc(env.ctx, k.local.Close)
-	}
-	return k
 }
 
 // addIndex creates the index. The rows that its checks find go to the given loader. Only misses cause checks, so a rule
 // without a loader passes nil.
 func (k *KeySpace) addIndex(loader index.Loader) {
-	if d := k.database; k.config.Index.Enabled {
+	if e, m := k.env, &k.env.Metrics; k.config.Index.Enabled {
 		k.index = index.New(index.Options{
-			Rule: &k.config, Table: k.table, Cache: k.cache, Follower: d, Loader: loader, Budget: k.account,
-			Timeout: d.timeout, CacheTimeout: d.cacheTimeout(), Metrics: k.metrics.index, Log: k.log, Report: k.report,
+			Rule: e.Rule, Table: e.Table, Cache: e.Cache, Follower: k.database, Loader: loader, Budget: e.Budget,
+			Timeout: e.Timeout, CacheTimeout: e.CacheTimeout(), Log: e.Log, Report: e.Report,
+			Metrics: index.Metrics{IDs: m.IndexIDs, Capacity: m.IndexCapacity, Bytes: m.IndexBytes, Followed: m.IndexFollowed},
 		})
 	}
 }
 
 // Matches reports whether key belongs to the rule. While the column types are unknown,
 // every key of the pattern does.
-func (k *KeySpace) Matches(key []byte) bool { return k.table.Matches(key) }
+func (k *KeySpace) Matches(key []byte) bool { return k.env.Table.Matches(key) }
 
 // KnowsTypes reports whether Matches and RulesOut go by the types of the key's columns.
-func (k *KeySpace) KnowsTypes() bool { return k.table.KnowsKeys() }
+func (k *KeySpace) KnowsTypes() bool { return k.env.Table.KnowsKeys() }
 
 // RulesOut reports whether a key of the rule fails the checks under ids. It then has no row,
 // and its value is the application's own.
 func (k *KeySpace) RulesOut(key []byte) bool {
-	return len(k.config.IDs) > 0 && k.table.KnowsKeys() && k.table.ID(string(key)) == nil
+	return len(k.config.IDs) > 0 && k.env.Table.KnowsKeys() && k.env.Table.ID(string(key)) == nil
 }
 
 // mayHaveRow is false if the index rejects key.
@@ -67,14 +56,14 @@ func (k *KeySpace) cacheKey(key []byte) []byte {
 
 // UnknownField returns the first of fields that the rule's hashes do not have, or nil.
 func (k *KeySpace) UnknownField(fields [][]byte) []byte {
-	if k.config.Type != config.Hash || !k.table.IsBound() {
+	if k.config.Type != config.Hash || !k.env.Table.IsBound() {
 		return nil
 	}
 	isUnknown := func(name []byte) bool {
-		return !slices.ContainsFunc(k.table.Format().Fields, func(f backend.Field) bool { return f.Name == string(name) })
+		return !slices.ContainsFunc(k.env.Table.Format().Fields, func(f backend.Field) bool { return f.Name == string(name) })
 	}
 	if slices.ContainsFunc(fields, isUnknown) {
-		k.table.RefreshFields(k.ctx) // under columns: "*", it may be a new column
+		k.env.Table.RefreshFields(k.ctx) // under columns: "*", it may be a new column
 	}
 	if i := slices.IndexFunc(fields, isUnknown); i >= 0 {
 		return fields[i]
@@ -97,27 +86,17 @@ func (k *KeySpace) KeyOf(item []byte) string {
 func (k *KeySpace) MayHaveItem(item []byte) bool { return k.mayHaveRow(k.KeyOf(item)) }
 
 // HasLocal reports whether the rule keeps values in this process.
-func (k *KeySpace) HasLocal() bool { return k.local != nil }
+func (k *KeySpace) HasLocal() bool { return k.env.Local != nil }
 
 // Local returns this process's copy of key's value, if Redis has lately let reader read the key.
 // Otherwise it returns nil, and hasLapsed is set if there is a copy but reader's ACL check has expired.
 // The caller must not change the value, and calls Rule.LocalHit if it serves it.
 func (k *KeySpace) Local(key []byte, reader *Reader, now time.Time) (value []byte, hasLapsed bool) {
-	return k.local.Get(key, reader, now)
+	return k.env.Local.Get(key, reader, now)
 }
 
 // Forget drops the local copy of a key that has been written.
-func (k *KeySpace) Forget(key string) {
-	if k.local != nil {
-		k.local.Invalidate(key)
-	}
-}
-
-func (k *KeySpace) forgetAll() {
-	if k.local != nil {
-		k.local.InvalidateAll()
-	}
-}
+func (k *KeySpace) Forget(key string) { k.env.Local.Invalidate(key) }
 
 // ParseID returns the ID in a key, or nil if no row of the rule can have that key.
 func ParseID(rule *config.Rule, shape backend.Shape, key string) backend.ID {

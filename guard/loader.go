@@ -17,7 +17,7 @@ import (
 // A Loader moves one rule's rows between the database and Redis: on a miss, ahead of an
 // expiry, and when a client writes.
 type Loader struct {
-	*ruleEnv
+	*ruleBase
 	keys   *KeySpace
 	binder *binder
 
@@ -32,59 +32,28 @@ type Loader struct {
 	Backlog   *write.Backlog
 }
 
-func (g *Guard) newLoader(env *ruleEnv, keys *KeySpace, binder *binder) *Loader {
-	cfg, d := &env.config, env.database
-	l := &Loader{ruleEnv: env, keys: keys, binder: binder, forecast: load.NewForecast(g.cached, cfg.TTL)}
-	l.retractor = load.NewRetractor(load.RetractorOptions{
-		DB: cfg.DB, Cache: l.cache, CacheTimeout: d.cacheTimeout(),
-		ReadsList: func() bool { return l.rules.servesFirst(cfg) }, Report: l.report,
-	})
-	l.filler = load.NewFiller(load.FillerOptions{
-		Rule: cfg, Cache: l.cache, Schema: l.table, Retractor: l.retractor, CacheTimeout: d.cacheTimeout(),
-	})
-	l.misses = load.NewLoader(load.Options{
-		DB: cfg.DB, Cache: l.cache, Table: l.table, Filler: l.filler, Fills: &g.fills, Forecast: l.forecast, Budget: l.account,
-		LeaseTime: d.timeout, CacheTimeout: d.cacheTimeout(), Report: l.report,
-	})
+func (g *Guard) newLoader(base *ruleBase, keys *KeySpace, binder *binder) *Loader {
+	cfg, env := &base.config, base.env
+	l := &Loader{ruleBase: base, keys: keys, binder: binder, forecast: load.NewForecast(g.cached, cfg.TTL)}
+	l.retractor = load.NewRetractor(env, func() bool { return l.rules.servesFirst(cfg) })
+	l.filler = load.NewFiller(env, l.retractor)
+	l.misses = load.NewLoader(env, l.filler, &g.fills, l.forecast)
 	keys.addIndex(l.misses)
 	// Under index.confirm: false, announcing a row ends its cached absence instead.
 	if keys.index != nil && cfg.Index.Confirm {
 		l.misses.CheckAbsencesWith(keys.index)
 	}
-	l.addRefreshers()
-	l.addWriters(g.policy)
+	if load.IsRefreshed(cfg) {
+		l.refresher = refresh.NewRefresher(env, l.filler)
+	}
+	if cfg.Warm != "" {
+		l.warmer = refresh.NewWarmer(env, l.refresher)
+	}
+	if cfg.Write == config.WriteBehind {
+		l.Backlog = write.NewBacklog(env, g.policy, func() []*config.Rule { return l.rules.writingBehind(cfg.Database) })
+	}
+	l.writer = write.NewWriter(env, l.Backlog)
 	return l
-}
-
-func (l *Loader) addRefreshers() {
-	if !load.IsRefreshed(&l.config) {
-		return
-	}
-	l.refresher = refresh.NewRefresher(refresh.Options{
-		Rule: &l.config, Cache: l.cache, Table: l.table, Filler: l.filler, Budget: l.account,
-		Timeout: l.database.timeout, Report: l.report,
-	})
-	if l.config.Warm != "" {
-		l.warmer = refresh.NewWarmer(refresh.WarmerOptions{
-			Rule: &l.config, Refresher: l.refresher, Elector: l.cache, Lister: l.table, Budget: l.account,
-			Timeout: l.database.timeout, Log: l.log, Report: l.report,
-		})
-	}
-}
-
-func (l *Loader) addWriters(policy *write.PolicyWatcher) {
-	d := l.database
-	if l.config.Write == config.WriteBehind {
-		l.Backlog = write.NewBacklog(write.BacklogOptions{
-			Rule: &l.config, Identity: l.identity, Cache: l.cache, Policy: policy, Table: l.table, Budget: l.account,
-			RulesBehind: func() []*config.Rule { return l.rules.writingBehind(l.config.Database) },
-			Timeout:     d.timeout, CacheTimeout: d.cacheTimeout(), Written: l.keys.Forget, Metrics: l.metrics.backlog, Report: l.report,
-		})
-	}
-	l.writer = write.NewWriter(write.Options{
-		Rule: &l.config, Cache: l.cache, Table: l.table, Backlog: l.Backlog, Budget: l.account,
-		Timeout: d.timeout, Invalidated: l.afterDelete, Report: l.report,
-	})
 }
 
 // start runs the workers that need the schema. It returns after the first warm-up.
@@ -129,14 +98,14 @@ func (l *Loader) ExpectMiss(key []byte, now time.Time) (LikelyMiss, bool) {
 		return LikelyMiss{}, false
 	}
 	cached := l.config.CacheKey(string(key))
-	id := l.table.ID(cached)
+	id := l.env.Table.ID(cached)
 	return LikelyMiss{cached, id, l.misses}, id != nil && l.keys.mayHaveRow(cached)
 }
 
 // whyUnable returns the error for a client while the rule can load nothing, and otherwise nil.
 func (l *Loader) whyUnable() error {
-	if !l.table.IsBound() {
-		return l.table.WhyUnbound()
+	if !l.env.Table.IsBound() {
+		return l.env.Table.WhyUnbound()
 	}
 	if foreign := l.binder.foreignValues.Load(); foreign != nil {
 		return failure.OfRule(*foreign)
@@ -155,7 +124,7 @@ func (l *Loader) dispatch(waiters []*miss.Waiter) {
 	}
 	var admitted, rejected []*miss.Waiter
 	for _, w := range waiters {
-		w.ID = l.table.ID(w.Key)
+		w.ID = l.env.Table.ID(w.Key)
 		switch {
 		case w.ID == nil:
 			w.Answer(Answer{Outcome: miss.Rejected})

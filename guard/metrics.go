@@ -9,13 +9,9 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"levee/backend"
-	"levee/guard/audit"
 	"levee/guard/budget"
-	"levee/guard/index"
-	"levee/guard/load"
 	"levee/guard/miss"
-	"levee/guard/sweep"
-	"levee/guard/write"
+	"levee/guard/worker"
 )
 
 // metrics holds the metric families, which are kept across reloads. Each has a rule label.
@@ -28,26 +24,10 @@ type metrics struct {
 	feedStatements, barrierStatements, watchStatements prometheus.Counter
 }
 
-// ruleMetrics holds one rule's series, so that the hot path looks up no label.
-type ruleMetrics struct {
-	reads        [miss.Outcomes]prometheus.Counter
-	statements   [budget.Purposes]prometheus.Counter
-	missDuration prometheus.Observer
-
-	sweep                            sweep.Metrics
-	breakerOpen, logComplete, broken prometheus.Gauge
-
-	audit   audit.Metrics
-	index   index.Metrics
-	backlog write.BacklogMetrics
-}
-
-func (m *ruleMetrics) statementsFor(p budget.Purpose) prometheus.Counter { return m.statements[p] }
-
 // resetGauges drops what the rule of the same name had shown before a reload.
-func (m *ruleMetrics) resetGauges() {
+func resetGauges(m *worker.Metrics) {
 	for _, gauge := range []prometheus.Gauge{
-		m.breakerOpen, m.logComplete, m.index.IDs, m.index.Capacity, m.index.Bytes, m.index.Followed, m.backlog.Length, m.backlog.Age, m.backlog.DeadLetters,
+		m.BreakerOpen, m.LogComplete, m.IndexIDs, m.IndexCapacity, m.IndexBytes, m.IndexFollowed, m.BacklogLength, m.BacklogAge, m.DeadLetters,
 	} {
 		gauge.Set(0)
 	}
@@ -64,41 +44,33 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	return m
 }
 
-func (m *metrics) forRule(rule string) ruleMetrics {
+func (m *metrics) forRule(rule string) worker.Metrics {
 	audits := m.counter(rule, "levee_audits_total", "Sampled hits that were compared with the database.", "result")
-	r := ruleMetrics{
-		missDuration: m.missDuration.WithLabelValues(rule),
-		logComplete:  m.gauge(rule, "levee_binlog_complete", "1 if the binlog shows every change to the rule's values."),
-		broken:       m.gauge(rule, "levee_rule_broken", "1 while the database refuses the rule's SQL, or a strong rule its binlog."),
-		sweep: sweep.Metrics{
-			Owed:          m.gauge(rule, "levee_sweep_owed", "1 while the rule's keys are compared with their rows before they are read."),
-			Invalidations: m.counter(rule, "levee_invalidations_total", "Keys deleted because the binlog reported a change, or a sweep found one.").WithLabelValues(),
-			Sweeps:        m.counter(rule, "levee_sweeps_total", "Times that all of a rule's keys were compared with their rows.").WithLabelValues(),
-		},
-		breakerOpen: m.gauge(rule, "levee_breaker_open", "1 while misses fail at once, because the database keeps failing."),
-		audit: audit.Metrics{
-			Same:           audits.WithLabelValues("same"),
-			Differs:        audits.WithLabelValues("differs"),
-			ChangedInPlace: m.counter(rule, "levee_changed_in_place_total", "Sampled writes that changed a row's key in place, as no cache is.").WithLabelValues(),
-			ShadowMisses:   m.counter(rule, "levee_shadow_misses_total", "What a rule in shadow mode would have done about misses.", "outcome"),
-		},
-		index: index.Metrics{
-			IDs:      m.gauge(rule, "levee_index_ids", "IDs in the Bloom index."),
-			Capacity: m.gauge(rule, "levee_index_capacity", "IDs that the Bloom index holds before it grows."),
-			Bytes:    m.gauge(rule, "levee_index_bytes", "Memory of the Bloom index."),
-			Followed: m.gauge(rule, "levee_index_followed", "1 while the binlog, and not the table, confirms floods of rejections."),
-		},
-		backlog: write.BacklogMetrics{
-			Length:      m.gauge(rule, "levee_backlog_writes", "Writes that wait for the database."),
-			Age:         m.gauge(rule, "levee_backlog_age_seconds", "How long the oldest of them has waited."),
-			DeadLetters: m.gauge(rule, "levee_dead_letters", "Queued writes that the database rejected."),
-		},
+	r := worker.Metrics{
+		MissDuration:   m.missDuration.WithLabelValues(rule),
+		LogComplete:    m.gauge(rule, "levee_binlog_complete", "1 if the binlog shows every change to the rule's values."),
+		Broken:         m.gauge(rule, "levee_rule_broken", "1 while the database refuses the rule's SQL, or a strong rule its binlog."),
+		SweepOwed:      m.gauge(rule, "levee_sweep_owed", "1 while the rule's keys are compared with their rows before they are read."),
+		Invalidations:  m.counter(rule, "levee_invalidations_total", "Keys deleted because the binlog reported a change, or a sweep found one.").WithLabelValues(),
+		Sweeps:         m.counter(rule, "levee_sweeps_total", "Times that all of a rule's keys were compared with their rows.").WithLabelValues(),
+		BreakerOpen:    m.gauge(rule, "levee_breaker_open", "1 while misses fail at once, because the database keeps failing."),
+		AuditsSame:     audits.WithLabelValues("same"),
+		AuditsDiffer:   audits.WithLabelValues("differs"),
+		ChangedInPlace: m.counter(rule, "levee_changed_in_place_total", "Sampled writes that changed a row's key in place, as no cache is.").WithLabelValues(),
+		ShadowMisses:   m.counter(rule, "levee_shadow_misses_total", "What a rule in shadow mode would have done about misses.", "outcome"),
+		IndexIDs:       m.gauge(rule, "levee_index_ids", "IDs in the Bloom index."),
+		IndexCapacity:  m.gauge(rule, "levee_index_capacity", "IDs that the Bloom index holds before it grows."),
+		IndexBytes:     m.gauge(rule, "levee_index_bytes", "Memory of the Bloom index."),
+		IndexFollowed:  m.gauge(rule, "levee_index_followed", "1 while the binlog, and not the table, confirms floods of rejections."),
+		BacklogLength:  m.gauge(rule, "levee_backlog_writes", "Writes that wait for the database."),
+		BacklogAge:     m.gauge(rule, "levee_backlog_age_seconds", "How long the oldest of them has waited."),
+		DeadLetters:    m.gauge(rule, "levee_dead_letters", "Queued writes that the database rejected."),
 	}
 	for o := range miss.Outcomes {
-		r.reads[o] = m.counter(rule, "levee_reads_total", "Reads of guarded keys.", "outcome").WithLabelValues(o.String())
+		r.Reads[o] = m.counter(rule, "levee_reads_total", "Reads of guarded keys.", "outcome").WithLabelValues(o.String())
 	}
 	for p := range budget.Purposes {
-		r.statements[p] = m.statements(rule).WithLabelValues(p.String())
+		r.Statements[p] = m.statements(rule).WithLabelValues(p.String())
 	}
 	return r
 }
@@ -129,48 +101,48 @@ func (m *metrics) forget(rule string) {
 	}
 }
 
-// watchLogs exports the state of the log that is in the worst state.
-func (m *metrics) watchLogs(databases []*database) {
-	m.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "levee_binlog_following", Help: "1 while every binlog that is wanted is followed."}, func() (value float64) {
-		for _, d := range databases {
-			switch following, _ := d.logState(); {
-			case following:
-				value = 1
-			case d.follower.Load() != nil:
-				return 0
-			}
-		}
-		return value
-	})
-	m.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "levee_binlog_lag_seconds", Help: "How far the follower is behind."}, func() float64 {
-		var worst time.Duration
-		for _, d := range databases {
-			_, lag := d.logState()
-			worst = max(worst, lag)
-		}
-		return worst.Seconds()
-	})
-}
-
+// watchDatabases exports the health of each database, and the state of the log that is in the worst state.
 func (m *metrics) watchDatabases(databases []*database) {
+	m.watch("levee_binlog_following", "1 while every binlog that is wanted is followed.", nil, func() float64 {
+		isFollowed, _ := worstLog(databases)
+		return oneIf(isFollowed)
+	})
+	m.watch("levee_binlog_lag_seconds", "How far the follower is behind.", nil, func() float64 {
+		_, lag := worstLog(databases)
+		return lag.Seconds()
+	})
 	for _, d := range databases {
-		export := func(name, help string, holds func(backend.Level) bool) {
-			opts := prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: prometheus.Labels{"database": d.settings.Name}}
-			m.factory.NewGaugeFunc(opts, func() float64 {
-				if holds(d.condition().Level) {
-					return 1
-				}
-				return 0
-			})
-		}
-		export("levee_database_up", "0 while a database that has rules cannot be used.", func(l backend.Level) bool { return l != backend.Failed })
-		export("levee_database_short_of_connections", "1 while the database is crowded or refuses new logins.", func(l backend.Level) bool { return l == backend.Degraded })
+		labels := prometheus.Labels{"database": d.settings.Name}
+		m.watch("levee_database_up", "0 while a database that has rules cannot be used.", labels, func() float64 {
+			return oneIf(d.condition().Level != backend.Failed)
+		})
+		m.watch("levee_database_short_of_connections", "1 while the database is crowded or refuses new logins.", labels, func() float64 {
+			return oneIf(d.condition().Level == backend.Degraded)
+		})
 	}
 }
 
-func (m *metrics) watchFills(fills *load.Fills) {
-	opts := prometheus.GaugeOpts{Name: "levee_fills_pending", Help: "miss.Loaded rows that Redis has yet to acknowledge."}
-	m.factory.NewGaugeFunc(opts, func() float64 { return float64(fills.Len()) })
+func (m *metrics) watch(name, help string, labels prometheus.Labels, value func() float64) {
+	m.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, value)
+}
+
+// worstLog reports whether any log is wanted and all of those are followed, and the longest lag.
+func worstLog(databases []*database) (isFollowed bool, worstLag time.Duration) {
+	isWanted, isLost := false, false
+	for _, d := range databases {
+		if follower := d.follower.Load(); follower != nil {
+			following, lag := follower.State()
+			isWanted, isLost, worstLag = true, isLost || !following, max(worstLag, lag)
+		}
+	}
+	return isWanted && !isLost, worstLag
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
 }
 
 func valueOf(metric prometheus.Metric) float64 {
@@ -181,30 +153,30 @@ func valueOf(metric prometheus.Metric) float64 {
 
 // Stats returns the rule's counters.
 func (r *Rule) Stats() []Fact {
-	m := &r.metrics
+	m := &r.env.Metrics
 	facts := []Fact{{"mode", string(r.config.Mode)}}
 	add := func(name string, metric prometheus.Metric) {
 		facts = append(facts, Fact{name, fmt.Sprintf("%.0f", valueOf(metric))})
 	}
 	for o := range miss.Outcomes {
-		add("reads_"+o.String(), m.reads[o])
+		add("reads_"+o.String(), m.Reads[o])
 	}
 	for p := range budget.Purposes {
-		add("statements_"+p.String(), m.statements[p])
+		add("statements_"+p.String(), m.Statements[p])
 	}
 	if r.Shadows() {
 		for _, o := range []miss.Outcome{miss.Failed, miss.Hit, miss.Loaded, miss.Absent, miss.Rejected} {
-			add("shadow_misses_"+o.String(), m.audit.ShadowMisses.WithLabelValues(o.String()))
+			add("shadow_misses_"+o.String(), m.ShadowMisses.WithLabelValues(o.String()))
 		}
 	}
-	add("audits_same", m.audit.Same)
-	add("audits_differs", m.audit.Differs)
-	add("changed_in_place", m.audit.ChangedInPlace)
-	add("index_ids", m.index.IDs)
-	add("index_bytes", m.index.Bytes)
-	add("sweep_owed", m.sweep.Owed)
-	add("breaker_open", m.breakerOpen)
-	add("backlog_writes", m.backlog.Length)
-	add("dead_letters", m.backlog.DeadLetters)
+	add("audits_same", m.AuditsSame)
+	add("audits_differs", m.AuditsDiffer)
+	add("changed_in_place", m.ChangedInPlace)
+	add("index_ids", m.IndexIDs)
+	add("index_bytes", m.IndexBytes)
+	add("sweep_owed", m.SweepOwed)
+	add("breaker_open", m.BreakerOpen)
+	add("backlog_writes", m.BacklogLength)
+	add("dead_letters", m.DeadLetters)
 	return facts
 }

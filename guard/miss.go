@@ -50,9 +50,6 @@ func (g *Guard) Fills() *load.Fills { return &g.fills }
 func (g *Guard) Resolve(quota *Quota, misses []Miss) []Answer {
 	started := time.Now()
 	answers := resolveInPortions(quota, misses)
-	for retried := true; retried; {
-		retried = retryGivenUp(quota, misses, answers)
-	}
 	took := time.Since(started)
 	for i, m := range misses {
 		m.Rule.countMiss(m.Key, answers[i].Outcome, took)
@@ -64,9 +61,15 @@ func (g *Guard) Resolve(quota *Quota, misses []Miss) []Answer {
 	return answers
 }
 
-// retryGivenUp resolves again the misses whose loads were given up, and reports whether there were any. The
-// rules' policies now split them further. A retry is given up too only if it has waited longer than a policy's caution lasts.
-func retryGivenUp(quota *Quota, misses []Miss, answers []Answer) bool {
+// resolveInPortions tries again the misses whose loads were given up, which the rules' policies then split
+// further. A retry is given up too only if it has waited longer than a policy's caution lasts.
+func resolveInPortions(quota *Quota, misses []Miss) (answers []Answer) {
+	if len(misses) == 0 {
+		return nil
+	}
+	measure := func(from int) (int, float64) { return measurePortion(misses, from) }
+	quota.Each(len(misses), measure, func(from, to int) { answers = append(answers, resolveTogether(quota, misses[from:to])...) })
+
 	var again []Miss
 	var places []int
 	for i, a := range answers {
@@ -77,14 +80,6 @@ func retryGivenUp(quota *Quota, misses []Miss, answers []Answer) bool {
 	for i, a := range resolveInPortions(quota, again) {
 		answers[places[i]] = a
 	}
-	return again != nil
-}
-
-func resolveInPortions(quota *Quota, misses []Miss) (answers []Answer) {
-	if len(misses) > 0 {
-		measure := func(from int) (int, float64) { return measurePortion(misses, from) }
-		quota.Each(len(misses), measure, func(from, to int) { answers = append(answers, resolveTogether(quota, misses[from:to])...) })
-	}
 	return answers
 }
 
@@ -93,9 +88,9 @@ func resolveInPortions(quota *Quota, misses []Miss) (answers []Answer) {
 func measurePortion(misses []Miss, from int) (to int, share float64) {
 	seen := map[string]bool{}
 	for to = from; to < len(misses) && (share < 1 || misses[to].Continues); to++ {
-		if r, key := misses[to].Rule, misses[to].Key; r.table.IsBound() && r.Keys.mayHaveRow(key) && !seen[key] {
+		if r, key := misses[to].Rule, misses[to].Key; r.env.Table.IsBound() && r.Keys.mayHaveRow(key) && !seen[key] {
 			seen[key] = true
-			share += 1 / float64(r.table.Policy().Portion())
+			share += 1 / float64(r.env.Table.Policy().Portion())
 		}
 	}
 	return to, share
@@ -107,53 +102,35 @@ func measurePortion(misses []Miss, from int) (to int, share float64) {
 //	                                    └ "no" → check ── found ──┘
 func resolveTogether(quota *Quota, misses []Miss) []Answer {
 	started := time.Now()
-	parts := splitByRule(misses)
 	// A rule gets all its misses at once, so that they share statements.
-	for _, p := range parts {
-		group, waiters := miss.NewGroup(quota, len(p.places), started.Add(p.rule.database.timeout))
+	places, groups := map[*Rule][]int{}, map[*Rule]*miss.Group{}
+	for i, m := range misses {
+		places[m.Rule] = append(places[m.Rule], i)
+	}
+	for r, own := range places {
+		group, waiters := miss.NewGroup(quota, len(own), started.Add(r.env.Timeout))
 		for i, w := range waiters {
-			m := &misses[p.places[i]]
-			w.Key, w.Fill, w.AwaitsFill, w.Offline = p.rule.config.CacheKey(m.Key), m.Fill, m.AwaitsFill, m.Offline
+			m := &misses[own[i]]
+			w.Key, w.Fill, w.AwaitsFill, w.Offline = r.config.CacheKey(m.Key), m.Fill, m.AwaitsFill, m.Offline
 		}
-		p.group = group
-		p.rule.Loader.dispatch(waiters)
+		groups[r] = group
+		r.Loader.dispatch(waiters)
 	}
 	answers := make([]Answer, len(misses))
-	for _, p := range parts {
-		for i, answer := range p.group.Wait() {
-			answers[p.places[i]] = answer
+	for r, group := range groups {
+		for i, answer := range group.Wait() {
+			answers[places[r][i]] = answer
 		}
 	}
 	return answers
 }
 
-// A rulePart is the misses of one rule, by their places in a call of Resolve.
-type rulePart struct {
-	rule   *Rule
-	places []int
-	group  *miss.Group
-}
-
-func splitByRule(misses []Miss) (parts []*rulePart) {
-	byRule := map[*Rule]*rulePart{}
-	for i, m := range misses {
-		p := byRule[m.Rule]
-		if p == nil {
-			p = &rulePart{rule: m.Rule}
-			byRule[m.Rule] = p
-			parts = append(parts, p)
-		}
-		p.places = append(p.places, i)
-	}
-	return parts
-}
-
 func (r *Rule) countMiss(key string, outcome miss.Outcome, took time.Duration) {
-	r.metrics.reads[outcome].Inc()
-	r.metrics.missDuration.Observe(took.Seconds())
+	r.env.Metrics.Reads[outcome].Inc()
+	r.env.Metrics.MissDuration.Observe(took.Seconds())
 	r.hot.NoteRead([]byte(key))
-	if r.Keys.local != nil && outcome == miss.Loaded {
-		r.Keys.local.NoteMiss([]byte(key))
+	if r.env.Local != nil && outcome == miss.Loaded {
+		r.env.Local.NoteMiss([]byte(key))
 	}
 }
 

@@ -17,8 +17,8 @@ func (r *Rule) Warm(ctx context.Context) (int, error) {
 	if r.config.Warm == "" {
 		return 0, errors.New("rule " + r.Name() + " has no warm setting")
 	}
-	if !r.table.IsBound() {
-		return 0, r.table.WhyUnbound()
+	if !r.env.Table.IsBound() {
+		return 0, r.env.Table.WhyUnbound()
 	}
 	n, err := r.Loader.warmer.Warm(ctx)
 	if err != nil {

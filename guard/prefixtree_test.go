@@ -21,7 +21,7 @@ func TestPrefixTreeFindsJustTheRulesThatAKeyStartsLike(t *testing.T) {
 		var rules []*Rule
 		for range random.IntN(12) {
 			key, _ := config.ParsePattern(word() + "{id}")
-			rules = append(rules, &Rule{ruleEnv: &ruleEnv{config: config.Rule{Key: key}}})
+			rules = append(rules, &Rule{ruleBase: &ruleBase{config: config.Rule{Key: key}}})
 		}
 		tree := newPrefixTree(rules)
 		for range 50 {

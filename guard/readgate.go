@@ -60,7 +60,7 @@ func (g *ReadGate) add(r *Rule, key []byte) bool {
 		return false
 	}
 	key = r.Keys.cacheKey(key)
-	if !r.Feed.sweeper.MustVerify(key) || !r.table.IsBound() {
+	if !r.Feed.sweeper.MustVerify(key) || !r.env.Table.IsBound() {
 		return true
 	}
 	if g.unverified == nil {
@@ -114,11 +114,11 @@ func (g *ReadGate) addStrong(r *Rule) bool {
 		return true
 	}
 	if g.cache == nil {
-		g.cache, g.era = r.cache, r.cache.Era()
+		g.cache, g.era = r.env.Cache, r.env.Cache.Era()
 	}
 	r.Feed.noteEra(g.era)
 	s, isCovered := strongRule{rule: r, follower: r.database.follower.Load(), generation: r.Feed.sweeper.Generation()}, false
-	if s.follower != nil && r.table.IsBound() {
+	if s.follower != nil && r.env.Table.IsBound() {
 		s.checkpoint, isCovered = s.follower.Checkpoint(&r.config)
 	}
 	if !isCovered {
@@ -189,11 +189,11 @@ func deletePeeked(r *Rule, keys []string) error {
 	if keys == nil {
 		return nil
 	}
-	if !r.table.IsBound() {
-		return r.table.WhyUnbound()
+	if !r.env.Table.IsBound() {
+		return r.env.Table.WhyUnbound()
 	}
 	if err := r.Feed.invalidate(keys); err != nil {
-		r.report("cannot delete values that may be old", err)
+		r.env.Report("cannot delete values that may be old", err)
 		return failure.ErrCache
 	}
 	return nil

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"context"
 	"errors"
 	"reflect"
 	"slices"
@@ -48,7 +49,7 @@ func (g *Guard) Reload(configs []config.Rule) error {
 	g.announceRules(configs)
 	for _, r := range added {
 		if r.Feed == nil {
-			r.metrics.sweep.Owed.Set(0) // the rule that it replaces may have owed one
+			r.env.Metrics.SweepOwed.Set(0) // the rule that it replaces may have owed one
 		}
 		g.workers.Go(r.run)
 	}
@@ -73,22 +74,31 @@ func (g *Guard) checkReload(next *ruleSet, added, removed []*Rule) error {
 		}
 	}
 	// A rule that is broken and is unchanged does not hold up a change to another.
-	never := func(*binder, error) bool { return false }
 	for _, d := range g.databasesOf(added) {
 		rules := slices.DeleteFunc(next.rulesOf(d), func(r *Rule) bool { return !slices.Contains(added, r) })
-		if err := d.checkLog(g.ctx, rules); err != nil {
-			return d.settings.Reword(err)
-		}
-		if err := next.check(rules, never); err != nil {
+		if err := d.checkAdded(g.ctx, next, rules); err != nil {
 			return d.settings.Reword(err)
 		}
 	}
-	for _, r := range serving(added) {
-		if err := r.database.checkComplete(g.ctx, r); err != nil {
-			return r.database.settings.Reword(err)
+	return prepareBacklogs(g.ctx, added, neverWaits)
+}
+
+func neverWaits(*binder, error) bool { return false }
+
+// checkAdded binds the rules that a reload adds to a database, and fails if one would lack a log that it needs.
+func (d *database) checkAdded(ctx context.Context, next *ruleSet, rules []*Rule) error {
+	if err := d.checkLog(ctx, rules); err != nil {
+		return err
+	}
+	if err := next.check(rules, neverWaits); err != nil {
+		return err
+	}
+	for _, r := range d.needingLog(rules) {
+		if err := d.checkComplete(ctx, r); err != nil {
+			return err
 		}
 	}
-	return prepareBacklogs(g.ctx, added, never)
+	return nil
 }
 
 // canDrain reports whether successor, which may be nil, would make the same rows of the
@@ -120,14 +130,14 @@ func (g *Guard) retire(r, successor *Rule) {
 		r.Loader.filler.Retire()
 		r.Feed.stopSweeps()
 	}
-	time.AfterFunc(r.database.timeout, r.stop)
+	time.AfterFunc(r.env.Timeout, r.stop)
 	if successor == nil {
 		g.metrics.forget(r.Name())
 	} else {
-		successor.metrics.resetGauges()
+		resetGauges(&successor.env.Metrics)
 	}
 	stillWrites := successor != nil && successor.config.Write.ReachesTable()
 	if r.config.Write.ReachesTable() && !stillWrites {
-		r.log.Warn("a SET of the rule's keys no longer reaches the database")
+		r.env.Log.Warn("a SET of the rule's keys no longer reaches the database")
 	}
 }

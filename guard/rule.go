@@ -2,24 +2,26 @@ package guard
 
 import (
 	"context"
-	"log/slog"
 	"strings"
 	"sync"
 	"sync/atomic"
 
-	"levee/backend"
+	"github.com/prometheus/client_golang/prometheus"
+
 	"levee/backend/panics"
 	"levee/backend/pause"
 	"levee/config"
 	"levee/guard/audit"
 	"levee/guard/budget"
 	"levee/guard/failure"
+	"levee/guard/local"
 	"levee/guard/table"
+	"levee/guard/worker"
 )
 
 // A Rule guards the keys of one pattern. It has three parts, each with workers of its own.
 type Rule struct {
-	*ruleEnv
+	*ruleBase
 	// Keys knows which keys are the rule's, and which of them can have a row.
 	Keys *KeySpace
 	// Feed removes the values of changed rows, and Loader answers misses and writes rows. A
@@ -38,66 +40,57 @@ type Rule struct {
 	ready chan struct{}
 }
 
-// A ruleEnv is the settings and services that all the parts of a Rule share.
-type ruleEnv struct {
-	config   config.Rule
-	identity config.Identity
+// A ruleBase is what all the parts of a Rule share.
+type ruleBase struct {
+	config config.Rule
 	// These follow from config. They are kept because every hit needs them.
 	isStrong, holdsStrings, ignoresCase bool
 
+	env      *worker.Env
 	ctx      context.Context // ends the workers
 	database *database
-	account  *budget.Account
-	table    *table.Table
-	cache    backend.Cache
 	// rules has the rules in force, with or without this one.
-	rules *currentRules
-
-	metrics     ruleMetrics
-	log         *slog.Logger
-	report      failure.Report
+	rules       *currentRules
 	lastFailure atomic.Pointer[failure.Latest]
 }
 
 // newRule builds a rule and its workers, none of which runs yet.
 func (g *Guard) newRule(cfg config.Rule) *Rule {
 	d := g.databaseOf(&cfg)
-	env := &ruleEnv{
-		config: cfg, identity: cfg.IdentityOn(d.settings),
+	base := &ruleBase{
+		config: cfg, database: d, rules: &g.rules,
 		isStrong: cfg.Consistency == config.Strong, holdsStrings: cfg.Type.IsString(), ignoresCase: cfg.IgnoresCase(),
-		database: d, cache: g.cache.Holding(cfg.Type), rules: &g.rules,
-		metrics: g.metrics.forRule(cfg.Name), log: g.log.With("rule", cfg.Name),
 	}
-	r := &Rule{ruleEnv: env, hot: audit.NewHotKeys(), ready: make(chan struct{})}
-	env.ctx, r.stop = context.WithCancel(g.ctx)
-	env.report = failure.NewReport(env.ctx, env.log, &env.lastFailure)
-	env.account = d.budget.Account(env.metrics.statementsFor)
-	env.table = table.New(table.Options{
-		Rule: &env.config, Database: d.server, Budget: env.account, Timeout: d.timeout, BreakerOpen: env.metrics.breakerOpen, Log: env.log,
-	})
-	r.binder, r.Keys = &binder{ruleEnv: env}, newKeySpace(env)
+	r := &Rule{ruleBase: base, Keys: &KeySpace{ruleBase: base}, binder: &binder{ruleBase: base}, hot: audit.NewHotKeys(), ready: make(chan struct{})}
+	r.ctx, r.stop = context.WithCancel(g.ctx)
+	r.env = g.newEnv(base)
 	if r.Shadows() {
 		r.Keys.addIndex(nil)
 	} else {
-		r.Loader = g.newLoader(env, r.Keys, r.binder)
-		r.Feed = newFeed(env, r.Keys, g.heartbeatOf(cfg.DB), r.Loader.afterDelete)
+		r.Loader = g.newLoader(base, r.Keys, r.binder)
+		r.Feed = newFeed(base, g.heartbeatOf(cfg.DB))
+		r.env.Deleted = r.Loader.afterDelete
 	}
-	r.addAuditors()
+	r.auditor, r.observer = audit.NewAuditor(r.env, r.Keys.mayHaveRow), audit.NewObserver(r.env)
 	return r
 }
 
-func (r *Rule) addAuditors() {
-	opts := audit.Options{
-		Rule: &r.config, Cache: r.cache, Table: r.table, CacheTimeout: r.database.cacheTimeout(),
-		Metrics: r.metrics.audit, Log: r.log, Report: r.report,
+func (g *Guard) newEnv(base *ruleBase) *worker.Env {
+	cfg, d := &base.config, base.database
+	env := &worker.Env{
+		Rule: cfg, Identity: cfg.IdentityOn(d.settings), Timeout: d.settings.Timeout, Cache: g.cache.Holding(cfg.Type),
+		Metrics: g.metrics.forRule(cfg.Name), Log: g.log.With("rule", cfg.Name),
 	}
-	if r.Keys.index != nil {
-		opts.Index = r.Keys.index
+	env.Report = failure.NewReport(base.ctx, env.Log, &base.lastFailure)
+	env.Budget = d.budget.Account(func(p budget.Purpose) prometheus.Counter { return env.Metrics.Statements[p] })
+	env.Table = table.New(table.Options{
+		Rule: cfg, Database: d.server, Budget: env.Budget, Timeout: env.Timeout, BreakerOpen: env.Metrics.BreakerOpen, Log: env.Log,
+	})
+	if cfg.Local.MaxBytes > 0 {
+		env.Local = local.New(env.Cache, cfg.DB, cfg.Local.MaxBytes)
+		context.AfterFunc(base.ctx, env.Local.Close)
 	}
-	if r.writesBehind() {
-		opts.Backlog = r.Loader.Backlog
-	}
-	r.auditor, r.observer = audit.NewAuditor(opts), audit.NewObserver(opts)
+	return env
 }
 
 // run runs the rule's workers until the rule is stopped. They need the schema, so they
@@ -109,16 +102,16 @@ func (r *Rule) run() {
 	if r.Loader != nil {
 		workers.Keep(r.ctx, r.Loader.retractor.Run)
 	}
-	for !r.table.IsBound() {
+	for !r.env.Table.IsBound() {
 		markReady()
 		if !pause.For(r.ctx, pause.Retry) {
 			return
 		}
 		if err := panics.AsError(r.binder.retry); err != nil {
-			r.report("cannot read the schema", err)
+			r.env.Report("cannot read the schema", err)
 		}
 	}
-	workers.Keep(r.ctx, r.table.RunRecovery)
+	workers.Keep(r.ctx, r.env.Table.RunRecovery)
 	workers.Keep(r.ctx, r.auditor.Run)
 	workers.Keep(r.ctx, r.observer.Run)
 	var starting sync.WaitGroup

@@ -101,12 +101,12 @@ func (set *ruleSet) check(rules []*Rule, mayWait func(*binder, error) bool) erro
 		}
 	}
 	for _, r := range rules {
-		if r.table.IsBound() {
+		if r.env.Table.IsBound() {
 			continue
 		}
 		switch err := r.binder.bind(set); {
 		case isRefusal(err) && mayWait(r.binder, err):
-			r.log.Error("the database refuses the rule, so its misses fail until that is mended", "error", err)
+			r.env.Log.Error("the database refuses the rule, so its misses fail until that is mended", "error", err)
 		case err != nil:
 			return err
 		}
@@ -121,7 +121,7 @@ func prepareBacklogs(ctx context.Context, rules []*Rule, mayWait func(*binder, e
 	ctx, cancel := context.WithTimeout(ctx, table.BindTimeout)
 	defer cancel()
 	for _, r := range rules {
-		if !r.writesBehind() || !r.table.IsBound() {
+		if !r.writesBehind() || !r.env.Table.IsBound() {
 			continue
 		}
 		if err := r.Loader.Backlog.Prepare(ctx); isRuleError(err) && !mayWait(r.binder, err) {

@@ -30,35 +30,35 @@ const (
 // A sampler finds some cached keys of many rules in one scan.
 type sampler struct {
 	mu      sync.Mutex // guards the rest
-	keys    map[*ruleEnv][]string
+	keys    map[*ruleBase][]string
 	takenAt time.Time
 }
 
 var errSampled = errors.New("the sample is complete")
 
 // keysOf returns some of r's keys. If that takes a scan, the scan also samples the other unbound rules of set.
-func (s *sampler) keysOf(r *ruleEnv, set *ruleSet) []string {
+func (s *sampler) keysOf(r *ruleBase, set *ruleSet) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if keys, isKnown := s.keys[r]; isKnown && time.Since(s.takenAt) < sampleLife {
 		return keys
 	}
-	s.keys = map[*ruleEnv][]string{}
+	s.keys = map[*ruleBase][]string{}
 	var prefixes []string
 	for _, other := range set.rules {
-		if other.ruleEnv == r || (other.config.DB == r.config.DB && !other.table.IsBound()) {
-			s.keys[other.ruleEnv], prefixes = nil, append(prefixes, other.config.Key.Prefix())
+		if other.ruleBase == r || (other.config.DB == r.config.DB && !other.env.Table.IsBound()) {
+			s.keys[other.ruleBase], prefixes = nil, append(prefixes, other.config.Key.Prefix())
 		}
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, sampleTime)
 	defer cancel()
 	room := sampleSize * len(s.keys)
 	// A scan that ends early has still given a sample.
-	_ = r.cache.ScanKeys(ctx, r.config.DB, backend.CommonPrefix(prefixes), func(keys []string, _ time.Duration) error {
+	_ = r.env.Cache.ScanKeys(ctx, r.config.DB, backend.CommonPrefix(prefixes), func(keys []string, _ time.Duration) error {
 		for _, key := range keys {
 			for _, owner := range set.byPrefix.find([]byte(key)) {
-				if found, isWanted := s.keys[owner.ruleEnv]; isWanted && len(found) < sampleSize && owner.table.Matches([]byte(key)) {
-					s.keys[owner.ruleEnv], room = append(found, key), room-1
+				if found, isWanted := s.keys[owner.ruleBase]; isWanted && len(found) < sampleSize && owner.env.Table.Matches([]byte(key)) {
+					s.keys[owner.ruleBase], room = append(found, key), room-1
 				}
 			}
 		}
@@ -80,10 +80,10 @@ func (b *binder) checkValues(ctx context.Context, set *ruleSet, shape backend.Sh
 	if p, err := b.recall(); p != nil || err != nil {
 		return err
 	}
-	keys := slices.DeleteFunc(slices.Clone(set.samples.keysOf(b.ruleEnv, set)), func(key string) bool { return table.ParseID(&b.config, shape, key) == nil })
+	keys := slices.DeleteFunc(slices.Clone(set.samples.keysOf(b.ruleBase, set)), func(key string) bool { return table.ParseID(&b.config, shape, key) == nil })
 	var forms compare.Forms
 	for batch := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(keys))), min(sampleBatch, shape.MaxLoad)) {
-		values, err := b.cache.Values(ctx, b.config.DB, "", batch)
+		values, err := b.env.Cache.Values(ctx, b.config.DB, "", batch)
 		if err != nil {
 			return err
 		}
@@ -117,8 +117,8 @@ func (b *binder) checkValues(ctx context.Context, set *ruleSet, shape backend.Sh
 // pass, and reports false if the rule is stopped first. Misses fail while the values are known to be foreign.
 func (b *binder) checkValuesLate() bool {
 	for {
-		err := b.checkValues(b.ctx, b.rules.Load(), b.table.Shape(), func(ids []backend.ID) ([]backend.Row, error) {
-			return b.table.LoadInBackground(b.ctx, budget.ForSchema, ids)
+		err := b.checkValues(b.ctx, b.rules.Load(), b.env.Table.Shape(), func(ids []backend.ID) ([]backend.Row, error) {
+			return b.env.Table.LoadInBackground(b.ctx, budget.ForSchema, ids)
 		})
 		retry := recheckTime
 		switch {
@@ -141,5 +141,5 @@ func (b *binder) refusal() error {
 	if foreign := b.foreignValues.Load(); foreign != nil {
 		return *foreign
 	}
-	return b.table.Refusal()
+	return b.env.Table.Refusal()
 }

@@ -63,13 +63,13 @@ func (g *Guard) voidTogether(ctx context.Context, writes []Write) error {
 	}
 	if err := g.voider.Void(ctx, changes); err != nil {
 		for _, w := range writes {
-			w.Rule.report("a client's write has failed", err)
+			w.Rule.env.Report("a client's write has failed", err)
 		}
 		return err
 	}
 	for _, w := range respelt {
-		if !w.Rule.table.IsBound() {
-			return w.Rule.table.WhyUnbound()
+		if !w.Rule.env.Table.IsBound() {
+			return w.Rule.env.Table.WhyUnbound()
 		}
 		if err := w.Rule.Feed.invalidate([]string{w.Key}); err != nil {
 			return err
@@ -121,7 +121,7 @@ func (g *Guard) VoidLate(ctx context.Context, writes []Write) error {
 	}
 	for _, w := range writes {
 		if !w.Stores && !w.Rule.Shadows() {
-			if err := w.Rule.cache.Invalidate(ctx, w.Rule.DB(), []string{w.Key}); err != nil {
+			if err := w.Rule.env.Cache.Invalidate(ctx, w.Rule.DB(), []string{w.Key}); err != nil {
 				return err
 			}
 		}
@@ -133,7 +133,7 @@ func (g *Guard) VoidLate(ctx context.Context, writes []Write) error {
 // ForgetAll drops every rule's local copies.
 func (g *Guard) ForgetAll() {
 	for _, r := range g.Rules() {
-		r.Keys.forgetAll()
+		r.env.Local.InvalidateAll()
 	}
 }
 

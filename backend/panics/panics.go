@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"levee/backend/pause"
 )
 
 // restartPause keeps a worker that always panics from taking a core.
@@ -67,9 +69,7 @@ func (g *Group) Go(work func()) { g.running.Go(func() { Contain(work) }) }
 func (g *Group) Keep(ctx context.Context, run func(context.Context)) {
 	g.running.Go(func() {
 		for !Contain(func() { run(ctx) }) {
-			select {
-			case <-time.After(restartPause):
-			case <-ctx.Done():
+			if !pause.For(ctx, restartPause) {
 				return
 			}
 		}

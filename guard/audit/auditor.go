@@ -6,12 +6,10 @@ package audit
 import (
 	"bytes"
 	"context"
-	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
 	"levee/backend"
@@ -23,6 +21,7 @@ import (
 	"levee/guard/miss"
 	"levee/guard/queue"
 	"levee/guard/table"
+	"levee/guard/worker"
 )
 
 const (
@@ -36,57 +35,12 @@ const (
 	maxUnaudited, maxAuditedValue = 1024, 64 << 10
 )
 
-// A Cache reads the rule's values from Redis.
-type Cache interface {
-	backend.Inspector
-	ScanKeys(ctx context.Context, db int, prefix string, visit backend.VisitKeys) error
-}
-
-// A Table reads the rule's rows. Its other methods may be called only once IsBound is true.
-type Table interface {
-	IsBound() bool
-	Shape() backend.Shape
-	// ID returns nil for a key that no row can have.
-	ID(key string) backend.ID
-	// Inspect reads rows on the background budget, and does not wait long for it.
-	Inspect(ctx context.Context, ids []backend.ID) ([]backend.Row, error)
-}
-
-// An Index says which misses it would reject.
-type Index interface {
-	Admits(key string) bool
-}
-
-// A Backlog holds the queued writes, whose values are newer than their rows.
-type Backlog interface {
-	// Pending returns the value of each key's last write that waits, or nil.
-	Pending(ctx context.Context, keys []string) ([][]byte, error)
-}
-
-// Metrics count the hits that were compared, a shadow's misses by outcome, and the keys seen changed in place.
-type Metrics struct {
-	Same, Differs, ChangedInPlace prometheus.Counter
-	ShadowMisses                  *prometheus.CounterVec
-}
-
-// Options configure an Auditor or an Observer.
-type Options struct {
-	Rule  *config.Rule
-	Cache Cache
-	Table Table
-	// Index and Backlog are nil if the rule has none.
-	Index        Index
-	Backlog      Backlog
-	CacheTimeout time.Duration
-	Metrics      Metrics
-	Log          *slog.Logger
-	Report       failure.Report
-}
-
 // An Auditor compares reads with the database after they have been answered.
 type Auditor struct {
-	opts    Options
-	shadows bool
+	*worker.Env
+	// mayHaveRow is false of a key that the index rejects.
+	mayHaveRow func(key string) bool
+	shadows    bool
 	// nextAudit says when the next audit is allowed. In shadow mode it has a time for each key. Otherwise it has one for
 	// the whole rule, under the key nil.
 	nextAudit     *agenda.Agenda
@@ -101,10 +55,11 @@ type read struct {
 }
 
 // NewAuditor returns an Auditor that holds its reads until Run is called.
-func NewAuditor(opts Options) *Auditor {
+func NewAuditor(env *worker.Env, mayHaveRow func(key string) bool) *Auditor {
 	a := &Auditor{
-		opts:          opts,
-		shadows:       opts.Rule.Mode == config.ModeShadow,
+		Env:           env,
+		mayHaveRow:    mayHaveRow,
+		shadows:       env.Rule.Mode == config.ModeShadow,
 		nextAudit:     agenda.New(agenda.Single),
 		reads:         queue.New[read](maxUnaudited),
 		differenceLog: rate.Sometimes{Interval: failure.LogInterval},
@@ -114,7 +69,7 @@ func NewAuditor(opts Options) *Auditor {
 		a.nextAudit = agenda.New(agenda.Small)
 		// The series exist from the start, at zero.
 		for _, outcome := range []miss.Outcome{miss.Loaded, miss.Absent, miss.Rejected} {
-			opts.Metrics.ShadowMisses.WithLabelValues(outcome.String())
+			env.Metrics.ShadowMisses.WithLabelValues(outcome.String())
 		}
 	}
 	return a
@@ -139,9 +94,9 @@ func (a *Auditor) NoteHit(key, value []byte, now time.Time) {
 func (a *Auditor) NoteShadowMiss(key string) {
 	const unchecked = "unchecked"
 	switch {
-	case !a.opts.Table.IsBound():
+	case !a.Table.IsBound():
 		a.countShadowMiss(unchecked)
-	case a.opts.Table.ID(key) == nil:
+	case a.Table.ID(key) == nil:
 		a.countShadowMiss(miss.Rejected.String())
 	default:
 		refused := a.reads.Push(read{key: key})
@@ -152,26 +107,26 @@ func (a *Auditor) NoteShadowMiss(key string) {
 }
 
 func (a *Auditor) countShadowMiss(outcome string) {
-	a.opts.Metrics.ShadowMisses.WithLabelValues(outcome).Inc()
+	a.Metrics.ShadowMisses.WithLabelValues(outcome).Inc()
 }
 
 // Run returns once ctx has ended. The Table must be bound first.
 func (a *Auditor) Run(ctx context.Context) {
 	for a.reads.Wait(ctx) {
-		a.audit(ctx, a.reads.Take(a.opts.Table.Shape().MaxLoad))
+		a.audit(ctx, a.reads.Take(a.Table.Shape().MaxLoad))
 	}
 }
 
 func (a *Auditor) audit(ctx context.Context, reads []read) {
-	reads = slices.DeleteFunc(reads, func(r read) bool { return a.opts.Table.ID(r.key) == nil })
-	if !a.opts.Rule.Type.IsString() {
+	reads = slices.DeleteFunc(reads, func(r read) bool { return a.Table.ID(r.key) == nil })
+	if !a.Rule.Type.IsString() {
 		reads = a.withValues(ctx, reads)
 	}
-	ids, places := table.DistinctIDs(reads, func(r read) (string, backend.ID) { return r.key, a.opts.Table.ID(r.key) })
-	rows, err := a.opts.Table.Inspect(ctx, ids)
+	ids, places := table.DistinctIDs(reads, func(r read) (string, backend.ID) { return r.key, a.Table.ID(r.key) })
+	rows, err := a.Table.Inspect(ctx, ids)
 	pause.For(ctx, auditPause)
 	if err != nil {
-		a.opts.Report("cannot audit", err)
+		a.Report("cannot audit", err)
 		rows = slices.Repeat([]backend.Row{{Err: err}}, len(ids))
 	}
 	for i, r := range reads {
@@ -186,12 +141,12 @@ func (a *Auditor) audit(ctx context.Context, reads []read) {
 
 // withValues reads the whole values of a hash or a collection, since a reply may show only a part.
 func (a *Auditor) withValues(ctx context.Context, reads []read) (known []read) {
-	ctx, cancel := context.WithTimeout(ctx, a.opts.CacheTimeout)
+	ctx, cancel := a.WithCacheTimeout(ctx)
 	defer cancel()
 	for _, r := range reads {
-		state, err := a.opts.Cache.Describe(ctx, a.opts.Rule.DB, r.key)
-		if err == nil && (state.Value != nil || r.value == nil) {
-			known = append(known, read{r.key, state.Value})
+		value, err := cachedValue(ctx, a.Env, r.key)
+		if err == nil && (value != nil || r.value == nil) {
+			known = append(known, read{r.key, value})
 		}
 	}
 	return known
@@ -204,7 +159,7 @@ func (a *Auditor) outcomeOf(key string, row backend.Row) miss.Outcome {
 		return miss.Failed
 	case row.Found:
 		return miss.Loaded
-	case a.opts.Index != nil && !a.opts.Index.Admits(key):
+	case !a.mayHaveRow(key):
 		return miss.Rejected
 	}
 	return miss.Absent
@@ -217,30 +172,26 @@ func (a *Auditor) outcomeOf(key string, row backend.Row) miss.Outcome {
 //	audit: finds that A's value differs from it
 //	B:     deletes the key, as it should
 func (a *Auditor) judgeHit(ctx context.Context, hit read, row backend.Row) {
-	if !compare.Differs(a.opts.Rule, hit.value, row) {
-		a.opts.Metrics.Same.Inc()
+	if !compare.Differs(a.Rule, hit.value, row) {
+		a.Metrics.AuditsSame.Inc()
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, a.opts.CacheTimeout)
-	defer cancel()
-	if a.mayBePending(ctx, hit.key) || !a.isStillCached(ctx, hit) {
+	if now, _ := cachedValue(ctx, a.Env, hit.key); now == nil || !bytes.Equal(now, hit.value) {
 		return
 	}
-	a.opts.Metrics.Differs.Inc()
+	a.Metrics.AuditsDiffer.Inc()
 	a.differenceLog.Do(func() {
-		a.opts.Log.Info("a cached value differs from its row; LEVEE.EXPLAIN names the fields", "key", hit.key)
+		a.Log.Info("a cached value differs from its row; LEVEE.EXPLAIN names the fields", "key", hit.key)
 	})
 }
 
-func (a *Auditor) mayBePending(ctx context.Context, key string) bool {
-	if a.opts.Backlog == nil {
-		return false
+// cachedValue returns nil if the key does not hold the rule's type, or has a queued write, which is newer than its row.
+func cachedValue(ctx context.Context, env *worker.Env, key string) ([]byte, error) {
+	ctx, cancel := env.WithCacheTimeout(ctx)
+	defer cancel()
+	values, err := env.Cache.Values(ctx, env.Rule.DB, env.BacklogName(), []string{key})
+	if len(values) == 0 {
+		return nil, err
 	}
-	pending, err := a.opts.Backlog.Pending(ctx, []string{key})
-	return err != nil || pending[0] != nil
-}
-
-func (a *Auditor) isStillCached(ctx context.Context, hit read) bool {
-	now, err := a.opts.Cache.Describe(ctx, a.opts.Rule.DB, hit.key)
-	return err == nil && now.Exists && bytes.Equal(now.Value, hit.value)
+	return values[0].Value, nil
 }

@@ -19,6 +19,7 @@ import (
 	"levee/guard/compare"
 	"levee/guard/failure"
 	"levee/guard/queue"
+	"levee/guard/worker"
 )
 
 const (
@@ -51,7 +52,7 @@ type Write struct {
 //
 // A write costs it no lock and no wait. It samples one write at a time, and judges that afterwards.
 type Observer struct {
-	opts Options
+	*worker.Env
 	// sampled is the write that is being judged, or nil.
 	sampled   atomic.Pointer[sample]
 	hasSample queue.Signal
@@ -70,8 +71,8 @@ type sample struct {
 }
 
 // NewObserver returns an Observer that holds its first sample until Run is called.
-func NewObserver(opts Options) *Observer {
-	o := &Observer{opts: opts, hasSample: queue.NewSignal(), judgedLately: agenda.New(agenda.Small), absentLately: agenda.New(agenda.Small)}
+func NewObserver(env *worker.Env) *Observer {
+	o := &Observer{Env: env, hasSample: queue.NewSignal(), judgedLately: agenda.New(agenda.Small), absentLately: agenda.New(agenda.Small)}
 	o.editLog.Interval, o.fallbackLog.Interval = failure.AdviceInterval, failure.AdviceInterval
 	return o
 }
@@ -83,7 +84,7 @@ func (o *Observer) NoteAbsent(key string) { o.absentLately.Set([]byte(key), fall
 func (o *Observer) NoteWrite(w Write, now time.Time) {
 	if w.Stores && o.absentLately.Pending([]byte(w.Key), now) && o.fallbacks.Add(1)%fallbacksPerWarning == 0 {
 		o.fallbackLog.Do(func() {
-			o.opts.Log.Warn("clients keep setting keys that were just reported absent, so they may be asking the database themselves",
+			o.Log.Warn("clients keep setting keys that were just reported absent, so they may be asking the database themselves",
 				"fix", `set absent.reply to the value that the application caches for a missing row, such as ""`)
 		})
 	}
@@ -105,7 +106,7 @@ func (o *Observer) HasSeenEdit() bool {
 func (o *Observer) Run(ctx context.Context) {
 	var scans panics.Group
 	defer scans.Wait()
-	if o.opts.Rule.Mode == config.ModeShadow && o.opts.Rule.Type.IsString() {
+	if o.Rule.Mode == config.ModeShadow && o.Rule.Type.IsString() {
 		scans.Keep(ctx, o.scan)
 	}
 	for o.hasSample.Wait(ctx) && pause.For(ctx, judgeDelay) {
@@ -123,15 +124,15 @@ func (o *Observer) Run(ctx context.Context) {
 // hasEdited reports whether the write has changed its key in place. It is false for a key without a row, which is the
 // application's own. A string command's name says what it does. For a script or a collection, only the result can tell.
 func (o *Observer) hasEdited(ctx context.Context, s *sample) bool {
-	if s.Edits && o.opts.Rule.Type.IsString() {
+	if s.Edits && o.Rule.Type.IsString() {
 		return o.rowOf(ctx, s.Key).Found
 	}
-	value := o.valueOf(ctx, s.Key)
+	value, _ := cachedValue(ctx, o.Env, s.Key)
 	if value == nil {
 		return false
 	}
 	row := o.rowOf(ctx, s.Key)
-	if !row.Found || !compare.Differs(o.opts.Rule, value, row) {
+	if !row.Found || !compare.Differs(o.Rule, value, row) {
 		return false
 	}
 	if s.Edits {
@@ -149,9 +150,9 @@ func hasLiteral(source, value []byte) bool {
 // keys, or of a client that goes past Levee.
 func (o *Observer) scan(ctx context.Context) {
 	for again := true; again; again = pause.For(ctx, scanRest) {
-		err := o.opts.Cache.ScanKeys(ctx, o.opts.Rule.DB, o.opts.Rule.Key.Prefix(), func(keys []string, _ time.Duration) error {
+		err := o.Cache.ScanKeys(ctx, o.Rule.DB, o.Rule.Key.Prefix(), func(keys []string, _ time.Duration) error {
 			pause.For(ctx, auditPause)
-			keys = slices.DeleteFunc(keys, func(key string) bool { return o.opts.Table.ID(key) == nil })
+			keys = slices.DeleteFunc(keys, func(key string) bool { return o.Table.ID(key) == nil })
 			rand.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
 			if key := o.firstToMove(ctx, keys[:min(len(keys), scanSample)]); key != "" && o.differsFromSteadyRow(ctx, key) {
 				o.reportEdit(key, "unseen")
@@ -159,7 +160,7 @@ func (o *Observer) scan(ctx context.Context) {
 			return ctx.Err()
 		})
 		if err != nil {
-			o.opts.Report("cannot look for keys that are changed in place", err)
+			o.Report("cannot look for keys that are changed in place", err)
 		}
 	}
 }
@@ -192,41 +193,34 @@ func (o *Observer) differsFromSteadyRow(ctx context.Context, key string) bool {
 	if !before.Found || !pause.For(ctx, watchTime) {
 		return false
 	}
-	value, after := o.valueOf(ctx, key), o.rowOf(ctx, key)
-	return value != nil && after.Cacheable && bytes.Equal(after.Value, before.Value) && compare.Differs(o.opts.Rule, value, after)
+	value, _ := cachedValue(ctx, o.Env, key)
+	after := o.rowOf(ctx, key)
+	return value != nil && after.Cacheable && bytes.Equal(after.Value, before.Value) && compare.Differs(o.Rule, value, after)
 }
 
 // rowOf loads a key's row. It finds none if the database does not answer.
 func (o *Observer) rowOf(ctx context.Context, key string) backend.Row {
-	if id := o.opts.Table.ID(key); id != nil {
-		if rows, err := o.opts.Table.Inspect(ctx, []backend.ID{id}); err == nil {
+	if id := o.Table.ID(key); id != nil {
+		if rows, err := o.Table.Inspect(ctx, []backend.ID{id}); err == nil {
 			return rows[0]
 		}
 	}
 	return backend.Row{}
 }
 
-// valueOf returns nil if the key does not hold the rule's type, or Redis does not answer.
-func (o *Observer) valueOf(ctx context.Context, key string) []byte {
-	ctx, cancel := context.WithTimeout(ctx, o.opts.CacheTimeout)
-	defer cancel()
-	state, _ := o.opts.Cache.Describe(ctx, o.opts.Rule.DB, key)
-	return state.Value
-}
-
 // snapshots returns nil if Redis does not answer.
 func (o *Observer) snapshots(ctx context.Context, keys []string) []backend.Snapshot {
-	ctx, cancel := context.WithTimeout(ctx, o.opts.CacheTimeout)
+	ctx, cancel := o.WithCacheTimeout(ctx)
 	defer cancel()
-	snapshots, _ := o.opts.Cache.Snapshots(ctx, o.opts.Rule.DB, keys)
+	snapshots, _ := o.Cache.Snapshots(ctx, o.Rule.DB, keys)
 	return snapshots
 }
 
 func (o *Observer) reportEdit(key, command string) {
-	o.opts.Metrics.ChangedInPlace.Inc()
+	o.Metrics.ChangedInPlace.Inc()
 	o.lastEdit.Store(new(time.Now()))
 	o.editLog.Do(func() {
-		o.opts.Log.Warn("clients change the rule's keys in place, so these are no cache: loading one again would lose those changes",
+		o.Log.Warn("clients change the rule's keys in place, so these are no cache: loading one again would lose those changes",
 			"key", key, "command", command, "fix", "do not guard these keys; remove the rule, or narrow its key or ids")
 	})
 }

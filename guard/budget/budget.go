@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
+	"levee/backend"
 	"levee/guard/failure"
 )
 
@@ -107,6 +108,15 @@ func (a *Account) Run(ctx context.Context, p Purpose, work func(context.Context,
 	}
 	defer t.Release()
 	return work(ctx, t)
+}
+
+// Ask is Run for a step that has a result.
+func Ask[T any](ctx context.Context, a *Account, p Purpose, work func(context.Context, backend.Budget) (T, error)) (result T, err error) {
+	err = a.Run(ctx, p, func(ctx context.Context, t *Ticket) error {
+		result, err = work(ctx, t)
+		return err
+	})
+	return result, err
 }
 
 // A Ticket is one connection's worth of a Budget, held by one goroutine. It is the

@@ -18,11 +18,11 @@ func (f *Follower) CatchUp(ctx context.Context, ticket backend.Budget) bool {
 
 // catchUp asks where the log ends, calls afterStatement, and waits for the progress to get there.
 func (f *Follower) catchUp(ctx context.Context, ticket backend.Budget, afterStatement func()) bool {
-	asking, cancel := context.WithTimeout(ctx, f.opts.CacheTimeout)
+	asking, cancel := context.WithTimeout(ctx, f.opts.callTimeout())
 	defer cancel()
 	end, err := f.end(asking, ticket)
 	afterStatement()
-	waiting, cancel := context.WithTimeout(ctx, f.opts.MaxCatchUp)
+	waiting, cancel := context.WithTimeout(ctx, f.opts.maxCatchUp())
 	defer cancel()
 	return err == nil && f.progress.await(waiting, end)
 }
@@ -81,7 +81,7 @@ func (f *Follower) Barrier() *Barrier {
 	}
 	if bs.next == nil || bs.next.ctx.Err() != nil {
 		bs.next = &Barrier{}
-		bs.next.ctx, bs.next.end = context.WithTimeout(f.ctx, f.opts.CacheTimeout+f.opts.MaxCatchUp)
+		bs.next.ctx, bs.next.end = context.WithTimeout(f.ctx, f.opts.callTimeout()+f.opts.maxCatchUp())
 	}
 	return bs.next
 }

@@ -34,7 +34,7 @@ func (v *invalidator) publishCaughtUp() {
 	switch {
 	case d == nil || d.isCaughtUp.Load() == v.watch.IsCaughtUp():
 	case v.watch.IsCaughtUp():
-		v.rule.CaughtUp()
+		v.Local.InvalidateAll()
 		d.isCaughtUp.Store(true)
 	default:
 		d.isCaughtUp.Store(false)

@@ -18,14 +18,14 @@ func SweepInterval(rule *config.Rule) time.Duration {
 func (v *invalidator) opened(at backend.Position, afterGap bool, coverage backend.Coverage) {
 	var sweepEvery time.Duration
 	if coverage.MissedChanges == nil {
-		v.rule.Complete.Set(1)
+		v.Metrics.LogComplete.Set(1)
 	} else {
-		v.rule.Complete.Set(0)
-		sweepEvery = SweepInterval(v.rule.Config)
+		v.Metrics.LogComplete.Set(0)
+		sweepEvery = SweepInterval(v.Rule)
 	}
 	var hasChanged bool
-	id := config.Digest(v.rule.Config.Name, v.rule.Definition, coverage.Watched)
-	v.rule.Sweeper.Update(func(*coherence.Rule) { hasChanged = v.watch.OnOpen(at, id, sweepEvery) })
+	id := config.Digest(v.Rule.Name, v.Identity.Definition, coverage.Watched)
+	v.Sweeper.Update(func(*coherence.Rule) { hasChanged = v.watch.OnOpen(at, id, sweepEvery) })
 	v.publishCaughtUp()
 
 	if before := v.coverage.Swap(&coverage); before == nil || hasChanged {
@@ -33,7 +33,7 @@ func (v *invalidator) opened(at backend.Position, afterGap bool, coverage backen
 			v.log.Warn("the binlog does not show every change to the rule's values", "reason", missed.Reason, "fix", missed.Fix, "swept_every", sweepEvery)
 		}
 	}
-	if index := v.rule.Index; index != nil {
+	if index := v.Index; index != nil {
 		if afterGap || hasChanged {
 			index.MarkIncomplete()
 		}

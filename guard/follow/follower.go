@@ -91,12 +91,12 @@ func New(ctx context.Context, opts Options) *Follower {
 			rule.Index.MarkIncomplete()
 		}
 		l := f.leadOf(rule.Sweeper.Heartbeat())
-		v := &invalidator{rule: rule, budget: opts.Budget, log: opts.Log.With("rule", rule.Config.Name)}
+		v := &invalidator{Member: rule, logBudget: opts.Budget, log: opts.Log.With("rule", rule.Rule.Name)}
 		rule.Sweeper.Update(func(r *coherence.Rule) { v.watch = l.Watch(r) })
 		if v.isStrong() {
 			v.deletions = &deletions{seed: maphash.MakeSeed()}
 		}
-		f.rules, l.rules, f.byRule[rule.Config] = append(f.rules, v), append(l.rules, v), v
+		f.rules, l.rules, f.byRule[rule.Rule] = append(f.rules, v), append(l.rules, v), v
 	}
 	return f
 }
@@ -207,7 +207,7 @@ func (f *Follower) followStream() error {
 // open starts a stream at the cursor, or at the end if the log has a gap there.
 func (f *Follower) open() error {
 	if f.opts.Budget.MaxConns() < minConns {
-		return &backend.FeedError{Reason: "the binlog needs a connection of its own", Fix: fmt.Sprintf("raise mysql.max_conns to %d", minConns)}
+		return &backend.FeedError{Reason: "the binlog needs a connection of its own", Fix: fmt.Sprintf("raise %s.max_conns to %d", f.opts.Database.Section(), minConns)}
 	}
 	ctx, cancel := context.WithTimeout(f.ctx, openTimeout)
 	defer cancel()
@@ -217,7 +217,7 @@ func (f *Follower) open() error {
 	}
 	configs := make([]config.Rule, len(f.opts.Rules))
 	for i, rule := range f.opts.Rules {
-		configs[i] = *rule.Config
+		configs[i] = *rule.Rule
 	}
 	var stream backend.Stream
 	follow := func() (err error) {
@@ -262,7 +262,7 @@ func (f *Follower) closeStream() {
 func (f *Follower) giveUpPosition(why error) {
 	f.cursor = coherence.Cursor{}
 	for _, v := range f.rules {
-		v.rule.Sweeper.Update(func(*coherence.Rule) { v.watch.OnGap(why.Error()) })
+		v.Sweeper.Update(func(*coherence.Rule) { v.watch.OnGap(why.Error()) })
 	}
 }
 
@@ -344,12 +344,12 @@ func (f *Follower) skip(event backend.Event) {
 	f.apply(event, false)
 }
 
-func (r *Rule) feedIndex(change backend.Change) {
+func (r *Member) feedIndex(change backend.Change) {
 	if r.Index == nil {
 		return
 	}
 	for _, id := range change.Present {
-		r.Index.Add(r.Key(id.OnPages(r.Config.PagePlace(), min(1, r.Config.Pages()))[0]))
+		r.Index.Add(r.Table.Key(id.OnPages(r.Rule.PagePlace(), min(1, r.Rule.Pages()))[0]))
 	}
 	if change.Inserts && change.Suspected {
 		r.Index.Distrust()

@@ -7,10 +7,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"levee/backend"
 	"levee/config"
 	"levee/guard/budget"
 	"levee/guard/sweep"
+	"levee/guard/table"
+	"levee/guard/worker"
 	"levee/test/bubble"
 	"levee/test/fake"
 )
@@ -30,16 +31,17 @@ func TestFollowerHasNotCaughtUpUntilTheIndexHasTheRow(t *testing.T) {
 		counter := prometheus.NewCounter(prometheus.CounterOpts{Name: "count"})
 		account := budget.New(4, 1000).Account(func(budget.Purpose) prometheus.Counter { return counter })
 		gauge, heartbeat := prometheus.NewGauge(prometheus.GaugeOpts{Name: "gauge"}), sweep.NewHeartbeat(0, fake.NewStore().Instance(), time.Second)
-		sweeper := sweep.New(sweep.Options{Heartbeat: heartbeat, Metrics: sweep.Metrics{Owed: gauge}})
+		key, _ := config.ParsePattern("shop:{id}")
+		rule := &config.Rule{Name: "shop", Table: "shop", Key: key}
+		env := &worker.Env{
+			Rule: rule, Table: table.New(table.Options{Rule: rule}), Cache: fake.NewStore().Instance(),
+			Metrics: worker.Metrics{SweepOwed: gauge, LogComplete: gauge, Invalidations: counter},
+			Deleted: func([]string) {}, Report: func(string, error) {},
+		}
 		f := New(t.Context(), Options{
 			Source: fake.NewFeed(db), Budget: account,
-			MaxCatchUp: time.Second, CacheTimeout: time.Second, Log: slog.New(slog.DiscardHandler),
-			Rules: []Rule{{
-				Config: &config.Rule{Name: "shop", Table: "shop"}, Key: func(id backend.ID) string { return id[0] },
-				Cache: fake.NewStore().Instance(), Index: index, Sweeper: sweeper, Invalidated: func([]string) {}, Invalidations: counter,
-				Complete: gauge,
-				Report:   func(string, error) {},
-			}},
+			Database: config.Database{Timeout: 2 * time.Second}, Log: slog.New(slog.DiscardHandler),
+			Rules: []Member{{Env: env, Index: index, Sweeper: sweep.New(env, heartbeat, nil)}},
 		})
 		if err := f.Open(); err != nil {
 			t.Fatal(err)

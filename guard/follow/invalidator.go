@@ -26,10 +26,11 @@ const (
 // An invalidator deletes one rule's changed keys, while this instance has the lead. It belongs
 // to the Follower's goroutine.
 type invalidator struct {
-	rule   Rule
-	watch  *coherence.Watch
-	budget *budget.Account
-	log    *slog.Logger
+	Member
+	watch *coherence.Watch
+	// logBudget pays for the lookups.
+	logBudget *budget.Account
+	log       *slog.Logger
 	// deletions is nil unless the rule is strong.
 	deletions *deletions
 	// coverage is the last stream's, or nil. Any goroutine may read it.
@@ -44,13 +45,13 @@ type invalidator struct {
 	hasSkipped       bool
 }
 
-func (v *invalidator) isStrong() bool { return v.rule.Config.Consistency == config.Strong }
+func (v *invalidator) isStrong() bool { return v.Rule.Consistency == config.Strong }
 
 func (v *invalidator) note(change backend.Change, burst int) {
 	if change.Suspected && !v.isStrong() {
-		v.rule.Sweeper.Update(func(r *coherence.Rule) { r.Request(backend.BackgroundSweep, change.Unmapped) })
+		v.Sweeper.Update(func(r *coherence.Rule) { r.Request(backend.BackgroundSweep, change.Unmapped) })
 	} else if change.Unmapped != "" {
-		v.rule.Sweeper.Request(change.Unmapped)
+		v.Sweeper.Request(change.Unmapped)
 	}
 	if !v.isStrong() && !v.watch.Invalidates() {
 		return
@@ -63,7 +64,7 @@ func (v *invalidator) note(change backend.Change, burst int) {
 }
 
 func (v *invalidator) add(ids []backend.ID) {
-	rule := v.rule.Config
+	rule := v.Rule
 	for _, id := range ids {
 		v.burstKeys += max(1, rule.Pages())
 		if v.burstKeys > maxBurst {
@@ -71,7 +72,7 @@ func (v *invalidator) add(ids []backend.ID) {
 			return
 		}
 		for _, paged := range id.OnPages(rule.PagePlace(), rule.Pages()) {
-			v.changed = append(v.changed, v.rule.Key(paged))
+			v.changed = append(v.changed, v.Table.Key(paged))
 		}
 	}
 }
@@ -88,12 +89,12 @@ func (v *invalidator) invalidate(ctx context.Context, at backend.Position) {
 		v.lookUp(ctx)
 		if v.hasSkipped {
 			v.hasSkipped = false
-			v.rule.Sweeper.Request("too many of its keys have changed at once")
+			v.Sweeper.Request("too many of its keys have changed at once")
 		}
 		return v.deleteChanged(ctx)
 	})
 	if err != nil {
-		v.rule.Report("cannot invalidate changed rows; trying again", err)
+		v.Report("cannot invalidate changed rows; trying again", err)
 		v.watch.OnFailedDelete(at)
 		v.publishCaughtUp()
 	}
@@ -103,19 +104,16 @@ func (v *invalidator) lookUp(ctx context.Context) {
 	lookups := v.lookups
 	v.lookups = nil
 	if len(lookups) > maxLookups {
-		v.rule.Sweeper.Request("too many rows of a table in also_reads have changed at once")
+		v.Sweeper.Request("too many rows of a table in also_reads have changed at once")
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTime)
 	defer cancel()
 	for _, lookup := range lookups {
-		err := v.budget.Run(ctx, budget.ForSweep, func(ctx context.Context, ticket *budget.Ticket) error {
-			ids, err := lookup(ctx, ticket)
-			v.add(ids)
-			return err
-		})
+		ids, err := budget.Ask(ctx, v.logBudget, budget.ForSweep, lookup)
+		v.add(ids)
 		if err != nil {
-			v.rule.Sweeper.Request("cannot find the keys of a row in also_reads: " + err.Error())
+			v.Sweeper.Request("cannot find the keys of a row in also_reads: " + err.Error())
 			return
 		}
 	}
@@ -130,11 +128,11 @@ func (v *invalidator) deleteChanged(ctx context.Context) error {
 	v.changed = keys[:0]
 	ctx, cancel := context.WithTimeout(ctx, coherence.LeadTime)
 	defer cancel()
-	if err := v.rule.Cache.Invalidate(ctx, v.rule.Config.DB, keys); err != nil {
+	if err := v.Cache.Invalidate(ctx, v.Rule.DB, keys); err != nil {
 		return err
 	}
-	v.rule.Invalidations.Add(float64(len(keys)))
-	v.rule.Invalidated(keys)
+	v.Metrics.Invalidations.Add(float64(len(keys)))
+	v.Deleted(keys)
 	if v.isStrong() {
 		v.deletions.note(keys)
 	}

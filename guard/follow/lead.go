@@ -23,7 +23,7 @@ func (f *Follower) leadOf(heartbeat *sweep.Heartbeat) *lead {
 	if i := slices.IndexFunc(f.leads, func(l *lead) bool { return l.heartbeat == heartbeat }); i >= 0 {
 		return f.leads[i]
 	}
-	l := &lead{Lead: coherence.NewLead(f.opts.Name, f.opts.Source), opts: &f.opts, heartbeat: heartbeat}
+	l := &lead{Lead: coherence.NewLead(f.opts.Database.Label(), f.opts.Source), opts: &f.opts, heartbeat: heartbeat}
 	f.leads = append(f.leads, l)
 	return l
 }
@@ -50,7 +50,7 @@ func (l *lead) claim(ctx context.Context, at coherence.Cursor) (rewindTo backend
 	claim := l.Claim(at.Resume)
 	record, err := l.send(ctx, claim)
 	if err != nil {
-		l.rules[0].rule.Report("cannot follow the binlog into Redis", err)
+		l.rules[0].Report("cannot follow the binlog into Redis", err)
 		l.OnFailure(at.Resume)
 		return nil
 	}
@@ -74,16 +74,16 @@ func (l *lead) resign(at backend.Position) {
 }
 
 func (l *lead) send(ctx context.Context, claim *backend.LeadClaim) (backend.LeadRecord, error) {
-	return l.heartbeat.Beat(ctx, min(l.opts.CacheTimeout, coherence.LeadTime/2), claim)
+	return l.heartbeat.Beat(ctx, min(l.opts.callTimeout(), coherence.LeadTime/2), claim)
 }
 
 // wasFollowed reports whether the application may rely on the log, because an instance has
 // followed it before. That is assumed if Redis does not say.
 func (f *Follower) wasFollowed() bool {
-	ctx, cancel := context.WithTimeout(f.ctx, f.opts.CacheTimeout)
+	ctx, cancel := context.WithTimeout(f.ctx, f.opts.callTimeout())
 	defer cancel()
 	return slices.ContainsFunc(f.leads, func(l *lead) bool {
-		was, err := l.heartbeat.WasFollowed(ctx, f.opts.Name)
+		was, err := l.rules[0].Cache.WasFollowed(ctx, l.rules[0].Rule.DB, f.opts.Database.Label())
 		return was || err != nil
 	})
 }

@@ -16,11 +16,9 @@ import (
 
 	"levee/backend"
 	"levee/backend/panics"
-	"levee/guard/budget"
-	"levee/guard/failure"
 	"levee/guard/miss"
 	"levee/guard/queue"
-	"levee/guard/split"
+	"levee/guard/worker"
 )
 
 const (
@@ -32,22 +30,6 @@ const (
 	parkTime = 50 * time.Millisecond
 )
 
-// A Cache gives the leases that let one load at a time fill a key.
-type Cache interface {
-	// NewToken returns a token that no other lease has.
-	NewToken() string
-	// Lease answers each claim. A lease ends after ttl, or when its key is written.
-	Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []backend.LeaseRequest) ([]backend.LeaseResult, error)
-}
-
-// A Table loads the rule's rows from the database.
-type Table interface {
-	Policy() *split.Policy
-	// LoadUpTo returns one Row per ID, within the database's timeout. A row is absent only
-	// when the database said so, because absence gets cached.
-	LoadUpTo(ctx context.Context, ticket backend.Budget, ids []backend.ID, maxBytes int) ([]backend.Row, error)
-}
-
 // An AbsenceChecker finds out whether a row has been inserted since its absence was cached.
 type AbsenceChecker interface {
 	// ConfirmAbsent takes over the waiters and does not block. It answers them, or
@@ -55,26 +37,14 @@ type AbsenceChecker interface {
 	ConfirmAbsent(waiters []*miss.Waiter)
 }
 
-// Options configure a Loader.
-type Options struct {
-	// DB is the Redis database of the rule's keys.
-	DB       int
-	Cache    Cache
-	Table    Table
-	Filler   *Filler
-	Fills    *Fills
-	Forecast *Forecast
-	Budget   *budget.Account
-	// LeaseTime is how long a loader that has died keeps the others waiting.
-	LeaseTime    time.Duration
-	CacheTimeout time.Duration
-	Report       failure.Report
-}
-
 // A Loader takes one rule's flights through lease, load and fill. A flight is in one
 // queue or one step at a time, so the queues cannot overflow.
 type Loader struct {
-	opts    Options
+	*worker.Env
+	filler   *Filler
+	fills    *Fills
+	forecast *Forecast
+
 	flights flights
 	toLease *queue.Queue[*flight]
 	// toLoadSlowly has the keys that are known to be slow, and toLoad the others.
@@ -84,12 +54,12 @@ type Loader struct {
 }
 
 // NewLoader returns a Loader that holds its waiters until Run is called.
-func NewLoader(opts Options) *Loader {
+func NewLoader(env *worker.Env, filler *Filler, fills *Fills, forecast *Forecast) *Loader {
 	return &Loader{
-		opts:         opts,
+		Env: env, filler: filler, fills: fills, forecast: forecast,
 		flights:      flights{byClaim: map[backend.LeaseRequest]*flight{}},
 		toLease:      queue.New[*flight](maxFlights),
-		toLoad:       newFairQueue((opts.Budget.MaxConns() - 1) / 3),
+		toLoad:       newFairQueue((env.Budget.MaxConns() - 1) / 3),
 		toLoadSlowly: newFairQueue(0),
 	}
 }
@@ -102,11 +72,11 @@ func (l *Loader) Run(ctx context.Context) {
 	var steps panics.Group
 	defer steps.Wait()
 	steps.Keep(ctx, func(ctx context.Context) {
-		size := func() int { return min(maxClaims, l.opts.Table.Policy().Portion()) }
+		size := func() int { return min(maxClaims, l.Table.Policy().Portion()) }
 		l.toLease.Serve(ctx, size, func(all []*flight) { l.step(all, func() { l.lease(ctx, all) }) })
 	})
-	steps.Keep(ctx, l.loaderOf(l.toLoad, l.opts.Budget).Run)
-	steps.Keep(ctx, l.loaderOf(l.toLoadSlowly, l.opts.Budget.ForSlowWork()).Run)
+	steps.Keep(ctx, l.loaderOf(l.toLoad, l.Budget).Run)
+	steps.Keep(ctx, l.loaderOf(l.toLoadSlowly, l.Budget.ForSlowWork()).Run)
 }
 
 func (l *Loader) step(all []*flight, run func()) {
@@ -117,7 +87,7 @@ func (l *Loader) step(all []*flight, run func()) {
 
 // Join takes over the waiters, whose IDs are set. It does not block.
 func (l *Loader) Join(waiters []*miss.Waiter) {
-	l.opts.Forecast.noteMisses(len(waiters))
+	l.forecast.noteMisses(len(waiters))
 	added, unparked := l.flights.join(waiters)
 	l.start(added...)
 	l.queueLoads(unparked)
@@ -126,7 +96,7 @@ func (l *Loader) Join(waiters []*miss.Waiter) {
 // Reserve asks for the lease of a key that is being read, in case that is a miss. It does not block.
 func (l *Loader) Reserve(key string, id backend.ID) {
 	if f := l.flights.reserve(key, id); f != nil {
-		l.opts.Forecast.noteGuess()
+		l.forecast.noteGuess()
 		l.toLease.Push(f)
 	}
 }
@@ -163,10 +133,10 @@ func (l *Loader) lease(ctx context.Context, all []*flight) {
 		l.complete(f, miss.Answer{})
 	}
 	const noLease = "no lease from Redis; loading without caching"
-	token := l.opts.Cache.NewToken()
+	token := l.Cache.NewToken()
 	results, err := l.askForLeases(ctx, token, wanted)
 	if err != nil {
-		l.opts.Report(noLease, err)
+		l.Report(noLease, err)
 		l.loadOrPark(wanted)
 		return
 	}
@@ -179,7 +149,7 @@ func (l *Loader) lease(ctx context.Context, all []*flight) {
 			loads = append(loads, f)
 		case backend.Unleased:
 			if results[i].Err != nil {
-				l.opts.Report(noLease, results[i].Err)
+				l.Report(noLease, results[i].Err)
 			}
 			loads = append(loads, f)
 		case backend.Held:
@@ -209,9 +179,9 @@ func (l *Loader) askForLeases(ctx context.Context, token string, all []*flight) 
 	for i, f := range all {
 		claims[i] = f.claim
 	}
-	ctx, cancel := context.WithTimeout(ctx, l.opts.CacheTimeout)
+	ctx, cancel := l.WithCacheTimeout(ctx)
 	defer cancel()
-	return l.opts.Cache.Lease(ctx, l.opts.DB, token, l.opts.LeaseTime, claims)
+	return l.Cache.Lease(ctx, l.Rule.DB, token, l.Timeout, claims)
 }
 
 // pollLater has the flight wait for another load's lease. It reports false if that is the second lease
@@ -236,7 +206,7 @@ func (l *Loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 		answers []miss.Answer
 	)
 	for i, f := range all {
-		answer, fill := l.opts.Filler.prepare(f.claim.Key, f.token, rows[i])
+		answer, fill := l.filler.prepare(f.claim.Key, f.token, rows[i])
 		if f.token == "" {
 			l.complete(f, answer)
 			continue
@@ -248,17 +218,17 @@ func (l *Loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 	if leased == nil {
 		return
 	}
-	defer l.opts.Fills.begin(fills)()
+	defer l.fills.begin(fills)()
 	joined := make([]int, len(leased))
 	for i, f := range leased {
 		var answered []*miss.Waiter
 		answered, joined[i] = l.flights.detachBeforeFill(f)
-		l.opts.Forecast.noteCached(fills[i].Key, fills[i].TTL)
+		l.forecast.noteCached(fills[i].Key, fills[i].TTL)
 		miss.AnswerAll(answered, answers[i])
 	}
-	results, err := l.opts.Filler.send(ctx, fills)
+	results, err := l.filler.send(ctx, fills)
 	if err != nil {
-		l.opts.Report("cannot cache loaded rows", err)
+		l.Report("cannot cache loaded rows", err)
 	}
 	for i, f := range leased {
 		if l.mayServeLateJoiners(fills[i], results[i]) {

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"levee/backend"
-	"levee/guard/failure"
 	"levee/guard/queue"
+	"levee/guard/worker"
 )
 
 const (
@@ -17,27 +17,6 @@ const (
 	// most that one rule keeps track of.
 	maxRetractions, maxProvisional = 1024, 200_000
 )
-
-// A RetractCache keeps a list of provisional fills for all instances, and ends them.
-type RetractCache interface {
-	ListProvisional(ctx context.Context, db int, fills []backend.ProvisionalFill) error
-	// TakeEnded removes from the list, and returns, up to n keys whose time is up.
-	TakeEnded(ctx context.Context, db, n int) ([]string, error)
-	// Retract deletes the keys' provisional fills whose time is up, or all of them if
-	// early is set. It returns those that remain, also with an error.
-	Retract(ctx context.Context, db int, keys []string, early bool) (remaining []backend.ProvisionalFill, err error)
-}
-
-// RetractorOptions configure a Retractor.
-type RetractorOptions struct {
-	DB           int
-	Cache        RetractCache
-	CacheTimeout time.Duration
-	// ReadsList reports whether this is the Retractor that reads the list, which all
-	// the rules of a Redis database share.
-	ReadsList func() bool
-	Report    failure.Report
-}
 
 // A Retractor deletes provisional fills when their time is up. They expire by
 // themselves, but a client can move that:
@@ -49,19 +28,18 @@ type RetractorOptions struct {
 // Each fill is noted twice: here, because Redis may lose any key, and in a list
 // in Redis, because this instance may die.
 type Retractor struct {
-	opts  RetractorOptions
-	added *queue.Queue[backend.ProvisionalFill]
+	*worker.Env
+	// readsList reports whether this is the Retractor that reads the list, which all the rules of a Redis database share.
+	readsList func() bool
+	added     *queue.Queue[backend.ProvisionalFill]
 	// ends has the time at which each key's fill ends. It belongs to Run.
 	ends map[string]time.Time
 }
 
 // NewRetractor returns a Retractor that knows of no fills.
-func NewRetractor(opts RetractorOptions) *Retractor {
-	return &Retractor{opts: opts, added: queue.New[backend.ProvisionalFill](maxProvisional), ends: map[string]time.Time{}}
+func NewRetractor(env *worker.Env, readsList func() bool) *Retractor {
+	return &Retractor{Env: env, readsList: readsList, added: queue.New[backend.ProvisionalFill](maxProvisional), ends: map[string]time.Time{}}
 }
-
-// add starts to track a fill that may be provisional.
-func (r *Retractor) add(fill backend.ProvisionalFill) { r.added.Push(fill) }
 
 // Run returns once ctx has ended. This may be the last instance, so it first
 // retracts the fills that it knows of, ended or not.
@@ -95,11 +73,11 @@ func (r *Retractor) remember(fills []backend.ProvisionalFill) {
 }
 
 func (r *Retractor) list(ctx context.Context, fills []backend.ProvisionalFill) {
-	ctx, cancel := context.WithTimeout(ctx, r.opts.CacheTimeout)
+	ctx, cancel := r.WithCacheTimeout(ctx)
 	defer cancel()
 	for chunk := range slices.Chunk(fills, maxRetractions) {
-		if err := r.opts.Cache.ListProvisional(ctx, r.opts.DB, chunk); err != nil {
-			r.opts.Report("cannot tell other instances of provisional fills", err)
+		if err := r.Cache.ListProvisional(ctx, r.Rule.DB, chunk); err != nil {
+			r.Report("cannot tell other instances of provisional fills", err)
 			return
 		}
 	}
@@ -108,14 +86,14 @@ func (r *Retractor) list(ctx context.Context, fills []backend.ProvisionalFill) {
 // takeEnded starts to track the listed fills whose time is up. If Redis does not answer, they stay listed for the next
 // try.
 func (r *Retractor) takeEnded(ctx context.Context) {
-	if !r.opts.ReadsList() {
+	if !r.readsList() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, r.opts.CacheTimeout)
+	ctx, cancel := r.WithCacheTimeout(ctx)
 	defer cancel()
 	now := time.Now()
 	for len(r.ends) < maxProvisional {
-		keys, _ := r.opts.Cache.TakeEnded(ctx, r.opts.DB, maxRetractions)
+		keys, _ := r.Cache.TakeEnded(ctx, r.Rule.DB, maxRetractions)
 		for _, key := range keys {
 			r.ends[key] = now
 		}
@@ -135,16 +113,16 @@ func (r *Retractor) endingBy(limit time.Time) (keys []string) {
 }
 
 func (r *Retractor) retract(ctx context.Context, keys []string, early bool) {
-	ctx, cancel := context.WithTimeout(ctx, r.opts.CacheTimeout)
+	ctx, cancel := r.WithCacheTimeout(ctx)
 	defer cancel()
 	for chunk := range slices.Chunk(keys, maxRetractions) {
-		remaining, err := r.opts.Cache.Retract(ctx, r.opts.DB, chunk, early)
+		remaining, err := r.Cache.Retract(ctx, r.Rule.DB, chunk, early)
 		for _, key := range chunk {
 			delete(r.ends, key)
 		}
 		r.remember(remaining)
 		if err != nil {
-			r.opts.Report("cannot end provisional fills; trying again", err)
+			r.Report("cannot end provisional fills; trying again", err)
 		}
 	}
 }

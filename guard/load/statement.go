@@ -21,7 +21,7 @@ func (l *Loader) queueLoads(all []*flight) {
 	}
 	var others, slowOnes []*flight
 	for _, f := range all {
-		lane := l.opts.Table.Policy().LaneOf(f.claim.Key)
+		lane := l.Table.Policy().LaneOf(f.claim.Key)
 		f.alone = lane != split.Shared
 		if lane == split.Slow {
 			slowOnes = append(slowOnes, f)
@@ -48,7 +48,7 @@ func (l *Loader) loaderOf(q *fairQueue, account *budget.Account) budget.Batcher[
 func (l *Loader) takeLoads(q *fairQueue) statement {
 	var unwanted []*flight
 	for {
-		s := q.take(l.opts.Table.Policy().KeysPerStatement())
+		s := q.take(l.Table.Policy().KeysPerStatement())
 		wanted, _ := l.flights.snapshotWaiters(s.flights)
 		if len(wanted) > 0 || len(s.flights) == 0 {
 			s.flights = append(s.flights, unwanted...)
@@ -86,12 +86,12 @@ func (l *Loader) load(ctx context.Context, ticket *budget.Ticket, all []*flight)
 	for i, place := range places {
 		keys[place] = all[i].claim.Key
 	}
-	policy := l.opts.Table.Policy()
-	loaded, err := l.opts.Table.LoadUpTo(ctx, ticket, ids, policy.GiveUpAt(len(ids)))
+	policy := l.Table.Policy()
+	loaded, err := l.Table.LoadUpTo(ctx, ticket, ids, policy.GiveUpAt(len(ids)))
 	policy.NoteResult(keys, err)
 	if err != nil {
 		if !errors.Is(err, backend.ErrBulky) {
-			l.opts.Report("load failed", err)
+			l.Report("load failed", err)
 			err = failure.ForClient(err)
 		}
 		return slices.Repeat([]backend.Row{{Err: err}}, len(all))

@@ -39,7 +39,7 @@ type Reader struct {
 	Revocations int64
 }
 
-// Copies are the local cache of one rule.
+// Copies are the local cache of one rule. A nil one can be invalidated, and nothing else.
 type Copies struct {
 	// entries is keyed by the hash of the key, since a string key would be allocated for each read.
 	entries      *otter.Cache[uint64, *entry]
@@ -47,7 +47,6 @@ type Copies struct {
 	tracker      backend.Tracker
 	readRecently *agenda.Agenda
 	maxBytes     int
-	readers      readers
 	start        time.Time
 
 	// mu orders invalidations with the ends of fetches, and guards the rest.
@@ -62,11 +61,11 @@ type Copies struct {
 	lastFetch uint64
 }
 
-// A fetch is a copy that has been requested. Redis allowed the reader with the number reader to read the
-// key at allowedAt.
+// A fetch is a copy that has been requested. Redis allowed reader to read the key at allowedAt.
 type fetch struct {
-	number, reader uint64
-	allowedAt      millis
+	number    uint64
+	reader    Reader
+	allowedAt millis
 }
 
 // New returns Copies of up to maxBytes, for keys of the Redis database db.
@@ -86,24 +85,24 @@ func (c *Copies) Close() { c.tracker.Close() }
 // Get returns the copy of key's value, if Redis has let reader read it within grantTime. grantExpired is
 // set if there is a copy, but the reader's grant is too old. The caller must not change the value.
 func (c *Copies) Get(key []byte, reader *Reader, at time.Time) (value []byte, grantExpired bool) {
-	e, number, now := c.find(key), c.readers.find(reader), c.millisAt(at)
-	if e == nil || number == 0 || now >= e.expires {
+	e, now := c.find(key), c.millisAt(at)
+	if e == nil || now >= e.expires {
 		return nil, false
 	}
-	if _, until := e.grantOf(number); now >= until {
-		return nil, until > 0
+	if g, _ := e.grantOf(reader); g == nil || now >= g.until.Load() {
+		return nil, g != nil
 	}
 	return e.value(), false
 }
 
 // millisAt rounds down, so that nothing lasts longer than it should.
-func (c *Copies) millisAt(at time.Time) millis { return millis(max(at.Sub(c.start).Milliseconds(), 0)) }
+func (c *Copies) millisAt(at time.Time) millis { return max(at.Sub(c.start).Milliseconds(), 0) }
 
 // NoteHit records that Redis has just given reader a value. That renews the reader's grant, or may fetch a copy.
 func (c *Copies) NoteHit(key, value []byte, reader Reader, at time.Time) {
 	e, now := c.find(key), c.millisAt(at)
 	if e != nil && now < e.expires && bytes.Equal(e.value(), value) {
-		e.grant(c.readers.numberOf(reader), now)
+		e.grant(reader, now)
 		return
 	}
 	if e != nil {
@@ -113,7 +112,9 @@ func (c *Copies) NoteHit(key, value []byte, reader Reader, at time.Time) {
 	case !c.readRecently.Pending(key, at):
 		c.readRecently.Set(key, hotTime)
 	case len(key)+len(value)+entryOverhead <= c.maxBytes:
-		c.fetch(string(key), fetch{reader: c.readers.numberOf(reader), allowedAt: now})
+		if number := c.beginFetch(string(key), fetch{reader: reader, allowedAt: now}); number != 0 {
+			c.tracker.Fetch(string(key), number)
+		}
 	}
 }
 
@@ -129,24 +130,18 @@ func (c *Copies) find(key []byte) *entry {
 	return e
 }
 
-func (c *Copies) fetch(key string, f fetch) {
-	number, ok := c.beginFetch(key, f)
-	if ok {
-		c.tracker.Fetch(key, number)
-	}
-}
-
-func (c *Copies) beginFetch(key string, f fetch) (number uint64, ok bool) {
+// beginFetch returns 0 if the key is not to be fetched now.
+func (c *Copies) beginFetch(key string, f fetch) (number uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	_, fetching := c.fetches[key]
 	if fetching || len(c.fetches) >= maxFetches {
-		return 0, false
+		return 0
 	}
 	c.lastFetch++
 	f.number = c.lastFetch
 	c.fetches[key] = f
-	return c.lastFetch, true
+	return c.lastFetch
 }
 
 // Fetched implements backend.Mirror.
@@ -167,6 +162,9 @@ func (c *Copies) Fetched(key string, number uint64, value []byte, expires time.T
 
 // Invalidate drops the copy of a key that has been written. It implements backend.Mirror.
 func (c *Copies) Invalidate(key string) {
+	if c == nil {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.fetches, key)
@@ -175,6 +173,9 @@ func (c *Copies) Invalidate(key string) {
 
 // InvalidateAll implements backend.Mirror.
 func (c *Copies) InvalidateAll() {
+	if c == nil {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	clear(c.fetches)

@@ -39,25 +39,12 @@ func TestFetchThatAWriteHasOvertakenLeavesNoCopy(t *testing.T) {
 
 func TestOneReaderTooManyTakesThePlaceOfTheOneSeenLeastLately(t *testing.T) {
 	e := newEntry("shop:1", nil, 0)
-	for now, number := range []uint64{1, 2, 3, 4, 5, 6, 7, 8, 1, 9} {
-		e.grant(number, millis(now))
+	for now, number := range []int64{1, 2, 3, 4, 5, 6, 7, 8, 1, 9} {
+		e.grant(Reader{Revocations: number}, millis(now))
 	}
-	for number := uint64(1); number <= 9; number++ {
-		if _, until := e.grantOf(number); (until > 0) != (number != 2) {
-			t.Errorf("reader %d is allowed until %d", number, until)
+	for number := int64(1); number <= 9; number++ {
+		if g, _ := e.grantOf(&Reader{Revocations: number}); (g != nil) != (number != 2) {
+			t.Errorf("reader %d has a grant: %t", number, g != nil)
 		}
-	}
-}
-
-func TestReaderWhoIsForgottenLeavesNoGrantToAnother(t *testing.T) {
-	var rs readers
-	first := rs.add(Reader{User: "first"})
-	for n := range int64(maxReaders) {
-		if rs.add(Reader{Revocations: n}) == first {
-			t.Fatalf("reader %d has the number of the first", n)
-		}
-	}
-	if number := rs.find(&Reader{User: "first"}); number != 0 {
-		t.Errorf("the oldest reader still has the number %d", number)
 	}
 }

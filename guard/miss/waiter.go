@@ -15,11 +15,11 @@ type Group struct {
 	deadline time.Time
 	done     chan struct{}
 
-	mu         sync.Mutex // guards the rest
+	waiters []Waiter
+
+	mu         sync.Mutex // guards the rest, and changes of the waiters' trust
 	answers    []Answer   // nil once the caller has taken them
 	unanswered int
-	// absences has the unanswered waiters whose absence is cached, by their index in the Group.
-	absences map[int]TrustAbsence
 }
 
 // TrustAbsence reports whether a cached absence may be the answer without a check, as when the database is away.
@@ -27,12 +27,12 @@ type TrustAbsence func() bool
 
 // NewGroup returns a Group of n waiters, which the caller fills in.
 func NewGroup(client *split.Quota, n int, deadline time.Time) (*Group, []*Waiter) {
-	g := &Group{client: client, deadline: deadline, done: make(chan struct{}), answers: make([]Answer, n), unanswered: n}
-	storage, waiters := make([]Waiter, n), make([]*Waiter, n)
+	g := &Group{client: client, deadline: deadline, done: make(chan struct{}), waiters: make([]Waiter, n), answers: make([]Answer, n), unanswered: n}
+	waiters := make([]*Waiter, n)
 	for i := range n {
 		g.answers[i].Err = failure.ErrTimeout
-		storage[i] = Waiter{group: g, place: i}
-		waiters[i] = &storage[i]
+		g.waiters[i] = Waiter{group: g, place: i}
+		waiters[i] = &g.waiters[i]
 	}
 	return g, waiters
 }
@@ -49,9 +49,9 @@ func (g *Group) Wait() []Answer {
 	defer g.mu.Unlock()
 	answers := g.answers
 	g.answers = nil
-	for place, trust := range g.absences {
-		if trust() {
-			answers[place] = Answer{Outcome: Absent}
+	for i := range answers {
+		if trust := g.waiters[i].trust; trust != nil && trust() {
+			answers[i] = Answer{Outcome: Absent}
 		}
 	}
 	return answers
@@ -73,7 +73,7 @@ type Waiter struct {
 	group *Group
 	place int
 
-	// trust is nil unless the key's absence is cached.
+	// trust is nil unless the waiter is unanswered, and the key's absence is cached.
 	trust    TrustAbsence
 	rowFound bool
 }
@@ -86,8 +86,7 @@ func (w *Waiter) Answer(a Answer) {
 	if g.answers == nil {
 		return
 	}
-	g.answers[w.place] = a
-	delete(g.absences, w.place)
+	g.answers[w.place], w.trust = a, nil
 	g.unanswered--
 	if g.unanswered == 0 {
 		close(g.done)
@@ -109,23 +108,16 @@ func (w *Waiter) Expired() bool { return time.Until(w.group.deadline) <= 0 }
 
 // NoteCachedAbsence records that the key's absence is cached.
 func (w *Waiter) NoteCachedAbsence(trust TrustAbsence) {
+	w.group.mu.Lock()
+	defer w.group.mu.Unlock()
 	w.trust = trust
-	g := w.group
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.absences == nil {
-		g.absences = map[int]TrustAbsence{}
-	}
-	g.absences[w.place] = trust
 }
 
 // NoteRowFound records that a check has found the row, which overrules any absence.
 func (w *Waiter) NoteRowFound() {
+	w.group.mu.Lock()
+	defer w.group.mu.Unlock()
 	w.trust, w.rowFound = nil, true
-	g := w.group
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	delete(g.absences, w.place)
 }
 
 // AbsenceCached reports whether the waiter has found a cached absence that no check has overruled.

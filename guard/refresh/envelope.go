@@ -15,7 +15,7 @@ import (
 // adoptExpired corrects the waits that Due has returned for clients' values, by the expiry in their envelopes. A row
 // whose time is up is adopted, and from then on is due like any fill.
 func (r *Refresher) adoptExpired(ctx context.Context, keys []string, waits []time.Duration, ahead time.Duration) error {
-	rule := r.opts.Rule
+	rule := r.Rule
 	if rule.Stale == 0 || rule.Value.Envelope.Expires == "" {
 		return nil
 	}
@@ -28,9 +28,9 @@ func (r *Refresher) adoptExpired(ctx context.Context, keys []string, waits []tim
 	if len(clients) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, r.opts.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
-	values, err := r.opts.Cache.Values(ctx, rule.DB, r.opts.Filler.Freshness().Backlog, clients)
+	values, err := r.Cache.Values(ctx, rule.DB, r.BacklogName(), clients)
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func (r *Refresher) adoptExpired(ctx context.Context, keys []string, waits []tim
 		}
 	}
 	if len(expired) > 0 {
-		adopted, err := r.opts.Cache.Adopt(ctx, rule.DB, expired)
+		adopted, err := r.Cache.Adopt(ctx, rule.DB, expired)
 		if err != nil {
 			return err
 		}
@@ -66,8 +66,8 @@ func (r *Refresher) adoptExpired(ctx context.Context, keys []string, waits []tim
 // isRow is false for the application's other data under a matching key. A refresh would
 // find no row for that, and delete it.
 func (r *Refresher) isRow(v backend.CachedValue) bool {
-	id := r.opts.Table.ID(v.Key)
-	return id != nil && r.opts.Table.Format().Fits(id, v.Value)
+	id := r.Table.ID(v.Key)
+	return id != nil && r.Table.Format().Fits(id, v.Value)
 }
 
 // expiryIn reads a field of a JSON object as epoch milliseconds, with or without quotes.

@@ -4,18 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"levee/backend"
 	"levee/backend/panics"
 	"levee/backend/pause"
-	"levee/config"
 	"levee/guard/budget"
-	"levee/guard/failure"
+	"levee/guard/worker"
 )
 
 const (
@@ -29,36 +26,12 @@ const (
 	progressInterval = 5 * time.Second
 )
 
-// An Elector gives a job to one instance at a time.
-type Elector interface {
-	// TakeTurn claims or keeps the job for ttl, unless another instance has it.
-	TakeTurn(ctx context.Context, db int, job string, ttl time.Duration) (bool, error)
-}
-
-// A Lister runs a rule's warm query.
-type Lister interface {
-	Shape() backend.Shape
-	WarmKeys(ctx context.Context, limit int) ([]string, error)
-}
-
-// WarmerOptions configure a Warmer.
-type WarmerOptions struct {
-	Rule      *config.Rule
-	Refresher *Refresher
-	Elector   Elector
-	Lister    Lister
-	Budget    *budget.Account
-	// Timeout bounds a call to Redis.
-	Timeout time.Duration
-	Log     *slog.Logger
-	Report  failure.Report
-}
-
 // A Warmer keeps the keys that a rule lists in Redis, whether or not anybody reads
 // them. Except for Reload, it needs the schema to have been read.
 type Warmer struct {
-	opts   WarmerOptions
-	period time.Duration
+	*worker.Env
+	refresher *Refresher
+	period    time.Duration
 	// keys is sorted, and nil until they have been listed.
 	keys atomic.Pointer[[]string]
 
@@ -67,8 +40,8 @@ type Warmer struct {
 }
 
 // NewWarmer returns a Warmer that has listed nothing yet.
-func NewWarmer(opts WarmerOptions) *Warmer {
-	return &Warmer{opts: opts, period: min(max(opts.Rule.TTL/roundsPerTTL, minPeriod), maxPeriod)}
+func NewWarmer(env *worker.Env, refresher *Refresher) *Warmer {
+	return &Warmer{Env: env, refresher: refresher, period: min(max(env.Rule.TTL/roundsPerTTL, minPeriod), maxPeriod)}
 }
 
 // Warm lists the warm keys anew, and loads those that are missing or nearly stale.
@@ -76,7 +49,7 @@ func NewWarmer(opts WarmerOptions) *Warmer {
 func (w *Warmer) Warm(ctx context.Context) (int, error) {
 	n, err := w.round(ctx, true, func() bool { return true })
 	if err != nil {
-		w.opts.Report("cannot warm", err)
+		w.Report("cannot warm", err)
 	}
 	return n, err
 }
@@ -86,7 +59,7 @@ func (w *Warmer) WarmUp(ctx context.Context) {
 	started := time.Now()
 	n, err := w.Warm(ctx)
 	if err == nil {
-		w.opts.Log.Info("warmed up", "keys", n, "took", time.Since(started).Round(time.Millisecond))
+		w.Log.Info("warmed up", "keys", n, "took", time.Since(started).Round(time.Millisecond))
 	}
 }
 
@@ -101,18 +74,18 @@ func (w *Warmer) Run(ctx context.Context) {
 			continue
 		}
 		if _, err := w.round(ctx, false, keepTurn); err != nil {
-			w.opts.Report("cannot warm", err)
+			w.Report("cannot warm", err)
 		}
 		rest = w.period
 	}
 }
 
 func (w *Warmer) takeTurn(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, w.opts.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, w.Timeout)
 	defer cancel()
-	mine, err := w.opts.Elector.TakeTurn(ctx, w.opts.Rule.DB, "warm:"+w.opts.Rule.Name, w.period*3/2)
+	mine, err := w.Cache.TakeTurn(ctx, w.Rule.DB, "warm:"+w.Rule.Name, w.period*3/2)
 	if err != nil {
-		w.opts.Report("cannot warm", err)
+		w.Report("cannot warm", err)
 	}
 	return mine
 }
@@ -123,7 +96,7 @@ func (w *Warmer) round(ctx context.Context, relist bool, mayGoOn func() bool) (i
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var firstErr error
-	if relist || time.Since(w.listedAt) > min(w.opts.Rule.TTL, maxPeriod) {
+	if relist || time.Since(w.listedAt) > min(w.Rule.TTL, maxPeriod) {
 		firstErr = w.list(ctx)
 	}
 	listed := w.keys.Load()
@@ -131,17 +104,17 @@ func (w *Warmer) round(ctx context.Context, relist bool, mayGoOn func() bool) (i
 		return 0, firstErr
 	}
 	// A key is loaded while three more rounds could still catch it.
-	ahead := max(w.opts.Rule.RefreshAhead, 3*w.period)
+	ahead := max(w.Rule.RefreshAhead, 3*w.period)
 	done, logged := 0, time.Now()
 	for keys := range slices.Chunk(*listed, maxInspected) {
-		waits, err := w.opts.Refresher.dueIn(ctx, keys, ahead)
+		waits, err := w.refresher.dueIn(ctx, keys, ahead)
 		if waits == nil || !mayGoOn() {
 			return 0, err
 		}
 		firstErr = cmp.Or(firstErr, err, w.load(ctx, dueKeys(keys, waits), ahead))
 		done += len(keys)
 		if time.Since(logged) > progressInterval {
-			w.opts.Log.Info("warming", "keys", done, "of", len(*listed))
+			w.Log.Info("warming", "keys", done, "of", len(*listed))
 			logged = time.Now()
 		}
 	}
@@ -149,7 +122,7 @@ func (w *Warmer) round(ctx context.Context, relist bool, mayGoOn func() bool) (i
 }
 
 func (w *Warmer) list(ctx context.Context) error {
-	keys, err := w.opts.Lister.WarmKeys(ctx, maxWarm+1)
+	keys, err := w.Table.WarmKeys(ctx, maxWarm+1)
 	if err != nil {
 		return err
 	}
@@ -168,15 +141,15 @@ func (w *Warmer) list(ctx context.Context) error {
 func (w *Warmer) load(ctx context.Context, keys []string, ahead time.Duration) error {
 	var batches panics.Group
 	failures := make(chan error, len(keys)+1)
-	for batch := range slices.Chunk(keys, w.opts.Lister.Shape().MaxLoad) {
-		ticket, err := w.opts.Budget.Admit(ctx, budget.ForWarm)
+	for batch := range slices.Chunk(keys, w.Table.Shape().MaxLoad) {
+		ticket, err := w.Budget.Admit(ctx, budget.ForWarm)
 		if err != nil {
 			failures <- err
 			break
 		}
 		batches.Go(func() {
 			defer ticket.Release()
-			if err := w.opts.Refresher.refresh(ctx, ticket, batch, ahead); err != nil {
+			if err := w.refresher.refresh(ctx, ticket, batch, ahead); err != nil {
 				failures <- err
 			}
 		})
@@ -205,6 +178,6 @@ func (w *Warmer) Reload(invalidated []string) {
 		return
 	}
 	for _, delay := range []time.Duration{5 * time.Millisecond, 50 * time.Millisecond, 500 * time.Millisecond} {
-		time.AfterFunc(delay, func() { w.opts.Refresher.toInspect.Push(keys...) })
+		time.AfterFunc(delay, func() { w.refresher.toInspect.Push(keys...) })
 	}
 }

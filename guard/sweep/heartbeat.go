@@ -21,20 +21,12 @@ const (
 	maxRefusals = 3
 )
 
-// A Recorder holds the record that all instances share. Its methods are those of backend.Elector.
-type Recorder interface {
-	Beat(ctx context.Context, db int, beat backend.Heartbeat) (backend.BeatReply, error)
-	HasRules(ctx context.Context, db int) (bool, error)
-	WasFollowed(ctx context.Context, db int, feed string) (bool, error)
-}
-
 // A Member is one of the rules that a Heartbeat reports on.
 type Member struct {
-	Rule, Definition string
 	// Sweeper is nil for a rule that is off.
 	Sweeper *Sweeper
-	// Proof returns nil until the rule has worked. It is nil for a rule in bypass.
-	Proof func() *backend.Proof
+	// State describes the rule as it is now. The Heartbeat adds what the Sweeper knows.
+	State func(context.Context) coherence.Member
 }
 
 // A Heartbeat drives the coherence.Machine of one Redis database: it sends the machine's messages to
@@ -42,7 +34,7 @@ type Member struct {
 // does not grow with the number of rules.
 type Heartbeat struct {
 	db       int
-	recorder Recorder
+	recorder backend.Elector
 	timeout  time.Duration
 	// members is nil until SetMembers, and no heartbeat is sent before that.
 	members atomic.Pointer[[]Member]
@@ -57,7 +49,7 @@ type Heartbeat struct {
 }
 
 // NewHeartbeat returns a Heartbeat without members. timeout bounds Run's calls to Redis.
-func NewHeartbeat(db int, recorder Recorder, timeout time.Duration) *Heartbeat {
+func NewHeartbeat(db int, recorder backend.Elector, timeout time.Duration) *Heartbeat {
 	return &Heartbeat{
 		db: db, recorder: recorder, timeout: timeout, machine: coherence.New(),
 		hasNews: queue.NewSignal(), quiet: time.NewTimer(beatInterval), sending: make(chan struct{}, 1),
@@ -113,15 +105,10 @@ func (h *Heartbeat) beatAndReport(ctx context.Context) {
 	_, err := h.Beat(ctx, h.timeout, nil)
 	for _, s := range serving {
 		if err != nil && ctx.Err() == nil {
-			s.opts.Report("cannot tell whether the rule's cached values need a sweep", err)
+			s.Report("cannot tell whether the rule's cached values need a sweep", err)
 		}
 		s.markTried()
 	}
-}
-
-// WasFollowed reports whether a feed has ever had a leader.
-func (h *Heartbeat) WasFollowed(ctx context.Context, feed string) (bool, error) {
-	return h.recorder.WasFollowed(ctx, h.db, feed)
 }
 
 // IsSending reports whether a heartbeat is under way, which Beat would wait for.
@@ -158,21 +145,13 @@ func (h *Heartbeat) states(ctx context.Context, timeout time.Duration) (states [
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for _, m := range *h.members.Load() {
-		states = append(states, m.state(ctx))
+		state := m.State(ctx)
+		if s := m.Sweeper; s != nil {
+			state.Rule, state.CanSweep = &s.state, s.isRunning.Load()
+		}
+		states = append(states, state)
 	}
 	return states
-}
-
-func (m Member) state(ctx context.Context) coherence.Member {
-	state := coherence.Member{Name: m.Rule, Definition: m.Definition}
-	if s := m.Sweeper; s != nil {
-		state.Rule, state.CanSweep = &s.state, s.isRunning.Load()
-		state.Servers, state.HasFeed = s.opts.Servers(ctx), s.opts.HasFeed()
-	}
-	if m.Proof != nil {
-		state.Proof = m.Proof()
-	}
-	return state
 }
 
 func (h *Heartbeat) exchange(ctx context.Context, timeout time.Duration, beat *coherence.Beat) (backend.BeatReply, error) {

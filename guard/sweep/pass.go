@@ -11,6 +11,7 @@ import (
 	"levee/config"
 	"levee/guard/budget"
 	"levee/guard/compare"
+	"levee/guard/worker"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 
 // A pass compares one rule's keys with their rows, and deletes those that are wrong.
 type pass struct {
-	*Options
+	*worker.Env
 	// ticket pays for the statements. If it is nil, each statement waits for a ticket of its own.
 	ticket *budget.Ticket
 	format compare.Format
@@ -32,15 +33,16 @@ type pass struct {
 	lastSpared string
 }
 
-func newPass(opts *Options, ticket *budget.Ticket) *pass {
-	return &pass{Options: opts, ticket: ticket, format: opts.Table.Format()}
+func newPass(env *worker.Env, ticket *budget.Ticket) *pass {
+	return &pass{Env: env, ticket: ticket, format: env.Table.Format()}
 }
 
-func (p *pass) withTicket(ctx context.Context, work func(context.Context, *budget.Ticket) error) error {
+// ask puts a question about some IDs to the database.
+func ask[T any](ctx context.Context, p *pass, question func(context.Context, backend.Budget, []backend.ID) (T, error), ids []backend.ID) (T, error) {
 	if p.ticket != nil {
-		return work(ctx, p.ticket)
+		return question(ctx, p.ticket, ids)
 	}
-	return p.Budget.Run(ctx, budget.ForSweep, work)
+	return budget.Ask(ctx, p.Budget, budget.ForSweep, func(ctx context.Context, ticket backend.Budget) (T, error) { return question(ctx, ticket, ids) })
 }
 
 // ownKeys picks the keys that can have a row of the rule.
@@ -74,7 +76,7 @@ func (p *pass) release(ctx context.Context, keys []string) error {
 	if err := p.Cache.Release(ctx, p.Rule.DB, keys); err != nil {
 		return err
 	}
-	p.Emptied(keys)
+	p.Deleted(keys)
 	return nil
 }
 
@@ -85,7 +87,7 @@ func (p *pass) release(ctx context.Context, keys []string) error {
 //	B: stores its own data there
 //	A: deletes the key
 func (p *pass) correct(ctx context.Context, keys []string) error {
-	values, err := p.Cache.Values(ctx, p.Rule.DB, p.Backlog, keys)
+	values, err := p.Cache.Values(ctx, p.Rule.DB, p.BacklogName(), keys)
 	if err != nil || len(values) == 0 {
 		return err
 	}
@@ -108,9 +110,9 @@ func (p *pass) correct(ctx context.Context, keys []string) error {
 	if err != nil {
 		return err
 	}
-	removed, err := p.Cache.Remove(ctx, p.Rule.DB, p.Backlog, append(wrongValues, own...))
+	removed, err := p.Cache.Remove(ctx, p.Rule.DB, p.BacklogName(), append(wrongValues, own...))
 	p.Metrics.Invalidations.Add(float64(len(removed)))
-	p.Emptied(removed)
+	p.Deleted(removed)
 	return err
 }
 
@@ -162,11 +164,7 @@ func (p *pass) rowsOf(ctx context.Context, values []backend.CachedValue) ([]back
 	for i, v := range values {
 		ids[i] = p.Table.ID(v.Key)
 	}
-	var rows []backend.Row
-	err := p.withTicket(ctx, func(ctx context.Context, ticket *budget.Ticket) (err error) {
-		rows, err = p.Table.Load(ctx, ticket, ids)
-		return err
-	})
+	rows, err := ask(ctx, p, p.Table.Load, ids)
 	if err != nil {
 		return p.unloadable(ctx, ids, err)
 	}
@@ -177,11 +175,7 @@ func (p *pass) rowsOf(ctx context.Context, values []backend.CachedValue) ([]back
 // values, so that one bad row cannot hold it up. If not, the sweep waits for the database.
 func (p *pass) unloadable(ctx context.Context, ids []backend.ID, loadErr error) ([]backend.Row, error) {
 	rows := make([]backend.Row, len(ids))
-	var exists []bool
-	err := p.withTicket(ctx, func(ctx context.Context, ticket *budget.Ticket) (err error) {
-		exists, err = p.Table.Exists(ctx, ticket, ids)
-		return err
-	})
+	exists, err := ask(ctx, p, p.Table.Exists, ids)
 	if errors.Is(err, backend.ErrStatement) {
 		// A table that is gone, or may not be read, has no rows to show.
 		return rows, nil

@@ -49,7 +49,7 @@ func (sc *Scanner) Run(ctx context.Context) {
 	for sc.due.Wait(ctx) && pause.For(ctx, gatherTime) {
 		byDB := map[int][]*sweep{}
 		for _, s := range sc.due.Take(maxRules) {
-			byDB[s.sweeper.opts.Rule.DB] = append(byDB[s.sweeper.opts.Rule.DB], s)
+			byDB[s.sweeper.Rule.DB] = append(byDB[s.sweeper.Rule.DB], s)
 		}
 		for _, sweeps := range byDB {
 			err := panics.AsError(func() error { return scanFor(ctx, sweeps) })
@@ -73,7 +73,7 @@ func scanFor(ctx context.Context, due []*sweep) error {
 	for _, s := range due {
 		s.sweeper.Update(func(r *coherence.Rule) {
 			if r.BeginSweep() {
-				s.pass, s.began = newPass(&s.sweeper.opts, nil), time.Now()
+				s.pass, s.began = newPass(s.sweeper.Env, nil), time.Now()
 			}
 		})
 	}
@@ -97,9 +97,9 @@ func scanFor(ctx context.Context, due []*sweep) error {
 //	sweep: finds no value under the key
 //	A:     stores the old row
 //
-// Their leases expire after LeaseTime. In a small keyspace it is quicker to find and release them.
+// Their leases expire after the database's timeout. In a small keyspace it is quicker to find and release them.
 func (sc scan) endOldLeases(ctx context.Context) error {
-	allExpired := time.Now().Add(sc.sweeps[0].pass.LeaseTime)
+	allExpired := time.Now().Add(sc.sweeps[0].pass.Timeout)
 	ctx, cancel := context.WithDeadline(ctx, allExpired)
 	defer cancel()
 	err := sc.run(ctx, func(s *sweep, _, leased []string) { sc.inBatches(s, leased, maxReleases, s.pass.release) })

@@ -8,23 +8,20 @@ package sweep
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
 	"levee/backend"
 	"levee/backend/panics"
 	"levee/backend/pause"
-	"levee/config"
-	"levee/guard/budget"
 	"levee/guard/coherence"
-	"levee/guard/compare"
 	"levee/guard/failure"
+	"levee/guard/miss"
 	"levee/guard/queue"
+	"levee/guard/worker"
 )
 
 const (
@@ -34,74 +31,18 @@ const (
 	restsPerSweep, maxRest = 3, time.Minute
 )
 
-// A Cache finds, reads and deletes the rule's keys. Where a method takes a backlog, it leaves out the keys that have a
-// write waiting there.
-type Cache interface {
-	// ScanCached visits the keys of any type, and those that have a lease or a cached absence.
-	ScanCached(ctx context.Context, db int, prefix string, visit backend.VisitCached) error
-	// Release ends leases and cached absences, and leaves the values.
-	Release(ctx context.Context, db int, keys []string) error
-	// Values reads those of the keys that hold the rule's type.
-	Values(ctx context.Context, db int, backlog string, keys []string) ([]backend.CachedValue, error)
-	// Recorded reports which of the values are on record as Levee's own fills.
-	Recorded(ctx context.Context, db int, values []backend.CachedValue) ([]bool, error)
-	// Remove deletes each key that still holds the value.
-	Remove(ctx context.Context, db int, backlog string, values []backend.CachedValue) (removed []string, err error)
-}
-
-// A Table loads the rule's rows from the database.
-type Table interface {
-	Shape() backend.Shape
-	Format() compare.Format
-	// ID returns nil for a key that no row can have.
-	ID(key string) backend.ID
-	Load(ctx context.Context, ticket backend.Budget, ids []backend.ID) ([]backend.Row, error)
-	Exists(ctx context.Context, ticket backend.Budget, ids []backend.ID) ([]bool, error)
-}
-
-// Metrics count whole sweeps and the keys that they deleted, and show whether one is owed.
-type Metrics struct {
-	Sweeps, Invalidations prometheus.Counter
-	Owed                  prometheus.Gauge
-}
-
-// Options configure a Sweeper.
-type Options struct {
-	Rule *config.Rule
-	// Servers and HasFeed give the fields of those names in coherence.Member.
-	Servers func(context.Context) string
-	HasFeed func() bool
-	// Backlog is the rule's name if it writes behind, and otherwise empty.
-	Backlog string
-	Cache   Cache
-	Table   Table
-	Budget  *budget.Account
-	// Heartbeat must have the Sweeper among its members.
-	Heartbeat *Heartbeat
-	Scanner   *Scanner
-	// LeaseTime is the longest that a lease lasts, on any instance that shares the sweep.
-	LeaseTime time.Duration
-	// CacheTimeout bounds a call to Redis, and MaxWait a reader's wait for a comparison.
-	CacheTimeout, MaxWait time.Duration
-	// Emptied is called with the keys that have lost their value, lease or cached absence.
-	Emptied func(keys []string)
-	// BeforeTrust is called just before keys are trusted again without a comparison.
-	BeforeTrust func()
-	Metrics     Metrics
-	Log         *slog.Logger
-	Report      failure.Report
-}
-
 // A Sweeper drives one coherence.Rule: it passes on requests, sweeps when the record assigns that to
 // this instance, and verifies the keys that are read meanwhile.
 type Sweeper struct {
-	opts Options
+	*worker.Env
+	heartbeat *Heartbeat
+	scanner   *Scanner
 	// state is guarded by the Heartbeat's mutex, as are changes of verified.
 	state coherence.Rule
 	// verified is nil while all keys are trusted. generation counts the times that verified has been emptied.
 	verified   atomic.Pointer[verifiedKeys]
 	generation atomic.Int64
-	toVerify   *queue.Queue[*verification]
+	toVerify   *queue.Queue[*miss.Waiter]
 	// assigned is the signal to start a sweep.
 	assigned  queue.Signal
 	isRunning atomic.Bool
@@ -114,10 +55,10 @@ type Sweeper struct {
 	requestLog, oftenLog, sparedLog rate.Sometimes
 }
 
-// New returns a Sweeper that trusts no key until it has seen the record.
-func New(opts Options) *Sweeper {
+// New returns a Sweeper that trusts no key until it has seen the record. It must become a member of the heartbeat.
+func New(env *worker.Env, heartbeat *Heartbeat, scanner *Scanner) *Sweeper {
 	s := &Sweeper{
-		opts: opts, toVerify: queue.New[*verification](maxWaiting),
+		Env: env, heartbeat: heartbeat, scanner: scanner, toVerify: queue.New[*miss.Waiter](maxWaiting),
 		assigned: queue.NewSignal(), tried: make(chan struct{}),
 		requestLog: rate.Sometimes{Interval: failure.LogInterval},
 		usualRate:  rate.NewLimiter(rate.Every(time.Minute/usualRequests), usualRequests),
@@ -130,12 +71,12 @@ func New(opts Options) *Sweeper {
 }
 
 // Heartbeat returns the Heartbeat that the Sweeper is a member of.
-func (s *Sweeper) Heartbeat() *Heartbeat { return s.opts.Heartbeat }
+func (s *Sweeper) Heartbeat() *Heartbeat { return s.heartbeat }
 
 // Update gives the machine an input that concerns only this rule, and carries out the output.
 func (s *Sweeper) Update(input func(*coherence.Rule)) {
-	s.opts.Heartbeat.mu.Lock()
-	defer s.opts.Heartbeat.mu.Unlock()
+	s.heartbeat.mu.Lock()
+	defer s.heartbeat.mu.Unlock()
 	input(&s.state)
 	s.carryOut()
 }
@@ -144,24 +85,24 @@ func (s *Sweeper) Update(input func(*coherence.Rule)) {
 func (s *Sweeper) carryOut() {
 	output := s.state.TakeOutput()
 	if output.Reason != "" {
-		s.requestLog.Do(func() { s.opts.Log.Info("sweeping the rule's cached values", "reason", output.Reason) })
+		s.requestLog.Do(func() { s.Log.Info("sweeping the rule's cached values", "reason", output.Reason) })
 	}
 	switch {
 	case output.IsTrusted && s.IsVerifying():
-		s.opts.BeforeTrust()
+		s.Local.InvalidateAll()
 		s.verified.Store(nil)
-		s.opts.Metrics.Owed.Set(0)
+		s.Metrics.SweepOwed.Set(0)
 	case !output.IsTrusted && (output.Reverify || !s.IsVerifying()):
 		s.resetVerified()
 	}
 	if output.IsOwed {
-		s.opts.Metrics.Owed.Set(1)
+		s.Metrics.SweepOwed.Set(1)
 	}
 	if output.Sweep {
 		s.assigned.Send()
 	}
 	if output.Beat {
-		s.opts.Heartbeat.hasNews.Send()
+		s.heartbeat.hasNews.Send()
 	}
 }
 
@@ -170,7 +111,7 @@ func (s *Sweeper) Request(reason string) {
 	s.Update(func(r *coherence.Rule) { r.Request(backend.UrgentSweep, reason) })
 	if !s.usualRate.Allow() {
 		s.oftenLog.Do(func() {
-			s.opts.Log.Warn("the rule is swept so often that many of its hits cost a load", "reason", reason,
+			s.Log.Warn("the rule is swept so often that many of its hits cost a load", "reason", reason,
 				"fix", "for a table that it reads, say in also_reads which keys a row reaches")
 		})
 	}
@@ -183,12 +124,12 @@ func (s *Sweeper) Run(ctx context.Context, started func()) {
 	defer workers.Wait()
 	s.isRunning.Store(true)
 	defer s.isRunning.Store(false)
-	s.opts.Heartbeat.hasNews.Send()
+	s.heartbeat.hasNews.Send()
 	workers.Keep(ctx, s.runSweeps)
 	// A comparison may delete a client's value, and the record usually shows that none is needed.
 	select {
 	case <-s.tried:
-	case <-time.After(s.opts.MaxWait / 4):
+	case <-time.After(s.maxWait() / 4):
 	}
 	workers.Keep(ctx, s.runVerifications)
 	select {
@@ -202,7 +143,7 @@ func (s *Sweeper) Run(ctx context.Context, started func()) {
 func (s *Sweeper) runSweeps(ctx context.Context) {
 	for s.assigned.Wait(ctx) {
 		due := &sweep{ctx: ctx, sweeper: s, done: make(chan struct{})}
-		s.opts.Scanner.due.Push(due)
+		s.scanner.due.Push(due)
 		select {
 		case <-due.done:
 		case <-ctx.Done():
@@ -217,14 +158,14 @@ func (s *Sweeper) runSweeps(ctx context.Context) {
 func (s *Sweeper) finish(ended *sweep) {
 	if p := ended.pass; p.spared > 0 {
 		s.sparedLog.Do(func() {
-			s.opts.Log.Warn("a sweep left values that have no row, because they may be the application's own", "keys", p.spared, "example", p.lastSpared,
+			s.Log.Warn("a sweep left values that have no row, because they may be the application's own", "keys", p.spared, "example", p.lastSpared,
 				"fix", "if they are cached rows, give each text placeholder a pattern under ids, and delete those that have no TTL")
 		})
 	}
 	if ended.err != nil {
-		s.opts.Report("cannot sweep the rule's cached values; trying again", ended.err)
+		s.Report("cannot sweep the rule's cached values; trying again", ended.err)
 		return
 	}
-	s.opts.Metrics.Sweeps.Inc()
+	s.Metrics.Sweeps.Inc()
 	s.Update((*coherence.Rule).FinishSweep)
 }

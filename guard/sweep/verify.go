@@ -2,12 +2,16 @@ package sweep
 
 import (
 	"context"
+	"errors"
 	"hash/maphash"
+	"slices"
 	"sync"
 	"time"
 
 	"levee/config"
 	"levee/guard/budget"
+	"levee/guard/failure"
+	"levee/guard/miss"
 )
 
 const (
@@ -74,61 +78,46 @@ func (s *Sweeper) NoteStored(key string) {
 	}
 }
 
-// A verification is one reader's wait for one key. ok is set before done is closed.
-type verification struct {
-	key      string
-	deadline time.Time
-	done     chan struct{}
-	ok       bool
-}
+// maxWait bounds a reader's wait for a comparison.
+func (s *Sweeper) maxWait() time.Duration { return s.Timeout / 4 }
 
-// Verify starts to compare the keys with their rows now. The function that it returns waits for that, up to MaxWait, and
+// Verify starts to compare the keys with their rows now. The function that it returns waits for that, up to maxWait, and
 // reports whether every key was swept.
 func (s *Sweeper) Verify(keys []string) (wait func() bool) {
-	deadline := time.Now().Add(s.opts.MaxWait)
-	all := make([]*verification, len(keys))
-	for i, key := range keys {
-		all[i] = &verification{key: key, deadline: deadline, done: make(chan struct{})}
+	group, waiters := miss.NewGroup(nil, len(keys), time.Now().Add(s.maxWait()))
+	for i, w := range waiters {
+		w.Key = keys[i]
 	}
-	refused := s.toVerify.Push(all...)
+	miss.AnswerAll(s.toVerify.Push(waiters...), miss.Answer{Err: failure.ErrOverloaded})
 	return func() bool {
 		if at := s.gaveUpAt.Load(); at != nil && time.Since(*at) < noWaitTime {
 			return false
 		}
-		timer := time.NewTimer(time.Until(deadline))
-		defer timer.Stop()
-		ok := len(refused) == 0
-		for _, c := range all[:len(all)-len(refused)] {
-			select {
-			case <-c.done:
-				ok = ok && c.ok
-			case <-timer.C:
-				s.gaveUpAt.Store(new(time.Now()))
-				return false
-			}
+		answers := group.Wait()
+		if slices.ContainsFunc(answers, func(a miss.Answer) bool { return errors.Is(a.Err, failure.ErrTimeout) }) {
+			s.gaveUpAt.Store(new(time.Now()))
 		}
-		return ok
+		return !slices.ContainsFunc(answers, func(a miss.Answer) bool { return a.Err != nil })
 	}
 }
 
 func (s *Sweeper) runVerifications(ctx context.Context) {
-	budget.Batcher[[]*verification]{
-		Queue: s.toVerify, Account: s.opts.Budget, Purpose: budget.ForSweep,
+	budget.Batcher[[]*miss.Waiter]{
+		Queue: s.toVerify, Account: s.Budget, Purpose: budget.ForSweep,
 		Take: s.takeVerifications, Work: s.verify,
 	}.Run(ctx)
 }
 
 // takeVerifications returns the waits for as many keys as one statement takes.
-func (s *Sweeper) takeVerifications() (batch []*verification) {
-	keys, now := map[string]bool{}, time.Now()
-	for room := s.opts.Table.Shape().MaxLoad; len(keys) < room && s.toVerify.Len() > 0; {
-		for _, c := range s.toVerify.Take(room - len(keys)) {
+func (s *Sweeper) takeVerifications() (batch []*miss.Waiter) {
+	keys := map[string]bool{}
+	for room := s.Table.Shape().MaxLoad; len(keys) < room && s.toVerify.Len() > 0; {
+		for _, w := range s.toVerify.Take(room - len(keys)) {
 			switch {
-			case !s.MustVerify([]byte(c.key)) || s.opts.Table.ID(c.key) == nil:
-				c.ok = true
-				close(c.done)
-			case now.Before(c.deadline):
-				keys[c.key], batch = true, append(batch, c)
+			case !s.MustVerify([]byte(w.Key)) || s.Table.ID(w.Key) == nil:
+				w.Answer(miss.Answer{})
+			case !w.Expired():
+				keys[w.Key], batch = true, append(batch, w)
 			}
 		}
 	}
@@ -136,25 +125,22 @@ func (s *Sweeper) takeVerifications() (batch []*verification) {
 }
 
 // verify adds the keys to the set that was current when it began, so they do not count after a later request.
-func (s *Sweeper) verify(ctx context.Context, ticket *budget.Ticket, batch []*verification) {
+func (s *Sweeper) verify(ctx context.Context, ticket *budget.Ticket, batch []*miss.Waiter) {
 	verified, keys := s.verified.Load(), make([]string, len(batch))
-	for i, c := range batch {
-		keys[i] = c.key
+	for i, w := range batch {
+		keys[i] = w.Key
 	}
 	keys = distinct(keys)
 	err := s.sweepKeys(ctx, ticket, keys)
 	if err != nil {
-		s.opts.Report("cannot compare keys that are read with their rows", err)
+		s.Report("cannot compare keys that are read with their rows", err)
 	} else if verified != nil {
 		verified.add(keys...)
 	}
-	if err == nil && len(batch) > 0 && time.Now().Before(batch[0].deadline) {
+	if err == nil && len(batch) > 0 && !batch[0].Expired() {
 		s.gaveUpAt.Store(nil)
 	}
-	for _, c := range batch {
-		c.ok = err == nil
-		close(c.done)
-	}
+	miss.AnswerAll(batch, miss.Answer{Err: err})
 }
 
 // sweepKeys ends the keys' leases only for a strong rule, because that may cost a second load.
@@ -163,10 +149,10 @@ func (s *Sweeper) sweepKeys(ctx context.Context, ticket *budget.Ticket, keys []s
 	if len(keys) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*s.opts.CacheTimeout)
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
-	p := newPass(&s.opts, ticket)
-	if s.opts.Rule.Consistency == config.Strong {
+	p := newPass(s.Env, ticket)
+	if s.Rule.Consistency == config.Strong {
 		if err := p.release(ctx, keys); err != nil {
 			return err
 		}

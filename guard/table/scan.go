@@ -25,10 +25,8 @@ func (t *Table) ScanKeys(ctx context.Context, after backend.ID, visit func(key [
 
 func (t *Table) readPages(ctx context.Context, after backend.ID, pages chan<- backend.Page, unwanted <-chan struct{}) error {
 	for {
-		var page backend.Page
-		err := t.opts.Budget.Run(ctx, budget.ForScan, func(ctx context.Context, ticket *budget.Ticket) (err error) {
-			page, err = t.bound.Load().scanner.Scan(ctx, ticket, after)
-			return err
+		page, err := budget.Ask(ctx, t.opts.Budget, budget.ForScan, func(ctx context.Context, ticket backend.Budget) (backend.Page, error) {
+			return t.bound.Load().scanner.Scan(ctx, ticket, after)
 		})
 		if err != nil {
 			return err

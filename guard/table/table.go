@@ -64,7 +64,6 @@ func (t *Table) Bind(ctx context.Context, accept func(context.Context, backend.B
 	ctx, cancel := context.WithTimeout(ctx, BindTimeout)
 	defer cancel()
 	err := t.opts.Budget.Run(ctx, budget.ForSchema, func(ctx context.Context, ticket *budget.Ticket) error {
-		var loader backend.Loader
 		loader, err := t.opts.Database.Bind(ctx, ticket, *t.opts.Rule)
 		if err == nil {
 			err = cmp.Or(checkAbilities(t.opts.Rule, loader), accept(ctx, ticket, loader))
@@ -177,12 +176,10 @@ func (t *Table) Range(ctx context.Context, ticket backend.Budget) (backend.Range
 
 // LoadInBackground reads rows that are neither served nor cached. The timeout runs
 // from the moment that the budget admits it.
-func (t *Table) LoadInBackground(ctx context.Context, p budget.Purpose, ids []backend.ID) (rows []backend.Row, err error) {
-	err = t.opts.Budget.Run(ctx, p, func(ctx context.Context, ticket *budget.Ticket) error {
-		rows, err = t.Load(ctx, ticket, ids)
-		return err
+func (t *Table) LoadInBackground(ctx context.Context, p budget.Purpose, ids []backend.ID) ([]backend.Row, error) {
+	return budget.Ask(ctx, t.opts.Budget, p, func(ctx context.Context, ticket backend.Budget) ([]backend.Row, error) {
+		return t.Load(ctx, ticket, ids)
 	})
-	return rows, err
 }
 
 // Inspect is LoadInBackground for an audit or a person, neither of which waits long:

@@ -4,77 +4,45 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
-	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
 
 	"levee/backend"
 	"levee/backend/panics"
 	"levee/config"
-	"levee/guard/budget"
-	"levee/guard/failure"
 	"levee/guard/miss"
+	"levee/guard/queue"
+	"levee/guard/worker"
 )
-
-// A BacklogCache stores the queued writes in Redis.
-type BacklogCache interface {
-	Backlog(id backend.BacklogID, identity config.Identity) backend.Backlog
-}
-
-// A BacklogTable is the table that the queued writes go to. Its other methods may be called only once IsBound is true.
-type BacklogTable interface {
-	IsBound() bool
-	// ID returns nil for a key that no row can have.
-	ID(key string) backend.ID
-	QueueWriter() backend.QueueWriter
-}
-
-// BacklogMetrics describe a backlog: its writes, the age of the oldest in seconds,
-// and its dead letters.
-type BacklogMetrics struct {
-	Length, Age, DeadLetters prometheus.Gauge
-}
-
-// BacklogOptions configure a Backlog.
-type BacklogOptions struct {
-	Rule     *config.Rule
-	Identity config.Identity
-	Cache    BacklogCache
-	Policy   *PolicyWatcher
-	Table    BacklogTable
-	Budget   *budget.Account
-	// RulesBehind returns the rules that write behind now, which may or may not include this rule.
-	RulesBehind func() []*config.Rule
-	// Timeout bounds a step that an operator waits for, and CacheTimeout one of a miss.
-	Timeout, CacheTimeout time.Duration
-	// Written is called with each key that a retry may have set.
-	Written func(key string)
-	Metrics BacklogMetrics
-	Report  failure.Report
-}
 
 // A Backlog is one rule's writes that wait in Redis for the database. Every instance
 // appends to it, and one at a time drains it.
 type Backlog struct {
-	opts    BacklogOptions
+	*worker.Env
 	entries backend.Backlog
-	drainer *drainer
+	policy  *PolicyWatcher
+	// rulesBehind returns the rules of this database that write behind now, with or without this one.
+	rulesBehind func() []*config.Rule
+	drainer     *drainer
+	// hasWork is sent when this instance changes the backlog.
+	hasWork queue.Signal
+	// isOtherTargets is set while the backlog is another target's.
+	isOtherTargets atomic.Bool
 	// closed is set when a reload is about to leave the backlog without a drainer.
 	closed atomic.Bool
 }
 
 // NewBacklog returns a Backlog that takes no write until CheckPolicy or Start has seen
 // that Redis will keep it.
-func NewBacklog(opts BacklogOptions) *Backlog {
-	entries := opts.Cache.Backlog(backend.BacklogID{DB: opts.Rule.DB, Rule: opts.Rule.Name}, opts.Identity)
-	b := &Backlog{opts: opts, entries: entries}
-	b.drainer = newDrainer(opts, entries, b.closed.Load)
+func NewBacklog(env *worker.Env, policy *PolicyWatcher, rulesBehind func() []*config.Rule) *Backlog {
+	entries := env.Cache.Backlog(backend.BacklogID{DB: env.Rule.DB, Rule: env.Rule.Name}, env.Identity)
+	b := &Backlog{Env: env, entries: entries, policy: policy, rulesBehind: rulesBehind, hasWork: queue.NewSignal()}
+	b.drainer = &drainer{Backlog: b, order: writeOrder{rule: env.Rule.Name, waits: map[string]headWait{}}}
 	return b
 }
 
 // CheckPolicy fails only if Redis has answered, and has not named a safe eviction policy.
-func (b *Backlog) CheckPolicy(ctx context.Context) error { return b.opts.Policy.check(ctx) }
+func (b *Backlog) CheckPolicy(ctx context.Context) error { return b.policy.check(ctx) }
 
 // Prepare readies the database's record of progress. It needs the Table to be
 // bound, and may be called only before Start, which otherwise does it.
@@ -82,7 +50,7 @@ func (b *Backlog) Prepare(ctx context.Context) error { return b.drainer.prepare(
 
 // Start runs the Backlog's workers until ctx has ended. It needs the Table to be bound.
 func (b *Backlog) Start(ctx context.Context, workers *panics.Group) {
-	workers.Keep(ctx, func(ctx context.Context) { b.opts.Policy.watch(ctx, b.opts.Report) })
+	workers.Keep(ctx, func(ctx context.Context) { b.policy.watch(ctx, b.Report) })
 	workers.Keep(ctx, b.drainer.run)
 }
 
@@ -94,11 +62,11 @@ func (b *Backlog) Start(ctx context.Context, workers *panics.Group) {
 //	reload: removes the rule, and nobody drains that write
 func (b *Backlog) Close(ctx context.Context) error {
 	b.closed.Store(true)
-	ctx, cancel := context.WithTimeout(ctx, b.opts.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, b.Timeout)
 	defer cancel()
 	state, err := b.entries.Poll(ctx)
-	if err == nil && state.Length > 0 && !b.drainer.isOtherTargets.Load() {
-		return fmt.Errorf("rule %s still has %d writes that have not reached the database; let them drain first", b.opts.Rule.Name, state.Length)
+	if err == nil && state.Length > 0 && !b.isOtherTargets.Load() {
+		return fmt.Errorf("rule %s still has %d writes that have not reached the database; let them drain first", b.Rule.Name, state.Length)
 	}
 	if err != nil {
 		return err
@@ -118,30 +86,25 @@ func (b *Backlog) append(ctx context.Context, sets []Set) error {
 	for i, set := range sets {
 		entries[i] = backend.BacklogEntry{Key: set.Key, Value: string(set.Value)}
 	}
-	defer b.drainer.hasWork.Send()
+	defer b.hasWork.Send()
 	return b.entries.Append(ctx, options, entries)
 }
 
 // appendOptions fails while no write may be queued.
 func (b *Backlog) appendOptions() (backend.AppendOptions, error) {
-	if err := b.opts.Policy.refusal(); err != nil {
+	if err := b.policy.refusal(); err != nil {
 		return backend.AppendOptions{}, err
 	}
 	if b.closed.Load() {
 		return backend.AppendOptions{}, errors.New("the rules are being reloaded; try again")
 	}
-	rule := b.opts.Rule
-	return backend.AppendOptions{Limit: rule.MaxBacklog, TTL: rule.TTL, Peers: BacklogIDs(b.opts.peers())}, nil
+	rule := b.Rule
+	return backend.AppendOptions{Limit: rule.MaxBacklog, TTL: rule.TTL, Peers: BacklogIDs(b.peers())}, nil
 }
 
 // peers returns the other rules that write behind.
-func (o *BacklogOptions) peers() (peers []*config.Rule) {
-	for _, rule := range o.RulesBehind() {
-		if rule.Name != o.Rule.Name {
-			peers = append(peers, rule)
-		}
-	}
-	return peers
+func (b *Backlog) peers() []*config.Rule {
+	return slices.DeleteFunc(b.rulesBehind(), func(rule *config.Rule) bool { return rule.Name == b.Rule.Name })
 }
 
 // BacklogIDs names the backlogs of rules that write behind.
@@ -150,11 +113,6 @@ func BacklogIDs(rules []*config.Rule) (ids []backend.BacklogID) {
 		ids = append(ids, backend.BacklogID{DB: rule.DB, Rule: rule.Name})
 	}
 	return ids
-}
-
-// Pending returns the value of each key's last write that waits, or nil.
-func (b *Backlog) Pending(ctx context.Context, keys []string) ([][]byte, error) {
-	return b.entries.Pending(ctx, keys)
 }
 
 // AnswerPending answers the misses whose key has a write that waits, and returns the
@@ -167,9 +125,9 @@ func (b *Backlog) AnswerPending(ctx context.Context, waiters []*miss.Waiter) (ot
 	for i, w := range waiters {
 		keys[i] = w.Key
 	}
-	ctx, cancel := context.WithTimeout(ctx, b.opts.CacheTimeout)
+	ctx, cancel := b.WithCacheTimeout(ctx)
 	defer cancel()
-	values, err := b.Pending(ctx, keys)
+	values, err := b.entries.Pending(ctx, keys)
 	if err != nil {
 		miss.AnswerAll(waiters, miss.Answer{Err: err})
 		return nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"levee/backend"
@@ -12,7 +11,6 @@ import (
 	"levee/backend/pause"
 	"levee/config"
 	"levee/guard/budget"
-	"levee/guard/queue"
 )
 
 const (
@@ -30,26 +28,16 @@ const (
 // A drainer carries one rule's backlog to the database, whenever it can claim a batch.
 // It belongs to run, once that has started.
 type drainer struct {
-	opts        BacklogOptions
-	entries     backend.Backlog
-	order       *writeOrder
+	*Backlog
+	order       writeOrder
 	preparedAt  time.Time
 	hasMigrated bool
 	// deadLetters is the number of dead letters at the last Take.
 	deadLetters int
-	// hasWork is sent when this instance changes the backlog. Any goroutine may do that.
-	hasWork queue.Signal
 	// keepers are the goroutines that extend the claims of batches.
 	keepers panics.Group
-	// isClosed reports whether the backlog is left to the rule's successor.
-	isClosed func() bool
-	// isOtherTargets is set while the backlog is another target's. Any goroutine may read it.
-	isOtherTargets atomic.Bool
-	lostAt         time.Time
-}
-
-func newDrainer(opts BacklogOptions, entries backend.Backlog, isClosed func() bool) *drainer {
-	return &drainer{opts: opts, entries: entries, order: newWriteOrder(opts.Rule.Name), hasWork: queue.NewSignal(), isClosed: isClosed}
+	// lostAt is when the backlog last went to another target.
+	lostAt time.Time
 }
 
 func (d *drainer) run(ctx context.Context) {
@@ -63,7 +51,7 @@ func (d *drainer) run(ctx context.Context) {
 		case errors.Is(err, backend.ErrLocked) && result.taken > 1:
 			pace.afterLock(result, time.Since(began))
 		case err != nil:
-			d.opts.Report("cannot write the backlog; trying again", err)
+			d.Report("cannot write the backlog; trying again", err)
 			pace.afterError(err)
 		default:
 			pace.after(result)
@@ -72,7 +60,7 @@ func (d *drainer) run(ctx context.Context) {
 			d.preparedAt = time.Time{} // the record may have been dropped
 		}
 		if result.waits && d.order.stalledBy != "" {
-			d.opts.Report("the backlog is held up by a foreign key", fmt.Errorf("an earlier write of rule %s has not reached the database", d.order.stalledBy))
+			d.Report("the backlog is held up by a foreign key", fmt.Errorf("an earlier write of rule %s has not reached the database", d.order.stalledBy))
 		}
 	}
 }
@@ -95,7 +83,7 @@ func (d *drainer) awaitWork(ctx context.Context) bool {
 
 // isIdle reports whether the backlog is still empty and this target's, with no new dead letter.
 func (d *drainer) isIdle(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, d.opts.CacheTimeout)
+	ctx, cancel := d.WithCacheTimeout(ctx)
 	defer cancel()
 	state, err := d.entries.Poll(ctx)
 	return err == nil && state == backend.BacklogState{Dead: d.deadLetters, IsOwn: true}
@@ -103,14 +91,14 @@ func (d *drainer) isIdle(ctx context.Context) bool {
 
 // leave lets a successor with another table or key have the backlog without a wait.
 func (d *drainer) leave(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), d.opts.CacheTimeout)
+	ctx, cancel := d.WithCacheTimeout(context.WithoutCancel(ctx))
 	defer cancel()
 	_ = d.entries.Leave(ctx) // or else it gets it after backend.BacklogKeptTime
 }
 
 // drain writes one batch.
 func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
-	if d.isClosed() {
+	if d.closed.Load() {
 		d.leave(ctx)
 		return drainResult{}, nil
 	}
@@ -119,7 +107,7 @@ func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
 	if err := d.migrateLetters(ctx); err != nil {
 		return drainResult{}, err
 	}
-	peers := d.opts.peers()
+	peers := d.peers()
 	batch, err := d.entries.Take(ctx, size, claimTime, BacklogIDs(peers))
 	if err != nil {
 		return drainResult{}, err
@@ -149,14 +137,14 @@ func (d *drainer) noteTarget(isOther bool) {
 		d.lostAt = time.Now()
 	}
 	if isOther && time.Since(d.lostAt) > backend.BacklogKeptTime {
-		d.opts.Report("refusing writes", backend.ErrOtherTarget)
+		d.Report("refusing writes", backend.ErrOtherTarget)
 	}
 }
 
 func (d *drainer) publishMetrics(batch backend.BacklogBatch) {
-	d.opts.Metrics.Length.Set(float64(batch.Length))
-	d.opts.Metrics.Age.Set(batch.Age.Seconds())
-	d.opts.Metrics.DeadLetters.Set(float64(batch.Dead))
+	d.Metrics.BacklogLength.Set(float64(batch.Length))
+	d.Metrics.BacklogAge.Set(batch.Age.Seconds())
+	d.Metrics.DeadLetters.Set(float64(batch.Dead))
 }
 
 // keepClaim returns once ctx has ended or the claim is lost.
@@ -173,8 +161,8 @@ func (d *drainer) prepare(ctx context.Context) error {
 	if time.Since(d.preparedAt) < prepareInterval {
 		return nil
 	}
-	err := d.opts.Budget.Run(ctx, budget.ForSchema, func(ctx context.Context, ticket *budget.Ticket) error {
-		return d.opts.Table.QueueWriter().Prepare(ctx, ticket)
+	err := d.Budget.Run(ctx, budget.ForSchema, func(ctx context.Context, ticket *budget.Ticket) error {
+		return d.Table.QueueWriter().Prepare(ctx, ticket)
 	})
 	if err == nil {
 		d.preparedAt = time.Now()
@@ -207,13 +195,12 @@ func (d *drainer) apply(ctx context.Context, batch backend.BacklogBatch, peers [
 	}
 	mustWait := func(i int, tables []string) bool { return d.order.mustWait(batch.Entries[i].Order, tables, heads) }
 	checkClaim := func() error { return d.entries.Keep(ctx, batch.Claim) }
-	err = d.opts.Budget.Run(ctx, budget.ForBehind, func(ctx context.Context, ticket *budget.Ticket) error {
-		reasons, err = d.opts.Table.QueueWriter().Apply(ctx, ticket, writes, mustWait, checkClaim)
-		return err
+	reasons, err = budget.Ask(ctx, d.Budget, budget.ForBehind, func(ctx context.Context, ticket backend.Budget) ([]string, error) {
+		return d.Table.QueueWriter().Apply(ctx, ticket, writes, mustWait, checkClaim)
 	})
 	for _, reason := range reasons {
 		if reason != "" {
-			d.opts.Report("a write was rejected; see LEVEE.DEAD", errors.New(reason))
+			d.Report("a write was rejected; see LEVEE.DEAD", errors.New(reason))
 		}
 	}
 	return reasons, err
@@ -225,7 +212,7 @@ func (d *drainer) decode(entries []backend.BacklogEntry) ([]backend.QueuedWrite,
 		if e.Version != backend.EntryVersion {
 			return nil, errors.New("the backlog has writes that need a newer Levee")
 		}
-		upsert := backend.Upsert{ID: d.opts.Table.ID(e.Key), Value: []byte(e.Value)}
+		upsert := backend.Upsert{ID: d.Table.ID(e.Key), Value: []byte(e.Value)}
 		writes[i] = backend.QueuedWrite{Upsert: upsert, Key: e.Key, Origin: e.Origin, Retries: e.Retries}
 	}
 	return writes, nil

@@ -17,7 +17,7 @@ func (b *Backlog) DeadLetters(ctx context.Context, from string, n int) ([]backen
 
 // Discard deletes a dead letter.
 func (b *Backlog) Discard(ctx context.Context, letter backend.BacklogEntry) error {
-	defer b.drainer.hasWork.Send()
+	defer b.hasWork.Send()
 	return b.entries.Discard(ctx, letter.ID)
 }
 
@@ -47,8 +47,8 @@ func (b *Backlog) Retry(ctx context.Context, letters []backend.BacklogEntry, lim
 			continue
 		}
 		err := b.entries.Retry(ctx, options, letter)
-		b.opts.Written(letter.Key)
-		b.drainer.hasWork.Send()
+		b.Local.Invalidate(letter.Key)
+		b.hasWork.Send()
 		switch {
 		case err == nil:
 			queued++
@@ -68,25 +68,24 @@ func (b *Backlog) Retry(ctx context.Context, letters []backend.BacklogEntry, lim
 //	drainer: commits a later write, takes it off the backlog
 //	retry:   asks Redis, which has none any more
 func (b *Backlog) retryable(ctx context.Context, letters []backend.BacklogEntry) (retryable []bool, err error) {
-	if !b.opts.Table.IsBound() {
+	if !b.Table.IsBound() {
 		return nil, failure.ErrDatabase
 	}
-	ctx, cancel := context.WithTimeout(ctx, b.opts.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, b.Timeout)
 	defer cancel()
 	keys := make([]string, len(letters))
 	for i, letter := range letters {
 		keys[i] = letter.Key
 	}
-	pending, err := b.Pending(ctx, keys)
+	pending, err := b.entries.Pending(ctx, keys)
 	if err != nil {
 		return nil, err
 	}
-	err = b.opts.Budget.Run(ctx, budget.ForBehind, func(ctx context.Context, ticket *budget.Ticket) error {
-		retryable, err = b.opts.Table.QueueWriter().Retryable(ctx, ticket, identify(letters))
-		return err
+	retryable, err = budget.Ask(ctx, b.Budget, budget.ForBehind, func(ctx context.Context, ticket backend.Budget) ([]bool, error) {
+		return b.Table.QueueWriter().Retryable(ctx, ticket, identify(letters))
 	})
 	if err != nil {
-		b.opts.Report("cannot tell whether dead letters may be retried", err)
+		b.Report("cannot tell whether dead letters may be retried", err)
 		return nil, failure.ForClient(err)
 	}
 	for i := range retryable {

@@ -36,7 +36,7 @@ func (d *drainer) track(ctx context.Context, letters []backend.Letter) error {
 	if err := d.prepare(ctx); err != nil {
 		return err
 	}
-	return d.opts.Budget.Run(ctx, budget.ForBehind, func(ctx context.Context, ticket *budget.Ticket) error {
-		return d.opts.Table.QueueWriter().Track(ctx, ticket, letters)
+	return d.Budget.Run(ctx, budget.ForBehind, func(ctx context.Context, ticket *budget.Ticket) error {
+		return d.Table.QueueWriter().Track(ctx, ticket, letters)
 	})
 }

@@ -40,10 +40,6 @@ type headWait struct {
 	since time.Time
 }
 
-func newWriteOrder(rule string) *writeOrder {
-	return &writeOrder{rule: rule, waits: map[string]headWait{}}
-}
-
 // mustWait judges a write that depends on a foreign key between tables, which is
 // nil if they are unknown.
 func (o *writeOrder) mustWait(write backend.WriteOrder, tables []string, heads []peerHead) bool {

@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"levee/backend"
 	"levee/backend/pause"
 	"levee/guard/failure"
@@ -17,27 +15,20 @@ import (
 // policyInterval is the time between looks at Redis's eviction policy.
 const policyInterval = 5 * time.Second
 
-// A PolicyCache reports Redis's eviction policy.
-type PolicyCache interface {
-	// EvictionPolicy fails with backend.ErrPolicyHidden if Redis answers, but names none.
-	EvictionPolicy(ctx context.Context) (string, error)
-}
-
 // A PolicyWatcher refuses queued writes unless Redis is known not to evict them. All of an instance's backlogs share
 // one.
 type PolicyWatcher struct {
-	cache   PolicyCache
+	cache   backend.Cache
 	timeout time.Duration
 	// unsafe is why no write may be queued, or nil.
 	unsafe atomic.Pointer[error]
-	// These space out the checks while writes are taken, and while they are refused.
-	usualChecks, retries rate.Sometimes
+	// turn holds a token while one of the backlogs watches for all.
+	turn chan struct{}
 }
 
 // NewPolicyWatcher returns a PolicyWatcher that refuses writes until it has seen the policy.
-func NewPolicyWatcher(cache PolicyCache, timeout time.Duration) *PolicyWatcher {
-	w := &PolicyWatcher{cache: cache, timeout: timeout}
-	w.usualChecks.Interval, w.retries.Interval = policyInterval, pause.Retry
+func NewPolicyWatcher(cache backend.Cache, timeout time.Duration) *PolicyWatcher {
+	w := &PolicyWatcher{cache: cache, timeout: timeout, turn: make(chan struct{}, 1)}
 	w.unsafe.Store(new(errors.New("the eviction policy of Redis is not known yet")))
 	return w
 }
@@ -50,20 +41,21 @@ func (w *PolicyWatcher) refusal() error {
 	return nil
 }
 
-// watch runs for each backlog, until ctx has ended. Whichever finds a check due makes it.
+// watch runs for each backlog, until ctx has ended. One of them makes the checks, and the others wait for it to stop.
 func (w *PolicyWatcher) watch(ctx context.Context, report failure.Report) {
-	for {
-		checks := &w.usualChecks
-		if w.refusal() != nil {
-			checks = &w.retries
+	select {
+	case w.turn <- struct{}{}:
+		defer func() { <-w.turn }()
+	case <-ctx.Done():
+		return
+	}
+	for rest := time.Duration(0); pause.For(ctx, rest); {
+		if err := w.check(ctx); err != nil {
+			report("refusing writes", err)
 		}
-		checks.Do(func() {
-			if err := w.check(ctx); err != nil {
-				report("refusing writes", err)
-			}
-		})
-		if !pause.For(ctx, pause.Retry) {
-			return
+		rest = policyInterval
+		if w.refusal() != nil {
+			rest = pause.Retry
 		}
 	}
 }

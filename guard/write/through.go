@@ -23,7 +23,7 @@ func (w *Writer) writeThrough(ctx context.Context, sets []Set, upserts []backend
 	for i, set := range sets {
 		upserts[i].Value = bytes.Clone(set.Value)
 	}
-	ctx, cancel := context.WithTimeout(ctx, w.opts.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, w.Timeout)
 	defer cancel()
 
 	done := make(chan error, 1)
@@ -53,7 +53,7 @@ func (w *Writer) writeLocked(ctx context.Context, keys []string, upserts []backe
 	for poll := time.Duration(0); errors.Is(err, backend.ErrLocked) && ctx.Err() == nil; poll = min(max(2*poll, firstLockPoll), lastLockPoll) {
 		ticket, waits := w.admitToWait(ctx, poll)
 		if !waits {
-			ticket, err = w.opts.Budget.Admit(ctx, budget.ForThrough)
+			ticket, err = w.Budget.Admit(ctx, budget.ForThrough)
 			if err != nil {
 				return failure.ErrOverloaded
 			}
@@ -61,7 +61,7 @@ func (w *Writer) writeLocked(ctx context.Context, keys []string, upserts []backe
 		err = w.commit(ctx, ticket, keys, upserts, waits)
 	}
 	if errors.Is(err, backend.ErrLocked) {
-		w.opts.Report("write failed", err)
+		w.Report("write failed", err)
 		return backend.ErrLocked
 	}
 	return err
@@ -91,22 +91,22 @@ func (w *Writer) commit(ctx context.Context, ticket *budget.Ticket, keys []strin
 	defer ticket.Release()
 	var cacheErr error
 	invalidate := func() error {
-		cacheErr = w.opts.Cache.Invalidate(ctx, w.opts.Rule.DB, keys)
+		cacheErr = w.Cache.Invalidate(ctx, w.Rule.DB, keys)
 		return cacheErr
 	}
-	rejected, err := w.opts.Table.Writer().Write(ctx, ticket, upserts, backend.WriteMode{Whole: true, Waits: waits}, invalidate)
+	rejected, err := w.Table.Writer().Write(ctx, ticket, upserts, backend.WriteMode{Whole: true, Waits: waits}, invalidate)
 	switch {
 	case cacheErr != nil:
 		return cacheErr
 	case errors.Is(err, backend.ErrLocked):
 		return err
 	case err != nil:
-		w.opts.Report("write failed", err)
+		w.Report("write failed", err)
 		return unknownOutcome(err)
 	}
 	if err := errors.Join(rejected...); err != nil {
 		return err
 	}
-	w.opts.Invalidated(keys)
+	w.Deleted(keys)
 	return nil
 }

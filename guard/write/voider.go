@@ -22,15 +22,6 @@ import (
 // maxVoidCalls is the most callers whose changes are voided in one round trip.
 const maxVoidCalls = 256
 
-// A VoidCache holds the leases.
-type VoidCache interface {
-	// Void ends the lease and the cached absence of each key. With an error, it reports
-	// which keys it may have failed for.
-	Void(ctx context.Context, db int, writes []backend.KeyWrite) (failed []bool, err error)
-	// ShardOf tells the servers apart that the keys are on.
-	ShardOf(key string) int
-}
-
 // A Change is a key that a client is about to write.
 type Change struct {
 	backend.KeyWrite
@@ -42,7 +33,7 @@ type Change struct {
 // A Voider voids the leases of all clients' writes, merged into few round trips. Each
 // server has its own, so that one which stalls holds up only the writes of its keys.
 type Voider struct {
-	cache    VoidCache
+	cache    backend.Leaser
 	maxCalls int
 	// opened has the lanes that Run has yet to start.
 	opened *queue.Queue[*voidLane]
@@ -70,7 +61,7 @@ type voidCall struct {
 }
 
 // NewVoider returns a Voider for which up to maxCalls callers can wait.
-func NewVoider(cache VoidCache, maxCalls int) *Voider {
+func NewVoider(cache backend.Leaser, maxCalls int) *Voider {
 	return &Voider{cache: cache, maxCalls: maxCalls, opened: queue.New[*voidLane](math.MaxInt), lanes: map[place]*voidLane{}}
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // shards has a server for each first letter of a key. That of "s" is stalled.
-type shards struct{}
+type shards struct{ backend.Leaser }
 
 func (shards) ShardOf(key string) int { return int(key[0]) }
 

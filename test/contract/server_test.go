@@ -162,7 +162,7 @@ func TestNodeThatRefusesTroublesOnlyItsOwnKeys(t *testing.T) {
 		fills, err := w.a.Fill(w.Context(), 0, refreshed, list(rowFill(bad, token), rowFill(good, token)))
 		want(w, "the refused fill has a cause", err != nil, true)
 		wantList(w, "the fills", fills, backend.FillResult{Provisional: backend.ProvisionalTime}, backend.FillResult{Accepted: true})
-		waits, err := w.a.Due(w.Context(), 0, backend.RefreshQuery{Freshness: refreshed, Keys: list(bad, good), Ahead: long})
+		waits, err := w.a.Due(w.Context(), 0, backend.RefreshQuery{Stale: refreshed.Stale, Keys: list(bad, good), Ahead: long})
 		want(w, "the refused look has a cause", err != nil, true)
 		wantList(w, "the waits", waits, 100*time.Millisecond, 0)
 

@@ -236,7 +236,7 @@ func (w *world) describe(key string) backend.KeyState {
 var (
 	plain     = backend.Freshness{}
 	recorded  = backend.Freshness{Recorded: true}
-	refreshed = backend.Freshness{Stale: long, Refreshed: true}
+	refreshed = backend.Freshness{Stale: long, Recorded: true}
 )
 
 func cached(key, value string) backend.CachedValue {

@@ -109,7 +109,7 @@ func (k *keyspace) untilDue(key string, s *sideKey, r backend.RefreshQuery) mill
 	if wait := max(s.fresh-toMillis(r.Ahead), s.settling) - k.now; wait > 0 {
 		return wait
 	}
-	if !k.holdsFill(key, *s, r.Freshness) {
+	if !k.holdsFill(key, *s, backend.Freshness{Stale: r.Stale}) {
 		return -1
 	}
 	return 0
@@ -178,7 +178,7 @@ func (k *keyspace) fill(f backend.Fill, s *sideKey, freshness backend.Freshness)
 			stored.expires, stored.signed, kept = k.now+signedTTL, true, until+longestRecord
 		}
 		k.set(f.Key, stored)
-		if freshness.Refreshed || freshness.Recorded || freshness.Stale != 0 {
+		if freshness.Recorded || freshness.Stale != 0 {
 			s.filled, s.fresh, s.kept = &value, until, kept
 		}
 	}

@@ -80,7 +80,7 @@ func (c *Cache) Adopt(ctx context.Context, db int, values []backend.CachedValue)
 
 // Fill implements backend.Leaser.
 func (c *Cache) Fill(ctx context.Context, db int, freshness backend.Freshness, fills []backend.Fill) ([]backend.FillResult, error) {
-	common := withArgs(spellStale(freshness.Stale), spellBool(freshness.Refreshed || freshness.Recorded || freshness.Stale != 0), pendingKey(freshness.Backlog))
+	common := withArgs(spellStale(freshness.Stale), spellBool(freshness.Recorded || freshness.Stale != 0), pendingKey(freshness.Backlog))
 	era := c.tokenPrefix()
 	replies, err := c.runEach(ctx, db, "fill", c.scripts.fill, common, len(fills), func(call *redis.Call, i int) {
 		f := fills[i]

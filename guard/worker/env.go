@@ -1,0 +1,69 @@
+// Package worker has what all the workers of one rule share.
+package worker
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"levee/backend"
+	"levee/config"
+	"levee/guard/budget"
+	"levee/guard/failure"
+	"levee/guard/local"
+	"levee/guard/miss"
+	"levee/guard/table"
+)
+
+// An Env is one rule's settings, and its ways to the database, to Redis and to the operator. It does not change.
+type Env struct {
+	Rule     *config.Rule
+	Identity config.Identity
+
+	Table  *table.Table
+	Budget *budget.Account
+	// Timeout is the database's. It bounds a miss, a write through and a lease.
+	Timeout time.Duration
+
+	Cache backend.Cache
+	// Local is nil unless the rule keeps values in this process.
+	Local *local.Copies
+	// Deleted is to be called with the keys that have lost their value, lease or cached absence. It does not keep the slice.
+	Deleted func(keys []string)
+
+	Metrics Metrics
+	Log     *slog.Logger
+	Report  failure.Report
+}
+
+// Metrics holds one rule's series, so that the hot path looks up no label.
+type Metrics struct {
+	Reads        [miss.Outcomes]prometheus.Counter
+	Statements   [budget.Purposes]prometheus.Counter
+	MissDuration prometheus.Observer
+	ShadowMisses *prometheus.CounterVec
+
+	Sweeps, Invalidations, AuditsSame, AuditsDiffer, ChangedInPlace prometheus.Counter
+
+	Broken, BreakerOpen, LogComplete, SweepOwed        prometheus.Gauge
+	IndexIDs, IndexCapacity, IndexBytes, IndexFollowed prometheus.Gauge
+	BacklogLength, BacklogAge, DeadLetters             prometheus.Gauge
+}
+
+// CacheTimeout bounds a call to Redis, and leaves a miss time for its load.
+func (e *Env) CacheTimeout() time.Duration { return e.Timeout / 2 }
+
+// WithCacheTimeout returns the context for a call to Redis.
+func (e *Env) WithCacheTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, e.CacheTimeout())
+}
+
+// BacklogName returns the name of the rule's backlog, or "" if it has none.
+func (e *Env) BacklogName() string {
+	if e.Rule.Write == config.WriteBehind {
+		return e.Rule.Name
+	}
+	return ""
+}
