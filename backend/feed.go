@@ -24,7 +24,7 @@ type Feed interface {
 	// passed. If not, an instance that needs earlier changes keeps its stream, and sweeps instead.
 	CanRewind() bool
 
-	// Coverage returns what a stream would show of a rule, without opening one.
+	// Coverage returns what a stream would show of a rule, without opening one. It fails if Follow would.
 	Coverage(ctx context.Context, budget Budget, rule config.Rule) (Coverage, error)
 
 	// ParsePosition reads the JSON of a Position.

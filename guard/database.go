@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -178,30 +177,23 @@ func (d *database) stopFollowing() backend.Position {
 	return follower.Close()
 }
 
-// checkLog fails if rules that serve would go without a log that they need.
+// checkLog fails if one of the rules, which are bound, would go without a complete log that it needs.
 func (d *database) checkLog(ctx context.Context, rules []*Rule) error {
-	rules = d.needingLog(rules)
-	if len(rules) == 0 {
-		return nil
-	}
-	if d.log == nil {
-		return d.withoutLog(rules[0], fmt.Errorf("it is not to be followed; remove %s.binlog: never", d.settings.Section()))
-	}
-	if _, err := follow.End(ctx, d.log, d.logAccount); err != nil {
-		return d.withoutLog(rules[0], err)
-	}
-	return nil
-}
-
-// checkComplete fails if a rule, which is bound, would not have a complete log.
-func (d *database) checkComplete(ctx context.Context, r *Rule) error {
-	ctx, cancel := context.WithTimeout(ctx, table.BindTimeout)
-	defer cancel()
-	shown, err := budget.Ask(ctx, d.logAccount, budget.ForSchema, func(ctx context.Context, ticket backend.Budget) (backend.Coverage, error) {
-		return d.log.Coverage(ctx, ticket, r.config)
-	})
-	if err = cmp.Or(err, shown.Err()); err != nil {
-		return d.withIncompleteLog(r, err)
+	for _, r := range d.needingLog(rules) {
+		if d.log == nil {
+			return d.withoutLog(r, fmt.Errorf("it is not to be followed; remove %s.binlog: never", d.settings.Section()))
+		}
+		shown, err := budget.Ask(ctx, d.logAccount, budget.ForSchema, func(ctx context.Context, ticket backend.Budget) (backend.Coverage, error) {
+			ctx, cancel := context.WithTimeout(ctx, table.BindTimeout)
+			defer cancel()
+			return d.log.Coverage(ctx, ticket, r.config)
+		})
+		if err != nil {
+			return d.withoutLog(r, err)
+		}
+		if missed := shown.Err(); missed != nil {
+			return d.withIncompleteLog(r, missed)
+		}
 	}
 	return nil
 }

@@ -36,7 +36,7 @@ import (
 type Guard struct {
 	cache     backend.Cache
 	databases []*database
-	rules     currentRules
+	rules     atomic.Pointer[ruleSet]
 	// configured has the rules as the file has them, bypassed ones too.
 	configured atomic.Pointer[[]config.Rule]
 	// heartbeats is keyed by Redis database. It belongs to Start and Reload.

@@ -35,13 +35,13 @@ type Loader struct {
 func (g *Guard) newLoader(base *ruleBase, keys *KeySpace, binder *binder) *Loader {
 	cfg, env := &base.config, base.env
 	l := &Loader{ruleBase: base, keys: keys, binder: binder, forecast: load.NewForecast(g.cached, cfg.TTL)}
-	l.retractor = load.NewRetractor(env, func() bool { return l.rules.servesFirst(cfg) })
+	l.retractor = load.NewRetractor(env, func() bool { return l.rules.Load().servesFirst(cfg) })
 	l.filler = load.NewFiller(env, l.retractor)
 	l.misses = load.NewLoader(env, l.filler, &g.fills, l.forecast)
 	keys.addIndex(l.misses)
 	// Under index.confirm: false, announcing a row ends its cached absence instead.
 	if keys.index != nil && cfg.Index.Confirm {
-		l.misses.CheckAbsencesWith(keys.index)
+		l.misses.ConfirmAbsent = keys.index.ConfirmAbsent
 	}
 	if load.IsRefreshed(cfg) {
 		l.refresher = refresh.NewRefresher(env, l.filler)
@@ -50,7 +50,7 @@ func (g *Guard) newLoader(base *ruleBase, keys *KeySpace, binder *binder) *Loade
 		l.warmer = refresh.NewWarmer(env, l.refresher)
 	}
 	if cfg.Write == config.WriteBehind {
-		l.Backlog = write.NewBacklog(env, g.policy, func() []*config.Rule { return l.rules.writingBehind(cfg.Database) })
+		l.Backlog = write.NewBacklog(env, g.policy, func() []*config.Rule { return l.rules.Load().writingBehind(cfg.Database) })
 	}
 	l.writer = write.NewWriter(env, l.Backlog)
 	return l

@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"context"
 	"errors"
 	"reflect"
 	"slices"
@@ -74,31 +73,17 @@ func (g *Guard) checkReload(next *ruleSet, added, removed []*Rule) error {
 		}
 	}
 	// A rule that is broken and is unchanged does not hold up a change to another.
+	never := func(*binder, error) bool { return false }
 	for _, d := range g.databasesOf(added) {
 		rules := slices.DeleteFunc(next.rulesOf(d), func(r *Rule) bool { return !slices.Contains(added, r) })
-		if err := d.checkAdded(g.ctx, next, rules); err != nil {
+		if err := next.check(rules, never); err != nil {
+			return d.settings.Reword(err)
+		}
+		if err := d.checkLog(g.ctx, rules); err != nil {
 			return d.settings.Reword(err)
 		}
 	}
-	return prepareBacklogs(g.ctx, added, neverWaits)
-}
-
-func neverWaits(*binder, error) bool { return false }
-
-// checkAdded binds the rules that a reload adds to a database, and fails if one would lack a log that it needs.
-func (d *database) checkAdded(ctx context.Context, next *ruleSet, rules []*Rule) error {
-	if err := d.checkLog(ctx, rules); err != nil {
-		return err
-	}
-	if err := next.check(rules, neverWaits); err != nil {
-		return err
-	}
-	for _, r := range d.needingLog(rules) {
-		if err := d.checkComplete(ctx, r); err != nil {
-			return err
-		}
-	}
-	return nil
+	return prepareBacklogs(g.ctx, added, never)
 }
 
 // canDrain reports whether successor, which may be nil, would make the same rows of the

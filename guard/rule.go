@@ -50,7 +50,7 @@ type ruleBase struct {
 	ctx      context.Context // ends the workers
 	database *database
 	// rules has the rules in force, with or without this one.
-	rules       *currentRules
+	rules       *atomic.Pointer[ruleSet]
 	lastFailure atomic.Pointer[failure.Latest]
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"reflect"
 	"slices"
-	"sync/atomic"
 
 	"levee/backend"
 	"levee/config"
@@ -131,20 +130,14 @@ func prepareBacklogs(ctx context.Context, rules []*Rule, mayWait func(*binder, e
 	return nil
 }
 
-// currentRules holds the ruleSet in force. Its methods are all that a worker may ask
-// about other rules.
-type currentRules struct {
-	atomic.Pointer[ruleSet]
-}
-
-func (c *currentRules) writingBehind(database string) []*config.Rule {
-	return slices.DeleteFunc(slices.Clone(c.Load().behind), func(rule *config.Rule) bool { return rule.Database != database })
+func (set *ruleSet) writingBehind(database string) []*config.Rule {
+	return slices.DeleteFunc(slices.Clone(set.behind), func(rule *config.Rule) bool { return rule.Database != database })
 }
 
 // servesFirst reports whether a rule is the first that serves its Redis database. That one does the
 // work that all those rules share.
-func (c *currentRules) servesFirst(cfg *config.Rule) bool {
-	for _, r := range c.Load().rules {
+func (set *ruleSet) servesFirst(cfg *config.Rule) bool {
+	for _, r := range set.rules {
 		if r.DB() == cfg.DB && !r.Shadows() {
 			return &r.config == cfg
 		}

@@ -52,15 +52,6 @@ func Fields(format config.Value, cached, row []byte) []Difference {
 	return differences
 }
 
-// Names returns the fields alone, which are safe to log.
-func Names(differences []Difference) []string {
-	names := make([]string, len(differences))
-	for i, d := range differences {
-		names[i] = d.Field
-	}
-	return names
-}
-
 // Same reports whether two texts are JSON, and say the same.
 func Same(a, b []byte) bool {
 	x, okA := parse(a)

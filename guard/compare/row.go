@@ -5,9 +5,9 @@ import (
 	"levee/config"
 )
 
-// Row names the fields in which a cached value is not the loaded row. It returns nil
+// Row names the fields in which a cached value is not the loaded row, which are safe to log. It returns nil
 // if the value is right, as the rule's absent.reply is for an absent row.
-func Row(rule *config.Rule, cached []byte, row backend.Row) []string {
+func Row(rule *config.Rule, cached []byte, row backend.Row) (names []string) {
 	if !row.Found {
 		if IsMarker(rule, cached) {
 			return nil
@@ -17,11 +17,10 @@ func Row(rule *config.Rule, cached []byte, row backend.Row) []string {
 	if !rule.Type.IsString() {
 		return items(rule, cached, row.Value)
 	}
-	differences := Fields(rule.Value, cached, row.Value)
-	if differences == nil {
-		return nil
+	for _, d := range Fields(rule.Value, cached, row.Value) {
+		names = append(names, d.Field)
 	}
-	return Names(differences)
+	return names
 }
 
 // Differs reports whether Row names any field.

@@ -39,29 +39,16 @@ const (
 	AdviceInterval = time.Hour
 )
 
-// OfCache marks an error of Redis in work that may also fail in the database.
-type OfCache struct{ Err error }
+// A Known error is one of which a client is told Kind, whatever its Cause.
+type Known struct{ Kind, Cause error }
 
-func (e OfCache) Error() string { return e.Err.Error() }
-func (e OfCache) Unwrap() error { return e.Err }
+func (e Known) Error() string { return e.Cause.Error() }
 
-// OfRow marks the error of one row in work on many.
-type OfRow struct {
-	Key string
-	Err error
-}
-
-func (e OfRow) Error() string { return "key " + e.Key + ": " + e.Err.Error() }
-
-// ForClient returns what a client may know of an error. It is the database's, unless it is OfCache or OfRow.
+// ForClient returns what a client may know of an error. It is the database's, unless it is Known.
 func ForClient(err error) error {
-	_, isOfCache := errors.AsType[OfCache](err)
-	_, isOfRow := errors.AsType[OfRow](err)
-	switch {
-	case isOfCache:
-		return ErrCache
-	case isOfRow:
-		return ErrSomeRows
+	switch known, isKnown := errors.AsType[Known](err); {
+	case isKnown:
+		return known.Kind
 	case errors.Is(err, ErrOverloaded):
 		return ErrOverloaded
 	case errors.Is(err, backend.ErrRow):

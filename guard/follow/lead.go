@@ -56,7 +56,7 @@ func (l *lead) claim(ctx context.Context, at coherence.Cursor) (rewindTo backend
 	}
 	reply := coherence.Reply{Claim: claim, LeadRecord: record, Now: time.Now()}
 	if l.NeedsEnd(at, reply) {
-		reply.End, _ = End(ctx, l.opts.Source, l.opts.Budget) // without it, the rules are swept
+		reply.End, _ = ask(ctx, l.opts.Budget, l.opts.Source.End) // without it, the rules are swept
 	}
 	l.heartbeat.Update(func() { rewindTo = l.OnReply(at, reply) })
 	for _, v := range l.rules {

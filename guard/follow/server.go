@@ -37,11 +37,6 @@ func (f *Follower) watchServer(ctx context.Context, stream backend.Stream) error
 	return nil
 }
 
-// End asks where a log ends, on the background budget.
-func End(ctx context.Context, source backend.Feed, account *budget.Account) (backend.Position, error) {
-	return ask(ctx, account, source.End)
-}
-
 func ask[T any](ctx context.Context, account *budget.Account, question func(context.Context, backend.Budget) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, serverInterval)
 	defer cancel()

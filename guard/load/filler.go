@@ -45,7 +45,7 @@ func (f *Filler) Fill(ctx context.Context, token string, keys []string, rows []b
 		_, fills[i] = f.prepare(key, token, rows[i])
 	}
 	if _, err := f.send(ctx, fills); err != nil {
-		return failure.OfCache{Err: err}
+		return failure.Known{Kind: failure.ErrCache, Cause: err}
 	}
 	return nil
 }

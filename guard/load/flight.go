@@ -91,15 +91,12 @@ func (fs *flights) park(all []*flight) (joined, parked []*flight) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	for _, f := range all {
-		if f.client == nil && len(f.waiters) == 0 {
-			f.isParked, parked = true, append(parked, f)
-			continue
-		}
-		if f.client == nil {
+		if f.client == nil && len(f.waiters) > 0 {
 			f.client = f.waiters[0].Client()
 		}
-		joined = append(joined, f)
+		f.isParked = f.client == nil && len(f.waiters) == 0
 	}
+	parked, joined = partition(all, func(f *flight) bool { return f.isParked })
 	return joined, parked
 }
 
@@ -144,14 +141,19 @@ func (fs *flights) snapshotWaiters(all []*flight) (wanted, unwanted []*flight) {
 
 // splitUnwanted separates the flights for which nobody waits, as of each flight's last snapshot.
 func splitUnwanted(all []*flight) (wanted, unwanted []*flight) {
-	for _, f := range all {
-		if f.eligible > 0 || f.isReserved {
-			wanted = append(wanted, f)
+	return partition(all, func(f *flight) bool { return f.eligible > 0 || f.isReserved })
+}
+
+// partition returns the items of which is holds, and the others. It asks once of each, and keeps their order.
+func partition[T *flight | *miss.Waiter](all []T, is func(T) bool) (those, others []T) {
+	for _, item := range all {
+		if is(item) {
+			those = append(those, item)
 		} else {
-			unwanted = append(unwanted, f)
+			others = append(others, item)
 		}
 	}
-	return wanted, unwanted
+	return those, others
 }
 
 // detachBeforeFill takes off a flight the eligible waiters that do not await its fill. It returns
@@ -159,16 +161,9 @@ func splitUnwanted(all []*flight) (wanted, unwanted []*flight) {
 func (fs *flights) detachBeforeFill(f *flight) (detached []*miss.Waiter, left int) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	var others []*miss.Waiter
-	for i, w := range f.waiters {
-		if i < f.eligible && !w.AwaitsFill {
-			detached = append(detached, w)
-		} else {
-			others = append(others, w)
-		}
-	}
-	f.waiters, f.eligible = others, f.eligible-len(detached)
-	return detached, len(others)
+	awaiting, detached := partition(f.waiters[:f.eligible], func(w *miss.Waiter) bool { return w.AwaitsFill })
+	f.waiters, f.eligible = append(awaiting, f.waiters[f.eligible:]...), len(awaiting)
+	return detached, len(f.waiters)
 }
 
 // detach takes the eligible waiters off a flight. If no others are left, the flight ends.

@@ -12,6 +12,7 @@ package load
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"levee/backend"
@@ -30,13 +31,6 @@ const (
 	parkTime = 50 * time.Millisecond
 )
 
-// An AbsenceChecker finds out whether a row has been inserted since its absence was cached.
-type AbsenceChecker interface {
-	// ConfirmAbsent takes over the waiters and does not block. It answers them, or
-	// joins them again with RowFound set.
-	ConfirmAbsent(waiters []*miss.Waiter)
-}
-
 // A Loader takes one rule's flights through lease, load and fill. A flight is in one
 // queue or one step at a time, so the queues cannot overflow.
 type Loader struct {
@@ -49,8 +43,11 @@ type Loader struct {
 	toLease *queue.Queue[*flight]
 	// toLoadSlowly has the keys that are known to be slow, and toLoad the others.
 	toLoad, toLoadSlowly *fairQueue
-	// absences is nil if a cached absence is final.
-	absences AbsenceChecker
+
+	// ConfirmAbsent finds out whether a row has been inserted since its absence was cached. It takes over the waiters
+	// without blocking, and answers them or joins them again with RowFound set. If it is nil, a cached absence is final.
+	// It may be set until Run is called.
+	ConfirmAbsent func(waiters []*miss.Waiter)
 }
 
 // NewLoader returns a Loader that holds its waiters until Run is called.
@@ -63,9 +60,6 @@ func NewLoader(env *worker.Env, filler *Filler, fills *Fills, forecast *Forecast
 		toLoadSlowly: newFairQueue(0),
 	}
 }
-
-// CheckAbsencesWith sets the checker that confirms every cached absence. It must be called before Run.
-func (l *Loader) CheckAbsencesWith(checker AbsenceChecker) { l.absences = checker }
 
 // Run returns once ctx has ended. The Table must be bound first.
 func (l *Loader) Run(ctx context.Context) {
@@ -114,14 +108,7 @@ func (l *Loader) loadOrPark(all []*flight) {
 
 // start queues flights for their first step.
 func (l *Loader) start(all ...*flight) {
-	var online, offline []*flight
-	for _, f := range all {
-		if f.claim.Purpose == backend.Offline {
-			offline = append(offline, f)
-		} else {
-			online = append(online, f)
-		}
-	}
+	offline, online := partition(all, func(f *flight) bool { return f.claim.Purpose == backend.Offline })
 	l.toLease.Push(online...)
 	l.queueLoads(offline)
 }
@@ -132,14 +119,8 @@ func (l *Loader) lease(ctx context.Context, all []*flight) {
 	for _, f := range unwanted {
 		l.complete(f, miss.Answer{})
 	}
-	const noLease = "no lease from Redis; loading without caching"
 	token := l.Cache.NewToken()
-	results, err := l.askForLeases(ctx, token, wanted)
-	if err != nil {
-		l.Report(noLease, err)
-		l.loadOrPark(wanted)
-		return
-	}
+	results := l.askForLeases(ctx, token, wanted)
 	var loads []*flight
 	var absent []*miss.Waiter
 	for i, f := range wanted {
@@ -149,7 +130,7 @@ func (l *Loader) lease(ctx context.Context, all []*flight) {
 			loads = append(loads, f)
 		case backend.Unleased:
 			if results[i].Err != nil {
-				l.Report(noLease, results[i].Err)
+				l.Report("no lease from Redis; loading without caching", results[i].Err)
 			}
 			loads = append(loads, f)
 		case backend.Held:
@@ -167,21 +148,25 @@ func (l *Loader) lease(ctx context.Context, all []*flight) {
 		}
 	}
 	l.loadOrPark(loads)
-	if l.absences != nil {
-		l.absences.ConfirmAbsent(absent)
+	if l.ConfirmAbsent != nil {
+		l.ConfirmAbsent(absent)
 	} else {
 		miss.AnswerAll(absent, miss.Answer{Outcome: miss.Absent})
 	}
 }
 
-func (l *Loader) askForLeases(ctx context.Context, token string, all []*flight) ([]backend.LeaseResult, error) {
+func (l *Loader) askForLeases(ctx context.Context, token string, all []*flight) []backend.LeaseResult {
 	claims := make([]backend.LeaseRequest, len(all))
 	for i, f := range all {
 		claims[i] = f.claim
 	}
 	ctx, cancel := l.WithCacheTimeout(ctx)
 	defer cancel()
-	return l.Cache.Lease(ctx, l.Rule.DB, token, l.Timeout, claims)
+	results, err := l.Cache.Lease(ctx, l.Rule.DB, token, l.Timeout, claims)
+	if err != nil {
+		return slices.Repeat([]backend.LeaseResult{{Status: backend.Unleased, Err: err}}, len(all))
+	}
+	return results
 }
 
 // pollLater has the flight wait for another load's lease. It reports false if that is the second lease
@@ -247,7 +232,7 @@ func (l *Loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 //	B: inserts the row
 //	C: misses, joins A's flight, is told that the row is absent
 func (l *Loader) mayServeLateJoiners(fill backend.Fill, result backend.FillResult) bool {
-	needsCheck := fill.Kind == backend.FillNoRow && l.absences != nil
+	needsCheck := fill.Kind == backend.FillNoRow && l.ConfirmAbsent != nil
 	return result.Accepted && !needsCheck
 }
 

@@ -19,16 +19,11 @@ func (l *Loader) queueLoads(all []*flight) {
 	if len(all) == 0 {
 		return
 	}
-	var others, slowOnes []*flight
-	for _, f := range all {
+	slowOnes, others := partition(all, func(f *flight) bool {
 		lane := l.Table.Policy().LaneOf(f.claim.Key)
 		f.alone = lane != split.Shared
-		if lane == split.Slow {
-			slowOnes = append(slowOnes, f)
-		} else {
-			others = append(others, f)
-		}
-	}
+		return lane == split.Slow
+	})
 	l.toLoad.push(others...)
 	l.toLoadSlowly.push(slowOnes...)
 }

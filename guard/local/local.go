@@ -24,13 +24,6 @@ const (
 	entryOverhead = 256
 )
 
-// A Cache is Redis, from which the copies are fetched.
-type Cache interface {
-	// Track returns a Tracker, which fetches values for mirror and tells it of their
-	// next change, by whichever instance or client.
-	Track(db int, mirror backend.Mirror) backend.Tracker
-}
-
 // A Reader is the user and command of a read, which Redis's ACLs check together with its key.
 type Reader struct {
 	User, Password, Command string
@@ -69,7 +62,7 @@ type fetch struct {
 }
 
 // New returns Copies of up to maxBytes, for keys of the Redis database db.
-func New(cache Cache, db, maxBytes int) *Copies {
+func New(cache backend.Cache, db, maxBytes int) *Copies {
 	c := &Copies{start: time.Now(), seed: maphash.MakeSeed(), readRecently: agenda.New(agenda.Large), maxBytes: maxBytes, fetches: map[string]fetch{}}
 	c.entries = otter.Must(&otter.Options[uint64, *entry]{
 		MaximumWeight: uint64(maxBytes),

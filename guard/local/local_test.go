@@ -8,7 +8,10 @@ import (
 )
 
 // A slowCache leaves each fetch for the test to end.
-type slowCache struct{ fetches []uint64 }
+type slowCache struct {
+	backend.Cache
+	fetches []uint64
+}
 
 func (c *slowCache) Track(int, backend.Mirror) backend.Tracker { return c }
 func (c *slowCache) Fetch(_ string, number uint64)             { c.fetches = append(c.fetches, number) }

@@ -206,10 +206,12 @@ func (l *Feed) End(ctx context.Context, budget backend.Budget) (position backend
 }
 
 // Coverage implements backend.Feed.
-func (l *Feed) Coverage(_ context.Context, _ backend.Budget, rule config.Rule) (backend.Coverage, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.coverage(rule), nil
+func (l *Feed) Coverage(ctx context.Context, budget backend.Budget, rule config.Rule) (shown backend.Coverage, err error) {
+	err = l.call(ctx, budget, "Coverage", func(logPosition) error {
+		shown = l.coverage(rule)
+		return nil
+	})
+	return shown, err
 }
 
 // coverage needs the mutex.

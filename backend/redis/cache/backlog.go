@@ -86,25 +86,15 @@ func (b *backlog) queue(ctx context.Context, options backend.AppendOptions, entr
 	if err != nil {
 		return err
 	}
-	return appendError(reply)
+	result, isKnown := appendResults[string(reply.Text())]
+	if !isKnown {
+		return fmt.Errorf("queue a write: unexpected reply %q", reply)
+	}
+	return result
 }
 
-// appendError reads the reply of append.lua.
-func appendError(reply wire.Frame) error {
-	switch string(reply.Text()) {
-	case "0":
-		return nil
-	case "1":
-		return backend.ErrBacklogFull
-	case "2":
-		return backend.ErrNoLetter
-	case "3":
-		return backend.ErrSuperseded
-	case "4":
-		return backend.ErrOtherTarget
-	}
-	return fmt.Errorf("queue a write: unexpected reply %q", reply)
-}
+// appendResults has the meaning of each reply of append.lua.
+var appendResults = map[string]error{"0": nil, "1": backend.ErrBacklogFull, "2": backend.ErrNoLetter, "3": backend.ErrSuperseded, "4": backend.ErrOtherTarget}
 
 func (b *backlog) Pending(ctx context.Context, keys []string) ([][]byte, error) {
 	replies, err := b.cache.runEach(ctx, b.db, "look for pending writes", b.cache.scripts.pending, redis.Call{Keys: b.keys.list()}, len(keys), func(call *redis.Call, i int) {

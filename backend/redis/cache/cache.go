@@ -17,7 +17,6 @@ import (
 // A Cache is one instance's own access to Redis.
 type Cache struct {
 	redis   *redis.Server
-	kind    config.Type
 	scripts scripts
 	// byType has the views that Holding returns, by the name of their type in Redis.
 	byType map[string]*Cache
@@ -31,7 +30,7 @@ var _ backend.Cache = (*Cache)(nil)
 func New(server *redis.Server) *Cache {
 	byType, instance := map[string]*Cache{}, rand.Text()
 	for _, kind := range []config.Type{config.String, config.Hash, config.List, config.Set, config.ZSet} {
-		byType[kind.InRedis()] = &Cache{redis: server, kind: kind, scripts: newScripts(kind.InRedis()), byType: byType, instance: instance}
+		byType[kind.InRedis()] = &Cache{redis: server, scripts: newScripts(kind.InRedis()), byType: byType, instance: instance}
 	}
 	return byType[config.String.InRedis()]
 }

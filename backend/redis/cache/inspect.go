@@ -10,46 +10,30 @@ import (
 
 // Describe implements backend.Inspector.
 func (c *Cache) Describe(ctx context.Context, db int, key string) (backend.KeyState, error) {
-	replies, err := c.readEach(ctx, db, []string{key}, "GET", "PTTL")
+	keys := []string{key, leaseKey.of(key), recordKey.of(key), deletedKey.of(key)}
+	reply, err := c.run(ctx, db, "describe a key", c.scripts.describe, redis.Call{Keys: keys})
 	if err != nil {
 		return backend.KeyState{}, err
 	}
-	value, ttl := replies[0], replies[1]
-	if ttl.IsError() {
-		return backend.KeyState{}, redis.NewRefusal(ttl)
-	}
-	reply, err := c.run(ctx, db, "describe a key", c.scripts.describe, redis.Call{Keys: []string{leaseKey.of(key), recordKey.of(key), deletedKey.of(key)}})
-	if err != nil {
-		return backend.KeyState{}, err
-	}
-	content, err := c.contentOf(ctx, db, key, value)
-	if err != nil {
-		return backend.KeyState{}, err
-	}
-	side := reply.Elements()
+	parts := reply.Elements()
 	return backend.KeyState{
-		Value: content, TTL: readDuration(ttl), Exists: !value.IsNull(),
-		Lease: readDuration(side[0]), Absence: readDuration(side[1]), Provisional: readDuration(side[2]),
-		Fresh: readDuration(side[3]), Recorded: readBool(side[4]),
+		Value: readString(parts[0]), TTL: readDuration(parts[1]), Exists: parts[1].Int() != backend.NoKey,
+		Lease: readDuration(parts[2]), Absence: readDuration(parts[3]), Provisional: readDuration(parts[4]),
+		Fresh: readDuration(parts[5]), Recorded: readBool(parts[6]),
 	}, nil
-}
-
-// contentOf returns a key's value, given its reply to GET. It returns nil unless the key holds c's type.
-func (c *Cache) contentOf(ctx context.Context, db int, key string, got wire.Frame) ([]byte, error) {
-	if c.kind.IsString() {
-		return readString(got), nil
-	}
-	values, err := c.Values(ctx, db, "", []string{key})
-	if len(values) == 0 {
-		return nil, err
-	}
-	return values[0].Value, nil
 }
 
 // Snapshots implements backend.Inspector. Without a script, a write may come between
 // a key's reads, which the second look at its expiry shows.
 func (c *Cache) Snapshots(ctx context.Context, db int, keys []string) ([]backend.Snapshot, error) {
-	replies, err := c.readEach(ctx, db, keys, "PEXPIRETIME", "GET", "PEXPIRETIME")
+	var routingKeys, requests [][]byte
+	for _, key := range keys {
+		for _, command := range []string{"PEXPIRETIME", "GET", "PEXPIRETIME"} {
+			routingKeys = append(routingKeys, []byte(key))
+			requests = append(requests, wire.AppendCommand(nil, command, key))
+		}
+	}
+	replies, err := c.redis.Do(ctx, c.redis.Login(db), routingKeys, requests)
 	if err != nil {
 		return nil, err
 	}
@@ -64,16 +48,4 @@ func (c *Cache) Snapshots(ctx context.Context, db int, keys []string) ([]backend
 		}
 	}
 	return snapshots, nil
-}
-
-// readEach runs the commands on each key in turn, in one round trip.
-func (c *Cache) readEach(ctx context.Context, db int, keys []string, commands ...string) ([]wire.Frame, error) {
-	var routingKeys, requests [][]byte
-	for _, key := range keys {
-		for _, command := range commands {
-			routingKeys = append(routingKeys, []byte(key))
-			requests = append(requests, wire.AppendCommand(nil, command, key))
-		}
-	}
-	return c.redis.Do(ctx, c.redis.Login(db), routingKeys, requests)
 }

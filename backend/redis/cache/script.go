@@ -59,7 +59,7 @@ func newScripts(kind string) scripts {
 		leave:       join("clock", "backlog", "roster", "owner", "leave"),
 		flush:       join("flush"),
 
-		describe:       join("clock", "side_keys", "record", "describe"),
+		describe:       typed("clock", "side_keys", "record", "content", "describe"),
 		notifyTracking: join("notify_tracking"),
 		scratch:        typed("content", "scratch"),
 	}
