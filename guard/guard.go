@@ -62,10 +62,8 @@ type Guard struct {
 func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, registry prometheus.Registerer, log *slog.Logger) (*Guard, error) {
 	g := &Guard{
 		cache:   cache,
-		voider:  write.NewVoider(cache, cfg.MaxClients),
 		policy:  write.NewPolicyWatcher(cache, cfg.MainDatabase.Timeout),
 		cached:  agenda.New(agenda.Large),
-		metrics: newMetrics(registry),
 		log:     log,
 		timeout: cfg.MainDatabase.Timeout,
 		ready:   make(chan struct{}),
@@ -73,13 +71,15 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 		heartbeats: map[int]*sweep.Heartbeat{},
 	}
 	g.ctx, g.stop = context.WithCancel(context.Background())
+	g.voider = write.NewVoider(g.ctx, &g.workers, cache, cfg.MaxClients)
+	g.rules.Store(&ruleSet{byPrefix: newPrefixTree(nil)})
+	g.metrics = newMetrics(registry, g.Rules)
 	for _, settings := range cfg.AllDatabases() {
 		g.databases = append(g.databases, newDatabase(servers[settings.Name], settings, g.metrics, log))
 	}
 	g.metrics.watchDatabases(g.databases)
 	g.metrics.watch("levee_fills_pending", "Loaded rows that Redis has yet to acknowledge.", nil, func() float64 { return float64(g.fills.Len()) })
 
-	g.rules.Store(&ruleSet{byPrefix: newPrefixTree(nil)})
 	set := g.newRuleSet(cfg.Rules)
 	g.rules.Store(set)
 	if err := g.connectAll(set); err != nil {
@@ -90,7 +90,6 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 	for _, r := range set.rules {
 		g.workers.Go(r.run)
 	}
-	g.workers.Keep(g.ctx, g.voider.Run)
 	for _, d := range g.databases {
 		g.workers.Keep(g.ctx, d.scanner.Run)
 		g.workers.Keep(g.ctx, func(ctx context.Context) { g.checkRules(ctx, d) })

@@ -50,7 +50,7 @@ func (g *Guard) newLoader(base *ruleBase, keys *KeySpace, binder *binder) *Loade
 		l.warmer = refresh.NewWarmer(env, l.refresher)
 	}
 	if cfg.Write == config.WriteBehind {
-		l.Backlog = write.NewBacklog(env, g.policy, func() []*config.Rule { return l.rules.Load().writingBehind(cfg.Database) })
+		l.Backlog = write.NewBacklog(env, g.policy, func() []*config.Rule { return l.rules.Load().peersOf(cfg) })
 	}
 	l.writer = write.NewWriter(env, l.Backlog)
 	return l

@@ -14,27 +14,25 @@ import (
 	"levee/guard/worker"
 )
 
-// metrics holds the metric families, which are kept across reloads. Each has a rule label.
+// metrics holds the families of counters, which go on across reloads. Each has a rule label. A rule's gauges are its own.
 type metrics struct {
 	factory      promauto.Factory
 	counters     map[string]*prometheus.CounterVec
-	gauges       map[string]*prometheus.GaugeVec
 	missDuration *prometheus.HistogramVec
 	// These count statements that belong to no single rule.
 	feedStatements, barrierStatements, watchStatements prometheus.Counter
 }
 
-// resetGauges drops what the rule of the same name had shown before a reload.
-func resetGauges(m *worker.Metrics) {
-	for _, gauge := range []prometheus.Gauge{
-		m.BreakerOpen, m.LogComplete, m.IndexIDs, m.IndexCapacity, m.IndexBytes, m.IndexFollowed, m.BacklogLength, m.BacklogAge, m.DeadLetters,
-	} {
-		gauge.Set(0)
-	}
-}
-
-func newMetrics(registry prometheus.Registerer) *metrics {
-	m := &metrics{factory: promauto.With(registry), counters: map[string]*prometheus.CounterVec{}, gauges: map[string]*prometheus.GaugeVec{}}
+// newMetrics exports the gauges of whichever rules are in force, of which there must be none yet.
+func newMetrics(registry prometheus.Registerer, rules func() []*Rule) *metrics {
+	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		for _, r := range rules() {
+			for _, gauge := range r.env.Metrics.Gauges {
+				out <- gauge
+			}
+		}
+	}))
+	m := &metrics{factory: promauto.With(registry), counters: map[string]*prometheus.CounterVec{}}
 	m.missDuration = m.factory.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "levee_miss_duration_seconds", Help: "The time that misses took to resolve.", Buckets: prometheus.ExponentialBuckets(0.00025, 2, 15),
 	}, []string{"rule"})
@@ -44,28 +42,39 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	return m
 }
 
-func (m *metrics) forRule(rule string) worker.Metrics {
+func (m *metrics) forRule(rule string, isFailing func() bool) worker.Metrics {
+	labels := prometheus.Labels{"rule": rule}
+	breakerOpen := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "levee_breaker_open", Help: "1 while misses fail at once, because the database keeps failing.", ConstLabels: labels,
+	}, func() float64 { return oneIf(isFailing()) })
+	gauges := []prometheus.Metric{breakerOpen}
+	gauge := func(name, help string) prometheus.Gauge {
+		g := prometheus.NewGauge(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels})
+		gauges = append(gauges, g)
+		return g
+	}
 	audits := m.counter(rule, "levee_audits_total", "Sampled hits that were compared with the database.", "result")
 	r := worker.Metrics{
 		MissDuration:   m.missDuration.WithLabelValues(rule),
-		LogComplete:    m.gauge(rule, "levee_binlog_complete", "1 if the binlog shows every change to the rule's values."),
-		Broken:         m.gauge(rule, "levee_rule_broken", "1 while the database refuses the rule's SQL, or a strong rule its binlog."),
-		SweepOwed:      m.gauge(rule, "levee_sweep_owed", "1 while the rule's keys are compared with their rows before they are read."),
+		LogComplete:    gauge("levee_binlog_complete", "1 if the binlog shows every change to the rule's values."),
+		Broken:         gauge("levee_rule_broken", "1 while the database refuses the rule's SQL, or a strong rule its binlog."),
+		SweepOwed:      gauge("levee_sweep_owed", "1 while the rule's keys are compared with their rows before they are read."),
 		Invalidations:  m.counter(rule, "levee_invalidations_total", "Keys deleted because the binlog reported a change, or a sweep found one.").WithLabelValues(),
 		Sweeps:         m.counter(rule, "levee_sweeps_total", "Times that all of a rule's keys were compared with their rows.").WithLabelValues(),
-		BreakerOpen:    m.gauge(rule, "levee_breaker_open", "1 while misses fail at once, because the database keeps failing."),
+		BreakerOpen:    breakerOpen,
 		AuditsSame:     audits.WithLabelValues("same"),
 		AuditsDiffer:   audits.WithLabelValues("differs"),
 		ChangedInPlace: m.counter(rule, "levee_changed_in_place_total", "Sampled writes that changed a row's key in place, as no cache is.").WithLabelValues(),
 		ShadowMisses:   m.counter(rule, "levee_shadow_misses_total", "What a rule in shadow mode would have done about misses.", "outcome"),
-		IndexIDs:       m.gauge(rule, "levee_index_ids", "IDs in the Bloom index."),
-		IndexCapacity:  m.gauge(rule, "levee_index_capacity", "IDs that the Bloom index holds before it grows."),
-		IndexBytes:     m.gauge(rule, "levee_index_bytes", "Memory of the Bloom index."),
-		IndexFollowed:  m.gauge(rule, "levee_index_followed", "1 while the binlog, and not the table, confirms floods of rejections."),
-		BacklogLength:  m.gauge(rule, "levee_backlog_writes", "Writes that wait for the database."),
-		BacklogAge:     m.gauge(rule, "levee_backlog_age_seconds", "How long the oldest of them has waited."),
-		DeadLetters:    m.gauge(rule, "levee_dead_letters", "Queued writes that the database rejected."),
+		IndexIDs:       gauge("levee_index_ids", "IDs in the Bloom index."),
+		IndexCapacity:  gauge("levee_index_capacity", "IDs that the Bloom index holds before it grows."),
+		IndexBytes:     gauge("levee_index_bytes", "Memory of the Bloom index."),
+		IndexFollowed:  gauge("levee_index_followed", "1 while the binlog, and not the table, confirms floods of rejections."),
+		BacklogLength:  gauge("levee_backlog_writes", "Writes that wait for the database."),
+		BacklogAge:     gauge("levee_backlog_age_seconds", "How long the oldest of them has waited."),
+		DeadLetters:    gauge("levee_dead_letters", "Queued writes that the database rejected."),
 	}
+	r.Gauges = gauges
 	for o := range miss.Outcomes {
 		r.Reads[o] = m.counter(rule, "levee_reads_total", "Reads of guarded keys.", "outcome").WithLabelValues(o.String())
 	}
@@ -85,20 +94,6 @@ func (m *metrics) counter(rule, name, help string, labels ...string) *prometheus
 		m.counters[name] = m.factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append(labels, "rule"))
 	}
 	return m.counters[name].MustCurryWith(prometheus.Labels{"rule": rule})
-}
-
-func (m *metrics) gauge(rule, name, help string) prometheus.Gauge {
-	if m.gauges[name] == nil {
-		m.gauges[name] = m.factory.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"rule"})
-	}
-	return m.gauges[name].WithLabelValues(rule)
-}
-
-// forget drops the gauges of a rule that is gone.
-func (m *metrics) forget(rule string) {
-	for _, gauge := range m.gauges {
-		gauge.DeleteLabelValues(rule)
-	}
 }
 
 // watchDatabases exports the health of each database, and the state of the log that is in the worst state.

@@ -29,7 +29,7 @@ func (g *Guard) Reload(configs []config.Rule) error {
 		return err
 	}
 	for _, r := range removed {
-		g.retire(r, next.named(r.Name()))
+		retire(r, next.named(r.Name()))
 	}
 	changed := g.databasesOf(slices.Concat(added, removed))
 	positions := make([]backend.Position, len(changed))
@@ -47,9 +47,6 @@ func (g *Guard) Reload(configs []config.Rule) error {
 	}
 	g.announceRules(configs)
 	for _, r := range added {
-		if r.Feed == nil {
-			r.env.Metrics.SweepOwed.Set(0) // the rule that it replaces may have owed one
-		}
 		g.workers.Go(r.run)
 	}
 	return nil
@@ -110,17 +107,12 @@ func abandonReload(added, removed []*Rule) {
 
 // retire stops a rule, once the misses that are under way have their answers.
 // successor is the new rule of its name, or nil.
-func (g *Guard) retire(r, successor *Rule) {
+func retire(r, successor *Rule) {
 	if !r.Shadows() {
 		r.Loader.filler.Retire()
 		r.Feed.stopSweeps()
 	}
 	time.AfterFunc(r.env.Timeout, r.stop)
-	if successor == nil {
-		g.metrics.forget(r.Name())
-	} else {
-		resetGauges(&successor.env.Metrics)
-	}
 	stillWrites := successor != nil && successor.config.Write.ReachesTable()
 	if r.config.Write.ReachesTable() && !stillWrites {
 		r.env.Log.Warn("a SET of the rule's keys no longer reaches the database")

@@ -79,13 +79,12 @@ func (g *Guard) newEnv(base *ruleBase) *worker.Env {
 	cfg, d := &base.config, base.database
 	env := &worker.Env{
 		Rule: cfg, Identity: cfg.IdentityOn(d.settings), Timeout: d.settings.Timeout, Cache: g.cache.Holding(cfg.Type),
-		Metrics: g.metrics.forRule(cfg.Name), Log: g.log.With("rule", cfg.Name),
+		Log: g.log.With("rule", cfg.Name),
 	}
 	env.Report = failure.NewReport(base.ctx, env.Log, &base.lastFailure)
 	env.Budget = d.budget.Account(func(p budget.Purpose) prometheus.Counter { return env.Metrics.Statements[p] })
-	env.Table = table.New(table.Options{
-		Rule: cfg, Database: d.server, Budget: env.Budget, Timeout: env.Timeout, BreakerOpen: env.Metrics.BreakerOpen, Log: env.Log,
-	})
+	env.Table = table.New(table.Options{Rule: cfg, Database: d.server, Budget: env.Budget, Timeout: env.Timeout, Log: env.Log})
+	env.Metrics = g.metrics.forRule(cfg.Name, env.Table.IsFailing)
 	if cfg.Local.MaxBytes > 0 {
 		env.Local = local.New(env.Cache, cfg.DB, cfg.Local.MaxBytes)
 		context.AfterFunc(base.ctx, env.Local.Close)

@@ -130,8 +130,9 @@ func prepareBacklogs(ctx context.Context, rules []*Rule, mayWait func(*binder, e
 	return nil
 }
 
-func (set *ruleSet) writingBehind(database string) []*config.Rule {
-	return slices.DeleteFunc(slices.Clone(set.behind), func(rule *config.Rule) bool { return rule.Database != database })
+// peersOf returns the other rules that write behind to a rule's database.
+func (set *ruleSet) peersOf(cfg *config.Rule) []*config.Rule {
+	return slices.DeleteFunc(slices.Clone(set.behind), func(rule *config.Rule) bool { return rule.Database != cfg.Database || rule.Name == cfg.Name })
 }
 
 // servesFirst reports whether a rule is the first that serves its Redis database. That one does the

@@ -38,7 +38,10 @@ func (b Batcher[T]) Run(ctx context.Context) {
 	toIdle := make(chan func())
 	defer close(toIdle)
 	for b.Queue.Wait(ctx) {
-		ticket, err := b.admit(ctx)
+		if b.Pace != nil && b.Pace(ctx) != nil {
+			return
+		}
+		ticket, err := b.Account.Admit(ctx, b.Purpose)
 		if err != nil {
 			return
 		}
@@ -62,15 +65,6 @@ func (b Batcher[T]) Run(ctx context.Context) {
 			})
 		}
 	}
-}
-
-func (b Batcher[T]) admit(ctx context.Context) (*Ticket, error) {
-	if b.Pace != nil {
-		if err := b.Pace(ctx); err != nil {
-			return nil, err
-		}
-	}
-	return b.Account.Admit(ctx, b.Purpose)
 }
 
 // awaitWork returns nil if none comes soon.

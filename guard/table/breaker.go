@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/sony/gobreaker/v2"
 
 	"levee/backend"
@@ -28,7 +27,7 @@ const (
 // such failure: it says nothing about other IDs.
 type breaker = *gobreaker.TwoStepCircuitBreaker[struct{}]
 
-func newBreaker(open prometheus.Gauge, log *slog.Logger) breaker {
+func newBreaker(log *slog.Logger) breaker {
 	return gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
 		Timeout:     openTime,
 		ReadyToTrip: func(counts gobreaker.Counts) bool { return counts.ConsecutiveFailures >= failuresToOpen },
@@ -41,10 +40,8 @@ func newBreaker(open prometheus.Gauge, log *slog.Logger) breaker {
 		OnStateChange: func(_ string, from, to gobreaker.State) {
 			switch {
 			case from == gobreaker.StateClosed:
-				open.Set(1)
 				log.Warn("the database keeps failing; misses fail at once until it answers")
 			case to == gobreaker.StateClosed:
-				open.Set(0)
 				log.Info("the database answers")
 			}
 		},
@@ -84,12 +81,6 @@ func (t *Table) RunRecovery(ctx context.Context) {
 			})
 		}
 		t.retryRefused(ctx)
-		// The gauge is kept across a reload, and may have been set by the rule that this one replaced.
-		if b.breaker.State() == gobreaker.StateClosed {
-			t.opts.BreakerOpen.Set(0)
-		} else {
-			t.opts.BreakerOpen.Set(1)
-		}
 		if !pause.For(ctx, pause.Retry) {
 			return
 		}

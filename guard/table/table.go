@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
 	"levee/backend"
@@ -29,9 +28,8 @@ type Options struct {
 	Database backend.Database
 	Budget   *budget.Account
 	// Timeout is how long after its call a load, or a look for IDs, may start a statement.
-	Timeout     time.Duration
-	BreakerOpen prometheus.Gauge
-	Log         *slog.Logger
+	Timeout time.Duration
+	Log     *slog.Logger
 }
 
 // A Table is the rows of one rule. It exists before the database has answered, but
@@ -72,7 +70,7 @@ func (t *Table) Bind(ctx context.Context, accept func(context.Context, backend.B
 			return err
 		}
 		shape := loader.Shape()
-		b := &binding{loader: loader, shape: shape, policy: split.NewPolicy(shape), breaker: newBreaker(t.opts.BreakerOpen, t.opts.Log)}
+		b := &binding{loader: loader, shape: shape, policy: split.NewPolicy(shape), breaker: newBreaker(t.opts.Log)}
 		b.scanner, _ = loader.(backend.IDScanner)
 		t.keys.Store(&shape.Keys)
 		t.bound.Store(b)

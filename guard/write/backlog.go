@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 
 	"levee/backend"
@@ -21,9 +20,9 @@ type Backlog struct {
 	*worker.Env
 	entries backend.Backlog
 	policy  *PolicyWatcher
-	// rulesBehind returns the rules of this database that write behind now, with or without this one.
-	rulesBehind func() []*config.Rule
-	drainer     *drainer
+	// peers returns the other rules of this database that write behind now.
+	peers   func() []*config.Rule
+	drainer *drainer
 	// hasWork is sent when this instance changes the backlog.
 	hasWork queue.Signal
 	// isOtherTargets is set while the backlog is another target's.
@@ -34,9 +33,9 @@ type Backlog struct {
 
 // NewBacklog returns a Backlog that takes no write until CheckPolicy or Start has seen
 // that Redis will keep it.
-func NewBacklog(env *worker.Env, policy *PolicyWatcher, rulesBehind func() []*config.Rule) *Backlog {
+func NewBacklog(env *worker.Env, policy *PolicyWatcher, peers func() []*config.Rule) *Backlog {
 	entries := env.Cache.Backlog(backend.BacklogID{DB: env.Rule.DB, Rule: env.Rule.Name}, env.Identity)
-	b := &Backlog{Env: env, entries: entries, policy: policy, rulesBehind: rulesBehind, hasWork: queue.NewSignal()}
+	b := &Backlog{Env: env, entries: entries, policy: policy, peers: peers, hasWork: queue.NewSignal()}
 	b.drainer = &drainer{Backlog: b, order: writeOrder{rule: env.Rule.Name, waits: map[string]headWait{}}}
 	return b
 }
@@ -100,11 +99,6 @@ func (b *Backlog) appendOptions() (backend.AppendOptions, error) {
 	}
 	rule := b.Rule
 	return backend.AppendOptions{Limit: rule.MaxBacklog, TTL: rule.TTL, Peers: BacklogIDs(b.peers())}, nil
-}
-
-// peers returns the other rules that write behind.
-func (b *Backlog) peers() []*config.Rule {
-	return slices.DeleteFunc(b.rulesBehind(), func(rule *config.Rule) bool { return rule.Name == b.Rule.Name })
 }
 
 // BacklogIDs names the backlogs of rules that write behind.

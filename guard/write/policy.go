@@ -20,7 +20,7 @@ const policyInterval = 5 * time.Second
 type PolicyWatcher struct {
 	cache   backend.Cache
 	timeout time.Duration
-	// unsafe is why no write may be queued, or nil.
+	// unsafe points to why no write may be queued, or to nil.
 	unsafe atomic.Pointer[error]
 	// turn holds a token while one of the backlogs watches for all.
 	turn chan struct{}
@@ -34,12 +34,7 @@ func NewPolicyWatcher(cache backend.Cache, timeout time.Duration) *PolicyWatcher
 }
 
 // refusal returns nil while writes may be queued.
-func (w *PolicyWatcher) refusal() error {
-	if err := w.unsafe.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
+func (w *PolicyWatcher) refusal() error { return *w.unsafe.Load() }
 
 // watch runs for each backlog, until ctx has ended. One of them makes the checks, and the others wait for it to stop.
 func (w *PolicyWatcher) watch(ctx context.Context, report failure.Report) {
@@ -67,17 +62,12 @@ func (w *PolicyWatcher) check(ctx context.Context) error {
 	policy, err := w.cache.EvictionPolicy(ctx)
 	switch {
 	case errors.Is(err, backend.ErrPolicyHidden):
-		return w.refuse(fmt.Errorf("behind needs to know that Redis will not evict waiting writes, but %w; allow Levee either command, or use write: through", err))
+		err = fmt.Errorf("behind needs to know that Redis will not evict waiting writes, but %w; allow Levee either command, or use write: through", err)
 	case err != nil:
 		return nil
 	case !backend.KeepsBacklogs(policy):
-		return w.refuse(fmt.Errorf("behind needs a Redis that evicts only keys with a TTL; change maxmemory-policy from %s to noeviction or volatile-lru", policy))
+		err = fmt.Errorf("behind needs a Redis that evicts only keys with a TTL; change maxmemory-policy from %s to noeviction or volatile-lru", policy)
 	}
-	w.unsafe.Store(nil)
-	return nil
-}
-
-func (w *PolicyWatcher) refuse(why error) error {
-	w.unsafe.Store(&why)
-	return why
+	w.unsafe.Store(&err)
+	return err
 }

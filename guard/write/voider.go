@@ -9,7 +9,6 @@ package write
 
 import (
 	"context"
-	"math"
 	"slices"
 	"sync"
 
@@ -31,25 +30,19 @@ type Change struct {
 }
 
 // A Voider voids the leases of all clients' writes, merged into few round trips. Each
-// server has its own, so that one which stalls holds up only the writes of its keys.
+// server has its own lane, so that one which stalls holds up only the writes of its keys.
 type Voider struct {
+	ctx      context.Context // ends the lanes
+	workers  *panics.Group
 	cache    backend.Leaser
 	maxCalls int
-	// opened has the lanes that Run has yet to start.
-	opened *queue.Queue[*voidLane]
 
 	mu    sync.Mutex // guards lanes
-	lanes map[place]*voidLane
+	lanes map[place]*queue.Queue[*voidCall]
 }
 
 // A place is where a key is.
 type place struct{ shard, db int }
-
-// A voidLane is the calls that wait for one place.
-type voidLane struct {
-	db    int
-	calls *queue.Queue[*voidCall]
-}
 
 // A voidCall is one caller's changes in one place. Its err belongs to the lane until
 // done is closed.
@@ -60,9 +53,10 @@ type voidCall struct {
 	err     error
 }
 
-// NewVoider returns a Voider for which up to maxCalls callers can wait.
-func NewVoider(cache backend.Leaser, maxCalls int) *Voider {
-	return &Voider{cache: cache, maxCalls: maxCalls, opened: queue.New[*voidLane](math.MaxInt), lanes: map[place]*voidLane{}}
+// NewVoider returns a Voider for which up to maxCalls callers can wait. Its lanes run in workers until ctx ends, and
+// wait for Redis as long as the clients would.
+func NewVoider(ctx context.Context, workers *panics.Group, cache backend.Leaser, maxCalls int) *Voider {
+	return &Voider{ctx: ctx, workers: workers, cache: cache, maxCalls: maxCalls, lanes: map[place]*queue.Queue[*voidCall]{}}
 }
 
 // Void makes sure that no load under way can fill the keys, and forgets their cached
@@ -74,7 +68,7 @@ func NewVoider(cache backend.Leaser, maxCalls int) *Voider {
 func (v *Voider) Void(ctx context.Context, changes []Change) error {
 	calls := v.splitByPlace(changes)
 	for _, call := range calls {
-		refused := v.laneTo(call.at).calls.Push(call)
+		refused := v.laneTo(call.at).Push(call)
 		if len(refused) > 0 {
 			return failure.ErrOverloaded
 		}
@@ -108,26 +102,18 @@ func (v *Voider) splitByPlace(changes []Change) (calls []*voidCall) {
 	return calls
 }
 
-func (v *Voider) laneTo(at place) *voidLane {
+// laneTo returns the queue of a place, and starts its worker if it is new.
+func (v *Voider) laneTo(at place) *queue.Queue[*voidCall] {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.lanes[at] == nil {
-		v.lanes[at] = &voidLane{db: at.db, calls: queue.New[*voidCall](v.maxCalls)}
-		v.opened.Push(v.lanes[at])
-	}
-	return v.lanes[at]
-}
-
-// Run returns once ctx has ended. It waits for Redis as long as the clients would.
-func (v *Voider) Run(ctx context.Context) {
-	var lanes sync.WaitGroup
-	defer lanes.Wait()
-	for v.opened.Wait(ctx) {
-		lane := v.opened.Take(1)[0]
-		lanes.Go(func() {
-			lane.calls.Serve(ctx, func() int { return maxVoidCalls }, func(calls []*voidCall) { v.send(ctx, lane.db, calls) })
+		lane := queue.New[*voidCall](v.maxCalls)
+		v.lanes[at] = lane
+		v.workers.Keep(v.ctx, func(ctx context.Context) {
+			lane.Serve(ctx, func() int { return maxVoidCalls }, func(calls []*voidCall) { v.send(ctx, at.db, calls) })
 		})
 	}
+	return v.lanes[at]
 }
 
 func (v *Voider) send(ctx context.Context, db int, calls []*voidCall) {

@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 
 	"levee/backend"
+	"levee/backend/panics"
 	"levee/guard/write"
 	"levee/test/bubble"
 )
@@ -26,8 +27,7 @@ func (shards) Void(ctx context.Context, _ int, writes []backend.KeyWrite) ([]boo
 
 func TestStalledServerHoldsUpOnlyTheWritesOfItsKeys(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		voider, voided := write.NewVoider(shards{}, 10), make(chan string, 3)
-		go voider.Run(t.Context())
+		voider, voided := write.NewVoider(t.Context(), new(panics.Group), shards{}, 10), make(chan string, 3)
 		for _, keys := range [][]string{{"stalled"}, {"other", "stalled"}, {"other"}} {
 			go func() {
 				var changes []write.Change
