@@ -94,7 +94,7 @@ func (b *binder) checkOverlap(shape backend.Shape, rules []*Rule) error {
 // provenSettings is a digest of the settings that the database may refuse.
 func (b *binder) provenSettings() string {
 	c := &b.config
-	return config.Digest(c.Name, b.env.Identity.Definition, c.Warm, fmt.Sprint(c.Mode, c.Write, c.Index.Enabled, c.Index.Confirm, b.database.logRequired))
+	return config.Digest(c.Name, b.env.Identity.Definition, c.Warm, fmt.Sprint(c.Mode, c.Write, c.Index.Enabled, c.Index.Confirm, b.database.settings.Feed == config.FeedRequired))
 }
 
 // currentProof returns nil until the rule has worked, here or in an earlier run.
@@ -114,7 +114,7 @@ func (g *Guard) NoteLogin(settings config.Database) {
 }
 
 func (b *binder) hasNeededLog() bool {
-	if b.config.Mode == config.ModeShadow || (!b.isStrong && !b.database.logRequired) {
+	if b.config.Mode == config.ModeShadow || (!b.isStrong && b.database.settings.Feed != config.FeedRequired) {
 		return true
 	}
 	follower := b.database.follower.Load()
@@ -160,10 +160,5 @@ func (b *binder) tolerates(refusal error) bool {
 
 // HasMistake reports whether a running rule has turned out to have a mistake that would have stopped start-up.
 func (g *Guard) HasMistake() bool {
-	for _, r := range g.Rules() {
-		if r.binder.hasMistake.Load() || r.binder.foreignValues.Load() != nil {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(g.Rules(), func(r *Rule) bool { return r.binder.hasMistake.Load() || r.binder.foreignValues.Load() != nil })
 }

@@ -35,8 +35,7 @@ type database struct {
 	events *slog.Logger
 	server backend.Database
 	// log is nil if the server has no change log, or the settings turn it off.
-	log         backend.Feed
-	logRequired bool
+	log backend.Feed
 
 	budget *budget.Budget
 	// These accounts pay for the statements about the log and the server, which belong to no single rule.
@@ -50,12 +49,11 @@ type database struct {
 
 func newDatabase(server backend.Database, settings config.Database, m *metrics, log *slog.Logger) *database {
 	d := &database{
-		settings:    settings,
-		events:      settings.Logger(log),
-		server:      server,
-		logRequired: settings.Feed == config.FeedRequired,
-		budget:      budget.New(settings.MaxConns, settings.MaxQPS),
-		scanner:     sweep.NewScanner(),
+		settings: settings,
+		events:   settings.Logger(log),
+		server:   server,
+		budget:   budget.New(settings),
+		scanner:  sweep.NewScanner(),
 	}
 	d.login.Store(new(settings.LoginTag()))
 	d.logAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return m.feedStatements })
@@ -160,7 +158,7 @@ func (d *database) needingLog(rules []*Rule) []*Rule {
 	for _, r := range serving(rules) {
 		if r.isStrong {
 			strong = append(strong, r)
-		} else if d.logRequired && d.log != nil {
+		} else if d.settings.Feed == config.FeedRequired && d.log != nil {
 			others = append(others, r)
 		}
 	}
@@ -183,11 +181,11 @@ func (d *database) checkLog(ctx context.Context, rules []*Rule) error {
 		if d.log == nil {
 			return d.withoutLog(r, fmt.Errorf("it is not to be followed; remove %s.binlog: never", d.settings.Section()))
 		}
-		shown, err := budget.Ask(ctx, d.logAccount, budget.ForSchema, func(ctx context.Context, ticket backend.Budget) (backend.Coverage, error) {
-			ctx, cancel := context.WithTimeout(ctx, table.BindTimeout)
-			defer cancel()
+		asking, cancel := context.WithTimeout(ctx, table.BindTimeout)
+		shown, err := budget.Ask(asking, d.logAccount, budget.ForSchema, func(ctx context.Context, ticket backend.Budget) (backend.Coverage, error) {
 			return d.log.Coverage(ctx, ticket, r.config)
 		})
+		cancel()
 		if err != nil {
 			return d.withoutLog(r, err)
 		}

@@ -138,10 +138,6 @@ func (set *ruleSet) peersOf(cfg *config.Rule) []*config.Rule {
 // servesFirst reports whether a rule is the first that serves its Redis database. That one does the
 // work that all those rules share.
 func (set *ruleSet) servesFirst(cfg *config.Rule) bool {
-	for _, r := range set.rules {
-		if r.DB() == cfg.DB && !r.Shadows() {
-			return &r.config == cfg
-		}
-	}
-	return false
+	i := slices.IndexFunc(set.rules, func(r *Rule) bool { return r.DB() == cfg.DB && !r.Shadows() })
+	return i >= 0 && &set.rules[i].config == cfg
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"levee/backend"
+	"levee/config"
 	"levee/guard/failure"
 )
 
@@ -30,6 +31,8 @@ const (
 // waits for also draws on a second allowance, of half the size. Statements that are expected to wait draw on a third, of
 // a quarter of the connections.
 type Budget struct {
+	// section is where the configuration has the limits.
+	section               string
 	all, background, slow allowance
 }
 
@@ -38,9 +41,10 @@ type allowance struct {
 	statements *rate.Limiter
 }
 
-// New returns a Budget of conns connections and qps statements a second.
-func New(conns, qps int) *Budget {
-	return &Budget{all: newAllowance(conns, qps), background: newAllowance(conns/2, qps/2), slow: newAllowance(max(1, conns/4), qps)}
+// New returns a Budget of a database's MaxConns connections and MaxQPS statements a second.
+func New(settings config.Database) *Budget {
+	conns, qps := settings.MaxConns, settings.MaxQPS
+	return &Budget{section: settings.Section(), all: newAllowance(conns, qps), background: newAllowance(conns/2, qps/2), slow: newAllowance(max(1, conns/4), qps)}
 }
 
 // newAllowance takes the burst out of the rate, so that no one second has more
@@ -87,7 +91,7 @@ func (a *Account) Admit(ctx context.Context, p Purpose) (*Ticket, error) {
 	for i, next := range needed {
 		if err := next.conns.take(ctx, t.holder); err != nil {
 			t.Release()
-			return nil, fmt.Errorf("wait for mysql.max_conns: %w", err)
+			return nil, fmt.Errorf("wait for %s.max_conns: %w", a.budget.section, err)
 		}
 		t.held = needed[:i+1]
 	}
@@ -146,7 +150,7 @@ func (t *Ticket) pay(ctx context.Context, statements int) error {
 	for ; statements > 0; statements -= minBurst {
 		for _, a := range t.held {
 			if err := a.statements.WaitN(ctx, min(statements, minBurst)); err != nil {
-				return fmt.Errorf("wait for mysql.max_qps: %w", failure.ErrOverloaded)
+				return fmt.Errorf("wait for %s.max_qps: %w", t.holder.account.budget.section, failure.ErrOverloaded)
 			}
 		}
 	}

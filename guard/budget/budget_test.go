@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"levee/config"
 	"levee/guard/failure"
 	"levee/guard/queue"
 	"levee/test/bubble"
@@ -18,7 +19,7 @@ import (
 
 func newAccount(conns, qps int) *Account {
 	counter := prometheus.NewCounter(prometheus.CounterOpts{Name: "statements"})
-	return New(conns, qps).Account(func(Purpose) prometheus.Counter { return counter })
+	return New(config.Database{MaxConns: conns, MaxQPS: qps}).Account(func(Purpose) prometheus.Counter { return counter })
 }
 
 // admitted counts the tickets that can be had at once, and keeps them.

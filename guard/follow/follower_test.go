@@ -29,7 +29,7 @@ func TestFollowerHasNotCaughtUpUntilTheIndexHasTheRow(t *testing.T) {
 		db, index := fake.NewDatabase(), make(slowIndex)
 		shops := db.CreateTable("shop", fake.Schema{})
 		counter := prometheus.NewCounter(prometheus.CounterOpts{Name: "count"})
-		account := budget.New(4, 1000).Account(func(budget.Purpose) prometheus.Counter { return counter })
+		account := budget.New(config.Database{MaxConns: 4, MaxQPS: 1000}).Account(func(budget.Purpose) prometheus.Counter { return counter })
 		gauge, heartbeat := prometheus.NewGauge(prometheus.GaugeOpts{Name: "gauge"}), sweep.NewHeartbeat(0, fake.NewStore().Instance(), time.Second)
 		key, _ := config.ParsePattern("shop:{id}")
 		rule := &config.Rule{Name: "shop", Table: "shop", Key: key}

@@ -144,16 +144,16 @@ func splitUnwanted(all []*flight) (wanted, unwanted []*flight) {
 	return partition(all, func(f *flight) bool { return f.eligible > 0 || f.isReserved })
 }
 
-// partition returns the items of which is holds, and the others. It asks once of each, and keeps their order.
-func partition[T *flight | *miss.Waiter](all []T, is func(T) bool) (those, others []T) {
+// partition separates the items that pass a test from the others. It tests each once, and keeps their order.
+func partition[T *flight | *miss.Waiter](all []T, passes func(T) bool) (passed, others []T) {
 	for _, item := range all {
-		if is(item) {
-			those = append(those, item)
+		if passes(item) {
+			passed = append(passed, item)
 		} else {
 			others = append(others, item)
 		}
 	}
-	return those, others
+	return passed, others
 }
 
 // detachBeforeFill takes off a flight the eligible waiters that do not await its fill. It returns

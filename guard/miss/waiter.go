@@ -39,11 +39,9 @@ func NewGroup(client *split.Quota, n int, deadline time.Time) (*Group, []*Waiter
 
 // Wait returns one Answer per waiter, once all have one or the deadline has passed.
 func (g *Group) Wait() []Answer {
-	timer := time.NewTimer(time.Until(g.deadline))
-	defer timer.Stop()
 	select {
 	case <-g.done:
-	case <-timer.C:
+	case <-time.After(time.Until(g.deadline)):
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -48,7 +48,7 @@ func scan(t *testing.T, conns int, source pagedSource) (keys []string, err error
 		t.Fatal(err)
 	}
 	statements := prometheus.NewCounter(prometheus.CounterOpts{Name: "statements"})
-	table := New(Options{Rule: &config.Rule{Key: key}, Budget: budget.New(conns, 1000).Account(func(budget.Purpose) prometheus.Counter { return statements })})
+	table := New(Options{Rule: &config.Rule{Key: key}, Budget: budget.New(config.Database{MaxConns: conns, MaxQPS: 1000}).Account(func(budget.Purpose) prometheus.Counter { return statements })})
 	table.bound.Store(&binding{scanner: source})
 	err = table.ScanKeys(t.Context(), nil, func(key []byte) { keys = append(keys, string(key)) })
 	return keys, err

@@ -30,7 +30,8 @@ type Env struct {
 	Cache backend.Cache
 	// Local is nil unless the rule keeps values in this process.
 	Local *local.Copies
-	// Deleted is to be called with the keys that have lost their value, lease or cached absence. It does not keep the slice.
+	// Deleted is to be called with the keys that have lost their value, lease or cached absence. It does not
+	// keep the slice. It is nil in shadow mode, in which nothing is deleted.
 	Deleted func(keys []string)
 
 	Metrics Metrics

@@ -42,7 +42,7 @@ type drainer struct {
 
 func (d *drainer) run(ctx context.Context) {
 	defer d.keepers.Wait()
-	pace := newDrainPace()
+	pace := drainPace{size: backend.MaxWrite}
 	defer d.leave(ctx)
 	for pause.For(ctx, pace.pause) && (pace.isActive() || d.awaitWork(ctx)) {
 		began := time.Now()

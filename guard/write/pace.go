@@ -38,8 +38,6 @@ type drainPace struct {
 	emptySince time.Time
 }
 
-func newDrainPace() drainPace { return drainPace{size: backend.MaxWrite} }
-
 // isActive is true until the drainer's last claim has lapsed, since no other instance can drain before that.
 func (p *drainPace) isActive() bool {
 	return p.emptySince.IsZero() || time.Since(p.emptySince) < claimTime
