@@ -45,13 +45,13 @@ func (c *Cache) Void(ctx context.Context, db int, writes []backend.KeyWrite) (fa
 
 // AppendVoid appends the commands of a Void on a server that is not sharded, and returns their number.
 func AppendVoid(request []byte, writes []backend.KeyWrite) (_ []byte, count int) {
-	// The side keys of a usual pipeline fit on the stack.
-	v := void{notes: make([]sideKey, 0, 16), deletes: make([]sideKey, 0, 32)}.add(writes)
-	for keys := range slices.Chunk(v.notes, maxSideKeys) {
-		request, count = appendNote(request, keys), count+1
-	}
-	for keys := range slices.Chunk(v.deletes, maxSideKeys) {
-		request, count = appendDelete(request, keys), count+1
+	for some := range slices.Chunk(writes, maxSideKeys/2) {
+		// The side keys of a usual pipeline fit on the stack.
+		v := void{notes: make([]sideKey, 0, 16), deletes: make([]sideKey, 0, 32)}.add(some)
+		if len(v.notes) > 0 {
+			request, count = appendNote(request, v.notes), count+1
+		}
+		request, count = appendDelete(request, v.deletes), count+1
 	}
 	return request, count
 }
