@@ -46,7 +46,10 @@ func TestApplicationsValueIsRefreshedWhenItsTimeComesAndSeldomLookedAt(t *testin
 			pass(100 * time.Millisecond)
 		}
 		want(t, "refreshed", strings.Contains(s.cached(key(1)), row(1, "old")), true)
-		want(t, "looks at the value", in.cache.Count("Values")-reads, 4)
+		// The refresher looks four times. An audit, which is picked at random, may look once in five seconds.
+		if looks := in.cache.Count("Values") - reads; looks < 4 || looks > 4+5 {
+			t.Errorf("looked at the value %d times", looks)
+		}
 	})
 }
 
