@@ -114,11 +114,13 @@ func (g *Guard) NoteLogin(settings config.Database) {
 }
 
 func (b *binder) hasNeededLog() bool {
-	if b.config.Mode == config.ModeShadow || (!b.isStrong && b.database.settings.Feed != config.FeedRequired) {
-		return true
-	}
-	follower := b.database.follower.Load()
-	return follower != nil && follower.IsComplete(&b.config)
+	needsLog := b.config.Mode != config.ModeShadow && (b.isStrong || b.database.settings.Feed == config.FeedRequired)
+	return !needsLog || b.hasCompleteLog()
+}
+
+func (r *ruleBase) hasCompleteLog() bool {
+	follower := r.database.follower.Load()
+	return follower != nil && follower.IsComplete(&r.config)
 }
 
 // recall returns the proof that the rule has worked on this Redis, or nil. It fails if Redis is unavailable.

@@ -10,6 +10,7 @@ import (
 	"levee/backend"
 	"levee/config"
 	"levee/guard/follow"
+	"levee/guard/write"
 )
 
 // This file reports the health of the databases and the rules.
@@ -96,11 +97,11 @@ func (r *Rule) Troubles() (all []backend.Condition) {
 	case last != nil && time.Since(last.At) < failureMemory:
 		add(backend.Degraded, "has failures", fmt.Sprintf("The log says %q.", last.What), last.Err)
 	}
-	m := &r.env.Metrics
-	if letters := valueOf(m.DeadLetters); letters > 0 {
-		add(backend.Degraded, "has dead letters", fmt.Sprintf("The database has rejected %.0f queued writes. LEVEE.DEAD lists them.", letters), nil)
+	backlog := r.backlogSize()
+	if backlog.Dead > 0 {
+		add(backend.Degraded, "has dead letters", fmt.Sprintf("The database has rejected %d queued writes. LEVEE.DEAD lists them.", backlog.Dead), nil)
 	}
-	if valueOf(m.BacklogAge) > oldBacklog.Seconds() {
+	if backlog.Age > oldBacklog {
 		add(backend.Degraded, "has waiting writes", "The oldest is over a minute old. Until they drain, only Redis has them.", nil)
 	}
 	if r.observer.HasSeenEdit() {
@@ -117,13 +118,21 @@ func (r *Rule) Troubles() (all []backend.Condition) {
 	return all
 }
 
-func (r *Rule) showIfBroken() {
-	cause := cmp.Or(r.binder.refusal(), r.Feed.lostLog())
-	if wasBroken := valueOf(r.env.Metrics.Broken) == 1; cause != nil && !wasBroken {
-		r.env.Log.Error("the rule is broken", "error", cause)
-		r.env.Metrics.Broken.Set(1)
-	} else if cause == nil && wasBroken {
-		r.env.Log.Info("the rule works again")
-		r.env.Metrics.Broken.Set(0)
+func (r *Rule) backlogSize() write.Size {
+	if !r.writesBehind() {
+		return write.Size{}
 	}
+	return r.Loader.Backlog.Size()
+}
+
+func (r *Rule) whyBroken() error { return cmp.Or(r.binder.refusal(), r.Feed.lostLog()) }
+
+func (r *Rule) logIfBroken() {
+	cause := r.whyBroken()
+	if cause != nil && !r.isLoggedBroken {
+		r.env.Log.Error("the rule is broken", "error", cause)
+	} else if cause == nil && r.isLoggedBroken {
+		r.env.Log.Info("the rule works again")
+	}
+	r.isLoggedBroken = cause != nil
 }

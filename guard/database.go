@@ -113,7 +113,7 @@ func (g *Guard) checkRules(ctx context.Context, d *database) {
 			})
 		}
 		for _, r := range rules {
-			r.showIfBroken()
+			r.logIfBroken()
 		}
 	}
 }

@@ -88,7 +88,7 @@ func explainIndex(r *Rule, id backend.ID, key string) string {
 		return "invalid"
 	case r.Keys.index == nil:
 		return "off"
-	case !r.Keys.index.IsBuilt():
+	case r.Keys.indexStats().Capacity == 0:
 		return "building"
 	case r.Keys.index.Admits(key):
 		return "maybe"

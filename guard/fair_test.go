@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"levee/backend"
-	"levee/guard"
+	"levee/guard/failure"
 	"levee/test/fake"
 )
 
@@ -76,7 +76,7 @@ func TestSlowIDsFailNoQuickRead(t *testing.T) {
 				in := s.start(s.addReports(fake.Schema{MaxLoad: 1, LoadTime: slowUpTo(500)}))
 				for client := range c.clients {
 					keys := append(reports(600, 20), reports(1+client*c.ids, c.ids)...)
-					repeat(t, func() { want(t, "slow read", in.mget(keys...)[20], guard.ErrTimeout.Error()) })
+					repeat(t, func() { want(t, "slow read", in.mget(keys...)[20], failure.ErrTimeout.Error()) })
 				}
 				pass(c.warmUp)
 				in.wantQuickly("report:1000", "v")
@@ -89,7 +89,7 @@ func TestSlowIDsFailNoQuickRead(t *testing.T) {
 func TestSlowIDDoesNotFailItsBatchForGood(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(s.addReports(fake.Schema{LoadTime: slowUpTo(1)}))
-		want(t, "at first", in.mget(reports(1, 10)...)[9], guard.ErrTimeout.Error())
+		want(t, "at first", in.mget(reports(1, 10)...)[9], failure.ErrTimeout.Error())
 		pass(time.Second)
 		want(t, "then", strings.Join(in.mget(reports(1, 10)...)[1:], ""), "vvvvvvvvv")
 	})

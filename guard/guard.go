@@ -72,7 +72,7 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 	}
 	g.ctx, g.stop = context.WithCancel(context.Background())
 	g.voider = write.NewVoider(g.ctx, &g.workers, cache, cfg.MaxClients)
-	g.rules.Store(&ruleSet{byPrefix: newPrefixTree(nil)})
+	g.rules.Store(&ruleSet{byPrefix: newPrefixes(nil)})
 	g.metrics = newMetrics(registry, g.Rules)
 	for _, settings := range cfg.AllDatabases() {
 		g.databases = append(g.databases, newDatabase(servers[settings.Name], settings, g.metrics, log))

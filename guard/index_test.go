@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"levee/guard"
+	"levee/guard/failure"
 	"levee/test/fake"
 )
 
@@ -59,7 +59,7 @@ func TestCachedAbsenceStandsIfTheDatabaseCannotConfirmIt(t *testing.T) {
 		in.get(key(1))
 		mend := s.db.Fail("Exists", errAway)
 		want(t, "cached absence", in.get(key(1)), absent)
-		want(t, "rejection", in.get(key(9)), guard.ErrDatabase.Error())
+		want(t, "rejection", in.get(key(9)), failure.ErrDatabase.Error())
 		mend()
 		s.db.Stall("Exists")
 		want(t, "cached absence, while the database is silent", in.get(key(1)), absent)
@@ -107,7 +107,7 @@ func TestCachedAbsenceDoesNotOutlastAWaitForTheBudget(t *testing.T) {
 			scan.Release()
 			pass(c.answerWait)
 			lookUp.Release()
-			want(t, name, read(), guard.ErrTimeout.Error())
+			want(t, name, read(), failure.ErrTimeout.Error())
 		})
 	}
 }
@@ -125,7 +125,7 @@ func TestFloodBeyondTheLookupLimitIsRefusedAndNotCalledAbsent(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		s.put(1_000_000, "last")
 		in := s.start(shop(""))
-		if replies := in.mget(keys(100, 11_000)...); !slices.Contains(replies, guard.ErrFlood.Error()) || replies[0] != absent {
+		if replies := in.mget(keys(100, 11_000)...); !slices.Contains(replies, failure.ErrFlood.Error()) || replies[0] != absent {
 			t.Errorf("the replies go from %s to %s", replies[0], replies[len(replies)-1])
 		}
 	})

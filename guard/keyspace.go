@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"levee/backend"
+	"levee/bloomidx"
 	"levee/config"
 	"levee/guard/index"
 	"levee/guard/table"
@@ -18,16 +19,18 @@ type KeySpace struct {
 	index *index.Index
 }
 
-// addIndex creates the index. The rows that its checks find go to the given loader. Only misses cause checks, so a rule
-// without a loader passes nil.
 func (k *KeySpace) addIndex(loader index.Loader) {
-	if e, m := k.env, &k.env.Metrics; k.config.Index.Enabled {
-		k.index = index.New(index.Options{
-			Rule: e.Rule, Table: e.Table, Cache: e.Cache, Follower: k.database, Loader: loader, Budget: e.Budget,
-			Timeout: e.Timeout, CacheTimeout: e.CacheTimeout(), Log: e.Log, Report: e.Report,
-			Metrics: index.Metrics{IDs: m.IndexIDs, Capacity: m.IndexCapacity, Bytes: m.IndexBytes, Followed: m.IndexFollowed},
-		})
+	if k.config.Index.Enabled {
+		k.index = index.New(k.env, k.database, loader)
 	}
+}
+
+// indexStats is zero for a rule without an index.
+func (k *KeySpace) indexStats() bloomidx.Stats {
+	if k.index == nil {
+		return bloomidx.Stats{}
+	}
+	return k.index.Stats()
 }
 
 // Matches reports whether key belongs to the rule. While the column types are unknown,

@@ -9,6 +9,7 @@ import (
 
 	"levee/backend"
 	"levee/guard"
+	"levee/guard/failure"
 	"levee/test/fake"
 )
 
@@ -208,10 +209,10 @@ func TestFailureIsNeitherReportedNorCachedAsAbsence(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop(""))
 		s.db.FailNext("Load", errAway)
-		want(t, "failed load", in.get(key(1)), guard.ErrDatabase.Error())
+		want(t, "failed load", in.get(key(1)), failure.ErrDatabase.Error())
 		want(t, "its cause in the log", in.logged("secret-host"), 1)
 		s.db.HoldBefore("Load")
-		want(t, "silent load", in.get(key(1)), guard.ErrTimeout.Error())
+		want(t, "silent load", in.get(key(1)), failure.ErrTimeout.Error())
 		pass(time.Second)
 		want(t, "next read", in.get(key(1)), row(1, "old"))
 	})

@@ -14,7 +14,7 @@ import (
 	"levee/guard/worker"
 )
 
-// metrics holds the families of counters, which go on across reloads. Each has a rule label. A rule's gauges are its own.
+// metrics holds the families of counters, which go on across reloads. Each has a rule label.
 type metrics struct {
 	factory      promauto.Factory
 	counters     map[string]*prometheus.CounterVec
@@ -23,12 +23,38 @@ type metrics struct {
 	feedStatements, barrierStatements, watchStatements prometheus.Counter
 }
 
+// A gauge is a fact about a rule that is read when it is asked for.
+type gauge struct {
+	// name follows "levee_" in the metric's name.
+	name, help string
+	value      func(*Rule) float64
+}
+
+var gauges = []gauge{
+	{"index_ids", "IDs in the Bloom index.", func(r *Rule) float64 { return float64(r.Keys.indexStats().IDs) }},
+	{"index_capacity", "IDs that the Bloom index holds before it grows.", func(r *Rule) float64 { return float64(r.Keys.indexStats().Capacity) }},
+	{"index_bytes", "Memory of the Bloom index.", func(r *Rule) float64 { return float64(r.Keys.indexStats().Bytes) }},
+	{"index_followed", "1 while the binlog, and not the table, confirms floods of rejections.", func(r *Rule) float64 {
+		return oneIf(r.Keys.index != nil && r.Keys.index.IsFollowed())
+	}},
+	{"binlog_complete", "1 if the binlog shows every change to the rule's values.", func(r *Rule) float64 { return oneIf(r.hasCompleteLog()) }},
+	{"rule_broken", "1 while the database refuses the rule's SQL, or a strong rule its binlog.", func(r *Rule) float64 { return oneIf(r.whyBroken() != nil) }},
+	{"sweep_owed", "1 while the rule's keys are compared with their rows before they are read.", func(r *Rule) float64 {
+		return oneIf(r.Feed != nil && r.Feed.sweeper.IsOwed())
+	}},
+	{"breaker_open", "1 while misses fail at once, because the database keeps failing.", func(r *Rule) float64 { return oneIf(r.env.Table.IsFailing()) }},
+	{"backlog_writes", "Writes that wait for the database.", func(r *Rule) float64 { return float64(r.backlogSize().Length) }},
+	{"backlog_age_seconds", "How long the oldest of them has waited.", func(r *Rule) float64 { return r.backlogSize().Age.Seconds() }},
+	{"dead_letters", "Queued writes that the database rejected.", func(r *Rule) float64 { return float64(r.backlogSize().Dead) }},
+}
+
 // newMetrics exports the gauges of whichever rules are in force, of which there must be none yet.
 func newMetrics(registry prometheus.Registerer, rules func() []*Rule) *metrics {
 	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-		for _, r := range rules() {
-			for _, gauge := range r.env.Metrics.Gauges {
-				out <- gauge
+		for _, g := range gauges {
+			description := prometheus.NewDesc("levee_"+g.name, g.help, []string{"rule"}, nil)
+			for _, r := range rules() {
+				out <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, g.value(r), r.Name())
 			}
 		}
 	}))
@@ -42,39 +68,17 @@ func newMetrics(registry prometheus.Registerer, rules func() []*Rule) *metrics {
 	return m
 }
 
-func (m *metrics) forRule(rule string, isFailing func() bool) worker.Metrics {
-	labels := prometheus.Labels{"rule": rule}
-	breakerOpen := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "levee_breaker_open", Help: "1 while misses fail at once, because the database keeps failing.", ConstLabels: labels,
-	}, func() float64 { return oneIf(isFailing()) })
-	gauges := []prometheus.Metric{breakerOpen}
-	gauge := func(name, help string) prometheus.Gauge {
-		g := prometheus.NewGauge(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels})
-		gauges = append(gauges, g)
-		return g
-	}
+func (m *metrics) forRule(rule string) worker.Metrics {
 	audits := m.counter(rule, "levee_audits_total", "Sampled hits that were compared with the database.", "result")
 	r := worker.Metrics{
 		MissDuration:   m.missDuration.WithLabelValues(rule),
-		LogComplete:    gauge("levee_binlog_complete", "1 if the binlog shows every change to the rule's values."),
-		Broken:         gauge("levee_rule_broken", "1 while the database refuses the rule's SQL, or a strong rule its binlog."),
-		SweepOwed:      gauge("levee_sweep_owed", "1 while the rule's keys are compared with their rows before they are read."),
 		Invalidations:  m.counter(rule, "levee_invalidations_total", "Keys deleted because the binlog reported a change, or a sweep found one.").WithLabelValues(),
 		Sweeps:         m.counter(rule, "levee_sweeps_total", "Times that all of a rule's keys were compared with their rows.").WithLabelValues(),
-		BreakerOpen:    breakerOpen,
 		AuditsSame:     audits.WithLabelValues("same"),
 		AuditsDiffer:   audits.WithLabelValues("differs"),
 		ChangedInPlace: m.counter(rule, "levee_changed_in_place_total", "Sampled writes that changed a row's key in place, as no cache is.").WithLabelValues(),
 		ShadowMisses:   m.counter(rule, "levee_shadow_misses_total", "What a rule in shadow mode would have done about misses.", "outcome"),
-		IndexIDs:       gauge("levee_index_ids", "IDs in the Bloom index."),
-		IndexCapacity:  gauge("levee_index_capacity", "IDs that the Bloom index holds before it grows."),
-		IndexBytes:     gauge("levee_index_bytes", "Memory of the Bloom index."),
-		IndexFollowed:  gauge("levee_index_followed", "1 while the binlog, and not the table, confirms floods of rejections."),
-		BacklogLength:  gauge("levee_backlog_writes", "Writes that wait for the database."),
-		BacklogAge:     gauge("levee_backlog_age_seconds", "How long the oldest of them has waited."),
-		DeadLetters:    gauge("levee_dead_letters", "Queued writes that the database rejected."),
 	}
-	r.Gauges = gauges
 	for o := range miss.Outcomes {
 		r.Reads[o] = m.counter(rule, "levee_reads_total", "Reads of guarded keys.", "outcome").WithLabelValues(o.String())
 	}
@@ -140,18 +144,14 @@ func oneIf(holds bool) float64 {
 	return 0
 }
 
-func valueOf(metric prometheus.Metric) float64 {
-	var sample dto.Metric
-	_ = metric.Write(&sample)
-	return sample.GetCounter().GetValue() + sample.GetGauge().GetValue()
-}
-
 // Stats returns the rule's counters.
 func (r *Rule) Stats() []Fact {
 	m := &r.env.Metrics
 	facts := []Fact{{"mode", string(r.config.Mode)}}
-	add := func(name string, metric prometheus.Metric) {
-		facts = append(facts, Fact{name, fmt.Sprintf("%.0f", valueOf(metric))})
+	add := func(name string, counter prometheus.Counter) {
+		var sample dto.Metric
+		_ = counter.Write(&sample)
+		facts = append(facts, Fact{name, fmt.Sprintf("%.0f", sample.GetCounter().GetValue())})
 	}
 	for o := range miss.Outcomes {
 		add("reads_"+o.String(), m.Reads[o])
@@ -167,11 +167,8 @@ func (r *Rule) Stats() []Fact {
 	add("audits_same", m.AuditsSame)
 	add("audits_differs", m.AuditsDiffer)
 	add("changed_in_place", m.ChangedInPlace)
-	add("index_ids", m.IndexIDs)
-	add("index_bytes", m.IndexBytes)
-	add("sweep_owed", m.SweepOwed)
-	add("breaker_open", m.BreakerOpen)
-	add("backlog_writes", m.BacklogLength)
-	add("dead_letters", m.DeadLetters)
+	for _, g := range gauges {
+		facts = append(facts, Fact{g.name, fmt.Sprintf("%.0f", g.value(r))})
+	}
 	return facts
 }

@@ -7,18 +7,9 @@ import (
 
 	"levee/backend"
 	"levee/config"
-	"levee/guard/failure"
 	"levee/guard/load"
 	"levee/guard/miss"
 	"levee/guard/split"
-)
-
-// The failures that a client is told of. Their causes go to the log.
-var (
-	ErrDatabase   = failure.ErrDatabase
-	ErrTimeout    = failure.ErrTimeout
-	ErrOverloaded = failure.ErrOverloaded
-	ErrFlood      = failure.ErrFlood
 )
 
 type (

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"levee/backend"
-	"levee/guard"
+	"levee/guard/failure"
 	"levee/test/fake"
 )
 
@@ -29,8 +29,8 @@ func TestDatabaseThatIsAwayDoesNotStopTheStart(t *testing.T) {
 	runWithLog(t, func(t *testing.T, s *site) {
 		mend := s.db.Fail(fake.AnyMethod, errAway)
 		in := s.start(shop(through))
-		want(t, "read", in.get(key(1)), guard.ErrDatabase.Error())
-		want(t, "write", in.write(key(1), row(1, "new")), guard.ErrDatabase)
+		want(t, "read", in.get(key(1)), failure.ErrDatabase.Error())
+		want(t, "write", in.write(key(1), row(1, "new")), failure.ErrDatabase)
 		mend()
 		pass(time.Second)
 		want(t, "read once it answers", in.get(key(1)), row(1, "old"))

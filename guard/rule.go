@@ -34,6 +34,9 @@ type Rule struct {
 	observer *audit.Observer
 	hot      *audit.HotKeys
 
+	// isLoggedBroken belongs to the database's checkRules.
+	isLoggedBroken bool
+
 	stop context.CancelFunc
 	// ready is closed once the first index build and warm-up have ended, or the
 	// database has failed to answer.
@@ -84,7 +87,7 @@ func (g *Guard) newEnv(base *ruleBase) *worker.Env {
 	env.Report = failure.NewReport(base.ctx, env.Log, &base.lastFailure)
 	env.Budget = d.budget.Account(func(p budget.Purpose) prometheus.Counter { return env.Metrics.Statements[p] })
 	env.Table = table.New(table.Options{Rule: cfg, Database: d.server, Budget: env.Budget, Timeout: env.Timeout, Log: env.Log})
-	env.Metrics = g.metrics.forRule(cfg.Name, env.Table.IsFailing)
+	env.Metrics = g.metrics.forRule(cfg.Name)
 	if cfg.Local.MaxBytes > 0 {
 		env.Local = local.New(env.Cache, cfg.DB, cfg.Local.MaxBytes)
 		context.AfterFunc(base.ctx, env.Local.Close)

@@ -13,7 +13,7 @@ import (
 // A ruleSet is the rules of one reading of the configuration. It does not change.
 type ruleSet struct {
 	rules    []*Rule
-	byPrefix *prefixTree
+	byPrefix prefixes
 	// behind has the settings of the rules that write behind.
 	behind []*config.Rule
 	// takesOverWrites is set if any rule takes over its clients' writes.
@@ -36,7 +36,7 @@ func (g *Guard) newRuleSet(configs []config.Rule) *ruleSet {
 		}
 		set.add(g.ruleFor(cfg))
 	}
-	set.byPrefix = newPrefixTree(set.rules)
+	set.byPrefix = newPrefixes(set.rules)
 	return set
 }
 

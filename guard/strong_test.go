@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"levee/backend"
-	"levee/guard"
+	"levee/guard/failure"
 	"levee/test/fake"
 )
 
@@ -146,7 +146,7 @@ func TestStrongReadFailsWithoutTheDatabase(t *testing.T) {
 		in.get(key(1))
 		s.db.Fail(fake.AnyMethod, errAway)
 		s.log.Fail(fake.AnyMethod, errAway)
-		want(t, "read", in.get(key(1)), guard.ErrDatabase.Error())
+		want(t, "read", in.get(key(1)), failure.ErrDatabase.Error())
 	})
 }
 

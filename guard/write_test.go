@@ -10,6 +10,7 @@ import (
 	"levee/backend"
 	"levee/config"
 	"levee/guard"
+	"levee/guard/failure"
 	"levee/test/fake"
 )
 
@@ -26,7 +27,7 @@ func TestWriteThroughChangesTheRowAndEndsTheCachedOne(t *testing.T) {
 		wantError(t, in.write(key(101), row(101, "new")), "no row of rule shop")
 		wantError(t, in.rule().Loader.Write(t.Context(), make([]guard.Set, backend.MaxWrite+1)), "split it")
 		s.db.FailNext("Commit", errAway)
-		wantError(t, in.write(key(1), row(1, "lost")), "may not have been written: "+guard.ErrDatabase.Error())
+		wantError(t, in.write(key(1), row(1, "lost")), "may not have been written: "+failure.ErrDatabase.Error())
 		want(t, "stored", s.stored(1), row(1, "new"))
 	})
 }

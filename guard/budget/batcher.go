@@ -2,7 +2,6 @@ package budget
 
 import (
 	"context"
-	"time"
 
 	"levee/backend/panics"
 )
@@ -34,9 +33,6 @@ type Queue interface {
 func (b Batcher[T]) Run(ctx context.Context) {
 	var batches panics.Group
 	defer batches.Wait()
-	// A goroutine waits a moment for the next batch, since its stack has already grown to the size that a batch needs.
-	toIdle := make(chan func())
-	defer close(toIdle)
 	for b.Queue.Wait(ctx) {
 		if b.Pace != nil && b.Pace(ctx) != nil {
 			return
@@ -50,29 +46,9 @@ func (b Batcher[T]) Run(ctx context.Context) {
 			ticket.Release()
 			continue
 		}
-		work := func() {
+		batches.Go(func() {
 			defer ticket.Release()
 			b.Work(ctx, ticket, batch)
-		}
-		select {
-		case toIdle <- work:
-		default:
-			batches.Go(func() {
-				for work != nil {
-					work()
-					work = awaitWork(toIdle)
-				}
-			})
-		}
-	}
-}
-
-// awaitWork returns nil if none comes soon.
-func awaitWork(work <-chan func()) func() {
-	select {
-	case next := <-work:
-		return next
-	case <-time.After(100 * time.Millisecond):
-		return nil
+		})
 	}
 }

@@ -17,10 +17,7 @@ func SweepInterval(rule *config.Rule) time.Duration {
 // opened tells the rule and its index that a stream has opened.
 func (v *invalidator) opened(at backend.Position, afterGap bool, coverage backend.Coverage) {
 	var sweepEvery time.Duration
-	if coverage.MissedChanges == nil {
-		v.Metrics.LogComplete.Set(1)
-	} else {
-		v.Metrics.LogComplete.Set(0)
+	if coverage.MissedChanges != nil {
 		sweepEvery = SweepInterval(v.Rule)
 	}
 	var hasChanged bool

@@ -30,12 +30,12 @@ func TestFollowerHasNotCaughtUpUntilTheIndexHasTheRow(t *testing.T) {
 		shops := db.CreateTable("shop", fake.Schema{})
 		counter := prometheus.NewCounter(prometheus.CounterOpts{Name: "count"})
 		account := budget.New(config.Database{MaxConns: 4, MaxQPS: 1000}).Account(func(budget.Purpose) prometheus.Counter { return counter })
-		gauge, heartbeat := prometheus.NewGauge(prometheus.GaugeOpts{Name: "gauge"}), sweep.NewHeartbeat(0, fake.NewStore().Instance(), time.Second)
+		heartbeat := sweep.NewHeartbeat(0, fake.NewStore().Instance(), time.Second)
 		key, _ := config.ParsePattern("shop:{id}")
 		rule := &config.Rule{Name: "shop", Table: "shop", Key: key}
 		env := &worker.Env{
 			Rule: rule, Table: table.New(table.Options{Rule: rule}), Cache: fake.NewStore().Instance(),
-			Metrics: worker.Metrics{SweepOwed: gauge, LogComplete: gauge, Invalidations: counter},
+			Metrics: worker.Metrics{Invalidations: counter},
 			Deleted: func([]string) {}, Report: func(string, error) {},
 		}
 		f := New(t.Context(), Options{

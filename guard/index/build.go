@@ -21,68 +21,37 @@ const (
 	maxRetryDelay = 30 * time.Second
 )
 
-// A schedule says when the next build starts.
-type schedule struct {
-	timer *time.Timer
-	// interval is index.rebuild.
-	interval time.Duration
-	// retryDelay is the pause after the next failure. rest is the pause before a build that is brought
-	// forward, so that a series of gaps in the log does not keep the database scanning.
-	retryDelay, rest time.Duration
-	// soon is set while the next build is as early as it may be.
-	soon bool
-}
-
-func newSchedule(interval time.Duration) *schedule {
-	return &schedule{timer: time.NewTimer(0), interval: interval, retryDelay: pause.Retry, rest: pause.Retry, soon: true}
-}
-
-func (s *schedule) afterBuild(took time.Duration) {
-	s.retryDelay = pause.Retry
-	s.rest = max(pause.Retry, restFactor*took)
-	s.soon = false
-	s.timer.Reset(s.interval)
-}
-
-func (s *schedule) afterFailure() {
-	s.timer.Reset(s.retryDelay)
-	s.retryDelay = min(2*s.retryDelay, maxRetryDelay)
-}
-
-func (s *schedule) bringForward() {
-	s.soon = true
-	s.timer.Reset(min(s.rest, s.interval))
-}
-
 // runBuilds does all scans of the table. It calls built after each build, and at its end.
 func (x *Index) runBuilds(ctx context.Context, built func()) {
 	defer built()
-	next := newSchedule(x.opts.Rule.Index.Rebuild)
-	defer next.timer.Stop()
+	next, retryDelay := time.NewTimer(0), pause.Retry
+	// rest is the pause before a build that is brought forward, so that a series of gaps in the log does not
+	// keep the database scanning. It is 0 while the next build is as early as it may be.
+	var rest time.Duration
 	for {
 		select {
-		case <-next.timer.C:
+		case <-next.C:
 			started := time.Now()
 			if err := panics.AsError(func() error { return x.build(ctx) }); err != nil {
-				x.opts.Report("cannot build the index", err)
-				next.afterFailure()
+				x.Report("cannot build the index", err)
+				next.Reset(retryDelay)
+				retryDelay = min(2*retryDelay, maxRetryDelay)
 			} else {
-				next.afterBuild(time.Since(started))
+				next.Reset(x.Rule.Index.Rebuild)
+				retryDelay, rest = pause.Retry, max(pause.Retry, restFactor*time.Since(started))
 			}
-			x.publishMetrics()
 			built()
 		case <-x.checkOutdated:
 			asked := x.rebuildAsked.Swap(false)
-			if !next.soon && (asked || x.isOutdated(ctx)) {
-				next.bringForward()
+			if rest > 0 && (asked || x.isOutdated(ctx)) {
+				next.Reset(min(rest, x.Rule.Index.Rebuild))
+				rest = 0
 			}
-			x.publishMetrics()
 		case <-x.grown:
 			if err := x.scanTail(ctx); err != nil {
-				x.opts.Report("cannot add new IDs to the index", err)
+				x.Report("cannot add new IDs to the index", err)
 			}
 			pause.For(ctx, tailInterval)
-			x.publishMetrics()
 		case <-ctx.Done():
 			return
 		}
@@ -95,7 +64,7 @@ func (x *Index) isOutdated(ctx context.Context) bool {
 	if x.gaps.Load() != x.gapsScanned.Load() {
 		return true
 	}
-	if x.opts.Rule.Index.Confirm {
+	if x.Rule.Index.Confirm {
 		return false
 	}
 	shared, err := x.testShared(ctx, nil)
@@ -110,14 +79,18 @@ func (x *Index) isOutdated(ctx context.Context) bool {
 //	build: ends, and takes the index for complete
 func (x *Index) build(ctx context.Context) error {
 	started, gaps := time.Now(), x.gaps.Load()
-	expected, span, err := x.measure(ctx)
+	expected, err := budget.Ask(ctx, x.Budget, budget.ForScan, x.Table.Estimate)
+	if err != nil {
+		return err
+	}
+	span, err := x.readSpan(ctx)
 	if err != nil {
 		return err
 	}
 	shared := x.sharedIdentity(ctx)
 	expected = max(expected, x.filter.Stats().IDs)
 	err = x.filter.Build(expected, func(add func(key []byte)) error {
-		return x.opts.Table.ScanKeys(ctx, nil, x.withProgress(add, started, expected))
+		return x.Table.ScanKeys(ctx, nil, x.withProgress(add, started, expected))
 	})
 	if err != nil {
 		return err
@@ -126,20 +99,16 @@ func (x *Index) build(ctx context.Context) error {
 	x.gapsScanned.Store(gaps)
 	x.span.Store(&span)
 	stats := x.filter.Stats()
-	x.opts.Log.Info("index built", "ids", stats.IDs, "bytes", stats.Bytes, "took", time.Since(started).Round(time.Millisecond))
+	x.Log.Info("index built", "ids", stats.IDs, "bytes", stats.Bytes, "took", time.Since(started).Round(time.Millisecond))
 	return nil
 }
 
-// measure returns roughly how many IDs the table has, and their range if that is cheap.
-func (x *Index) measure(ctx context.Context) (expected int, span backend.Range, err error) {
-	err = x.opts.Budget.Run(ctx, budget.ForScan, func(ctx context.Context, ticket *budget.Ticket) error {
-		expected, err = x.opts.Table.Estimate(ctx, ticket)
-		if err == nil && x.opts.Table.Shape().Ranged {
-			span, err = x.opts.Table.Range(ctx, ticket)
-		}
-		return err
-	})
-	return expected, span, err
+// readSpan returns the range of the table's IDs, or none if that is not cheap.
+func (x *Index) readSpan(ctx context.Context) (backend.Range, error) {
+	if !x.Table.Shape().Ranged {
+		return backend.Range{}, nil
+	}
+	return budget.Ask(ctx, x.Budget, budget.ForScan, x.Table.Range)
 }
 
 // withProgress wraps add, so that a long build logs how far it has come.
@@ -149,7 +118,7 @@ func (x *Index) withProgress(add func(key []byte), started time.Time, expected i
 		add(key)
 		seen++
 		if seen%1024 == 0 && time.Since(logged) > progressInterval {
-			x.opts.Log.Info("building the index", "ids", seen, "expected", expected)
+			x.Log.Info("building the index", "ids", seen, "expected", expected)
 			logged = time.Now()
 		}
 	}
@@ -158,11 +127,7 @@ func (x *Index) withProgress(add func(key []byte), started time.Time, expected i
 // scanTail adds the IDs above the last scan's maximum, so that new rows need no
 // check. Those that commit out of order are left to the checks.
 func (x *Index) scanTail(ctx context.Context) error {
-	var span backend.Range
-	err := x.opts.Budget.Run(ctx, budget.ForScan, func(ctx context.Context, ticket *budget.Ticket) (err error) {
-		span, err = x.opts.Table.Range(ctx, ticket)
-		return err
-	})
+	span, err := x.readSpan(ctx)
 	if err != nil {
 		return err
 	}
@@ -170,7 +135,7 @@ func (x *Index) scanTail(ctx context.Context) error {
 	if top := x.span.Load().Max; top != "" {
 		after = backend.ID{top}
 	}
-	if err := x.opts.Table.ScanKeys(ctx, after, x.filter.Add); err != nil {
+	if err := x.Table.ScanKeys(ctx, after, x.filter.Add); err != nil {
 		return err
 	}
 	x.span.Store(&span)
@@ -180,7 +145,7 @@ func (x *Index) scanTail(ctx context.Context) error {
 // noteMaximum asks for a scan of the table's tail if id is a new maximum.
 func (x *Index) noteMaximum(id string) {
 	top := x.span.Load().Max
-	if !x.isFollowed() && (top == "" || backend.CompareIntegers(id, top) > 0) {
+	if !x.IsFollowed() && (top == "" || backend.CompareIntegers(id, top) > 0) {
 		x.grown.Send()
 	}
 }

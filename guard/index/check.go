@@ -34,7 +34,7 @@ func (x *Index) ConfirmRejected(waiters []*miss.Waiter) {
 	if len(waiters) == 0 {
 		return
 	}
-	if x.opts.Rule.Index.Confirm || waiters[0].Offline {
+	if x.Rule.Index.Confirm || waiters[0].Offline {
 		x.queueChecks(waiters)
 	} else {
 		refuseOverflow(x.toTest.Push(waiters...))
@@ -61,14 +61,14 @@ func refuseOverflow(refused []*miss.Waiter) {
 // runChecks shares each check among all who wait for one.
 func (x *Index) runChecks(ctx context.Context) {
 	budget.Batcher[[]*miss.Waiter]{
-		Queue: x.toCheck, Account: x.opts.Budget, Purpose: budget.ForCheck, Pace: x.checkRate.Wait,
+		Queue: x.toCheck, Account: x.Budget, Purpose: budget.ForCheck, Pace: x.checkRate.Wait,
 		Take: func() []*miss.Waiter { return x.toCheck.Take(maxUnconfirmed) },
 		Work: x.check,
 	}.Run(ctx)
 }
 
 func (x *Index) check(ctx context.Context, ticket *budget.Ticket, waiters []*miss.Waiter) {
-	ctx, cancel := context.WithTimeout(ctx, x.opts.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, x.Timeout)
 	defer cancel()
 	waiters = slices.DeleteFunc(waiters, (*miss.Waiter).Expired)
 	if len(waiters) <= maxDirectLookups {
@@ -86,7 +86,7 @@ func (x *Index) check(ctx context.Context, ticket *budget.Ticket, waiters []*mis
 // catchUp reports whether the log has given the filter every ID that was committed before the call. It looks again
 // afterwards, because the log may have had a gap during the wait.
 func (x *Index) catchUp(ctx context.Context, ticket *budget.Ticket) bool {
-	return !x.opts.Table.Shape().HasShards && x.isFollowed() && x.opts.Follower.CatchUp(ctx, ticket) && x.isFollowed()
+	return !x.Table.Shape().HasShards && x.IsFollowed() && x.follower.CatchUp(ctx, ticket) && x.IsFollowed()
 }
 
 // checkByFilter decides any number of IDs, once the filter has caught up with the log. The filter still
@@ -107,7 +107,7 @@ func (x *Index) checkByFilter(waiters []*miss.Waiter) {
 // checkByRange rejects, with one statement, all the IDs that are outside the table's
 // range. The others have to be looked up.
 func (x *Index) checkByRange(ctx context.Context, ticket *budget.Ticket, waiters []*miss.Waiter) {
-	if !x.opts.Table.Shape().Ranged {
+	if !x.Table.Shape().Ranged {
 		x.queueLookups(waiters)
 		return
 	}
@@ -118,7 +118,7 @@ func (x *Index) checkByRange(ctx context.Context, ticket *budget.Ticket, waiters
 	}
 	var span backend.Range
 	answered := x.ask(outside, func() (err error) {
-		span, err = x.opts.Table.Range(ctx, ticket)
+		span, err = x.Table.Range(ctx, ticket)
 		return err
 	})
 	if !answered {
@@ -163,7 +163,7 @@ func (x *Index) runLookups(ctx context.Context) {
 	idRate := rate.NewLimiter(lookupsPerSecond, backend.MaxExists)
 	reserved := 0
 	budget.Batcher[[][]*miss.Waiter]{
-		Queue: x.toLookUp, Account: x.opts.Budget, Purpose: budget.ForCheck,
+		Queue: x.toLookUp, Account: x.Budget, Purpose: budget.ForCheck,
 		Pace: func(ctx context.Context) error {
 			reserved = min(x.toLookUp.Len(), backend.MaxExists)
 			if err := idRate.WaitN(ctx, reserved); err != nil {
@@ -173,7 +173,7 @@ func (x *Index) runLookups(ctx context.Context) {
 		},
 		Take: func() [][]*miss.Waiter { return x.toLookUp.Take(reserved) },
 		Work: func(ctx context.Context, ticket *budget.Ticket, byKey [][]*miss.Waiter) {
-			ctx, cancel := context.WithTimeout(ctx, x.opts.Timeout)
+			ctx, cancel := context.WithTimeout(ctx, x.Timeout)
 			defer cancel()
 			x.lookUp(ctx, ticket, slices.DeleteFunc(slices.Concat(byKey...), (*miss.Waiter).Expired))
 		},
@@ -188,7 +188,7 @@ func (x *Index) lookUp(ctx context.Context, ticket *budget.Ticket, waiters []*mi
 	ids, places := table.DistinctIDs(waiters, identify)
 	var exists []bool
 	answered := x.ask(waiters, func() (err error) {
-		exists, err = x.opts.Table.Exists(ctx, ticket, ids)
+		exists, err = x.Table.Exists(ctx, ticket, ids)
 		return err
 	})
 	if !answered {
@@ -207,7 +207,7 @@ func (x *Index) verifyLog(ctx context.Context, ticket *budget.Ticket, found []*m
 	}
 	upToDate := x.catchUp(ctx, ticket)
 	if upToDate && slices.ContainsFunc(found, unknown) {
-		x.opts.Log.Warn("found a row that the binlog never reported; confirming by SQL until the index is rebuilt")
+		x.Log.Warn("found a row that the binlog never reported; confirming by SQL until the index is rebuilt")
 		x.MarkIncomplete()
 	}
 }
@@ -223,13 +223,13 @@ func (x *Index) decide(waiters []*miss.Waiter, exists func(i int) bool) (found [
 			w.AnswerNoRow()
 		}
 	}
-	x.opts.Loader.Join(found)
+	x.loader.Join(found)
 	return found
 }
 
 // addFound adds the found rows to the filter, so that they need no further check.
 func (x *Index) addFound(found []*miss.Waiter) {
-	ranged := x.opts.Table.Shape().Ranged
+	ranged := x.Table.Shape().Ranged
 	for _, w := range found {
 		x.Add(w.Key)
 		if ranged {
@@ -244,7 +244,7 @@ func (x *Index) ask(waiters []*miss.Waiter, statement func() error) (answered bo
 	if err == nil {
 		return true
 	}
-	x.opts.Report("cannot check IDs", err)
+	x.Report("cannot check IDs", err)
 	for _, w := range waiters {
 		w.AnswerUnchecked(err)
 	}

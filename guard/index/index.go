@@ -11,44 +11,18 @@ package index
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
 	"levee/backend"
 	"levee/backend/panics"
 	"levee/bloomidx"
-	"levee/bloomidx/bf"
-	"levee/config"
-	"levee/guard/budget"
-	"levee/guard/failure"
 	"levee/guard/miss"
 	"levee/guard/queue"
+	"levee/guard/worker"
 )
-
-// A Table reads the rule's IDs from the database.
-type Table interface {
-	Shape() backend.Shape
-	// Exists reports which of up to backend.MaxExists IDs have a committed row.
-	Exists(ctx context.Context, ticket backend.Budget, ids []backend.ID) ([]bool, error)
-	// Range returns the span of the first key column, if the Shape is Ranged.
-	Range(ctx context.Context, ticket backend.Budget) (backend.Range, error)
-	// Estimate guesses the number of IDs.
-	Estimate(ctx context.Context, ticket backend.Budget) (int, error)
-	// ScanKeys visits the key of every ID that follows after, or of all if that is
-	// nil. It includes rows whose insert is uncommitted.
-	ScanKeys(ctx context.Context, after backend.ID, visit func(key []byte)) error
-}
-
-// A Cache tests the shared filter that index.filter names, in which clients announce their rows.
-type Cache interface {
-	// TestFilter creates a filter that is missing, with a new identity.
-	TestFilter(ctx context.Context, db int, key string, o bf.Options, items [][]byte) (backend.FilterResult, error)
-}
 
 // A Follower passes the inserts in the database's log to Add.
 type Follower interface {
@@ -62,30 +36,12 @@ type Loader interface {
 	Join(waiters []*miss.Waiter)
 }
 
-// Metrics describe the filter in use.
-type Metrics struct {
-	IDs, Capacity, Bytes, Followed prometheus.Gauge
-}
-
-// Options configure an Index.
-type Options struct {
-	Rule     *config.Rule
-	Table    Table
-	Cache    Cache
-	Follower Follower
-	Loader   Loader
-	Budget   *budget.Account
-	// Timeout bounds one check.
-	Timeout, CacheTimeout time.Duration
-	Metrics               Metrics
-	Log                   *slog.Logger
-	Report                failure.Report
-}
-
 // An Index keeps one rule's filter close to its table.
 type Index struct {
-	opts   Options
-	filter *bloomidx.Index
+	*worker.Env
+	follower Follower
+	loader   Loader
+	filter   *bloomidx.Index
 	// span is the range of IDs when last seen. It only chooses the kind of check.
 	span atomic.Pointer[backend.Range]
 
@@ -111,14 +67,15 @@ type Index struct {
 	checkFailures checkFailures
 }
 
-// New returns an Index that admits every key until Run has built it.
-func New(opts Options) *Index {
+// New returns an Index that admits every key until Run has built it. Only misses cause checks, so
+// loader is nil for a rule that answers none.
+func New(env *worker.Env, follower Follower, loader Loader) *Index {
 	// Lookups that would not start within half the timeout are refused at once.
-	maxLookups := max(backend.MaxExists, int(lookupsPerSecond*opts.Timeout.Seconds()/2))
+	maxLookups := max(backend.MaxExists, int(lookupsPerSecond*env.Timeout.Seconds()/2))
 	x := &Index{
-		opts:          opts,
-		checkFailures: checkFailures{minSilence: opts.Timeout / 2},
-		filter:        bloomidx.New(opts.Rule.Index.ErrorRate),
+		Env: env, follower: follower, loader: loader,
+		checkFailures: checkFailures{minSilence: env.Timeout / 2},
+		filter:        bloomidx.New(env.Rule.Index.ErrorRate),
 		checkOutdated: queue.NewSignal(),
 		grown:         queue.NewSignal(),
 		toTest:        queue.New[*miss.Waiter](maxUnconfirmed),
@@ -144,14 +101,14 @@ func (x *Index) Run(ctx context.Context, built func()) {
 
 // Admits reports whether the table may have the key's row.
 func (x *Index) Admits(key string) bool {
-	return x.filter.MayContain([]byte(x.opts.Rule.IndexKey(key)))
+	return x.filter.MayContain([]byte(x.Rule.IndexKey(key)))
 }
 
-// IsBuilt reports whether a build has succeeded.
-func (x *Index) IsBuilt() bool { return x.filter.Stats().Capacity > 0 }
+// Stats describes the filter in use. It is zero until a build has succeeded.
+func (x *Index) Stats() bloomidx.Stats { return x.filter.Stats() }
 
 // Add adds the key of a row that exists, or soon may.
-func (x *Index) Add(key string) { x.filter.Add([]byte(x.opts.Rule.IndexKey(key))) }
+func (x *Index) Add(key string) { x.filter.Add([]byte(x.Rule.IndexKey(key))) }
 
 // Rebuild asks for a build, and does not wait for it.
 func (x *Index) Rebuild() {
@@ -167,28 +124,13 @@ func (x *Index) MarkIncomplete() {
 }
 
 // Distrust is MarkIncomplete without bringing that build forward.
-func (x *Index) Distrust() {
-	x.gaps.Add(1)
-	x.opts.Metrics.Followed.Set(0)
-}
+func (x *Index) Distrust() { x.gaps.Add(1) }
 
 // SetInsertsLogged says whether Add will be told of every insert from now on.
 func (x *Index) SetInsertsLogged(logged bool) { x.insertsLogged.Store(logged) }
 
-// isFollowed reports whether the filter has every ID up to the follower's position.
-func (x *Index) isFollowed() bool {
+// IsFollowed reports whether the filter has every ID up to the follower's position.
+func (x *Index) IsFollowed() bool {
 	gaps := x.gaps.Load()
 	return gaps > 0 && gaps == x.gapsScanned.Load() && x.insertsLogged.Load()
-}
-
-func (x *Index) publishMetrics() {
-	stats, m := x.filter.Stats(), x.opts.Metrics
-	if x.isFollowed() {
-		m.Followed.Set(1)
-	} else {
-		m.Followed.Set(0)
-	}
-	m.IDs.Set(float64(stats.IDs))
-	m.Capacity.Set(float64(stats.Capacity))
-	m.Bytes.Set(float64(stats.Bytes))
 }

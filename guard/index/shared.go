@@ -51,25 +51,25 @@ func (x *Index) runSharedTests(ctx context.Context) {
 // testShared asks for the waiters' items. An item is a key without the text before
 // the first placeholder and after the last.
 func (x *Index) testShared(ctx context.Context, waiters []*miss.Waiter) (backend.FilterResult, error) {
-	rule := x.opts.Rule
+	rule := x.Rule
 	prefix, suffix := len(rule.Key.Prefix()), len(rule.Key.Suffix())
 	items := make([][]byte, len(waiters))
 	for i, w := range waiters {
 		items[i] = []byte(w.Key[prefix : len(w.Key)-suffix])
 	}
-	ctx, cancel := context.WithTimeout(ctx, x.opts.CacheTimeout)
+	ctx, cancel := x.WithCacheTimeout(ctx)
 	defer cancel()
 	options := bf.Options{ErrorRate: rule.Index.ErrorRate, Capacity: sharedCapacity, Expansion: 2}
-	result, err := x.opts.Cache.TestFilter(ctx, rule.DB, rule.Index.Filter, options, items)
+	result, err := x.Cache.TestFilter(ctx, rule.DB, rule.Index.Filter, options, items)
 	if err != nil {
-		x.opts.Report("cannot use index.filter; confirming rejections by SQL", err)
+		x.Report("cannot use index.filter; confirming rejections by SQL", err)
 	}
 	return result, err
 }
 
 // sharedIdentity returns nil if no check uses the shared filter, or Redis does not answer.
 func (x *Index) sharedIdentity(ctx context.Context) *string {
-	if x.opts.Rule.Index.Confirm {
+	if x.Rule.Index.Confirm {
 		return nil
 	}
 	shared, err := x.testShared(ctx, nil)

@@ -14,12 +14,11 @@ package split
 
 import (
 	"errors"
-	"maps"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"levee/backend"
+	"levee/guard/agenda"
 )
 
 const (
@@ -31,8 +30,8 @@ const (
 	largeRow = 512 << 10
 	// cautionTime is how long a Policy expects large rows after a statement was given up.
 	cautionTime = 10 * time.Second
-	// Up to maxSlowKeys keys of statements that timed out are remembered for slowKeyTime.
-	maxSlowKeys, slowKeyTime = 10_000, time.Minute
+	// slowKeyTime is how long the keys of a statement that timed out are remembered.
+	slowKeyTime = time.Minute
 )
 
 // A Lane says whether a key shares its statement, and on which connections it is loaded.
@@ -55,20 +54,13 @@ type Policy struct {
 	rowSize atomic.Int64
 	// cautiousUntil is in Unix nanoseconds.
 	cautiousUntil atomic.Int64
-
-	mu       sync.Mutex // guards the rest
-	slowKeys map[string]slowKey
-	prunedAt time.Time
-}
-
-type slowKey struct {
-	lane  Lane
-	until time.Time
+	// suspects has the keys of statements that timed out, and slow those that timed out by themselves.
+	suspects, slow *agenda.Agenda
 }
 
 // NewPolicy returns the Policy of a rule that has loaded nothing yet.
 func NewPolicy(shape backend.Shape) *Policy {
-	return &Policy{shape: shape, slowKeys: map[string]slowKey{}}
+	return &Policy{shape: shape, suspects: agenda.New(agenda.Small), slow: agenda.New(agenda.Small)}
 }
 
 // Portion returns how many keys can be loaded well within the timeout.
@@ -98,10 +90,11 @@ func (p *Policy) GiveUpAt(keys int) int {
 
 // LaneOf returns Shared for every key but those of statements that have lately timed out.
 func (p *Policy) LaneOf(key string) Lane {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if k, found := p.slowKeys[key]; found && time.Now().Before(k.until) {
-		return k.lane
+	switch now := time.Now(); {
+	case p.slow.Pending([]byte(key), now):
+		return Slow
+	case p.suspects.Pending([]byte(key), now):
+		return Alone
 	}
 	return Shared
 }
@@ -121,31 +114,18 @@ func (p *Policy) NoteRows(rows []backend.Row) {
 
 // NoteResult learns from a statement for misses, given its keys and its error or nil.
 func (p *Policy) NoteResult(keys []string, err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	switch {
 	case errors.Is(err, backend.ErrBulky):
 		p.cautiousUntil.Store(time.Now().Add(cautionTime).UnixNano())
 	case errors.Is(err, backend.ErrSlow) && len(keys) == 1:
-		p.remember(keys, Slow)
+		p.slow.Set([]byte(keys[0]), slowKeyTime)
 	case errors.Is(err, backend.ErrSlow):
-		p.remember(keys, Alone)
-	case err == nil && len(keys) == 1:
-		delete(p.slowKeys, keys[0])
-	}
-}
-
-// remember records a slow key. The caller holds mu.
-func (p *Policy) remember(keys []string, lane Lane) {
-	now := time.Now()
-	if now.Sub(p.prunedAt) > time.Second {
-		maps.DeleteFunc(p.slowKeys, func(_ string, k slowKey) bool { return now.After(k.until) })
-		p.prunedAt = now
-	}
-	for _, key := range keys {
-		if _, found := p.slowKeys[key]; found || len(p.slowKeys) < maxSlowKeys {
-			p.slowKeys[key] = slowKey{lane, now.Add(slowKeyTime)}
+		for _, key := range keys {
+			p.suspects.Set([]byte(key), slowKeyTime)
 		}
+	case err == nil && len(keys) == 1 && p.LaneOf(keys[0]) != Shared:
+		p.slow.Set([]byte(keys[0]), 0)
+		p.suspects.Set([]byte(keys[0]), 0)
 	}
 }
 

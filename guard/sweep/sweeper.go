@@ -44,8 +44,8 @@ type Sweeper struct {
 	generation atomic.Int64
 	toVerify   *queue.Queue[*miss.Waiter]
 	// assigned is the signal to start a sweep.
-	assigned  queue.Signal
-	isRunning atomic.Bool
+	assigned          queue.Signal
+	isRunning, isOwed atomic.Bool
 	// markTried closes tried, after the first try to read the record.
 	tried     chan struct{}
 	markTried func()
@@ -73,6 +73,9 @@ func New(env *worker.Env, heartbeat *Heartbeat, scanner *Scanner) *Sweeper {
 // Heartbeat returns the Heartbeat that the Sweeper is a member of.
 func (s *Sweeper) Heartbeat() *Heartbeat { return s.heartbeat }
 
+// IsOwed reports whether an urgent sweep has been requested, and has not ended.
+func (s *Sweeper) IsOwed() bool { return s.isOwed.Load() }
+
 // Update gives the machine an input that concerns only this rule, and carries out the output.
 func (s *Sweeper) Update(input func(*coherence.Rule)) {
 	s.heartbeat.mu.Lock()
@@ -91,13 +94,10 @@ func (s *Sweeper) carryOut() {
 	case output.IsTrusted && s.IsVerifying():
 		s.Local.InvalidateAll()
 		s.verified.Store(nil)
-		s.Metrics.SweepOwed.Set(0)
 	case !output.IsTrusted && (output.Reverify || !s.IsVerifying()):
 		s.resetVerified()
 	}
-	if output.IsOwed {
-		s.Metrics.SweepOwed.Set(1)
-	}
+	s.isOwed.Store(output.IsOwed)
 	if output.Sweep {
 		s.assigned.Send()
 	}

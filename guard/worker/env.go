@@ -47,13 +47,6 @@ type Metrics struct {
 	ShadowMisses *prometheus.CounterVec
 
 	Sweeps, Invalidations, AuditsSame, AuditsDiffer, ChangedInPlace prometheus.Counter
-
-	Broken, LogComplete, SweepOwed                     prometheus.Gauge
-	IndexIDs, IndexCapacity, IndexBytes, IndexFollowed prometheus.Gauge
-	BacklogLength, BacklogAge, DeadLetters             prometheus.Gauge
-	BreakerOpen                                        prometheus.GaugeFunc
-	// Gauges has all of those.
-	Gauges []prometheus.Metric
 }
 
 // CacheTimeout bounds a call to Redis, and leaves a miss time for its load.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"levee/backend"
 	"levee/backend/panics"
@@ -25,6 +26,7 @@ type Backlog struct {
 	drainer *drainer
 	// hasWork is sent when this instance changes the backlog.
 	hasWork queue.Signal
+	size    atomic.Pointer[Size]
 	// isOtherTargets is set while the backlog is another target's.
 	isOtherTargets atomic.Bool
 	// closed is set when a reload is about to leave the backlog without a drainer.
@@ -37,8 +39,18 @@ func NewBacklog(env *worker.Env, policy *PolicyWatcher, peers func() []*config.R
 	entries := env.Cache.Backlog(backend.BacklogID{DB: env.Rule.DB, Rule: env.Rule.Name}, env.Identity)
 	b := &Backlog{Env: env, entries: entries, policy: policy, peers: peers, hasWork: queue.NewSignal()}
 	b.drainer = &drainer{Backlog: b, order: writeOrder{rule: env.Rule.Name, waits: map[string]headWait{}}}
+	b.size.Store(&Size{})
 	return b
 }
+
+// A Size counts the writes that wait and the dead letters. Age is the oldest write's.
+type Size struct {
+	Length, Dead int
+	Age          time.Duration
+}
+
+// Size returns the Size as it was at the last try to drain.
+func (b *Backlog) Size() Size { return *b.size.Load() }
 
 // CheckPolicy fails only if Redis has answered, and has not named a safe eviction policy.
 func (b *Backlog) CheckPolicy(ctx context.Context) error { return b.policy.check(ctx) }

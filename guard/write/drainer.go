@@ -32,8 +32,6 @@ type drainer struct {
 	order       writeOrder
 	preparedAt  time.Time
 	hasMigrated bool
-	// deadLetters is the number of dead letters at the last Take.
-	deadLetters int
 	// keepers are the goroutines that extend the claims of batches.
 	keepers panics.Group
 	// lostAt is when the backlog last went to another target.
@@ -86,7 +84,7 @@ func (d *drainer) isIdle(ctx context.Context) bool {
 	ctx, cancel := d.WithCacheTimeout(ctx)
 	defer cancel()
 	state, err := d.entries.Poll(ctx)
-	return err == nil && state == backend.BacklogState{Dead: d.deadLetters, IsOwn: true}
+	return err == nil && state == backend.BacklogState{Dead: d.Size().Dead, IsOwn: true}
 }
 
 // leave lets a successor with another table or key have the backlog without a wait.
@@ -112,8 +110,7 @@ func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
 	if err != nil {
 		return drainResult{}, err
 	}
-	d.deadLetters = batch.Dead
-	d.publishMetrics(batch)
+	d.size.Store(&Size{Length: batch.Length, Dead: batch.Dead, Age: batch.Age})
 	d.noteTarget(batch.OtherTarget)
 	if len(batch.Entries) == 0 {
 		return drainResult{isEmpty: batch.Length == 0, isOtherDefinitions: batch.Shared && batch.Length > 0}, nil
@@ -139,12 +136,6 @@ func (d *drainer) noteTarget(isOther bool) {
 	if isOther && time.Since(d.lostAt) > backend.BacklogKeptTime {
 		d.Report("refusing writes", backend.ErrOtherTarget)
 	}
-}
-
-func (d *drainer) publishMetrics(batch backend.BacklogBatch) {
-	d.Metrics.BacklogLength.Set(float64(batch.Length))
-	d.Metrics.BacklogAge.Set(batch.Age.Seconds())
-	d.Metrics.DeadLetters.Set(float64(batch.Dead))
 }
 
 // keepClaim returns once ctx has ended or the claim is lost.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"levee/guard"
+	"levee/guard/failure"
 	"levee/wire"
 	"levee/wire/command"
 )
@@ -68,7 +69,7 @@ func (h *writeHandler) checkDeletable(c *Call, rule *guard.Rule, doomed int) err
 	var what string
 	switch {
 	case !rule.Keys.KnowsTypes():
-		return guard.ErrDatabase
+		return failure.ErrDatabase
 	case !h.batch.NeedsAuth && h.batch.Err == nil && h.batch.rights.wouldRefuse(c, rule):
 		// Within the script, that would not abort a transaction.
 		return cmp.Or(h.batch.rights.require(c.Spec, c.Args), error(wire.Error("NOPERM this user may not run this command")))

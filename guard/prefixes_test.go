@@ -9,7 +9,7 @@ import (
 	"levee/config"
 )
 
-func TestPrefixTreeFindsJustTheRulesThatAKeyStartsLike(t *testing.T) {
+func TestPrefixesFindJustTheRulesThatAKeyStartsLike(t *testing.T) {
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		word := func() (text string) {
@@ -23,11 +23,11 @@ func TestPrefixTreeFindsJustTheRulesThatAKeyStartsLike(t *testing.T) {
 			key, _ := config.ParsePattern(word() + "{id}")
 			rules = append(rules, &Rule{ruleBase: &ruleBase{config: config.Rule{Key: key}}})
 		}
-		tree := newPrefixTree(rules)
+		all := newPrefixes(rules)
 		for range 50 {
 			key := word()
 			want := slices.DeleteFunc(slices.Clone(rules), func(r *Rule) bool { return !strings.HasPrefix(key, r.config.Key.Prefix()) })
-			if got := tree.find([]byte(key)); !slices.Equal(got, want) {
+			if got := all.find([]byte(key)); !slices.Equal(got, want) {
 				t.Fatalf("seed %d: %q finds %d rules, want %d", seed, key, len(got), len(want))
 			}
 		}
