@@ -2,7 +2,6 @@ package mysql
 
 import (
 	"context"
-	"slices"
 
 	"levee/backend"
 	"levee/backend/sqlsource"
@@ -32,7 +31,7 @@ func (d *dialect) findParents(ctx context.Context, s *session, p *sqlsource.Plan
 		if !fits {
 			continue
 		}
-		if err := lock.take(ctx, s, "FALSE"); err == nil {
+		if err := s.Query(ctx, lock.statement(sqlsource.SQL("FALSE"))); err == nil {
 			d.parents = append(d.parents, lock)
 		} else if !isRefusal(err) {
 			return err
@@ -55,8 +54,8 @@ func (d *dialect) newParentLock(child *sqlsource.Table, fk foreignKey) (lock par
 	return lock, true
 }
 
-func (l *parentLock) take(ctx context.Context, s *session, where string) error {
-	return s.Exec(ctx, "SELECT 1 FROM "+l.parent.Quoted(quote)+" WHERE "+where+" FOR SHARE NOWAIT")
+func (l *parentLock) statement(where sqlsource.Statement) sqlsource.Statement {
+	return where.Between("SELECT 1 FROM "+l.parent.Quoted(quote)+" WHERE ", " FOR SHARE NOWAIT")
 }
 
 // parentOf returns the ID of the parent to which a row will newly refer. It returns nil if
@@ -88,10 +87,9 @@ func (d *dialect) BeforeWrite(ctx context.Context, tx *sqlwrite.Tx, rows []*sqlw
 				ids = append(ids, id)
 			}
 		}
-		for chunk := range slices.Chunk(ids, sqlwrite.MaxStatementRows) {
-			if err := l.take(ctx, tx.Session, d.Inline(l.keys.Match(chunk))); err != nil {
-				return err
-			}
+		locking := func(some []backend.ID) sqlsource.Statement { return l.statement(l.keys.Match(some)) }
+		if err := sqlwrite.Send(ctx, tx.Session, tx.Plan, ids, locking); err != nil {
+			return err
 		}
 	}
 	return nil

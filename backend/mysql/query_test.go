@@ -36,3 +36,13 @@ func TestQueryIsOneSelectWithItsPlaceholdersBound(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyNilIsWrittenAsNull(t *testing.T) {
+	srv := &serverSettings{}
+	got := srv.Inline(sqlsource.SQL("?,?,?,?,?", nil, int64(-1), uint64(1<<63), "'", "\xff"))
+	if want := " NULL, -1, 9223372036854775808, _utf8mb4 X'27', X'ff'"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	defer func() { _ = recover() }()
+	t.Errorf("a value of an unknown type became %s", srv.Inline(sqlsource.SQL("?", 1.5)))
+}

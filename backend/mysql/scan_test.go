@@ -2,9 +2,14 @@ package mysql
 
 import (
 	"bytes"
+	"context"
+	"database/sql/driver"
+	"errors"
 	"testing"
+	"time"
 
 	"levee/backend"
+	"levee/backend/sqlsource"
 	"levee/config"
 )
 
@@ -139,5 +144,21 @@ func TestRangeAndTailOfACompositeKey(t *testing.T) {
 	visits := 0
 	if next, err := f.scanPage(src, backend.ID{"3"}, func([][]byte) { visits++ }); err != nil || next != nil || visits != 1 {
 		t.Errorf("Scan after 3 = %v, %v, with %d visits; want 1", next, err, visits)
+	}
+}
+
+// A page's script ends with a statement that has no result.
+func TestAScriptEndsWithItsContextAfterItsLastResult(t *testing.T) {
+	f := newFixture(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	err := f.db.WithSession(ctx, f, func(s *session) error {
+		return s.Script(ctx, []string{"SELECT 1", "DO SLEEP(3)"}, func(r sqlsource.Result) error {
+			time.AfterFunc(10*time.Millisecond, cancel)
+			return r.Each(func([]driver.Value) {})
+		})
+	})
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
 	}
 }

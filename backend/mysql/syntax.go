@@ -85,6 +85,8 @@ func (srv *serverSettings) Inline(st sqlsource.Statement) string {
 
 func appendLiteral(sql []byte, v driver.Value) []byte {
 	switch v := v.(type) {
+	case nil:
+		return append(sql, "NULL"...)
 	case int64, uint64:
 		return fmt.Append(sql, v)
 	case string:
@@ -93,7 +95,7 @@ func appendLiteral(sql []byte, v driver.Value) []byte {
 		}
 		return append(hex.AppendEncode(append(sql, "X'"...), []byte(v)), '\'')
 	}
-	return append(sql, "NULL"...)
+	panic(fmt.Sprintf("a statement has a value of type %T", v))
 }
 
 func (*serverSettings) WithTimeLimit(limit time.Duration, sql string) string {

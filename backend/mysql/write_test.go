@@ -341,3 +341,30 @@ func TestBindRefusesWritesOnlyIfTheyWouldBeLoggedAsStatements(t *testing.T) {
 	unlogged := newFixtureOn(t, testserver.NewMySQL(t, "--binlog-format=STATEMENT", "--skip-log-bin"), table)
 	unlogged.set(unlogged.writer("{id}", onlyColumn("n")), "1", "1")
 }
+
+func TestBatchesOfLongKeysFitASmallPacket(t *testing.T) {
+	f := newFixtureOn(t, testserver.NewMySQL(t, "--max-allowed-packet=1M"), `CREATE TABLE parent (id VARBINARY(3000) PRIMARY KEY);
+		CREATE TABLE t (id VARBINARY(1500) PRIMARY KEY, p VARBINARY(3000), FOREIGN KEY (p) REFERENCES parent (id));
+		INSERT INTO parent VALUES (REPEAT('p', 3000))`)
+	f.Grant(t, "INSERT, UPDATE ON t")
+	f.Grant(t, "CREATE, INSERT, UPDATE, DELETE ON levee_progress")
+	src := f.bind("{id}", config.Rule{Write: config.WriteBehind, Value: config.Value{Column: "p"}}).(*source)
+	f.must(src.Prepare(t.Context(), f))
+
+	// A value that is too long is rejected, and its key is then recorded.
+	parent, number := strings.Repeat("p", 3000), uint64(0)
+	for _, value := range []string{parent, parent + "p"} {
+		var writes []backend.QueuedWrite
+		for i := range 600 {
+			number++
+			id := fmt.Sprintf("%01200d", i)
+			writes = append(writes, backend.QueuedWrite{Upsert: upserts(id, value)[0], Key: id, Origin: backend.Origin{Writer: "W", Number: number}})
+		}
+		for i, reason := range f.apply(src, writes...) {
+			if (reason == "") != (value == parent) {
+				t.Fatalf("write %d of %d bytes: got %q", i, len(value), reason)
+			}
+		}
+		f.expect(src, writes[0].Key, parent, writes[599].Key, parent)
+	}
+}

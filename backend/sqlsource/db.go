@@ -166,7 +166,7 @@ func (s *Session) RecordIfWritable(ctx context.Context, sql string) (Record, err
 	}
 	var rec Record
 	err := s.checkWritable(ctx, []string{sql}, func(r Result) error {
-		return r.eachRecord(func(row Record) { rec = row })
+		return r.EachRecord(func(row Record) { rec = row })
 	})
 	return rec, err
 }

@@ -66,7 +66,8 @@ func (r Record) Number(name string) int {
 	return n
 }
 
-func (r Result) eachRecord(visit func(Record)) error {
+// EachRecord is Each for a caller that wants text.
+func (r Result) EachRecord(visit func(Record)) error {
 	return r.Each(func(row []driver.Value) {
 		rec := Record{}
 		for i, column := range r.Columns {

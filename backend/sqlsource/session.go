@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"io"
 	"strings"
 	"time"
 
@@ -91,7 +92,7 @@ func (s *Session) Classify(err error) Failure { return s.db.classify(err) }
 func (s *Session) Options() *Options { return &s.db.opts }
 
 // Exec runs a statement that has no parameters and no result.
-func (s *Session) Exec(ctx context.Context, sql string) error { return s.Script(ctx, []string{sql}) }
+func (s *Session) Exec(ctx context.Context, sql string) error { return s.Query(ctx, SQL(sql)) }
 
 // Validate has the server check a statement's names and grants, by preparing it. That costs no
 // budget, because the server does not count it as a query.
@@ -103,54 +104,47 @@ func (s *Session) Validate(ctx context.Context, sql string) error {
 	return stmt.Close()
 }
 
-// Query runs a statement, and hands its result to read. Parameters cost a second round trip,
-// so frequent statements should be written by Syntax.Inline.
-func (s *Session) Query(ctx context.Context, st Statement, read func(Result) error) error {
-	if len(st.Args) == 0 {
-		return s.Script(ctx, []string{st.SQL}, read)
-	}
-	ctx, done, err := s.admit(ctx, 1)
-	if err != nil {
-		return err
-	}
-	defer done()
-	stmt, err := s.conn.PrepareContext(ctx, st.SQL)
-	if err != nil {
-		return err
-	}
-	defer stmt.Close()
-	named := make([]driver.NamedValue, len(st.Args))
-	for i, arg := range st.Args {
-		named[i] = driver.NamedValue{Ordinal: i + 1, Value: arg}
-	}
-	rows, err := stmt.(driver.StmtQueryContext).QueryContext(ctx, named)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(read(s.newResult(rows)), rows.Close())
+// Query runs a statement, and hands its result to the reader, if one is given. Parameters cost a
+// second round trip, so frequent statements should be written by Syntax.Inline.
+func (s *Session) Query(ctx context.Context, st Statement, reads ...func(Result) error) error {
+	return s.run(ctx, st, 1, reads)
 }
 
-// Script sends statements without parameters in one round trip. Each of reads gets the result
+// Script sends statements without parameters in one round trip. Each of reads visits all rows
 // of one SELECT. It fails with backend.ErrBulky if that is larger than the session allows.
 func (s *Session) Script(ctx context.Context, statements []string, reads ...func(Result) error) error {
-	ctx, done, err := s.admit(ctx, len(statements))
+	return s.run(ctx, SQL(strings.Join(statements, "; ")), len(statements), reads)
+}
+
+// run takes a text of so many statements.
+func (s *Session) run(ctx context.Context, st Statement, statements int, reads []func(Result) error) error {
+	ctx, done, err := s.admit(ctx, statements)
 	if err != nil {
 		return err
 	}
 	defer done()
+	var stmt driver.Stmt
+	var rows driver.Rows
 	began := time.Now()
-	rows, err := s.conn.QueryContext(ctx, strings.Join(statements, "; "), nil)
+	if len(st.Args) == 0 {
+		rows, err = s.conn.QueryContext(ctx, st.SQL, nil)
+	} else if stmt, err = s.conn.PrepareContext(ctx, st.SQL); err == nil {
+		defer stmt.Close()
+		rows, err = stmt.(driver.StmtQueryContext).QueryContext(ctx, st.namedArgs())
+	}
 	if err != nil {
 		return err
 	}
 	for i := 0; i < len(reads) && err == nil; i++ {
-		if i > 0 {
-			err = rows.(driver.RowsNextResultSet).NextResultSet()
-		}
-		if err == nil {
-			err = reads[i](s.newResult(rows))
-		}
+		err = reads[i](s.newResult(rows))
 		s.slowest, began = max(s.slowest, time.Since(began)), time.Now()
+		// After the last result, this waits for any further statements. Close would do so without regard to ctx.
+		if err == nil && statements > 1 {
+			err = rows.(driver.RowsNextResultSet).NextResultSet()
+			if errors.Is(err, io.EOF) && i == len(reads)-1 {
+				err = nil
+			}
+		}
 	}
 	if errors.Is(err, backend.ErrBulky) {
 		// Hanging up is the only way to stop a result. The server notices at its next write.
@@ -164,7 +158,7 @@ func (s *Session) Script(ctx context.Context, statements []string, reads ...func
 func (s *Session) Records(ctx context.Context, sql string, args ...driver.Value) ([]Record, error) {
 	var records []Record
 	err := s.Query(ctx, SQL(sql, args...), func(r Result) error {
-		return r.eachRecord(func(rec Record) { records = append(records, rec) })
+		return r.EachRecord(func(rec Record) { records = append(records, rec) })
 	})
 	return records, err
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// A Statement is SQL, or a piece of it, with a value for each ?.
+// A Statement is SQL, or a piece of it, with a value for each ?: nil, an int64, a uint64 or a string.
 type Statement struct {
 	SQL  string
 	Args []driver.Value
@@ -38,6 +38,14 @@ func (st Statement) InlineSize() int {
 		size += perValue + 2*len(text)
 	}
 	return size
+}
+
+func (st Statement) namedArgs() []driver.NamedValue {
+	named := make([]driver.NamedValue, len(st.Args))
+	for i, arg := range st.Args {
+		named[i] = driver.NamedValue{Ordinal: i + 1, Value: arg}
+	}
+	return named
 }
 
 // Map returns what convert makes of each item.

@@ -69,29 +69,22 @@ func ProgressSQL(p *sqlsource.Plan) string {
 
 // write stores the changed records. It locks them in the order of their names, which avoids deadlocks.
 func (pr *progress) write(ctx context.Context, onConflict OnConflict) error {
-	for names := range slices.Chunk(slices.Sorted(maps.Keys(pr.changed)), MaxStatementRows) {
+	defer clear(pr.changed)
+	return Send(ctx, pr.session, pr.Plan, slices.Sorted(maps.Keys(pr.changed)), func(names []string) sqlsource.Statement {
 		pairs := sqlsource.Map(names, func(name string) sqlsource.Statement { return sqlsource.SQL("?, ?", name, pr.changed[name]) })
-		if err := pr.session.Exec(ctx, pr.Inline(queueDialect(pr.Plan).PutProgress(ProgressSQL(pr.Plan), pairs, onConflict))); err != nil {
-			return err
-		}
-	}
-	clear(pr.changed)
-	return nil
+		return queueDialect(pr.Plan).PutProgress(ProgressSQL(pr.Plan), pairs, onConflict)
+	})
 }
 
 // read adds the named records that exist to found.
 func (pr *progress) read(ctx context.Context, names []string) error {
-	for chunk := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(names))), MaxStatementRows) {
-		list := sqlsource.Join(", ", sqlsource.Map(chunk, func(name string) sqlsource.Statement { return sqlsource.SQL("?", name) })...)
-		records, err := pr.session.Records(ctx, pr.Inline(list.Between("SELECT name, value FROM "+ProgressSQL(pr.Plan)+" WHERE name IN (", ")")))
-		if err != nil {
-			return err
-		}
-		for _, rec := range records {
-			pr.found[rec["name"]] = rec["value"]
-		}
+	selectNamed := func(some []string) sqlsource.Statement {
+		list := sqlsource.Join(", ", sqlsource.Map(some, func(name string) sqlsource.Statement { return sqlsource.SQL("?", name) })...)
+		return list.Between("SELECT name, value FROM "+ProgressSQL(pr.Plan)+" WHERE name IN (", ")")
 	}
-	return nil
+	return Send(ctx, pr.session, pr.Plan, slices.Compact(slices.Sorted(slices.Values(names))), selectNamed, func(r sqlsource.Result) error {
+		return r.EachRecord(func(rec sqlsource.Record) { pr.found[rec["name"]] = rec["value"] })
+	})
 }
 
 func (pr *progress) isProcessed(o backend.Origin) bool {

@@ -11,14 +11,6 @@ import (
 	"levee/backend/value"
 )
 
-// The bounds of one statement. An optimiser may turn a list of 1,000 IDs into a join, which may scan.
-const (
-	MaxStatementRows  = 512
-	maxStatementBytes = 4 << 20
-	// statementMargin is room for a row's key and the protocol's own bytes.
-	statementMargin = 16 << 10
-)
-
 // A MergedRow is one row of the table, with all of a batch's changes to it merged.
 type MergedRow struct {
 	// change has the last value given for each field.
@@ -120,13 +112,10 @@ func (tx *Tx) lock(ctx context.Context, rows []*MergedRow, m *sqlsource.Matcher)
 			}
 		}
 	}
-	for chunk := range slices.Chunk(rows, MaxStatementRows) {
-		locking := tx.Inline(tx.SelectWhere(tx.match(chunk))) + tx.lockClause()
-		if err := tx.Session.Script(ctx, []string{locking}, func(r sqlsource.Result) error { return tx.EachRow(r, store) }); err != nil {
-			return err
-		}
+	locking := func(some []*MergedRow) sqlsource.Statement {
+		return tx.SelectWhere(tx.match(some)).Between("", tx.lockClause())
 	}
-	return nil
+	return Send(ctx, tx.Session, tx.Plan, rows, locking, func(r sqlsource.Result) error { return tx.EachRow(r, store) })
 }
 
 // An action is what a statement does with one field.
@@ -151,29 +140,6 @@ func (tx *Tx) chooseAction(r *MergedRow, i int) action {
 	return leave
 }
 
-// send runs the statement that sql makes of some rows, in as many parts as its bounds demand.
-func (tx *Tx) send(ctx context.Context, rows []*MergedRow, sql func([]*MergedRow) sqlsource.Statement) error {
-	serverLimit, _ := tx.dialect.MaxStatementBytes()
-	for n := MaxStatementRows; len(rows) > 0; {
-		n = min(n, len(rows))
-		var err error
-		switch st := sql(rows[:n]); {
-		case st.InlineSize() <= min(maxStatementBytes, serverLimit-statementMargin):
-			err = tx.Session.Exec(ctx, tx.Inline(st))
-		case n > 1:
-			n /= 2
-			continue
-		default: // as a parameter, a value takes only its own size
-			_, err = tx.Session.Records(ctx, st.SQL, st.Args...)
-		}
-		if err != nil {
-			return err
-		}
-		rows, n = rows[n:], min(2*n, MaxStatementRows)
-	}
-	return nil
-}
-
 // update sends one statement for the rows that have the same actions. It also keeps the value of
 // each of the kept columns that it does not assign.
 func (tx *Tx) update(ctx context.Context, rows []*MergedRow, choose func(r *MergedRow, i int) action, kept ...string) error {
@@ -191,7 +157,7 @@ func (tx *Tx) update(ctx context.Context, rows []*MergedRow, choose func(r *Merg
 		groups[name] = append(groups[name], r)
 	}
 	for _, actions := range order {
-		if err := tx.send(ctx, groups[actions], func(group []*MergedRow) sqlsource.Statement { return tx.updateSQL(group, []action(actions), kept) }); err != nil {
+		if err := Send(ctx, tx.Session, tx.Plan, groups[actions], func(group []*MergedRow) sqlsource.Statement { return tx.updateSQL(group, []action(actions), kept) }); err != nil {
 			return err
 		}
 	}
@@ -248,7 +214,7 @@ func (tx *Tx) insert(ctx context.Context, rows []*MergedRow) error {
 	if n := slices.IndexFunc(tx.keyFields, func(f field) bool { return f.Generated }); n >= 0 && len(rows) > 0 {
 		return valueError("there is no such row, and none can be inserted because the key's %s is generated", tx.Keys[n].Name)
 	}
-	return tx.send(ctx, rows, func(group []*MergedRow) sqlsource.Statement {
+	return Send(ctx, tx.Session, tx.Plan, rows, func(group []*MergedRow) sqlsource.Statement {
 		var given []int
 		columns := tx.Keys.Columns()
 		for i, f := range tx.fields {
