@@ -1,9 +1,11 @@
 package mysql
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
+	"levee/backend"
 	"levee/backend/sqlsource"
 	"levee/config"
 )
@@ -45,4 +47,19 @@ func TestOnlyNilIsWrittenAsNull(t *testing.T) {
 	}
 	defer func() { _ = recover() }()
 	t.Errorf("a value of an unknown type became %s", srv.Inline(sqlsource.SQL("?", 1.5)))
+}
+
+// The server names a column without an alias after its text, which has the value.
+func TestALookupMaySelectALongValue(t *testing.T) {
+	f := newFixture(t, "CREATE TABLE t (code VARCHAR(200) PRIMARY KEY)")
+	p := f.bind("{code}", config.Rule{}).(*source).Plan()
+	code := strings.Repeat("é", 200)
+	for _, keys := range []string{"SELECT :code", "SELECT LOWER(:code)", "SELECT :code UNION SELECT code FROM t WHERE code = :code"} {
+		l, err := sqlsource.NewLookup(p.Dialect, p.Rule, config.Dependency{Keys: keys}, p.Table.Columns)
+		f.must(err)
+		ids, err := l.On(f.db.DB)(slices.Repeat(backend.ID{code}, len(l.Columns)))(t.Context(), f)
+		if err != nil || len(ids) != 1 || ids[0][0] != code {
+			t.Errorf("%s: got %q, %v", keys, ids, err)
+		}
+	}
 }
