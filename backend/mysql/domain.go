@@ -12,6 +12,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"levee/backend/catalog"
 	"levee/backend/sqlsource"
 	"levee/backend/sqlwrite"
 	"levee/backend/value"
@@ -176,20 +177,13 @@ func (d *domain) float(text string) (string, error) {
 	return strconv.FormatFloat(n, 'g', -1, 64), nil
 }
 
+// maxBytes has the types whose limit is not declared, and is below what Levee writes.
+var maxBytes = map[string]int{"tinytext": 1<<8 - 1, "tinyblob": 1<<8 - 1, "text": 1<<16 - 1, "blob": 1<<16 - 1, "mediumtext": 1<<24 - 1, "mediumblob": 1<<24 - 1}
+
 // checkLength takes a string's length in characters, and the fewest bytes that it needs in the column.
 func (d *domain) checkLength(characters, bytes int) error {
-	length, limit := bytes, math.MaxInt
-	switch d.base {
-	case "char", "varchar", "binary", "varbinary":
-		length, limit = characters, d.size
-	case "tinytext", "tinyblob":
-		limit = 1<<8 - 1
-	case "text", "blob":
-		limit = 1<<16 - 1
-	case "mediumtext", "mediumblob":
-		limit = 1<<24 - 1
-	}
-	if length > limit {
+	isDeclared := families[d.base] == catalog.Text || families[d.base] == catalog.Bytes
+	if (isDeclared && characters > d.size) || bytes > cmp.Or(maxBytes[d.base], math.MaxInt) {
 		return d.errorFor("is too long")
 	}
 	return nil
@@ -214,7 +208,10 @@ func (d *domain) checkText(text string) error {
 		}
 		return nil
 	case "time":
-		return d.checkDuration(text)
+		if !durationShape.MatchString(text) {
+			return errors.New(`must be a time from "-838:59:59" to "838:59:59"`)
+		}
+		return d.checkFraction(text)
 	}
 	last := utf8.MaxRune
 	switch d.charset {
@@ -241,13 +238,6 @@ var (
 // IsDate accepts zero and partly zero dates too, and 30 February if the server stores that.
 func (d *domain) IsDate(text string) bool {
 	return dateShape.MatchString(text) && (isCalendarDate(text) || d.server.hasMode("ALLOW_INVALID_DATES") || strings.Contains(text, "-00"))
-}
-
-func (d *domain) checkDuration(text string) error {
-	if !durationShape.MatchString(text) {
-		return errors.New(`must be a time from "-838:59:59" to "838:59:59"`)
-	}
-	return d.checkFraction(text)
 }
 
 func (d *domain) checkDateTime(cell value.Cell) error {

@@ -92,8 +92,8 @@ func (src *source) ProgressTable() (name string, exists bool) {
 }
 
 // Referrers looks in the table's own schema only, since MariaDB opens every table that it looks at.
-func (*dialect) Referrers(ctx context.Context, s *session, t sqlsource.TableName) (sqlwrite.Referrers, error) {
-	records, err := s.Records(ctx, withTimeLimit(sqlsource.SlowLimit, `SELECT TABLE_NAME AS child, REFERENCED_COLUMN_NAME AS name FROM information_schema.KEY_COLUMN_USAGE
+func (d *dialect) Referrers(ctx context.Context, s *session, t sqlsource.TableName) (sqlwrite.Referrers, error) {
+	records, err := s.Records(ctx, d.WithTimeLimit(sqlsource.SlowLimit, `SELECT TABLE_NAME AS child, REFERENCED_COLUMN_NAME AS name FROM information_schema.KEY_COLUMN_USAGE
 		WHERE TABLE_SCHEMA = ? AND REFERENCED_TABLE_SCHEMA = ? AND REFERENCED_TABLE_NAME = ?`), t.Schema, t.Schema, t.Name)
 	found := sqlwrite.Referrers{}
 	for _, rec := range records {

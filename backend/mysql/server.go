@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 	_ "time/tzdata" // the server may name a zone that this host lacks
 
@@ -30,14 +29,9 @@ func (db *DB) describeServer(ctx context.Context, s *session) (*serverSettings, 
 	if err != nil {
 		return nil, err
 	}
-	zone, err := db.zoneNamed(ctx, s, rec["zone"])
-	return &serverSettings{
-		database:   rec["db"],
-		sqlMode:    strings.Split(rec["mode"], ","),
-		zone:       zone,
-		maxPacket:  rec.Number("packet"),
-		lastSecond: rec.Number("last"),
-	}, err
+	srv := &serverSettings{database: rec["db"], sqlMode: listOf(rec["mode"]), maxPacket: rec.Number("packet"), lastSecond: rec.Number("last")}
+	srv.zone, err = db.zoneNamed(ctx, s, srv, rec["zone"])
+	return srv, err
 }
 
 func (srv *serverSettings) hasMode(mode string) bool { return slices.Contains(srv.sqlMode, mode) }
@@ -49,7 +43,7 @@ type measuredZone struct {
 }
 
 // zoneNamed resolves a value of time_zone.
-func (db *DB) zoneNamed(ctx context.Context, s *session, name string) (*time.Location, error) {
+func (db *DB) zoneNamed(ctx context.Context, s *session, srv *serverSettings, name string) (*time.Location, error) {
 	if at, err := time.Parse("-07:00", name); err == nil {
 		_, offset := at.Zone()
 		return time.FixedZone(name, offset), nil
@@ -60,7 +54,7 @@ func (db *DB) zoneNamed(ctx context.Context, s *session, name string) (*time.Loc
 	if known := db.systemZone.Load(); known != nil && known.server == s.Identity.Name {
 		return known.zone, nil
 	}
-	zone, err := measureZone(ctx, s)
+	zone, err := srv.measureZone(ctx, s)
 	if err != nil {
 		return nil, fmt.Errorf("read MySQL's time zone: %w", err)
 	}
@@ -72,12 +66,12 @@ func (db *DB) zoneNamed(ctx context.Context, s *session, name string) (*time.Loc
 // has only an abbreviation, and CST is both Chicago and Shanghai. The statement
 // cuts 1970 to 2038 into spans of six days, and goes on halving those whose
 // ends differ in offset until it has the second of each change.
-func measureZone(ctx context.Context, s *session) (*time.Location, error) {
+func (srv *serverSettings) measureZone(ctx context.Context, s *session) (*time.Location, error) {
 	offset := func(at string) string {
 		return fmt.Sprintf("(TIMESTAMPDIFF(SECOND, '1970-01-01', FROM_UNIXTIME(LEAST(%[1]s, 2147483647))) - LEAST(%[1]s, 2147483647))", at)
 	}
 	changes := offset("since") + " <> " + offset("since + width")
-	records, err := s.Records(ctx, withTimeLimit(sqlsource.SlowLimit, `SELECT * FROM (
+	records, err := s.Records(ctx, srv.WithTimeLimit(sqlsource.SlowLimit, `SELECT * FROM (
 		WITH RECURSIVE span (since, width) AS (
 			SELECT 2147483648 - 2147483647, 2147483648 + 0
 			UNION ALL

@@ -99,10 +99,6 @@ func appendLiteral(sql []byte, v driver.Value) []byte {
 }
 
 func (*serverSettings) WithTimeLimit(limit time.Duration, sql string) string {
-	return withTimeLimit(limit, sql)
-}
-
-func withTimeLimit(limit time.Duration, sql string) string {
 	hinted := strings.Replace(sql, "SELECT ", fmt.Sprintf("SELECT /*+ MAX_EXECUTION_TIME(%d) */ ", max(1, limit.Milliseconds())), 1)
 	return fmt.Sprintf("/*M! SET STATEMENT max_statement_time = %.3f FOR */ %s", max(0.001, limit.Seconds()), hinted)
 }

@@ -45,7 +45,10 @@ func (d *dialect) ReadCommitted(ctx context.Context, s *session, p *sqlsource.Pl
 		err := r.Each(uncommitted.adder(sel))
 		hasReadUncommitted = err == nil
 		return err
-	}, func(r sqlsource.Result) error { return read(r.ObservedBy(committed.adder(sel))) })
+	}, func(r sqlsource.Result) error {
+		r.Observe = committed.adder(sel)
+		return read(r)
+	})
 	// A statement that opens no InnoDB table, as when all partitions are pruned, is no transaction
 	// and leaves the isolation level set. Only a row of the table itself proves otherwise.
 	if err != nil || p.Rule.Query != "" || p.Table.IsView || len(uncommitted) == 0 {

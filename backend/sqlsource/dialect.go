@@ -47,8 +47,15 @@ type Failure struct {
 // A Dialect is all that differs between kinds of database in reading one rule's rows.
 type Dialect interface {
 	Syntax
-	Catalog
 	Isolation
+	// Zone is the time zone in which the server shows times.
+	Zone() *time.Location
+	// ColumnsOfTable returns the columns of any table or view.
+	ColumnsOfTable(ctx context.Context, s *Session, name TableName) (Columns, error)
+	// EstimateRows guesses the size of a table without counting.
+	EstimateRows(ctx context.Context, s *Session, name TableName) (int, error)
+	// Complete is the last step in making a Plan. It adds the dialect's own checks.
+	Complete(ctx context.Context, s *Session, p *Plan) error
 }
 
 // A Syntax spells SQL for one server. It does no I/O.
@@ -74,18 +81,6 @@ type Syntax interface {
 	// Checksum returns an aggregate: the sum of the CRC-32 of each row's ID. If an ID has
 	// several parts, each is followed by a comma.
 	Checksum(keys Keys) string
-}
-
-// A Catalog answers questions about the schema.
-type Catalog interface {
-	// Zone is the time zone in which the server shows times.
-	Zone() *time.Location
-	// ColumnsOfTable returns the columns of any table or view.
-	ColumnsOfTable(ctx context.Context, s *Session, name TableName) (Columns, error)
-	// EstimateRows guesses the size of a table without counting.
-	EstimateRows(ctx context.Context, s *Session, name TableName) (int, error)
-	// Complete is the last step in making a Plan. It adds the dialect's own checks.
-	Complete(ctx context.Context, s *Session, p *Plan) error
 }
 
 // An Isolation keeps uncommitted changes from causing stale values and false absences.

@@ -13,20 +13,15 @@ import (
 // A Result is the rows of one statement.
 type Result struct {
 	Columns []value.Column
+	// Observe, unless it is nil, sees each row before it is visited.
+	Observe func(row []driver.Value)
 
 	rows     driver.Rows
-	observe  func(row []driver.Value)
 	maxBytes int
 }
 
 func (s *Session) newResult(rows driver.Rows) Result {
 	return Result{Columns: s.db.driver.ColumnsOf(rows), rows: rows, maxBytes: s.maxBytes}
-}
-
-// ObservedBy returns a Result that shows each row to observe before it is visited.
-func (r Result) ObservedBy(observe func(row []driver.Value)) Result {
-	r.observe = observe
-	return r
 }
 
 // Each visits the rows. A row is valid only during its visit.
@@ -39,8 +34,8 @@ func (r Result) Each(visit func(row []driver.Value)) error {
 			return err
 		}
 		size += bytesIn(row)
-		if r.observe != nil {
-			r.observe(row)
+		if r.Observe != nil {
+			r.Observe(row)
 		}
 		visit(row)
 	}

@@ -73,6 +73,8 @@ type change struct {
 	key      []value.Cell
 	// cells has one entry per field, which is nil if the column is left alone.
 	cells []*value.Cell
+	// bytes is the size of their data.
+	bytes int
 }
 
 func valueError(format string, args ...any) error {
@@ -125,7 +127,7 @@ func (f *valueSchema) decode(u backend.Upsert) (change, error) {
 		err = f.setObject(&c, u.Value)
 	}
 	// The server hangs up on a longer statement, which would look like an outage.
-	if limit, setting := f.dialect.MaxStatementBytes(); err == nil && sizeOf(c.cells) > limit-statementMargin {
+	if limit, setting := f.dialect.MaxStatementBytes(); err == nil && c.bytes > limit-statementMargin {
 		err = valueError("the value is too large for %s of %d bytes", setting, limit)
 	}
 	return c, err
@@ -148,7 +150,7 @@ func (f *valueSchema) setObject(c *change, object []byte) error {
 	}
 	for i := range f.fields {
 		if field := &f.fields[i]; c.cells[i] == nil && f.Format.OmitsNull(field.as) && field.Nullable && field.settable() {
-			c.cells[i] = new(value.Omitted())
+			c.cells[i] = &value.Cell{Kind: value.Null}
 		}
 	}
 	return nil
@@ -166,17 +168,9 @@ func (f *valueSchema) set(c *change, i int, text []byte) error {
 		return valueError("%s %v", field.as.Name, err)
 	case field.key < 0:
 		c.cells[i] = &cell
+		c.bytes += len(cell.Data)
 	case cell.Kind == value.Null || cell.Data != c.key[field.key].Data:
 		return valueError("%s differs from the ID in the key", field.as.Name)
 	}
 	return nil
-}
-
-func sizeOf(cells []*value.Cell) (bytes int) {
-	for _, cell := range cells {
-		if cell != nil {
-			bytes += len(cell.Data)
-		}
-	}
-	return bytes
 }

@@ -32,9 +32,6 @@ type Cell struct {
 	Data string
 	// At is set for an Instant, and for a DateTime that is a point in time.
 	At time.Time
-	// Shown is how the client spelt it, to compare with Format.Show.
+	// Shown is how the client spelt it, to compare with Format.Show. It is empty for a field that is left out.
 	Shown string
 }
-
-// Omitted is the cell of a field that nulls: omit has left out.
-func Omitted() Cell { return Cell{Kind: Null} }

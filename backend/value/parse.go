@@ -15,11 +15,11 @@ import (
 )
 
 // Show returns a stored value as a read spells it. Where a read has nothing, for
-// a NULL that is omitted or under value.column, it returns what Omitted shows.
+// a NULL that is omitted or under value.column, it returns "".
 func (f *Format) Show(field Column, v driver.Value) string {
 	switch {
 	case v == nil && (f.settings.Column != "" || f.OmitsNull(field)):
-		return Omitted().Shown
+		return ""
 	case f.settings.Column != "":
 		return string(f.appendText([]byte{'='}, field, v))
 	default:
@@ -37,7 +37,7 @@ func (f *Format) ParseField(field Column, d Domain, value []byte) (Cell, error) 
 	cell, err := f.parseJSON(field, d, value)
 	cell.Shown = string(value)
 	if cell.Kind == Null && f.OmitsNull(field) {
-		cell = Omitted()
+		cell.Shown = ""
 	}
 	return cell, err
 }

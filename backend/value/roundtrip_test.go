@@ -136,7 +136,7 @@ func TestAValueThatIsWrittenBackStandsForTheSameRow(t *testing.T) {
 		for i, s := range samples {
 			at := slices.IndexFunc(members, func(m value.Member) bool { return m.Name == f.FieldName(columns[i].Name) })
 			if at < 0 {
-				check(f, s, value.Omitted(), nil)
+				check(f, s, value.Cell{Kind: value.Null}, nil)
 				continue
 			}
 			cell, err := f.ParseField(columns[i], domain{}, members[at].Value)

@@ -7,8 +7,6 @@ import (
 	"log/slog"
 	"math"
 
-	"github.com/go-mysql-org/go-mysql/replication"
-
 	"levee/backend"
 )
 
@@ -52,28 +50,3 @@ func (p Position) Attrs() []slog.Attr {
 // canStartStream is false past 4 GiB, because a request for the log has a 32-bit offset. The
 // server starts a new file as soon as the large transaction is written.
 func (p Position) canStartStream() bool { return p.Offset <= math.MaxUint32 }
-
-// An offsetCounter tracks the 64-bit offset in a file. Events have only its low 32 bits, and one large
-// transaction can take a file past 4 GiB. MariaDB gives some events no offset at all.
-type offsetCounter struct {
-	// withoutOffset is the total size of the events since the last one that had an offset.
-	withoutOffset uint64
-}
-
-// after returns the offset at the end of an event, given the offset before it.
-func (o *offsetCounter) after(before uint64, header *replication.EventHeader) uint64 {
-	if header.Flags&replication.LOG_EVENT_ARTIFICIAL_F != 0 {
-		return before
-	}
-	if header.LogPos == 0 {
-		o.withoutOffset += uint64(header.EventSize)
-		return before
-	}
-	least := before + o.withoutOffset
-	o.withoutOffset = 0
-	// No event is larger than 1 GiB, so a greater step is an offset that lies behind.
-	if step := header.LogPos - uint32(least); step < 1<<31 {
-		return least + uint64(step)
-	}
-	return before
-}

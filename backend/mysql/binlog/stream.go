@@ -43,14 +43,15 @@ type Server struct {
 
 // A Stream is one connection to the log.
 type Stream struct {
-	syncer        *replication.BinlogSyncer
-	mapper        *mapper
-	start         Position
-	at            Position
-	offsetCounter offsetCounter
-	events        chan backend.Event
-	stop          context.CancelFunc
-	err           error
+	syncer *replication.BinlogSyncer
+	mapper *mapper
+	start  Position
+	at     Position
+	events chan backend.Event
+	stop   context.CancelFunc
+	err    error
+	// withoutOffset is the total size of the events since the last one that had an offset.
+	withoutOffset uint64
 }
 
 // Open starts to read at from. It returns once the server has accepted that
@@ -172,7 +173,7 @@ func (s *Stream) read(ctx context.Context, source *replication.BinlogStreamer) e
 		case replication.ROTATE_EVENT:
 			rotate := e.Event.(*replication.RotateEvent)
 			s.at.File, s.at.Offset, s.at.Created = string(rotate.NextLogName), rotate.Position, 0
-			s.offsetCounter = offsetCounter{}
+			s.withoutOffset = 0
 		case replication.FORMAT_DESCRIPTION_EVENT:
 			s.at.Created, s.at.Offset = e.Header.Timestamp, max(s.at.Offset, uint64(e.Header.LogPos))
 			event.Resumable = true
@@ -185,7 +186,7 @@ func (s *Stream) read(ctx context.Context, source *replication.BinlogStreamer) e
 				s.mapper.reportUnmapped("an event that cannot be decoded")
 				err = nil
 			}
-			s.at.Offset = s.offsetCounter.after(s.at.Offset, e.Header)
+			s.advance(e.Header)
 			event.Resumable = e.Header.LogPos > 0 && endsStatement(e.Header.EventType) && s.at.canStartStream()
 		}
 		if err == nil {
@@ -196,6 +197,23 @@ func (s *Stream) read(ctx context.Context, source *replication.BinlogStreamer) e
 		}
 	}
 	return backend.ErrOutdated
+}
+
+// advance moves the 64-bit offset past an event. Events have only its low 32 bits, and one large
+// transaction can take a file past 4 GiB. MariaDB gives some events no offset at all.
+func (s *Stream) advance(header *replication.EventHeader) {
+	switch {
+	case header.Flags&replication.LOG_EVENT_ARTIFICIAL_F != 0:
+	case header.LogPos == 0:
+		s.withoutOffset += uint64(header.EventSize)
+	default:
+		least := s.at.Offset + s.withoutOffset
+		s.withoutOffset = 0
+		// No event is larger than 1 GiB, so a greater step is an offset that lies behind.
+		if step := header.LogPos - uint32(least); step < 1<<31 {
+			s.at.Offset = least + uint64(step)
+		}
+	}
 }
 
 // endsStatement reports whether no later event depends on an earlier one.
