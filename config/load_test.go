@@ -120,6 +120,21 @@ func TestConstantsKeepTheirOrderAndTheirTypes(t *testing.T) {
 	})
 }
 
+func TestConstantIsAStringOrANumberAsYAMLSays(t *testing.T) {
+	const huge = "123456789012345678901234567890"
+	for written, want := range map[string]string{
+		"!!str 5": `"5"`, "!!str 1.5": `"1.5"`, "!!str true": `"true"`, "!!str null": `"null"`, "!!str x": `"x"`,
+		"[&a !!str 5, *a]": `["5","5"]`, "[!!str &a 5, *a]": `["5","5"]`, "[!!str 5, 5]": `["5",5]`,
+		"18446744073709551616": "18446744073709551616", "-9223372036854775809": "-9223372036854775809", "[" + huge + "]": "[" + huge + "]",
+		"!!str " + huge: `"` + huge + `"`, "'" + huge + "'": `"` + huge + `"`, "0" + huge: `"0` + huge + `"`, "12e34": `"12e34"`,
+	} {
+		for _, form := range []string{"    value: {constants: {c: %s}}", "    value:\n      constants:\n        c: %s\n"} {
+			c := parse(t, minimal+fmt.Sprintf(form, written))
+			equal(t, c.Rules[0].Value.Constants, []config.Constant{{Name: "c", JSON: want}})
+		}
+	}
+}
+
 func TestSpellingsOfOneFileAgree(t *testing.T) {
 	for name, text := range map[string]string{
 		"CRLF":                 strings.ReplaceAll(minimal, "\n", "\r\n"),

@@ -2,7 +2,7 @@ package config
 
 import (
 	"fmt"
-	"slices"
+	"regexp"
 
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/token"
@@ -52,10 +52,7 @@ func (d *document) resolve(n ast.Node, path string) node {
 	case *ast.AliasNode:
 		return d.resolveAlias(n.Value.GetToken().Value, resolved.line, path)
 	case *ast.TagNode:
-		if n.Start.Value == "!!str" {
-			return d.resolve(n.Value, path)
-		}
-		d.fail(resolved.line, path, "a value that starts with ! is a YAML tag; remove the tag, or quote the value")
+		return d.resolveTag(n, path)
 	case *ast.SequenceNode:
 		resolved.kind = listNode
 		for i, item := range n.Values {
@@ -68,10 +65,37 @@ func (d *document) resolve(n ast.Node, path string) node {
 		resolved.kind, resolved.text = scalarNode, n.Value.Value
 	case ast.ScalarNode:
 		resolved.kind, resolved.text = scalarNode, written.Value
-		resolved.isLiteral = slices.Contains([]token.Type{token.IntegerType, token.FloatType, token.BoolType}, written.Type)
+		resolved.isLiteral = isLiteral(written)
 	default:
 		d.fail(resolved.line, path, "this YAML form has no meaning here; write name: value")
 	}
+	return resolved
+}
+
+// isLiteral allows for the lexer, which takes an integer beyond 64 bits for an unquoted string.
+func isLiteral(t *token.Token) bool {
+	if t.Type == token.StringType {
+		return digits.MatchString(t.Value)
+	}
+	return t.Type == token.IntegerType || t.Type == token.FloatType || t.Type == token.BoolType
+}
+
+var digits = regexp.MustCompile(`^-?\d+$`)
+
+// resolveTag allows only !!str, which makes a scalar a string whatever it looks like.
+func (d *document) resolveTag(tag *ast.TagNode, path string) node {
+	if tag.Start.Value != "!!str" {
+		return d.fail(tag.Start.Position.Line, path, "a value that starts with ! is a YAML tag; remove the tag, or quote the value")
+	}
+	if anchored, ok := tag.Value.(*ast.AnchorNode); ok {
+		tag.Value, anchored.Value = anchored.Value, tag // an alias stands for the tag too
+		return d.resolve(anchored, path)
+	}
+	resolved := d.resolve(tag.Value, path)
+	if written := tag.Value.GetToken(); written.Type == token.NullType {
+		resolved.kind, resolved.text = scalarNode, written.Value
+	}
+	resolved.isLiteral = false
 	return resolved
 }
 
