@@ -13,8 +13,8 @@ import (
 	"levee/backend"
 	"levee/backend/redis"
 	"levee/config"
-	"levee/guard"
 	"levee/guard/compare"
+	"levee/guard/table"
 	"levee/internal/adopt/infer"
 	"levee/wire"
 )
@@ -43,7 +43,7 @@ type sample struct {
 // withIDs returns the samples that a rule matches.
 func withIDs(rule *config.Rule, shape backend.Shape, samples []sample) (matched []sample) {
 	for _, s := range samples {
-		s.id = guard.ParseID(rule, shape, s.key)
+		s.id = table.ParseID(rule, shape, s.key)
 		if s.id != nil {
 			matched = append(matched, s)
 		}

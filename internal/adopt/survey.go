@@ -12,8 +12,9 @@ import (
 
 	"levee/backend"
 	"levee/backend/redis"
+	"levee/backend/redis/relay"
 	"levee/config"
-	"levee/guard"
+	"levee/guard/table"
 )
 
 const (
@@ -24,13 +25,14 @@ const (
 	maxLookedUp = 20 * backend.MaxExists
 )
 
-// scan returns the keys that match a glob and are wanted, an equal share from each server. It reports whether it saw every key.
+// scan returns the keys that match a glob and are wanted, and reports whether it saw every key. It reads a page
+// of each server in turn, so it looks at all of them, and one with few keys leaves its share to the others.
 func scan(ctx context.Context, server *redis.Server, db int, glob string, wants func(key string) bool) (keys []sample, complete bool, err error) {
-	pools, isFound, ended := server.Upstream().Primaries(), map[string]bool{}, 0
-	for i, pool := range pools {
-		cursor, enough := "0", maxScanned*(i+1)/len(pools)
-		for page := 0; page < maxPages && len(keys) < enough; page++ {
-			reply, err := redis.Ask(ctx, pool.Shared(server.Login(db), 0), "SCAN", cursor, "MATCH", glob, "COUNT", strconv.Itoa(pageSize))
+	pools, isFound := slices.Clone(server.Upstream().Primaries()), map[string]bool{}
+	cursors := map[*relay.Pool]string{}
+	for page := 0; page < maxPages && len(keys) < maxScanned; page++ {
+		for _, pool := range pools {
+			reply, err := redis.Ask(ctx, pool.Shared(server.Login(db), 0), "SCAN", cmp.Or(cursors[pool], "0"), "MATCH", glob, "COUNT", strconv.Itoa(pageSize))
 			if err != nil {
 				return nil, false, fmt.Errorf("look for cached values: %w", err)
 			}
@@ -39,14 +41,11 @@ func scan(ctx context.Context, server *redis.Server, db int, glob string, wants 
 					isFound[key], keys = true, append(keys, sample{key: key})
 				}
 			}
-			cursor = string(reply.Elements()[0].Text())
-			if cursor == "0" {
-				ended++
-				break
-			}
+			cursors[pool] = string(reply.Elements()[0].Text())
 		}
+		pools = slices.DeleteFunc(pools, func(pool *relay.Pool) bool { return cursors[pool] == "0" })
 	}
-	return keys, ended == len(pools), nil
+	return keys, len(pools) == 0, nil
 }
 
 // A survey has keys under the names that TYPE gives them.
@@ -56,7 +55,7 @@ type survey map[config.Type][]sample
 func takeSurvey(ctx context.Context, server *redis.Server, rule *config.Rule, shape backend.Shape) (v survey, complete bool, err error) {
 	keys, complete := []sample{{key: rule.Key.Prefix()}}, true
 	if len(rule.Key.Names()) > 0 {
-		matches := func(key string) bool { return guard.ParseID(rule, shape, key) != nil }
+		matches := func(key string) bool { return table.ParseID(rule, shape, key) != nil }
 		keys, complete, err = scan(ctx, server, rule.DB, redis.Glob(rule.Key.Prefix()), matches)
 	}
 	if err == nil {
