@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"log/slog"
 	"regexp"
 	"slices"
@@ -42,18 +43,11 @@ func (d Database) Reword(err error) error {
 	if d.Name == "" || err == nil {
 		return err
 	}
-	return reworded{err, d.Section() + ": " + mysqlSetting.ReplaceAllString(err.Error(), d.Section()+".$1")}
+	text := mysqlSetting.ReplaceAllString(err.Error(), d.Section()+".$1")
+	return fmt.Errorf("%s: %s%.0w", d.Section(), text, err) // %.0w wraps err without printing it
 }
 
 var mysqlSetting = regexp.MustCompile(`\bmysql\.(dsn|tls|timeout|binlog|max_conns|max_qps)\b`)
-
-type reworded struct {
-	cause error
-	text  string
-}
-
-func (e reworded) Error() string { return e.text }
-func (e reworded) Unwrap() error { return e.cause }
 
 // Logger returns a logger that names the database in each line, unless it is the main database.
 func (d Database) Logger(log *slog.Logger) *slog.Logger {

@@ -49,12 +49,16 @@ func (r *Rule) CacheKey(key string) string {
 	if !r.IgnoresCase() {
 		return key
 	}
-	return r.mapParts(key, func(name string, part []byte) []byte {
+	parts, ok := r.Key.Split([]byte(key), nil)
+	if !ok {
+		return key
+	}
+	for i, name := range r.Key.names {
 		if r.IDs[name].Collated {
-			return []byte(FoldCase(string(part)))
+			parts[i] = []byte(FoldCase(string(parts[i])))
 		}
-		return part
-	})
+	}
+	return string(r.Key.AppendKey(nil, parts))
 }
 
 // IndexKey returns the entry for a key in the index. Every page of a list uses the entry of page 1.
@@ -63,21 +67,10 @@ func (r *Rule) IndexKey(key string) string {
 	if r.Page == "" {
 		return key
 	}
-	return r.mapParts(key, func(name string, part []byte) []byte {
-		if name == r.Page {
-			return []byte("1")
-		}
-		return part
-	})
-}
-
-func (r *Rule) mapParts(key string, convert func(name string, part []byte) []byte) string {
 	parts, ok := r.Key.Split([]byte(key), nil)
 	if !ok {
 		return key
 	}
-	for i, name := range r.Key.names {
-		parts[i] = convert(name, parts[i])
-	}
+	parts[r.PagePlace()] = []byte("1")
 	return string(r.Key.AppendKey(nil, parts))
 }

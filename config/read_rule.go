@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"encoding/base64"
 	"errors"
 	"slices"
@@ -228,9 +227,7 @@ func readIDCheck(s *section) IDCheck {
 		Max:      read(s.get("max"), "", parseBound),
 		Pattern:  read(s.get("pattern"), nil, parseAnchored),
 		Collated: oneOf(s.get("match"), "exact", "collation") == "collation",
-	}
-	if format := s.get("format"); !format.empty() {
-		c.Format = oneOf(format, UUID, SwappedUUID)
+		Format:   oneOf(s.get("format"), "", UUID, SwappedUUID),
 	}
 	low, hasLow := bigInteger(c.Min)
 	high, hasHigh := bigInteger(c.Max)
@@ -241,19 +238,23 @@ func readIDCheck(s *section) IDCheck {
 }
 
 func readAbsent(s *section) Absent {
-	a := Absent{Reply: s.get("reply").optional(), TTL: s.get("ttl").durationOrZero(time.Minute)}
-	encoded := read(s.get("reply_base64"), nil, func(text string) (*string, error) {
-		data, err := base64.StdEncoding.DecodeString(text)
-		if err != nil {
-			return nil, errors.New("must be standard base64, padded")
+	reply, hasReply := s.get("reply").expanded(verbatim)
+	a := Absent{TTL: s.get("ttl").durationOrZero(time.Minute), Reply: read(s.get("reply_base64"), nil, parseBase64)}
+	if hasReply {
+		if a.Reply != nil {
+			s.get("reply_base64").failf("cannot stand beside reply; keep one")
 		}
-		return new(string(data)), nil
-	})
-	if encoded != nil && a.Reply != nil {
-		s.get("reply_base64").failf("cannot stand beside reply; keep one")
+		a.Reply = &reply
 	}
-	a.Reply = cmp.Or(a.Reply, encoded)
 	return a
+}
+
+func parseBase64(text string) (*string, error) {
+	data, err := base64.StdEncoding.DecodeString(text)
+	if err != nil {
+		return nil, errors.New("must be standard base64, padded")
+	}
+	return new(string(data)), nil
 }
 
 func readIndex(s *section) Index {

@@ -31,14 +31,6 @@ func (s setting) expanded(escape escaper) (string, bool) {
 	return text, err == nil
 }
 
-// optional tells the empty string from null.
-func (s setting) optional() *string {
-	if text, ok := s.expanded(verbatim); ok {
-		return &text
-	}
-	return nil
-}
-
 func (s setting) string() string {
 	text, _ := s.expanded(verbatim)
 	return text
@@ -67,17 +59,17 @@ func read[T any](s setting, fallback T, parse func(string) (T, error)) T {
 	return value
 }
 
-// oneOf reads a choice. The first is the default.
+// oneOf reads a choice. The first is the default, and is empty for a setting that has none.
 func oneOf[T ~string](s setting, choices ...T) T {
-	names := make([]string, len(choices))
-	for i, choice := range choices {
-		names[i] = string(choice)
-	}
 	return read(s, choices[0], func(text string) (T, error) {
 		if choice := T(strings.ToLower(text)); slices.Contains(choices, choice) {
 			return choice, nil
 		}
-		return "", fmt.Errorf("must be one of %s", strings.Join(names, ", "))
+		var names []string
+		for _, choice := range choices {
+			names = append(names, string(choice))
+		}
+		return "", fmt.Errorf("must be one of %s", strings.TrimPrefix(strings.Join(names, ", "), ", "))
 	})
 }
 

@@ -2,9 +2,9 @@ package config
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/hbollon/go-edlib"
@@ -103,11 +103,7 @@ func (s *section) refuseUnknown() {
 	}
 }
 
-func isName(text string) bool {
-	return text != "" && !strings.ContainsFunc(text, func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-.", r)
-	})
-}
+var isName = regexp.MustCompile(`^[\pL\p{Nd}_.-]+$`).MatchString
 
 // nearest returns the choice that name is most likely a typo of. A swap of two
 // neighbouring letters counts as one mistake.

@@ -98,9 +98,7 @@ const (
 	TimeArray    TimeFormat = "array"
 )
 
-func readTimeFormat(s setting) TimeFormat {
-	return oneOf(s, TimeRFC3339, TimeSQL, TimeEpochMS, TimeEpochS, TimeISOLocal, TimeISOUTC, TimeArray)
-}
+var timeFormats = []TimeFormat{TimeRFC3339, TimeSQL, TimeEpochMS, TimeEpochS, TimeISOLocal, TimeISOUTC, TimeArray}
 
 func readValue(s *section) Value {
 	v := Value{
@@ -112,7 +110,7 @@ func readValue(s *section) Value {
 		Fields:    readFields(s.get("fields")),
 		Names:     oneOf(s.get("names"), NamesColumn, NamesCamel, NamesPascal),
 		Nulls:     oneOf(s.get("nulls"), NullsKeep, NullsOmit),
-		Time:      readTimeFormat(s.get("time")),
+		Time:      oneOf(s.get("time"), timeFormats...),
 		Zone:      read(s.get("zone"), nil, parseZone),
 		Envelope:  readEnvelope(s.get("envelope").section()),
 		TypeHint:  s.get("type_hint").string(),
@@ -192,12 +190,11 @@ func readFields(s setting) (fields map[string]Field) {
 }
 
 func readField(s *section) Field {
-	f := Field{Name: s.get("name").string(), WallClock: s.get("wall_clock").bool(false), TypeHint: s.get("type_hint").string()}
-	if as := s.get("as"); !as.empty() {
-		f.As = oneOf(as, AsBool, AsString, AsJSON, AsGoNull, AsUUID, AsTrimmed)
+	return Field{
+		Name:      s.get("name").string(),
+		WallClock: s.get("wall_clock").bool(false),
+		TypeHint:  s.get("type_hint").string(),
+		As:        oneOf(s.get("as"), "", AsBool, AsString, AsJSON, AsGoNull, AsUUID, AsTrimmed),
+		Time:      oneOf(s.get("time"), append([]TimeFormat{""}, timeFormats...)...),
 	}
-	if form := s.get("time"); !form.empty() {
-		f.Time = readTimeFormat(form)
-	}
-	return f
 }
