@@ -95,7 +95,7 @@ func printable(key string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-var harmless = regexp.MustCompile(`^[\w:./@=+-]+$`)
+var needsEscape = regexp.MustCompile(`[^\w:./@=+-]`)
 
 // explainCommand spells a key so that it stays one argument, and does nothing if it is pasted
 // into a shell instead.
@@ -103,16 +103,9 @@ func explainCommand(hot guard.HotKey) string {
 	switch {
 	case hot.IsCut:
 		return ""
-	case harmless.MatchString(hot.Key):
+	case hot.Key != "" && !needsEscape.MatchString(hot.Key):
 		return "LEVEE.EXPLAIN " + hot.Key
 	}
-	var escaped strings.Builder
-	for _, b := range []byte(hot.Key) {
-		if harmless.Match([]byte{b}) {
-			escaped.WriteByte(b)
-		} else {
-			fmt.Fprintf(&escaped, `\x%02x`, b)
-		}
-	}
-	return `LEVEE.EXPLAIN "` + escaped.String() + `"`
+	escapeBytes := func(char string) string { return strings.ReplaceAll(fmt.Sprintf(" % x", char), " ", `\x`) }
+	return `LEVEE.EXPLAIN "` + needsEscape.ReplaceAllStringFunc(hot.Key, escapeBytes) + `"`
 }

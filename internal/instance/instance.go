@@ -52,10 +52,6 @@ func Run(ctx context.Context, cfg *config.Config, databases backend.Databases, v
 	defer in.redis.Close()
 
 	in.gate = preflight.NewGate(in.redis, cfg.Rules, log)
-	gated := backend.Databases{}
-	for name, db := range databases {
-		gated[name] = in.gate.Database(name, db)
-	}
 	// No rule's worker starts on a Redis that is unfit, or takes a cluster for one
 	// server. Watch reports a Redis that is away.
 	testing, cancel := context.WithTimeout(ctx, cfg.Redis.Timeout)
@@ -64,7 +60,7 @@ func Run(ctx context.Context, cfg *config.Config, databases backend.Databases, v
 		return err
 	}
 	registry := in.newRegistry(version)
-	in.guard, err = guard.Start(cfg, gated, cache.New(in.redis), registry, log)
+	in.guard, err = guard.Start(cfg, in.gate.Databases(databases), cache.New(in.redis), registry, log)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -64,17 +65,12 @@ func (g *Gate) Redis(ctx context.Context) error {
 
 func (g *Gate) testVersion(ctx context.Context) error {
 	identity, err := g.server.Identify(ctx)
-	if err != nil {
-		return err
-	}
-	var r checks.Report
-	testVersion(&r, identity)
-	return g.enforce("", r)
+	return g.enforce("", testVersion(identity), err)
 }
 
 func (g *Gate) testRedis(ctx context.Context, rules []config.Rule) error {
 	report, err := Redis(ctx, g.server, rules)
-	if err := cmp.Or(err, g.enforce("", report)); err != nil {
+	if err := g.enforce("", report, err); err != nil {
 		return err
 	}
 	// A rule takes dozens of round trips, so they go side by side.
@@ -90,7 +86,7 @@ func (g *Gate) testRedis(ctx context.Context, rules []config.Rule) error {
 
 func (g *Gate) testRule(ctx context.Context, rule config.Rule) error {
 	report, err := Rule(ctx, g.server, rule)
-	return cmp.Or(err, g.enforce("rule "+rule.Name+": ", report))
+	return g.enforce("rule "+rule.Name+": ", report, err)
 }
 
 // Reload tests Redis for the rules that are new or changed, and then calls
@@ -114,13 +110,16 @@ func (g *Gate) Reload(ctx context.Context, rules []config.Rule, apply func() err
 	return nil
 }
 
-// enforce logs the new warnings, and returns the failures.
-func (g *Gate) enforce(subject string, report checks.Report) error {
+// enforce logs the new warnings, and returns the failures. The report does not count if the server left a question unanswered.
+func (g *Gate) enforce(subject string, report checks.Report, unanswered error) error {
+	if unanswered != nil {
+		return unanswered
+	}
 	var failures []error
 	for _, f := range report {
 		switch f.Level {
 		case checks.Failure:
-			failures = append(failures, failureError(fmt.Sprintf("%s%s; %s", subject, f.Text, f.Fix)))
+			failures = append(failures, fmt.Errorf("%s%s; %s%.0w", subject, f.Text, f.Fix, backend.ErrUnfit)) // %.0w wraps without printing
 		case checks.Warning:
 			if _, logged := g.warned.LoadOrStore(subject+f.Text, nil); !logged {
 				g.log.Warn(subject+f.Text, "fix", f.Fix)
@@ -130,17 +129,15 @@ func (g *Gate) enforce(subject string, report checks.Report) error {
 	return errors.Join(failures...)
 }
 
-type failureError string
-
-func (e failureError) Error() string      { return string(e) }
-func (failureError) Is(target error) bool { return target == backend.ErrUnfit }
-
-// Database returns db, changed so that it binds no rule until it has passed its preflight. Only a server can fail one.
-func (g *Gate) Database(name string, db backend.Database) backend.Database {
-	if server, ok := db.(backend.Server); ok {
-		return gatedServer{server, g, name}
+// Databases returns all, changed so that none binds a rule until it has passed its preflight. Only a server can fail one.
+func (g *Gate) Databases(all backend.Databases) backend.Databases {
+	gated := maps.Clone(all)
+	for name, db := range all {
+		if server, ok := db.(backend.Server); ok {
+			gated[name] = gatedServer{server, g, name}
+		}
 	}
-	return db
+	return gated
 }
 
 type gatedServer struct {
@@ -151,15 +148,12 @@ type gatedServer struct {
 
 func (db gatedServer) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Loader, error) {
 	if _, hasPassed := db.gate.passed.Load(db.name); !hasPassed {
-		report, err := db.Preflight(ctx, budget)
-		if err != nil {
-			return nil, err
-		}
 		subject := ""
 		if db.name != "" {
 			subject = "database " + db.name + ": "
 		}
-		if err := db.gate.enforce(subject, report); err != nil {
+		report, err := db.Preflight(ctx, budget)
+		if err := db.gate.enforce(subject, report, err); err != nil {
 			return nil, err
 		}
 		db.gate.passed.Store(db.name, nil)

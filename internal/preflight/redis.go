@@ -35,13 +35,6 @@ func (t *redisTest) note(err error) error {
 	return err
 }
 
-func (t *redisTest) result() (checks.Report, error) {
-	if t.unanswered != nil {
-		return nil, t.unanswered
-	}
-	return t.Report, nil
-}
-
 // Redis tests the server for the rules that are in force. It fails only if
 // Redis does not answer.
 func Redis(ctx context.Context, server *redis.Server, rules []config.Rule) (checks.Report, error) {
@@ -49,11 +42,11 @@ func Redis(ctx context.Context, server *redis.Server, rules []config.Rule) (chec
 	identity, err := t.identify(ctx)
 	if err != nil {
 		t.Add(checks.Failure, "cannot use redis.url: "+err.Error(), "give it a user and password that Redis accepts, on a Redis that has HELLO or INFO")
-		return t.result()
+		return t.Report, t.unanswered
 	}
-	testVersion(&t.Report, identity)
+	t.Report = testVersion(identity)
 	if t.Err() != nil {
-		return t.result()
+		return t.Report, t.unanswered
 	}
 	if _, err := t.ask(ctx, 0, "COMMAND", "INFO", "GET"); err != nil {
 		t.Add(checks.Failure, "cannot read the command table, which says what each command writes: "+err.Error(), "enable COMMAND, and "+t.grant(ctx, "+command"))
@@ -61,7 +54,7 @@ func Redis(ctx context.Context, server *redis.Server, rules []config.Rule) (chec
 	t.testRelayRights(ctx)
 	rules = activeRules(rules)
 	if len(rules) == 0 {
-		return t.result()
+		return t.Report, t.unanswered
 	}
 	if identity.Mode != "cluster" && !identity.Primary {
 		t.Add(checks.Failure, "this Redis is a replica, which takes no fills", "point redis.url at the primary")
@@ -72,7 +65,7 @@ func Redis(ctx context.Context, server *redis.Server, rules []config.Rule) (chec
 		t.Add(checks.Warning, "cannot tell which keys a user may read, so guarded reads fail while Redis is away, and so do the LEVEE commands on a whole rule: "+err.Error(),
 			"enable ACL, and "+t.grant(ctx, "+acl|getuser"))
 	}
-	return t.result()
+	return t.Report, t.unanswered
 }
 
 func activeRules(rules []config.Rule) []config.Rule {
@@ -87,7 +80,7 @@ func (t *redisTest) identify(ctx context.Context) (redis.ServerInfo, error) {
 	return identity, t.note(err)
 }
 
-func testVersion(r *checks.Report, server redis.ServerInfo) {
+func testVersion(server redis.ServerInfo) (r checks.Report) {
 	switch {
 	case server.Mode == "sentinel":
 		r.Add(checks.Failure, "redis.url names a sentinel", "list the sentinels under redis.sentinel")
@@ -96,6 +89,7 @@ func testVersion(r *checks.Report, server redis.ServerInfo) {
 	default:
 		r.Pass("connected to %s %s (%s)", server.Make, server.Version, server.Mode)
 	}
+	return r
 }
 
 // testScripts finds out whether a Redis that looks like one server is sharded.
@@ -156,7 +150,7 @@ func Rule(ctx context.Context, server *redis.Server, rule config.Rule) (checks.R
 	link := server.Home().Shared(server.Login(rule.DB), 0)
 	if _, err := link.DoAll(ctx, wire.AppendCommand(nil, "PING")); t.note(err) != nil {
 		t.Add(checks.Failure, fmt.Sprintf("Redis has no database %d for this user: %v", rule.DB, err), "correct the rule's db, or the user's rights; a Redis Cluster has only database 0")
-		return t.result()
+		return t.Report, t.unanswered
 	}
 	switch {
 	case !server.NeedsOneSlot():
@@ -172,7 +166,7 @@ func Rule(ctx context.Context, server *redis.Server, rule config.Rule) (checks.R
 	if rule.Local.MaxBytes > 0 {
 		t.testTracking(ctx, rule)
 	}
-	return t.result()
+	return t.Report, t.unanswered
 }
 
 func (t *redisTest) testTracking(ctx context.Context, rule config.Rule) {
