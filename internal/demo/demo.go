@@ -12,7 +12,6 @@ import (
 	"os"
 
 	"github.com/alicebob/miniredis/v2"
-	"github.com/alicebob/miniredis/v2/server"
 
 	"levee/backend"
 	"levee/config"
@@ -50,11 +49,7 @@ func Run(ctx context.Context, listen, admin string, out io.Writer) error {
 	}
 	defer cache.Close()
 	cache.ClockTTL(true)
-	dispatcher := cache.Server() // Close unsets that while commands still run
-	commands := newCommandTable(dispatcher)
-	dispatcher.SetPreHook(func(peer *server.Peer, command string, args ...string) bool {
-		return answerForDefaultUser(peer, command, args...) || commands.answer(peer, command, args) || completeScript(dispatcher, peer, command, args)
-	})
+	complete(cache.Server())
 
 	cfg, err := config.Parse("demo", fmt.Appendf(nil, configuration, listen, admin, cache.Addr()))
 	if err != nil {
