@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
 	"slices"
 	"strings"
@@ -32,16 +33,15 @@ type checker struct {
 
 // Check prints a checklist for cfg, and returns an error if any item failed.
 func Check(ctx context.Context, cfg *config.Config, out io.Writer) error {
-	c := &checker{checklist: checklist{out: out}, cfg: cfg}
-	log := slog.New(checklistHandler{&c.checklist})
-	server, err := redis.Open(cfg.Redis, log)
+	c := &checker{checklist: checklist{out: log.New(out, "", 0)}, cfg: cfg}
+	server, err := redis.Open(cfg.Redis, slog.New(&c.checklist))
 	if err != nil {
 		return err
 	}
 	defer server.Close()
 	c.step(ctx, "Redis", func(ctx context.Context) { c.checkRedis(ctx, server) })
 	for _, settings := range cfg.AllDatabases() {
-		if err := c.checkDatabase(ctx, settings, log); err != nil {
+		if err := c.checkDatabase(ctx, settings); err != nil {
 			return settings.Reword(err)
 		}
 	}
@@ -51,13 +51,13 @@ func Check(ctx context.Context, cfg *config.Config, out io.Writer) error {
 func (c *checker) step(ctx context.Context, title string, run func(context.Context)) {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	c.section(title)
+	c.out.Print(title)
 	run(ctx)
 }
 
 // checkDatabase tests one server, and the rules that read it.
-func (c *checker) checkDatabase(ctx context.Context, settings config.Database, log *slog.Logger) error {
-	db, err := databases.Open(settings, log)
+func (c *checker) checkDatabase(ctx context.Context, settings config.Database) error {
+	db, err := databases.Open(settings, slog.New(&c.checklist))
 	if err != nil {
 		return err
 	}

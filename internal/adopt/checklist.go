@@ -3,10 +3,10 @@ package adopt
 import (
 	"context"
 	"fmt"
-	"io"
+	"log"
 	"log/slog"
 	"strings"
-	"sync"
+	"sync/atomic"
 
 	"levee/backend/checks"
 )
@@ -14,27 +14,19 @@ import (
 // A checklist prints findings as they are made. A failure is what stops Levee or
 // breaks a promise; a warning is what deserves a look.
 type checklist struct {
-	mu     sync.Mutex // guards the rest: the servers' clients log from their own goroutines
-	out    io.Writer
-	counts [checks.Failure + 1]int
-}
-
-func (c *checklist) section(title string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	_, _ = fmt.Fprintln(c.out, title) // the exit status still tells the result
+	// Both suit concurrent use, since the servers' clients log from their own goroutines.
+	out    *log.Logger
+	counts [checks.Failure + 1]atomic.Int64
 }
 
 func (c *checklist) show(findings ...checks.Finding) {
 	labels := map[checks.Level]string{checks.Pass: "ok", checks.Warning: "warn", checks.Failure: "FAIL"}
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	for _, f := range findings {
-		c.counts[f.Level]++
+		c.counts[f.Level].Add(1)
 		if f.Fix != "" {
 			f.Text += "\nfix: " + f.Fix
 		}
-		_, _ = fmt.Fprintf(c.out, "  %-6s%s\n", labels[f.Level], strings.ReplaceAll(f.Text, "\n", "\n        "))
+		c.out.Printf("  %-6s%s\n", labels[f.Level], strings.ReplaceAll(f.Text, "\n", "\n        "))
 	}
 }
 
@@ -62,26 +54,21 @@ func (c *checklist) passes(report checks.Report, err error, fixForErr string) bo
 
 // verdict prints the totals, or returns them as an error if any check failed.
 func (c *checklist) verdict() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	summary := count(c.counts[checks.Failure], "failure") + ", " + count(c.counts[checks.Warning], "warning")
-	if c.counts[checks.Failure] > 0 {
+	failures, warnings := int(c.counts[checks.Failure].Load()), int(c.counts[checks.Warning].Load())
+	summary := count(failures, "failure") + ", " + count(warnings, "warning")
+	if failures > 0 {
 		return fmt.Errorf("check found %s", summary)
 	}
-	_, err := fmt.Fprintln(c.out, summary)
-	return err
+	return c.out.Output(0, summary)
 }
 
-// checklistHandler puts on a checklist the warnings that levee serve would log.
-type checklistHandler struct{ list *checklist }
+// Enabled and the methods below make a checklist a slog.Handler, which shows the warnings that levee serve would log.
+func (*checklist) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
 
-func (checklistHandler) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn
-}
-func (l checklistHandler) WithAttrs([]slog.Attr) slog.Handler { return l }
-func (l checklistHandler) WithGroup(string) slog.Handler      { return l }
+func (c *checklist) WithAttrs([]slog.Attr) slog.Handler { return c }
+func (c *checklist) WithGroup(string) slog.Handler      { return c }
 
-func (l checklistHandler) Handle(_ context.Context, record slog.Record) error {
+func (c *checklist) Handle(_ context.Context, record slog.Record) error {
 	problem, fix := record.Message, ""
 	for attr := range record.Attrs {
 		if attr.Key == "fix" {
@@ -90,6 +77,6 @@ func (l checklistHandler) Handle(_ context.Context, record slog.Record) error {
 			problem += " (" + attr.String() + ")"
 		}
 	}
-	l.list.warn(problem, fix)
+	c.warn(problem, fix)
 	return nil
 }

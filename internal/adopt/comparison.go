@@ -36,21 +36,19 @@ func compareSamples(rule *config.Rule, samples []sample) comparison {
 
 // disagreements says how a cached value differs from the loaded one, without quoting either.
 func disagreements(rule *config.Rule, cached []byte, row backend.Row) (found []string) {
-	marked := compare.IsMarker(rule, cached)
+	fields := compare.Row(rule, cached, row)
 	switch {
-	case !row.Found && marked:
+	case fields == nil:
 		return nil
 	case !row.Found:
 		return []string{"there is no row, and the value is not absent.reply"}
-	case marked && string(cached) != string(row.Value):
+	case compare.IsMarker(rule, cached):
 		return []string{"there is a row, but it is cached as absent"}
 	case rule.Type == config.Hash:
-		for _, name := range compare.Row(rule, cached, row) {
+		for _, name := range fields {
 			found = append(found, fmt.Sprintf("field %.64q has other contents, or is missing", name))
 		}
 		return found
-	case !rule.Type.IsString() && compare.Row(rule, cached, row) == nil:
-		return nil
 	case !rule.Type.IsString():
 		return elementDisagreements(rule, slices.Collect(backend.Items(cached)), slices.Collect(backend.Items(row.Value)))
 	}
@@ -93,15 +91,10 @@ func describeDifferences(rule *config.Rule, differences []compare.Difference) (f
 // differences goes row by row through arrays of the same length.
 func differences(format config.Value, cached, row []byte) []compare.Difference {
 	all := compare.Fields(format, cached, row)
-	if all == nil || format.Column != "" {
+	if len(all) != 1 || all[0].Field != compare.Whole || format.Column != "" {
 		return all
 	}
-	if name := format.Envelope.Data; name != "" {
-		var envelope map[string]json.RawMessage
-		_ = json.Unmarshal(cached, &envelope) // without one, there is no array either
-		cached = envelope[name]
-	}
-	if theirs, ours := rowsIn(cached), rowsIn(row); len(theirs) == len(ours) {
+	if theirs, ours := rowsIn([]byte(all[0].Cached)), rowsIn(row); len(theirs) == len(ours) {
 		if within := pairwise(theirs, ours); within != nil {
 			return within
 		}

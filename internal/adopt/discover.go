@@ -179,11 +179,15 @@ func (v *discovery) bestTrial(ctx context.Context, shape keyShape) (best trial, 
 		v.shapesLeft--
 	}
 	for _, c := range likeliest {
-		next := v.try(ctx, shape.pattern(c.columns), c.table, kind, samples)
+		d, err := v.try(ctx, shape.pattern(c.columns), c.table, kind, samples)
 		if err := ctx.Err(); err != nil {
 			return best, err
 		}
-		if next.values = len(values); next.isBetterThan(best) {
+		next := trial{draft: d, values: len(values)}
+		if err != nil && !errors.Is(err, infer.ErrNoScore) {
+			next.obstacle = fmt.Sprintf("No table that could be tried has rows with these IDs and values. Table %s could not: %s.", c.table, explain(err))
+		}
+		if next.isBetterThan(best) {
 			best = next
 		}
 		if best.isMatch() && best.draft.result.same == len(values) || !time.Now().Before(v.deadline) {
@@ -202,28 +206,24 @@ func spread(keys []sample, n int) (some []sample) {
 	return some
 }
 
-func (v *discovery) try(ctx context.Context, key, table string, kind config.Type, samples []sample) trial {
+// try returns no draft unless the values have something in common with the table's rows.
+func (v *discovery) try(ctx context.Context, key, table string, kind config.Type, samples []sample) (*draft, error) {
 	d, err := v.begin(ctx, table, key, true)
 	if err != nil {
-		return failedTrial(table, err)
+		return nil, err
 	}
 	d.Rule.Type = kind
 	samples = withIDs(&d.Rule, d.source.Shape(), samples)
 	if d.source, err = fitUUIDs(ctx, v.db, &d.Rule, d.source, samples); err != nil {
-		return failedTrial(table, err)
+		return nil, err
 	}
 	// One statement rules out most tables, where study would send one for each key.
 	if withRow, _, err := splitByRow(ctx, d.source, samples); err == nil && withRow == nil {
-		return trial{}
+		return nil, nil
 	}
-	switch err := v.study(ctx, d, samples); {
-	case errors.Is(err, infer.ErrNoScore):
-		return trial{}
-	case err != nil:
-		return failedTrial(table, err)
-	case d.MatchedColumns == 0:
-		return trial{}
+	if err := v.study(ctx, d, samples); err != nil || d.MatchedColumns == 0 {
+		return nil, err
 	}
 	d.result, d.untested = v.verify(ctx, d)
-	return trial{draft: d}
+	return d, nil
 }

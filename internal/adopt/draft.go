@@ -181,11 +181,10 @@ func (d *draft) adviceLines() []string {
 }
 
 func (d *draft) ttlLines() []string {
-	lines := []string{"ttl: " + spellDuration(d.Rule.TTL) + map[infer.TTLSource]string{
-		infer.NoExpiry:       "  # the default; the cached keys never expire",
-		infer.KeyExpiry:      "  # the longest time left on a cached key, rounded up",
-		infer.EnvelopeExpiry: "  # the longest time left in a cached envelope, rounded up",
-	}[d.TTLSource]}
+	lines := []string{"ttl: " + spellDuration(d.Rule.TTL)}
+	if d.TTLBasis != "" {
+		lines[0] += "  # " + d.TTLBasis
+	}
 	if d.Rule.Stale == config.Forever {
 		lines = append(lines, "stale: forever  # the cached keys never expire: serve the old value during a refresh")
 	}

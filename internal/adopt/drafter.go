@@ -33,7 +33,7 @@ func (w *drafter) draftRule(ctx context.Context, table, key string) (*draft, err
 	ctx, cancel := context.WithTimeout(ctx, 2*stepTimeout)
 	defer cancel()
 	d, err := w.survey(ctx, table, key, true)
-	if err == nil && len(d.found) == 0 && d.Rule.IDs != nil {
+	if err == nil && len(d.found) == 0 && len(d.Rule.IDs) > 0 {
 		// The keys may hold the 16 bytes themselves.
 		if raw, err := w.survey(ctx, table, key, false); err == nil && len(raw.found) > 0 {
 			d = raw
@@ -84,14 +84,14 @@ func (w *drafter) begin(ctx context.Context, table, key string, spellsUUIDs bool
 	if err != nil {
 		return nil, err
 	}
-	rule.Database = w.database
+	rule.Database, rule.IDs = w.database, map[string]config.IDCheck{}
 	d := &draft{}
 	if d.table, err = w.db.TableOf(ctx, backend.Unlimited{}, rule); err != nil {
 		return nil, err
 	}
 	for _, name := range rule.Key.Names() {
 		if spellsUUIDs && d.table.Column(name).IsBinaryUUID() {
-			rule.IDs = withCheck(rule.IDs, name, config.IDCheck{Format: config.UUID})
+			rule.IDs[name] = config.IDCheck{Format: config.UUID}
 		}
 	}
 	rule.Many, rule.Columns = d.table.Many, slices.DeleteFunc(d.table.ColumnNames(), infer.LooksSecret)
@@ -101,14 +101,6 @@ func (w *drafter) begin(ctx context.Context, table, key string, spellsUUIDs bool
 	d.Rule = rule
 	d.source, err = w.db.Inspect(ctx, backend.Unlimited{}, rule)
 	return d, err
-}
-
-func withCheck(checks map[string]config.IDCheck, name string, check config.IDCheck) map[string]config.IDCheck {
-	if checks == nil {
-		checks = map[string]config.IDCheck{}
-	}
-	checks[name] = check
-	return checks
 }
 
 // study reads the rows of samples, and infers the draft's rule from the two.
@@ -171,7 +163,7 @@ func (d *draft) narrowIDs() {
 		if colons > 0 {
 			pattern = fmt.Sprintf("[^:]*(:[^:]*){0,%d}", min(colons, 100))
 		}
-		d.Rule.IDs = withCheck(d.Rule.IDs, d.Rule.Key.Names()[i], config.IDCheck{Pattern: regexp.MustCompile(pattern)})
+		d.Rule.IDs[d.Rule.Key.Names()[i]] = config.IDCheck{Pattern: regexp.MustCompile(pattern)}
 	}
 }
 

@@ -21,7 +21,7 @@ const (
 // checkEdits looks for keys that are changed in place, such as stock counters. It
 // fails only for a change that it has seen itself.
 func (c *checker) checkEdits(ctx context.Context, b boundRule, samples []sample) {
-	differs := func(s sample) bool { return disagreements(b.Rule, s.value, s.row) != nil }
+	differs := func(s sample) bool { return compare.Differs(b.Rule, s.value, s.row) }
 	suspects := filter(samples, func(s sample) bool { return s.row.Found && (compare.IsNumber(s.value) || differs(s)) })
 	counters := filter(suspects, func(s sample) bool { return compare.IsNumber(s.value) && (differs(s) || s.ttl < 0) })
 	switch edited, err := c.watchForEdits(ctx, b, suspects); {

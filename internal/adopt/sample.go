@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"levee/backend"
 	"levee/backend/redis"
 	"levee/config"
@@ -171,12 +173,7 @@ func foreignFormat(samples []sample) string {
 }
 
 // count writes a number with its noun.
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
+func count(n int, noun string) string { return fmt.Sprint(n, " ", english.PluralWord(n, noun, "")) }
 
 // describe says how many keys there are, and names the first.
 func describe(what string, keys []sample) string {

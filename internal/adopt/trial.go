@@ -17,10 +17,6 @@ type trial struct {
 	obstacle string
 }
 
-func failedTrial(table string, err error) trial {
-	return trial{obstacle: fmt.Sprintf("No table that could be tried has rows with these IDs and values. Table %s could not: %s.", table, explain(err))}
-}
-
 // isMatch reports whether most values agree with the rows, in a way that chance would not explain.
 func (t trial) isMatch() bool {
 	return t.draft != nil && 2*t.draft.result.same > t.values && t.draft.isDistinctive()

@@ -26,7 +26,9 @@ func fitUUIDs(ctx context.Context, db catalog.Catalog, rule *config.Rule, source
 		for _, format := range []config.IDFormat{config.UUID, config.SwappedUUID} {
 			other, check := *rule, rule.IDs[name]
 			check.Format = format
-			other.IDs = withCheck(maps.Clone(rule.IDs), name, check)
+			other.IDs = map[string]config.IDCheck{}
+			maps.Copy(other.IDs, rule.IDs)
+			other.IDs[name] = check
 			otherSource, err := db.Inspect(ctx, backend.Unlimited{}, other)
 			if _, isUnfit := errors.AsType[*backend.RuleError](err); isUnfit {
 				continue

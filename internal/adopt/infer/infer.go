@@ -54,7 +54,8 @@ type Finding struct {
 	// Shift is how much later the cached moments are than the server's zone makes them.
 	Shift      time.Duration
 	SoftDelete SoftDelete
-	TTLSource  TTLSource
+	// TTLBasis says where the rule's TTL is from. It is empty if there were no values.
+	TTLBasis string
 	// MayBeCounter is set for strings that hold a number other than an ID, and never expire.
 	MayBeCounter bool
 }
@@ -79,7 +80,6 @@ func Rule(base config.Rule, t Table, samples []Sample) (Finding, error) {
 	s.inferSoftDelete()
 	s.inferOrder()
 	s.inferTTL()
-	s.MayBeCounter = s.TTLSource == NoExpiry && s.holdsAmount()
 	return s.Finding, err
 }
 

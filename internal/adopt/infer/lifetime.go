@@ -44,17 +44,6 @@ func (s *inference) inferAbsence(samples []Sample) {
 	}
 }
 
-// A TTLSource says where a rule's TTL is from.
-type TTLSource int
-
-// The sources of a TTL. It is the default under NoValues and NoExpiry.
-const (
-	NoValues TTLSource = iota
-	NoExpiry
-	KeyExpiry
-	EnvelopeExpiry
-)
-
 // inferTTL goes by the youngest value, whose time left is nearest to its whole TTL.
 func (s *inference) inferTTL() {
 	var physical, logical time.Duration
@@ -70,11 +59,11 @@ func (s *inference) inferTTL() {
 	}
 	switch {
 	case logical > 0:
-		s.Rule.TTL, s.TTLSource = roundUp(logical), EnvelopeExpiry
+		s.Rule.TTL, s.TTLBasis = roundUp(logical), "the longest time left in a cached envelope, rounded up"
 	case physical > 0:
-		s.Rule.TTL, s.TTLSource = roundUp(physical), KeyExpiry
+		s.Rule.TTL, s.TTLBasis = roundUp(physical), "the longest time left on a cached key, rounded up"
 	case len(s.values) > 0:
-		s.TTLSource = NoExpiry
+		s.TTLBasis, s.MayBeCounter = "the default; the cached keys never expire", s.holdsAmount()
 	}
 }
 
