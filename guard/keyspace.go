@@ -8,7 +8,6 @@ import (
 	"levee/bloomidx"
 	"levee/config"
 	"levee/guard/index"
-	"levee/guard/table"
 )
 
 // A KeySpace is the keys of one rule: which keys those are, which of them can have a row, and
@@ -100,8 +99,3 @@ func (k *KeySpace) Local(key []byte, reader *Reader, now time.Time) (value []byt
 
 // Forget drops the local copy of a key that has been written.
 func (k *KeySpace) Forget(key string) { k.env.Local.Invalidate(key) }
-
-// ParseID returns the ID in a key, or nil if no row of the rule can have that key.
-func ParseID(rule *config.Rule, shape backend.Shape, key string) backend.ID {
-	return table.ParseID(rule, shape, key)
-}
