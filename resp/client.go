@@ -28,10 +28,9 @@ const (
 
 // A client joins a socket to a session. It is the session's Peer.
 type client struct {
-	net.Conn // the socket, or TLS on top of it
-	*input
+	*socket
+	*input  // its conn is the socket, or TLS on top of it
 	server  *Server
-	socket  *socket
 	session *session.Session
 	// surplus is set if the client connected when the limit on clients had been reached.
 	surplus   bool
@@ -40,11 +39,10 @@ type client struct {
 
 func newClient(server *Server, conn net.Conn) *client {
 	c := &client{server: server, socket: newSocket(conn, &server.backlog)}
-	c.Conn = c.socket
+	c.input = &input{conn: c.socket}
 	if server.TLS != nil {
-		c.Conn = tls.Server(c.socket, server.TLS)
+		c.conn = tls.Server(c.socket, server.TLS)
 	}
-	c.input = &input{conn: c.Conn}
 	c.session = session.New(c, &server.services)
 	return c
 }
@@ -108,7 +106,7 @@ func (c *client) handleOther() {
 
 // greet turns the client away if it may not connect.
 func (c *client) greet() {
-	if conn, ok := c.Conn.(*tls.Conn); ok {
+	if conn, ok := c.conn.(*tls.Conn); ok {
 		ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
 		defer cancel()
 		if err := conn.HandshakeContext(ctx); err != nil {
@@ -131,17 +129,12 @@ func (c *client) greet() {
 	}
 }
 
-func (c *client) Waiting() int { return c.socket.waiting() }
-
-func (c *client) Hold(size int) error { return c.socket.hold(size) }
-
-func (c *client) AwaitSent(patience time.Duration) bool { return c.socket.awaitSent(patience) }
-
-func (c *client) Abort() { _ = c.socket.Conn.Close() }
+// Write goes through TLS, if there is any.
+func (c *client) Write(p []byte) (int, error) { return c.conn.Write(p) }
 
 func (c *client) close() {
 	defer c.server.forget(c)
-	defer c.Close()
+	defer c.conn.Close()
 	defer c.session.Recover()
 	c.session.Close()
 }

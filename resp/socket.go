@@ -84,8 +84,8 @@ func (s *socket) isTooMuch(backlog int) bool {
 	return backlog > maxBacklog || (backlog > fairBacklog && s.total.Load() > maxTotalBacklog)
 }
 
-// hold counts the replies that wait in the session towards the limits.
-func (s *socket) hold(size int) error {
+// Hold counts the replies that wait in the session towards the limits.
+func (s *socket) Hold(size int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.total.Add(int64(size - s.held))
@@ -120,8 +120,8 @@ func (s *socket) flush() {
 	close(s.sent)
 }
 
-// awaitSent reports whether the backlog is sent in time. There must have been a backlog.
-func (s *socket) awaitSent(patience time.Duration) bool {
+// AwaitSent reports whether the backlog is sent in time. There must have been a backlog.
+func (s *socket) AwaitSent(patience time.Duration) bool {
 	s.mu.Lock()
 	sent := s.sent
 	s.mu.Unlock()
@@ -133,12 +133,15 @@ func (s *socket) awaitSent(patience time.Duration) bool {
 	}
 }
 
-// waiting returns the size of the backlog.
-func (s *socket) waiting() int {
+// Waiting returns the size of the backlog.
+func (s *socket) Waiting() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.backlog
 }
+
+// Abort closes the socket at once.
+func (s *socket) Abort() { _ = s.Conn.Close() }
 
 // Close sends the backlog first, for as long as the client keeps reading.
 func (s *socket) Close() error {

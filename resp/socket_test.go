@@ -11,14 +11,14 @@ import (
 func TestHeldRepliesCountTowardsTheLimitOfAllClients(t *testing.T) {
 	var total atomic.Int64
 	sockets := [3]socket{{total: &total}, {total: &total}, {total: &total}}
-	if err := errors.Join(sockets[0].hold(maxBacklog), sockets[1].hold(maxBacklog), sockets[2].hold(fairBacklog)); err != nil {
+	if err := errors.Join(sockets[0].Hold(maxBacklog), sockets[1].Hold(maxBacklog), sockets[2].Hold(fairBacklog)); err != nil {
 		t.Fatal(err)
 	}
-	if err := sockets[2].hold(fairBacklog + 1); !errors.Is(err, session.ErrBacklog) {
+	if err := sockets[2].Hold(fairBacklog + 1); !errors.Is(err, session.ErrBacklog) {
 		t.Errorf("past its fair share: got %v", err)
 	}
 	for i := range sockets {
-		_ = sockets[i].hold(0)
+		_ = sockets[i].Hold(0)
 	}
 	if total.Load() != 0 {
 		t.Errorf("%d bytes are still counted", total.Load())

@@ -112,23 +112,26 @@ func (f Frame) IsAggregate() bool {
 }
 
 // AppendCommand appends a request with the given arguments.
-func AppendCommand[T string | []byte](dst []byte, args ...T) []byte {
-	if len(args) > manyArgs {
-		size := 0
-		for _, arg := range args {
-			size += len(arg) + len("$999\r\n\r\n")
+func AppendCommand[T string | []byte](dst []byte, args ...T) []byte { return AppendJoined(dst, args) }
+
+// AppendJoined appends one request with the arguments of all the groups. It measures them first, since append
+// would leave five times their size as garbage.
+func AppendJoined[T string | []byte](dst []byte, groups ...[]T) []byte {
+	const framing = len("$1000\r\n\r\n")
+	count, size := 0, framing
+	for _, group := range groups {
+		for _, arg := range group {
+			count, size = count+1, size+framing+len(arg)
 		}
-		dst = slices.Grow(dst, size)
 	}
-	dst = redcon.AppendArray(dst, len(args))
-	for _, arg := range args {
-		dst = redcon.AppendBulk(dst, []byte(arg))
+	dst = redcon.AppendArray(slices.Grow(dst, size), count)
+	for _, group := range groups {
+		for _, arg := range group {
+			dst = redcon.AppendBulk(dst, []byte(arg))
+		}
 	}
 	return dst
 }
-
-// A command of over manyArgs is measured first, since append would leave five times its size as garbage.
-const manyArgs = 1024
 
 // AppendMap appends the header of a map of n pairs, which in RESP2 is a flat array.
 func AppendMap(dst []byte, n int, resp3 bool) []byte {

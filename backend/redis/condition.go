@@ -11,18 +11,18 @@ import (
 
 // Condition returns the state of Redis. In a cluster, that is the state of the first primary in trouble.
 func (m *Monitor) Condition() backend.Condition {
-	primaries := m.prober.server.Upstream().Primaries()
+	primaries := m.server.Upstream().Primaries()
 	var troubled []backend.Condition
 	for _, pool := range primaries {
 		c := conditionOf(pool.Health())
 		if !c.IsTrouble() {
-			c = m.prober.faultOf(pool)
+			c = (*m.faults.Load())[pool]
 		}
 		if c.IsTrouble() {
 			troubled = append(troubled, c)
 		}
 	}
-	refusal := m.prober.refusal.Load()
+	refusal := m.refusal.Load()
 	switch {
 	case len(troubled) > 0 && len(troubled) < len(primaries):
 		c := troubled[0]

@@ -7,7 +7,6 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"levee/backend/redis/cluster"
 	"levee/backend/redis/relay"
 	"levee/config"
 )
@@ -28,7 +27,7 @@ func (s *Server) TakeCredentials(ctx context.Context, cfg config.Redis) error {
 				return fmt.Errorf("redis.url: Redis refuses the new password: %w", err)
 			}
 		}
-		s.setCredentials(own)
+		s.own.Store(&own)
 	}
 	if s.sentinels != nil {
 		s.sentinels.password.Store(&cfg.Sentinel.Password)
@@ -61,14 +60,4 @@ func tryLogin(ctx context.Context, pool *relay.Pool, own relay.Credentials) erro
 		return err
 	}
 	return nil
-}
-
-func (s *Server) setCredentials(own relay.Credentials) {
-	s.seed.pool.SetOwn(own)
-	if s.name != nil {
-		s.name.resolving.SetOwn(own)
-	}
-	if nodes, ok := s.Upstream().(*cluster.Cluster); ok {
-		nodes.UpdateCredentials()
-	}
 }

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"levee/backend"
 	"levee/backend/panics"
 	"levee/backend/redis/relay"
 	"levee/wire"
@@ -36,29 +38,47 @@ type Handshake struct {
 // cluster each node has its own watchdog and Health, and the Monitor's Health is never slow.
 type Monitor struct {
 	*relay.Health
-	prober  *prober
+	server  *Server
+	options MonitorOptions
 	stop    context.CancelFunc
 	workers panics.Group
+
+	// The prober writes the rest, and others read only the atomic fields.
+
+	// link is opened before each handshake and kept, so that its end shows a restart. It is nil
+	// until the handshake has succeeded.
+	link *relay.Link
+	// isLoggedUp is set if the last log line about Redis said that it answers.
+	isLoggedUp  bool
+	refusalLogs rate.Sometimes
+
+	handshake atomic.Pointer[Handshake] // nil until Redis has answered once
+	// refusal is why Redis refused the last handshake, or nil.
+	refusal atomic.Pointer[error]
+	// hadPrimary is false as long as Levee has only ever relayed to a replica, which is no fault.
+	hadPrimary atomic.Bool
+	// faults has the result of each primary's last check. The map is replaced, and never changed.
+	faults atomic.Pointer[map[*relay.Pool]backend.Condition]
 }
 
 // Watch makes the first handshake, and watches Redis until Close. It fails if Redis
 // refuses, but not if Redis is unreachable.
 func (s *Server) Watch(options MonitorOptions) (*Monitor, error) {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &prober{server: s, preflight: options.Preflight, log: options.Log, refusalLogs: rate.Sometimes{Interval: time.Minute}}
-	err := p.shakeHands(ctx)
+	m := &Monitor{Health: s.seed.pool.Health(), server: s, options: options, stop: stop, refusalLogs: rate.Sometimes{Interval: time.Minute}}
+	m.faults.Store(&map[*relay.Pool]backend.Condition{})
+	err := m.shakeHands(ctx)
 	switch {
 	case err == nil:
-		p.isLoggedUp = true
-		p.checkPrimaries(ctx)
+		m.isLoggedUp = true
+		m.checkPrimaries(ctx)
 	case relay.IsSilence(err):
 		options.Log.Warn("Redis does not answer; commands fail until it does", "error", err)
 	default:
 		stop()
 		return nil, err
 	}
-	m := &Monitor{Health: s.seed.pool.Health(), prober: p, stop: stop}
-	m.workers.Keep(ctx, p.run)
+	m.workers.Keep(ctx, m.probe)
 	m.workers.Go(func() {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
@@ -77,9 +97,10 @@ func (m *Monitor) Close() {
 
 // Handshake returns the result of the last handshake. It fails if no command can be relayed.
 func (m *Monitor) Handshake() (*Handshake, error) {
-	handshake := m.prober.handshake.Load()
+	handshake, refusal := m.handshake.Load(), m.refusal.Load()
 	switch {
-	case m.prober.unfit.Load():
+	case refusal != nil && (handshake == nil || errors.Is(*refusal, backend.ErrUnfit)):
+		// Clients go on if all that has changed is Levee's own login.
 		return nil, ErrUnfit
 	case handshake == nil:
 		return nil, relay.ErrUnreachable

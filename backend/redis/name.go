@@ -3,7 +3,6 @@ package redis
 import (
 	"context"
 	"log/slog"
-	"net"
 	"sync/atomic"
 	"time"
 
@@ -24,7 +23,6 @@ const (
 // Only the prober resolves the name. Every other connection goes to the address of
 // the server in use, so that resolvers which disagree cannot split the clients.
 type hostName struct {
-	dial func(ctx context.Context, addr string) (net.Conn, error)
 	// addr is the address of the server in use, or the name itself before the first lookup.
 	addr atomic.Pointer[string]
 	// resolving has the connections that are dialled by name.
@@ -35,16 +33,6 @@ type hostName struct {
 	// candidate is the run ID that the last candidateLookups lookups have found.
 	candidate        string
 	candidateLookups int
-}
-
-func newHostName(dial func(ctx context.Context, addr string) (net.Conn, error), addr string, own relay.Credentials, timeout time.Duration) *hostName {
-	n := &hostName{dial: dial, resolving: relay.NewPool(func(ctx context.Context) (net.Conn, error) { return dial(ctx, addr) }, own, timeout)}
-	n.addr.Store(&addr)
-	return n
-}
-
-func (n *hostName) dialServer(ctx context.Context) (net.Conn, error) {
-	return n.dial(ctx, *n.addr.Load())
 }
 
 // A resolvedServer is a server that the name has led to, and an open connection to it.

@@ -35,6 +35,7 @@ type Server struct {
 	name      *hostName
 	// dialer is nil after Attach.
 	dialer *dialer
+	own    atomic.Pointer[relay.Credentials]
 
 	pause   route.Pause
 	clients atomic.Int64
@@ -82,14 +83,18 @@ func Open(cfg config.Redis, log *slog.Logger) (*Server, error) {
 
 // Attach returns the Server of the standalone Redis at addr. timeout is redis.timeout.
 func Attach(dial func(ctx context.Context, addr string) (net.Conn, error), addr string, own relay.Credentials, timeout time.Duration) *Server {
-	name := newHostName(dial, addr, own, timeout)
-	s := newServer(own, timeout, name.dialServer)
+	name := &hostName{}
+	name.addr.Store(&addr)
+	s := newServer(own, timeout, func(ctx context.Context) (net.Conn, error) { return dial(ctx, *name.addr.Load()) })
+	name.resolving = relay.NewPool(func(ctx context.Context) (net.Conn, error) { return dial(ctx, addr) }, s.Credentials, timeout)
 	s.name = name
 	return s
 }
 
 func newServer(own relay.Credentials, timeout time.Duration, dial relay.Dialer) *Server {
-	s := &Server{seed: standalone{relay.NewPool(dial, own, timeout)}, incarnation: incarnation{lock: make(chan struct{}, 1)}}
+	s := &Server{incarnation: incarnation{lock: make(chan struct{}, 1)}}
+	s.own.Store(&own)
+	s.seed.pool = relay.NewPool(dial, s.Credentials, timeout)
 	s.whileStandalone, s.endStandalone = context.WithCancel(context.Background())
 	s.upstream.Store(new(Upstream(s.seed)))
 	return s
@@ -132,7 +137,7 @@ func (s *Server) Recognise(ctx context.Context) error {
 func (s *Server) Upstream() Upstream { return *s.upstream.Load() }
 
 // Credentials returns Levee's own credentials.
-func (s *Server) Credentials() relay.Credentials { return s.seed.pool.Own() }
+func (s *Server) Credentials() relay.Credentials { return *s.own.Load() }
 
 // IsOwnUser reports whether a client surely has Levee's own user, and so its rights. A
 // certificate may give Levee a user that the URL does not name.

@@ -29,9 +29,14 @@ func IsRefusal(err error) bool {
 
 // IsPassing reports whether err is a refusal for a temporary state of Redis, such as BUSY or OOM.
 func IsPassing(err error) bool {
+	return HasCode(err, "BUSY", "LOADING", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MISCONF", "OOM", "NOREPLICAS")
+}
+
+// HasCode reports whether err is a Refusal whose first word is one of the codes.
+func HasCode(err error, codes ...string) bool {
 	refusal, _ := errors.AsType[Refusal](err)
 	code, _, _ := strings.Cut(string(refusal), " ")
-	return slices.Contains([]string{"BUSY", "LOADING", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MISCONF", "OOM", "NOREPLICAS"}, code)
+	return slices.Contains(codes, code)
 }
 
 // ReplyError returns an error reply as a Refusal, and nil for any other reply. BUSY and LOADING count as

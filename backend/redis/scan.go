@@ -19,46 +19,37 @@ func Glob(prefix string) string {
 	return strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(prefix) + "*"
 }
 
-// A keyPlacement is a fingerprint of which nodes hold which keys. Scan compares two of them to notice that keys have
-// moved.
-type keyPlacement struct {
-	holders []*relay.Pool
-	// layout changes whenever a slot has a new owner. migrations changes whenever MIGRATE moves a key, and
-	// is empty if a node refuses INFO.
-	layout, migrations string
-}
-
-func (s *Server) keyPlacement(ctx context.Context) (p keyPlacement, err error) {
-	p.holders, p.layout, err = s.Upstream().Holders(ctx)
+// keyPlacement returns the nodes that may hold keys, and a fingerprint that changes whenever a slot has a new owner.
+// Unless a node refuses INFO, which hidesMigrations reports, it also changes whenever MIGRATE moves a key.
+func (s *Server) keyPlacement(ctx context.Context) (holders []*relay.Pool, fingerprint string, hidesMigrations bool, err error) {
+	holders, layout, err := s.Upstream().Holders(ctx)
 	if err != nil || !s.Upstream().IsSharded() {
-		return p, err
+		return holders, layout, false, err
 	}
 	var counts []string
-	for _, pool := range p.holders {
+	for _, pool := range holders {
 		info, err := Ask(ctx, pool.Shared(s.Login(0), 0), "INFO", "commandstats")
 		if IsRefusal(err) {
-			return p, nil
+			return holders, layout, true, nil
 		}
 		if err != nil {
-			return p, err
+			return nil, "", false, err
 		}
 		counts = append(counts, infoField(info, "cmdstat_migrate"))
 	}
 	slices.Sort(counts)
-	p.migrations = fmt.Sprint(counts)
-	return p, nil
+	return holders, fmt.Sprint(layout, counts), false, nil
 }
 
 // Scan visits, a page at a time, the keys that match a pattern on every primary. It fails if keys have
 // moved meanwhile, since a key may have gone to a node that was already scanned. If Redis hides its
 // migrations, Scan goes round twice, which finds any key that has moved once.
 func (s *Server) Scan(ctx context.Context, db int, match string, visit func(keys []string, took time.Duration) error) error {
-	before, err := s.keyPlacement(ctx)
+	pools, before, hidesMigrations, err := s.keyPlacement(ctx)
 	if err != nil {
 		return err
 	}
-	pools := before.holders
-	if s.Upstream().IsSharded() && before.migrations == "" {
+	if hidesMigrations {
 		pools = slices.Concat(pools, pools)
 	}
 	for _, pool := range pools {
@@ -66,8 +57,8 @@ func (s *Server) Scan(ctx context.Context, db int, match string, visit func(keys
 			return err
 		}
 	}
-	after, err := s.keyPlacement(ctx)
-	if err == nil && (after.layout != before.layout || after.migrations != before.migrations) {
+	_, after, _, err := s.keyPlacement(ctx)
+	if err == nil && after != before {
 		return cluster.ErrMoved
 	}
 	return err

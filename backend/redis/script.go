@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/tidwall/redcon"
-
 	"levee/backend/redis/route"
 	"levee/backend/redis/slot"
 	"levee/wire"
@@ -16,10 +14,8 @@ import (
 // A Call is one run of a script.
 type Call struct {
 	Keys, Args []string
-
-	// Reply is set unless Err is. An error reply is a Refusal.
-	Reply wire.Frame
-	Err   error
+	// Op is set by Eval, and has the result. An error reply is a Refusal.
+	route.Op
 }
 
 // Eval makes the calls as Levee, in one round trip. If NeedsOneSlot, the keys of each
@@ -37,15 +33,16 @@ func (s *Server) Eval(ctx context.Context, db int, script wire.Script, calls ...
 func (s *Server) eval(ctx context.Context, db int, verb, script string, calls []*Call) {
 	ops := make([]*route.Op, len(calls))
 	for i, c := range calls {
+		command := wire.AppendJoined(nil, []string{verb, script, strconv.Itoa(len(c.Keys))}, c.Keys, c.Args)
 		// Several keys cannot be used together while their slot moves.
-		ops[i] = &route.Op{Command: c.command(verb, script), Slot: route.NoSlot, NoRetry: len(c.Keys) > 1}
+		c.Op = route.Op{Command: command, Slot: route.NoSlot, NoRetry: len(c.Keys) > 1}
 		if len(c.Keys) > 0 {
-			ops[i].Slot = slot.Of(c.Keys[0])
+			c.Slot = slot.Of(c.Keys[0])
 		}
+		ops[i] = &c.Op
 	}
 	s.Run(ctx, db, ops)
-	for i, c := range calls {
-		c.Reply, c.Err = ops[i].Reply, ops[i].Err
+	for _, c := range calls {
 		if c.Reply.IsError() && c.spansSlots() && bytes.Contains(bytes.ToLower(c.Reply), []byte("slot")) {
 			s.refusesSlots.Store(true)
 		}
@@ -75,24 +72,6 @@ func (s *Server) TryScript(ctx context.Context, db int, keys ...string) error {
 		s.refusesSlots.Store(true)
 	}
 	return call.Err
-}
-
-// command allocates once, since a fill may carry many values.
-func (c *Call) command(verb, script string) []byte {
-	const framing = len("$1000\r\n\r\n")
-	groups, size := [...][]string{{verb, script, strconv.Itoa(len(c.Keys))}, c.Keys, c.Args}, framing
-	for _, group := range groups {
-		for _, arg := range group {
-			size += framing + len(arg)
-		}
-	}
-	command := redcon.AppendArray(make([]byte, 0, size), len(groups[0])+len(c.Keys)+len(c.Args))
-	for _, group := range groups {
-		for _, arg := range group {
-			command = redcon.AppendBulkString(command, arg)
-		}
-	}
-	return command
 }
 
 // Run sends commands on the connections of the scripts. An error reply sets Err too.

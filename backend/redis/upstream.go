@@ -45,12 +45,6 @@ func (s standalone) Run(ctx context.Context, login relay.Login, ops []*route.Op)
 	if len(ops) == 0 {
 		return
 	}
-	if _, hasDeadline := ctx.Deadline(); hasDeadline && s.pool.Health().IsSlow() {
-		for _, op := range ops {
-			op.Err = relay.ErrUnreachable
-		}
-		return
-	}
 	size := 0
 	for _, op := range ops {
 		size += len(op.Command)
@@ -59,7 +53,10 @@ func (s standalone) Run(ctx context.Context, login relay.Login, ops []*route.Op)
 	for _, op := range ops {
 		x.Add(op.Command)
 	}
-	err := s.pool.Shared(login, 0).Do(ctx, x)
+	err := relay.ErrUnreachable
+	if _, hasDeadline := ctx.Deadline(); !hasDeadline || !s.pool.Health().IsSlow() {
+		err = s.pool.Shared(login, 0).Do(ctx, x)
+	}
 	for i, op := range ops {
 		op.Err = err
 		if err == nil {

@@ -99,21 +99,21 @@ func (r *Request) parseReserve(args [][]byte) {
 // parseInsert reports false if the arguments end too soon, with no mistake before that.
 func (r *Request) parseInsert(rest [][]byte) bool {
 	o, creates, scales := defaults(), true, true
-	for ; len(rest) > 0 && insertOptionOf(rest[0]) != optionItems; rest = rest[1:] {
+	for ; len(rest) > 0 && insertOptionOf(rest[0]) != "ITEMS"; rest = rest[1:] {
 		switch option := insertOptionOf(rest[0]); {
-		case option == optionUnknown:
+		case option == "":
 			r.require(false, "Unknown argument received")
-		case option == optionNoCreate:
+		case option == "NOCREATE":
 			creates = false
-		case option == optionNonScaling:
+		case option == "NONSCALING":
 			scales = false
 		case len(rest) == 1:
 			// The option lacks its value.
-		case option == optionCapacity:
+		case option == "CAPACITY":
 			o.Capacity, rest = r.within(rest[1], 1, maxCapacity, "Bad capacity", "Bad capacity"), rest[1:]
-		case option == optionError:
+		case option == "ERROR":
 			o.ErrorRate, rest = r.errorRate(rest[1], "Bad error rate", "Bad error rate"), rest[1:]
-		case option == optionExpansion:
+		case option == "EXPANSION":
 			o.Expansion, rest = r.within(rest[1], 0, maxExpansion, "Bad expansion", "Bad expansion"), rest[1:]
 		}
 	}
@@ -130,38 +130,25 @@ func (r *Request) parseInsert(rest [][]byte) bool {
 	return true
 }
 
-// An insertOption is what a word of BF.INSERT means.
-type insertOption int
-
-const (
-	optionUnknown insertOption = iota
-	optionItems
-	optionCapacity
-	optionError
-	optionExpansion
-	optionNoCreate
-	optionNonScaling
-)
-
-// insertOptionOf reads no more letters than tell the options apart, as RedisBloom does.
-// So a client may shorten them, or misspell them and never know.
-func insertOptionOf(word []byte) insertOption {
+// insertOptionOf returns the option of BF.INSERT that a word stands for, or "". Like RedisBloom, it reads no more
+// letters than tell the options apart. So a client may shorten them, or misspell them and never know.
+func insertOptionOf(word []byte) string {
 	has := func(at int, small byte) bool { return at < len(word) && word[at]|('a'-'A') == small }
 	switch {
 	case has(0, 'i'):
-		return optionItems
+		return "ITEMS"
 	case has(0, 'c'):
-		return optionCapacity
+		return "CAPACITY"
 	case has(0, 'e') && has(1, 'r'):
-		return optionError
+		return "ERROR"
 	case has(0, 'e'):
-		return optionExpansion
+		return "EXPANSION"
 	case has(0, 'n') && has(2, 'c'):
-		return optionNoCreate
+		return "NOCREATE"
 	case has(0, 'n'):
-		return optionNonScaling
+		return "NONSCALING"
 	}
-	return optionUnknown
+	return ""
 }
 
 // require records a problem with the arguments, unless there is an earlier one.
@@ -213,10 +200,5 @@ func (r *Request) Command(withSource bool) []byte {
 	if r.script.ReadOnly {
 		name += "_RO"
 	}
-	args := append(make([][]byte, 0, 8), []byte(name), []byte(script), []byte("1"), r.key)
-	size := 128 + len(script) + len(r.key)
-	for _, arg := range r.args {
-		args, size = append(args, arg), size+len(arg)
-	}
-	return wire.AppendCommand(make([]byte, 0, size), args...)
+	return wire.AppendJoined(nil, [][]byte{[]byte(name), []byte(script), []byte("1"), r.key}, r.args)
 }

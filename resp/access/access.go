@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"levee/backend/pause"
 	"levee/backend/redis"
 	"levee/backend/redis/relay"
 	"levee/guard"
@@ -44,24 +45,14 @@ func (c *Checker) Run(ctx context.Context) {
 		}
 		c.noteLoginsInUse()
 		for _, login := range c.due() {
-			c.renew(login, func() (map[read]bool, error) {
-				reads, err := c.readsOf(c.health.UntilSlow(), login)
-				if relay.IsSilence(err) {
-					return nil, err
-				}
-				return reads, nil
-			})
+			c.renew(login, func() (map[read]bool, error) { return c.readsOf(c.health.UntilSlow(), login) })
 		}
-		wait(ctx, renewPause, nil)
-		wait(ctx, renewInterval/5, c.changed)
-	}
-}
-
-func wait(ctx context.Context, limit time.Duration, signal <-chan struct{}) {
-	select {
-	case <-signal:
-	case <-time.After(limit):
-	case <-ctx.Done():
+		pause.For(ctx, renewPause)
+		select {
+		case <-c.changed:
+		case <-time.After(renewInterval / 5):
+		case <-ctx.Done():
+		}
 	}
 }
 
@@ -103,30 +94,25 @@ func (c *Checker) NeedsAuth() (bool, error) {
 // Admits reports whether Redis lets a new connection in with the credentials.
 func (c *Checker) Admits(credentials relay.Credentials) (bool, error) {
 	if !credentials.Given() {
-		return c.anonymous.ask(func() (bool, error) { return c.isOpen(c.waitContext(credentials)) })
+		return c.anonymous.ask(func() (bool, error) { return c.isOpen(c.waitContext(c.Knows(credentials, AnyDB))) })
 	}
-	_, err := c.redis.Try(c.waitContext(credentials), relay.Login{Credentials: credentials})
+	_, err := c.redis.Try(c.waitContext(c.Knows(credentials, AnyDB)), relay.Login{Credentials: credentials})
 	return err == nil, err
 }
 
 // Try runs a change of a connection's state on a spare connection with the given login, to see whether Redis accepts it.
 // A caller that can answer without Redis does not wait out a stall.
 func (c *Checker) Try(login relay.Login, command []byte, hasOtherAnswer bool) (wire.Frame, error) {
-	waitContext := c.health.UntilDown()
-	if hasOtherAnswer {
-		waitContext = c.health.UntilSlow()
-	}
-	replies, err := c.redis.Try(waitContext, login, command)
+	replies, err := c.redis.Try(c.waitContext(hasOtherAnswer), login, command)
 	if err != nil {
 		return nil, err
 	}
 	return replies[0], nil
 }
 
-// waitContext ends when a client with the credentials should stop waiting for
-// Redis: sooner if it can be served without.
-func (c *Checker) waitContext(credentials relay.Credentials) context.Context {
-	if c.Knows(credentials, AnyDB) {
+// waitContext ends when a client should stop waiting for Redis: sooner if it can be served without.
+func (c *Checker) waitContext(canDoWithout bool) context.Context {
+	if canDoWithout {
 		return c.health.UntilSlow()
 	}
 	return c.health.UntilDown()

@@ -8,6 +8,7 @@ import (
 
 	"levee/backend/redis/relay"
 	"levee/guard"
+	"levee/guard/queue"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 // Grants remember which logins Redis lets read whole rules, for when Redis
 // cannot be asked.
 type Grants struct {
-	changed chan struct{} // yields when a login has become due
+	changed queue.Signal // is sent when a login has become due
 
 	mu     sync.Mutex // guards the maps, and the fields of each grant
 	logins map[relay.Login]*grant
@@ -47,7 +48,7 @@ type grant struct {
 }
 
 func newGrants() *Grants {
-	return &Grants{changed: make(chan struct{}, 1), logins: map[relay.Login]*grant{}, revocations: map[string]*atomic.Int64{}}
+	return &Grants{changed: queue.NewSignal(), logins: map[relay.Login]*grant{}, revocations: map[string]*atomic.Int64{}}
 }
 
 // AnyDB stands for every database.
@@ -91,12 +92,7 @@ func (gs *Grants) Revoke(chosen func(user string) bool) {
 			count.Add(1)
 		}
 	}
-	gs.wake()
-}
-
-// RevokeUser is Revoke for one user.
-func (gs *Grants) RevokeUser(user string) {
-	gs.Revoke(func(other string) bool { return other == user })
+	gs.changed.Send()
 }
 
 // RevokeLogin is called when Redis has refused credentials. A wrong guess at a password revokes nothing.
@@ -106,15 +102,8 @@ func (gs *Grants) RevokeLogin(credentials relay.Credentials) {
 	for login, g := range gs.logins {
 		if login.Credentials == credentials && (g.asking || gs.isValid(login, g)) {
 			gs.counter(login.Name()).Add(1)
-			gs.wake()
+			gs.changed.Send()
 		}
-	}
-}
-
-func (gs *Grants) wake() {
-	select {
-	case gs.changed <- struct{}{}:
-	default:
 	}
 }
 
@@ -135,7 +124,7 @@ func (gs *Grants) Note(login relay.Login) {
 		g.used = time.Now()
 	} else if len(gs.logins) < maxLogins {
 		gs.logins[grantKey(login)] = &grant{used: time.Now()}
-		gs.wake()
+		gs.changed.Send()
 	}
 }
 
@@ -187,7 +176,7 @@ func (gs *Grants) due() []relay.Login {
 	return due
 }
 
-// renew replaces a due login's grant with what ask returns, unless that fails.
+// renew replaces a due login's grant with the reads that ask returns, unless Redis is silent.
 func (gs *Grants) renew(login relay.Login, ask func() (map[read]bool, error)) {
 	gs.mu.Lock()
 	g, revocations := gs.logins[login], gs.counter(login.Name()).Load()
@@ -199,7 +188,7 @@ func (gs *Grants) renew(login relay.Login, ask func() (map[read]bool, error)) {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	g.asking = false
-	if err == nil {
+	if !relay.IsSilence(err) {
 		g.reads, g.asked, g.revocations = reads, time.Now(), revocations
 	}
 }

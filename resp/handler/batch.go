@@ -30,6 +30,9 @@ type Batch struct {
 	Err       error
 	// Overlaps is set if the client has sent these calls before it had all its earlier replies.
 	Overlaps bool
+	// HoldsNext is set if every later command has to wait until the batch is finished. Only then does the batch's
+	// State become the client's. It is final once the batch is closed.
+	HoldsNext bool
 
 	hasBegun bool
 	// reloads is the guard's count of reloads, and revocations the user's count of revocations, when the
@@ -48,8 +51,6 @@ type Batch struct {
 	mayWrite, needsOwnConn bool
 	// hasEffects is set unless every call is an ordinary command that changes nothing.
 	hasEffects bool
-	// holdsNext is set if the client's next command has to wait until the batch is finished.
-	holdsNext bool
 	// needsRewrite is set if the replies cannot be passed on as they are.
 	needsRewrite bool
 	// renewsGrants is set once a read has found its local copy's ACL check expired. The batch's later
@@ -123,7 +124,7 @@ func (b *Batch) add(raw []byte, args [][]byte, spec *command.Spec) *Call {
 	b.Calls = append(b.Calls, Call{})
 	c := &b.Calls[len(b.Calls)-1]
 	c.Raw, c.Args, c.Spec, c.Queued, c.Muted = raw, args, spec, b.queuing, b.Muted || b.SkipNext
-	b.holdsNext = b.holdsNext || b.SkipNext || !spec.LetsNextOverlap() || (b.Watching && spec.ControlsTransaction())
+	b.HoldsNext = b.HoldsNext || b.SkipNext || !spec.LetsNextOverlap() || (b.Watching && spec.ControlsTransaction())
 	b.SkipNext = false
 	b.size += len(raw)
 	b.mayWrite = b.mayWrite || (spec.Writes && spec.Role != command.Filter)

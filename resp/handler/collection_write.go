@@ -54,7 +54,7 @@ func (h *writeHandler) followWithDelete(c *Call, writes []guard.Write) error {
 		keys = append(keys, c.Args[i])
 	}
 	head := [][]byte{[]byte("EVAL"), []byte(writeAndDelete.Source), []byte(strconv.Itoa(len(keys)))}
-	c.Raw = wire.AppendCommand(nil, slices.Concat(head, keys, settings, kinds, c.Args)...)
+	c.Raw = wire.AppendJoined(nil, head, keys, settings, kinds, c.Args)
 	return nil
 }
 

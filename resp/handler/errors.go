@@ -2,8 +2,6 @@ package handler
 
 import (
 	"errors"
-	"slices"
-	"strings"
 
 	"levee/backend/redis"
 	"levee/backend/redis/relay"
@@ -28,10 +26,10 @@ func describe(err error) wire.Error {
 	if malformed, ok := errors.AsType[wire.ProtocolError](err); ok {
 		return wire.Error("ERR " + malformed.Error())
 	}
-	if refusal, ok := errors.AsType[redis.Refusal](err); ok && refusesEveryone(refusal) {
+	switch refusal, _ := errors.AsType[redis.Refusal](err); {
+	case redis.HasCode(refusal, "BUSY", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "OOM", "READONLY"):
+		// The client's own command would have been refused in the same words as Levee's was.
 		return wire.Error(refusal)
-	}
-	switch {
 	case errors.Is(err, relay.ErrNeedsAuth):
 		return errNoAuth
 	case relay.IsSilence(err):
@@ -39,11 +37,4 @@ func describe(err error) wire.Error {
 		err = relay.ErrUnreachable
 	}
 	return wire.Error("ERR levee: " + err.Error())
-}
-
-// refusesEveryone reports whether the client's own command would have been
-// refused in the same words as Levee's was.
-func refusesEveryone(refusal redis.Refusal) bool {
-	code, _, _ := strings.Cut(string(refusal), " ")
-	return slices.Contains([]string{"BUSY", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "OOM", "READONLY"}, code)
 }

@@ -85,7 +85,7 @@ func (h *filterHandler) close() {
 	}
 	b.overlapsFilters = b.overlapsFilters || b.Overlaps
 	b.Overlaps = b.overlapsFilters
-	b.holdsNext = b.holdsNext || !b.Overlaps
+	b.HoldsNext = b.HoldsNext || !b.Overlaps
 }
 
 // mayPeek reports whether the filter's bits may be read without a script. The user needs the right to the

@@ -28,12 +28,13 @@ func (h *loginHandler) admit() {
 	}
 }
 
-func (h *loginHandler) isAdmitted() (admitted bool, err error) {
-	b := h.batch
+// IsAdmitted reports whether Redis lets the client run commands. While Redis is unavailable, its recent
+// answer for the login counts. It is called on a batch without calls.
+func (b *Batch) IsAdmitted() (admitted bool, err error) {
 	if !b.Admitted {
-		b.Admitted, err = h.access.Admits(b.Login.Credentials)
+		b.Admitted, err = b.services.Access.Admits(b.Login.Credentials)
 	}
-	if relay.IsSilence(err) && h.access.Knows(b.Login.Credentials, access.AnyDB) {
+	if relay.IsSilence(err) && b.services.Access.Knows(b.Login.Credentials, access.AnyDB) {
 		return true, nil
 	}
 	return b.Admitted, err
@@ -111,7 +112,7 @@ func (h *loginHandler) Finish(c *Call) {
 	if c.Reply.IsError() {
 		return
 	}
-	b, before := h.batch, h.batch.Login
+	b := h.batch
 	credentials, logsIn := credentialsIn(c)
 	if logsIn {
 		b.Login.Credentials = credentials
@@ -120,11 +121,8 @@ func (h *loginHandler) Finish(c *Call) {
 	h.apply(c)
 
 	b.Registration.noteState(&b.State)
-	b.Route.SetLabels(b.Labels)
-	if b.Login != before {
-		b.Route.SetLogin(b.Login)
-		b.revocationCount = h.access.RevocationsOf(b.Login.Name())
-	}
+	b.Route.SetLogin(b.Login, b.Labels)
+	b.revocationCount = h.access.RevocationsOf(b.Login.Name())
 	if b.Admitted {
 		h.access.Note(b.Login)
 	}
@@ -161,7 +159,7 @@ func (h *loginHandler) apply(c *Call) {
 		c.Muted = b.Muted || b.SkipNext
 	case "reset":
 		c.Muted = c.Muted && !b.Muted
-		b.State = State{Labels: relay.Labels{Library: b.Labels.Library, Version: b.Labels.Version}, revocationCount: b.revocationCount}
+		b.State = State{Labels: relay.Labels{Library: b.Labels.Library, Version: b.Labels.Version}}
 		b.Route.Reset()
 	}
 }

@@ -47,13 +47,6 @@ func (b *Batch) awaitFills(c *Call) {
 	}
 }
 
-// HoldsNext reports whether every later command has to wait until the batch is finished. Only then does the client's
-// State become the batch's. The batch must be closed.
-func (b *Batch) HoldsNext() bool { return b.holdsNext }
-
-// HoldNext makes HoldsNext true.
-func (b *Batch) HoldNext() { b.holdsNext = true }
-
 // readKeys are the keys of a batch's reads that Levee may have to finish itself, outside any
 // transaction. Two keys with one hash cost a needless wait.
 type readKeys struct {

@@ -2,6 +2,7 @@ package handler
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/tidwall/redcon"
 
@@ -44,18 +45,13 @@ func (g *partialReply) patch(answers []guard.Answer) {
 }
 
 func (g *partialReply) pieces(answers []guard.Answer) [][]byte {
-	read, next := g.call.Spec.Read, 0
-	pieces := [][]byte{read.AppendHeader(nil, len(g.parts))}
+	pieces := [][]byte{g.call.Spec.Read.AppendHeader(nil, len(g.parts))}
 	for place, part := range g.parts {
-		isMiss := next < len(g.places) && g.places[next] == place
-		if isMiss && answers[next].Found {
-			value := answers[next].Value
+		if i, isMiss := slices.BinarySearch(g.places, place); isMiss && answers[i].Found {
+			value := answers[i].Value
 			pieces = append(pieces, fmt.Appendf(nil, "$%d\r\n", len(value)), value, []byte("\r\n"))
 		} else {
 			pieces = append(pieces, part)
-		}
-		if isMiss {
-			next++
 		}
 	}
 	return pieces

@@ -35,7 +35,7 @@ func (h *revocationHandler) noteRefusal(c *Call) {
 		h.access.RevokeLogin(h.batch.Login.Credentials)
 	case c.Spec.Role != command.Setting || c.Spec.Name == "select":
 		// Other settings revoke nothing: drivers try CLIENT SETINFO on every connection, whatever their rights.
-		h.access.RevokeUser(h.batch.Login.Name())
+		h.access.Revoke(func(user string) bool { return user == h.batch.Login.Name() })
 	}
 }
 

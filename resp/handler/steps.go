@@ -19,18 +19,14 @@ import (
 // begin sets the batch up for its first call, whose Spec is first.
 func (b *Batch) begin(first *command.Spec) {
 	b.Registration.noteBatch(first)
-	b.hasBegun, b.queuing, b.holdsNext = true, b.Tx != nil, b.Tx != nil || b.owedMulti != noMulti
+	b.hasBegun, b.queuing, b.HoldsNext = true, b.Tx != nil, b.Tx != nil || b.owedMulti != noMulti
 	b.reloads, b.revocations, b.followsWrite = b.services.Guard.Reloads(), b.revocationCount.Load(), b.writingBatches.Load() > 0
 	if !b.Admitted && !first.RunsBeforeAuth() {
 		b.login.admit()
 	}
-	b.holdsNext = b.holdsNext || !b.Admitted
+	b.HoldsNext = b.HoldsNext || !b.Admitted
 	b.sendOwedMulti()
 }
-
-// IsAdmitted reports whether Redis lets the client run commands. While Redis is unavailable, its recent
-// answer for the login counts. It is called on a batch without calls.
-func (b *Batch) IsAdmitted() (bool, error) { return b.login.isAdmitted() }
 
 // ChangesRows reports whether a command is to be carried to the database, or
 // refused because it could not be. It must then be a batch of its own.
@@ -45,7 +41,7 @@ func (b *Batch) Prepare(raw []byte, args [][]byte, spec *command.Spec, changesRo
 		b.begin(spec)
 	}
 	last = b.prepare(b.add(raw, args, spec), changesRows)
-	b.holdsNext = b.holdsNext || last
+	b.HoldsNext = b.HoldsNext || last
 	return last
 }
 
@@ -88,7 +84,7 @@ func (b *Batch) prepare(c *Call, changesRows bool) (last bool) {
 // Close is called after the last call has joined, on the client's goroutine.
 func (b *Batch) Close() {
 	b.gate.Begin()
-	b.holdsNext = b.holdsNext || b.queuing
+	b.HoldsNext = b.HoldsNext || b.queuing
 	b.filter.close()
 	if b.mayWrite {
 		b.writingBatches.Add(1)

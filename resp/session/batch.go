@@ -118,7 +118,9 @@ func (b *batch) arrive(err error) {
 		return
 	}
 	s, x := b.session, &b.Request.Exchange
-	s.meter.answered(&s.services.Metrics, b.sentAt)
+	if !b.sentAt.IsZero() {
+		s.services.Metrics.RoundTrip.Observe(time.Since(b.sentAt).Seconds())
+	}
 	var passesOn, finishesAtOnce bool
 	b.contain(func() {
 		b.AfterSend()

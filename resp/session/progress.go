@@ -1,9 +1,14 @@
 package session
 
+import "time"
+
 // This file advances the queue. passOn and the methods named note take mu. The others need it held.
 
 // maxGathered bounds the replies that are copied to share a write.
 const maxGathered = 64 << 10
+
+// Only a client's first batch, and then one in timeEvery, is timed, so that most need not read the clock.
+const timeEvery = 8
 
 // sendReady sends the batches whose turn has come.
 func (s *Session) sendReady() {
@@ -32,7 +37,11 @@ func (s *Session) send(b *batch) {
 	r := &b.Request
 	r.Exchange.Waiter, r.Exchange.Done, r.CanServeOffline = b, b.onArrival, b.canServeOffline
 	b.stage, b.hasRoute, b.wasSent = sent, true, true
-	b.sentAt = s.meter.sent(&s.services.Metrics, r)
+	s.services.Metrics.Relayed.Add(float64(r.Relayed))
+	if s.sent%timeEvery == 0 && !r.Exchange.MayTakeLong {
+		b.sentAt = time.Now()
+	}
+	s.sent++
 	b.grace = unknownGrace
 	if b.Calls[0].Spec.Blocks {
 		b.grace = blockingGrace
@@ -139,7 +148,7 @@ func (s *Session) leaveRoute(b *batch) {
 }
 
 func (s *Session) passState(b *batch) {
-	if b.HoldsNext() {
+	if b.HoldsNext {
 		s.state = b.State
 	}
 }

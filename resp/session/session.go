@@ -74,7 +74,8 @@ type Session struct {
 	state  handler.State
 	queue  queue
 	output output
-	meter  meter
+	// sent counts the batches that have gone to Redis.
+	sent int
 	// changed wakes the client's goroutine, if isWaiting.
 	changed   chan struct{}
 	isWaiting bool
@@ -121,9 +122,7 @@ func (s *Session) Handle(raw []byte, args [][]byte) {
 	case s.client.Streamed.Load():
 		s.stream(raw, args, spec)
 	case isLast || standsAlone || isLarge:
-		if standsAlone {
-			b.HoldNext()
-		}
+		b.HoldsNext = b.HoldsNext || standsAlone
 		s.Flush()
 	}
 }
@@ -215,7 +214,7 @@ func (s *Session) enqueue(b *batch) (isOnly bool) {
 	b.replies = b.Early
 	s.state.Admitted = b.Admitted
 	s.queue.add(b)
-	s.mustDrain, s.mustMakeRoom, s.mayPrecede = b.HoldsNext(), !s.queue.hasRoom(), s.queue.reads > 0
+	s.mustDrain, s.mustMakeRoom, s.mayPrecede = b.HoldsNext, !s.queue.hasRoom(), s.queue.reads > 0
 	return isOnly
 }
 

@@ -3,7 +3,10 @@
 // that it does not know is assumed to do anything.
 package command
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // A Spec describes one command or subcommand.
 type Spec struct {
@@ -159,67 +162,50 @@ func (s *Spec) SeesAnyKey(args [][]byte) bool {
 // has logged in.
 func (s *Spec) RunsBeforeAuth() bool { return s.Role == Setting || s.Role == Quit || s.Role == HTTP }
 
-// traits are the facts about a command that Redis's own flags do not show.
+// controlCommands are the names of those whose Role is Control.
+const controlCommands = "levee.warm levee.dead levee.retry levee.discard levee.explain levee.stats levee.rebuild levee.sweep levee.help"
+
+// traits are the facts about some commands that Redis's own flags do not show.
 type traits struct {
 	role  Role
 	place Place
+	names string // separated by spaces
 }
 
 func knownTraits(name string) (traits, bool) {
 	if Readings()[name] != nil {
-		return traits{Read, Shared}, true
+		return traits{Read, Shared, name}, true
 	}
-	switch name {
-	case "info", "role":
-		return traits{Report, Shared}, true
-	case "client|list", "client|kill", "client|unblock":
-		return traits{Clients, Borrowed}, true
-	case "client|id", "client|info":
-		return traits{Clients, Pinned}, true
-	case "acl|setuser", "acl|deluser", "acl|load", "config|set":
-		return traits{Access, Borrowed}, true
-	case "multi":
-		return traits{Multi, Borrowed}, true
-	case "watch":
-		return traits{Watch, Borrowed}, true
-	// These three have something to end only on a connection that is already
-	// the client's own.
-	case "exec":
-		return traits{Exec, Shared}, true
-	case "discard":
-		return traits{Discard, Shared}, true
-	case "unwatch":
-		return traits{Unwatch, Shared}, true
-	case "auth", "hello", "select", "reset", "client|setname", "client|getname", "client|setinfo",
-		"client|reply", "client|maint_notifications":
-		return traits{Setting, Borrowed}, true
-	case "subscribe", "psubscribe", "ssubscribe", "unsubscribe", "punsubscribe", "sunsubscribe":
-		return traits{Subscription, Borrowed}, true
-	case "monitor":
-		return traits{Monitor, Borrowed}, true
-	case "sync", "psync", "replconf", "script|debug":
-		return traits{Opaque, Pinned}, true
-	case "wait", "waitaof":
-		return traits{Wait, Pinned}, true
-	case "client|tracking":
-		return traits{Tracking, Pinned}, true
-	case "client|pause", "client|unpause":
-		return traits{Pause, Borrowed}, true
-	case "script|kill", "function|kill", "function|stats", "shutdown":
-		return traits{Rescue, Borrowed}, true
-	case "levee.warm", "levee.dead", "levee.retry", "levee.discard", "levee.explain", "levee.stats", "levee.rebuild", "levee.sweep", "levee.help":
-		return traits{Control, Shared}, true
-	case "quit":
-		return traits{Quit, Shared}, true
-	case "post", "host:":
-		return traits{HTTP, Shared}, true
-	case "ping", "echo", "time", "dbsize", "scan", "randomkey", "publish", "spublish", "lastsave", "lolwut",
-		"script|load", "script|exists", "config|get", "acl|whoami", "cluster|nodes", "cluster|info",
-		"cluster|slots", "cluster|shards":
-		return traits{Plain, Shared}, true
-	case "keys", "flushall", "flushdb", "swapdb", "migrate", "save", "bgsave", "bgrewriteaof", "debug",
-		"client|help", "client|trackinginfo", "client|getredir":
-		return traits{Plain, Borrowed}, true
+	for _, known := range []traits{
+		{Report, Shared, "info role"},
+		{Clients, Borrowed, "client|list client|kill client|unblock"},
+		{Clients, Pinned, "client|id client|info"},
+		{Access, Borrowed, "acl|setuser acl|deluser acl|load config|set"},
+		{Multi, Borrowed, "multi"},
+		{Watch, Borrowed, "watch"},
+		// These three have something to end only on a connection that is already
+		// the client's own.
+		{Exec, Shared, "exec"},
+		{Discard, Shared, "discard"},
+		{Unwatch, Shared, "unwatch"},
+		{Setting, Borrowed, "auth hello select reset client|setname client|getname client|setinfo client|reply client|maint_notifications"},
+		{Subscription, Borrowed, "subscribe psubscribe ssubscribe unsubscribe punsubscribe sunsubscribe"},
+		{Monitor, Borrowed, "monitor"},
+		{Opaque, Pinned, "sync psync replconf script|debug"},
+		{Wait, Pinned, "wait waitaof"},
+		{Tracking, Pinned, "client|tracking"},
+		{Pause, Borrowed, "client|pause client|unpause"},
+		{Rescue, Borrowed, "script|kill function|kill function|stats shutdown"},
+		{Control, Shared, controlCommands},
+		{Quit, Shared, "quit"},
+		{HTTP, Shared, "post host:"},
+		{Plain, Shared, "ping echo time dbsize scan randomkey publish spublish lastsave lolwut"},
+		{Plain, Shared, "script|load script|exists config|get acl|whoami cluster|nodes cluster|info cluster|slots cluster|shards"},
+		{Plain, Borrowed, "keys flushall flushdb swapdb migrate save bgsave bgrewriteaof debug client|help client|trackinginfo client|getredir"},
+	} {
+		if slices.Contains(strings.Fields(known.names), name) {
+			return known, true
+		}
 	}
 	return traits{}, false
 }
@@ -245,8 +231,4 @@ func isScript(name string) (script, writes bool) {
 		return true, false
 	}
 	return false, false
-}
-
-func changesAnyKey(name string) bool {
-	return slices.Contains([]string{"flushall", "flushdb", "swapdb"}, name)
 }

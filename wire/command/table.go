@@ -50,11 +50,8 @@ func ParseTable(reply wire.Frame, native bool) (*Table, error) {
 		}
 	}
 	// These matter to Levee even where the server does not list them.
-	for _, name := range []string{
-		"post", "host:", "quit", "hello", "reset", "client|setname", "client|getname", "client|setinfo",
-		"client|reply", "client|maint_notifications",
-		"levee.warm", "levee.dead", "levee.retry", "levee.discard", "levee.explain", "levee.stats", "levee.rebuild", "levee.sweep", "levee.help",
-	} {
+	const aboutConnection = "post host: quit hello reset client|setname client|getname client|setinfo client|reply client|maint_notifications"
+	for name := range strings.FieldsSeq(aboutConnection + " " + controlCommands) {
 		known, _ := knownTraits(name)
 		t.put(&Spec{Name: name, Role: known.role, Place: known.place})
 	}
@@ -137,7 +134,7 @@ func (t *Table) add(entry wire.Frame) {
 		slices.ContainsFunc(words(fields[fieldCategories]), func(category string) bool {
 			return slices.Contains([]string{"@hash", "@list", "@set", "@sortedset", "@geo"}, category)
 		})
-	spec.ChangesAnyKey = changesAnyKey(spec.Name)
+	spec.ChangesAnyKey = slices.Contains([]string{"flushall", "flushdb", "swapdb"}, spec.Name)
 	spec.keys = parseKeySpecs(spec, fields)
 	spec.Global = script || spec.Name == "sort" || spec.Name == "sort_ro"
 

@@ -6,11 +6,7 @@
 // compete for the same cores.
 package direct
 
-import "net"
-
 // CloseWrite closes the sending side.
 func (c *Conn) CloseWrite() error {
 	return c.Conn.(interface{ CloseWrite() error }).CloseWrite()
 }
-
-var _ net.Conn = (*Conn)(nil)

@@ -80,7 +80,8 @@ func Open(ctx context.Context, options Options) (*Cluster, error) {
 		c.Close()
 		return nil, err
 	}
-	c.watcher.Keep(c.ctx, c.watch)
+	c.watcher.Keep(c.ctx, c.watchMembers)
+	c.watcher.Keep(c.ctx, c.keepFresh)
 	return c, nil
 }
 
@@ -151,18 +152,9 @@ func (c *Cluster) node(addr string) *Node {
 	defer c.mu.Unlock()
 	if c.nodes[addr] == nil {
 		dial := func(ctx context.Context) (net.Conn, error) { return c.Dial(ctx, addr) }
-		c.nodes[addr] = &Node{Pool: relay.NewPool(dial, c.Own(), c.Timeout), addr: addr, number: len(c.nodes)}
+		c.nodes[addr] = &Node{Pool: relay.NewPool(dial, c.Own, c.Timeout), addr: addr, number: len(c.nodes)}
 	}
 	return c.nodes[addr]
-}
-
-// UpdateCredentials gives every node the credentials that Options.Own now returns.
-func (c *Cluster) UpdateCredentials() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, n := range c.nodes {
-		n.Pool.SetOwn(c.Own())
-	}
 }
 
 // named returns the node at an address that another node, by, has reported. An empty host means that node's host.
@@ -173,49 +165,45 @@ func (c *Cluster) named(by *Node, host, port string) *Node {
 	return c.node(net.JoinHostPort(host, port))
 }
 
-func (c *Cluster) watch(ctx context.Context) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	var refreshing atomic.Bool
-	watched := map[*Node]context.CancelFunc{}
+// keepFresh reads the map of slots whenever that is due.
+func (c *Cluster) keepFresh(ctx context.Context) {
+	isSilent := func(n *Node) bool { return !n.works() }
 	for refreshed := time.Now(); pause.For(ctx, watchInterval); {
-		c.watchMembers(ctx, watched)
-		due := c.outdated.Load() || time.Since(refreshed) > refreshInterval ||
-			slices.ContainsFunc(c.primaries(), func(n *Node) bool { return !n.works() })
-		if due && !refreshing.Swap(true) {
+		if c.outdated.Swap(false) || time.Since(refreshed) > refreshInterval || slices.ContainsFunc(c.primaries(), isSilent) {
 			refreshed = time.Now()
-			c.watcher.Go(func() {
-				defer refreshing.Store(false)
-				c.refresh()
-			})
+			c.refresh()
 		}
 	}
 }
 
 // watchMembers gives each member a watchdog, and stops those of the nodes that have left.
-func (c *Cluster) watchMembers(ctx context.Context, watched map[*Node]context.CancelFunc) {
-	members := slices.Concat(c.primaries(), c.replicas())
-	for n, stop := range watched {
-		if !slices.Contains(members, n) {
-			stop()
-			delete(watched, n)
+func (c *Cluster) watchMembers(ctx context.Context) {
+	ctx, stopAll := context.WithCancel(ctx)
+	defer stopAll()
+	watched := map[*Node]context.CancelFunc{}
+	for pause.For(ctx, watchInterval) {
+		members := slices.Concat(c.primaries(), c.replicas())
+		for n, stop := range watched {
+			if !slices.Contains(members, n) {
+				stop()
+				delete(watched, n)
+			}
 		}
-	}
-	for _, n := range members {
-		if watched[n] != nil {
-			continue
+		for _, n := range members {
+			if watched[n] != nil {
+				continue
+			}
+			ctx, stop := context.WithCancel(ctx)
+			watched[n] = stop
+			options := c.Watch
+			options.Log = options.Log.With("node", n.addr)
+			c.watcher.Go(func() { n.Pool.Watch(ctx, options) })
 		}
-		ctx, stop := context.WithCancel(ctx)
-		watched[n] = stop
-		options := c.Watch
-		options.Log = options.Log.With("node", n.addr)
-		c.watcher.Go(func() { n.Pool.Watch(ctx, options) })
 	}
 }
 
 // refresh reads the map of slots from the nodes that work, or else from the seed.
 func (c *Cluster) refresh() {
-	c.outdated.Store(false)
 	for _, n := range slices.Concat(c.primaries(), c.replicas()) {
 		if !n.works() {
 			continue

@@ -276,7 +276,7 @@ func TestOnlyAConnectionWithAWatchIsAnyLoss(t *testing.T) {
 func TestWatchFollowsNoNewLogin(t *testing.T) {
 	run(t, func(s *site) {
 		s.want(s.send("WATCH a"), wire.OK)
-		s.route.SetLogin(relay.Login{RESP3: true})
+		s.route.SetLogin(relay.Login{RESP3: true}, relay.Labels{})
 		s.want(s.send("MULTI", "INCR a", "EXEC"), wire.OK, "+QUEUED", "_\r\n")
 	})
 }

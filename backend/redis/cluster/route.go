@@ -41,14 +41,14 @@ type clientRoute struct {
 }
 
 type borrowedConn struct {
-	group  *relay.Group
-	link   *relay.Link
-	labels relay.Labels
+	group *relay.Group
+	link  *relay.Link
 }
 
 // Route returns a client's way to the nodes.
 func (c *Cluster) Route(options route.Options) route.Route {
-	return &clientRoute{Single: route.NewSingle(options, func() *relay.Pool { return c.Home().Pool }), cluster: c}
+	home := route.NewSingle(options, func() *relay.Pool { return c.Home().Pool })
+	return &clientRoute{Single: home, cluster: c, borrowed: map[*Node]borrowedConn{}}
 }
 
 func (*clientRoute) Refusal(c *route.Command) error {
@@ -268,10 +268,7 @@ func (r *clientRoute) borrow(n *Node) *relay.Link {
 	conn, ok := r.borrowed[n]
 	if !ok {
 		conn.group = n.Pool.Join(r.Login())
-		conn.link, conn.labels = conn.group.Borrow(statelessOwner{r.Owner})
-		if r.borrowed == nil {
-			r.borrowed = map[*Node]borrowedConn{}
-		}
+		conn.link = conn.group.Borrow(statelessOwner{r.Owner})
 		r.borrowed[n] = conn
 	}
 	return conn.link
@@ -292,7 +289,7 @@ func (r *clientRoute) Release(inTransaction bool) {
 	}
 	for n, conn := range r.borrowed {
 		if n != r.tx.watched {
-			conn.group.Return(conn.link, conn.labels)
+			conn.group.Return(conn.link)
 			conn.group.Leave()
 			delete(r.borrowed, n)
 		}
@@ -318,12 +315,14 @@ func (r *clientRoute) closeBorrowedOf(n *Node) {
 	}
 }
 
-// SetLogin gives up the borrowed connections, which have the old login.
-func (r *clientRoute) SetLogin(login relay.Login) {
-	r.Single.SetLogin(login)
-	r.mayBeginTransaction = false
-	r.tx.watchLost = r.tx.watchLost || r.tx.watched != nil
-	r.closeBorrowed()
+// SetLogin gives up the borrowed connections if they have another login.
+func (r *clientRoute) SetLogin(login relay.Login, labels relay.Labels) {
+	if login != r.Login() {
+		r.mayBeginTransaction = false
+		r.tx.watchLost = r.tx.watchLost || r.tx.watched != nil
+		r.closeBorrowed()
+	}
+	r.Single.SetLogin(login, labels)
 }
 
 func (r *clientRoute) Reset() {

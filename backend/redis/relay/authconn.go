@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"levee/wire"
@@ -18,12 +17,11 @@ const maxAuthConns = 4
 // Exchange at a time, because Redis closes a connection that is not logged in and has many replies
 // waiting.
 type authConns struct {
+	// Group is not among the Pool's groups, so its spares are kept however long they are idle.
+	*Group
 	turns chan struct{}
 	// cannotReset is set if Redis lacks RESET, so that each try needs a new Link.
 	cannotReset atomic.Bool
-
-	mu   sync.Mutex // guards idle
-	idle []*Link
 }
 
 // Try runs commands as a new connection would after login, and returns their
@@ -60,7 +58,7 @@ func (p *Pool) tryOnce(ctx context.Context, login Login, commands [][]byte) ([]w
 		defer link.Close()
 		return link.DoAll(ctx, commands...)
 	}
-	link, steps := p.takeAuthConn(), login.steps()
+	link, steps := p.authConns.Borrow(nil), login.steps()
 	replies, err := link.DoAll(ctx, slices.Concat([][]byte{wire.AppendCommand(nil, "RESET")}, steps, commands)...)
 	if err != nil {
 		link.Close()
@@ -71,9 +69,7 @@ func (p *Pool) tryOnce(ctx context.Context, login Login, commands [][]byte) ([]w
 		p.authConns.cannotReset.Store(true)
 		return p.tryOnce(ctx, login, commands)
 	}
-	p.authConns.mu.Lock()
-	p.authConns.idle = append(p.authConns.idle, link)
-	p.authConns.mu.Unlock()
+	p.authConns.Return(link)
 	for _, reply := range replies[1 : 1+len(steps)] {
 		if err := loginError(reply); err != nil {
 			return nil, err
@@ -104,19 +100,4 @@ func (l *Link) DoAll(ctx context.Context, commands ...[]byte) ([]wire.Frame, err
 
 func mayLogIn(command []byte) bool {
 	return len(command) < 64<<10 && bytes.Contains(bytes.ToUpper(command), []byte("\r\nAUTH\r\n"))
-}
-
-func (p *Pool) takeAuthConn() *Link {
-	conns := &p.authConns
-	conns.mu.Lock()
-	defer conns.mu.Unlock()
-	for len(conns.idle) > 0 {
-		link := conns.idle[len(conns.idle)-1]
-		conns.idle = conns.idle[:len(conns.idle)-1]
-		if link.IsUsable() {
-			return link
-		}
-		link.Close()
-	}
-	return p.Open(Login{Credentials: Credentials{AsConnected: true}})
 }

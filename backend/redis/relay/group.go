@@ -18,28 +18,32 @@ type Group struct {
 
 	mu     sync.Mutex // guards shared and spares
 	shared []*Link
-	spares []spare
-}
-
-// A spare is a Link that a client has given back.
-type spare struct {
-	link   *Link
-	labels Labels
-	since  time.Time
-}
-
-// dropName clears the name of a spare that has been idle since before cutoff, so that CLIENT LIST does not
-// show it as its last client.
-func (s *spare) dropName(cutoff time.Time) {
-	if s.labels.Name != "" && s.since.Before(cutoff) {
-		s.labels.Name = ""
-		s.link.Send(&Exchange{Request: wire.AppendCommand(nil, "CLIENT", "SETNAME", ""), Count: 1, Done: func(error) {}})
-	}
+	// spares are the Links that clients have given back, the oldest first.
+	spares []*Link
 }
 
 // Labels are what a client has told Redis about itself.
 type Labels struct {
 	Name, Library, Version string
+}
+
+// Label tells Redis whose connection the Link now is.
+func (l *Link) Label(labels Labels) {
+	if labels == l.labels {
+		return
+	}
+	x := &Exchange{Done: func(error) {}}
+	if l.labels.Name != labels.Name {
+		x.Add(wire.AppendCommand(nil, "CLIENT", "SETNAME", labels.Name))
+	}
+	if l.labels.Library != labels.Library {
+		x.Add(wire.AppendCommand(nil, "CLIENT", "SETINFO", "LIB-NAME", labels.Library))
+	}
+	if l.labels.Version != labels.Version {
+		x.Add(wire.AppendCommand(nil, "CLIENT", "SETINFO", "LIB-VER", labels.Version))
+	}
+	l.labels = labels
+	l.Send(x)
 }
 
 // Pool returns the Pool that g belongs to.
@@ -68,7 +72,7 @@ func (g *Group) Shared(client int) *Link {
 	}
 	*place = g.pool.Open(g.login)
 	if g.login.Given() && !g.login.ForScripts && len(g.spares) == 0 {
-		g.spares = append(g.spares, spare{link: g.pool.Open(g.login), since: time.Now()})
+		g.spares = append(g.spares, g.pool.Open(g.login))
 	}
 	return *place
 }
@@ -80,8 +84,8 @@ func (g *Group) Connect(client int) error {
 	g.mu.Lock()
 	spares := slices.Clone(g.spares)
 	g.mu.Unlock()
-	for _, s := range spares {
-		<-s.link.ready
+	for _, spare := range spares {
+		<-spare.ready
 	}
 	<-link.ready
 	link.mu.Lock()
@@ -89,28 +93,29 @@ func (g *Group) Connect(client int) error {
 	return link.err
 }
 
-// Borrow returns a Link for owner alone, and the labels that it carries.
-func (g *Group) Borrow(owner Owner) (*Link, Labels) {
+// Borrow returns a Link for owner alone. It may have the labels of an earlier owner.
+func (g *Group) Borrow(owner Owner) *Link {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for len(g.spares) > 0 {
 		last := g.spares[len(g.spares)-1]
 		g.spares = slices.Delete(g.spares, len(g.spares)-1, len(g.spares))
-		if last.link.IsUsable() {
-			last.link.Own(owner)
-			return last.link, last.labels
+		if last.IsUsable() {
+			last.Own(owner)
+			return last
 		}
-		last.link.Close()
+		last.Close()
 	}
 	link := g.pool.Open(g.login)
 	link.Own(owner)
-	return link, Labels{}
+	return link
 }
 
 // Return takes back a borrowed Link that has no state but its labels.
-func (g *Group) Return(link *Link, labels Labels) {
+func (g *Group) Return(link *Link) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	link.Own(nil)
-	g.spares = append(g.spares, spare{link, labels, time.Now()})
+	link.spareSince = time.Now()
+	g.spares = append(g.spares, link)
 }

@@ -14,8 +14,9 @@ const slowShare = 3
 // answer stop waiting for it. While it is down, nothing new is sent to it. Neither state closes a
 // connection, because a server that is only stalled answers everything in the end.
 type Health struct {
+	// Stop ends every wait on the Health for good.
+	Stop    context.CancelFunc
 	ctx     context.Context
-	stop    context.CancelFunc
 	timeout time.Duration
 	// Each context is cancelled with ErrUnreachable when the state begins, and replaced when the server
 	// answers.
@@ -37,7 +38,8 @@ type cancellable struct {
 // newHealth returns the Health of a server that has just answered.
 func newHealth(ctx context.Context, timeout time.Duration) *Health {
 	h := &Health{timeout: timeout}
-	h.ctx, h.stop = context.WithCancel(ctx)
+	h.ctx, h.Stop = context.WithCancel(ctx)
+	h.lastPingErr.Store(new(error))
 	h.noteAnswer()
 	return h
 }
@@ -58,15 +60,7 @@ func (h *Health) Answers() bool { return !h.unreachable.Load() && !h.IsSlow() }
 func (h *Health) IsUnreachable() bool { return h.unreachable.Load() }
 
 // PingError returns the error with which the server answered the last ping, such as BUSY or LOADING, or nil.
-func (h *Health) PingError() error {
-	if err := h.lastPingErr.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
-// Stop ends every wait on h for good.
-func (h *Health) Stop() { h.stop() }
+func (h *Health) PingError() error { return *h.lastPingErr.Load() }
 
 // noteAnswer ends any slow or down state.
 func (h *Health) noteAnswer() {

@@ -54,6 +54,9 @@ type Link struct {
 	congested atomic.Bool
 	// framing belongs to the reader, and between exchanges to the Owner.
 	framing framing
+	// labels are those that Redis has for the Link. They and spareSince belong to the Owner, or else to the Group.
+	labels     Labels
+	spareSince time.Time
 
 	mu     sync.Mutex         // guards the rest
 	redial context.CancelFunc // ends a try to connect in favour of the next, if there is one
@@ -81,7 +84,7 @@ type Link struct {
 func (p *Pool) Open(login Login) *Link {
 	ctx, cancel := context.WithCancel(p.ctx)
 	l := &Link{
-		opened: time.Now(), forScripts: login.ForScripts, tunnel: &p.tunnel,
+		opened: time.Now(), spareSince: time.Now(), forScripts: login.ForScripts, tunnel: &p.tunnel,
 		ctx: ctx, close: cancel, wake: make(chan struct{}, 1), ready: make(chan struct{}),
 	}
 	p.all.Store(l, nil)

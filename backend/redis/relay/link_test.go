@@ -41,7 +41,7 @@ func run(t *testing.T, test func(*testing.T, *fake.Redis, *relay.Pool)) {
 						conn = loopbackConn{conn}
 					}
 					return conn, err
-				}, relay.Credentials{AsConnected: true}, timeout)
+				}, asConnected, timeout)
 				defer pool.Close()
 				test(t, redis, pool)
 			})
@@ -88,7 +88,7 @@ func TestSharedLinkToAFarRedisMixesUpNoReply(t *testing.T) {
 			return nil, err
 		}
 		return farConn{conn.(*net.TCPConn)}, nil
-	}, relay.Credentials{AsConnected: true}, time.Minute)
+	}, asConnected, time.Minute)
 	defer pool.Close()
 
 	link := pool.Open(relay.Login{})
@@ -183,3 +183,5 @@ func TestPanicOverAReplyCostsItsLinkOnly(t *testing.T) {
 		}
 	})
 }
+
+func asConnected() relay.Credentials { return relay.Credentials{AsConnected: true} }

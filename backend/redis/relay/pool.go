@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"levee/backend/panics"
@@ -26,8 +25,10 @@ const (
 
 // A Pool holds the Links to one Redis server.
 type Pool struct {
+	// Own returns Levee's own credentials.
+	Own func() Credentials
+
 	dial      Dialer
-	own       atomic.Pointer[Credentials]
 	health    *Health
 	ctx       context.Context // ends every Link
 	stop      context.CancelFunc
@@ -42,15 +43,14 @@ type Pool struct {
 	groups map[Login]*Group
 }
 
-// NewPool returns a Pool that connects when it is first used. own are Levee's
-// own credentials, and timeout is redis.timeout.
-func NewPool(dial Dialer, own Credentials, timeout time.Duration) *Pool {
-	p := &Pool{dial: dial, groups: map[Login]*Group{}}
-	p.SetOwn(own)
+// NewPool returns a Pool that connects when it is first used. timeout is redis.timeout.
+func NewPool(dial Dialer, own func() Credentials, timeout time.Duration) *Pool {
+	p := &Pool{Own: own, dial: dial, groups: map[Login]*Group{}}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.health = newHealth(p.ctx, timeout)
 	p.connecting = make(chan struct{}, maxConnecting)
 	p.authConns.turns = make(chan struct{}, maxAuthConns)
+	p.authConns.Group = &Group{pool: p, login: Login{Credentials: Credentials{AsConnected: true}}}
 	p.links.Keep(p.ctx, func(ctx context.Context) {
 		for pause.For(ctx, idleTime/2) {
 			p.closeIdle(time.Now().Add(-idleTime))
@@ -58,12 +58,6 @@ func NewPool(dial Dialer, own Credentials, timeout time.Duration) *Pool {
 	})
 	return p
 }
-
-// Own returns Levee's own credentials.
-func (p *Pool) Own() Credentials { return *p.own.Load() }
-
-// SetOwn replaces Levee's own credentials, for the Links that are opened from now on.
-func (p *Pool) SetOwn(own Credentials) { p.own.Store(&own) }
 
 // Health returns the server's Health, which changes only during Watch.
 func (p *Pool) Health() *Health { return p.health }
@@ -96,13 +90,6 @@ func (p *Pool) Renew(cutoff time.Time) {
 		} else {
 			link.avoid()
 		}
-	}
-}
-
-// abandon ends the waits of the clients that can do without Redis.
-func (p *Pool) abandon() {
-	for link := range p.openLinks() {
-		link.abandon()
 	}
 }
 
@@ -157,12 +144,15 @@ func (p *Pool) closeIdle(cutoff time.Time) {
 		if !unused && login.Given() {
 			keep = 1
 		}
-		for len(g.spares) > keep && (unused || g.spares[0].since.Before(cutoff)) {
-			g.spares[0].link.Close()
+		for len(g.spares) > keep && (unused || g.spares[0].spareSince.Before(cutoff)) {
+			g.spares[0].Close()
 			g.spares = g.spares[1:]
 		}
-		for i := range g.spares {
-			g.spares[i].dropName(cutoff)
+		for _, spare := range g.spares {
+			if spare.spareSince.Before(cutoff) {
+				// Without its name, CLIENT LIST does not show it as its last client.
+				spare.Label(Labels{Library: spare.labels.Library, Version: spare.labels.Version})
+			}
 		}
 		if unused {
 			for _, link := range g.shared {

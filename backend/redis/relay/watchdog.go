@@ -110,7 +110,9 @@ func (w *watchdog) watchServer(ctx context.Context) {
 	for reported := answering; pause.For(ctx, w.interval); {
 		now := w.health.tick(w.interval, !w.NearClientLimit())
 		if now != answering {
-			w.pool.abandon()
+			for link := range w.pool.openLinks() {
+				link.abandon()
+			}
 		}
 		switch {
 		case now == reported:

@@ -36,6 +36,8 @@ type Command struct {
 // A Request is the commands of one client that go to Redis together.
 type Request struct {
 	Commands []*Command
+	// Relayed counts those of them for which Redis is sent anything.
+	Relayed int
 	// Exchange has the sender's Waiter and Done. If all the commands go to one
 	// server, it collects the replies as Redis sent them.
 	Exchange relay.Exchange
@@ -60,6 +62,9 @@ func (r *Request) Reset() {
 // Add appends a command that is ready to be sent.
 func (r *Request) Add(c *Command) {
 	r.Commands = append(r.Commands, c)
+	if c.Raw != nil {
+		r.Relayed++
+	}
 	r.size += len(c.Raw)
 	r.place = max(r.place, c.Spec.Place)
 	r.mayBlock = r.mayBlock || c.Spec.Blocks || c.Spec.Place == command.Pinned

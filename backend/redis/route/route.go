@@ -39,9 +39,9 @@ type Route interface {
 	// the client to it, such as a transaction that is open.
 	Release(inTransaction bool)
 
-	// SetLogin and SetLabels are called after Redis has accepted such a change, and Reset after a RESET.
-	SetLogin(relay.Login)
-	SetLabels(relay.Labels)
+	// SetLogin is called after Redis has accepted a setting, which may leave both values as they were. Reset is
+	// called after a RESET.
+	SetLogin(relay.Login, relay.Labels)
 	Reset()
 	// Connect fails if Redis no longer accepts the client's login.
 	Connect() error

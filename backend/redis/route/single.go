@@ -33,9 +33,8 @@ type Single struct {
 	// busy is the connection that has the requests under way, or nil.
 	busy *relay.Link
 
-	// link is the client's own connection, or nil, and linkLabels are the labels that Redis has for it.
-	link       *relay.Link
-	linkLabels relay.Labels
+	// link is the client's own connection, or nil.
+	link *relay.Link
 	// hadConnState is set if link was kept after the last request.
 	hadConnState bool
 	// pinned is set if link has state that Levee can neither end nor replay.
@@ -132,7 +131,7 @@ func (s *Single) Open(pool *relay.Pool, login relay.Login) {
 }
 
 func (s *Single) open(pool *relay.Pool, login relay.Login) {
-	s.link, s.linkLabels, s.notReusable = pool.Open(login), relay.Labels{}, true
+	s.link, s.notReusable = pool.Open(login), true
 	s.link.Own(s.Owner)
 }
 
@@ -140,26 +139,8 @@ func (s *Single) borrow() {
 	if s.group != nil && s.group.Pool() != s.home() {
 		s.leave()
 	}
-	s.link, s.linkLabels = s.join().Borrow(s.Owner)
-	s.label()
-}
-
-// label tells Redis whose connection link now is.
-func (s *Single) label() {
-	x := &relay.Exchange{Done: func(error) {}}
-	if s.linkLabels.Name != s.labels.Name {
-		x.Add(wire.AppendCommand(nil, "CLIENT", "SETNAME", s.labels.Name))
-	}
-	if s.linkLabels.Library != s.labels.Library {
-		x.Add(wire.AppendCommand(nil, "CLIENT", "SETINFO", "LIB-NAME", s.labels.Library))
-	}
-	if s.linkLabels.Version != s.labels.Version {
-		x.Add(wire.AppendCommand(nil, "CLIENT", "SETINFO", "LIB-VER", s.labels.Version))
-	}
-	s.linkLabels = s.labels
-	if x.Count > 0 {
-		s.link.Send(x)
-	}
+	s.link = s.join().Borrow(s.Owner)
+	s.link.Label(s.labels)
 }
 
 // Join returns the connections of all the clients that have this one's login.
@@ -219,7 +200,7 @@ func (s *Single) Release(inTransaction bool) {
 	case s.notReusable:
 		s.discard()
 	default:
-		s.group.Return(s.link, s.linkLabels)
+		s.group.Return(s.link)
 		s.link = nil
 	}
 	s.hadConnState = s.link != nil
@@ -241,18 +222,13 @@ func (s *Single) Login() relay.Login {
 }
 
 // SetLogin implements Route.
-func (s *Single) SetLogin(login relay.Login) {
+func (s *Single) SetLogin(login relay.Login, labels relay.Labels) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.login = login
-	s.leave()
-}
-
-// SetLabels implements Route.
-func (s *Single) SetLabels(labels relay.Labels) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.labels = labels
+	if login != s.login {
+		s.leave()
+	}
+	s.login, s.labels = login, labels
 }
 
 // Reset implements Route. Redis has ended all that the client had.
@@ -329,7 +305,7 @@ func (s *Single) pinForCover() (link *relay.Link, steps [][]byte) {
 	case own.AsConnected:
 		// No AUTH leads to the user of Levee's certificate.
 		s.open(s.home(), relay.Login{Credentials: own, DB: s.login.DB, RESP3: s.login.RESP3})
-		s.label()
+		s.link.Label(s.labels)
 		steps = steps[1:]
 	default:
 		s.borrow()
