@@ -57,6 +57,9 @@ const AnyDB = -1
 // A read is a command on a rule's keys. It names the rule by its pattern, which stays the same across a reload.
 type read struct{ pattern, command string }
 
+// voids stands among a login's reads if its connections can carry Levee's voids.
+var voids = read{command: "void"}
+
 func readOf(rule *guard.Rule, command string) read {
 	return read{rule.Config().Key.String(), command}
 }
@@ -131,10 +134,17 @@ func (gs *Grants) Note(login relay.Login) {
 // Allows reports whether Redis lately let login read all of a rule's keys with
 // the named command.
 func (gs *Grants) Allows(login relay.Login, rule *guard.Rule, command string) bool {
+	return gs.has(login, readOf(rule, command))
+}
+
+// AllowsVoids reports whether Redis lately said that login may run Levee's voids.
+func (gs *Grants) AllowsVoids(login relay.Login) bool { return gs.has(login, voids) }
+
+func (gs *Grants) has(login relay.Login, r read) bool {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	g := gs.logins[grantKey(login)]
-	return g != nil && gs.isValid(login, g) && g.reads[readOf(rule, command)]
+	return g != nil && gs.isValid(login, g) && g.reads[r]
 }
 
 // Knows reports whether the credentials may read any rule of database db.
