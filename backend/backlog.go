@@ -97,8 +97,8 @@ type BacklogEntry struct {
 	Key, Value  string
 	Origin      Origin
 	Order       WriteOrder
-	// Retries is the origin of the dead letter that the write repeats, or zero.
-	Retries Origin
+	// RetryOf is the origin of the dead letter that the write repeats, or zero.
+	RetryOf Origin
 	// Reason is why the database rejected it, or empty.
 	Reason string
 }

@@ -22,16 +22,16 @@ type Elector interface {
 	Proof(ctx context.Context, db int, settings string) (facts string, err error)
 }
 
-// A RuleSet has the definition of each of an instance's rules in one Redis database, by name.
-// A definition has letters and digits.
-type RuleSet map[string]string
+// RuleDigests has the definition of each of an instance's rules in one Redis database, by name.
+// A definition is a digest of the rule's settings, in letters and digits.
+type RuleDigests map[string]string
 
 // Off is the definition of a rule in shadow or bypass, which never sweeps.
 const Off = "off"
 
 // A Heartbeat says that an instance is running, and reports what has changed about its rules.
 type Heartbeat struct {
-	Rules RuleSet
+	Rules RuleDigests
 	// Alive is how long the instance counts as running, and keeps its sweeps, after this Heartbeat.
 	Alive time.Duration
 	// Roster and Version are from the last reply.
@@ -47,11 +47,11 @@ type Heartbeat struct {
 type BeatReply struct {
 	// RecordID is new each time that the record is created. It is empty while there is no record.
 	RecordID string
-	// Roster identifies the RuleSets that are running. It changes with the RecordID, and whenever a RuleSet starts or
+	// Roster identifies the sets of rules that are running. It changes with the RecordID, and whenever a set starts or
 	// stops. It is never empty.
 	Roster string
 	// IsRefused is set if the Heartbeat had an outdated Roster, and so has changed nothing. Sets then lists the record's
-	// RuleSets. An accepted Heartbeat makes the record forget the sets that have stopped.
+	// sets. An accepted Heartbeat makes the record forget the sets that have stopped.
 	IsRefused bool
 	Sets      []RuleSetState
 
@@ -63,9 +63,9 @@ type BeatReply struct {
 	Lead LeadRecord
 }
 
-// A RuleSetState says whether any instance still runs with a RuleSet.
+// A RuleSetState says whether any instance still runs with a set of rules.
 type RuleSetState struct {
-	Rules      RuleSet
+	Rules      RuleDigests
 	HasStopped bool
 }
 
@@ -122,7 +122,7 @@ type SweepReport struct {
 // A Proof is stored in Redis to show that a rule has worked, so that a later start can tell a changed database from a
 // mistake in the rule. The zero value says nothing.
 type Proof struct {
-	// Settings is a digest of the rule's settings, and Facts is whatever is to be remembered.
+	// Settings is a digest of the rule's settings, and Facts is its key columns, as JSON.
 	Settings, Facts string
 	// Login is a digest of the login that the rule has worked with. Its Facts are "1".
 	Login string

@@ -6,7 +6,7 @@ import (
 )
 
 // An Invalidator finds and removes what is cached of rows that have changed. A backlog parameter means the same as
-// Freshness.Backlog.
+// FillOptions.Backlog.
 type Invalidator interface {
 	// Invalidate deletes the keys that hold the Cache's type, and ends the leases and cached
 	// absences of all. A key of another type is the application's own.

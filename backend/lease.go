@@ -36,7 +36,7 @@ type Leaser interface {
 	//	A: stores the old row, which then lasts its whole TTL
 	//
 	// If the same lease is given twice, only one fill is stored. There is a result for each fill, also with an error.
-	Fill(ctx context.Context, db int, freshness Freshness, fills []Fill) ([]FillResult, error)
+	Fill(ctx context.Context, db int, freshness FillOptions, fills []Fill) ([]FillResult, error)
 
 	// Void ends the lease and the cached absence of each key. With an error, it
 	// reports which keys it may have failed for.
@@ -45,23 +45,23 @@ type Leaser interface {
 	ShardOf(key string) int
 }
 
-// Purpose is why a caller wants to load a key.
-type Purpose string
+// LeaseMode is why a caller wants to load a key.
+type LeaseMode string
 
 // The purposes of a load.
 const (
 	// ToFill takes the lease on a missing key.
-	ToFill Purpose = "fill"
+	ToFill LeaseMode = "fill"
 	// ToServe takes no lease, and ignores any value: the load will not be cached.
-	ToServe Purpose = "serve"
+	ToServe LeaseMode = "serve"
 	// Offline is ToServe while Redis is unavailable. It is never sent to Redis.
-	Offline Purpose = "offline"
+	Offline LeaseMode = "offline"
 )
 
 // A LeaseRequest asks whether a key may be loaded, and for its lease if the load is to be cached.
 type LeaseRequest struct {
-	Key     string
-	Purpose Purpose
+	Key  string
+	Mode LeaseMode
 	// Found is set if the table is known to have the ID. That overrules a cached absence of the kind Absent.
 	Found bool
 }
@@ -135,8 +135,8 @@ type FillResult struct {
 	Provisional time.Duration
 }
 
-// Freshness says how long a rule's values are served, and whether they are recorded.
-type Freshness struct {
+// FillOptions says how long a rule's values are served, and whether they are recorded.
+type FillOptions struct {
 	// Stale is how long a value is served past its TTL, or config.Forever.
 	Stale time.Duration
 	// Recorded is set if Levee must store a digest of each fill: to refresh only its own values, or because nothing else
@@ -151,7 +151,7 @@ type Freshness struct {
 // hold Levee's own fill and are stale or nearly so.
 type RefreshQuery struct {
 	Keys []string
-	// Stale is as in Freshness.
+	// Stale is as in FillOptions.
 	Stale time.Duration
 	// Ahead is how long before it goes stale a value becomes due for a refresh.
 	Ahead time.Duration

@@ -70,8 +70,8 @@ type Source interface {
 	Explainer
 }
 
-// A Checker is a Loader that can tell, without a load, that its table has changed.
-type Checker interface {
+// A SchemaChecker is a Loader that can tell, without a load, that its table has changed.
+type SchemaChecker interface {
 	// CheckSchema fails with ErrStatement if the database would refuse a load. It is cheap while it succeeds.
 	CheckSchema(ctx context.Context, budget Budget) error
 	// Refresh reads the schema again, unless that was done just now.

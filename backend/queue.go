@@ -27,10 +27,10 @@ type QueueWriter interface {
 
 	// Track records letters that are not Tracked, oldest first, so that later
 	// writes of their keys supersede them.
-	Track(ctx context.Context, budget Budget, letters []Letter) error
+	Track(ctx context.Context, budget Budget, letters []DeadLetter) error
 
 	// Retryable reports, for each letter, whether it is the last processed write of its key.
-	Retryable(ctx context.Context, budget Budget, letters []Letter) ([]bool, error)
+	Retryable(ctx context.Context, budget Budget, letters []DeadLetter) ([]bool, error)
 }
 
 // MustWait reports whether the write at a position, whose result depends on a
@@ -53,17 +53,17 @@ type QueuedWrite struct {
 	Upsert
 	Key    string
 	Origin Origin
-	// Retries is the origin of the Letter that the write repeats, or zero. The write
+	// RetryOf is the origin of the DeadLetter that the write repeats, or zero. The write
 	// is rejected if another write of its key has been processed since that letter.
-	Retries Origin
+	RetryOf Origin
 }
 
-// A Letter is a dead letter: a queued write that was rejected.
-type Letter struct {
+// A DeadLetter is a queued write that was rejected.
+type DeadLetter struct {
 	Key    string
 	Origin Origin
 }
 
 // Tracked is false for a letter that was made without a record in the database.
 // Its origin has the number 0.
-func (l Letter) Tracked() bool { return l.Origin.Number > 0 }
+func (l DeadLetter) Tracked() bool { return l.Origin.Number > 0 }

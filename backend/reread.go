@@ -11,11 +11,11 @@ import (
 type Rereader interface {
 	// Reread runs each command in one round trip, and sets its results. The caller has made
 	// sure that the client may run it.
-	Reread(ctx context.Context, reads []*Reread)
+	Reread(ctx context.Context, reads []*CollectionReread)
 }
 
-// A Reread is one read-only command.
-type Reread struct {
+// A CollectionReread is a client's read of hashes or collections, which Redis is to run again.
+type CollectionReread struct {
 	DB    int
 	RESP3 bool
 	Args  [][]byte
@@ -30,7 +30,7 @@ type Reread struct {
 // NoKey is the expiry of a key that is not there.
 const NoKey = -2
 
-// A RereadKey is one guarded key of a Reread: the value that the command is to see there, and whether the key existed.
+// A RereadKey is one guarded key of a CollectionReread: the value that the command is to see there, and whether the key existed.
 type RereadKey struct {
 	// Place is the key's index among the arguments. Name is the key that Redis may have.
 	Place int

@@ -43,7 +43,7 @@ type Guard struct {
 	heartbeats map[int]*sweep.Heartbeat
 	voider     *write.Voider
 	policy     *write.PolicyWatcher
-	fills      load.Fills
+	fills      load.PendingFills
 	// cached says until when Redis is thought to have each key. The rules' forecasts share it.
 	cached  *agenda.Agenda
 	metrics *metrics
@@ -181,7 +181,9 @@ func (g *Guard) HasStrongRules() bool { return g.rules.Load().hasStrong }
 func (g *Guard) HasCollections() bool { return g.rules.Load().hasCollections }
 
 // Reread is backend.Rereader.Reread.
-func (g *Guard) Reread(ctx context.Context, reads []*backend.Reread) { g.cache.Reread(ctx, reads) }
+func (g *Guard) Reread(ctx context.Context, reads []*backend.CollectionReread) {
+	g.cache.Reread(ctx, reads)
+}
 
 // Match returns the rule that guards key in the Redis database db, or nil.
 func (g *Guard) Match(db int, key []byte) *Rule {

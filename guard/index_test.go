@@ -266,7 +266,7 @@ func (s *site) insertAndAnnounce(id string) {
 func TestSharedFilterConfirmsRejectionsWithoutTheDatabase(t *testing.T) {
 	run(t, func(t *testing.T, s *site) {
 		in := s.start(shop(announced))
-		want(t, "seeded by its filter", in.rule().Keys.SeededBy([]byte("shops")), true)
+		want(t, "seeded by its filter", in.rule().Keys.IsIndexFilter([]byte("shops")), true)
 		s.insertAndAnnounce("7")
 		want(t, "announced row", in.get(key(7)), "new")
 		want(t, "bogus ID", in.get(key(8)), absent)

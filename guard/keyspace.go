@@ -73,8 +73,8 @@ func (k *KeySpace) UnknownField(fields [][]byte) []byte {
 	return nil
 }
 
-// SeededBy reports whether key is the rule's index.filter.
-func (k *KeySpace) SeededBy(key []byte) bool {
+// IsIndexFilter reports whether key is the rule's index.filter.
+func (k *KeySpace) IsIndexFilter(key []byte) bool {
 	return len(key) > 0 && k.config.Index.Filter == string(key)
 }
 

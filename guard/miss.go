@@ -34,7 +34,7 @@ type Miss struct {
 }
 
 // Fills returns the fills that may still be on their way to Redis, though their misses have been answered.
-func (g *Guard) Fills() *load.Fills { return &g.fills }
+func (g *Guard) Fills() *load.PendingFills { return &g.fills }
 
 // Resolve answers the misses of each command within the timeout of their database. If a client has too many for one
 // timeout, they are split into portions with a timeout each, as if its commands had come one by one.

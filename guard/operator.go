@@ -51,12 +51,12 @@ type HotKey = audit.HotKey
 // HotKeys returns the rule's most read keys, the hottest first.
 func (r *Rule) HotKeys() []HotKey { return r.hot.Hottest() }
 
-// A Letter is a queued write that the database rejected.
-type Letter = backend.BacklogEntry
+// A DeadLetter is a queued write that the database rejected.
+type DeadLetter = backend.BacklogEntry
 
 // DeadLetters returns up to n letters: from the given ID on, after it if "(" comes first, or
 // from the first if it is "-". The Loader's Backlog retries and discards them.
-func (r *Rule) DeadLetters(ctx context.Context, from string, n int) ([]Letter, error) {
+func (r *Rule) DeadLetters(ctx context.Context, from string, n int) ([]DeadLetter, error) {
 	if !r.writesBehind() {
 		return nil, errors.New("the rule does not write behind")
 	}

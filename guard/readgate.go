@@ -36,7 +36,7 @@ type ReadGate struct {
 type strongRule struct {
 	rule       *Rule
 	follower   *follow.Follower
-	checkpoint follow.Checkpoint
+	deletes    follow.DeleteSnapshot
 	generation int64
 	// barrier is nil until it is asked for, or if it cannot be had.
 	barrier *follow.Barrier
@@ -44,7 +44,7 @@ type strongRule struct {
 
 // isUnbroken reports whether every change since that moment has led to a delete, and none to a sweep.
 func (s *strongRule) isUnbroken() bool {
-	return !s.checkpoint.HasGap() && s.rule.Feed.sweeper.Generation() == s.generation
+	return !s.deletes.HasGap() && s.rule.Feed.sweeper.Generation() == s.generation
 }
 
 // Add registers a key that is about to be read. It reports false if a local copy must not answer the read.
@@ -119,7 +119,7 @@ func (g *ReadGate) addStrong(r *Rule) bool {
 	r.Feed.noteEra(g.era)
 	s, isCovered := strongRule{rule: r, follower: r.database.follower.Load(), generation: r.Feed.sweeper.Generation()}, false
 	if s.follower != nil && r.env.Table.IsBound() {
-		s.checkpoint, isCovered = s.follower.Checkpoint(&r.config)
+		s.deletes, isCovered = s.follower.SnapshotDeletes(&r.config)
 	}
 	if !isCovered {
 		g.distrust(r)
@@ -214,7 +214,7 @@ func (g *ReadGate) verify() {
 // IsOpen reports, without waiting, whether all of Redis's answers are known to be fresh enough.
 func (g *ReadGate) IsOpen() bool {
 	for i := range g.strong {
-		if s := &g.strong[i]; !s.barrier.HasPassed() || !s.checkpoint.IsLatest() || !s.isUnbroken() {
+		if s := &g.strong[i]; !s.barrier.HasPassed() || !s.deletes.IsLatest() || !s.isUnbroken() {
 			return false
 		}
 	}
@@ -225,7 +225,7 @@ func (g *ReadGate) IsOpen() bool {
 // been deleted by now, so the key can be read again.
 func (g *ReadGate) HasChanged(r *Rule, key []byte) bool {
 	s := g.find(r)
-	return s != nil && s.checkpoint.HasDeleted(r.Keys.cacheKey(key)) && !r.Keys.RulesOut(key)
+	return s != nil && s.deletes.HasDeleted(r.Keys.cacheKey(key)) && !r.Keys.RulesOut(key)
 }
 
 // MustReload reports whether a key has to be loaded from the database, whatever Redis has answered.

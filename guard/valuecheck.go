@@ -81,7 +81,7 @@ func (b *binder) checkValues(ctx context.Context, set *ruleSet, shape backend.Sh
 		return err
 	}
 	keys := slices.DeleteFunc(slices.Clone(set.samples.keysOf(b.ruleBase, set)), func(key string) bool { return table.ParseID(&b.config, shape, key) == nil })
-	var forms compare.Forms
+	var forms compare.SerialisationDetector
 	for batch := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(keys))), min(sampleBatch, shape.MaxLoad)) {
 		values, err := b.env.Cache.Values(ctx, b.config.DB, "", batch)
 		if err != nil {

@@ -52,9 +52,9 @@ func (w *Write) CanVoidInline() bool { return w.Script == nil && !w.Rule.ignores
 func (g *Guard) voidTogether(ctx context.Context, writes []Write) error {
 	respelt := respell(writes)
 	writes = append(slices.Clip(writes), respelt...)
-	changes := make([]write.Change, len(writes))
+	changes := make([]write.VoidRequest, len(writes))
 	for i, w := range writes {
-		changes[i] = write.Change{
+		changes[i] = write.VoidRequest{
 			KeyWrite: w.KeyWrite(),
 			DB:       w.Rule.DB(),
 			// A shadow voids for the instances that already serve, but fails no write.

@@ -164,7 +164,7 @@ func TestStalledBacklogOfAnotherTableHoldsNoWriteUpForLong(t *testing.T) {
 }
 
 // startWithLetter has the database reject a write of note:1, and no other.
-func startWithLetter(s *site) (in *instance, notes *fake.Table, letters []guard.Letter) {
+func startWithLetter(s *site) (in *instance, notes *fake.Table, letters []guard.DeadLetter) {
 	var rejected atomic.Bool
 	notes = s.db.CreateTable("note", fake.Schema{Constraint: func(backend.ID, string) error {
 		if rejected.Swap(true) {
@@ -181,7 +181,7 @@ func startWithLetter(s *site) (in *instance, notes *fake.Table, letters []guard.
 	return in, notes, letters
 }
 
-func (in *instance) retry(letters []guard.Letter) string {
+func (in *instance) retry(letters []guard.DeadLetter) string {
 	queued, superseded, err := in.rule().Loader.Backlog.Retry(in.site.t.Context(), letters, 10)
 	return fmt.Sprintf("%d queued, %d superseded, %v", queued, superseded, err)
 }

@@ -91,7 +91,7 @@ func testRole(r *checks.Report, role replicationRole, isReadOnly bool) {
 
 // A replicationRole says whether a server replicates from another.
 type replicationRole struct {
-	// isHidden is set if the user may not ask.
+	// isHidden is set if the user lacks the privilege to read the replication status.
 	isReplica, isHidden bool
 	// onlyFollows is set if the server is now copying all of another, and is not known
 	// to have a replica of its own. Each of two primaries would have one.

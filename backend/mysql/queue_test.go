@@ -42,7 +42,7 @@ func (f *fixture) apply(src *source, writes ...backend.QueuedWrite) []string {
 func TestRetryThatAWriteOvertookIsRejected(t *testing.T) {
 	f, src := newQueueFixture(t)
 	letter, retry := queued(1, "2"), queued(3, "2")
-	retry.Retries = letter.Origin
+	retry.RetryOf = letter.Origin
 	f.apply(src, letter)
 	f.apply(src, queued(2, "5"))
 	f.Exec(t, "DELETE FROM t WHERE id = 2")
@@ -50,7 +50,7 @@ func TestRetryThatAWriteOvertookIsRejected(t *testing.T) {
 		t.Errorf("got %q", reasons)
 	}
 	f.expect(src, "1", "5")
-	retryable, err := src.Retryable(t.Context(), f, []backend.Letter{{Key: "1", Origin: letter.Origin}, {Key: "1", Origin: retry.Origin}})
+	retryable, err := src.Retryable(t.Context(), f, []backend.DeadLetter{{Key: "1", Origin: letter.Origin}, {Key: "1", Origin: retry.Origin}})
 	if err != nil || slices.Contains(retryable, true) {
 		t.Errorf("got %v, %v", retryable, err)
 	}
@@ -59,7 +59,7 @@ func TestRetryThatAWriteOvertookIsRejected(t *testing.T) {
 func TestRetryThatTheApplicationOvertookIsRejected(t *testing.T) {
 	f, src := newQueueFixture(t)
 	letter, retry := queued(1, "2"), queued(2, "2")
-	retry.Retries = letter.Origin
+	retry.RetryOf = letter.Origin
 	f.apply(src, letter)
 	f.Exec(t, "UPDATE t SET n = 5 WHERE id = 1; DELETE FROM t WHERE id = 2")
 	if reasons := f.apply(src, retry); reasons[0] != superseded {

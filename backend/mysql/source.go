@@ -24,7 +24,7 @@ type source struct {
 }
 
 var (
-	_ backend.Checker       = (*source)(nil)
+	_ backend.SchemaChecker = (*source)(nil)
 	_ backend.Writer        = (*source)(nil)
 	_ backend.QueueWriter   = (*source)(nil)
 	_ sqlwrite.Dialect      = (*dialect)(nil)

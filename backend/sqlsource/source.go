@@ -23,7 +23,7 @@ const (
 	unionTimeDivisor = 5
 )
 
-// A Source reads the rows behind one rule. It implements backend.Source and backend.Checker.
+// A Source reads the rows behind one rule. It implements backend.Source and backend.SchemaChecker.
 type Source struct {
 	db    *DB
 	shape backend.Shape

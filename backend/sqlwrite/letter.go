@@ -69,12 +69,12 @@ func (pr *progress) changedRows(ctx context.Context, keys []string, lock string)
 
 // isLast reports whether a key's record shows no write after letter. An untracked letter
 // needs no record, because no write is processed until such letters have been tracked.
-func (pr *progress) isLast(letter backend.Letter) bool {
+func (pr *progress) isLast(letter backend.DeadLetter) bool {
 	last := pr.found[pr.keyRecord(letter.Key)]
 	return last == letter.Origin.String() || last == "" && !letter.Tracked()
 }
 
-func (w *Writer) Track(ctx context.Context, budget backend.Budget, letters []backend.Letter) error {
+func (w *Writer) Track(ctx context.Context, budget backend.Budget, letters []backend.DeadLetter) error {
 	return w.src.WithPlan(ctx, budget, "track the dead letters of", func(s *sqlsource.Session, p *sqlsource.Plan) error {
 		pr := newProgress(s, p)
 		for _, letter := range letters {
@@ -84,15 +84,15 @@ func (w *Writer) Track(ctx context.Context, budget backend.Budget, letters []bac
 	})
 }
 
-func (w *Writer) Retryable(ctx context.Context, budget backend.Budget, letters []backend.Letter) (retryable []bool, err error) {
-	keys := sqlsource.Map(letters, func(letter backend.Letter) string { return letter.Key })
+func (w *Writer) Retryable(ctx context.Context, budget backend.Budget, letters []backend.DeadLetter) (retryable []bool, err error) {
+	keys := sqlsource.Map(letters, func(letter backend.DeadLetter) string { return letter.Key })
 	err = w.src.WithPlan(ctx, budget, "look for later writes to", func(s *sqlsource.Session, p *sqlsource.Plan) error {
 		pr := newProgress(s, p)
 		if err := pr.read(ctx, sqlsource.Map(keys, pr.keyRecord)); err != nil {
 			return err
 		}
 		changed, err := pr.changedRows(ctx, keys, "")
-		retryable = sqlsource.Map(letters, func(letter backend.Letter) bool { return err == nil && pr.isLast(letter) && !changed[letter.Key] })
+		retryable = sqlsource.Map(letters, func(letter backend.DeadLetter) bool { return err == nil && pr.isLast(letter) && !changed[letter.Key] })
 		return err
 	})
 	return retryable, err

@@ -133,7 +133,7 @@ func (pr *progress) lockWriters(ctx context.Context, writes []backend.QueuedWrit
 func (pr *progress) superseded(ctx context.Context, writes []backend.QueuedWrite, lock string) ([]bool, error) {
 	var retried []string
 	for _, w := range writes {
-		if w.Retries != (backend.Origin{}) && !pr.isProcessed(w.Origin) {
+		if w.RetryOf != (backend.Origin{}) && !pr.isProcessed(w.Origin) {
 			retried = append(retried, w.Key)
 		}
 	}
@@ -146,8 +146,8 @@ func (pr *progress) superseded(ctx context.Context, writes []backend.QueuedWrite
 		if pr.isProcessed(w.Origin) {
 			continue
 		}
-		if w.Retries != (backend.Origin{}) {
-			marks[i] = changed[w.Key] || !pr.isLast(backend.Letter{Key: w.Key, Origin: w.Retries})
+		if w.RetryOf != (backend.Origin{}) {
+			marks[i] = changed[w.Key] || !pr.isLast(backend.DeadLetter{Key: w.Key, Origin: w.RetryOf})
 		}
 		changed[w.Key] = changed[w.Key] || !marks[i]
 	}

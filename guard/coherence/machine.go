@@ -25,7 +25,7 @@ const aliveTime = 3 * time.Second
 // the same Rule must not overlap, whether they go to the Rule itself, a Beat, a Lead or a Watch.
 type Machine struct {
 	// rules, roster and version are from the last heartbeat that was accepted.
-	rules   backend.RuleSet
+	rules   backend.RuleDigests
 	roster  string
 	version int
 	// recordID is from the last reply, even a refusal.
@@ -67,7 +67,7 @@ type Beat struct {
 
 // NewBeat begins a heartbeat. claim may be nil. If it is not, all its rules must be among the members.
 func (m *Machine) NewBeat(members []Member, claim *backend.LeadClaim) *Beat {
-	rules := backend.RuleSet{}
+	rules := backend.RuleDigests{}
 	for _, member := range members {
 		rules[member.Name] = member.Definition
 	}

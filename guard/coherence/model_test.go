@@ -160,7 +160,7 @@ func (in *instance) readChange(isDeleteRefused bool) {
 		case r.rule != c.rule:
 		case c.isUnmapped:
 			r.state.Request(backend.UrgentSweep, "an unmapped change")
-		case !r.isStrong() && !r.watch.Invalidates():
+		case !r.isStrong() && !r.watch.ShouldInvalidate():
 		case isDeleteRefused:
 			r.watch.OnFailedDelete(*in.read)
 		default:
@@ -231,7 +231,7 @@ func (in *instance) sweep(r *rule) {
 
 // answersFor returns the number of changes that the instance takes to be invalidated or swept.
 func (in *instance) answersFor(r *rule) int {
-	deletesAll := r.watch.Invalidates() || (r.isStrong() && r.watch.IsCaughtUp())
+	deletesAll := r.watch.ShouldInvalidate() || (r.isStrong() && r.watch.IsCaughtUp())
 	if in.read != nil && deletesAll {
 		return max(in.saved, in.read.N)
 	}

@@ -10,7 +10,7 @@ import (
 // each with the reason. sets is the record's list of the sets of rules that instances have had.
 func (b *Beat) forcedSweeps(sets []backend.RuleSetState) map[string]string {
 	reasons := map[string]string{}
-	running := []backend.RuleSet{b.message.Rules}
+	running := []backend.RuleDigests{b.message.Rules}
 	for _, set := range sets {
 		if !set.HasStopped {
 			running = append(running, set.Rules)

@@ -10,7 +10,7 @@ import (
 )
 
 func TestRulesWhoseInstancesHaveDifferedAreSwept(t *testing.T) {
-	type rules = backend.RuleSet
+	type rules = backend.RuleDigests
 	mine := rules{"a": "1", "b": "1"}
 	running := func(r rules) backend.RuleSetState { return backend.RuleSetState{Rules: r} }
 	stopped := func(r rules) backend.RuleSetState { return backend.RuleSetState{Rules: r, HasStopped: true} }

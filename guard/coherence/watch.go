@@ -63,9 +63,9 @@ func (w *Watch) OnGap(reason string) {
 // Lead's other rules go on invalidating until the next claim, which saves no position.
 func (w *Watch) OnFailedDelete(at backend.Position) { w.failedAt, w.awaited = at, at }
 
-// Invalidates reports whether it is this instance's job to delete the rule's changed keys. A strong
-// rule's keys are deleted by every instance anyway.
-func (w *Watch) Invalidates() bool { return w.lead.isLeader && w.failedAt == nil }
+// ShouldInvalidate reports whether this instance leads, and no delete of the rule's keys has failed since its
+// last claim. Every instance deletes a strong rule's keys regardless.
+func (w *Watch) ShouldInvalidate() bool { return w.lead.isLeader && w.failedAt == nil }
 
 // IsCaughtUp reports whether this instance's own deletes are all that a strong rule's keys need.
 // They are not while earlier changes are left to the leader:

@@ -35,16 +35,16 @@ func Serialisation(value []byte) string {
 	return ""
 }
 
-// Forms finds out whether an application caches a rule's rows in a form that the rule cannot write. One
+// SerialisationDetector finds out whether an application caches a rule's rows in a form that the rule cannot write. One
 // value in a well-known serialisation is proof. Other binary values are proof only if they are the majority.
-type Forms struct {
+type SerialisationDetector struct {
 	familiar, binary int
 	// serialisation and example are those of the most telling value so far.
 	serialisation, example string
 }
 
 // AddIfFamiliar counts a string that is plain text, and reports whether it is one.
-func (f *Forms) AddIfFamiliar(rule *config.Rule, value []byte) bool {
+func (f *SerialisationDetector) AddIfFamiliar(rule *config.Rule, value []byte) bool {
 	is := IsMarker(rule, value) || (Serialisation(value) == "" && isText(value))
 	if is {
 		f.familiar++
@@ -54,7 +54,7 @@ func (f *Forms) AddIfFamiliar(rule *config.Rule, value []byte) bool {
 
 // Add counts any other value. It ignores one without a row, which may be the application's own data, and
 // one whose row has the same form, since a column may hold anything.
-func (f *Forms) Add(v backend.CachedValue, row backend.Row) {
+func (f *SerialisationDetector) Add(v backend.CachedValue, row backend.Row) {
 	switch name := Serialisation(v.Value); {
 	case !row.Found || f.serialisation != "":
 	case name == "" && isText(row.Value):
@@ -65,7 +65,7 @@ func (f *Forms) Add(v backend.CachedValue, row backend.Row) {
 }
 
 // Problem is empty unless the values show a foreign form.
-func (f *Forms) Problem() string {
+func (f *SerialisationDetector) Problem() string {
 	form := f.serialisation
 	if form == "" && f.binary > f.familiar {
 		form = "in a binary form"

@@ -39,14 +39,14 @@ const (
 	AdviceInterval = time.Hour
 )
 
-// A Known error is one of which a client is told Kind, whatever its Cause.
-type Known struct{ Kind, Cause error }
+// A ClientError is an error of which a client is told Kind, whatever its Cause.
+type ClientError struct{ Kind, Cause error }
 
-func (e Known) Error() string { return e.Cause.Error() }
+func (e ClientError) Error() string { return e.Cause.Error() }
 
-// ForClient returns what a client may know of an error. It is the database's, unless it is Known.
+// ForClient returns what a client may know of an error. It is the database's, unless it is a ClientError.
 func ForClient(err error) error {
-	switch known, isKnown := errors.AsType[Known](err); {
+	switch known, isKnown := errors.AsType[ClientError](err); {
 	case isKnown:
 		return known.Kind
 	case errors.Is(err, ErrOverloaded):

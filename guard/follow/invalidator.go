@@ -53,7 +53,7 @@ func (v *invalidator) note(change backend.Change, burst int) {
 	} else if change.Unmapped != "" {
 		v.Sweeper.Request(change.Unmapped)
 	}
-	if !v.isStrong() && !v.watch.Invalidates() {
+	if !v.isStrong() && !v.watch.ShouldInvalidate() {
 		return
 	}
 	if burst != v.burst {

@@ -24,7 +24,7 @@ const (
 //	B: flushes Redis; the next announcement makes a new filter
 //	C: asks for the row, which neither the build nor that filter has
 func (x *Index) runSharedTests(ctx context.Context) {
-	var last backend.FilterResult
+	var last backend.SharedFilterResult
 	for x.toTest.Wait(ctx) {
 		waiters := x.toTest.Take(maxTested)
 		shared, err := x.testShared(ctx, waiters)
@@ -50,7 +50,7 @@ func (x *Index) runSharedTests(ctx context.Context) {
 
 // testShared asks for the waiters' items. An item is a key without the text before
 // the first placeholder and after the last.
-func (x *Index) testShared(ctx context.Context, waiters []*miss.Waiter) (backend.FilterResult, error) {
+func (x *Index) testShared(ctx context.Context, waiters []*miss.Waiter) (backend.SharedFilterResult, error) {
 	rule := x.Rule
 	prefix, suffix := len(rule.Key.Prefix()), len(rule.Key.Suffix())
 	items := make([][]byte, len(waiters))
@@ -79,7 +79,7 @@ func (x *Index) sharedIdentity(ctx context.Context) *string {
 	return &shared.Identity
 }
 
-func (x *Index) trusts(shared backend.FilterResult) bool {
+func (x *Index) trusts(shared backend.SharedFilterResult) bool {
 	identity := x.sharedAtBuild.Load()
 	return identity != nil && *identity == shared.Identity
 }

@@ -45,7 +45,7 @@ func (f *Filler) Fill(ctx context.Context, token string, keys []string, rows []b
 		_, fills[i] = f.prepare(key, token, rows[i])
 	}
 	if _, err := f.send(ctx, fills); err != nil {
-		return failure.Known{Kind: failure.ErrCache, Cause: err}
+		return failure.ClientError{Kind: failure.ErrCache, Cause: err}
 	}
 	return nil
 }
@@ -70,7 +70,7 @@ func (f *Filler) prepare(key, token string, row backend.Row) (miss.Answer, backe
 func (f *Filler) send(ctx context.Context, fills []backend.Fill) ([]backend.FillResult, error) {
 	ctx, cancel := f.WithCacheTimeout(context.WithoutCancel(ctx))
 	defer cancel()
-	freshness := backend.Freshness{Stale: f.Rule.Stale, Recorded: IsRefreshed(f.Rule) || f.Table.Format().NeedsRecord(), Backlog: f.BacklogName()}
+	freshness := backend.FillOptions{Stale: f.Rule.Stale, Recorded: IsRefreshed(f.Rule) || f.Table.Format().NeedsRecord(), Backlog: f.BacklogName()}
 	results, err := f.Cache.Fill(ctx, f.Rule.DB, freshness, fills)
 	for i, result := range results {
 		if result.Provisional > 0 && fills[i].Kind == backend.FillRow {

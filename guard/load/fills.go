@@ -9,14 +9,14 @@ import (
 	"levee/backend"
 )
 
-// Fills tracks the instance's fills that Redis has yet to acknowledge. Their readers may have been
+// PendingFills tracks the instance's fills that Redis has yet to acknowledge. Their readers may have been
 // answered already, so a command that could see the difference has to wait:
 //
 //	A: GET k, and is given the row
 //	A: EXISTS k, which would say 0
 //
 // The zero value is ready for use.
-type Fills struct {
+type PendingFills struct {
 	count atomic.Int32
 
 	mu sync.Mutex // guards ended
@@ -25,7 +25,7 @@ type Fills struct {
 }
 
 // begin records that fills are under way, and returns the function to call when they have ended.
-func (fs *Fills) begin(fills []backend.Fill) (end func()) {
+func (fs *PendingFills) begin(fills []backend.Fill) (end func()) {
 	ended := make(chan struct{})
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
@@ -50,10 +50,10 @@ func (fs *Fills) begin(fills []backend.Fill) (end func()) {
 }
 
 // Len returns the number of fills.
-func (fs *Fills) Len() int { return int(fs.count.Load()) }
+func (fs *PendingFills) Len() int { return int(fs.count.Load()) }
 
 // Await returns once the fill of key, if there is one, has ended.
-func (fs *Fills) Await(key []byte) {
+func (fs *PendingFills) Await(key []byte) {
 	fs.mu.Lock()
 	ended := fs.ended[string(key)]
 	fs.mu.Unlock()
@@ -63,7 +63,7 @@ func (fs *Fills) Await(key []byte) {
 }
 
 // AwaitAll returns once the fills that there are now have ended.
-func (fs *Fills) AwaitAll() {
+func (fs *PendingFills) AwaitAll() {
 	fs.mu.Lock()
 	all := slices.Collect(maps.Values(fs.ended))
 	fs.mu.Unlock()

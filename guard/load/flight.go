@@ -78,7 +78,7 @@ func (fs *flights) join(waiters []*miss.Waiter) (added, unparked []*flight) {
 func (fs *flights) reserve(key string, id backend.ID) *flight {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	claim := backend.LeaseRequest{Key: key, Purpose: backend.ToFill}
+	claim := backend.LeaseRequest{Key: key, Mode: backend.ToFill}
 	if fs.byClaim[claim] != nil || len(fs.byClaim) >= maxFlights/2 {
 		return nil
 	}
@@ -113,12 +113,12 @@ func (fs *flights) unpark(all []*flight) (unparked []*flight) {
 }
 
 func claimOf(w *miss.Waiter) backend.LeaseRequest {
-	claim := backend.LeaseRequest{Key: w.Key, Purpose: backend.ToServe, Found: w.RowFound()}
+	claim := backend.LeaseRequest{Key: w.Key, Mode: backend.ToServe, Found: w.RowFound()}
 	switch {
 	case w.Offline:
-		claim.Purpose = backend.Offline
+		claim.Mode = backend.Offline
 	case w.Fill:
-		claim.Purpose = backend.ToFill
+		claim.Mode = backend.ToFill
 	}
 	return claim
 }

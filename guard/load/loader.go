@@ -36,7 +36,7 @@ const (
 type Loader struct {
 	*worker.Env
 	filler   *Filler
-	fills    *Fills
+	fills    *PendingFills
 	forecast *Forecast
 
 	flights flights
@@ -51,7 +51,7 @@ type Loader struct {
 }
 
 // NewLoader returns a Loader that holds its waiters until Run is called.
-func NewLoader(env *worker.Env, filler *Filler, fills *Fills, forecast *Forecast) *Loader {
+func NewLoader(env *worker.Env, filler *Filler, fills *PendingFills, forecast *Forecast) *Loader {
 	return &Loader{
 		Env: env, filler: filler, fills: fills, forecast: forecast,
 		flights:      flights{byClaim: map[backend.LeaseRequest]*flight{}},
@@ -108,7 +108,7 @@ func (l *Loader) loadOrPark(all []*flight) {
 
 // start queues flights for their first step.
 func (l *Loader) start(all ...*flight) {
-	offline, online := partition(all, func(f *flight) bool { return f.claim.Purpose == backend.Offline })
+	offline, online := partition(all, func(f *flight) bool { return f.claim.Mode == backend.Offline })
 	l.toLease.Push(online...)
 	l.queueLoads(offline)
 }

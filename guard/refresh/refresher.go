@@ -131,7 +131,7 @@ func (r *Refresher) refresh(ctx context.Context, ticket *budget.Ticket, keys []s
 func firstFailedRow(keys []string, rows []backend.Row) error {
 	for i, row := range rows {
 		if row.Err != nil {
-			return failure.Known{Kind: failure.ErrSomeRows, Cause: fmt.Errorf("key %s: %w", keys[i], row.Err)}
+			return failure.ClientError{Kind: failure.ErrSomeRows, Cause: fmt.Errorf("key %s: %w", keys[i], row.Err)}
 		}
 	}
 	return nil
@@ -164,7 +164,7 @@ func (r *Refresher) due(ctx context.Context, keys []string, ahead time.Duration,
 		Stale: r.Rule.Stale, Keys: keys, Ahead: ahead, Token: token, Lease: r.Timeout,
 	})
 	if err != nil {
-		err = failure.Known{Kind: failure.ErrCache, Cause: err}
+		err = failure.ClientError{Kind: failure.ErrCache, Cause: err}
 	}
 	return waits, err
 }

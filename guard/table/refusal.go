@@ -45,7 +45,7 @@ func (t *Table) WhyUnbound() error {
 
 // Check notices that the schema no longer fits the rule, or fits again, whether or not anybody misses a key.
 func (t *Table) Check(ctx context.Context, ticket backend.Budget) {
-	checker, isChecker := t.bound.Load().loader.(backend.Checker)
+	checker, isChecker := t.bound.Load().loader.(backend.SchemaChecker)
 	if r := t.refusal.Load(); isChecker && (r == nil || r.id == nil) {
 		t.noteRefusal(nil, checker.CheckSchema(ctx, ticket))
 	}

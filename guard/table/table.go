@@ -123,7 +123,7 @@ func (t *Table) Format() compare.Format {
 
 // RefreshFields reads the schema again, so that Format shows any new column, if the database answers in time.
 func (t *Table) RefreshFields(ctx context.Context) {
-	checker, isChecker := t.bound.Load().loader.(backend.Checker)
+	checker, isChecker := t.bound.Load().loader.(backend.SchemaChecker)
 	if !isChecker || !t.refreshes.Allow() {
 		return
 	}

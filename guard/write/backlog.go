@@ -27,8 +27,8 @@ type Backlog struct {
 	// hasWork is sent when this instance changes the backlog.
 	hasWork queue.Signal
 	size    atomic.Pointer[Size]
-	// isOtherTargets is set while the backlog is another target's.
-	isOtherTargets atomic.Bool
+	// ownedByOtherTarget is set while the backlog is another target's.
+	ownedByOtherTarget atomic.Bool
 	// closed is set when a reload is about to leave the backlog without a drainer.
 	closed atomic.Bool
 }
@@ -76,7 +76,7 @@ func (b *Backlog) Close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, b.Timeout)
 	defer cancel()
 	state, err := b.entries.Poll(ctx)
-	if err == nil && state.Length > 0 && !b.isOtherTargets.Load() {
+	if err == nil && state.Length > 0 && !b.ownedByOtherTarget.Load() {
 		return fmt.Errorf("rule %s still has %d writes that have not reached the database; let them drain first", b.Rule.Name, state.Length)
 	}
 	if err != nil {

@@ -113,7 +113,7 @@ func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
 	d.size.Store(&Size{Length: batch.Length, Dead: batch.Dead, Age: batch.Age})
 	d.noteTarget(batch.OtherTarget)
 	if len(batch.Entries) == 0 {
-		return drainResult{isEmpty: batch.Length == 0, isOtherDefinitions: batch.Shared && batch.Length > 0}, nil
+		return drainResult{isEmpty: batch.Length == 0, leftToOtherDefinition: batch.Shared && batch.Length > 0}, nil
 	}
 	d.keepers.Go(func() { d.keepClaim(ctx, batch.Claim) })
 	if err := d.prepare(ctx); err != nil {
@@ -130,7 +130,7 @@ func (d *drainer) drain(ctx context.Context, size int) (drainResult, error) {
 
 // noteTarget reports a backlog that is another target's, unless that lasts only for a reload or a restart.
 func (d *drainer) noteTarget(isOther bool) {
-	if was := d.isOtherTargets.Swap(isOther); isOther && !was {
+	if was := d.ownedByOtherTarget.Swap(isOther); isOther && !was {
 		d.lostAt = time.Now()
 	}
 	if isOther && time.Since(d.lostAt) > backend.BacklogKeptTime {
@@ -204,7 +204,7 @@ func (d *drainer) decode(entries []backend.BacklogEntry) ([]backend.QueuedWrite,
 			return nil, errors.New("the backlog has writes that need a newer Levee")
 		}
 		upsert := backend.Upsert{ID: d.Table.ID(e.Key), Value: []byte(e.Value)}
-		writes[i] = backend.QueuedWrite{Upsert: upsert, Key: e.Key, Origin: e.Origin, Retries: e.Retries}
+		writes[i] = backend.QueuedWrite{Upsert: upsert, Key: e.Key, Origin: e.Origin, RetryOf: e.RetryOf}
 	}
 	return writes, nil
 }

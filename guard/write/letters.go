@@ -95,10 +95,10 @@ func (b *Backlog) retryable(ctx context.Context, letters []backend.BacklogEntry)
 }
 
 // identify converts dead letters to the form in which the database records them.
-func identify(letters []backend.BacklogEntry) []backend.Letter {
-	known := make([]backend.Letter, len(letters))
+func identify(letters []backend.BacklogEntry) []backend.DeadLetter {
+	known := make([]backend.DeadLetter, len(letters))
 	for i, letter := range letters {
-		known[i] = backend.Letter{Key: letter.Key, Origin: letter.Origin}
+		known[i] = backend.DeadLetter{Key: letter.Key, Origin: letter.Origin}
 	}
 	return known
 }

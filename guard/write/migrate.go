@@ -20,7 +20,7 @@ func (d *drainer) migrateLetters(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		old := slices.DeleteFunc(identify(page), backend.Letter.Tracked)
+		old := slices.DeleteFunc(identify(page), backend.DeadLetter.Tracked)
 		if len(old) > 0 {
 			if err := d.track(ctx, old); err != nil {
 				return err
@@ -32,7 +32,7 @@ func (d *drainer) migrateLetters(ctx context.Context) error {
 	return nil
 }
 
-func (d *drainer) track(ctx context.Context, letters []backend.Letter) error {
+func (d *drainer) track(ctx context.Context, letters []backend.DeadLetter) error {
 	if err := d.prepare(ctx); err != nil {
 		return err
 	}

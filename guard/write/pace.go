@@ -24,8 +24,8 @@ type drainResult struct {
 	taken, done int
 	// waits is set if the next write waits for another rule's, and more if there is a next write.
 	waits, more bool
-	// isOtherDefinitions is set if the first write is left to another definition of the rule.
-	isOtherDefinitions bool
+	// leftToOtherDefinition is set if the first write is left to another definition of the rule.
+	leftToOtherDefinition bool
 	// isEmpty is set if the backlog had no write at all.
 	isEmpty bool
 }
@@ -55,7 +55,7 @@ func (p *drainPace) after(r drainResult) {
 	case r.waits:
 		// Finding the write that waits takes a few statements per halving of the batch.
 		p.size, p.pause = min(max(2*r.done, minWaitingBatch), backend.MaxWrite), firstOrderPause
-	case r.isOtherDefinitions:
+	case r.leftToOtherDefinition:
 		p.pause = firstOrderPause
 	case r.more:
 		p.size, p.pause = min(2*p.size, backend.MaxWrite), 0

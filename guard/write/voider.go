@@ -21,8 +21,8 @@ import (
 // maxVoidCalls is the most callers whose changes are voided in one round trip.
 const maxVoidCalls = 256
 
-// A Change is a key that a client is about to write.
-type Change struct {
+// A VoidRequest is a key that a client is about to write.
+type VoidRequest struct {
 	backend.KeyWrite
 	DB int
 	// BestEffort is set if a failure to void the key must not fail the write.
@@ -48,7 +48,7 @@ type place struct{ shard, db int }
 // done is closed.
 type voidCall struct {
 	at      place
-	changes []Change
+	changes []VoidRequest
 	done    chan struct{}
 	err     error
 }
@@ -65,7 +65,7 @@ func NewVoider(ctx context.Context, workers *panics.Group, cache backend.Leaser,
 //	A: misses, takes the lease, reads the old row
 //	B: commits the new row, deletes the key
 //	A: stores the old row
-func (v *Voider) Void(ctx context.Context, changes []Change) error {
+func (v *Voider) Void(ctx context.Context, changes []VoidRequest) error {
 	calls := v.splitByPlace(changes)
 	for _, call := range calls {
 		refused := v.laneTo(call.at).Push(call)
@@ -86,7 +86,7 @@ func (v *Voider) Void(ctx context.Context, changes []Change) error {
 	return nil
 }
 
-func (v *Voider) splitByPlace(changes []Change) (calls []*voidCall) {
+func (v *Voider) splitByPlace(changes []VoidRequest) (calls []*voidCall) {
 	for n, change := range changes {
 		at := place{v.cache.ShardOf(change.Key), change.DB}
 		i := slices.IndexFunc(calls, func(call *voidCall) bool { return call.at == at })

@@ -30,9 +30,9 @@ func TestStalledServerHoldsUpOnlyTheWritesOfItsKeys(t *testing.T) {
 		voider, voided := write.NewVoider(t.Context(), new(panics.Group), shards{}, 10), make(chan string, 3)
 		for _, keys := range [][]string{{"stalled"}, {"other", "stalled"}, {"other"}} {
 			go func() {
-				var changes []write.Change
+				var changes []write.VoidRequest
 				for _, key := range keys {
-					changes = append(changes, write.Change{KeyWrite: backend.KeyWrite{Key: key}})
+					changes = append(changes, write.VoidRequest{KeyWrite: backend.KeyWrite{Key: key}})
 				}
 				_ = voider.Void(t.Context(), changes)
 				voided <- keys[len(keys)-1]

@@ -45,7 +45,7 @@ func (c *checker) checkValues(ctx context.Context, b boundRule) {
 }
 
 func foreignForm(rule *config.Rule, samples []sample) string {
-	var forms compare.Forms
+	var forms compare.SerialisationDetector
 	for _, s := range samples {
 		if rule.Type.IsString() && !forms.AddIfFamiliar(rule, s.value) {
 			forms.Add(backend.CachedValue{Key: s.key, Value: s.value}, s.row)

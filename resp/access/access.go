@@ -19,7 +19,7 @@ import (
 
 // A Checker asks Redis about access for one instance, and caches the answers.
 type Checker struct {
-	*Grants
+	*RuleGrants
 	redis  *redis.Server
 	health *relay.Health
 	rules  func() []*guard.Rule
@@ -32,7 +32,7 @@ type Checker struct {
 
 // NewChecker returns a Checker for the rules that are in force at any moment.
 func NewChecker(server *redis.Server, health *relay.Health, rules func() []*guard.Rule) *Checker {
-	return &Checker{Grants: newGrants(), redis: server, health: health, rules: rules}
+	return &Checker{RuleGrants: newGrants(), redis: server, health: health, rules: rules}
 }
 
 // Run keeps the grants up to date until ctx ends.
@@ -45,7 +45,7 @@ func (c *Checker) Run(ctx context.Context) {
 		}
 		c.noteLoginsInUse()
 		for _, login := range c.due() {
-			c.renew(login, func() (map[read]bool, error) { return c.readsOf(c.health.UntilSlow(), login) })
+			c.renew(login, func() (map[rulePermission]bool, error) { return c.readsOf(c.health.UntilSlow(), login) })
 		}
 		pause.For(ctx, renewPause)
 		select {

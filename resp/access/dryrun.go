@@ -53,7 +53,7 @@ func (c *Checker) WouldRefuse(login relay.Login, rule string, spec *command.Spec
 
 type permit struct{ user, command, rule string }
 
-// permits are all forgotten together, once every permitTime.
+// permits has the commands that ACL DRYRUN did not refuse. It is emptied every permitTime.
 type permits struct {
 	mu    sync.Mutex
 	known map[permit]struct{}

@@ -26,9 +26,9 @@ const (
 	maxLogins = 1024
 )
 
-// Grants remember which logins Redis lets read whole rules, for when Redis
+// RuleGrants remember which logins Redis lets read whole rules, for when Redis
 // cannot be asked.
-type Grants struct {
+type RuleGrants struct {
 	changed queue.Signal // is sent when a login has become due
 
 	mu     sync.Mutex // guards the maps, and the fields of each grant
@@ -40,28 +40,28 @@ type Grants struct {
 
 type grant struct {
 	used, asked time.Time
-	reads       map[read]bool
+	reads       map[rulePermission]bool
 	// revocations is the user's count when Redis was asked, and asking is set
 	// until it has answered.
 	revocations int64
 	asking      bool
 }
 
-func newGrants() *Grants {
-	return &Grants{changed: queue.NewSignal(), logins: map[relay.Login]*grant{}, revocations: map[string]*atomic.Int64{}}
+func newGrants() *RuleGrants {
+	return &RuleGrants{changed: queue.NewSignal(), logins: map[relay.Login]*grant{}, revocations: map[string]*atomic.Int64{}}
 }
 
 // AnyDB stands for every database.
 const AnyDB = -1
 
-// A read is a command on a rule's keys. It names the rule by its pattern, which stays the same across a reload.
-type read struct{ pattern, command string }
+// A rulePermission is a command on a rule's keys. It names the rule by its pattern, which stays the same across a reload.
+type rulePermission struct{ pattern, command string }
 
 // voids stands among a login's reads if its connections can carry Levee's voids.
-var voids = read{command: "void"}
+var voids = rulePermission{command: "void"}
 
-func readOf(rule *guard.Rule, command string) read {
-	return read{rule.Config().Key.String(), command}
+func readOf(rule *guard.Rule, command string) rulePermission {
+	return rulePermission{rule.Config().Key.String(), command}
 }
 
 func grantKey(login relay.Login) relay.Login {
@@ -69,13 +69,13 @@ func grantKey(login relay.Login) relay.Login {
 }
 
 // RevocationsOf returns the counter of a user's revocations. The user must have logged in.
-func (gs *Grants) RevocationsOf(user string) *atomic.Int64 {
+func (gs *RuleGrants) RevocationsOf(user string) *atomic.Int64 {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	return gs.counter(user)
 }
 
-func (gs *Grants) counter(user string) *atomic.Int64 {
+func (gs *RuleGrants) counter(user string) *atomic.Int64 {
 	if gs.revocations[user] == nil {
 		gs.revocations[user] = new(atomic.Int64)
 	}
@@ -87,7 +87,7 @@ func (gs *Grants) counter(user string) *atomic.Int64 {
 //	A: asks whether u may read; Redis allows it
 //	B: deletes u, and revokes
 //	A: stores that answer, under the count from before the revocation
-func (gs *Grants) Revoke(chosen func(user string) bool) {
+func (gs *RuleGrants) Revoke(chosen func(user string) bool) {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	for user, count := range gs.revocations {
@@ -99,7 +99,7 @@ func (gs *Grants) Revoke(chosen func(user string) bool) {
 }
 
 // RevokeLogin is called when Redis has refused credentials. A wrong guess at a password revokes nothing.
-func (gs *Grants) RevokeLogin(credentials relay.Credentials) {
+func (gs *RuleGrants) RevokeLogin(credentials relay.Credentials) {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	for login, g := range gs.logins {
@@ -110,17 +110,17 @@ func (gs *Grants) RevokeLogin(credentials relay.Credentials) {
 	}
 }
 
-func (gs *Grants) isRevoked(login relay.Login, g *grant) bool {
+func (gs *RuleGrants) isRevoked(login relay.Login, g *grant) bool {
 	return g.revocations != gs.counter(login.Name()).Load()
 }
 
 // isValid reports whether g still allows any read.
-func (gs *Grants) isValid(login relay.Login, g *grant) bool {
+func (gs *RuleGrants) isValid(login relay.Login, g *grant) bool {
 	return len(g.reads) > 0 && time.Since(g.asked) < grantLife && !gs.isRevoked(login, g)
 }
 
 // Note asks the Checker to keep login's grants up to date.
-func (gs *Grants) Note(login relay.Login) {
+func (gs *RuleGrants) Note(login relay.Login) {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	if g := gs.logins[grantKey(login)]; g != nil {
@@ -133,14 +133,14 @@ func (gs *Grants) Note(login relay.Login) {
 
 // Allows reports whether Redis lately let login read all of a rule's keys with
 // the named command.
-func (gs *Grants) Allows(login relay.Login, rule *guard.Rule, command string) bool {
+func (gs *RuleGrants) Allows(login relay.Login, rule *guard.Rule, command string) bool {
 	return gs.has(login, readOf(rule, command))
 }
 
 // AllowsVoids reports whether Redis lately said that login may run Levee's voids.
-func (gs *Grants) AllowsVoids(login relay.Login) bool { return gs.has(login, voids) }
+func (gs *RuleGrants) AllowsVoids(login relay.Login) bool { return gs.has(login, voids) }
 
-func (gs *Grants) has(login relay.Login, r read) bool {
+func (gs *RuleGrants) has(login relay.Login, r rulePermission) bool {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	g := gs.logins[grantKey(login)]
@@ -148,7 +148,7 @@ func (gs *Grants) has(login relay.Login, r read) bool {
 }
 
 // Knows reports whether the credentials may read any rule of database db.
-func (gs *Grants) Knows(credentials relay.Credentials, db int) bool {
+func (gs *RuleGrants) Knows(credentials relay.Credentials, db int) bool {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	for login, g := range gs.logins {
@@ -160,7 +160,7 @@ func (gs *Grants) Knows(credentials relay.Credentials, db int) bool {
 }
 
 // Count returns how many logins may read any rule.
-func (gs *Grants) Count() (n int) {
+func (gs *RuleGrants) Count() (n int) {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	for login, g := range gs.logins {
@@ -172,7 +172,7 @@ func (gs *Grants) Count() (n int) {
 }
 
 // due returns the logins to ask about.
-func (gs *Grants) due() []relay.Login {
+func (gs *RuleGrants) due() []relay.Login {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	maps.DeleteFunc(gs.logins, func(_ relay.Login, g *grant) bool { return time.Since(g.used) > grantLife })
@@ -187,7 +187,7 @@ func (gs *Grants) due() []relay.Login {
 }
 
 // renew replaces a due login's grant with the reads that ask returns, unless Redis is silent.
-func (gs *Grants) renew(login relay.Login, ask func() (map[read]bool, error)) {
+func (gs *RuleGrants) renew(login relay.Login, ask func() (map[rulePermission]bool, error)) {
 	gs.mu.Lock()
 	g, revocations := gs.logins[login], gs.counter(login.Name()).Load()
 	g.asking = true

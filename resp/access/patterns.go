@@ -27,7 +27,7 @@ func (c *Checker) MayReadAll(credentials relay.Credentials, rule *guard.Rule) (b
 // readsOf returns the rules that login may read whole. Redis judges a new
 // connection's reads of one key of each, and the user's key patterns say whether
 // that key proves the right to them all.
-func (c *Checker) readsOf(ctx context.Context, login relay.Login) (map[read]bool, error) {
+func (c *Checker) readsOf(ctx context.Context, login relay.Login) (map[rulePermission]bool, error) {
 	rules := c.rules()
 	if len(rules) == 0 {
 		return nil, nil
@@ -37,7 +37,7 @@ func (c *Checker) readsOf(ctx context.Context, login relay.Login) (map[read]bool
 		return nil, fmt.Errorf("cannot tell which keys this user may read: %w", err)
 	}
 	selectors := selectorsOf(user)
-	var asked []read
+	var asked []rulePermission
 	var probes [][]byte
 	for _, r := range rules {
 		probe := r.Keys.KeyOf([]byte(config.ReservedPrefix))
@@ -54,7 +54,7 @@ func (c *Checker) readsOf(ctx context.Context, login relay.Login) (map[read]bool
 	if err != nil {
 		return nil, err
 	}
-	reads := map[read]bool{}
+	reads := map[rulePermission]bool{}
 	for i, question := range asked {
 		if passedACL(replies[i]) {
 			reads[question] = true

@@ -31,7 +31,7 @@ type collectionHandler struct {
 
 // A collectionRead is a call on its way to a reply. It has a miss for each of Keys.
 type collectionRead struct {
-	backend.Reread
+	backend.CollectionReread
 	call   *Call
 	misses []guard.Miss
 	// asked counts, for each key, the times that it has been resolved.
@@ -131,7 +131,7 @@ func (h *collectionHandler) Finish(c *Call) {
 
 func (h *collectionHandler) newRead(c *Call) *collectionRead {
 	b := h.batch
-	r := &collectionRead{Reread: backend.Reread{DB: b.Login.DB, RESP3: b.Login.RESP3, Args: c.Args}, call: c}
+	r := &collectionRead{CollectionReread: backend.CollectionReread{DB: b.Login.DB, RESP3: b.Login.RESP3, Args: c.Args}, call: c}
 	for i := range c.Spec.Keys(c.Args) {
 		key, rule := c.Args[i], h.ruleOf(c.Args[i])
 		if rule == nil || rule.Shadows() {
@@ -220,9 +220,9 @@ func (r *collectionRead) take(answers []guard.Answer) (rest []guard.Answer, isDo
 
 // reread returns the reads that have missed a key.
 func (h *collectionHandler) reread(reads []*collectionRead) (missed []*collectionRead) {
-	all := make([]*backend.Reread, len(reads))
+	all := make([]*backend.CollectionReread, len(reads))
 	for i, r := range reads {
-		all[i] = &r.Reread
+		all[i] = &r.CollectionReread
 	}
 	h.guard.Reread(h.health.UntilDown(), all)
 	for _, r := range reads {

@@ -38,7 +38,7 @@ func (h *filterHandler) Prepare(c *Call) {
 	// Announcing a row also ends its cached absence.
 	var writes []guard.Write
 	for _, r := range h.guard.Rules() {
-		if h.batch.mayBeIn(r.DB(), h.batch.Login.DB) && r.Keys.SeededBy(c.Args[1]) {
+		if h.batch.mayBeIn(r.DB(), h.batch.Login.DB) && r.Keys.IsIndexFilter(c.Args[1]) {
 			for _, item := range request.Items {
 				writes = append(writes, guard.Write{Rule: r, Key: r.Keys.KeyOf(item), Stores: true})
 			}
@@ -127,7 +127,7 @@ func (h *filterHandler) leaveNativeFilters() {
 			c.refuse(err)
 		case types[i].IsError():
 			c.refuse(fmt.Errorf("cannot tell whose filter this is: %s", types[i].Text()))
-		case types[i].HasPrefix("+string"), types[i].HasPrefix("+none") && h.scannedIDs(c) != nil:
+		case types[i].HasPrefix("+string"), types[i].HasPrefix("+none") && h.indexTest(c) != nil:
 		default:
 			c.filter = nil
 		}
@@ -170,7 +170,7 @@ func (h *filterHandler) Finish(c *Call) {
 		h.batch.Conn.Stop()
 		return
 	}
-	c.Reply = c.filter.Reply(c.Reply, h.batch.Login.RESP3, h.scannedIDs(c))
+	c.Reply = c.filter.Reply(c.Reply, h.batch.Login.RESP3, h.indexTest(c))
 }
 
 func (h *filterHandler) runScript(c *Call, withSource bool) (wire.Frame, error) {
@@ -181,12 +181,12 @@ func (h *filterHandler) runScript(c *Call, withSource bool) (wire.Frame, error) 
 	return replies[0], nil
 }
 
-// scannedIDs returns a test for the IDs that scans have found, or nil if c's key is
-// not the filter of a rule.
-func (h *filterHandler) scannedIDs(c *Call) func(item []byte) bool {
+// indexTest returns a function that reports whether a rule's index may have an item, or nil if c's key is
+// no rule's index.filter.
+func (h *filterHandler) indexTest(c *Call) func(item []byte) bool {
 	var rules []*guard.Rule
 	for _, r := range h.guard.Rules() {
-		if r.DB() == h.batch.Login.DB && r.Keys.SeededBy(c.Args[1]) {
+		if r.DB() == h.batch.Login.DB && r.Keys.IsIndexFilter(c.Args[1]) {
 			rules = append(rules, r)
 		}
 	}

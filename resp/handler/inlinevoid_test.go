@@ -106,7 +106,7 @@ func TestNoLeaseIsReservedWhileAnInlineVoidMayEndIt(t *testing.T) {
 			r.T.Fatal("the lease of the other key has not been reserved")
 		}
 		other := r.Store.Instance()
-		claims := []backend.LeaseRequest{{Key: "shop:1", Purpose: backend.ToFill}}
+		claims := []backend.LeaseRequest{{Key: "shop:1", Mode: backend.ToFill}}
 		if got, _ := other.Lease(r.T.Context(), 0, other.NewToken(), time.Millisecond, claims); got[0].Status != backend.Leased {
 			r.T.Errorf("the deleted key's lease has the status %d", got[0].Status)
 		}

@@ -14,7 +14,7 @@ import (
 const maxLetters = 100
 
 // letters returns the dead letters from the ID that c may name.
-func (h *adminHandler) letters(rule *guard.Rule, c *Call) ([]guard.Letter, error) {
+func (h *adminHandler) letters(rule *guard.Rule, c *Call) ([]guard.DeadLetter, error) {
 	from := "-"
 	if len(c.Args) > 2 {
 		from = string(c.Args[2])
@@ -32,16 +32,16 @@ func (h *adminHandler) listLetters(rule *guard.Rule, c *Call) (wire.Frame, error
 }
 
 // chosenLetters returns the letter that c names, or else the first ones.
-func (h *adminHandler) chosenLetters(rule *guard.Rule, c *Call) ([]guard.Letter, error) {
+func (h *adminHandler) chosenLetters(rule *guard.Rule, c *Call) ([]guard.DeadLetter, error) {
 	letters, err := h.letters(rule, c)
 	if len(c.Args) > 2 {
-		letters = slices.DeleteFunc(letters, func(l guard.Letter) bool { return l.ID != string(c.Args[2]) })
+		letters = slices.DeleteFunc(letters, func(l guard.DeadLetter) bool { return l.ID != string(c.Args[2]) })
 	}
 	return letters, err
 }
 
 // maySet fails unless the client may set the key of each letter.
-func (h *adminHandler) maySet(letters []guard.Letter) error {
+func (h *adminHandler) maySet(letters []guard.DeadLetter) error {
 	for _, l := range letters {
 		if err := h.batch.rights.requireWords("SET", l.Key, ""); err != nil {
 			return err
@@ -71,7 +71,7 @@ func (h *adminHandler) retryLetters(rule *guard.Rule, c *Call) (wire.Frame, erro
 			return nil, err
 		}
 		// Only a person can tell whether a letter that has no record is out of date.
-		known := slices.DeleteFunc(slices.Clone(page), func(l guard.Letter) bool { return l.Origin.Number == 0 && len(c.Args) == 2 })
+		known := slices.DeleteFunc(slices.Clone(page), func(l guard.DeadLetter) bool { return l.Origin.Number == 0 && len(c.Args) == 2 })
 		n, left, failure := rule.Loader.Backlog.Retry(ctx, known, maxLetters-queued)
 		queued, superseded, unknown = queued+n, superseded+left, unknown+len(page)-len(known)
 		if failure != nil {

@@ -39,7 +39,7 @@ func (h *writeHandler) guardedWrites(spec *command.Spec, args [][]byte) (writes 
 	if len(h.guard.Rules()) == 0 {
 		return nil
 	}
-	spec.Changes(args, h.batch.Login.DB, func(change command.Change) {
+	spec.Changes(args, h.batch.Login.DB, func(change command.WrittenKey) {
 		for _, r := range h.guard.Candidates(change.Key) {
 			if !h.batch.mayBeIn(r.DB(), change.DB) || !r.Keys.Matches(change.Key) {
 				continue

@@ -15,7 +15,7 @@ import (
 
 var (
 	roomy  = backend.AppendOptions{Limit: 100, TTL: long}
-	behind = backend.Freshness{Backlog: "shop"}
+	behind = backend.FillOptions{Backlog: "shop"}
 	shopID = backend.BacklogID{Rule: "shop"}
 )
 
@@ -338,7 +338,7 @@ func TestLetterIsRetriedOnce(t *testing.T) {
 		w.wantValue("k", "1")
 		w.wantWrites("the letters", a.letters())
 		batch := a.take()
-		want(w, "what is retried", batch.Entries[0].Retries, letter.Origin)
+		want(w, "what is retried", batch.Entries[0].RetryOf, letter.Origin)
 		a.settle(batch, "")
 		w.wantError(a.Retry(w.Context(), roomy, letter), backend.ErrNoLetter)
 	})
@@ -360,7 +360,7 @@ func TestLetterWithoutAnOriginIsUntracked(t *testing.T) {
 		a, _ := w.backlogs()
 		w.app.AddUntrackedLetter("shop", "k", "old", "clash")
 		w.wantWrites("the letters", a.letters(), "k=old")
-		want(w, "the letter is tracked", backend.Letter{Origin: a.letters()[0].Origin}.Tracked(), false)
+		want(w, "the letter is tracked", backend.DeadLetter{Origin: a.letters()[0].Origin}.Tracked(), false)
 	})
 }
 

@@ -49,7 +49,7 @@ func TestRereadTellsWhichKeysWereMissing(t *testing.T) {
 		fill := w.lease("{s}there")
 		fill.Value = backend.AppendItem(nil, []byte("a"))
 		w.wantAccepted(plain, fill)
-		read := &backend.Reread{Args: [][]byte{[]byte("SUNION"), nil, nil, nil, nil}, Keys: []backend.RereadKey{
+		read := &backend.CollectionReread{Args: [][]byte{[]byte("SUNION"), nil, nil, nil, nil}, Keys: []backend.RereadKey{
 			{Place: 1, Name: "{s}there"}, {Place: 2, Name: "{s}missing"}, {Place: 3, Name: "{s}absent", IsGiven: true},
 			{Place: 4, Name: "{s}copied", IsGiven: true, Type: config.Set, Value: fill.Value},
 		}}

@@ -51,7 +51,7 @@ func compareHistories(t *testing.T, seed uint64, onServer *world) int {
 type player struct {
 	*world
 	random    *rand.Rand
-	freshness backend.Freshness
+	freshness backend.FillOptions
 	tokens    []string
 	backlogs  []backend.Backlog
 	batches   [2]backend.BacklogBatch
@@ -97,7 +97,7 @@ func (p *player) load(key, value string) string {
 	token := pick(p, p.tokens[0], p.tokens[0], p.tokens[0], p.tokens[1])
 	switch p.random.IntN(5) {
 	case 0, 1:
-		claim := backend.LeaseRequest{Key: key, Purpose: pick(p, backend.ToFill, backend.ToFill, backend.ToServe), Found: pick(p, false, true)}
+		claim := backend.LeaseRequest{Key: key, Mode: pick(p, backend.ToFill, backend.ToFill, backend.ToServe), Found: pick(p, false, true)}
 		result := p.claim(p.a, token, claim)
 		return fmt.Sprint("Lease ", claim, result.Status, string(result.Value), result.HeldUntil > 0)
 	case 2:

@@ -73,7 +73,7 @@ func TestLeadFromBeforeTheClockWentBackHoldsUpNobody(t *testing.T) {
 func (w *world) claimLead(c backend.Cache, rules string, ttl time.Duration, known, checkpoint string) backend.LeadRecord {
 	w.Helper()
 	claim := &backend.LeadClaim{Feed: "shop", Rules: rules, TTL: ttl, Known: known, Checkpoint: checkpoint}
-	return w.beat(c, backend.Heartbeat{Rules: backend.RuleSet{}, Alive: long, Claim: claim}).Lead
+	return w.beat(c, backend.Heartbeat{Rules: backend.RuleDigests{}, Alive: long, Claim: claim}).Lead
 }
 
 func TestRefusedBeatClaimsNothing(t *testing.T) {

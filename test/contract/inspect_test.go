@@ -49,17 +49,17 @@ func TestEvictionPolicyIsNamed(t *testing.T) {
 	})
 }
 
-func (w *world) testFilter(key string) (backend.FilterResult, error) {
+func (w *world) testFilter(key string) (backend.SharedFilterResult, error) {
 	return w.a.TestFilter(w.Context(), 0, key, bf.Options{ErrorRate: 1e-6, Capacity: 100, Expansion: 2}, list([]byte("1"), []byte("2")))
 }
 
 func TestFilterKeepsItsIdentityUntilItIsLost(t *testing.T) {
 	everywhere(t, func(w *world) {
 		first := must(w.testFilter("filter"))
-		want(w, "a new filter", first, backend.FilterResult{Identity: first.Identity, Has: list(false, false)})
+		want(w, "a new filter", first, backend.SharedFilterResult{Identity: first.Identity, Has: list(false, false)})
 		w.app.AddToFilter("filter", "2")
 		w.app.AddToFilter("filter", "2")
-		want(w, "the filter", must(w.testFilter("filter")), backend.FilterResult{Identity: first.Identity, Count: 1, Has: list(false, true)})
+		want(w, "the filter", must(w.testFilter("filter")), backend.SharedFilterResult{Identity: first.Identity, Count: 1, Has: list(false, true)})
 
 		w.app.Flush()
 		w.app.AddToFilter("filter", "1")

@@ -98,7 +98,7 @@ func TestScanHasEveryPage(t *testing.T) {
 	everywhere(t, func(w *world) {
 		claims := make([]backend.LeaseRequest, 3500)
 		for i := range claims {
-			claims[i] = backend.LeaseRequest{Key: fmt.Sprint("k", i), Purpose: backend.ToFill}
+			claims[i] = backend.LeaseRequest{Key: fmt.Sprint("k", i), Mode: backend.ToFill}
 		}
 		must(w.a.Lease(w.Context(), 0, w.a.NewToken(), long, claims))
 		want(w, "the number of keys", len(w.scan(leasesIn(w.a), "k")), len(claims))

@@ -18,7 +18,7 @@ func TestOneLoadAtATimeHoldsALease(t *testing.T) {
 
 		want(w, "the fill", w.fill(plain, f), backend.FillResult{Accepted: true})
 		w.wantLeft("the TTL", w.app.TTL("k"), long)
-		got := w.claim(w.b, w.b.NewToken(), backend.LeaseRequest{Key: "k", Purpose: backend.ToFill})
+		got := w.claim(w.b, w.b.NewToken(), backend.LeaseRequest{Key: "k", Mode: backend.ToFill})
 		want(w, "the next claim", got, backend.LeaseResult{Status: backend.Present, Value: []byte("row")})
 
 		w.app.Del("k")
@@ -29,7 +29,7 @@ func TestOneLoadAtATimeHoldsALease(t *testing.T) {
 func TestLeaseOfADeadLoaderEnds(t *testing.T) {
 	everywhere(t, func(w *world) {
 		token := w.a.NewToken()
-		must(w.a.Lease(w.Context(), 0, token, brief, list(backend.LeaseRequest{Key: "k", Purpose: backend.ToFill})))
+		must(w.a.Lease(w.Context(), 0, token, brief, list(backend.LeaseRequest{Key: "k", Mode: backend.ToFill})))
 		time.Sleep(2 * brief)
 		w.wantStatus("k", backend.Leased)
 		w.wantRefused(plain, rowFill("k", token))
@@ -45,7 +45,7 @@ func TestClaimToServeTakesNoLeaseAndIgnoresTheValue(t *testing.T) {
 		for key, status := range map[string]backend.LeaseStatus{
 			"cold": backend.Unleased, "present": backend.Unleased, "held": backend.Unleased, "absent": backend.Absent, "hash": backend.NotString,
 		} {
-			want(w, key, w.claim(w.b, w.b.NewToken(), backend.LeaseRequest{Key: key, Purpose: backend.ToServe}), backend.LeaseResult{Status: status})
+			want(w, key, w.claim(w.b, w.b.NewToken(), backend.LeaseRequest{Key: key, Mode: backend.ToServe}), backend.LeaseResult{Status: status})
 		}
 		w.wantStatus("cold", backend.Leased)
 		w.wantStatus("hash", backend.NotString)
@@ -58,7 +58,7 @@ func TestAnyBytesAreAValue(t *testing.T) {
 			f := w.lease(fmt.Sprint("{tag}\xff}", i))
 			f.Value = []byte(value)
 			w.wantAccepted(plain, f)
-			got := w.claim(w.b, w.b.NewToken(), backend.LeaseRequest{Key: f.Key, Purpose: backend.ToFill})
+			got := w.claim(w.b, w.b.NewToken(), backend.LeaseRequest{Key: f.Key, Mode: backend.ToFill})
 			want(w, "the claim", got, backend.LeaseResult{Status: backend.Present, Value: []byte(value)})
 		}
 	})
@@ -71,7 +71,7 @@ func TestResultsOfALargeBatchKeepTheirPlaces(t *testing.T) {
 		token := w.a.NewToken()
 		for i := range 300 {
 			key := fmt.Sprint("k", i)
-			claims, fills = append(claims, backend.LeaseRequest{Key: key, Purpose: backend.ToFill}), append(fills, rowFill(key, token))
+			claims, fills = append(claims, backend.LeaseRequest{Key: key, Mode: backend.ToFill}), append(fills, rowFill(key, token))
 			if i%7 == 0 {
 				w.app.Set(key, key, 0)
 			}
@@ -93,7 +93,7 @@ func TestDatabasesAreApart(t *testing.T) {
 	onOneServer(t, func(w *world) {
 		w.lease("k")
 		token := w.a.NewToken()
-		want(w, "the status", must(w.a.Lease(w.Context(), 3, token, long, list(backend.LeaseRequest{Key: "k", Purpose: backend.ToFill})))[0].Status, backend.Leased)
+		want(w, "the status", must(w.a.Lease(w.Context(), 3, token, long, list(backend.LeaseRequest{Key: "k", Mode: backend.ToFill})))[0].Status, backend.Leased)
 		must(w.a.Fill(w.Context(), 3, plain, list(rowFill("k", token))))
 		w.wantLeft("the TTL in database 3", w.client(3).TTL("k"), long)
 		w.wantMissing("k")
@@ -205,7 +205,7 @@ func TestFoundIDOverrulesOnlyAnAbsenceForLackOfIt(t *testing.T) {
 		w.cacheAbsence("lacking", backend.FillNoRow)
 		w.cacheAbsence("valueless", backend.FillNoValue)
 		for key, status := range map[string]backend.LeaseStatus{"lacking": backend.Leased, "valueless": backend.Valueless} {
-			want(w, key, w.claim(w.a, w.a.NewToken(), backend.LeaseRequest{Key: key, Purpose: backend.ToFill, Found: true}).Status, status)
+			want(w, key, w.claim(w.a, w.a.NewToken(), backend.LeaseRequest{Key: key, Mode: backend.ToFill, Found: true}).Status, status)
 		}
 		w.wantStatus("lacking", backend.Held)
 	})
@@ -227,7 +227,7 @@ func TestFailedCallsSayWhatIsSafe(t *testing.T) {
 		want(w, "Retract fails", err != nil, true)
 		wantList(w, "the fills that remain", remaining, backend.ProvisionalFill{Key: "k"})
 
-		leases, err := w.a.Lease(ctx, 0, "token", long, list(backend.LeaseRequest{Key: "k", Purpose: backend.ToFill}))
+		leases, err := w.a.Lease(ctx, 0, "token", long, list(backend.LeaseRequest{Key: "k", Mode: backend.ToFill}))
 		want(w, "Lease fails", err != nil, true)
 		wantList(w, "the leases", leases)
 	})
@@ -236,7 +236,7 @@ func TestFailedCallsSayWhatIsSafe(t *testing.T) {
 func TestOneLeaseCanBeToldFromTheNext(t *testing.T) {
 	everywhere(t, func(w *world) {
 		heldUntil := func() int64 {
-			return w.claim(w.b, "b", backend.LeaseRequest{Key: "k", Purpose: backend.ToFill}).HeldUntil
+			return w.claim(w.b, "b", backend.LeaseRequest{Key: "k", Mode: backend.ToFill}).HeldUntil
 		}
 		fill := w.lease("k")
 		first := heldUntil()

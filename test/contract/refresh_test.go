@@ -8,14 +8,14 @@ import (
 	"levee/config"
 )
 
-var forever = backend.Freshness{Stale: config.Forever, Recorded: true}
+var forever = backend.FillOptions{Stale: config.Forever, Recorded: true}
 
-func (w *world) due(freshness backend.Freshness, key string, ahead time.Duration, token string) time.Duration {
+func (w *world) due(freshness backend.FillOptions, key string, ahead time.Duration, token string) time.Duration {
 	return must(w.a.Due(w.Context(), 0, backend.RefreshQuery{Stale: freshness.Stale, Keys: list(key), Ahead: ahead, Token: token, Lease: long}))[0]
 }
 
 // beginRefresh takes the lease of a key that was filled for long. It returns the fill of "new".
-func (w *world) beginRefresh(freshness backend.Freshness, key string) backend.Fill {
+func (w *world) beginRefresh(freshness backend.FillOptions, key string) backend.Fill {
 	w.Helper()
 	f := rowFill(key, w.a.NewToken())
 	f.Value = []byte("new")
@@ -120,7 +120,7 @@ func TestValueThatIsStaleForEverIsKnownWithoutItsSideKey(t *testing.T) {
 func TestRecordOfAFillFollowsItsExpiry(t *testing.T) {
 	onOneServer(t, func(w *world) {
 		const ttl = time.Second
-		freshness, f := backend.Freshness{Recorded: true}, w.lease("k")
+		freshness, f := backend.FillOptions{Recorded: true}, w.lease("k")
 		f.TTL = ttl
 		w.wantAccepted(freshness, f)
 		w.app.Expire("k", long)

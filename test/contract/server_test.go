@@ -129,7 +129,7 @@ func TestKeyIsVoidedAndInvalidatedWhileItsSlotMoves(t *testing.T) {
 		to := (from + 1) % len(c.nodes)
 		c.migrate("k", to)
 
-		want(w, "the claim", w.claim(w.b, w.b.NewToken(), backend.LeaseRequest{Key: "k", Purpose: backend.ToFill}).Status, backend.Unleased)
+		want(w, "the claim", w.claim(w.b, w.b.NewToken(), backend.LeaseRequest{Key: "k", Mode: backend.ToFill}).Status, backend.Unleased)
 		wantList(w, "the strings", must(w.b.Values(w.Context(), 0, "", list("k"))), backend.CachedValue{Key: "k", Value: []byte("row")})
 		w.ok(w.b.Invalidate(w.Context(), 0, list("k")))
 		want(w, "the keys that have moved", c.on(to, "DBSIZE"), any(int64(0)))
@@ -155,7 +155,7 @@ func TestNodeThatRefusesTroublesOnlyItsOwnKeys(t *testing.T) {
 		const bad, good = "a", "b" // on different nodes
 		c.on(c.nodeOf(bad), "ACL", "SETUSER", "default", "-@scripting", "-del")
 		token := w.a.NewToken()
-		claims := []backend.LeaseRequest{{Key: bad, Purpose: backend.ToFill}, {Key: good, Purpose: backend.ToFill}}
+		claims := []backend.LeaseRequest{{Key: bad, Mode: backend.ToFill}, {Key: good, Mode: backend.ToFill}}
 		leases := must(w.a.Lease(w.Context(), 0, token, long, claims))
 		want(w, "the refused lease has a cause", leases[0].Err != nil, true)
 		wantList(w, "the leases", leases, backend.LeaseResult{Status: backend.Unleased, Err: leases[0].Err}, backend.LeaseResult{Status: backend.Leased})

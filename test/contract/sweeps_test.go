@@ -20,7 +20,7 @@ func (w *world) beat(c backend.Cache, beat backend.Heartbeat) backend.BeatReply 
 func (w *world) reportAs(c backend.Cache, definition string, alive time.Duration, r backend.SweepReport) backend.SweepRecord {
 	w.Helper()
 	r.Rule, r.CanSweep = "shop", definition != backend.Off
-	return w.beat(c, backend.Heartbeat{Rules: backend.RuleSet{"shop": definition}, Alive: alive, Reports: []backend.SweepReport{r}}).Records["shop"]
+	return w.beat(c, backend.Heartbeat{Rules: backend.RuleDigests{"shop": definition}, Alive: alive, Reports: []backend.SweepReport{r}}).Records["shop"]
 }
 
 func (w *world) report(c backend.Cache, r backend.SweepReport) backend.SweepRecord {
@@ -61,7 +61,7 @@ func TestSweepCountsAfterItsClaimHasLapsedUnlessAnotherHasTakenIt(t *testing.T) 
 
 func TestBeatForALostRecordIsRefused(t *testing.T) {
 	everywhere(t, func(w *world) {
-		beat := backend.Heartbeat{Rules: backend.RuleSet{"shop": "usual"}, Alive: long}
+		beat := backend.Heartbeat{Rules: backend.RuleDigests{"shop": "usual"}, Alive: long}
 		old := w.beat(w.a, beat)
 		want(w, "the ID while the record lasts", w.beat(w.b, beat).RecordID, old.RecordID)
 		w.app.EvictRecord()
@@ -97,7 +97,7 @@ func TestBeatIsRefusedUntilItKnowsWhichRulesRun(t *testing.T) {
 		w.reportAs(w.a, "old", long, backend.SweepReport{Swept: 1})
 		want(w, "rules", must(w.a.HasRules(w.Context(), 0)), true)
 
-		bare := backend.Heartbeat{Rules: backend.RuleSet{}, Alive: long}
+		bare := backend.Heartbeat{Rules: backend.RuleDigests{}, Alive: long}
 		wantList(w, "the sets", sets(must(w.b.Beat(w.Context(), 0, bare))), "{map[shop:old] false}")
 		bare.Roster = w.beat(w.b, bare).Roster
 		want(w, "the same roster is refused", must(w.b.Beat(w.Context(), 0, bare)).IsRefused, false)
@@ -115,7 +115,7 @@ func TestBeatIsRefusedUntilItKnowsWhichRulesRun(t *testing.T) {
 func TestBeatBringsRecordsOnlyWhenOneHasChanged(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.report(w.a, backend.SweepReport{})
-		idle := backend.Heartbeat{Rules: backend.RuleSet{"shop": "usual"}, Alive: long}
+		idle := backend.Heartbeat{Rules: backend.RuleDigests{"shop": "usual"}, Alive: long}
 		idle.Version = w.beat(w.b, idle).Version
 		want(w, "records while nothing happens", len(w.beat(w.b, idle).Records), 0)
 		w.report(w.a, urgently)

@@ -171,14 +171,14 @@ func (w *world) claim(c backend.Cache, token string, claim backend.LeaseRequest)
 // wantStatus has instance b claim a key.
 func (w *world) wantStatus(key string, wanted backend.LeaseStatus) {
 	w.Helper()
-	want(w, "the status of "+key, w.claim(w.b, w.b.NewToken(), backend.LeaseRequest{Key: key, Purpose: backend.ToFill}).Status, wanted)
+	want(w, "the status of "+key, w.claim(w.b, w.b.NewToken(), backend.LeaseRequest{Key: key, Mode: backend.ToFill}).Status, wanted)
 }
 
 // lease has instance a take a key's lease. It returns the fill of the value "row".
 func (w *world) lease(key string) backend.Fill {
 	w.Helper()
 	token := w.a.NewToken()
-	want(w, "the status of "+key, w.claim(w.a, token, backend.LeaseRequest{Key: key, Purpose: backend.ToFill}).Status, backend.Leased)
+	want(w, "the status of "+key, w.claim(w.a, token, backend.LeaseRequest{Key: key, Mode: backend.ToFill}).Status, backend.Leased)
 	return rowFill(key, token)
 }
 
@@ -186,21 +186,21 @@ func rowFill(key, token string) backend.Fill {
 	return backend.Fill{Key: key, Token: token, Kind: backend.FillRow, Value: []byte("row"), TTL: long}
 }
 
-func (w *world) fill(freshness backend.Freshness, f backend.Fill) backend.FillResult {
+func (w *world) fill(freshness backend.FillOptions, f backend.Fill) backend.FillResult {
 	w.Helper()
 	results, err := w.a.Fill(w.Context(), 0, freshness, []backend.Fill{f})
 	w.ok(err)
 	return results[0]
 }
 
-func (w *world) wantAccepted(freshness backend.Freshness, f backend.Fill) backend.FillResult {
+func (w *world) wantAccepted(freshness backend.FillOptions, f backend.Fill) backend.FillResult {
 	w.Helper()
 	result := w.fill(freshness, f)
 	want(w, "the fill of "+f.Key+" is accepted", result.Accepted, true)
 	return result
 }
 
-func (w *world) wantRefused(freshness backend.Freshness, f backend.Fill) {
+func (w *world) wantRefused(freshness backend.FillOptions, f backend.Fill) {
 	w.Helper()
 	want(w, "the fill of "+f.Key, w.fill(freshness, f), backend.FillResult{})
 }
@@ -234,9 +234,9 @@ func (w *world) describe(key string) backend.KeyState {
 
 // The freshness of some rules.
 var (
-	plain     = backend.Freshness{}
-	recorded  = backend.Freshness{Recorded: true}
-	refreshed = backend.Freshness{Stale: long, Recorded: true}
+	plain     = backend.FillOptions{}
+	recorded  = backend.FillOptions{Recorded: true}
+	refreshed = backend.FillOptions{Stale: long, Recorded: true}
 )
 
 func cached(key, value string) backend.CachedValue {

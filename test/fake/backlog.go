@@ -122,7 +122,7 @@ func (b *cacheBacklog) queue(k *keyspace, s *backlogState, options backend.Appen
 		s.lastEntry = s.lastEntry.next(k.now)
 		s.entries = append(s.entries, backend.BacklogEntry{
 			ID: s.lastEntry.String(), Version: backend.EntryVersion, Key: e.Key, Value: e.Value,
-			Origin: b.lastOrigin, Order: backend.WriteOrder{Earliest: s.order, Latest: s.order}, Retries: retries,
+			Origin: b.lastOrigin, Order: backend.WriteOrder{Earliest: s.order, Latest: s.order}, RetryOf: retries,
 		})
 		s.pending[e.Key], s.queuedBy[s.lastEntry.String()] = s.lastEntry.String(), b.identity.Definition
 		delete(k.sides, e.Key)

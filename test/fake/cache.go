@@ -55,7 +55,7 @@ func (c *Cache) Holding(kind config.Type) backend.Cache {
 
 // Reread implements backend.Rereader. It knows one command, which it runs whatever is asked:
 // the reply is the keys' values, in an array.
-func (c *Cache) Reread(ctx context.Context, reads []*backend.Reread) {
+func (c *Cache) Reread(ctx context.Context, reads []*backend.CollectionReread) {
 	for _, read := range reads {
 		read.Err = c.do(ctx, "Reread", read.DB, func(k *keyspace) {
 			var values []string
@@ -175,13 +175,13 @@ func (c *Cache) Flush(ctx context.Context, db int, command, _ string, backlogs [
 }
 
 // TestFilter implements backend.FilterTester. The filter has no false positives.
-func (c *Cache) TestFilter(ctx context.Context, db int, key string, _ bf.Options, items [][]byte) (backend.FilterResult, error) {
-	return atomically(ctx, c, "TestFilter", db, func(k *keyspace) (backend.FilterResult, error) {
+func (c *Cache) TestFilter(ctx context.Context, db int, key string, _ bf.Options, items [][]byte) (backend.SharedFilterResult, error) {
+	return atomically(ctx, c, "TestFilter", db, func(k *keyspace) (backend.SharedFilterResult, error) {
 		filter, err := k.filter(key)
 		if err != nil {
-			return backend.FilterResult{}, err
+			return backend.SharedFilterResult{}, err
 		}
-		result := backend.FilterResult{Identity: c.store.runID + filter.text, Count: len(filter.items)}
+		result := backend.SharedFilterResult{Identity: c.store.runID + filter.text, Count: len(filter.items)}
 		for _, item := range items {
 			result.Has = append(result.Has, slices.Contains(filter.items, string(item)))
 		}

@@ -14,7 +14,7 @@ import (
 // A rulesRecord is as in beat.lua.
 type rulesRecord struct {
 	id      string
-	sets    roster[backend.RuleSet]
+	sets    roster[backend.RuleDigests]
 	version int
 	// requests goes by rule, and sweeps by rule and definition.
 	requests map[string]sweepRequests
@@ -87,9 +87,9 @@ func (c *Cache) Beat(ctx context.Context, db int, beat backend.Heartbeat) (backe
 func (r *rulesRecord) checkIn(beat backend.Heartbeat, now millis) {
 	name := fmt.Sprint(beat.Rules)
 	r.sets = r.sets.checkIn(name, now, beat.Alive)
-	r.sets[name] = member[backend.RuleSet]{now, beat.Rules}
+	r.sets[name] = member[backend.RuleDigests]{now, beat.Rules}
 	maps.DeleteFunc(r.sweeps, func(id [2]string, _ sweeps) bool {
-		return !slices.ContainsFunc(slices.Collect(maps.Values(r.sets)), func(set member[backend.RuleSet]) bool { return set.state[id[0]] == id[1] })
+		return !slices.ContainsFunc(slices.Collect(maps.Values(r.sets)), func(set member[backend.RuleDigests]) bool { return set.state[id[0]] == id[1] })
 	})
 }
 

@@ -48,7 +48,7 @@ func (k *keyspace) side(key string) sideKey {
 }
 
 // holdsFill reports whether the key's value is Levee's last fill.
-func (k *keyspace) holdsFill(key string, s sideKey, f backend.Freshness) bool {
+func (k *keyspace) holdsFill(key string, s sideKey, f backend.FillOptions) bool {
 	if s.filled != nil {
 		return k.holds(key, *s.filled)
 	}
@@ -61,15 +61,15 @@ func (c *Cache) Lease(ctx context.Context, db int, token string, ttl time.Durati
 	return perItem(ctx, c, "Lease", db, claims, func(k *keyspace, claim backend.LeaseRequest) (result backend.LeaseResult) {
 		v, exists := k.get(claim.Key)
 		switch s := k.side(claim.Key); {
-		case k.kind == "" && v.notString, k.kind != "" && exists && claim.Purpose == backend.ToFill:
+		case k.kind == "" && v.notString, k.kind != "" && exists && claim.Mode == backend.ToFill:
 			result.Status = backend.NotString
-		case exists && claim.Purpose == backend.ToFill:
+		case exists && claim.Mode == backend.ToFill:
 			result.Status, result.Value = backend.Present, []byte(v.text)
 		case s.absent > k.now && s.valueless:
 			result.Status = backend.Valueless
 		case s.absent > k.now && !claim.Found:
 			result.Status = backend.Absent
-		case claim.Purpose == backend.ToServe:
+		case claim.Mode == backend.ToServe:
 			result.Status = backend.Unleased
 		case s.leased > k.now:
 			result.Status, result.HeldUntil = backend.Held, int64(s.leased)
@@ -109,7 +109,7 @@ func (k *keyspace) untilDue(key string, s *sideKey, r backend.RefreshQuery) mill
 	if wait := max(s.fresh-toMillis(r.Ahead), s.settling) - k.now; wait > 0 {
 		return wait
 	}
-	if !k.holdsFill(key, *s, backend.Freshness{Stale: r.Stale}) {
+	if !k.holdsFill(key, *s, backend.FillOptions{Stale: r.Stale}) {
 		return -1
 	}
 	return 0
@@ -131,7 +131,7 @@ func (c *Cache) Adopt(ctx context.Context, db int, values []backend.CachedValue)
 }
 
 // Fill implements backend.Leaser.
-func (c *Cache) Fill(ctx context.Context, db int, freshness backend.Freshness, fills []backend.Fill) ([]backend.FillResult, error) {
+func (c *Cache) Fill(ctx context.Context, db int, freshness backend.FillOptions, fills []backend.Fill) ([]backend.FillResult, error) {
 	fills = slices.Clone(fills)
 	for i := range fills {
 		if !c.isCurrent(fills[i].Token) {
@@ -154,7 +154,7 @@ func (c *Cache) Fill(ctx context.Context, db int, freshness backend.Freshness, f
 	return results, nil
 }
 
-func (k *keyspace) fill(f backend.Fill, s *sideKey, freshness backend.Freshness) backend.FillResult {
+func (k *keyspace) fill(f backend.Fill, s *sideKey, freshness backend.FillOptions) backend.FillResult {
 	isClients := k.exists(f.Key) && !k.holdsFill(f.Key, *s, freshness)
 	if f.Kind == backend.FillNothing || isClients || k.isPending(freshness.Backlog, f.Key) {
 		return backend.FillResult{}

@@ -126,11 +126,11 @@ func TestSettleAppliesEachWriteOnce(t *testing.T) {
 	f.want(`["" "made to fail"] false`, settle(old, bad))
 	f.want("new", f.value("1"))
 
-	letters := []backend.Letter{{Key: "2", Origin: bad.Origin}}
+	letters := []backend.DeadLetter{{Key: "2", Origin: bad.Origin}}
 	retryable, err := f.source.Retryable(t.Context(), f, letters)
 	f.want("[true] <nil>", retryable, err)
 	retry := write(6, "2", "retried")
-	retry.Retries = bad.Origin
+	retry.RetryOf = bad.Origin
 	f.want(`["" "a later write of the key has superseded this one"] false`, settle(write(5, "2", "later"), retry))
 	retryable, err = f.source.Retryable(t.Context(), f, letters)
 	f.want("[false] <nil> later", retryable, err, f.value("2"))

@@ -119,13 +119,13 @@ func (l *writeLedger) clone() *writeLedger {
 	return &writeLedger{l.locks, maps.Clone(l.settled), maps.Clone(l.reasons), maps.Clone(l.lastWrites)}
 }
 
-func (l *writeLedger) isLast(letter backend.Letter) bool {
+func (l *writeLedger) isLast(letter backend.DeadLetter) bool {
 	last, found := l.lastWrites[letter.Key]
 	return last == letter.Origin || (!found && !letter.Tracked())
 }
 
 func (l *writeLedger) isSuperseded(w backend.QueuedWrite) bool {
-	return w.Retries != backend.Origin{} && !l.isLast(backend.Letter{Key: w.Key, Origin: w.Retries})
+	return w.RetryOf != backend.Origin{} && !l.isLast(backend.DeadLetter{Key: w.Key, Origin: w.RetryOf})
 }
 
 func (l *writeLedger) isSettled(w backend.QueuedWrite) bool {
@@ -226,7 +226,7 @@ func (s *tableSource) settle(ctx context.Context, tx *Tx, draft *writeLedger, wr
 	return reasons, nil
 }
 
-func (s *tableSource) Track(ctx context.Context, budget backend.Budget, letters []backend.Letter) error {
+func (s *tableSource) Track(ctx context.Context, budget backend.Budget, letters []backend.DeadLetter) error {
 	return s.withLedger(ctx, budget, "Track", 1, func(ledger *writeLedger) error {
 		s.db.locked(func() {
 			for _, letter := range letters {
@@ -239,7 +239,7 @@ func (s *tableSource) Track(ctx context.Context, budget backend.Budget, letters 
 	})
 }
 
-func (s *tableSource) Retryable(ctx context.Context, budget backend.Budget, letters []backend.Letter) ([]bool, error) {
+func (s *tableSource) Retryable(ctx context.Context, budget backend.Budget, letters []backend.DeadLetter) ([]bool, error) {
 	retryable := make([]bool, len(letters))
 	err := s.withLedger(ctx, budget, "Retryable", 1, func(ledger *writeLedger) error {
 		s.db.locked(func() {

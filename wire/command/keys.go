@@ -123,8 +123,8 @@ func (s *Spec) Keys(args [][]byte) iter.Seq[int] {
 	}
 }
 
-// A Change is a key that a command may write.
-type Change struct {
+// A WrittenKey is a key that a command may write.
+type WrittenKey struct {
 	DB  int
 	Key []byte
 	// Stores is set if the command surely gives the key a new value, and Deletes
@@ -137,13 +137,13 @@ type Change struct {
 
 // Changes calls visit for each key whose value a request may change, when it
 // runs in database db. FLUSHALL, FLUSHDB and SWAPDB name none.
-func (s *Spec) Changes(args [][]byte, db int, visit func(Change)) {
+func (s *Spec) Changes(args [][]byte, db int, visit func(WrittenKey)) {
 	if !s.Writes || keepsValue(s.Name, args) {
 		return
 	}
 	switch {
 	case s.Name == "move" && len(args) == 3:
-		visit(Change{DB: parseDB(args[2], db), Key: args[1]})
+		visit(WrittenKey{DB: parseDB(args[2], db), Key: args[1]})
 	case s.Name == "copy":
 		for i := 3; i+1 < len(args); i++ {
 			if Is(args[i], "DB") {
@@ -159,7 +159,7 @@ func (s *Spec) Changes(args [][]byte, db int, visit func(Change)) {
 	for n := range s.keys {
 		k := &s.keys[n]
 		for i, last := k.span(args); k.changed && i <= last; i += k.step {
-			visit(Change{DB: db, Key: args[i], Stores: stores, Deletes: deletes, Edits: edits, Script: script})
+			visit(WrittenKey{DB: db, Key: args[i], Stores: stores, Deletes: deletes, Edits: edits, Script: script})
 		}
 	}
 }

@@ -56,7 +56,7 @@ type Role int
 
 // The roles.
 const (
-	// Plain commands are only relayed.
+	// Plain commands have no role. Their writes still void leases, and their reads of collections still read through.
 	Plain Role = iota
 	// Read commands read through, as their Reading says.
 	Read

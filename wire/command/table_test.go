@@ -41,7 +41,7 @@ func TestChangedKeys(t *testing.T) {
 	} {
 		args := bytes.Fields([]byte(request))
 		var got []string
-		table.Lookup(args).Changes(args, 0, func(c Change) { got = append(got, fmt.Sprintf("%d/%s", c.DB, c.Key)) })
+		table.Lookup(args).Changes(args, 0, func(c WrittenKey) { got = append(got, fmt.Sprintf("%d/%s", c.DB, c.Key)) })
 		if strings.Join(got, " ") != want {
 			t.Errorf("%s changes %q, want %q", request, got, want)
 		}

@@ -40,7 +40,7 @@ func TestLeaseFromBeforeAFailoverFillsNothing(t *testing.T) {
 	before := c.NewToken()
 	c.Drop()
 	for i, fill := range []backend.Fill{{Token: before, Kind: backend.FillNothing}, {Token: c.NewToken(), Kind: backend.FillRow}} {
-		_, err := c.Fill(t.Context(), 0, backend.Freshness{}, []backend.Fill{{Key: "k", Token: fill.Token, Kind: backend.FillRow}})
+		_, err := c.Fill(t.Context(), 0, backend.FillOptions{}, []backend.Fill{{Key: "k", Token: fill.Token, Kind: backend.FillRow}})
 		if sent := peer.Received("EVALSHA")[i].Text; err != nil || !strings.Contains(sent, fmt.Sprint(fill.Token, " ", fill.Kind)) {
 			t.Errorf("sent %q and got %v, want the kind %d", sent, err, fill.Kind)
 		}

@@ -38,7 +38,7 @@ func readMessage(message wire.Frame) backend.BacklogEntry {
 	}
 	return backend.BacklogEntry{
 		ID: id, Version: fields["v"], Key: fields["key"], Value: fields["value"], Reason: fields["reason"],
-		Origin: readOrigin(fields["origin"]), Retries: readOrigin(fields["retries"]), Order: readOrder(id, fields["order"]),
+		Origin: readOrigin(fields["origin"]), RetryOf: readOrigin(fields["retries"]), Order: readOrder(id, fields["order"]),
 	}
 }
 

@@ -58,7 +58,7 @@ func readBeatReply(parts []wire.Frame) backend.BeatReply {
 	return reply
 }
 
-func spellRuleSet(rules backend.RuleSet) string {
+func spellRuleSet(rules backend.RuleDigests) string {
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(rules)) {
 		list = append(list, name+"="+rules[name])
@@ -66,8 +66,8 @@ func spellRuleSet(rules backend.RuleSet) string {
 	return strings.Join(list, " ")
 }
 
-func readRuleSet(f wire.Frame) backend.RuleSet {
-	rules := backend.RuleSet{}
+func readRuleSet(f wire.Frame) backend.RuleDigests {
+	rules := backend.RuleDigests{}
 	for pair := range strings.FieldsSeq(string(f.Text())) {
 		name, definition, _ := strings.Cut(pair, "=")
 		rules[name] = definition

@@ -29,7 +29,7 @@ func (c *Cache) tokenPrefix() string { return strconv.FormatInt(c.redis.Era(), 1
 func (c *Cache) Lease(ctx context.Context, db int, token string, ttl time.Duration, claims []backend.LeaseRequest) ([]backend.LeaseResult, error) {
 	replies, err := c.runEach(ctx, db, "take leases", c.scripts.lease, withArgs(token, spellDuration(ttl)), len(claims), func(call *redis.Call, i int) {
 		call.Keys = append(call.Keys, claims[i].Key, leaseKey.of(claims[i].Key))
-		call.Args = append(call.Args, string(claims[i].Purpose), spellBool(claims[i].Found))
+		call.Args = append(call.Args, string(claims[i].Mode), spellBool(claims[i].Found))
 	})
 	if err != nil && !c.isSharded() {
 		return nil, err
@@ -79,7 +79,7 @@ func (c *Cache) Adopt(ctx context.Context, db int, values []backend.CachedValue)
 }
 
 // Fill implements backend.Leaser.
-func (c *Cache) Fill(ctx context.Context, db int, freshness backend.Freshness, fills []backend.Fill) ([]backend.FillResult, error) {
+func (c *Cache) Fill(ctx context.Context, db int, freshness backend.FillOptions, fills []backend.Fill) ([]backend.FillResult, error) {
 	common := withArgs(spellStale(freshness.Stale), spellBool(freshness.Recorded || freshness.Stale != 0), pendingKey(freshness.Backlog))
 	era := c.tokenPrefix()
 	replies, err := c.runEach(ctx, db, "fill", c.scripts.fill, common, len(fills), func(call *redis.Call, i int) {

@@ -20,7 +20,7 @@ import (
 const scratchTime = 10 * time.Second
 
 // Reread implements backend.Rereader.
-func (c *Cache) Reread(ctx context.Context, reads []*backend.Reread) {
+func (c *Cache) Reread(ctx context.Context, reads []*backend.CollectionReread) {
 	for len(reads) > 0 {
 		login, n := c.redis.Login(reads[0].DB), 0
 		login.RESP3 = reads[0].RESP3
@@ -32,7 +32,7 @@ func (c *Cache) Reread(ctx context.Context, reads []*backend.Reread) {
 	}
 }
 
-func (c *Cache) rereadAs(ctx context.Context, login relay.Login, reads []*backend.Reread) {
+func (c *Cache) rereadAs(ctx context.Context, login relay.Login, reads []*backend.CollectionReread) {
 	copies, checked := map[*byte]*scratchCopy{}, make([]*checkedRead, len(reads))
 	for i, read := range reads {
 		checked[i] = c.newCheckedRead(read, copies)
@@ -65,7 +65,7 @@ type scratchCopy struct {
 // Neither MULTI nor a script is used: a full Redis refuses the first, and the second would
 // change the reply.
 type checkedRead struct {
-	read    *backend.Reread
+	read    *backend.CollectionReread
 	command *route.Op
 	// These have an Op for each key.
 	before, after []*route.Op
@@ -74,7 +74,7 @@ type checkedRead struct {
 
 // newCheckedRead adds the scratch copies that the read needs to copies. That map is keyed by the address of each value's
 // first byte, so reads that shared a load share a copy.
-func (c *Cache) newCheckedRead(read *backend.Reread, copies map[*byte]*scratchCopy) *checkedRead {
+func (c *Cache) newCheckedRead(read *backend.CollectionReread, copies map[*byte]*scratchCopy) *checkedRead {
 	b, args := &checkedRead{read: read}, slices.Clone(read.Args)
 	for _, k := range read.Keys {
 		name, where := k.Name, slot.Of(k.Name)

@@ -73,7 +73,7 @@ func (c *Cache) Release(ctx context.Context, db int, keys []string) error {
 	return nil
 }
 
-// A void has the side keys to set, which begins the two-second rule, and those to delete, which ends the leases.
+// A void has the side keys to set, which makes fills provisional for a while, and those to delete, which ends the leases.
 // Redis does both even when it is full.
 type void struct{ notes, deletes []sideKey }
 

@@ -32,7 +32,7 @@ type clientRoute struct {
 	lastQueued   chan struct{}
 	// tx changes only in a request that no other overlaps.
 	tx transaction
-	// mayBeginTransaction is set once Redis has let this login begin a transaction.
+	// mayBeginTransaction is set once Redis has accepted this login's MULTI. Only then may a transaction go as one Op.
 	mayBeginTransaction bool
 
 	mu sync.Mutex // guards borrowed while requests overlap

@@ -123,7 +123,7 @@ func (s *Single) linkFor(r *Request) *relay.Link {
 	return s.link
 }
 
-// Open gives the client a new connection that no other will get.
+// Open gives the client a new connection, which is never reused for another client.
 func (s *Single) Open(pool *relay.Pool, login relay.Login) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -42,35 +42,35 @@ func (v *invalidator) publishCaughtUp() {
 	}
 }
 
-// A Checkpoint lets a strong read go to Redis without waiting for its Barrier. It is taken before the read, and
+// A DeleteSnapshot lets a strong read go to Redis without waiting for its Barrier. It is taken before the read, and
 // consulted once the Barrier has passed. The read is fresh unless its key's delete came in between:
 //
 //	A:   commits
 //	B:   reads the old value
 //	log: deletes the key, and lets B's Barrier pass
-type Checkpoint struct {
+type DeleteSnapshot struct {
 	deletions *deletions
 	count     uint64
 }
 
-// Checkpoint takes a Checkpoint for a strong rule. It reports false while changes from before
+// SnapshotDeletes takes a DeleteSnapshot for a strong rule. It reports false while changes from before
 // this instance's stream may be left in Redis.
-func (f *Follower) Checkpoint(rule *config.Rule) (Checkpoint, bool) {
+func (f *Follower) SnapshotDeletes(rule *config.Rule) (DeleteSnapshot, bool) {
 	v := f.byRule[rule]
 	if v == nil {
-		return Checkpoint{}, false
+		return DeleteSnapshot{}, false
 	}
-	c := Checkpoint{v.deletions, v.deletions.count.Load()}
+	c := DeleteSnapshot{v.deletions, v.deletions.count.Load()}
 	return c, v.deletions.isCaughtUp.Load()
 }
 
-// IsLatest reports whether there has been no delete and no gap since the Checkpoint was taken.
-func (c Checkpoint) IsLatest() bool { return c.deletions.count.Load() == c.count }
+// IsLatest reports whether there has been no delete and no gap since the snapshot was taken.
+func (c DeleteSnapshot) IsLatest() bool { return c.deletions.count.Load() == c.count }
 
-// HasGap reports whether a change since the Checkpoint may have gone without a delete.
-func (c Checkpoint) HasGap() bool { return c.deletions.lastGap.Load() > c.count }
+// HasGap reports whether a change since the snapshot may have gone without a delete.
+func (c DeleteSnapshot) HasGap() bool { return c.deletions.lastGap.Load() > c.count }
 
-// HasDeleted reports whether key may have been deleted since the Checkpoint.
-func (c Checkpoint) HasDeleted(key []byte) bool {
+// HasDeleted reports whether key may have been deleted since the snapshot.
+func (c DeleteSnapshot) HasDeleted(key []byte) bool {
 	return c.deletions.slot(maphash.Bytes(c.deletions.seed, key)).Load() > c.count
 }
