@@ -57,9 +57,6 @@ const AnyDB = -1
 // A rulePermission is a command on a rule's keys. It names the rule by its pattern, which stays the same across a reload.
 type rulePermission struct{ pattern, command string }
 
-// voids stands among a login's reads if its connections can carry Levee's voids.
-var voids = rulePermission{command: "void"}
-
 func readOf(rule *guard.Rule, command string) rulePermission {
 	return rulePermission{rule.Config().Key.String(), command}
 }
@@ -134,17 +131,10 @@ func (gs *RuleGrants) Note(login relay.Login) {
 // Allows reports whether Redis lately let login read all of a rule's keys with
 // the named command.
 func (gs *RuleGrants) Allows(login relay.Login, rule *guard.Rule, command string) bool {
-	return gs.has(login, readOf(rule, command))
-}
-
-// AllowsVoids reports whether Redis lately said that login may run Levee's voids.
-func (gs *RuleGrants) AllowsVoids(login relay.Login) bool { return gs.has(login, voids) }
-
-func (gs *RuleGrants) has(login relay.Login, r rulePermission) bool {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	g := gs.logins[grantKey(login)]
-	return g != nil && gs.isValid(login, g) && g.reads[r]
+	return g != nil && gs.isValid(login, g) && g.reads[readOf(rule, command)]
 }
 
 // Knows reports whether the credentials may read any rule of database db.

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
-	"levee/backend/redis/cache"
 	"levee/backend/redis/relay"
 	"levee/config"
 	"levee/guard"
@@ -60,20 +58,7 @@ func (c *Checker) readsOf(ctx context.Context, login relay.Login) (map[rulePermi
 			reads[question] = true
 		}
 	}
-	if len(reads) > 0 && !c.redis.IsOwnUser(login.Credentials) && c.mayRunVoids(ctx, login, selectors) {
-		reads[voids] = true
-	}
 	return reads, nil
-}
-
-// mayRunVoids reports whether Redis says that login may run each command of a void, on all of Levee's own keys.
-func (c *Checker) mayRunVoids(ctx context.Context, login relay.Login, selectors []selector) bool {
-	const probe = config.ReservedPrefix + "probe"
-	ownKeys, _ := config.ParsePattern(config.ReservedPrefix + "{name}")
-	return provesAll(selectors, probe, ownKeys, true) && !slices.ContainsFunc(cache.VoidCommands(probe), func(args []string) bool {
-		verdict, _ := c.redis.Ask(ctx, login.DB, append([]string{"ACL", "DRYRUN", login.Name()}, args...)...)
-		return !verdict.HasPrefix("+OK")
-	})
 }
 
 // A selector is the key patterns, such as %R~cache:*, of one set of a user's rights.

@@ -19,8 +19,9 @@ const (
 )
 
 // An inlineVoider saves a guarded write the round trip of its void. It puts the void in front of
-// the batch, on the client's own connection, so Redis runs it first. That takes a client whose
-// user may run the void, and a Redis that is not sharded.
+// the batch, on the client's own connection, so Redis runs it first. That takes a client with
+// Levee's user, and a Redis that is not sharded. Another user's rights could be narrowed at any
+// moment, and Redis would then take the write without its void.
 type inlineVoider struct {
 	scope
 	shared *voidsUnderWay
@@ -64,7 +65,7 @@ func (v *inlineVoider) canVoid() bool {
 	if keys == 0 || b.Tx != nil || b.Tracking || b.NeedsAuth || b.isLarge() || b.Route.Listening() {
 		return false
 	}
-	return !v.shared.isPaused.Load() && !v.redis.NeedsOneSlot() && (v.redis.IsOwnUser(b.Login.Credentials) || v.access.AllowsVoids(b.Login))
+	return !v.shared.isPaused.Load() && !v.redis.NeedsOneSlot() && v.redis.IsOwnUser(b.Login.Credentials)
 }
 
 // void puts the void into the batch's Request, before any call.

@@ -114,21 +114,3 @@ func TestNoLeaseIsReservedWhileAnInlineVoidMayEndIt(t *testing.T) {
 		c.WantNext(":0", rig.Shop(3), rig.Shop(1))
 	})
 }
-
-func TestAnotherUserCarriesItsVoidsOnlyWhileRedisSaysThatItMay(t *testing.T) {
-	rig.Run(t, func(r *rig.Rig) {
-		r.Redis.SetUser("app", fake.RedisUser{Password: "pw"})
-		r.Start("")
-		c := r.Login("app", "pw")
-		wantInline := func(want int) {
-			rig.Pass(10 * time.Second)
-			c.Want("DEL shop:1", ":0")
-			if got := len(r.Redis.Received("DEL levee:")); got != want {
-				r.T.Errorf("%d voids have gone inline, want %d", got, want)
-			}
-		}
-		wantInline(1)
-		r.Redis.SetUser("app", fake.RedisUser{Password: "pw", Prefix: "shop:"})
-		wantInline(1)
-	})
-}

@@ -49,7 +49,7 @@ type cached struct {
 type reading func(ctx context.Context, to servers, key string, id int) error
 
 func (l *lab) startCached(ctx context.Context) (*cached, error) {
-	redis, err := l.startRedis("--user", "app", "on", ">pw", "~*", "+@all", "--user", "narrow", "on", ">pw", "~*", "+@all", "-@scripting")
+	redis, err := l.startRedis("--user", "app", "on", ">pw", "~*", "+@all")
 	if err != nil {
 		return nil, err
 	}
@@ -255,8 +255,6 @@ func cachedSuite(ctx context.Context, l *lab) (comparison, error) {
 	del := func(key string) [][]byte { return one("DEL", key) }
 	otherUser := c.sameJob("Guarded DEL, by another user than Levee's", 1, "written", ping, del)
 	otherUser.levee.login = command("AUTH", "app", "pw")
-	narrowUser := c.sameJob("Guarded DEL, by a user who may not run scripts", 1, "written", ping, del)
-	narrowUser.levee.login = command("AUTH", "narrow", "pw")
 	return l.jobComparison("Guarded keys, against cache-aside", []job{
 		c.stringJob("Hits", "plain", 0),
 		c.stringJob("1% cold", "plain", 0.01),
@@ -270,7 +268,7 @@ func cachedSuite(ctx context.Context, l *lab) (comparison, error) {
 		c.sameJob("Sorted sets of 100", 3, "board", top, top),
 		c.sameJob("MGET of 10", 2, "plain", get, mget(10)),
 		c.sameJob("MGET of 100", 10, "plain", get, mget(100)),
-		c.sameJob("Guarded DEL", 1, "written", ping, del), otherUser, narrowUser,
+		c.sameJob("Guarded DEL", 1, "written", ping, del), otherUser,
 		c.sameJob("Guarded SET", 1, "written", ping, setTo(valueSize)),
 		c.sameJob("Guarded SET of 16 KiB", 2, "written", ping, setTo(largeValue)),
 	}), nil

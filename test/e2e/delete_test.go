@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"strings"
 	"testing"
 
 	"levee/test/testserver"
@@ -141,37 +140,5 @@ func TestNewerDeletesNeedNoScriptOnHashesCollectionsAndFilters(t *testing.T) {
 		if s.wantDeletion(app, cmd("DELEX %s", key), 1) {
 			direct.want(cmd("EXISTS %s", key), integer(0))
 		}
-	}
-}
-
-func TestVoidTravelsWithTheDeleteOfAnyUserWhoMayRunIt(t *testing.T) {
-	for rights, isInline := range map[string]bool{
-		"~* +@all": true, "~shop:* ~levee:* +@all": true, "~shop:* +@all": false, "~* +@all -@scripting": false,
-		"~* +@all -pexpire": false, "~shop:* %R~levee:* +@all": false, "~shop:* ~levee:p* +@all": false,
-	} {
-		t.Run(rights, func(t *testing.T) {
-			t.Parallel()
-			s := newShops(t, 1)
-			s.redis.configure(cmd("ACL SETUSER app on >pw %s", rights))
-			levee := s.serve(shopRule)
-			c := levee.dial()
-			c.want(cmd("AUTH app pw"), ok)
-			// The other login is Levee's own.
-			eventually(t, "Redis has been asked about the user", func() bool { return levee.metric("levee_outage_logins") == 2 })
-			monitor := dial(t, s.redis.server.Addr)
-			monitor.want(cmd("MONITOR"), ok)
-			c.want(cmd("DEL shop:1"), integer(0))
-
-			senderOf := func(command string) string {
-				for {
-					if line := string(monitor.receive()); strings.Contains(line, command) {
-						return strings.Fields(line)[2]
-					}
-				}
-			}
-			if void, del := senderOf(`"DEL" "levee:lease:`), senderOf(`"DEL" "shop:1"`); (void == del) != isInline {
-				t.Errorf("the void came from %s, and the delete from %s", void, del)
-			}
-		})
 	}
 }

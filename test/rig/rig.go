@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -82,15 +81,8 @@ func (r *Rig) RequirePassword() {
 	r.Own = relay.Credentials{User: "default", Password: "secret"}
 }
 
-// SeparateUsers gives Levee a user of its own, and does not tell it whether the others may touch
-// its keys. So a client's write waits for Cache.Void.
+// SeparateUsers gives Levee a user of its own, so that a client's write waits for Cache.Void.
 func (r *Rig) SeparateUsers() {
-	r.Redis.Script("ACL", func(_ *fake.RedisConn, args []string) string {
-		if args[1] == "DRYRUN" && strings.HasPrefix(args[len(args)-1], config.ReservedPrefix) {
-			return "-ERR unknown\r\n"
-		}
-		return ""
-	})
 	r.Redis.SetUser("levee", fake.RedisUser{Password: "own"})
 	r.Own = relay.Credentials{User: "levee", Password: "own"}
 }

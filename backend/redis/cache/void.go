@@ -56,11 +56,6 @@ func AppendVoid(request []byte, writes []backend.KeyWrite) (_ []byte, count int)
 	return request, count
 }
 
-// VoidCommands returns a sample of each command that AppendVoid has Redis run, also within its script.
-func VoidCommands(key string) [][]string {
-	return [][]string{{"DEL", key}, {"EVAL", "", "1", key}, {"PEXPIRE", key, "1"}, {"SET", key, ""}}
-}
-
 // Release implements backend.Invalidator.
 func (c *Cache) Release(ctx context.Context, db int, keys []string) error {
 	var v void
