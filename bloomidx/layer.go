@@ -14,7 +14,7 @@ const (
 	// shardOverhead is the bytes that bloom/v3 and the layer spend on a shard besides its bits.
 	shardOverhead = 64
 	// A layer has one spare bit for every spareShare, because some shards get more than their share of IDs.
-	spareShare = 100
+	spareShare = 50
 )
 
 // A layer is a Bloom filter of fixed capacity. It is split into shards, so that all the bits of an
