@@ -3,6 +3,8 @@ package guard_test
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -266,6 +268,18 @@ func TestNoWriteIsQueuedWhereRedisMayEvictIt(t *testing.T) {
 		s.store.SetEvictionPolicy("volatile-lru")
 		pass(time.Second)
 		must(t, in.write(key(1), row(1, "new")))
+	})
+}
+
+func TestEveryRuleThatRefusesWritesSaysSo(t *testing.T) {
+	run(t, func(t *testing.T, s *site) {
+		in := s.start(shop(behind), rule("store", "store:{id}", "shop", behind))
+		s.store.SetEvictionPolicy("allkeys-lru")
+		pass(11 * time.Second)
+		for _, r := range in.Rules() {
+			refuses := func(c backend.Condition) bool { return strings.Contains(c.Why, "refusing writes") }
+			want(t, "trouble of rule "+r.Name(), slices.ContainsFunc(r.Troubles(), refuses), true)
+		}
 	})
 }
 

@@ -15,6 +15,8 @@ import (
 // policyInterval is the time between looks at Redis's eviction policy.
 const policyInterval = 5 * time.Second
 
+var errPolicyUnknown = errors.New("the eviction policy of Redis is not known yet")
+
 // A PolicyWatcher refuses queued writes unless Redis is known not to evict them. All of an instance's backlogs share
 // one.
 type PolicyWatcher struct {
@@ -22,35 +24,34 @@ type PolicyWatcher struct {
 	timeout time.Duration
 	// unsafe points to why no write may be queued, or to nil.
 	unsafe atomic.Pointer[error]
-	// turn holds a token while one of the backlogs watches for all.
-	turn chan struct{}
+	// checkedAt is when a backlog last began a check for all.
+	checkedAt atomic.Pointer[time.Time]
 }
 
 // NewPolicyWatcher returns a PolicyWatcher that refuses writes until it has seen the policy.
 func NewPolicyWatcher(cache backend.Cache, timeout time.Duration) *PolicyWatcher {
-	w := &PolicyWatcher{cache: cache, timeout: timeout, turn: make(chan struct{}, 1)}
-	w.unsafe.Store(new(errors.New("the eviction policy of Redis is not known yet")))
+	w := &PolicyWatcher{cache: cache, timeout: timeout}
+	w.unsafe.Store(new(errPolicyUnknown))
+	w.checkedAt.Store(&time.Time{})
 	return w
 }
 
 // refusal returns nil while writes may be queued.
 func (w *PolicyWatcher) refusal() error { return *w.unsafe.Load() }
 
-// watch runs for each backlog, until ctx has ended. One of them makes the checks, and the others wait for it to stop.
+// watch runs for each backlog, until ctx has ended. Each reports a refusal as its own, but checks the policy
+// only if no other has done so during its rest.
 func (w *PolicyWatcher) watch(ctx context.Context, report failure.Report) {
-	select {
-	case w.turn <- struct{}{}:
-		defer func() { <-w.turn }()
-	case <-ctx.Done():
-		return
-	}
 	for rest := time.Duration(0); pause.For(ctx, rest); {
-		if err := w.check(ctx); err != nil {
-			report("refusing writes", err)
+		if last := w.checkedAt.Load(); time.Since(*last) >= rest && w.checkedAt.CompareAndSwap(last, new(time.Now())) {
+			_ = w.check(ctx) // refusal has the result
 		}
 		rest = policyInterval
-		if w.refusal() != nil {
+		if err := w.refusal(); err != nil {
 			rest = pause.Retry
+			if !errors.Is(err, errPolicyUnknown) {
+				report("refusing writes", err)
+			}
 		}
 	}
 }
