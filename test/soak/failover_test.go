@@ -2,6 +2,7 @@ package soak
 
 import (
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,9 @@ import (
 // These faults move a name, and leave the open connections with the demoted server. Until
 // an instance has noticed, it may take that server's word for a hit or for an absence. So
 // the writes of that time count as ending with it, but not those of the strong rule.
+
+// recentlyUsed matches a line of CLIENT LIST.
+var recentlyUsed = regexp.MustCompile(` idle=[01] `)
 
 // moveRedis loses no write, since FAILOVER waits for the replica.
 func (tr *traffic) moveRedis() {
@@ -33,7 +37,11 @@ func (tr *traffic) moveRedis() {
 
 	tr.redis, tr.spareRedis = next, old
 	tr.moveName("Redis", tr.redisName, next.Addr, func(p *instanceSlot) bool {
-		return p.clients[0].Load().Set(tr.t.Context(), "probe", 1, 0).Err() == nil
+		// A write may succeed on a new connection while the instance has others to the old server. Levee pings
+		// each of those twice a second, so only one that has fallen silent is idle for longer.
+		inUse := recentlyUsed.FindAllString(tr.tell(old, "CLIENT", "LIST", "TYPE", "normal"), -1)
+		const ours = 1
+		return len(inUse) == ours && p.clients[0].Load().Set(tr.t.Context(), "probe", 1, 0).Err() == nil
 	})
 	tr.history.spare("", began)
 }
