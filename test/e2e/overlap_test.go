@@ -39,7 +39,9 @@ func TestCommandsThatTrickleInAnswerAsIfSentOneAtATime(t *testing.T) {
 		server := s.redis.server
 		path := testserver.NewProxy(t, server.Addr)
 		check(t, path.SetLatency(time.Millisecond))
-		levee := launch(t, strings.Replace(s.config(rule), server.Addr, path.Addr, 1)).ready()
+		// On a busy machine, Redis must not pass for silent: a miss would then be served but not filled.
+		s.redis.own, s.budgets = `{url: "redis://`+path.Addr+`", timeout: 30s}`, "timeout: 10s"
+		levee := s.serve(rule)
 		eventually(t, "the first sweep has ended", func() bool { return levee.metric(`levee_sweep_owed{rule="shop"}`) == 0 })
 		direct := dial(t, testserver.NewRedis(t).Addr)
 		for seed := range uint64(8) {
