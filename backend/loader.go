@@ -6,6 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+
+	"levee/config"
 )
 
 // A Loader reads the rows behind one rule. It is safe for concurrent use, and each call uses one
@@ -112,7 +115,7 @@ type Budget interface {
 
 // Shape describes a Loader's IDs.
 type Shape struct {
-	// Keys has one column per placeholder, in the order of the key pattern.
+	// Keys has one column per placeholder that is not free, in the order of the key pattern.
 	Keys []KeyColumn
 	// MaxLoad is the most IDs that one Load takes.
 	MaxLoad int
@@ -127,10 +130,11 @@ type Shape struct {
 	HasShards bool
 }
 
-// Integers says, for each of Keys, whether it is an Integer.
-func (s Shape) Integers() (is []bool) {
-	for _, column := range s.Keys {
-		is = append(is, column.Kind == Integer)
+// Integers says, for each of a rule's placeholders, whether it is an Integer.
+func (s Shape) Integers(rule *config.Rule) []bool {
+	is := make([]bool, len(rule.Key.Names()))
+	for i, name := range rule.IDNames() {
+		is[slices.Index(rule.Key.Names(), name)] = s.Keys[i].Kind == Integer
 	}
 	return is
 }

@@ -33,6 +33,9 @@ func (r *Rule) IdentityOn(database Database) Identity {
 	rows := Digest(schema, r.Query, r.Where, r.OrderBy, r.Page, fmt.Sprint(r.Many, r.Limit), string(ids), fmt.Sprintf("%q", r.AlsoReads))
 	// Consistency counts, because only a strong rule keeps clients from storing values of their own.
 	form := Digest(fmt.Sprintf("%q", r.Columns), fmt.Sprint(r.Type, value, zone, r.Consistency))
+	if r.FilledByClient() {
+		form = Digest(form, r.MaxLag.String())
+	}
 	return Identity{Definition: Digest(target, rows, form), Target: target}
 }
 

@@ -48,7 +48,7 @@ func TestDefaults(t *testing.T) {
 			TTL:     30 * time.Minute,
 			Jitter:  0.1,
 			Absent:  config.Absent{TTL: time.Minute},
-			OnError: config.OnErrorError, Mode: config.ModeServe, Consistency: config.Eventual, Type: config.String, Write: config.WriteAside, MaxBacklog: 1_000_000,
+			OnError: config.OnErrorError, Mode: config.ModeServe, Fill: config.FillLevee, Consistency: config.Eventual, Type: config.String, Write: config.WriteAside, MaxBacklog: 1_000_000,
 			Index: config.Index{Enabled: true, ErrorRate: 0.001, Rebuild: time.Hour, Confirm: true},
 		}},
 	})
@@ -106,7 +106,7 @@ rules:
 			TTL:     36 * time.Hour,
 			Jitter:  0.25,
 			Absent:  config.Absent{Reply: new("")},
-			OnError: config.OnErrorMiss, Mode: config.ModeServe, Consistency: config.Eventual, Type: config.String, Write: config.WriteAside, MaxBacklog: 1_000_000,
+			OnError: config.OnErrorMiss, Mode: config.ModeServe, Fill: config.FillLevee, Consistency: config.Eventual, Type: config.String, Write: config.WriteAside, MaxBacklog: 1_000_000,
 			Index: config.Index{ErrorRate: 0.0001, Rebuild: 12 * time.Hour, Confirm: true},
 		}},
 	})

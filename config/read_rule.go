@@ -57,6 +57,7 @@ func readRule(s *section) Rule {
 		DB:          s.get("db").int(0, 0),
 		Mode:        oneOf(s.get("mode"), ModeServe, ModeShadow, ModeBypass),
 		Consistency: oneOf(s.get("consistency"), Eventual, Strong),
+		Fill:        oneOf(s.get("fill"), FillLevee, FillClient),
 		Table:       s.get("table").required("name the table that has a row for each key"),
 		Columns:     readColumns(s.get("columns")),
 		Query:       strings.TrimSpace(s.get("query").string()),
@@ -76,12 +77,16 @@ func readRule(s *section) Rule {
 		Index:       readIndex(s.get("index").section()),
 	}
 	readFreshness(s, &r)
+	r.IDs = readIDs(s.get("ids"), r.Key)
 	for _, item := range s.get("also_reads").list("[shop_type]") {
 		r.AlsoReads = append(r.AlsoReads, readDependency(item, r.KeyColumns()))
 	}
-	r.IDs = readIDs(s.get("ids"), r.Key)
 	if r.Columns == nil && r.Query == "" && r.Value.Column != "" {
 		r.Columns = []string{r.Value.Column}
+	}
+	readClientFill(s, &r)
+	if r.FilledByClient() {
+		return r
 	}
 	checkSelection(s, r)
 	readRows(s, &r)
@@ -228,6 +233,10 @@ func readIDCheck(s *section) IDCheck {
 		Pattern:  read(s.get("pattern"), nil, parseAnchored),
 		Collated: oneOf(s.get("match"), "exact", "collation") == "collation",
 		Format:   oneOf(s.get("format"), "", UUID, SwappedUUID),
+		Free:     s.get("free").bool(false),
+	}
+	if c.Free && (c.Min+c.Max != "" || c.Collated || c.Format != "") {
+		s.get("free").failf("has no column, so only pattern can stand beside it")
 	}
 	low, hasLow := bigInteger(c.Min)
 	high, hasHigh := bigInteger(c.Max)

@@ -17,6 +17,10 @@ type Rule struct {
 	DB          int
 	Mode        Mode
 	Consistency Consistency
+	Fill        Fill
+	// Under FillClient, FillWait is the longest that a reader waits for another's SET. MaxLag is how far the
+	// application's own reads may lag behind a commit.
+	FillWait, MaxLag time.Duration
 	// IDs holds the optional checks, by placeholder.
 	IDs map[string]IDCheck
 
@@ -61,6 +65,18 @@ const (
 	Strong   Consistency = "strong"
 )
 
+// Fill says who computes a missing value.
+type Fill string
+
+// The values of fill.
+const (
+	FillLevee  Fill = "levee"
+	FillClient Fill = "client"
+)
+
+// FilledByClient reports whether the application computes the values, and Levee never reads them.
+func (r *Rule) FilledByClient() bool { return r.Fill == FillClient }
+
 // Type is what Redis holds under a rule's keys.
 type Type string
 
@@ -93,7 +109,7 @@ func (r *Rule) HasManyRows() bool { return r.Many || r.Type.IsCollection() }
 
 // TakesOverWrites reports whether Levee handles a client's SET of a string itself, instead of relaying it.
 func (r *Rule) TakesOverWrites() bool {
-	return r.Type.IsString() && (r.Write.ReachesTable() || r.Consistency == Strong || (r.IgnoresCase() && r.Mode == ModeServe))
+	return r.Type.IsString() && (r.Write.ReachesTable() || r.Consistency == Strong || (r.SharesSpellings() && r.Mode == ModeServe))
 }
 
 // DropsWrites reports whether a client's write only deletes the key, and is stored nowhere.
@@ -129,6 +145,8 @@ type IDCheck struct {
 	Format IDFormat
 	// Collated is set if the column's collation decides what matches.
 	Collated bool
+	// Free is set if the placeholder has no column. Only Pattern applies to it.
+	Free bool `json:",omitempty"`
 }
 
 // An IDFormat is how keys spell an ID that the table stores in another form.

@@ -82,7 +82,7 @@ func (b *binder) checkOverlap(shape backend.Shape, rules []*Rule) error {
 		if other.ruleBase == b.ruleBase || !other.env.Table.IsBound() || other.DB() != b.config.DB {
 			continue
 		}
-		key, overlaps := b.config.Key.Overlap(other.config.Key, shape.Integers(), other.env.Table.Shape().Integers())
+		key, overlaps := b.config.Key.Overlap(other.config.Key, shape.Integers(&b.config), other.env.Table.Shape().Integers(&other.config))
 		if overlaps {
 			return overlapError{&backend.RuleError{Rule: b.config.Name, Setting: "key", Problem: fmt.Sprintf(
 				"overlaps rule %s: %q would belong to both; give one of them another prefix", other.Name(), key)}}

@@ -62,7 +62,7 @@ func (g *Guard) newRule(cfg config.Rule) *Rule {
 	d := g.databaseOf(&cfg)
 	base := &ruleBase{
 		config: cfg, database: d, rules: &g.rules,
-		isStrong: cfg.Consistency == config.Strong, holdsStrings: cfg.Type.IsString(), ignoresCase: cfg.IgnoresCase(),
+		isStrong: cfg.Consistency == config.Strong, holdsStrings: cfg.Type.IsString(), ignoresCase: cfg.SharesSpellings(),
 	}
 	r := &Rule{ruleBase: base, Keys: &KeySpace{ruleBase: base}, binder: &binder{ruleBase: base}, hot: audit.NewHotKeys(), ready: make(chan struct{})}
 	r.ctx, r.stop = context.WithCancel(g.ctx)

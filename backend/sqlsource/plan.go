@@ -224,7 +224,7 @@ func (p *Plan) dryRun(ctx context.Context, s *Session) error {
 	}
 	for i, c := range p.Selected[:len(p.Selected)-p.hidden] {
 		repeats := func(name string) bool { return name != p.Rule.Page && strings.EqualFold(name, c.Name) }
-		p.jsonFields = append(p.jsonFields, backend.Field{Name: l.Fields[i].Name, Key: slices.IndexFunc(p.Rule.Key.Names(), repeats)})
+		p.jsonFields = append(p.jsonFields, backend.Field{Name: l.Fields[i].Name, Key: slices.IndexFunc(p.Rule.IDNames(), repeats)})
 	}
 
 	// The statement now has the exact forms too.

@@ -86,7 +86,7 @@ func (p *Plan) boundQuery(id backend.ID) Statement {
 
 func (p *Plan) chooseColumns() error {
 	rule := p.Rule
-	if !rule.HasManyRows() && !p.IsUnique && !p.Table.IsView && rule.Where == "" && rule.Limit == 0 {
+	if !rule.HasManyRows() && !rule.FilledByClient() && !p.IsUnique && !p.Table.IsView && rule.Where == "" && rule.Limit == 0 {
 		if len(p.Keys) == 0 {
 			return RuleError(rule, "key", "has no column, so it stands for every row; add a placeholder such as {id}, or set many: true, a type such as list, or where")
 		}

@@ -101,14 +101,14 @@ func (x *Index) Run(ctx context.Context, built func()) {
 
 // Admits reports whether the table may have the key's row.
 func (x *Index) Admits(key string) bool {
-	return x.filter.MayContain([]byte(x.Rule.IndexKey(key)))
+	return x.filter.MayContain([]byte(x.Rule.RowKey(key)))
 }
 
 // Stats describes the filter in use. It is zero until a build has succeeded.
 func (x *Index) Stats() bloomidx.Stats { return x.filter.Stats() }
 
 // Add adds the key of a row that exists, or soon may.
-func (x *Index) Add(key string) { x.filter.Add([]byte(x.Rule.IndexKey(key))) }
+func (x *Index) Add(key string) { x.filter.Add([]byte(x.Rule.RowKey(key))) }
 
 // Rebuild asks for a build, and does not wait for it.
 func (x *Index) Rebuild() {

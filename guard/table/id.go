@@ -13,7 +13,7 @@ import (
 // unknown, every key of the pattern does. It does not allocate.
 func (t *Table) Matches(key []byte) bool {
 	var buf [config.MaxPlaceholders][]byte
-	parts, ok := t.opts.Rule.Key.Split(key, buf[:0])
+	parts, ok := t.opts.Rule.SplitID(key, buf[:0])
 	if !ok || bytes.HasPrefix(key, []byte(config.ReservedPrefix)) {
 		return false
 	}
@@ -46,18 +46,21 @@ func (t *Table) Key(id backend.ID) string {
 	for i, part := range id {
 		parts[i] = []byte(part)
 	}
-	return t.opts.Rule.CacheKey(string(t.opts.Rule.Key.AppendKey(nil, parts)))
+	return t.opts.Rule.CacheKey(string(t.opts.Rule.AppendKey(nil, parts)))
 }
 
 // ParseID is Table.ID, for a caller that has read the schema itself.
 func ParseID(rule *config.Rule, shape backend.Shape, key string) backend.ID {
-	parts, ok := rule.Key.Split([]byte(key), nil)
+	parts, ok := rule.SplitID([]byte(key), nil)
 	if !ok || strings.HasPrefix(key, config.ReservedPrefix) {
 		return nil
 	}
-	id := make(backend.ID, len(parts))
+	id, names := make(backend.ID, len(parts)), rule.Key.Names()
+	if len(names) > len(parts) {
+		names = rule.IDNames()
+	}
 	for i, part := range parts {
-		column, check := &shape.Keys[i], rule.IDs[rule.Key.Names()[i]]
+		column, check := &shape.Keys[i], rule.IDs[names[i]]
 		id[i] = string(part)
 		if !column.Canonical(part) || !column.Holds(id[i]) || !passes(check, id[i]) {
 			return nil
@@ -68,7 +71,7 @@ func ParseID(rule *config.Rule, shape backend.Shape, key string) backend.ID {
 
 // OpenPlaceholder returns the name of the first placeholder that takes any text, or "".
 func OpenPlaceholder(rule *config.Rule, shape backend.Shape) string {
-	for i, name := range rule.Key.Names() {
+	for i, name := range rule.IDNames() {
 		if shape.Keys[i].Kind != backend.Integer && !shape.Keys[i].IsUUID && rule.IDs[name].Pattern == nil {
 			return name
 		}

@@ -209,7 +209,7 @@ func (t *Table) WarmKeys(ctx context.Context, limit int) (keys []string, err err
 func (t *Table) byKey(visit func(key []byte)) func(parts [][]byte) {
 	var key []byte
 	return func(parts [][]byte) {
-		key = t.opts.Rule.Key.AppendKey(key[:0], parts)
+		key = t.opts.Rule.AppendKey(key[:0], parts)
 		visit(key)
 	}
 }

@@ -29,7 +29,7 @@ func (w *drafter) claimRules(ctx context.Context, rules []config.Rule) {
 		c := existingRule{&rules[i], make([]bool, len(rule.Key.Names()))}
 		if rule.Database == w.database {
 			if source, err := w.db.Inspect(ctx, backend.Unlimited{}, rule); err == nil {
-				c.integers = source.Shape().Integers()
+				c.integers = source.Shape().Integers(&rules[i])
 			}
 		}
 		w.claims = append(w.claims, c)
@@ -38,7 +38,7 @@ func (w *drafter) claimRules(ctx context.Context, rules []config.Rule) {
 
 // claim names a draft, and fails if another rule has some of its keys.
 func (w *drafter) claim(d *draft) error {
-	own := existingRule{&d.Rule, d.source.Shape().Integers()}
+	own := existingRule{&d.Rule, d.source.Shape().Integers(&d.Rule)}
 	for _, other := range w.claims {
 		if key, ok := d.Rule.Key.Overlap(other.rule.Key, own.integers, other.integers); ok && other.rule.DB == w.redisDB {
 			return fmt.Errorf("key: overlaps rule %s, as both match %q", other.rule.Name, key)

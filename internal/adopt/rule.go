@@ -41,7 +41,7 @@ func (c *checker) checkRule(ctx context.Context, rule *config.Rule) {
 	b := boundRule{rule, source}
 	c.pass("the key, columns and grants fit table %s", rule.Table)
 	for _, other := range c.bound {
-		if key, ok := rule.Key.Overlap(other.Key, source.Shape().Integers(), other.source.Shape().Integers()); ok && rule.DB == other.DB {
+		if key, ok := rule.Key.Overlap(other.Key, source.Shape().Integers(rule), other.source.Shape().Integers(other.Rule)); ok && rule.DB == other.DB {
 			c.fail(fmt.Sprintf("the key %q would also belong to rule %s", key, other.Name), "give one of them another prefix")
 		}
 	}

@@ -67,7 +67,7 @@ func (db *Database) Bind(ctx context.Context, budget backend.Budget, rule config
 		return nil, err
 	case table == nil:
 		return nil, &backend.RuleError{Rule: rule.Name, Setting: "table", Problem: "there is no table " + rule.Table}
-	case !slices.EqualFunc(table.schema.Keys, rule.Key.Names(), func(key backend.KeyColumn, name string) bool { return key.Name == name }):
+	case !slices.EqualFunc(table.schema.Keys, rule.IDNames(), func(key backend.KeyColumn, name string) bool { return key.Name == name }):
 		return nil, &backend.RuleError{Rule: rule.Name, Setting: "key", Problem: "needs the key columns as its placeholders, in their order"}
 	}
 	return &tableSource{db: db, table: table, rule: rule}, nil
