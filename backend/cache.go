@@ -29,6 +29,9 @@ type Cache interface {
 	// Backlog returns a rule's writes that wait for the database.
 	Backlog(id BacklogID, identity config.Identity) Backlog
 
+	// Tags returns the tags of one rule's keys. name tells them from other rules' tags.
+	Tags(db int, name string) TagStore
+
 	// Flush runs FLUSHALL or FLUSHDB, with an option or none, for a client of database
 	// db. If any of the backlogs has writes, it only returns their number.
 	Flush(ctx context.Context, db int, command, option string, backlogs []BacklogID) (pending int, err error)

@@ -27,11 +27,12 @@ type TagStore interface {
 	// BeginAdoption seals a store of which no part is sealed, for values that were stored before it existed.
 	// Until EndAdoption, the store remembers every tag that changes.
 	BeginAdoption(ctx context.Context) error
+	// IsAdopting also renews the store, which expires a day after its last use.
 	IsAdopting(ctx context.Context) (bool, error)
 	EndAdoption(ctx context.Context) error
 
 	// ScanOrphans visits, a page at a time, the entries that are older than age and whose keys do not exist.
-	// It also renews the store, which expires a day after the last call.
+	// What an adoption has remembered counts among them.
 	ScanOrphans(ctx context.Context, age time.Duration, visit func(orphans []TagEntry) error) error
 }
 

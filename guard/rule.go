@@ -16,6 +16,7 @@ import (
 	"levee/guard/failure"
 	"levee/guard/local"
 	"levee/guard/table"
+	"levee/guard/tags"
 	"levee/guard/worker"
 )
 
@@ -50,6 +51,7 @@ type ruleBase struct {
 	isStrong, holdsStrings, ignoresCase bool
 
 	env      *worker.Env
+	tags     *tags.Index
 	ctx      context.Context // ends the workers
 	database *database
 	// rules has the rules in force, with or without this one.
@@ -67,6 +69,7 @@ func (g *Guard) newRule(cfg config.Rule) *Rule {
 	r := &Rule{ruleBase: base, Keys: &KeySpace{ruleBase: base}, binder: &binder{ruleBase: base}, hot: audit.NewHotKeys(), ready: make(chan struct{})}
 	r.ctx, r.stop = context.WithCancel(g.ctx)
 	r.env = g.newEnv(base)
+	r.tags = tags.New(r.env)
 	if r.Shadows() {
 		r.Keys.addIndex(nil)
 	} else {
@@ -116,6 +119,9 @@ func (r *Rule) run() {
 	workers.Keep(r.ctx, r.env.Table.RunRecovery)
 	workers.Keep(r.ctx, r.auditor.Run)
 	workers.Keep(r.ctx, r.observer.Run)
+	if !r.Shadows() {
+		workers.Keep(r.ctx, r.tags.Run)
+	}
 	var starting sync.WaitGroup
 	if r.binder.hasUncheckedValues.Load() {
 		// A sweep would delete values in a form that the rule cannot write.

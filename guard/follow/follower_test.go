@@ -11,6 +11,7 @@ import (
 	"levee/guard/budget"
 	"levee/guard/sweep"
 	"levee/guard/table"
+	"levee/guard/tags"
 	"levee/guard/worker"
 	"levee/test/bubble"
 	"levee/test/fake"
@@ -41,7 +42,7 @@ func TestFollowerHasNotCaughtUpUntilTheIndexHasTheRow(t *testing.T) {
 		f := New(t.Context(), Options{
 			Source: fake.NewFeed(db), Budget: account,
 			Database: config.Database{Timeout: 2 * time.Second}, Log: slog.New(slog.DiscardHandler),
-			Rules: []Member{{Env: env, Index: index, Sweeper: sweep.New(env, heartbeat, nil)}},
+			Rules: []Member{{Env: env, Index: index, Sweeper: sweep.New(env, tags.New(env), heartbeat, nil)}},
 		})
 		if err := f.Open(); err != nil {
 			t.Fatal(err)

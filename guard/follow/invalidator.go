@@ -128,11 +128,24 @@ func (v *invalidator) deleteChanged(ctx context.Context) error {
 	v.changed = keys[:0]
 	ctx, cancel := context.WithTimeout(ctx, coherence.LeadTime)
 	defer cancel()
-	if err := v.Cache.Invalidate(ctx, v.Rule.DB, keys); err != nil {
+	if v.Rule.HasUnknownKeys() {
+		return v.deleteTagged(ctx, keys)
+	}
+	return v.deleteKeys(ctx, keys)
+}
+
+func (v *invalidator) deleteTagged(ctx context.Context, tags []string) error {
+	isComplete, err := v.Tags.Invalidate(ctx, tags, v.RecentTime(), func(keys []string) error { return v.deleteKeys(ctx, keys) })
+	if err == nil && !isComplete {
+		v.Sweeper.Request("a changed row has too many keys, or Redis has lost their tags")
+	}
+	return err
+}
+
+func (v *invalidator) deleteKeys(ctx context.Context, keys []string) error {
+	if err := v.InvalidateKeys(ctx, keys); err != nil {
 		return err
 	}
-	v.Metrics.Invalidations.Add(float64(len(keys)))
-	v.Deleted(keys)
 	if v.isStrong() {
 		v.deletions.note(keys)
 	}

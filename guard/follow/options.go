@@ -8,6 +8,7 @@ import (
 	"levee/config"
 	"levee/guard/budget"
 	"levee/guard/sweep"
+	"levee/guard/tags"
 	"levee/guard/worker"
 )
 
@@ -30,6 +31,7 @@ type Member struct {
 	// IsNew is set unless the index has had every change up to Options.Resume.
 	IsNew   bool
 	Sweeper *sweep.Sweeper
+	Tags    *tags.Index
 }
 
 // Options configure a Follower.

@@ -76,6 +76,9 @@ func scanFor(ctx context.Context, due []*sweep) error {
 				s.pass, s.began = newPass(s.sweeper.Env, nil), time.Now()
 			}
 		})
+		if s.pass != nil && s.sweeper.IsOwed() {
+			s.err = withRetries(s.ctx, s.sweeper.tags.Seal)
+		}
 	}
 	sc := scan{slices.DeleteFunc(slices.Clone(due), (*sweep).isOver), rate.NewLimiter(keysPerSecond, keysPerSecond)}
 	if len(sc.sweeps) == 0 {

@@ -21,6 +21,7 @@ import (
 	"levee/guard/failure"
 	"levee/guard/miss"
 	"levee/guard/queue"
+	"levee/guard/tags"
 	"levee/guard/worker"
 )
 
@@ -35,6 +36,7 @@ const (
 // this instance, and verifies the keys that are read meanwhile.
 type Sweeper struct {
 	*worker.Env
+	tags      *tags.Index
 	heartbeat *Heartbeat
 	scanner   *Scanner
 	// state is guarded by the Heartbeat's mutex, as are changes of verified.
@@ -56,9 +58,9 @@ type Sweeper struct {
 }
 
 // New returns a Sweeper that trusts no key until it has seen the record. It must become a member of the heartbeat.
-func New(env *worker.Env, heartbeat *Heartbeat, scanner *Scanner) *Sweeper {
+func New(env *worker.Env, tags *tags.Index, heartbeat *Heartbeat, scanner *Scanner) *Sweeper {
 	s := &Sweeper{
-		Env: env, heartbeat: heartbeat, scanner: scanner, toVerify: queue.New[*miss.Waiter](maxWaiting),
+		Env: env, tags: tags, heartbeat: heartbeat, scanner: scanner, toVerify: queue.New[*miss.Waiter](maxWaiting),
 		assigned: queue.NewSignal(), tried: make(chan struct{}),
 		requestLog: rate.Sometimes{Interval: failure.LogInterval},
 		usualRate:  rate.NewLimiter(rate.Every(time.Minute/usualRequests), usualRequests),

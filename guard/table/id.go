@@ -40,13 +40,18 @@ func (t *Table) KnowsKeys() bool { return t.keys.Load() != nil }
 // AssumeKeys uses the key columns of an earlier run, until the database describes them.
 func (t *Table) AssumeKeys(columns []backend.KeyColumn) { t.keys.CompareAndSwap(nil, &columns) }
 
-// Key returns the key under which an ID's value is cached.
+// Key returns the key under which an ID's value is cached. If an ID does not spell out its keys, it returns their RowKey.
 func (t *Table) Key(id backend.ID) string {
 	parts := make([][]byte, len(id))
 	for i, part := range id {
 		parts[i] = []byte(part)
 	}
-	return t.opts.Rule.CacheKey(string(t.opts.Rule.AppendKey(nil, parts)))
+	rule := t.opts.Rule
+	key := string(rule.AppendKey(nil, parts))
+	if rule.HasUnknownKeys() {
+		return rule.RowKey(key)
+	}
+	return rule.CacheKey(key)
 }
 
 // ParseID is Table.ID, for a caller that has read the schema itself.

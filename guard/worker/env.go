@@ -64,3 +64,25 @@ func (e *Env) BacklogName() string {
 	}
 	return ""
 }
+
+// InvalidateKeys deletes the keys of rows that have changed, and ends their leases.
+func (e *Env) InvalidateKeys(ctx context.Context, keys []string) error {
+	if err := e.Cache.Invalidate(ctx, e.Rule.DB, keys); err != nil {
+		return err
+	}
+	e.Metrics.Invalidations.Add(float64(len(keys)))
+	e.Deleted(keys)
+	return nil
+}
+
+// visibilityTime allows for a change that the log shows before readers of the database can see it.
+const visibilityTime = 500 * time.Millisecond
+
+// RecentTime is how long after a change a value that is stored may still have been read before it. For
+// Levee's own loads that is as long as a lease, and for the application's as long as its reads may lag.
+func (e *Env) RecentTime() time.Duration {
+	if e.Rule.FilledByClient() {
+		return e.Rule.MaxLag + visibilityTime
+	}
+	return e.Timeout + visibilityTime
+}

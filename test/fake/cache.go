@@ -39,7 +39,10 @@ var _ backend.Cache = (*Cache)(nil)
 // Instance returns the Cache of one more instance.
 func (s *Store) Instance() *Cache {
 	methods := slices.Concat(methodsOf[backend.Cache](), methodsOf[backend.Backlog](), methodsOf[backend.Tracker]())
-	neverFail := []string{"NewToken", "Incarnation", "Holding", "Backlog", "Track", "Drop", "Close"}
+	for _, name := range methodsOf[backend.TagStore]() {
+		methods = append(methods, "Tags."+name)
+	}
+	neverFail := []string{"NewToken", "Incarnation", "Holding", "Backlog", "Tags", "Track", "Drop", "Close"}
 	methods = slices.DeleteFunc(methods, func(name string) bool { return slices.Contains(neverFail, name) })
 	return &Cache{Calls: newCalls(methods), store: s, name: rand.Text(), instanceState: &instanceState{}}
 }

@@ -103,7 +103,7 @@ func (s *Store) keyspace(db int) *keyspace {
 	if s.keyspaces[db] == nil {
 		s.keyspaces[db] = &keyspace{
 			store: s, db: db, values: map[string]storedValue{}, sides: map[string]sideKey{}, provisional: map[string]millis{},
-			jobs: map[string]jobClaim{}, rules: newRulesRecord(), backlogs: map[string]*backlogState{},
+			jobs: map[string]jobClaim{}, rules: newRulesRecord(), backlogs: map[string]*backlogState{}, tags: map[string]*tagState{},
 		}
 	}
 	return s.keyspaces[db]
@@ -132,6 +132,7 @@ type keyspace struct {
 	jobs        map[string]jobClaim
 	rules       rulesRecord
 	backlogs    map[string]*backlogState
+	tags        map[string]*tagState
 }
 
 func cloneKeyspaces(keyspaces map[int]*keyspace) map[int]*keyspace {
@@ -139,10 +140,13 @@ func cloneKeyspaces(keyspaces map[int]*keyspace) map[int]*keyspace {
 	for db, k := range keyspaces {
 		clones[db] = &keyspace{
 			store: k.store, db: db, values: maps.Clone(k.values), sides: maps.Clone(k.sides), provisional: maps.Clone(k.provisional),
-			jobs: maps.Clone(k.jobs), rules: k.rules.clone(), backlogs: map[string]*backlogState{},
+			jobs: maps.Clone(k.jobs), rules: k.rules.clone(), backlogs: map[string]*backlogState{}, tags: map[string]*tagState{},
 		}
 		for rule, b := range k.backlogs {
 			clones[db].backlogs[rule] = b.clone()
+		}
+		for rule, s := range k.tags {
+			clones[db].tags[rule] = s.clone()
 		}
 	}
 	return clones

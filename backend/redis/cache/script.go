@@ -29,6 +29,7 @@ type scripts struct {
 	append, pending, take, acknowledge  wire.Script
 	leave, flush                        wire.Script
 	describe, notifyTracking, scratch   wire.Script
+	tagAdd, tagChange, tagFlags         wire.Script
 }
 
 // newScripts takes the type of the values, as Redis names it.
@@ -62,6 +63,10 @@ func newScripts(kind string) scripts {
 		describe:       typed("clock", "side_keys", "record", "content", "describe"),
 		notifyTracking: join("notify_tracking"),
 		scratch:        typed("content", "scratch"),
+
+		tagAdd:    join("clock", "tags", "tag_add"),
+		tagChange: join("tags", "tag_change"),
+		tagFlags:  join("tags", "tag_flags"),
 	}
 }
 
