@@ -16,6 +16,7 @@ import (
 // had its effect.
 type Cache interface {
 	Leaser
+	MissTracker
 	Retractor
 	Invalidator
 	Inspector

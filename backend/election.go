@@ -105,8 +105,10 @@ type SweepReport struct {
 	Rule    string
 	Request Urgency
 	// Forced says why the instances may have missed changes, or is empty. It requests an UrgentSweep,
-	// unless the rule is new to the record.
+	// unless the rule is new to the record, or within its Grace.
 	Forced string
+	// Grace counts from the first report of an instance that serves the rule. It ends early with a report of one that does not.
+	Grace time.Duration
 	// Servers changes whenever Redis or the database restarts or is replaced, which also forces a sweep. It
 	// is empty while the servers are unknown. LastServers is what the instance last reported, if anything.
 	Servers, LastServers string

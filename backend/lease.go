@@ -166,4 +166,6 @@ type KeyWrite struct {
 	// Stores is set if the write surely gives the key a new value, and Deletes if
 	// it surely deletes it.
 	Stores, Deletes bool
+	// Recent is how long fills are provisional after a write that may not store. Zero means ProvisionalTime.
+	Recent time.Duration
 }

@@ -89,6 +89,8 @@ func (r *Rule) Troubles() (all []backend.Condition) {
 		all = append(all, backend.Condition{Level: level, State: state, Why: why, Cause: cause})
 	}
 	switch refusal, last := r.binder.refusal(), r.lastFailure.Load(); {
+	case refusal != nil && r.config.FilledByClient():
+		add(backend.Failed, "is broken", "The database refuses its SQL, so changes may go unnoticed. Run levee check.", refusal)
 	case refusal != nil:
 		add(backend.Failed, "is broken", "The database refuses its SQL, so misses fail. Run levee check.", refusal)
 	case r.database.condition().Level == backend.Failed:
@@ -103,6 +105,9 @@ func (r *Rule) Troubles() (all []backend.Condition) {
 	}
 	if backlog.Age > oldBacklog {
 		add(backend.Degraded, "has waiting writes", "The oldest is over a minute old. Until they drain, only Redis has them.", nil)
+	}
+	if r.ClientFill != nil && r.ClientFill.HasStoppedWaiting() {
+		add(backend.Degraded, "has stopped waiting", "Waits for another client's SET kept ending in vain, so every reader of a missing key computes it.", nil)
 	}
 	if r.observer.HasSeenEdit() {
 		add(backend.Degraded, "guards keys that are no cache", "Clients change them in place, and a load would undo that.", nil)

@@ -42,7 +42,8 @@ type database struct {
 	logAccount, barrierAccount, watchAccount *budget.Account
 	// follower is nil if no rule wants the log, and for a moment during a reload.
 	follower atomic.Pointer[follow.Follower]
-	scanner  *sweep.Scanner
+	// eraser sweeps the rules that the application fills, and scanner the others.
+	scanner, eraser *sweep.Scanner
 	// lastProbe is nil unless the server is being watched.
 	lastProbe atomic.Pointer[probe]
 }
@@ -54,6 +55,7 @@ func newDatabase(server backend.Database, settings config.Database, m *metrics, 
 		server:   server,
 		budget:   budget.New(settings),
 		scanner:  sweep.NewScanner(),
+		eraser:   sweep.NewEraser(),
 	}
 	d.login.Store(new(settings.LoginTag()))
 	d.logAccount = d.budget.Account(func(budget.Purpose) prometheus.Counter { return m.feedStatements })

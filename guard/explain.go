@@ -3,6 +3,7 @@ package guard
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -30,6 +31,9 @@ func (r *Rule) Explain(ctx context.Context, key string) ([]Fact, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.config.FilledByClient() {
+		return r.explainClientFill(ctx, key, state, row)
+	}
 	verdict, differences := explainValue(r, state.Value, row)
 	return []Fact{
 		{"rule", r.Name()},
@@ -44,6 +48,28 @@ func (r *Rule) Explain(ctx context.Context, key string) ([]Fact, error) {
 		{"database", verdict},
 		{"differences", strings.Join(differences, " ")},
 	}, nil
+}
+
+// explainClientFill compares nothing, since Levee cannot read the value.
+func (r *Rule) explainClientFill(ctx context.Context, key string, state backend.KeyState, row backend.Row) ([]Fact, error) {
+	unanswered, overtaken, err := r.env.Cache.CountMisses(ctx, r.DB(), key)
+	verdict := "absent"
+	if row.Found {
+		verdict = "present"
+	}
+	return []Fact{
+		{"rule", r.Name()},
+		{"mode", string(r.config.Mode)},
+		{"fill", string(r.config.Fill)},
+		{"id", explainID(r, key)},
+		{"index", explainIndex(r, r.env.Table.ID(key), key)},
+		{"cache", explainCache(r, state)},
+		{"ttl", explainDuration(state.TTL)},
+		{"unanswered", strconv.Itoa(unanswered)},
+		{"overtaken", strconv.Itoa(overtaken)},
+		{"provisional", explainDuration(state.Provisional)},
+		{"database", verdict},
+	}, err
 }
 
 // explainRow sends no statement for an ID that has failed its checks.

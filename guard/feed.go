@@ -23,8 +23,8 @@ type Feed struct {
 	stopSweeps context.CancelFunc
 }
 
-func newFeed(base *ruleBase, heartbeat *sweep.Heartbeat) *Feed {
-	f := &Feed{ruleBase: base, sweeper: sweep.New(base.env, base.tags, heartbeat, base.database.scanner)}
+func newFeed(base *ruleBase, heartbeat *sweep.Heartbeat, scanner *sweep.Scanner) *Feed {
+	f := &Feed{ruleBase: base, sweeper: sweep.New(base.env, base.tags, heartbeat, scanner)}
 	f.sweeps, f.stopSweeps = context.WithCancel(base.ctx)
 	f.era.Store(base.env.Cache.Era())
 	return f

@@ -6,6 +6,7 @@
 //
 //	a hit     Rule.Hit       → local, audit, refresh
 //	a miss    Guard.Resolve  → table (the ID checks) → index → load
+//	          ResolveForClient → table → index → clientfill
 //	a write   Guard.Void, Loader.Write → write
 //	the log   follow         → index, sweep, refresh
 //
@@ -92,6 +93,7 @@ func Start(cfg *config.Config, servers backend.Databases, cache backend.Cache, r
 	}
 	for _, d := range g.databases {
 		g.workers.Keep(g.ctx, d.scanner.Run)
+		g.workers.Keep(g.ctx, d.eraser.Run)
 		g.workers.Keep(g.ctx, func(ctx context.Context) { g.checkRules(ctx, d) })
 		if server, moves := d.server.(backend.Movable); moves {
 			g.workers.Keep(g.ctx, func(ctx context.Context) { g.followAddress(ctx, d, server) })
@@ -179,6 +181,9 @@ func (g *Guard) HasStrongRules() bool { return g.rules.Load().hasStrong }
 
 // HasCollections reports whether any rule holds hashes or collections.
 func (g *Guard) HasCollections() bool { return g.rules.Load().hasCollections }
+
+// HasClientFills reports whether the application fills any rule that serves.
+func (g *Guard) HasClientFills() bool { return g.rules.Load().hasClientFills }
 
 // Reread is backend.Rereader.Reread.
 func (g *Guard) Reread(ctx context.Context, reads []*backend.CollectionReread) {

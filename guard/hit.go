@@ -19,7 +19,9 @@ func (r *Rule) Hit(key, value []byte, reader Reader, now time.Time) {
 	if r.env.Local != nil {
 		r.env.Local.NoteHit(key, value, reader, now)
 	}
-	r.auditor.NoteHit(key, value, now)
+	if !r.config.FilledByClient() {
+		r.auditor.NoteHit(key, value, now)
+	}
 	r.noteServed(key, miss.Hit, now)
 }
 

@@ -9,6 +9,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"levee/backend"
+	"levee/config"
 	"levee/guard/budget"
 	"levee/guard/miss"
 	"levee/guard/worker"
@@ -68,7 +69,8 @@ func newMetrics(registry prometheus.Registerer, rules func() []*Rule) *metrics {
 	return m
 }
 
-func (m *metrics) forRule(rule string) worker.Metrics {
+func (m *metrics) forRule(cfg *config.Rule) worker.Metrics {
+	rule := cfg.Name
 	audits := m.counter(rule, "levee_audits_total", "Sampled hits that were compared with the database.", "result")
 	r := worker.Metrics{
 		MissDuration:   m.missDuration.WithLabelValues(rule),
@@ -84,6 +86,13 @@ func (m *metrics) forRule(rule string) worker.Metrics {
 	}
 	for p := range budget.Purposes {
 		r.Statements[p] = m.statements(rule).WithLabelValues(p.String())
+	}
+	if cfg.FilledByClient() {
+		for o := range backend.SetOutcomes {
+			r.Sets[o] = m.counter(rule, "levee_client_sets_total", "What became of the values that the application stored.", "outcome").WithLabelValues(o.String())
+		}
+		waits := m.counter(rule, "levee_client_waits_total", "Reads that waited for another client's SET.", "outcome")
+		r.WaitsFilled, r.WaitsInVain = waits.WithLabelValues("filled"), waits.WithLabelValues("in_vain")
 	}
 	return r
 }
@@ -158,6 +167,13 @@ func (r *Rule) Stats() []Fact {
 	}
 	for p := range budget.Purposes {
 		add("statements_"+p.String(), m.Statements[p])
+	}
+	if r.config.FilledByClient() {
+		for o := range backend.SetOutcomes {
+			add("sets_"+o.String(), m.Sets[o])
+		}
+		add("waits_filled", m.WaitsFilled)
+		add("waits_in_vain", m.WaitsInVain)
 	}
 	if r.Shadows() {
 		for _, o := range []miss.Outcome{miss.Failed, miss.Hit, miss.Loaded, miss.Absent, miss.Rejected} {

@@ -31,6 +31,9 @@ type Miss struct {
 	Offline bool
 	// Continues is set if the miss is of the same command as the one before it.
 	Continues bool
+	// These are for a rule that the application fills. MayWait is set if the read may wait for another client's
+	// SET. Refreshes is set if Redis had the key, but it may be due for a refresh.
+	MayWait, Refreshes bool
 }
 
 // Fills returns the fills that may still be on their way to Redis, though their misses have been answered.

@@ -108,11 +108,13 @@ func abandonReload(added, removed []*Rule) {
 // retire stops a rule, once the misses that are under way have their answers.
 // successor is the new rule of its name, or nil.
 func retire(r, successor *Rule) {
-	if !r.Shadows() {
+	if r.Loader != nil {
 		r.Loader.filler.Retire()
+	}
+	if r.Feed != nil {
 		r.Feed.stopSweeps()
 	}
-	time.AfterFunc(r.env.Timeout, r.stop)
+	time.AfterFunc(r.env.Timeout+r.config.FillWait, r.stop)
 	stillWrites := successor != nil && successor.config.Write.ReachesTable()
 	if r.config.Write.ReachesTable() && !stillWrites {
 		r.env.Log.Warn("a SET of the rule's keys no longer reaches the database")

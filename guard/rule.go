@@ -26,9 +26,10 @@ type Rule struct {
 	// Keys knows which keys are the rule's, and which of them can have a row.
 	Keys *KeySpace
 	// Feed removes the values of changed rows, and Loader answers misses and writes rows. A
-	// rule in shadow mode has neither.
-	Feed   *Feed
-	Loader *Loader
+	// rule that the application fills has a ClientFill in place of the Loader. A rule in shadow mode has none of these.
+	Feed       *Feed
+	Loader     *Loader
+	ClientFill *ClientFill
 
 	binder   *binder
 	auditor  *audit.Auditor
@@ -70,11 +71,16 @@ func (g *Guard) newRule(cfg config.Rule) *Rule {
 	r.ctx, r.stop = context.WithCancel(g.ctx)
 	r.env = g.newEnv(base)
 	r.tags = tags.New(r.env)
-	if r.Shadows() {
+	switch {
+	case r.Shadows():
 		r.Keys.addIndex(nil)
-	} else {
+	case cfg.FilledByClient():
+		r.ClientFill = newClientFill(base, r.Keys)
+		r.Feed = newFeed(base, g.heartbeatOf(cfg.DB), d.eraser)
+		r.env.Deleted = r.ClientFill.afterDelete
+	default:
 		r.Loader = g.newLoader(base, r.Keys, r.binder)
-		r.Feed = newFeed(base, g.heartbeatOf(cfg.DB))
+		r.Feed = newFeed(base, g.heartbeatOf(cfg.DB), d.scanner)
 		r.env.Deleted = r.Loader.afterDelete
 	}
 	r.auditor, r.observer = audit.NewAuditor(r.env, r.Keys.mayHaveRow), audit.NewObserver(r.env)
@@ -90,7 +96,7 @@ func (g *Guard) newEnv(base *ruleBase) *worker.Env {
 	env.Report = failure.NewReport(base.ctx, env.Log, &base.lastFailure)
 	env.Budget = d.budget.Account(func(p budget.Purpose) prometheus.Counter { return env.Metrics.Statements[p] })
 	env.Table = table.New(table.Options{Rule: cfg, Database: d.server, Budget: env.Budget, Timeout: env.Timeout, Log: env.Log})
-	env.Metrics = g.metrics.forRule(cfg.Name)
+	env.Metrics = g.metrics.forRule(cfg)
 	if cfg.Local.MaxBytes > 0 {
 		env.Local = local.New(env.Cache, cfg.DB, cfg.Local.MaxBytes)
 		context.AfterFunc(base.ctx, env.Local.Close)
@@ -106,6 +112,10 @@ func (r *Rule) run() {
 	markReady := sync.OnceFunc(func() { close(r.ready) })
 	if r.Loader != nil {
 		workers.Keep(r.ctx, r.Loader.retractor.Run)
+	}
+	if r.ClientFill != nil {
+		workers.Keep(r.ctx, r.ClientFill.retractor.Run)
+		workers.Keep(r.ctx, r.ClientFill.Run)
 	}
 	for !r.env.Table.IsBound() {
 		markReady()

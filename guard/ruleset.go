@@ -18,10 +18,10 @@ type ruleSet struct {
 	behind []*config.Rule
 	// takesOverWrites is set if any rule takes over its clients' writes.
 	takesOverWrites bool
-	// These are set if any rule is strong, or holds another type than strings.
-	hasStrong, hasCollections bool
-	number                    int64
-	samples                   sampler
+	// These are set if any rule is strong, holds another type than strings, or is filled by the application.
+	hasStrong, hasCollections, hasClientFills bool
+	number                                    int64
+	samples                                   sampler
 }
 
 // newRuleSet keeps those of the present rules whose settings are the same.
@@ -56,6 +56,7 @@ func (set *ruleSet) add(r *Rule) {
 	}
 	set.takesOverWrites = set.takesOverWrites || (r.config.TakesOverWrites() && !r.Shadows())
 	set.hasStrong, set.hasCollections = set.hasStrong || r.isStrong, set.hasCollections || !r.HoldsStrings()
+	set.hasClientFills = set.hasClientFills || r.ClientFill != nil
 }
 
 // watchOnly removes from a rule every setting that would write to Redis or the database.

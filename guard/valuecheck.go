@@ -74,7 +74,7 @@ func (s *sampler) keysOf(r *ruleBase, set *ruleSet) []string {
 // checkValues fails with a *backend.RuleError if the application caches a new rule's rows in a form
 // that it could not read from Levee. After any other error, the values are still unchecked.
 func (b *binder) checkValues(ctx context.Context, set *ruleSet, shape backend.Shape, load func([]backend.ID) ([]backend.Row, error)) error {
-	if b.config.Mode == config.ModeShadow || !b.holdsStrings {
+	if b.config.Mode == config.ModeShadow || !b.holdsStrings || b.config.FilledByClient() {
 		return nil
 	}
 	if p, err := b.recall(); p != nil || err != nil {

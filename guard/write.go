@@ -42,7 +42,11 @@ const maxVoids = 4096
 
 // KeyWrite returns the write as the cache is to void it.
 func (w *Write) KeyWrite() backend.KeyWrite {
-	return backend.KeyWrite{Key: w.Key, Stores: w.Stores, Deletes: w.Deletes}
+	write := backend.KeyWrite{Key: w.Key, Stores: w.Stores, Deletes: w.Deletes}
+	if w.Rule.config.FilledByClient() {
+		write.Recent = max(w.Rule.env.RecentTime(), backend.ProvisionalTime)
+	}
+	return write
 }
 
 // CanVoidInline reports whether the write needs nothing before it but the cache's void. The
@@ -89,7 +93,7 @@ func NoteVoided(writes []Write) {
 		if w.Deletes && r.Loader != nil {
 			r.Loader.forecast.NoteDeleted(w.Key)
 		}
-		if w.Stores && r.Feed != nil && !r.isStrong {
+		if w.Stores && r.Loader != nil && !r.isStrong {
 			r.Feed.sweeper.NoteStored(w.Key)
 		}
 	}

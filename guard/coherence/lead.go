@@ -157,7 +157,7 @@ func (l *Lead) takeOver(at Cursor, reply Reply) (rewindTo backend.Position) {
 		saved := latestPosition(usable, w.id)
 		switch {
 		case saved == nil:
-			w.rule.Request(backend.UrgentSweep, "there is no saved position in the binlog, as at a first start")
+			w.rule.noteNoPosition()
 		case !at.hasPassed(saved):
 		case !l.feed.CanRewind():
 			w.rule.Request(backend.UrgentSweep, "the log cannot go back to where the last leader left off")

@@ -8,6 +8,9 @@ import (
 
 const reasonOff = "the rule has been off"
 
+// firstStartTime covers all that a first start sets off. The last is that the instances without the rule have gone.
+const firstStartTime = 3 * aliveTime
+
 // A Rule tracks the sweeps of one rule. Any instance may request a sweep, and the record numbers
 // the requests and assigns the sweep to one instance. A sweep satisfies only the requests that
 // were in the record when it began:
@@ -18,10 +21,13 @@ const reasonOff = "the rule has been off"
 //
 // The zero value trusts no key until it has seen the record.
 type Rule struct {
+	// KeepsFirstValues is set if a sweep deletes every value, so that the rule's first start must cause none.
+	KeepsFirstValues bool
+
 	// requested counts this instance's requests, and recorded those that Redis has acknowledged.
 	requested, recorded requestCounts
-	// wasOff is set if this instance has run without the rule, until Redis has acknowledged that.
-	wasOff      bool
+	// forced says why the rule's past is unknown, until Redis has acknowledged that.
+	forced      string
 	lastServers string
 
 	record    backend.SweepRecord
@@ -75,12 +81,22 @@ func (r *Rule) Request(urgency backend.Urgency, reason string) {
 
 // NoteWasOff says that this instance has relayed writes without the rule. That forces a sweep,
 // unless the rule is new to the record.
-func (r *Rule) NoteWasOff() { r.wasOff = true }
+func (r *Rule) NoteWasOff() { r.forced = reasonOff }
+
+// noteNoPosition leaves it to the record to say whether this is a first start, if that matters.
+func (r *Rule) noteNoPosition() {
+	const reason = "there is no saved position in the binlog, as at a first start"
+	if r.KeepsFirstValues {
+		r.forced, r.output.Beat = reason, true
+	} else {
+		r.Request(backend.UrgentSweep, reason)
+	}
+}
 
 // NeedsHandOver reports whether a Rule that replaces this one has to request a sweep: an urgent
 // sweep is owed, or a request is not yet in the record.
 func (r *Rule) NeedsHandOver() bool {
-	return r.owed() == backend.UrgentSweep || r.unrecorded() != backend.NoSweep
+	return r.owed() == backend.UrgentSweep || r.unrecorded() != backend.NoSweep || (r.KeepsFirstValues && r.forced != "")
 }
 
 // unrecorded returns the highest urgency among the requests that Redis has not acknowledged.
@@ -121,15 +137,15 @@ type sentReport struct {
 func (r *Rule) report(m Member) sentReport {
 	report := backend.SweepReport{
 		Rule: m.Name, Request: r.unrecorded(), Servers: m.Servers, LastServers: r.lastServers,
-		CanSweep: m.CanSweep, Swept: r.unreportedSweep,
+		CanSweep: m.CanSweep, Swept: r.unreportedSweep, Forced: r.forced,
 	}
-	if r.wasOff {
-		report.Forced = reasonOff
+	if r.KeepsFirstValues {
+		report.Grace = firstStartTime
 	}
 	hasNewServers := m.Servers != "" && m.Servers != r.lastServers
 	// Each report renews this instance's hold on a sweep, or takes over one that has lapsed.
 	offersSweep := m.CanSweep && (!r.isReady || r.record.Owed() != backend.NoSweep)
-	isNews := !r.hasRecord || report.Request != backend.NoSweep || hasNewServers || offersSweep
+	isNews := !r.hasRecord || report.Request != backend.NoSweep || r.forced != "" || hasNewServers || offersSweep
 	return sentReport{report, isNews, r.requested}
 }
 
@@ -149,7 +165,10 @@ func (r *Rule) onRecord(sent sentReport, record backend.SweepRecord) {
 	if r.unreportedSweep == sent.Swept {
 		r.unreportedSweep = 0
 	}
-	r.recorded, r.wasOff, r.lastServers = sent.requested, false, cmp.Or(sent.Servers, r.lastServers)
+	if sent.Forced != "" {
+		r.forced = ""
+	}
+	r.recorded, r.lastServers = sent.requested, cmp.Or(sent.Servers, r.lastServers)
 	r.record, r.hasRecord, r.isReady = record, true, r.isReady || sent.CanSweep
 	r.output.Sweep = r.output.Sweep || record.IsAssigned
 	if sent.CanSweep && !sent.isNews && record.Owed() != backend.NoSweep {

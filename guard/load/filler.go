@@ -74,7 +74,7 @@ func (f *Filler) send(ctx context.Context, fills []backend.Fill) ([]backend.Fill
 	results, err := f.Cache.Fill(ctx, f.Rule.DB, freshness, fills)
 	for i, result := range results {
 		if result.Provisional > 0 && fills[i].Kind == backend.FillRow {
-			f.retractor.added.Push(backend.ProvisionalFill{Key: fills[i].Key, Left: result.Provisional})
+			f.retractor.Add(backend.ProvisionalFill{Key: fills[i].Key, Left: result.Provisional})
 		}
 	}
 	return results, err

@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -41,6 +42,9 @@ func NewRetractor(env *worker.Env, readsList func() bool) *Retractor {
 	return &Retractor{Env: env, readsList: readsList, added: queue.New[backend.ProvisionalFill](maxProvisional), ends: map[string]time.Time{}}
 }
 
+// Add has a fill retracted when its time is up. It does not block.
+func (r *Retractor) Add(fill backend.ProvisionalFill) { r.added.Push(fill) }
+
 // Run returns once ctx has ended. This may be the last instance, so it first
 // retracts the fills that it knows of, ended or not.
 func (r *Retractor) Run(ctx context.Context) {
@@ -57,7 +61,7 @@ func (r *Retractor) Run(ctx context.Context) {
 			r.retract(ctx, r.endingBy(time.Now()), false)
 		case <-ctx.Done():
 			r.remember(r.added.Take(maxProvisional))
-			r.retract(context.WithoutCancel(ctx), r.endingBy(time.Now().Add(backend.ProvisionalTime)), true)
+			r.retract(context.WithoutCancel(ctx), slices.Collect(maps.Keys(r.ends)), true)
 			return
 		}
 	}

@@ -20,11 +20,13 @@ const (
 	Rejected
 	// Local is a value from this process's memory.
 	Local
+	// Computed is a nil that leaves the value to the application.
+	Computed
 	Outcomes
 )
 
 func (o Outcome) String() string {
-	return [Outcomes]string{"error", "hit", "loaded", "absent", "rejected", "local"}[o]
+	return [Outcomes]string{"error", "hit", "loaded", "absent", "rejected", "local", "computed"}[o]
 }
 
 // An Answer is what to tell the client about a miss.

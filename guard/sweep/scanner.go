@@ -26,7 +26,12 @@ const (
 )
 
 // A Scanner runs the sweeps of one database's rules. Sweeps that are due together share one scan of Redis.
-type Scanner struct{ due *queue.Queue[*sweep] }
+type Scanner struct {
+	due      *queue.Queue[*sweep]
+	sweepAll func(scan, context.Context) error
+	// readRate is nil unless the keys that are being read are deleted, not compared.
+	readRate *rate.Limiter
+}
 
 // A sweep is one rule's part in a scan. The Scanner sets pass, began and err before it closes done.
 type sweep struct {
@@ -42,7 +47,9 @@ type sweep struct {
 }
 
 // NewScanner returns a Scanner that holds its sweeps until Run is called.
-func NewScanner() *Scanner { return &Scanner{due: queue.New[*sweep](maxRules)} }
+func NewScanner() *Scanner {
+	return &Scanner{due: queue.New[*sweep](maxRules), sweepAll: scan.compareAll}
+}
 
 // Run returns once ctx has ended.
 func (sc *Scanner) Run(ctx context.Context) {
@@ -52,7 +59,7 @@ func (sc *Scanner) Run(ctx context.Context) {
 			byDB[s.sweeper.Rule.DB] = append(byDB[s.sweeper.Rule.DB], s)
 		}
 		for _, sweeps := range byDB {
-			err := panics.AsError(func() error { return scanFor(ctx, sweeps) })
+			err := panics.AsError(func() error { return sc.scanFor(ctx, sweeps) })
 			for _, s := range sweeps {
 				s.err = cmp.Or(s.err, err)
 				close(s.done)
@@ -69,7 +76,7 @@ type scan struct {
 	keyRate *rate.Limiter
 }
 
-func scanFor(ctx context.Context, due []*sweep) error {
+func (sc *Scanner) scanFor(ctx context.Context, due []*sweep) error {
 	for _, s := range due {
 		s.sweeper.Update(func(r *coherence.Rule) {
 			if r.BeginSweep() {
@@ -80,11 +87,15 @@ func scanFor(ctx context.Context, due []*sweep) error {
 			s.err = withRetries(s.ctx, s.sweeper.tags.Seal)
 		}
 	}
-	sc := scan{slices.DeleteFunc(slices.Clone(due), (*sweep).isOver), rate.NewLimiter(keysPerSecond, keysPerSecond)}
-	if len(sc.sweeps) == 0 {
+	sweeps := slices.DeleteFunc(slices.Clone(due), (*sweep).isOver)
+	if len(sweeps) == 0 {
 		return nil
 	}
-	if err := sc.endOldLeases(ctx); err != nil {
+	return sc.sweepAll(scan{sweeps, rate.NewLimiter(keysPerSecond, keysPerSecond)}, ctx)
+}
+
+func (sc scan) compareAll(ctx context.Context) error {
+	if err := sc.endOldLeases(ctx, sc.sweeps[0].pass.Timeout); err != nil {
 		return err
 	}
 	return sc.run(ctx, func(s *sweep, keys, leased []string) {
@@ -100,9 +111,9 @@ func scanFor(ctx context.Context, due []*sweep) error {
 //	sweep: finds no value under the key
 //	A:     stores the old row
 //
-// Their leases expire after the database's timeout. In a small keyspace it is quicker to find and release them.
-func (sc scan) endOldLeases(ctx context.Context) error {
-	allExpired := time.Now().Add(sc.sweeps[0].pass.Timeout)
+// Their leases expire after leaseTime. In a small keyspace it is quicker to find and release them.
+func (sc scan) endOldLeases(ctx context.Context, leaseTime time.Duration) error {
+	allExpired := time.Now().Add(leaseTime)
 	ctx, cancel := context.WithDeadline(ctx, allExpired)
 	defer cancel()
 	err := sc.run(ctx, func(s *sweep, _, leased []string) { sc.inBatches(s, leased, maxReleases, s.pass.release) })

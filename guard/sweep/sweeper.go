@@ -67,6 +67,7 @@ func New(env *worker.Env, tags *tags.Index, heartbeat *Heartbeat, scanner *Scann
 		oftenLog:   rate.Sometimes{Interval: failure.AdviceInterval},
 		sparedLog:  rate.Sometimes{Interval: failure.AdviceInterval},
 	}
+	s.state.KeepsFirstValues = env.Rule.FilledByClient()
 	s.markTried = sync.OnceFunc(func() { close(s.tried) })
 	s.resetVerified()
 	return s

@@ -130,8 +130,7 @@ func (s *Sweeper) verify(ctx context.Context, ticket *budget.Ticket, batch []*mi
 	for i, w := range batch {
 		keys[i] = w.Key
 	}
-	keys = distinct(keys)
-	err := s.sweepKeys(ctx, ticket, keys)
+	keys, err := s.sweepKeys(ctx, ticket, distinct(keys))
 	if err != nil {
 		s.Report("cannot compare keys that are read with their rows", err)
 	} else if verified != nil {
@@ -143,19 +142,22 @@ func (s *Sweeper) verify(ctx context.Context, ticket *budget.Ticket, batch []*mi
 	miss.AnswerAll(batch, miss.Answer{Err: err})
 }
 
-// sweepKeys ends the keys' leases only for a strong rule, because that may cost a second load.
+// sweepKeys returns the keys that it has dealt with. It ends the keys' leases only for a strong rule, because that may cost a second load.
 // Other rules can leave it to the whole sweep.
-func (s *Sweeper) sweepKeys(ctx context.Context, ticket *budget.Ticket, keys []string) error {
+func (s *Sweeper) sweepKeys(ctx context.Context, ticket *budget.Ticket, keys []string) ([]string, error) {
 	if len(keys) == 0 {
-		return nil
+		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
 	p := newPass(s.Env, ticket)
+	if s.Rule.FilledByClient() {
+		return p.eraseForReaders(ctx, keys, s.scanner.readRate)
+	}
 	if s.Rule.Consistency == config.Strong {
 		if err := p.release(ctx, keys); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return p.correct(ctx, keys)
+	return keys, p.correct(ctx, keys)
 }

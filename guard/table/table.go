@@ -181,14 +181,24 @@ func (t *Table) LoadInBackground(ctx context.Context, p budget.Purpose, ids []ba
 }
 
 // Inspect is LoadInBackground for an audit or a person, neither of which waits long:
-// the timeout includes the wait for the budget.
+// the timeout includes the wait for the budget. Where the application fills the rule, it only finds out which rows exist.
 func (t *Table) Inspect(ctx context.Context, ids []backend.ID) ([]backend.Row, error) {
 	if len(ids) == 0 {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, t.opts.Timeout)
 	defer cancel()
-	return t.LoadInBackground(ctx, budget.ForAudit, ids)
+	if !t.opts.Rule.FilledByClient() {
+		return t.LoadInBackground(ctx, budget.ForAudit, ids)
+	}
+	exists, err := budget.Ask(ctx, t.opts.Budget, budget.ForAudit, func(ctx context.Context, ticket backend.Budget) ([]bool, error) {
+		return t.Exists(ctx, ticket, ids)
+	})
+	rows := make([]backend.Row, len(exists))
+	for i := range rows {
+		rows[i].Found = exists[i]
+	}
+	return rows, err
 }
 
 // Estimate is backend.IDScanner.Estimate.

@@ -46,6 +46,10 @@ type Metrics struct {
 	MissDuration prometheus.Observer
 	ShadowMisses *prometheus.CounterVec
 
+	// These are nil unless the application fills the rule.
+	Sets                     [backend.SetOutcomes]prometheus.Counter
+	WaitsFilled, WaitsInVain prometheus.Counter
+
 	Sweeps, Invalidations, AuditsSame, AuditsDiffer, ChangedInPlace prometheus.Counter
 }
 
@@ -67,6 +71,16 @@ func (e *Env) BacklogName() string {
 
 // InvalidateKeys deletes the keys of rows that have changed, and ends their leases.
 func (e *Env) InvalidateKeys(ctx context.Context, keys []string) error {
+	if e.Rule.FilledByClient() {
+		// The application may go on reading the old row from a replica, also for a key that is not cached now.
+		writes := make([]backend.KeyWrite, len(keys))
+		for i, key := range keys {
+			writes[i] = backend.KeyWrite{Key: key, Recent: e.RecentTime()}
+		}
+		if _, err := e.Cache.Void(ctx, e.Rule.DB, writes); err != nil {
+			return err
+		}
+	}
 	if err := e.Cache.Invalidate(ctx, e.Rule.DB, keys); err != nil {
 		return err
 	}

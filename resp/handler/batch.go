@@ -38,6 +38,8 @@ type Batch struct {
 	// reloads is the guard's count of reloads, and revocations the user's count of revocations, when the
 	// batch began.
 	reloads, revocations int64
+	// run is the client's run of reads when the batch began.
+	run uint64
 	// followsWrite is set if an earlier batch that may write was unfinished when this batch began.
 	followsWrite bool
 	// now is zero until clock is called.

@@ -44,6 +44,10 @@ type Call struct {
 	// writes are the guarded keys that the call may change. unvoided takes their
 	// place if Redis has said that it would refuse the call.
 	writes, unvoided []guard.Write
+	// sets is nil unless the call stores values of a rule that the application fills.
+	sets *clientSets
+	// refreshes is the index in Args of a key that may be due for a refresh by this client, or 0.
+	refreshes int
 }
 
 const discardCommand = "*1\r\n$7\r\nDISCARD\r\n"
@@ -51,7 +55,7 @@ const discardCommand = "*1\r\n$7\r\nDISCARD\r\n"
 // refuse answers c with err, and keeps it from running. Its transaction does
 // not run either.
 func (c *Call) refuse(err error) {
-	c.rule, c.collection, c.filter, c.writes, c.unvoided = nil, nil, nil, nil, nil
+	c.rule, c.collection, c.filter, c.writes, c.unvoided, c.sets = nil, nil, nil, nil, nil, nil
 	switch {
 	case c.Queued && c.Spec.Role == command.Exec:
 		c.Raw, c.Reply = []byte(discardCommand), wire.Aborted(string(describe(err))).Reply()
@@ -63,7 +67,9 @@ func (c *Call) refuse(err error) {
 }
 
 // answer gives c a reply without sending it to Redis.
-func (c *Call) answer(reply wire.Frame) { c.Raw, c.filter, c.Err, c.Reply = nil, nil, nil, reply }
+func (c *Call) answer(reply wire.Frame) {
+	c.Raw, c.filter, c.sets, c.Err, c.Reply = nil, nil, nil, nil, reply
+}
 
 func (c *Call) answerOrRefuse(reply wire.Frame, err error) {
 	if err != nil {
@@ -75,5 +81,5 @@ func (c *Call) answerOrRefuse(reply wire.Frame, err error) {
 
 // isVerbatim reports whether c's reply needs no more than a look for misses.
 func (c *Call) isVerbatim() bool {
-	return c.Reply == nil && !c.Muted && !c.Queued && c.unvoided == nil && c.Spec.IsOrdinary()
+	return c.Reply == nil && !c.Muted && !c.Queued && c.unvoided == nil && c.sets == nil && c.refreshes == 0 && c.Spec.IsOrdinary()
 }

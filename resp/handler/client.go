@@ -40,6 +40,7 @@ type Client struct {
 	Streamed atomic.Bool
 
 	misses guard.Quota
+	runs   readRuns
 	// writingBatches counts the batches that may write, from their Close to their End.
 	writingBatches atomic.Int32
 	// writesFilters is set once the client has changed a filter, and cannotPeek once Redis has

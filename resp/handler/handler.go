@@ -47,6 +47,7 @@ type handlers struct {
 	read        readHandler
 	write       writeHandler
 	inline      inlineVoider
+	sets        setHandler
 	transaction transactionHandler
 	gatekeeper  gatekeeper
 	earlyLeaser earlyLeaser
@@ -78,6 +79,7 @@ func newHandlers(b *Batch, sv *Services) *handlers {
 		read:        readHandler{scope: s},
 		write:       writeHandler{s},
 		inline:      inlineVoider{scope: s, shared: &sv.voids},
+		sets:        setHandler{scope: s},
 		transaction: transactionHandler{scope: s},
 		gatekeeper:  gatekeeper{s},
 		earlyLeaser: earlyLeaser{scope: s},

@@ -36,7 +36,7 @@ func (h *readHandler) Prepare(c *Call) {
 		return
 	}
 	b, trusted := h.batch, true
-	for _, key := range c.Spec.Read.Keys(c.Args) {
+	for i, key := range c.Spec.Read.Keys(c.Args) {
 		rule := h.guard.Match(h.batch.Login.DB, key)
 		if rule == nil || !rule.HoldsStrings() {
 			continue
@@ -44,6 +44,9 @@ func (h *readHandler) Prepare(c *Call) {
 		c.rule = cmp.Or(c.rule, rule)
 		if !c.Queued && !b.NeedsAuth {
 			trusted = b.gate.Add(rule, key) && trusted
+		}
+		if rule.ClientFill != nil && h.mayRefresh(c) && rule.ClientFill.IsDue(key, b.clock()) {
+			c.refreshes, trusted = 1+i, false
 		}
 	}
 	if c.rule == nil || c.Queued || (trusted && h.answerLocally(c)) {
@@ -55,6 +58,11 @@ func (h *readHandler) Prepare(c *Call) {
 			b.earlyLeaser.note(c, h.ruleOf(c, key), key)
 		}
 	}
+}
+
+// mayRefresh reports whether c may be given nil for a value that is about to expire.
+func (h *readHandler) mayRefresh(c *Call) bool {
+	return c.refreshes == 0 && !c.Queued && !c.Muted && !h.batch.Watching && !c.Spec.Read.HasEffect(c.Args)
 }
 
 // ruleOf returns the rule of one of the keys that c reads, or nil.
@@ -186,7 +194,8 @@ func (h *readHandler) Finish(c *Call) {
 	keys, g := read.Keys(c.Args), partialReply{call: c, parts: read.Parts(nil, c.Reply)}
 	for i, key := range keys[:min(len(keys), len(g.parts))] {
 		rule := h.ruleOf(c, key)
-		if rule != nil && b.mayBeOld(c, rule, key) {
+		refreshes := c.refreshes == 1+i && rule != nil && rule.ClientFill != nil && !g.parts[i].IsNull()
+		if refreshes || (rule != nil && b.mayBeOld(c, rule, key)) {
 			g.parts[i] = wire.Null(b.Login.RESP3)
 		}
 		switch {
@@ -200,6 +209,7 @@ func (h *readHandler) Finish(c *Call) {
 			h.misses = append(h.misses, guard.Miss{
 				Rule: rule, Key: name, Fill: b.mayFill(c, name), AwaitsFill: b.Tracking || read.HasEffect(c.Args),
 				Offline: c.servedOffline || b.gate.MustReload(rule, key), Continues: len(g.places) > 0,
+				MayWait: !c.Queued && !b.Watching, Refreshes: refreshes,
 			})
 			g.places = append(g.places, i)
 		}
@@ -251,7 +261,7 @@ func (h *readHandler) repeat(c *Call, db int) {
 // resolveMisses has the guard answer the misses. It keeps a tracking client from caching answers that Redis
 // will never invalidate. If that fails the client is closed, which empties its cache too.
 func (b *Batch) resolveMisses(misses []guard.Miss) []guard.Answer {
-	answers := b.services.Guard.Resolve(&b.misses, misses)
+	answers := b.resolveByFill(misses)
 	var unstored []guard.Miss
 	for i, m := range misses {
 		if b.Tracking && !answers[i].Stored && answers[i].Err == nil {
@@ -260,6 +270,33 @@ func (b *Batch) resolveMisses(misses []guard.Miss) []guard.Answer {
 	}
 	if unstored != nil && b.services.Guard.Untrack(unstored) != nil {
 		b.Conn.Stop()
+	}
+	return answers
+}
+
+// resolveByFill first resolves the misses that Levee loads, and then those that the application computes.
+func (b *Batch) resolveByFill(misses []guard.Miss) []guard.Answer {
+	isComputed := func(m guard.Miss) bool { return m.Rule.ClientFill != nil }
+	if !slices.ContainsFunc(misses, isComputed) {
+		return b.services.Guard.Resolve(&b.misses, misses)
+	}
+	loaded := b.services.Guard.Resolve(&b.misses, slices.DeleteFunc(slices.Clone(misses), isComputed))
+	reader, isLastRun := b.runs.reader(b.run)
+	var own []guard.Miss
+	for _, m := range misses {
+		if isComputed(m) {
+			m.MayWait = m.MayWait && isLastRun
+			own = append(own, m)
+		}
+	}
+	computed := guard.ResolveForClient(reader, own)
+	answers := make([]guard.Answer, len(misses))
+	for i, m := range misses {
+		if isComputed(m) {
+			answers[i], computed = computed[0], computed[1:]
+		} else {
+			answers[i], loaded = loaded[0], loaded[1:]
+		}
 	}
 	return answers
 }

@@ -21,6 +21,7 @@ func (b *Batch) begin(first *command.Spec) {
 	b.Registration.noteBatch(first)
 	b.hasBegun, b.queuing, b.HoldsNext = true, b.Tx != nil, b.Tx != nil || b.owedMulti != noMulti
 	b.reloads, b.revocations, b.followsWrite = b.services.Guard.Reloads(), b.revocationCount.Load(), b.writingBatches.Load() > 0
+	b.run = b.runs.current.Load()
 	if !b.Admitted && !first.RunsBeforeAuth() {
 		b.login.admit()
 	}
@@ -94,7 +95,7 @@ func (b *Batch) Close() {
 
 // WaitsBeforeSend reports whether BeforeSend may wait for a server.
 func (b *Batch) WaitsBeforeSend() bool {
-	waits := func(c Call) bool { return (c.writes != nil && !b.voidsInline) || c.Spec.Native }
+	waits := func(c Call) bool { return (c.writes != nil && !b.voidsInline) || c.Spec.Native || c.sets.needsServer() }
 	return b.gate.PrepareWaits() || (b.hasEffects && slices.ContainsFunc(b.Calls, waits))
 }
 
@@ -105,6 +106,7 @@ func (b *Batch) BeforeSend() {
 	}
 	if b.Err == nil && b.hasEffects {
 		b.write.void()
+		b.sets.beforeSend()
 		b.filter.chooseScripts()
 	}
 	b.Request.NeedsAuth = b.NeedsAuth
@@ -186,6 +188,9 @@ func (b *Batch) Finish(c *Call) {
 func (b *Batch) finishRun(c *Call) {
 	b.Route.Ran(&c.Command)
 	b.revocation.noteRefusal(c)
+	if c.sets != nil {
+		b.sets.Finish(c)
+	}
 	if h := b.of(c.Spec); h != nil {
 		h.Finish(c)
 	}
@@ -194,6 +199,7 @@ func (b *Batch) finishRun(c *Call) {
 // Complete resolves the misses of the finished calls together, and puts the
 // answers into their replies.
 func (b *Batch) Complete() {
+	b.sets.review()
 	b.read.resolve()
 	b.collection.resolve()
 	b.transaction.patchReplies()
@@ -202,6 +208,7 @@ func (b *Batch) Complete() {
 // End is called after the last step of a batch that was closed.
 func (b *Batch) End() {
 	b.inline.end()
+	b.sets.end()
 	if b.mayWrite {
 		b.writingBatches.Add(-1)
 	}

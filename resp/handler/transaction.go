@@ -115,7 +115,7 @@ func breaksExec(c *Call) bool {
 func (h *transactionHandler) enqueue(c *Call) {
 	tx, spec := h.batch.Tx, c.Spec
 	isGuardedRead := c.rule != nil || c.collection != nil || (tx.selects && (spec.Role == command.Read || spec.ReadsCollection))
-	if isGuardedRead || (spec.Role != command.Plain && spec.Role != command.Read) {
+	if isGuardedRead || c.sets != nil || (spec.Role != command.Plain && spec.Role != command.Read) {
 		tx.steps = append(tx.steps, step{*c, tx.length})
 	}
 	if h.batch.gatekeeper.mayPeek(c) {

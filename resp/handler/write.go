@@ -27,6 +27,9 @@ func (h *writeHandler) Prepare(c *Call) {
 			return
 		}
 	}
+	if h.guard.HasClientFills() {
+		writes = h.batch.sets.Prepare(c, writes)
+	}
 	h.voidBefore(c, writes)
 }
 

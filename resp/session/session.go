@@ -97,7 +97,11 @@ func (s *Session) Handle(raw []byte, args [][]byte) {
 		s.Reject(err)
 		return
 	}
-	b, spec := s.openBatch(handshake), handshake.Commands.Lookup(args)
+	spec := handshake.Commands.Lookup(args)
+	if s.services.Guard.HasClientFills() {
+		s.client.NoteCommand(spec, args)
+	}
+	b := s.openBatch(handshake)
 	changesRows := b.ChangesRows(spec, args)
 	standsAlone := changesRows || spec.StandsAlone() || s.client.Route.StandsAlone(spec)
 	isLarge, mustWait := len(raw) > route.MaxBatch, s.mustWaitForEarlier(spec, args)

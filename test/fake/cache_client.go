@@ -2,10 +2,9 @@ package fake
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"time"
-
-	"levee/backend"
 )
 
 // A StoreClient uses one database of a Store directly, as the commands that Levee
@@ -114,7 +113,8 @@ func (c StoreClient) voidBy(args []string) (isVoid bool) {
 			s := k.side(key)
 			switch args[0] + " " + kind {
 			case "EVAL levee:settling:":
-				s.settling = k.now + toMillis(backend.ProvisionalTime)
+				life, _ := strconv.Atoi(args[len(args)-1])
+				s.settling = k.now + millis(life)
 			case "DEL levee:lease:":
 				s.release()
 			case "DEL levee:":

@@ -27,6 +27,9 @@ type rulesRecord struct {
 type sweepRequests struct {
 	requested, urgent int
 	servers           string
+	// grace is when the Grace ends, if hasServed.
+	hasServed bool
+	grace     millis
 }
 
 type sweeps struct {
@@ -101,7 +104,14 @@ func (r *rulesRecord) note(report backend.SweepReport, id [2]string, claim jobCl
 	if report.CanSweep && s.sweeper.holder == claim.holder && report.Swept <= requests.requested {
 		s.swept = max(s.swept, report.Swept)
 	}
-	if isKnown {
+	switch definition := id[1]; {
+	case definition == backend.Off:
+		requests.grace = 0
+	case definition != "" && !requests.hasServed && report.Grace > 0:
+		requests.grace = now + toMillis(report.Grace)
+	}
+	requests.hasServed = requests.hasServed || (id[1] != "" && id[1] != backend.Off)
+	if isKnown && now >= requests.grace {
 		forced = report.Forced
 	}
 	if before := cmp.Or(report.LastServers, requests.servers); report.Servers != "" && before != "" && before != report.Servers {

@@ -1,6 +1,7 @@
 package fake
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -71,7 +72,7 @@ func (c *Cache) Lease(ctx context.Context, db int, token string, ttl time.Durati
 			result.Status = backend.Absent
 		case claim.Mode == backend.ToServe:
 			result.Status = backend.Unleased
-		case s.leased > k.now:
+		case s.leased > k.now && s.token != clientToken:
 			result.Status, result.HeldUntil = backend.Held, int64(s.leased)
 		default:
 			s.token, s.leased, s.absent = token, k.now+toMillis(ttl), 0
@@ -96,7 +97,7 @@ func (c *Cache) Due(ctx context.Context, db int, r backend.RefreshQuery) ([]time
 }
 
 func (k *keyspace) untilDue(key string, s *sideKey, r backend.RefreshQuery) millis {
-	if s.leased > k.now {
+	if s.leased > k.now && s.token != clientToken {
 		return min(s.leased-k.now, leasedWait)
 	}
 	v, exists := k.get(key)
@@ -192,7 +193,7 @@ func (c *Cache) Void(ctx context.Context, db int, writes []backend.KeyWrite) (fa
 			s := k.side(w.Key)
 			s.release()
 			if !w.Stores {
-				s.settling = k.now + toMillis(backend.ProvisionalTime)
+				s.settling = k.now + toMillis(cmp.Or(w.Recent, backend.ProvisionalTime))
 			}
 			if w.Stores || w.Deletes {
 				s.forgetFill()

@@ -103,7 +103,7 @@ func (s *Store) keyspace(db int) *keyspace {
 	if s.keyspaces[db] == nil {
 		s.keyspaces[db] = &keyspace{
 			store: s, db: db, values: map[string]storedValue{}, sides: map[string]sideKey{}, provisional: map[string]millis{},
-			jobs: map[string]jobClaim{}, rules: newRulesRecord(), backlogs: map[string]*backlogState{}, tags: map[string]*tagState{},
+			jobs: map[string]jobClaim{}, rules: newRulesRecord(), backlogs: map[string]*backlogState{}, tags: map[string]*tagState{}, misses: map[string]misses{},
 		}
 	}
 	return s.keyspaces[db]
@@ -127,6 +127,7 @@ type keyspace struct {
 
 	values map[string]storedValue
 	sides  map[string]sideKey
+	misses map[string]misses
 	// provisional has the time at which each listed fill ends.
 	provisional map[string]millis
 	jobs        map[string]jobClaim
@@ -140,7 +141,7 @@ func cloneKeyspaces(keyspaces map[int]*keyspace) map[int]*keyspace {
 	for db, k := range keyspaces {
 		clones[db] = &keyspace{
 			store: k.store, db: db, values: maps.Clone(k.values), sides: maps.Clone(k.sides), provisional: maps.Clone(k.provisional),
-			jobs: maps.Clone(k.jobs), rules: k.rules.clone(), backlogs: map[string]*backlogState{}, tags: map[string]*tagState{},
+			jobs: maps.Clone(k.jobs), rules: k.rules.clone(), backlogs: map[string]*backlogState{}, tags: map[string]*tagState{}, misses: maps.Clone(k.misses),
 		}
 		for rule, b := range k.backlogs {
 			clones[db].backlogs[rule] = b.clone()

@@ -24,7 +24,7 @@ func (c *Cache) Beat(ctx context.Context, db int, beat backend.Heartbeat) (backe
 	claim := cmp.Or(beat.Claim, &backend.LeadClaim{})
 	args = append(args, claim.Feed, claim.Rules, spellDuration(claim.TTL), claim.Known, claim.Checkpoint)
 	for _, r := range beat.Reports {
-		args = append(args, r.Rule, strconv.Itoa(int(r.Request)), r.Forced, r.Servers, r.LastServers, spellBool(r.CanSweep), strconv.Itoa(r.Swept), r.Proof.Settings, r.Proof.Facts, r.Proof.Login)
+		args = append(args, r.Rule, strconv.Itoa(int(r.Request)), r.Forced, r.Servers, r.LastServers, spellBool(r.CanSweep), strconv.Itoa(r.Swept), r.Proof.Settings, r.Proof.Facts, r.Proof.Login, spellDuration(r.Grace))
 	}
 	frame, err := c.run(ctx, db, "send a heartbeat", c.scripts.beat, redis.Call{Keys: []string{rulesKey}, Args: args})
 	if err != nil {

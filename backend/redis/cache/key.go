@@ -22,6 +22,8 @@ const (
 	recordKey sideKind = config.ReservedPrefix + "{"
 	// deletedKey marks a key that has just been deleted. Fills are provisional while it exists.
 	deletedKey sideKind = config.ReservedPrefix + "settling:{"
+	// missesKey has the misses that clients have yet to answer with a SET.
+	missesKey sideKind = config.ReservedPrefix + "misses:{"
 	// provisionalKey has the digest of such a fill. No write deletes it, since any write
 	// may turn out to do nothing.
 	provisionalKey sideKind = config.ReservedPrefix + "provisional:{"

@@ -22,14 +22,15 @@ const keysPerCall = 128
 var lua embed.FS
 
 type scripts struct {
-	lease, due, adopt, fill             wire.Script
-	listProvisional, takeEnded, retract wire.Script
-	invalidate, values, remove          wire.Script
-	takeTurn, beat                      wire.Script
-	append, pending, take, acknowledge  wire.Script
-	leave, flush                        wire.Script
-	describe, notifyTracking, scratch   wire.Script
-	tagAdd, tagChange, tagFlags         wire.Script
+	lease, due, adopt, fill                          wire.Script
+	listProvisional, takeEnded, retract              wire.Script
+	invalidate, values, remove                       wire.Script
+	takeTurn, beat                                   wire.Script
+	append, pending, take, acknowledge               wire.Script
+	leave, flush                                     wire.Script
+	describe, notifyTracking, scratch                wire.Script
+	trackMisses, countMisses, screenSets, reviewSets wire.Script
+	tagAdd, tagChange, tagFlags                      wire.Script
 }
 
 // newScripts takes the type of the values, as Redis names it.
@@ -63,6 +64,11 @@ func newScripts(kind string) scripts {
 		describe:       typed("clock", "side_keys", "record", "content", "describe"),
 		notifyTracking: join("notify_tracking"),
 		scratch:        typed("content", "scratch"),
+
+		trackMisses: missScript("track_misses"),
+		countMisses: missScript("count_misses"),
+		screenSets:  missScript("client_sets", "screen_sets"),
+		reviewSets:  missScript("client_sets", "review_sets"),
 
 		tagAdd:    join("clock", "tags", "tag_add"),
 		tagChange: join("tags", "tag_change"),

@@ -1,10 +1,13 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/tidwall/redcon"
 
@@ -48,8 +51,8 @@ func AppendVoid(request []byte, writes []backend.KeyWrite) (_ []byte, count int)
 	for some := range slices.Chunk(writes, maxSideKeys/2) {
 		// The side keys of a usual pipeline fit on the stack.
 		v := void{notes: make([]sideKey, 0, 16), deletes: make([]sideKey, 0, 32)}.add(some)
-		if len(v.notes) > 0 {
-			request, count = appendNote(request, v.notes), count+1
+		for notes := range commandsOf(v.notes, maxSideKeys) {
+			request, count = appendNote(request, notes), count+1
 		}
 		request, count = appendDelete(request, v.deletes), count+1
 	}
@@ -60,7 +63,7 @@ func AppendVoid(request []byte, writes []backend.KeyWrite) (_ []byte, count int)
 func (c *Cache) Release(ctx context.Context, db int, keys []string) error {
 	var v void
 	for i, key := range keys {
-		v.deletes = append(v.deletes, sideKey{leaseKey, key, i})
+		v.deletes = append(v.deletes, sideKey{kind: leaseKey, key: key, place: i})
 	}
 	if _, err := c.runVoid(ctx, db, v, len(keys)); err != nil {
 		return fmt.Errorf("end leases: %w", err)
@@ -77,17 +80,35 @@ type sideKey struct {
 	kind  sideKind
 	key   string
 	place int
+	// life is set for a note.
+	life time.Duration
+}
+
+// commandsOf splits side keys into runs of up to size that have the same life.
+func commandsOf(keys []sideKey, size int) iter.Seq[[]sideKey] {
+	return func(yield func([]sideKey) bool) {
+		for len(keys) > 0 {
+			n := 1
+			for n < min(size, len(keys)) && keys[n].life == keys[0].life {
+				n++
+			}
+			if !yield(keys[:n]) {
+				return
+			}
+			keys = keys[n:]
+		}
+	}
 }
 
 func (v void) add(writes []backend.KeyWrite) void {
 	for i, w := range writes {
 		if !w.Stores {
-			v.notes = append(v.notes, sideKey{deletedKey, w.Key, i})
+			v.notes = append(v.notes, sideKey{deletedKey, w.Key, i, cmp.Or(w.Recent, backend.ProvisionalTime)})
 		}
-		v.deletes = append(v.deletes, sideKey{leaseKey, w.Key, i})
+		v.deletes = append(v.deletes, sideKey{leaseKey, w.Key, i, 0})
 		// After a write that may do nothing, such as SET NX, the digest tells whether the fill is still there.
 		if w.Stores || w.Deletes {
-			v.deletes = append(v.deletes, sideKey{recordKey, w.Key, i})
+			v.deletes = append(v.deletes, sideKey{recordKey, w.Key, i, 0})
 		}
 	}
 	return v
@@ -102,7 +123,7 @@ func (c *Cache) runVoid(ctx context.Context, db int, v void, n int) (failed []bo
 	var ops []*route.Op
 	var keysOfOps [][]sideKey
 	addOps := func(all []sideKey, spell func([]byte, []sideKey) []byte) {
-		for keys := range slices.Chunk(all, perCommand) {
+		for keys := range commandsOf(all, perCommand) {
 			ops = append(ops, &route.Op{Command: spell(make([]byte, 0, 64*len(keys)), keys), Slot: slot.Of(keys[0].key)})
 			keysOfOps = append(keysOfOps, keys)
 		}
@@ -130,7 +151,7 @@ func appendNote(dst []byte, keys []sideKey) []byte {
 	dst = redcon.AppendBulkString(redcon.AppendArray(dst, 4+len(keys)), "EVAL")
 	dst = redcon.AppendBulkString(dst, noteDelete.Source)
 	dst = redcon.AppendBulkString(dst, strconv.Itoa(len(keys)))
-	return redcon.AppendBulkString(appendSideKeys(dst, keys), spellDuration(backend.ProvisionalTime))
+	return redcon.AppendBulkString(appendSideKeys(dst, keys), spellDuration(keys[0].life))
 }
 
 // appendSideKeys appends their names as arguments of a command, without making strings.

@@ -1,7 +1,7 @@
 -- KEYS: the record of the rules, their sweeps and their leaders, a hash that does not expire
 -- ARGV: the instance's name; a digest of its rules, and the rules as 'name=definition ...'; Alive, Roster
 --       and Version of backend.Heartbeat; the five fields of its claim, which are empty if it has none;
---       and the ten fields of each report
+--       and the eleven fields of each report
 -- Returns the record's ID and the roster. For a refusal, 0 follows, and then each set's rules and
 -- whether it has stopped. Otherwise the version follows, the result of the claim, and then each
 -- rule's name and backend.SweepRecord.
@@ -9,7 +9,7 @@
 -- The field 'records' has the sweeps of all rules as JSON, so that the number of rules does not
 -- change the number of commands.
 
-local NO_SWEEP, URGENT, FIRST_REPORT = '0', '2', 12
+local NO_SWEEP, URGENT, OFF, FIRST_REPORT = '0', '2', 'off', 12
 local hash, instance, set, rules = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 local alive, known_roster, known_version = tonumber(ARGV[4]), ARGV[5], tonumber(ARGV[6])
 local head = redis.call('HMGET', hash, 'id', 'version', 'definitions')
@@ -62,9 +62,12 @@ local function sweeper_of(record, definition)
   return left > 0 and left <= alive and record['sweeper:' .. definition]
 end
 
-local function note_request(rule, request, forced, servers, last_servers)
+local function note_request(rule, request, forced, servers, last_servers, grace)
   local record = records[rule] or {asked = 0, urgent = 0}
   if not records[rule] then forced, has_changed = '', true end
+  if mine[rule] == OFF and record.grace then put(record, 'grace', 0) end
+  if mine[rule] and mine[rule] ~= OFF and not record.grace then put(record, 'grace', grace > 0 and now + grace or 0) end
+  if now < (record.grace or 0) then forced = '' end
   local before = last_servers ~= '' and last_servers or record.servers
   if servers ~= '' and before and before ~= servers then forced = 'Redis or the database has restarted, or is another' end
   if servers ~= '' then put(record, 'servers', servers) end
@@ -108,10 +111,10 @@ local function forget_stopped_definitions()
 end
 
 if forgot then forget_stopped_definitions() end
-for i = FIRST_REPORT, #ARGV, 10 do
+for i = FIRST_REPORT, #ARGV, 11 do
   local rule, can_sweep, proven = ARGV[i], ARGV[i + 5] == '1', ARGV[i + 7]
   if can_sweep and records[rule] then note_sweep(records[rule], mine[rule], tonumber(ARGV[i + 6])) end
-  note_request(rule, ARGV[i + 1], ARGV[i + 2], ARGV[i + 3], ARGV[i + 4])
+  note_request(rule, ARGV[i + 1], ARGV[i + 2], ARGV[i + 3], ARGV[i + 4], tonumber(ARGV[i + 10]))
   if can_sweep then assign_sweep(records[rule], mine[rule]) end
   if proven ~= '' then redis.call('HSET', hash, 'proof:' .. proven, ARGV[i + 8], 'proof:' .. ARGV[i + 9], 1) end
 end

@@ -10,7 +10,7 @@ local ahead, forever = tonumber(ARGV[3]), ARGV[4] == '1'
 local function inspect(key, lease, record, deleted)
   local holder = redis.call('GET', lease)
   local is_absent = holder == NO_ROW or holder == NO_VALUE
-  if holder and not is_absent then return math.max(math.min(ms_left(lease), 100), 1) end
+  if holder and holder ~= CLIENT and not is_absent then return math.max(math.min(ms_left(lease), 100), 1) end
   if redis.call('EXISTS', key) == 0 then
     if is_absent then return math.max(ms_left(lease), 1) end
   else

@@ -17,7 +17,7 @@ local function obstacle(key, lease, purpose, found)
   local holder = redis.call('GET', lease)
   if holder == NO_VALUE then return VALUELESS end
   if holder == NO_ROW then return not found and ABSENT or nil end
-  if holder and purpose == 'fill' then return -redis.call('PEXPIRETIME', lease) end
+  if holder and holder ~= CLIENT and purpose == 'fill' then return -redis.call('PEXPIRETIME', lease) end
 end
 
 -- Usually none of the keys exists, which one call shows. The shortcut ends when a key is repeated.

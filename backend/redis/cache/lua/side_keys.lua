@@ -2,6 +2,8 @@
 
 -- A lease key holds one of these in place of a token when an absence is cached.
 local NO_ROW, NO_VALUE = 'absent', 'valueless'
+-- It holds this while clients are computing the value. A load may take that lease, which counts as a change for them.
+local CLIENT = 'client'
 -- A provisional fill is remembered for this long past its end, in case every instance is down.
 local TIME_TO_RETRACT = 3600000
 

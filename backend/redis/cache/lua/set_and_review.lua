@@ -1,0 +1,11 @@
+-- KEYS: as in client_sets.lua, and then any other keys of the command
+-- ARGV: as in client_sets.lua, and then the client's command
+-- Returns the command's error; or else its reply, and then the result of each SET
+
+for _, set in ipairs(sets) do make_room(set) end
+local reply = redis.pcall(unpack(ARGV, 2 + FIELDS * #sets))
+if type(reply) == 'table' and reply.err then return reply end
+
+local results = {reply}
+for i, set in ipairs(sets) do results[i + 1] = review(set) end
+return results
