@@ -29,6 +29,7 @@ type point struct {
 	UnixMilli  int64   `json:"time"`
 	Hits       float32 `json:"hits"`
 	Loaded     float32 `json:"loaded"`
+	Computed   float32 `json:"computed"`
 	Absent     float32 `json:"absent"`
 	Rejected   float32 `json:"rejected"`
 	Errors     float32 `json:"errors"`
@@ -87,7 +88,8 @@ func pointBetween(before, after *figures, from, to time.Time) point {
 	}
 	misses, earlier := after.histograms["miss_duration_seconds"], before.histograms["miss_duration_seconds"]
 	return point{
-		UnixMilli: to.UnixMilli(), Hits: reads("hit", "local"), Loaded: reads("loaded"), Absent: reads("absent"), Rejected: reads("rejected"),
+		UnixMilli: to.UnixMilli(), Hits: reads("hit", "local"), Loaded: reads("loaded"), Computed: reads("computed"),
+		Absent: reads("absent"), Rejected: reads("rejected"),
 		Errors: reads("error"), Unchecked: reads("unchecked"), Statements: rate("sql_statements_total"),
 		Median: quantileBetween(earlier, misses, 0.5), P99: quantileBetween(earlier, misses, 0.99),
 	}

@@ -50,6 +50,7 @@ type ruleStatus struct {
 	Type        config.Type        `json:"type"`
 	Consistency config.Consistency `json:"consistency"`
 	Write       config.Write       `json:"write"`
+	Fill        config.Fill        `json:"fill"`
 	Hot         []hotKey           `json:"hot"`
 }
 
@@ -76,7 +77,7 @@ func (r *recorder) serveStatus(w http.ResponseWriter, request *http.Request) {
 	s.Ready, s.Conditions = s.WhyNotReady == "", r.conditions(s.IsLocal)
 	running := r.Guard.Rules()
 	for _, rule := range r.Guard.Configured() {
-		described := ruleStatus{seriesOf(rule.Name), rule.Name, rule.Key.String(), rule.Mode, rule.Type, rule.Consistency, rule.Write, []hotKey{}}
+		described := ruleStatus{seriesOf(rule.Name), rule.Name, rule.Key.String(), rule.Mode, rule.Type, rule.Consistency, rule.Write, rule.Fill, []hotKey{}}
 		if i := slices.IndexFunc(running, func(r *guard.Rule) bool { return r.Name() == rule.Name }); i >= 0 && s.IsLocal {
 			for _, hot := range running[i].HotKeys() {
 				described.Hot = append(described.Hot, hotKey{printable(hot.Key), hot.Reads, explainCommand(hot)})

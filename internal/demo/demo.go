@@ -32,6 +32,7 @@ rules:
   - {name: card, key: "cache:card:{id}", type: hash, table: shop, columns: [id, name, address, sold], index: {enabled: false}}
   - {name: newest, key: "cache:newest", type: list, table: shop, value: {column: name}, order_by: id DESC, limit: 5, index: {enabled: false}}
   - {name: ranking, key: "cache:ranking", type: zset, table: shop, value: {column: id, score: sold}, order_by: sold DESC, limit: 100, index: {enabled: false}}
+  - {name: page, key: "` + pagePrefix + `{id}", fill: client, table: shop, columns: [id], fill_wait: 10s, absent: {reply: no such shop}}
 `
 
 // Run shows what a stampede and a flood of bogus IDs cost the database, with
@@ -80,18 +81,23 @@ func Run(ctx context.Context, listen, admin string, out io.Writer) error {
 func compare(ctx context.Context, out io.Writer, shops *source, cache *miniredis.Miniredis, levee string) error {
 	fmt.Fprintf(out, `Levee is running over an embedded Redis and a SQLite table of %d made-up shops.
 Each SQL statement is given %v of simulated latency, and counted by the database.
-Without Levee, clients GET, then SELECT and SET on a miss. With it, they only GET.
+Without Levee, clients GET, then SELECT and SET on a miss. With it, they only GET,
+except in the last row, where they keep their own code under fill: client.
 
 `, shopCount, latency)
 	const row = "%-50s %13v %11v\n"
 	fmt.Fprintf(out, row, "SQL statements", "without Levee", "with Levee")
 	for _, s := range scenarios() {
-		without, err := s.measure(ctx, shops.database, cache.Addr(), shops.cacheAside)
+		without, err := s.measure(ctx, shops.database, cache.Addr(), shops.cacheAside(s.prefix))
 		if err != nil {
 			return fmt.Errorf("measure without Levee: %w", err)
 		}
 		cache.FlushAll() // Levee too starts with a cold cache.
-		with, err := s.measure(ctx, shops.database, levee, getOnly)
+		read := getOnly(s.prefix)
+		if s.prefix == pagePrefix {
+			read = shops.cacheAside(s.prefix)
+		}
+		with, err := s.measure(ctx, shops.database, levee, read)
 		if err != nil {
 			return fmt.Errorf("measure with Levee: %w", err)
 		}
@@ -120,6 +126,13 @@ The same table also fills a hash, a list and a ranking:
   %[2]s HGETALL cache:card:7
   %[2]s LRANGE cache:newest 0 -1
   %[2]s ZREVRANGE cache:ranking 0 2 WITHSCORES
+
+Under fill: client, you compute the value, in any format:
+
+  %[2]s GET cache:page:7         # nil: it is your turn, and other readers wait
+  %[2]s DEL cache:page:7         # the row changes meanwhile
+  %[2]s SET cache:page:7 old     # OK, but it was overtaken ...
+  %[2]s EXISTS cache:page:7      # ... so nothing is stored
 
 RedisBloom's commands work on any Redis:
 

@@ -39,6 +39,9 @@ func TestDemoMeasuresThenServes(t *testing.T) {
 	if without, with := counts(t, text, "Flood"); without != floodReads || with > floodReads/5 {
 		t.Errorf("the flood cost %d statements without Levee and %d with it; want %d and far fewer", without, with, floodReads)
 	}
+	if without, with := counts(t, text, "The stampede"); without < 1 || with != 1 {
+		t.Errorf("the computed value cost %d statements without Levee and %d with it; want some and 1", without, with)
+	}
 
 	client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:" + find(t, text, `redis-cli -p (\d+)`)[1]})
 	if got, err := client.Get(ctx, "cache:shop:7").Result(); got != shop7 {
@@ -59,7 +62,7 @@ func TestDemoMeasuresThenServes(t *testing.T) {
 	if got, err := client.ZRevRangeWithScores(ctx, "cache:ranking", 0, 0).Result(); len(got) != 1 || got[0].Score != 10006 {
 		t.Errorf("ZREVRANGE gave %v, %v", got, err)
 	}
-	wantFilters(t, client)
+	wantReplies(t, client)
 	client.Close()
 
 	stop()
@@ -82,7 +85,7 @@ func TestBusyPortIsNamed(t *testing.T) {
 
 func counts(t *testing.T, text, title string) (without, with int) {
 	t.Helper()
-	match := find(t, text, title+`:.* (\d+) +(\d+)\n`)
+	match := find(t, text, title+`[:,].* (\d+) +(\d+)\n`)
 	without, _ = strconv.Atoi(match[1])
 	with, _ = strconv.Atoi(match[2])
 	return without, with
@@ -97,9 +100,11 @@ func find(t *testing.T, text, pattern string) []string {
 	return match
 }
 
-func wantFilters(t *testing.T, client *redis.Client) {
+func wantReplies(t *testing.T, client *redis.Client) {
 	t.Helper()
 	for _, step := range [][2]string{
+		{"GET cache:page:7", "redis: nil"}, {"DEL cache:page:7", "0"}, {"SET cache:page:7 old", "OK"}, {"EXISTS cache:page:7", "0"},
+		{"GET cache:page:8", "redis: nil"}, {"SET cache:page:8 new EX 60", "OK"}, {"GET cache:page:8", "new"}, {"GET cache:page:99999999", "no such shop"},
 		{"BF.ADD seen alice", "true"}, {"BF.ADD seen alice", "false"}, {"BF.MEXISTS seen alice bob", "[true false]"},
 		{"BF.RESERVE small 0.001 2", "OK"}, {"BF.MADD small a b c d e", "[true true true true true]"}, {"BF.EXISTS small e", "true"},
 		{"BF.INFO small FILTERS", "map[Number of filters:2]"}, {"BF.CARD small", "5"}, {"BF.EXISTS missing a", "false"},

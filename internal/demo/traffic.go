@@ -18,43 +18,47 @@ const (
 	clientCount = 200
 	floodReads  = 10_000
 	keyPrefix   = "cache:shop:"
+	pagePrefix  = "cache:page:"
 )
 
 // A scenario is the reads that clients make, shared evenly between them.
 type scenario struct {
-	title string
-	reads int
-	id    func(read int) int
+	title, prefix string
+	reads         int
+	id            func(read int) int
 }
 
 func scenarios() []scenario {
 	return []scenario{
-		{fmt.Sprintf("Stampede: %d clients miss one key at once", clientCount), clientCount, func(int) int { return 1 }},
-		{fmt.Sprintf("Flood: they ask for %d IDs that do not exist", floodReads), floodReads, func(read int) int { return shopCount + 1 + read }},
+		{fmt.Sprintf("Stampede: %d clients miss one key at once", clientCount), keyPrefix, clientCount, func(int) int { return 1 }},
+		{fmt.Sprintf("Flood: they ask for %d IDs that do not exist", floodReads), keyPrefix, floodReads, func(read int) int { return shopCount + 1 + read }},
+		{"The stampede, on a value that clients compute", pagePrefix, clientCount, func(int) int { return 1 }},
 	}
 }
 
 // A reader is an application's way to get a shop. It gives redis.Nil for none.
 type reader func(ctx context.Context, cache *redis.Conn, id string) error
 
-// getOnly is all that an application does behind Levee.
-func getOnly(ctx context.Context, cache *redis.Conn, id string) error {
-	return cache.Get(ctx, keyPrefix+id).Err()
+// getOnly is all that an application does under a rule that Levee fills.
+func getOnly(prefix string) reader {
+	return func(ctx context.Context, cache *redis.Conn, id string) error { return cache.Get(ctx, prefix+id).Err() }
 }
 
 // cacheAside is the usual recipe: GET, on a miss SELECT, then SET.
-func (s *source) cacheAside(ctx context.Context, cache *redis.Conn, id string) error {
-	if err := getOnly(ctx, cache, id); !errors.Is(err, redis.Nil) {
-		return err
+func (s *source) cacheAside(prefix string) reader {
+	return func(ctx context.Context, cache *redis.Conn, id string) error {
+		if err := getOnly(prefix)(ctx, cache, id); !errors.Is(err, redis.Nil) {
+			return err
+		}
+		rows, err := s.Load(ctx, backend.Unlimited{}, []backend.ID{{id}})
+		if err != nil {
+			return err
+		}
+		if !rows[0].Found {
+			return redis.Nil
+		}
+		return cache.Set(ctx, prefix+id, rows[0].Value, 30*time.Minute).Err()
 	}
-	rows, err := s.Load(ctx, backend.Unlimited{}, []backend.ID{{id}})
-	if err != nil {
-		return err
-	}
-	if !rows[0].Found {
-		return redis.Nil
-	}
-	return cache.Set(ctx, keyPrefix+id, rows[0].Value, 30*time.Minute).Err()
 }
 
 // measure plays the scenario against the server at addr, and returns how many
@@ -63,6 +67,7 @@ func (s scenario) measure(ctx context.Context, db *database, addr string, read r
 	pool := redis.NewClient(&redis.Options{
 		Addr:                     addr,
 		PoolSize:                 clientCount,
+		ReadTimeout:              time.Minute,
 		MaxRetries:               -1,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})

@@ -97,6 +97,9 @@ func (t *redisTest) testRuleRights(ctx context.Context, rule config.Rule) {
 		commands = append(commands, []string{"XADD", own, "*", "", ""}, []string{"XRANGE", own, "-", "+"}, []string{"XDEL", own, "0"},
 			[]string{"XLEN", own}, []string{"HGET", own, ""}, []string{"HEXISTS", own, ""})
 	}
+	if rule.HasUnknownKeys() {
+		commands = append(commands, []string{"ZSCORE", own, ""}, []string{"ZRANGE", own, "0", "0"}, []string{"ZREM", own, ""})
+	}
 	commands = append(commands, typedCommands(rule.Type, key)...)
 	rights, err := t.refused(ctx, rule.DB, commands)
 	const fix = "+acl|dryrun +acl|whoami"

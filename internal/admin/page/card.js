@@ -16,6 +16,14 @@ const charts = {
   latency: [duration, [line("Median", "blue", "p50"), line("99th percentile", "violet", "p99")]],
 };
 
+// A shadow's misses count as loaded, whoever would fill them.
+const computed = (p) => p.computed + p.loaded;
+
+const clientCharts = {
+  ...charts,
+  reads: [count, [line("Hits", "teal", "hits"), { label: "Computed", tone: "blue", value: computed }, line("Rejected", "amber", "rejected")]],
+};
+
 const notes = {
   serve: "",
   shadow: "This rule changes no reply. The outcomes of misses are those that it would have had.",
@@ -30,10 +38,24 @@ function headlines(rule, history) {
   const rate = (value) => history.rate(value, averaged);
   const [all, errors] = [rate(reads), rate((p) => p.errors)];
   const facts = [fact("Reads a second", count(all)), fact("Hit rate", percent(rate((p) => p.hits) / all))];
+  if (rule.fill === "client") {
+    return [...facts, fact("Computed, a second", count(rate(computed))), fact("Statements a second", count(rate((p) => p.statements)))];
+  }
   if (rule.mode === "shadow") {
     return [...facts, fact("Would load, a second", count(rate((p) => p.loaded))), differing(rule, "Compared values that differ")];
   }
   return [...facts, fact("Statements a second", count(rate((p) => p.statements))), fact("Errors a second", count(errors), { tone: errors ? "red" : "" })];
+}
+
+function clientFill({ counters: c }) {
+  const { stored = 0, provisional = 0, dropped = 0 } = c.client_sets_total ?? {};
+  const { filled = 0, in_vain: inVain = 0 } = c.client_waits_total ?? {};
+  return [
+    fact("Values stored", count(stored)),
+    fact("Stored briefly", count(provisional), { note: "They came within max_lag of a change." }),
+    fact("Dropped as overtaken", count(dropped), { note: "The key had changed since a miss that was unanswered." }),
+    fact("Waits that got a value", `${count(filled)} of ${count(filled + inVain)}`),
+  ];
 }
 
 function state(rule) {
@@ -46,11 +68,16 @@ function state(rule) {
   if (g.index_capacity) facts.push(fact("Index fill", percent(g.index_ids / g.index_capacity), { note: "Of its room for IDs. At 100% it grows by itself." }));
   if (mode === "shadow") {
     const { loaded = 0, absent = 0, rejected = 0, error = 0, unchecked = 0 } = c.shadow_misses_total ?? {};
-    facts.push(fact("Would have loaded", count(loaded)), fact("Would have found absent", count(absent)), fact("Would have rejected", count(rejected)));
+    facts.push(fact(rule.fill === "client" ? "Left to the application" : "Would have loaded", count(loaded)), fact("Would have found absent", count(absent)), fact("Would have rejected", count(rejected)));
     if (error + unchecked) facts.push(fact("Misses not looked up", count(error + unchecked)));
     return facts;
   }
-  facts.push(fact("Keys deleted for changed rows", count(sum(c.invalidations_total))), differing(rule, "Sampled hits that differed"));
+  facts.push(fact("Keys deleted for changed rows", count(sum(c.invalidations_total))));
+  if (rule.fill === "client") {
+    if (g.sweep_owed) facts.push(fact("Sweep", "under way", { note: "Every value is being deleted." }));
+    return [...facts, ...clientFill(rule)];
+  }
+  facts.push(differing(rule, "Sampled hits that differed"));
   if (g.sweep_owed) facts.push(fact("Sweep", "under way", { note: "Keys are compared with their rows before they are read." }));
   if (write === "behind") {
     facts.push(
@@ -91,7 +118,7 @@ export class Card {
     const part = (selector) => this.node.querySelector(selector);
     this.history.add(rule.history, time);
     this.node.dataset.mode = rule.mode;
-    const traits = [rule.mode, rule.type, rule.consistency, `write ${rule.write}`];
+    const traits = [rule.mode, rule.type, rule.consistency, rule.fill === "client" ? "fill client" : `write ${rule.write}`];
     show(part("header"), [
       element("h2", "", rule.name), element("code", "pattern", rule.key), element("span", rule.mode === "serve" ? "mode" : "mode amber", traits.join(" · ")),
     ]);
@@ -100,7 +127,7 @@ export class Card {
 
     show(part(".headlines"), headlines(rule, this.history));
     show(part(".health dl"), state(rule));
-    this.#charts ??= Object.entries(charts).map(([name, [format, lines]]) => new Chart(part(`.${name} > div`), format, lines));
+    this.#charts ??= Object.entries(rule.fill === "client" ? clientCharts : charts).map(([name, [format, lines]]) => new Chart(part(`.${name} > div`), format, lines));
     for (const chart of this.#charts) chart.draw(this.history);
     // The list stands still while someone is at it.
     const list = part(".hot ol"), selection = getSelection();

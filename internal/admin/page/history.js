@@ -2,7 +2,7 @@
 
 const kept = 15 * 60_000;
 
-export const answered = (p) => p.hits + p.loaded + p.absent + p.rejected;
+export const answered = (p) => p.hits + p.loaded + p.computed + p.absent + p.rejected;
 export const reads = (p) => answered(p) + p.errors + p.unchecked;
 
 export class History {

@@ -38,12 +38,13 @@ function condition({ level, sentence, since, why, cause }) {
   return item;
 }
 
-// saved takes each read that was answered for one statement that the application would have sent.
+// saved takes each read that was answered for one statement that the application would have sent, and each
+// value that the application has computed for one that it did send.
 function saved(rules) {
   const histories = (chosen) => chosen.map((rule) => cards.get(rule.name).history);
   const total = (all, value) => all.reduce((sum, history) => sum + (history.rate(value, savedOver) || 0), 0);
   const serving = histories(rules.filter((rule) => rule.mode === "serve"));
-  const [reads, statements] = [total(serving, answered), total([own, ...serving], (p) => p.statements)];
+  const [reads, statements] = [total(serving, answered), total([own, ...serving], (p) => p.statements + p.computed)];
   let note = `In the last minute, ${count(reads)} reads a second cost ${count(statements)} statements a second, background work included.`;
   if (reads === 0) note = serving.length > 0 ? "No read was answered in the last minute." : "No rule serves.";
   return fact("Load kept from the database", reads > 0 ? percent(Math.max(1 - statements / reads, 0)) : "–", { note });
