@@ -78,8 +78,10 @@ type MissResult struct {
 type ClientSet struct {
 	Key string
 	// Digest is the value's SHA-1, in hexadecimal.
-	Digest    string
-	Condition SetCondition
+	Digest string
+	// Connection is as in ClientMiss. A SET is dropped if its own connection's miss is overtaken, whatever the count says.
+	Connection string
+	Condition  SetCondition
 	// MustBeSent is set if ScreenSets may not drop it.
 	MustBeSent bool
 	// Jitter is the share of its TTL to add.

@@ -57,6 +57,7 @@ func (h *setHandler) Prepare(c *Call, writes []guard.Write) (others []guard.Writ
 			pairs = pairs[2:]
 		}
 		set := w.Rule.ClientFill.Describe(w.Key, pairs[1], conditionOf(storing), storing.KeepsTTL)
+		set.Connection = b.runs.connectionID()
 		set.MustBeSent = c.Queued || storing.Done == "" || b.subscribedOnly()
 		own.rules, own.sets, pairs = append(own.rules, w.Rule), append(own.sets, set), pairs[2:]
 	}

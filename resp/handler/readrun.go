@@ -48,14 +48,22 @@ func (c *Client) NoteCommand(spec *command.Spec, args [][]byte) {
 
 // reader returns the client as the reader of a run, and whether that run is still its last.
 func (r *readRuns) reader(run uint64) (_ guard.MissReader, isLast bool) {
+	connection := r.connectionID()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.ended == nil {
+		r.ended = make(chan struct{})
+		r.isWatched.Store(true)
+	}
+	return guard.MissReader{Connection: connection, Interrupted: r.ended}, r.current.Load() == run
+}
+
+// connectionID tells the client from those of all instances.
+func (r *readRuns) connectionID() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.connection == "" {
 		r.connection = rand.Text()[:10]
 	}
-	if r.ended == nil {
-		r.ended = make(chan struct{})
-		r.isWatched.Store(true)
-	}
-	return guard.MissReader{Connection: r.connection, Interrupted: r.ended}, r.current.Load() == run
+	return r.connection
 }

@@ -179,3 +179,27 @@ func TestGraceSparesOnlyARulesFirstStart(t *testing.T) {
 		want(w, "at the second start", w.reportAs(w.a, "1", long, off).Owed(), backend.UrgentSweep)
 	})
 }
+
+func TestApplicationsOwnUpdateDoesNotLetAnOvertakenSetPass(t *testing.T) {
+	for _, updateComesFirst := range list(true, false) {
+		t.Run(fmt.Sprint(updateComesFirst), func(t *testing.T) {
+			everywhere(t, func(w *world) {
+				w.trackMiss(waitsLong, backend.ClientMiss{Mode: backend.MayWait, Connection: "slow"})
+				if updateComesFirst {
+					w.answer("new", backend.SetStored)
+					w.change()
+				} else {
+					w.change()
+					w.answer("new", backend.SetDropped)
+				}
+				w.miss(1)
+				w.answer("new", backend.SetStored)
+
+				late := clientSet("old", backend.Always)
+				late.Connection = "slow"
+				want(w, "the slow SET", must(w.a.ScreenSets(w.Context(), 0, list(late)))[0].Outcome, backend.SetDropped)
+				want(w, "that connection's next", must(w.a.ScreenSets(w.Context(), 0, list(late)))[0].Outcome, backend.SetStored)
+			})
+		})
+	}
+}

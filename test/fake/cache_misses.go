@@ -14,7 +14,7 @@ import (
 // These are as in the scripts.
 const (
 	clientToken       = "client"
-	maxReaders        = 16
+	maxOwing          = 16
 	laxAfter, laxTime = 3, time.Second
 )
 
@@ -24,8 +24,24 @@ type misses struct {
 	overtaken, suspects, agreed, lapsed int
 	digest                              string
 	since                               millis
-	readers                             []string
+	owing                               []owedSet
 	isLagging, isRefreshing             bool
+}
+
+// An owedSet is a connection's last miss, until that connection sends a SET.
+type owedSet struct {
+	connection  string
+	at          millis
+	isOvertaken bool
+}
+
+func (m *misses) takeOwed(connection string) (owed owedSet, found bool) {
+	i := slices.IndexFunc(m.owing, func(o owedSet) bool { return o.connection == connection })
+	if i < 0 {
+		return owed, false
+	}
+	owed, m.owing = m.owing[i], slices.Concat(m.owing[:i], m.owing[i+1:])
+	return owed, true
 }
 
 func (k *keyspace) recentFor(key string, ofTag time.Duration) time.Duration {
@@ -40,11 +56,15 @@ func (k *keyspace) readMisses(key string, recent time.Duration) misses {
 	for len(m.stack) > 0 && m.stack[0]+toMillis(config.MissMemory) <= k.now {
 		m.stack, m.lapsed, m.overtaken = m.stack[1:], m.lapsed+1, max(m.overtaken-1, 0)
 	}
+	m.owing = slices.DeleteFunc(slices.Clone(m.owing), func(o owedSet) bool { return o.at+toMillis(config.MissMemory) <= k.now })
 	if len(m.stack) == 0 {
-		return misses{}
+		m = misses{owing: m.owing, isLagging: m.isLagging && len(m.owing) > 0}
 	}
 	if k.side(key).token != clientToken || (m.isLagging && recent == 0) {
 		m.overtaken, m.suspects, m.isLagging, m.digest = len(m.stack), len(m.stack), false, ""
+		for i := range m.owing {
+			m.owing[i].isOvertaken = true
+		}
 	}
 	return m
 }
@@ -68,6 +88,7 @@ func (k *keyspace) track(opts backend.MissOptions, miss backend.ClientMiss) back
 	}
 	recent := k.recentFor(miss.Key, miss.Recent)
 	m, ttl := k.readMisses(miss.Key, recent), k.ttl(miss.Key)
+	owed, _ := m.takeOwed(miss.Connection)
 	isComputed := m.since != 0 && m.since <= k.now && k.now < m.since+toMillis(opts.Wait)
 	switch {
 	case value != nil && (ttl < 0 || ttl > toMillis(opts.Ahead) || recent > 0 || m.isRefreshing):
@@ -76,13 +97,12 @@ func (k *keyspace) track(opts backend.MissOptions, miss backend.ClientMiss) back
 		m.isRefreshing = true
 	case miss.Mode == backend.OnlyLooks:
 		return backend.MissResult{MustWait: isComputed}
-	case miss.Mode == backend.MayWait && isComputed && !slices.Contains(m.readers, miss.Connection):
+	case miss.Mode == backend.MayWait && isComputed && owed.at < m.since:
 		return backend.MissResult{MustWait: true}
 	case m.since == 0:
-		m.since, m.readers = k.now, []string{miss.Connection}
-	case len(m.readers) < maxReaders:
-		m.readers = append(slices.Clip(m.readers), miss.Connection)
+		m.since = k.now
 	}
+	m.owing = append(m.owing[max(len(m.owing)+1-maxOwing, 0):], owedSet{connection: miss.Connection, at: k.now})
 	m.stack, m.isLagging = append(slices.Clip(m.stack), k.now), m.isLagging || recent > 0
 	s := k.side(miss.Key)
 	s.token, s.leased, s.absent = clientToken, k.now+toMillis(config.MissMemory), 0
@@ -108,7 +128,11 @@ func (k *keyspace) judge(set backend.ClientSet) (backend.SetResult, misses) {
 	if recent > 0 {
 		result = backend.SetResult{Outcome: backend.SetProvisional, Left: recent}
 	}
-	if len(m.stack) == 0 && set.Condition == backend.IfMissing {
+	owed, isOwed := m.takeOwed(set.Connection)
+	if owed.isOvertaken && m.overtaken == 0 {
+		result = backend.SetResult{Outcome: backend.SetDropped}
+	}
+	if len(m.stack) == 0 && !isOwed && set.Condition == backend.IfMissing {
 		return backend.SetResult{}, m
 	} else if len(m.stack) == 0 {
 		return result, m
@@ -127,13 +151,13 @@ func (k *keyspace) judge(set backend.ClientSet) (backend.SetResult, misses) {
 		}
 	}
 	m.stack = m.stack[:len(m.stack)-1]
-	m.overtaken, m.since, m.readers, m.isRefreshing = min(m.overtaken, len(m.stack)), 0, nil, false
+	m.overtaken, m.since, m.isRefreshing = min(m.overtaken, len(m.stack)), 0, false
 	return result, m
 }
 
 func (k *keyspace) saveMisses(key string, m misses) {
 	k.misses[key] = m
-	if s := k.side(key); len(m.stack) == 0 && s.token == clientToken {
+	if s := k.side(key); len(m.stack)+len(m.owing) == 0 && s.token == clientToken {
 		s.release()
 		k.sides[key] = s
 	}

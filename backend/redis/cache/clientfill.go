@@ -67,7 +67,8 @@ func addSet(call *redis.Call, set *backend.ClientSet) {
 	const keysPerSet = 5
 	key := set.Key
 	call.Keys = append(call.Keys, key, leaseKey.of(key), missesKey.of(key), deletedKey.of(key), provisionalKey.of(key))
-	call.Args = append(call.Args, set.Digest, string(set.Condition), spellBool(set.MustBeSent), strconv.FormatFloat(set.Jitter, 'f', -1, 32), spellDuration(set.Recent))
+	call.Args = append(call.Args, set.Digest, set.Connection, string(set.Condition), spellBool(set.MustBeSent),
+		strconv.FormatFloat(set.Jitter, 'f', -1, 32), spellDuration(set.Recent))
 	call.Args[0] = strconv.Itoa(len(call.Keys) / keysPerSet)
 }
 

@@ -1,30 +1,34 @@
 -- Follows misses.lua in the scripts that judge a client's SETs.
 --
 -- KEYS: per SET: the key, and its lease, misses, change marker and provisional key
--- ARGV: the number of SETs; then per SET: its value's digest, its condition, whether it must be
---       sent (1 or 0), its jitter, and the ms for which its tag's change is recent
+-- ARGV: the number of SETs; then per SET: its value's digest, its connection, its condition, whether
+--       it must be sent (1 or 0), its jitter, and the ms for which its tag's change is recent
 --
 -- A result is one of these, or else the ms for which the value is provisional.
 
 local STORED, DROPPED, RELAYED = 0, -1, -2
-local FIELDS, LAX_AFTER, LAX_TIME = 5, 3, 1000
+local KEYS_EACH, ARGS_EACH, LAX_AFTER, LAX_TIME = 5, 6, 3, 1000
 
 local sets = {}
 for i = 1, tonumber(ARGV[1]) do
   local set = {}
-  set.key, set.lease, set.misses, set.marker, set.provisional = unpack(KEYS, FIELDS * i - 4, FIELDS * i)
-  set.digest, set.condition, set.must_be_sent, set.jitter, set.of_tag = unpack(ARGV, FIELDS * i - 3, FIELDS * i + 1)
+  set.key, set.lease, set.misses, set.marker, set.provisional = unpack(KEYS, KEYS_EACH * i - 4, KEYS_EACH * i)
+  set.digest, set.connection, set.condition, set.must_be_sent, set.jitter, set.of_tag = unpack(ARGV, ARGS_EACH * i - 4, ARGS_EACH * i + 1)
   sets[i] = set
 end
 
 -- Takes the SET for the answer to the latest miss, so that the misses which a change has overtaken stay
--- until every other is answered. Returns the result, and the misses to save, if there were any.
+-- until every other is answered. Returns the result, and the misses to save, if they have changed.
 local function judge(set)
   local recent = recent_for(set.marker, set.of_tag)
   local m, count = read_misses(set.misses, set.lease, recent)
-  if count == 0 then return set.condition == 'nx' and RELAYED or recent end
+  local own_miss = m.owing[set.connection]
+  if count == 0 and not own_miss then return set.condition == 'nx' and RELAYED or recent end
 
-  local result = recent
+  -- A SET that had no miss, such as the application's own update of its cache, may have been taken for this one.
+  local result = m.overtaken == 0 and own_miss and own_miss < 0 and DROPPED or recent
+  m.owing[set.connection] = nil
+  if count == 0 then return result, m end
   if m.overtaken > 0 then
     -- If more SETs agree than there were misses before the change, one of them was computed after it.
     m.digest, m.agreed = set.digest, (m.digest == set.digest and m.agreed or 0) + 1
@@ -37,12 +41,12 @@ local function judge(set)
   local last = m.stack[#m.stack]
   last[2] = last[2] - 1
   if last[2] == 0 then table.remove(m.stack) end
-  m.overtaken, m.since, m.readers, m.refreshing = math.min(m.overtaken, count - 1), nil, nil, nil
+  m.overtaken, m.since, m.refreshing = math.min(m.overtaken, count - 1), nil, nil
   return result, m
 end
 
 local function save(set, m)
-  if m.stack[1] then return redis.call('SET', set.misses, cjson.encode(m), 'KEEPTTL') end
+  if m.stack[1] or next(m.owing) then return redis.call('SET', set.misses, cjson.encode(m), 'KEEPTTL') end
   redis.call('DEL', set.misses)
   if redis.call('GET', set.lease) == CLIENT then redis.call('DEL', set.lease) end
 end

@@ -3,7 +3,7 @@
 -- Returns the command's error; or else its reply, and then the result of each SET
 
 for _, set in ipairs(sets) do make_room(set) end
-local reply = redis.pcall(unpack(ARGV, 2 + FIELDS * #sets))
+local reply = redis.pcall(unpack(ARGV, 2 + ARGS_EACH * #sets))
 if type(reply) == 'table' and reply.err then return reply end
 
 local results = {reply}

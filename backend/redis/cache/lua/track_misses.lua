@@ -3,10 +3,22 @@
 --       its mode, its connection, and the ms for which its tag's change is recent
 -- Returns per miss: the key's value, 1 if the reader is to wait, or else 0
 
-local COMPUTE, WAIT, MAX_READERS = 0, 1, 16
+local COMPUTE, WAIT, MAX_OWING = 0, 1, 16
 local wait, ahead = tonumber(ARGV[1]), tonumber(ARGV[2])
 
-local function count(m, name, lease, recent)
+-- If there is no room, the oldest miss gives way.
+local function note_owing(owing, connection)
+  local size, oldest = 0, nil
+  for other, time in pairs(owing) do
+    size = size + 1
+    if not oldest or math.abs(time) < math.abs(owing[oldest]) then oldest = other end
+  end
+  if size >= MAX_OWING and not owing[connection] then owing[oldest] = nil end
+  owing[connection] = now
+end
+
+local function count(m, name, lease, connection, recent)
+  note_owing(m.owing, connection)
   local last = m.stack[#m.stack]
   if last and math.floor(last[1] / 1000) == math.floor(now / 1000) then
     last[1], last[2] = now, last[2] + 1
@@ -23,10 +35,7 @@ end
 -- never stored holds its readers up only once.
 local function must_wait(m, connection)
   if not m.since or now < m.since or now >= m.since + wait then return false end
-  for _, reader in ipairs(m.readers) do
-    if reader == connection then return false end
-  end
-  return true
+  return math.abs(m.owing[connection] or 0) < m.since
 end
 
 local function track(key, lease, name, marker, mode, connection, of_tag)
@@ -39,13 +48,12 @@ local function track(key, lease, name, marker, mode, connection, of_tag)
     local ttl = redis.call('PTTL', key)
     if ttl < 0 or ttl > ahead or recent > 0 or m.refreshing then return value end
     m.refreshing = true
-    return count(m, name, lease, recent)
+    return count(m, name, lease, connection, recent)
   end
   if mode == 'look' then return must_wait(m, '') and WAIT or COMPUTE end
   if mode == 'wait' and must_wait(m, connection) then return WAIT end
-  m.since, m.readers = m.since or now, m.readers or {}
-  if #m.readers < MAX_READERS then m.readers[#m.readers + 1] = connection end
-  return count(m, name, lease, recent)
+  m.since = m.since or now
+  return count(m, name, lease, connection, recent)
 end
 
 local results = {}
