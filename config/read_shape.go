@@ -1,11 +1,11 @@
 package config
 
-// defaultMaxRows is the default of max_rows for a list, set, zset or geo.
+// defaultMaxRows is the default of max_rows for a list, set, zset or geo, and for a hash with a field for each row.
 const defaultMaxRows = 10_000
 
 // readRows completes and checks the settings that choose a key's rows.
 func readRows(s *section, r *Rule) {
-	if r.Type.IsCollection() {
+	if r.HasElementPerRow() {
 		r.MaxRows = max(defaultMaxRows, r.Limit)
 	}
 	r.MaxRows = s.get("max_rows").int(r.MaxRows, 1)
@@ -42,10 +42,12 @@ func checkType(s *section, r Rule) {
 		value.failf("score goes with type: zset, which needs it to name a column")
 	case (r.Type == Geo) != (v.Lon != "") || (r.Type == Geo) != (v.Lat != ""):
 		value.failf("lon and lat go with type: geo, which needs both to name a column")
-	case v.TypeHint != "" && !r.Many:
-		value.failf("type_hint names the type of an array, so it needs many: true; a row's type goes under constants")
-	case r.Type == Hash && v.Column != "":
-		value.failf("column cannot stand beside type: hash; list the fields in columns")
+	case r.Type != Hash && v.Field != "":
+		value.failf("field goes with type: hash; to rename a column, use fields")
+	case r.HasFieldPerColumn() && v.TypeHint != "":
+		value.failf("type_hint wraps JSON, which a hash of one row is not; remove it, or add value.field for a field for each row")
+	case r.HasFieldPerColumn() && v.Column != "":
+		value.failf("column needs value.field in a hash, to name each row's field; for a hash of one row, list the fields in columns")
 	}
 	if r.Type.IsString() {
 		return

@@ -104,8 +104,14 @@ func (t Type) IsString() bool { return t == String || t == "" }
 // IsCollection reports whether a value has an element for each row.
 func (t Type) IsCollection() bool { return !t.IsString() && t != Hash }
 
+// HasFieldPerColumn reports whether a value is a hash that holds one row.
+func (r *Rule) HasFieldPerColumn() bool { return r.Type == Hash && r.Value.Field == "" }
+
+// HasElementPerRow reports whether a value is a collection, or a hash with a field for each row.
+func (r *Rule) HasElementPerRow() bool { return r.Type.IsCollection() || r.Value.Field != "" }
+
 // HasManyRows reports whether a key may stand for several rows.
-func (r *Rule) HasManyRows() bool { return r.Many || r.Type.IsCollection() }
+func (r *Rule) HasManyRows() bool { return r.Many || r.HasElementPerRow() }
 
 // TakesOverWrites reports whether Levee handles a client's SET of a string itself, instead of relaying it.
 func (r *Rule) TakesOverWrites() bool {

@@ -10,6 +10,8 @@ import (
 // Value says how rows become what is cached.
 type Value struct {
 	Column string
+	// Field names the column that gives each row its field in a hash. Without it, a hash is one row.
+	Field string
 	// Score, or Lon and Lat, name the columns that give a member its score in a sorted set.
 	Score, Lon, Lat string
 	// Constants come first in each row. The keys of Fields are column names in lower case.
@@ -21,7 +23,8 @@ type Value struct {
 	// Zone is the zone of DATETIME columns, or nil for the server's.
 	Zone     *time.Location
 	Envelope Envelope
-	// TypeHint stands before an array of rows, as in ["java.util.ArrayList",[...]].
+	// TypeHint stands before a row, as in ["com.example.Shop",{...}]. Under many it stands before
+	// the array instead, as in ["java.util.ArrayList",[...]].
 	TypeHint string
 }
 
@@ -103,6 +106,7 @@ var timeFormats = []TimeFormat{TimeRFC3339, TimeSQL, TimeEpochMS, TimeEpochS, Ti
 func readValue(s *section) Value {
 	v := Value{
 		Column:    s.get("column").string(),
+		Field:     s.get("field").string(),
 		Score:     s.get("score").string(),
 		Lon:       s.get("lon").string(),
 		Lat:       s.get("lat").string(),
@@ -120,6 +124,8 @@ func readValue(s *section) Value {
 		s.get("column").failf(`must name one column; for all of them as JSON, remove it and write columns: "*"`)
 	case v.Column != "" && v.Envelope != Envelope{}:
 		s.get("envelope").failf("cannot stand beside value.column, which is not JSON; keep one")
+	case v.Column != "" && v.TypeHint != "":
+		s.get("type_hint").failf("cannot stand beside value.column, which is not JSON; keep one")
 	case v.Column != "" && (v.Constants != nil || v.Fields != nil):
 		s.get("column").failf("has no fields, so it cannot stand beside constants or fields; keep one")
 	}
