@@ -54,8 +54,17 @@ func (b *binder) bind(set *ruleSet) error {
 	})
 }
 
-// CheckKeys fails if a rule would drop the writes of keys that may well be the application's own.
+// CheckKeys fails if a rule would drop the writes of keys that may well be the application's own, or hide
+// rows that the application's own query finds.
 func CheckKeys(ctx context.Context, ticket backend.Budget, rule *config.Rule, loader backend.Loader) error {
+	if rule.FilledByClient() && rule.Absent.Reply != nil {
+		for i, name := range rule.IDNames() {
+			if loader.Shape().Keys[i].IgnoresCase && rule.IDs[name].Pattern == nil {
+				return &backend.RuleError{Rule: rule.Name, Setting: "ids", Problem: fmt.Sprintf("the column of {%[1]s} ignores case, so absent.reply would hide"+
+					" a row from a key in another case; add ids: {%[1]s: {match: collation}}, or a pattern that fits only the rows' own spelling", name)}
+			}
+		}
+	}
 	name := table.OpenPlaceholder(rule, loader.Shape())
 	if name == "" || !rule.DropsWrites() {
 		return nil

@@ -177,7 +177,8 @@ func TestApplicationThatReadsTwiceStillCachesAKeyThatKeepsChanging(t *testing.T)
 			if tick == 600 {
 				computations = 0
 			}
-			if a.Do("GET shop:1") == nothing && a.Do("GET shop:1") == nothing {
+			if a.Do("GET shop:1") == nothing {
+				a.Do("GET shop:1")
 				a.Want(fmt.Sprint("SET shop:1 at", tick), ok)
 				computations++
 			}

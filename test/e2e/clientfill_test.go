@@ -240,3 +240,16 @@ func TestShadowAndFirstStartLeaveTheApplicationsValues(t *testing.T) {
 	l.reload(s.config(rule), "reloaded")
 	c.wantEventually(cmd("EXISTS shop:1"), integer(0))
 }
+
+func TestAbsentReplyHidesNoRowFromAKeyInAnotherCase(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, "CREATE TABLE member (name VARCHAR(20) COLLATE utf8mb4_general_ci PRIMARY KEY)", "INSERT INTO member VALUES ('jose')")
+	const rule = `name: member, key: "member:{name}", table: member, fill: client, absent: {reply: none}`
+	refused := launch(t, s.config(rule))
+	refused.Wait()
+	if !strings.Contains(refused.Log(), "match: collation") {
+		t.Errorf("the refusal does not name the fix:\n%s", refused.Log())
+	}
+	c := s.serve(rule + ", ids: {name: {match: collation}}").dial()
+	c.want(cmd("MGET member:jose member:JOSE member:José member:eve"), array(null, null, null, bulk("none")))
+}

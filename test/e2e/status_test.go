@@ -119,3 +119,14 @@ func TestRealClientChromiumShowsAPlainProxy(t *testing.T) {
 	page.awaitCalm()
 	page.await(textOf("body"), "No rules are configured", "Redis is up")
 }
+
+func TestRealClientChromiumShowsWhatBecameOfTheApplicationsValues(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 10)
+	l := s.follow(computedRule)
+	c := l.dial()
+	c.want(cmd("MGET shop:1 shop:2 shop:3"), array(null, null, null))
+	s.changeShop(l, 1)
+	c.want(cmd("MSET shop:1 v shop:2 v shop:3 v"), ok)
+	l.browse().await(`document.querySelector("main").innerText.replaceAll("\n", " ")`, "fill client", "Computed, a second", "Values stored 2", "Dropped as overtaken 1")
+}
