@@ -55,6 +55,8 @@ type Coverage struct {
 	MissedChanges []*FeedError
 	// HasInserts is set if the log is complete, and gives the ID of every new row.
 	HasInserts bool
+	// TagScheme is a digest of the foreign keys whose cascades are reported as Tags. It is empty if there are none.
+	TagScheme string
 }
 
 // Err returns the MissedChanges as one error, or nil.
@@ -99,6 +101,8 @@ type Change struct {
 	IDs, Present []ID
 	// Lookups find more such IDs.
 	Lookups []Lookup
+	// Tags stand for parent rows whose change may have cascaded. It reaches the values whose Rows had any of them.
+	Tags []string
 	// Unmapped is set for a change that cannot be mapped to IDs, and says why any value may have changed. Inserts is set
 	// if the rule's table may also have new rows.
 	Unmapped string

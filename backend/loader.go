@@ -158,9 +158,16 @@ type Row struct {
 	// Cacheable is set if the database has shown that no change to the value is in progress,
 	// and that a later one will reach the key. Any other row is the last committed one, and may only be served.
 	Cacheable bool
+	// Tags stand for the parent rows from which a change can cascade to the value. They are
+	// comparable with those of a Change if TagScheme equals the Coverage's.
+	Tags      []string
+	TagScheme string
 	// Err is a failure of this row alone, such as a value past the size limit.
 	Err error
 }
+
+// UnknownParent is the tag of a value that any cascade may reach.
+const UnknownParent = "?"
 
 // A RuleError says that a rule does not fit the schema, and how to fix it.
 type RuleError struct {

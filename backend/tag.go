@@ -11,7 +11,8 @@ import (
 // Redis may evict any part of a TagStore, so a tag without keys proves nothing unless its part is still
 // sealed. A part that is lost stays unsealed until the next call of Seal.
 type TagStore interface {
-	// Add lists each key under its tag. It must return before the key's value is stored.
+	// Add lists each key under its tag. It must return before the key's value is stored. If Redis refuses
+	// an entry, Add unseals its part instead, and does not fail.
 	Add(ctx context.Context, keys []TaggedKey) ([]TagState, error)
 
 	// NoteChanged records that the tags' rows have changed, which counts as recent for the given time. It returns

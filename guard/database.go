@@ -130,7 +130,7 @@ func (g *Guard) follow(d *database, rules, kept []*Rule, resume backend.Position
 	}
 	opts := follow.Options{Source: d.log, Database: d.settings, Budget: d.logAccount, BarrierBudget: d.barrierAccount, Resume: resume, Log: d.events}
 	for _, r := range rules {
-		member := follow.Member{Env: r.env, Sweeper: r.Feed.sweeper, Tags: r.tags, IsNew: !slices.Contains(kept, r)}
+		member := follow.Member{Env: r.env, Sweeper: r.Feed.sweeper, Tags: r.tags, Parents: r.parents, IsNew: !slices.Contains(kept, r)}
 		if r.Keys.index != nil {
 			member.Index = r.Keys.index
 		}

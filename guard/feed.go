@@ -24,7 +24,7 @@ type Feed struct {
 }
 
 func newFeed(base *ruleBase, heartbeat *sweep.Heartbeat, scanner *sweep.Scanner) *Feed {
-	f := &Feed{ruleBase: base, sweeper: sweep.New(base.env, base.tags, heartbeat, scanner)}
+	f := &Feed{ruleBase: base, sweeper: sweep.New(base.env, base.tags, base.parents, heartbeat, scanner)}
 	f.sweeps, f.stopSweeps = context.WithCancel(base.ctx)
 	f.era.Store(base.env.Cache.Era())
 	return f

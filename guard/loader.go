@@ -36,7 +36,7 @@ func (g *Guard) newLoader(base *ruleBase, keys *KeySpace, binder *binder) *Loade
 	cfg, env := &base.config, base.env
 	l := &Loader{ruleBase: base, keys: keys, binder: binder, forecast: load.NewForecast(g.cached, cfg.TTL)}
 	l.retractor = load.NewRetractor(env, func() bool { return l.rules.Load().servesFirst(cfg) })
-	l.filler = load.NewFiller(env, l.retractor)
+	l.filler = load.NewFiller(env, l.retractor, base.parents)
 	l.misses = load.NewLoader(env, l.filler, &g.fills, l.forecast)
 	keys.addIndex(l.misses)
 	// Under index.confirm: false, announcing a row ends its cached absence instead.

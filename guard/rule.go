@@ -53,6 +53,7 @@ type ruleBase struct {
 
 	env      *worker.Env
 	tags     *tags.Index
+	parents  *tags.Parents
 	ctx      context.Context // ends the workers
 	database *database
 	// rules has the rules in force, with or without this one.
@@ -70,7 +71,7 @@ func (g *Guard) newRule(cfg config.Rule) *Rule {
 	r := &Rule{ruleBase: base, Keys: &KeySpace{ruleBase: base}, binder: &binder{ruleBase: base}, hot: audit.NewHotKeys(), ready: make(chan struct{})}
 	r.ctx, r.stop = context.WithCancel(g.ctx)
 	r.env = g.newEnv(base)
-	r.tags = tags.New(r.env)
+	r.tags, r.parents = tags.New(r.env), tags.NewParents(r.env)
 	switch {
 	case r.Shadows():
 		r.Keys.addIndex(nil)
@@ -131,6 +132,8 @@ func (r *Rule) run() {
 	workers.Keep(r.ctx, r.observer.Run)
 	if !r.Shadows() {
 		workers.Keep(r.ctx, r.tags.Run)
+		workers.Keep(r.ctx, r.parents.RunListing)
+		workers.Keep(r.ctx, r.parents.RunUpkeep)
 	}
 	var starting sync.WaitGroup
 	if r.binder.hasUncheckedValues.Load() {

@@ -19,6 +19,8 @@ type Write struct {
 	// Stores is set if the write surely gives the key a new value, and Deletes if it
 	// surely deletes it.
 	Stores, Deletes bool
+	// OnlyRemoves is set if it can give the key no value, like EXPIRE.
+	OnlyRemoves bool
 	// Command is the write's name. Edits is set if it makes the new value from the old.
 	// If there is no telling, Script has its arguments.
 	Command string
@@ -99,6 +101,14 @@ func NoteVoided(writes []Write) {
 	}
 }
 
+// NoteRun tells the rule's workers of a write that has run, or may have. It does not block.
+func (w *Write) NoteRun() {
+	w.Rule.Keys.Forget(w.Key)
+	if !w.OnlyRemoves && !w.Rule.config.DropsWrites() {
+		w.Rule.parents.NoteStored(w.Key)
+	}
+}
+
 // respell returns a delete of each key whose value is cached under another spelling.
 func respell(writes []Write) (others []Write) {
 	for _, w := range writes {
@@ -129,7 +139,7 @@ func (g *Guard) VoidLate(ctx context.Context, writes []Write) error {
 				return err
 			}
 		}
-		w.Rule.Keys.Forget(w.Key)
+		w.NoteRun()
 	}
 	return nil
 }

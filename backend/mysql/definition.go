@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"levee/backend/mysql/binlog"
 	"levee/backend/sqlsource"
 )
 
@@ -30,6 +31,12 @@ type definition struct {
 
 func (d definition) place(column string) int {
 	return slices.IndexFunc(d.columns, func(c record) bool { return strings.EqualFold(c["Field"], column) })
+}
+
+// loggedKey takes the name of a column that the table has.
+func (d definition) loggedKey(column string) binlog.Key {
+	place := d.place(column)
+	return binlog.Key{Place: place, Type: d.columns[place]["Type"], Collation: d.columns[place]["Collation"]}
 }
 
 var engineOption = regexp.MustCompile(`\n\) (?:/\*.*?\*/ )*ENGINE=(\w+)`)
@@ -57,7 +64,7 @@ func readDefinition(ctx context.Context, s *session, name sqlsource.TableName) (
 // readTable takes the result of SHOW CREATE TABLE.
 func (d *definition) readTable(ctx context.Context, s *session, name sqlsource.TableName, create string) (err error) {
 	d.isVisible, d.isVersioned = true, strings.Contains(create, "WITH SYSTEM VERSIONING")
-	d.parents = slices.DeleteFunc(foreignKeysIn(create, name.Schema), func(fk foreignKey) bool { return !fk.onDelete && !fk.onUpdate })
+	d.parents = slices.DeleteFunc(foreignKeysIn(create, name.Schema), func(fk foreignKey) bool { return !fk.cascades() })
 	if match := engineOption.FindStringSubmatch(create); match != nil {
 		d.engine = strings.ToLower(match[1])
 	}

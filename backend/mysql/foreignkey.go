@@ -14,7 +14,11 @@ type foreignKey struct {
 	columns, referenced []string
 	// These are set if deleting or updating the parent changes the child's rows.
 	onDelete, onUpdate bool
+	// setsOnDelete is set if the children of a deleted parent stay, as under SET NULL.
+	setsOnDelete bool
 }
+
+func (fk foreignKey) cascades() bool { return fk.onDelete || fk.onUpdate }
 
 // foreignKeysIn reads SHOW CREATE TABLE, because MariaDB's information_schema hides foreign
 // keys from a user who may only SELECT.
@@ -38,6 +42,7 @@ func foreignKeysIn(createTable, schema string) (all []foreignKey) {
 			return strings.Contains(actions, event+" CASCADE") || strings.Contains(actions, event+" SET")
 		}
 		fk.onDelete, fk.onUpdate = changesChild("DELETE"), changesChild("UPDATE")
+		fk.setsOnDelete = strings.Contains(actions, "DELETE SET")
 		all = append(all, fk)
 	}
 	return all

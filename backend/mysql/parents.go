@@ -21,12 +21,11 @@ type parentLock struct {
 
 // findParents leaves out the foreign keys whose columns cannot be keys, and the parents that
 // the user may not read.
-func (d *dialect) findParents(ctx context.Context, s *session, p *sqlsource.Plan) error {
-	if isMariaDB(s.Identity) || !p.Rule.Write.ReachesTable() || p.Table.IsView {
+func (d *dialect) findParents(ctx context.Context, s *session, p *sqlsource.Plan, foreignKeys []foreignKey) error {
+	if isMariaDB(s.Identity) || !p.Rule.Write.ReachesTable() {
 		return nil
 	}
-	rec, err := s.Record(ctx, "SHOW CREATE TABLE "+p.TableSQL())
-	for _, fk := range foreignKeysIn(rec["Create Table"], p.Table.Schema) {
+	for _, fk := range foreignKeys {
 		lock, fits := d.newParentLock(p.Table, fk)
 		if !fits {
 			continue
@@ -37,7 +36,7 @@ func (d *dialect) findParents(ctx context.Context, s *session, p *sqlsource.Plan
 			return err
 		}
 	}
-	return unlessRefused(err)
+	return nil
 }
 
 func (d *dialect) newParentLock(child *sqlsource.Table, fk foreignKey) (lock parentLock, fits bool) {

@@ -103,7 +103,16 @@ func (d *dialect) Complete(ctx context.Context, s *session, p *sqlsource.Plan) e
 			return err
 		}
 	}
-	return d.findParents(ctx, s, p)
+	if p.Table.IsView || p.Rule.Query != "" && !p.Rule.Write.ReachesTable() {
+		return nil
+	}
+	rec, err := s.Record(ctx, "SHOW CREATE TABLE "+p.TableSQL())
+	if err != nil {
+		return unlessRefused(err)
+	}
+	foreignKeys := foreignKeysIn(rec["Create Table"], p.Table.Schema)
+	p.Parents = d.parentKeys(p.Rule, foreignKeys, p.Table.Columns)
+	return d.findParents(ctx, s, p, foreignKeys)
 }
 
 func searchesText(f *sqlsource.QueryFacts) bool { return f.CallsFunction("against") }

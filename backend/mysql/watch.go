@@ -114,6 +114,9 @@ func (w *watchPlanner) addRule(ctx context.Context, rule *config.Rule) error {
 	coverage := backend.Coverage{MissedChanges: w.missedChanges(rule, r, tables)}
 	coverage.Watched = config.Digest(append(watched, fmt.Sprint(coverage.Err()))...)
 	coverage.HasInserts = coverage.MissedChanges == nil && w.watches[first].Keys != nil && len(w.definitions[own].parents) == 0 && !rule.IgnoresCase()
+	if d := w.definitions[own]; slices.ContainsFunc(w.watches[first:], func(watch binlog.Watch) bool { return watch.Tag != nil }) {
+		coverage.TagScheme = w.server.parentKeys(rule, d.parents, columnsIn(d.columns)).Scheme()
+	}
 	w.coverage = append(w.coverage, coverage)
 	return nil
 }
@@ -194,7 +197,7 @@ func (w *watchPlanner) watch(ctx context.Context, rule *config.Rule, r *ruleRead
 			watch.Keys = nil
 			break
 		}
-		k := binlog.Key{Place: place, Type: d.columns[place]["Type"], Collation: d.columns[place]["Collation"]}
+		k := d.loggedKey(name)
 		if watch.Lookup == nil {
 			k.Format = rule.IDs[rule.KeyColumns()[n]].Format
 		}
@@ -203,30 +206,12 @@ func (w *watchPlanner) watch(ctx context.Context, rule *config.Rule, r *ruleRead
 			watch.Reads = append(watch.Reads, place)
 		}
 	}
-	w.watches = append(w.watches, watch)
-	return w.watchParents(ctx, watch.Rule, d, map[sqlsource.TableName]bool{})
-}
-
-// watchParents watches every table from which a change can cascade to child.
-func (w *watchPlanner) watchParents(ctx context.Context, rule int, child definition, seen map[sqlsource.TableName]bool) error {
-	for _, p := range child.parents {
-		d, err := w.definitionOf(ctx, p.parent)
-		if err != nil {
-			return err
-		}
-		cascade := &binlog.Cascade{OnDelete: p.onDelete}
-		for _, name := range p.referenced {
-			if p.onUpdate {
-				cascade.OnUpdate = append(cascade.OnUpdate, d.place(name))
-			}
-		}
-		w.watches = append(w.watches, binlog.Watch{Rule: rule, Table: p.parent, Cascade: cascade})
-		if !seen[p.parent] {
-			seen[p.parent] = true
-			if err := w.watchParents(ctx, rule, d, seen); err != nil {
-				return err
-			}
+	// A row that gets another parent has to be loaded again, and so tagged anew.
+	if watch.Own && watch.Reads != nil {
+		for _, k := range slices.Concat(w.server.parentKeys(rule, d.parents, columnsIn(d.columns))...) {
+			watch.Reads = append(watch.Reads, d.place(k.Name))
 		}
 	}
-	return nil
+	w.watches = append(w.watches, watch)
+	return w.watchParents(ctx, child{rule: rule, definition: d, watch: watch, keyColumns: keyColumns}, map[sqlsource.TableName]bool{})
 }

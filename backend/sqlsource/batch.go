@@ -22,6 +22,8 @@ type batch struct {
 	results []value.Builder
 	// uncacheable marks the results that may be served, but not cached.
 	uncacheable []bool
+	// parents has the Tags of each result.
+	parents [][]string
 	// lock is a locking clause for readPlain, or "".
 	lock string
 	// unionLimit bounds the time of a statement with several branches. It is 0 unless the caller
@@ -32,7 +34,7 @@ type batch struct {
 func (p *Plan) newBatch(s *Session, ids []backend.ID) *batch {
 	b := &batch{Plan: p, session: s, results: make([]value.Builder, len(ids)), uncacheable: make([]bool, len(ids))}
 	b.ids, b.pages = p.splitPages(ids)
-	b.run = b.readPlain
+	b.run, b.parents = b.readPlain, make([][]string, len(ids))
 	return b
 }
 
@@ -195,6 +197,7 @@ func (b *batch) add(l *layout, position int, row []driver.Value) {
 	}
 	parts := row[len(row)-len(b.Keys):]
 	b.session.Identity.ReadOnly = b.session.Identity.ReadOnly || IsOn(row[len(row)-len(parts)-1])
+	b.parents[position] = b.Parents.appendTags(b.parents[position], row[:len(row)-len(parts)-1])
 	for n := range b.Keys {
 		b.uncacheable[position] = b.uncacheable[position] || (b.Keys[n].Folds && !spells(n, parts[n]))
 	}

@@ -20,7 +20,7 @@ const maxLoad = 128
 // A query rule has its own SELECT, and a table rule has Levee write one.
 //
 // A load's result has the rule's columns, then the exact form of each inexact one, and then for
-// a table rule Options.ReadOnlyColumn and the key's columns. A branch adds its tag.
+// a table rule the columns of Parents, Options.ReadOnlyColumn and the key's columns. A branch adds its tag.
 type Plan struct {
 	Dialect
 	Rule   *config.Rule
@@ -39,6 +39,8 @@ type Plan struct {
 	// Probe, if Dialect.Complete sets it, is a select list of the table. It shows changes in
 	// progress that the load itself cannot see.
 	Probe string
+	// Parents, if Dialect.Complete sets it for a table rule, gives the rows their tags.
+	Parents ParentKeys
 
 	opts *Options
 	// scanOrder has the places of the keys, in the order of the index.
@@ -59,6 +61,8 @@ type Plan struct {
 	returnsKey bool
 	// jsonFields describes a row's JSON object.
 	jsonFields []backend.Field
+	// tagScheme is that of Parents.
+	tagScheme string
 	// moves is the number of changes of server before the plan was made.
 	moves int64
 }
@@ -91,6 +95,7 @@ func newPlan(ctx context.Context, s *Session, rule *config.Rule) (*Plan, error) 
 	if err := p.Complete(ctx, s, p); err != nil {
 		return nil, err
 	}
+	p.tagScheme = p.Parents.Scheme()
 	if fix := p.MissingIndex(); fix != "" {
 		p.opts.Log.Warn("no index serves the key, so loads and index builds may read the whole table", "rule", rule.Name, "fix", fix)
 	}
@@ -239,7 +244,7 @@ func (p *Plan) dryRun(ctx context.Context, s *Session) error {
 func (p *Plan) ownColumns(r Result, tags int) []value.Column {
 	added := len(p.inexact) + tags
 	if p.query == nil {
-		added += 1 + len(p.Keys)
+		added += len(p.Parents.columns()) + 1 + len(p.Keys)
 	}
 	return r.Columns[:len(r.Columns)-added]
 }
@@ -253,7 +258,7 @@ func (p *Plan) exactSQL() []string { return Map(p.inexact, p.Exact) }
 // rule's order. It does not apply the rule's where.
 func (p *Plan) SelectWhere(where Statement, extra ...string) Statement {
 	keys := Map(p.Keys, func(k Key) string { return k.Quoted })
-	list := slices.Concat([]string{p.selected}, p.exactSQL(), []string{p.opts.ReadOnlyColumn}, keys, extra)
+	list := slices.Concat([]string{p.selected}, p.exactSQL(), p.Parents.columns(), []string{p.opts.ReadOnlyColumn}, keys, extra)
 	return where.Between("SELECT "+strings.Join(list, ", ")+p.From+" WHERE ", p.orderBy)
 }
 

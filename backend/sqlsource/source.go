@@ -187,6 +187,7 @@ func (src *Source) LoadUpTo(ctx context.Context, budget backend.Budget, ids []ba
 	for i, result := range b.results {
 		rows[i] = result.Row
 		rows[i].Cacheable = !b.uncacheable[i]
+		rows[i].Tags, rows[i].TagScheme = b.parents[i], b.tagScheme
 		if result.OffMap != nil {
 			src.offMapLog.Do(func() {
 				b.opts.Log.Warn("a row is left out, because its longitude is beyond 180 or its latitude beyond 85.05, where Redis has no places",

@@ -20,6 +20,10 @@ func (v *invalidator) opened(at backend.Position, afterGap bool, coverage backen
 	if coverage.MissedChanges != nil {
 		sweepEvery = SweepInterval(v.Rule)
 	}
+	// This comes first, so that the sweep of a first start seals the tags.
+	if v.Parents.SetScheme(coverage.TagScheme) {
+		v.Sweeper.Request("values were stored before Levee knew which foreign keys cascade to them")
+	}
 	var hasChanged bool
 	id := config.Digest(v.Rule.Name, v.Identity.Definition, coverage.Watched)
 	v.Sweeper.Update(func(*coherence.Rule) { hasChanged = v.watch.OnOpen(at, id, sweepEvery) })

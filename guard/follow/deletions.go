@@ -16,6 +16,8 @@ type deletions struct {
 	count      atomic.Uint64
 	// lastGap is the number in this sequence at which isCaughtUp last became false.
 	lastGap atomic.Uint64
+	// lastAny is the number of the last delete whose keys are not known.
+	lastAny atomic.Uint64
 	last    [2048]atomic.Uint64
 }
 
@@ -27,6 +29,9 @@ func (d *deletions) note(keys []string) {
 		d.slot(maphash.String(d.seed, key)).Store(number)
 	}
 }
+
+// noteAny records that any key may have been deleted.
+func (d *deletions) noteAny() { d.lastAny.Store(d.count.Add(1)) }
 
 // publishCaughtUp must be called after each input that may have changed the Watch's IsCaughtUp.
 func (v *invalidator) publishCaughtUp() {
@@ -72,5 +77,5 @@ func (c DeleteSnapshot) HasGap() bool { return c.deletions.lastGap.Load() > c.co
 
 // HasDeleted reports whether key may have been deleted since the snapshot.
 func (c DeleteSnapshot) HasDeleted(key []byte) bool {
-	return c.deletions.slot(maphash.Bytes(c.deletions.seed, key)).Load() > c.count
+	return c.deletions.lastAny.Load() > c.count || c.deletions.slot(maphash.Bytes(c.deletions.seed, key)).Load() > c.count
 }

@@ -39,10 +39,11 @@ func TestFollowerHasNotCaughtUpUntilTheIndexHasTheRow(t *testing.T) {
 			Metrics: worker.Metrics{Invalidations: counter},
 			Deleted: func([]string) {}, Report: func(string, error) {},
 		}
+		parents := tags.NewParents(env)
 		f := New(t.Context(), Options{
 			Source: fake.NewFeed(db), Budget: account,
 			Database: config.Database{Timeout: 2 * time.Second}, Log: slog.New(slog.DiscardHandler),
-			Rules: []Member{{Env: env, Index: index, Sweeper: sweep.New(env, tags.New(env), heartbeat, nil)}},
+			Rules: []Member{{Env: env, Index: index, Parents: parents, Sweeper: sweep.New(env, tags.New(env), parents, heartbeat, nil)}},
 		})
 		if err := f.Open(); err != nil {
 			t.Fatal(err)

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"levee/backend"
 	"levee/backend/panics"
@@ -39,6 +40,10 @@ type invalidator struct {
 	// changed has the keys that are still to be deleted, and lookups find more.
 	changed []string
 	lookups []backend.Lookup
+	// parents has the tags of the parent rows whose children are still to be deleted.
+	parents []string
+	// safetySweepAt is zero unless a cascade has been read since the last such sweep.
+	safetySweepAt time.Time
 	// burstKeys counts the keys that have changed in the burst with the number burst. hasSkipped is
 	// set if some of them are left to a sweep that has yet to be requested.
 	burst, burstKeys int
@@ -53,6 +58,7 @@ func (v *invalidator) note(change backend.Change, burst int) {
 	} else if change.Unmapped != "" {
 		v.Sweeper.Request(change.Unmapped)
 	}
+	v.planSafetySweep(change)
 	if !v.isStrong() && !v.watch.ShouldInvalidate() {
 		return
 	}
@@ -60,6 +66,7 @@ func (v *invalidator) note(change backend.Change, burst int) {
 		v.burst, v.burstKeys = burst, 0
 	}
 	v.add(change.IDs)
+	v.addParents(change.Tags)
 	v.lookups = append(v.lookups, change.Lookups...)
 }
 
@@ -77,10 +84,12 @@ func (v *invalidator) add(ids []backend.ID) {
 	}
 }
 
-func (v *invalidator) hasWork() bool { return len(v.changed)+len(v.lookups) > 0 || v.hasSkipped }
+func (v *invalidator) hasWork() bool {
+	return len(v.changed)+len(v.parents)+len(v.lookups) > 0 || v.hasSkipped
+}
 
 func (v *invalidator) isFull() bool {
-	return len(v.changed) >= maxInvalidations || len(v.lookups) > maxLookups
+	return len(v.changed)+len(v.parents) >= maxInvalidations || len(v.lookups) > maxLookups
 }
 
 // invalidate deletes the keys that have changed up to at.
@@ -91,6 +100,7 @@ func (v *invalidator) invalidate(ctx context.Context, at backend.Position) {
 			v.hasSkipped = false
 			v.Sweeper.Request("too many of its keys have changed at once")
 		}
+		v.deleteChildren(ctx)
 		return v.deleteChanged(ctx)
 	})
 	if err != nil {

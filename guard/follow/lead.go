@@ -47,6 +47,9 @@ func (f *Follower) claimLeads() (err error) {
 }
 
 func (l *lead) claim(ctx context.Context, at coherence.Cursor) (rewindTo backend.Position) {
+	for _, v := range l.rules {
+		v.requestSafetySweep(time.Now())
+	}
 	claim := l.Claim(at.Resume)
 	record, err := l.send(ctx, claim)
 	if err != nil {
@@ -68,6 +71,9 @@ func (l *lead) claim(ctx context.Context, at coherence.Cursor) (rewindTo backend
 func (l *lead) wouldWait() bool { return l.heartbeat.IsSending() }
 
 func (l *lead) resign(at backend.Position) {
+	for _, v := range l.rules {
+		v.requestSafetySweep(time.Now().Add(safetySweepDelay))
+	}
 	if claim := l.Resign(at); claim != nil {
 		_, _ = l.send(context.Background(), claim) // if that fails, the lead expires
 	}

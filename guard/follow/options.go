@@ -32,6 +32,7 @@ type Member struct {
 	IsNew   bool
 	Sweeper *sweep.Sweeper
 	Tags    *tags.Index
+	Parents *tags.Parents
 }
 
 // Options configure a Follower.

@@ -8,6 +8,7 @@ import (
 	"levee/config"
 	"levee/guard/failure"
 	"levee/guard/miss"
+	"levee/guard/tags"
 	"levee/guard/worker"
 )
 
@@ -16,12 +17,13 @@ import (
 type Filler struct {
 	*worker.Env
 	retractor *Retractor
+	parents   *tags.Parents
 	retired   atomic.Bool
 }
 
 // NewFiller returns a Filler, which needs no goroutine.
-func NewFiller(env *worker.Env, retractor *Retractor) *Filler {
-	return &Filler{Env: env, retractor: retractor}
+func NewFiller(env *worker.Env, retractor *Retractor, parents *tags.Parents) *Filler {
+	return &Filler{Env: env, retractor: retractor, parents: parents}
 }
 
 // Retire stops all caching, when a reload has removed the rule. No write voids its leases from then on:
@@ -44,7 +46,7 @@ func (f *Filler) Fill(ctx context.Context, token string, keys []string, rows []b
 	for i, key := range keys {
 		_, fills[i] = f.prepare(key, token, rows[i])
 	}
-	if _, err := f.send(ctx, fills); err != nil {
+	if _, err := f.send(ctx, fills, rows); err != nil {
 		return failure.ClientError{Kind: failure.ErrCache, Cause: err}
 	}
 	return nil
@@ -65,9 +67,35 @@ func (f *Filler) prepare(key, token string, row backend.Row) (miss.Answer, backe
 	return answer, fill
 }
 
+// tag lists the keys under their parent rows, and cancels the fills that a cascade may have missed:
+//
+//	A:   misses, reads the child's row
+//	B:   deletes the parent
+//	log: finds no key under the parent's tag
+//	A:   lists the key, and stores the row
+func (f *Filler) tag(ctx context.Context, fills []backend.Fill, rows []backend.Row) {
+	if !f.parents.NeedsTags() {
+		return
+	}
+	ctx, cancel := f.WithCacheTimeout(ctx)
+	defer cancel()
+	keys := make([]string, len(fills))
+	for i := range fills {
+		keys[i] = fills[i].Key
+	}
+	overtaken, err := f.parents.List(ctx, keys, rows)
+	if err != nil {
+		f.Report("cannot tag loaded rows, so they are not cached", err)
+	}
+	for _, i := range overtaken {
+		fills[i] = backend.Fill{Kind: backend.FillNothing, Key: fills[i].Key, Token: fills[i].Token}
+	}
+}
+
 // send sends the fills even if ctx has ended, so that a stop leaves no lease behind. If Redis fails, no fill counts as
-// accepted.
-func (f *Filler) send(ctx context.Context, fills []backend.Fill) ([]backend.FillResult, error) {
+// accepted. Each fill has its row at the same place.
+func (f *Filler) send(ctx context.Context, fills []backend.Fill, rows []backend.Row) ([]backend.FillResult, error) {
+	f.tag(ctx, fills, rows)
 	ctx, cancel := f.WithCacheTimeout(context.WithoutCancel(ctx))
 	defer cancel()
 	freshness := backend.FillOptions{Stale: f.Rule.Stale, Recorded: IsRefreshed(f.Rule) || f.Table.Format().NeedsRecord(), Backlog: f.BacklogName()}

@@ -189,6 +189,7 @@ func (l *Loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 		leased  []*flight
 		fills   []backend.Fill
 		answers []miss.Answer
+		loaded  []backend.Row
 	)
 	for i, f := range all {
 		answer, fill := l.filler.prepare(f.claim.Key, f.token, rows[i])
@@ -199,6 +200,7 @@ func (l *Loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 		leased = append(leased, f)
 		fills = append(fills, fill)
 		answers = append(answers, answer)
+		loaded = append(loaded, rows[i])
 	}
 	if leased == nil {
 		return
@@ -211,7 +213,7 @@ func (l *Loader) fill(ctx context.Context, all []*flight, rows []backend.Row) {
 		l.forecast.noteCached(fills[i].Key, fills[i].TTL)
 		miss.AnswerAll(answered, answers[i])
 	}
-	results, err := l.filler.send(ctx, fills)
+	results, err := l.filler.send(ctx, fills, loaded)
 	if err != nil {
 		l.Report("cannot cache loaded rows", err)
 	}

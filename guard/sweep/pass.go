@@ -5,12 +5,14 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"levee/backend"
 	"levee/backend/pause"
 	"levee/config"
 	"levee/guard/budget"
 	"levee/guard/compare"
+	"levee/guard/tags"
 	"levee/guard/worker"
 )
 
@@ -25,16 +27,17 @@ const (
 type pass struct {
 	*worker.Env
 	// ticket pays for the statements. If it is nil, each statement waits for a ticket of its own.
-	ticket *budget.Ticket
-	format compare.Format
+	ticket  *budget.Ticket
+	format  compare.Format
+	parents *tags.Parents
 
 	// spared counts the values that have no row and were left, although they may be cached rows.
 	spared     int
 	lastSpared string
 }
 
-func newPass(env *worker.Env, ticket *budget.Ticket) *pass {
-	return &pass{Env: env, ticket: ticket, format: env.Table.Format()}
+func (s *Sweeper) newPass(ticket *budget.Ticket) *pass {
+	return &pass{Env: s.Env, ticket: ticket, format: s.Table.Format(), parents: s.parents}
 }
 
 // ask puts a question about some IDs to the database.
@@ -91,7 +94,10 @@ func (p *pass) correct(ctx context.Context, keys []string) error {
 	if err != nil || len(values) == 0 {
 		return err
 	}
-	rows, err := p.rowsOf(ctx, values)
+	rows, loadedAt, err := p.rowsOf(ctx, values)
+	if err == nil {
+		err = p.tag(ctx, values, rows, loadedAt)
+	}
 	if err != nil {
 		return err
 	}
@@ -113,6 +119,25 @@ func (p *pass) correct(ctx context.Context, keys []string) error {
 	removed, err := p.Cache.Remove(ctx, p.Rule.DB, p.BacklogName(), append(wrongValues, own...))
 	p.Metrics.Invalidations.Add(float64(len(removed)))
 	p.Deleted(removed)
+	return err
+}
+
+// tag lists the keys under their parent rows. A row that a cascade may have overtaken since its load is no longer Cacheable.
+func (p *pass) tag(ctx context.Context, values []backend.CachedValue, rows []backend.Row, loadedAt time.Time) error {
+	if !p.parents.NeedsTags() {
+		return nil
+	}
+	keys := make([]string, len(values))
+	for i, v := range values {
+		keys[i] = v.Key
+	}
+	// A tag forgets its change after RecentTime.
+	ctx, cancel := context.WithDeadline(ctx, loadedAt.Add(p.RecentTime()))
+	defer cancel()
+	overtaken, err := p.parents.List(ctx, keys, rows)
+	for _, i := range overtaken {
+		rows[i].Cacheable = false
+	}
 	return err
 }
 
@@ -158,17 +183,21 @@ func (p *pass) isStrongRow(v backend.CachedValue) bool {
 	return p.Rule.Consistency == config.Strong && isJSON && p.format.Fits(p.Table.ID(v.Key), v.Value)
 }
 
-// rowsOf returns the row of each value. A row that exists but cannot be loaded has Err set.
-func (p *pass) rowsOf(ctx context.Context, values []backend.CachedValue) ([]backend.Row, error) {
+// rowsOf returns the row of each value, and when their load began. A row that exists but cannot be loaded has Err set.
+func (p *pass) rowsOf(ctx context.Context, values []backend.CachedValue) (rows []backend.Row, loadedAt time.Time, err error) {
 	ids := make([]backend.ID, len(values))
 	for i, v := range values {
 		ids[i] = p.Table.ID(v.Key)
 	}
-	rows, err := ask(ctx, p, p.Table.Load, ids)
-	if err != nil {
-		return p.unloadable(ctx, ids, err)
+	load := func(ctx context.Context, ticket backend.Budget, ids []backend.ID) ([]backend.Row, error) {
+		loadedAt = time.Now()
+		return p.Table.Load(ctx, ticket, ids)
 	}
-	return rows, nil
+	rows, err = ask(ctx, p, load, ids)
+	if err != nil {
+		rows, err = p.unloadable(ctx, ids, err)
+	}
+	return rows, loadedAt, err
 }
 
 // unloadable is called after a failed load. If the database still says which rows exist, the sweep goes on without their

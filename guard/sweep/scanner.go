@@ -80,11 +80,12 @@ func (sc *Scanner) scanFor(ctx context.Context, due []*sweep) error {
 	for _, s := range due {
 		s.sweeper.Update(func(r *coherence.Rule) {
 			if r.BeginSweep() {
-				s.pass, s.began = newPass(s.sweeper.Env, nil), time.Now()
+				s.pass, s.began = s.sweeper.newPass(nil), time.Now()
 			}
 		})
 		if s.pass != nil && s.sweeper.IsOwed() {
 			s.err = withRetries(s.ctx, s.sweeper.tags.Seal)
+			s.sweeper.parents.Seal(s.ctx)
 		}
 	}
 	sweeps := slices.DeleteFunc(slices.Clone(due), (*sweep).isOver)

@@ -37,6 +37,7 @@ const (
 type Sweeper struct {
 	*worker.Env
 	tags      *tags.Index
+	parents   *tags.Parents
 	heartbeat *Heartbeat
 	scanner   *Scanner
 	// state is guarded by the Heartbeat's mutex, as are changes of verified.
@@ -58,9 +59,9 @@ type Sweeper struct {
 }
 
 // New returns a Sweeper that trusts no key until it has seen the record. It must become a member of the heartbeat.
-func New(env *worker.Env, tags *tags.Index, heartbeat *Heartbeat, scanner *Scanner) *Sweeper {
+func New(env *worker.Env, tags *tags.Index, parents *tags.Parents, heartbeat *Heartbeat, scanner *Scanner) *Sweeper {
 	s := &Sweeper{
-		Env: env, tags: tags, heartbeat: heartbeat, scanner: scanner, toVerify: queue.New[*miss.Waiter](maxWaiting),
+		Env: env, tags: tags, parents: parents, heartbeat: heartbeat, scanner: scanner, toVerify: queue.New[*miss.Waiter](maxWaiting),
 		assigned: queue.NewSignal(), tried: make(chan struct{}),
 		requestLog: rate.Sometimes{Interval: failure.LogInterval},
 		usualRate:  rate.NewLimiter(rate.Every(time.Minute/usualRequests), usualRequests),
@@ -129,6 +130,7 @@ func (s *Sweeper) Run(ctx context.Context, started func()) {
 	defer s.isRunning.Store(false)
 	s.heartbeat.hasNews.Send()
 	workers.Keep(ctx, s.runSweeps)
+	workers.Keep(ctx, s.runReviews)
 	// A comparison may delete a client's value, and the record usually shows that none is needed.
 	select {
 	case <-s.tried:

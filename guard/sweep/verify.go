@@ -150,7 +150,7 @@ func (s *Sweeper) sweepKeys(ctx context.Context, ticket *budget.Ticket, keys []s
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
-	p := newPass(s.Env, ticket)
+	p := s.newPass(ticket)
 	if s.Rule.FilledByClient() {
 		return p.eraseForReaders(ctx, keys, s.scanner.readRate)
 	}

@@ -36,6 +36,8 @@ const (
 type Index struct {
 	*worker.Env
 	store backend.TagStore
+	// suffix tells it from the rule's other Indexes.
+	suffix string
 	// isUsed is set once the rule is known to have tags.
 	isUsed atomic.Bool
 
@@ -47,9 +49,14 @@ type Index struct {
 
 // New returns an Index that leaves Redis alone until it is used.
 func New(env *worker.Env) *Index {
-	x := &Index{Env: env, store: env.Cache.Tags(env.Rule.DB, env.Rule.Name+":"+env.Identity.Target), mustAdopt: env.Rule.HasUnknownKeys()}
+	x := newIndex(env, "")
+	x.mustAdopt = env.Rule.HasUnknownKeys()
 	x.isUsed.Store(x.mustAdopt)
 	return x
+}
+
+func newIndex(env *worker.Env, suffix string) *Index {
+	return &Index{Env: env, store: env.Cache.Tags(env.Rule.DB, env.Rule.Name+":"+env.Identity.Target+suffix), suffix: suffix}
 }
 
 // Add lists each key under its tag, and returns for how much longer each tag's last change is recent.
@@ -83,16 +90,21 @@ func (x *Index) Invalidate(ctx context.Context, tags []string, recent time.Durat
 	if err != nil || len(entries) == 0 {
 		return isComplete, err
 	}
+	if err := remove(keysOf(entries)); err != nil {
+		return false, err
+	}
+	// The entries go last, so that a change which is read again still finds them.
+	return isComplete, x.store.Remove(ctx, entries)
+}
+
+// keysOf returns each key once, in order.
+func keysOf(entries []backend.TagEntry) []string {
 	keys := make([]string, len(entries))
 	for i, entry := range entries {
 		keys[i] = entry.Key
 	}
 	slices.Sort(keys)
-	if err := remove(slices.Compact(keys)); err != nil {
-		return false, err
-	}
-	// The entries go last, so that a change which is read again still finds them.
-	return isComplete, x.store.Remove(ctx, entries)
+	return slices.Compact(keys)
 }
 
 // Seal is called as an urgent sweep begins, which has to delete or list every key.
@@ -123,9 +135,11 @@ func (x *Index) Run(ctx context.Context) {
 			rest = pause.Retry
 			continue
 		}
-		rest = max(pruneInterval, restShare*time.Since(began))
+		rest = restAfter(began)
 	}
 }
+
+func restAfter(began time.Time) time.Duration { return max(pruneInterval, restShare*time.Since(began)) }
 
 func (x *Index) maintain(ctx context.Context) error {
 	if !x.isUsed.Load() {
@@ -157,7 +171,7 @@ func (x *Index) takeTurn(ctx context.Context) (isMine, isAdopting bool, err erro
 	if err != nil || isAdopting {
 		return true, isAdopting, err
 	}
-	isMine, err = x.Cache.TakeTurn(ctx, x.Rule.DB, "prune:"+x.Rule.Name, 2*pruneInterval)
+	isMine, err = x.Cache.TakeTurn(ctx, x.Rule.DB, "prune:"+x.Rule.Name+x.suffix, 2*pruneInterval)
 	return isMine, false, err
 }
 

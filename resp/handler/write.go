@@ -48,6 +48,7 @@ func (h *writeHandler) guardedWrites(spec *command.Spec, args [][]byte) (writes 
 				continue
 			}
 			w := guard.Write{Rule: r, Key: string(change.Key), Stores: change.Stores, Deletes: change.Deletes, Command: spec.Name, Edits: change.Edits}
+			w.OnlyRemoves = spec.OnlyRemoves()
 			if change.Script {
 				w.Script = args[1:]
 			}
@@ -118,7 +119,7 @@ func (h *writeHandler) forget() {
 			h.guard.ForgetAll()
 		}
 		for _, w := range c.writes {
-			w.Rule.Keys.Forget(w.Key)
+			w.NoteRun()
 		}
 	}
 }

@@ -122,6 +122,11 @@ func (s *redisStore) refuseWrites() {
 	s.dial(0).on(0, "ACL", "SETUSER", "default", "-@scripting", "-del")
 }
 
+func (s *redisStore) refuseTags() (allow func()) {
+	s.dial(0).on(0, "ACL", "SETUSER", "default", "-zrange")
+	return func() { s.dial(0).on(0, "ACL", "SETUSER", "default", "+zrange") }
+}
+
 func (s *redisStore) setEvictionPolicy(policy string) {
 	s.dial(0).on(0, "CONFIG", "SET", "maxmemory-policy", policy)
 }

@@ -116,3 +116,15 @@ func TestOrphansAreOldEntriesWithoutAKey(t *testing.T) {
 		wantList(w, "the keys that are left", keysOfEntries(entries), "cached")
 	})
 }
+
+func TestKeyThatRedisRefusesToListUnsealsItsTag(t *testing.T) {
+	onOneServer(t, func(w *world) {
+		w.ok(w.tags().Seal(w.Context()))
+		w.changeTag("row", 1)
+		allow := w.refuseTags()
+		w.wantLeft("the change", w.tag("row", "a").Recent, long)
+		allow()
+		_, isComplete := w.changeTag("row", 1)
+		want(w, "complete", isComplete, false)
+	})
+}

@@ -33,6 +33,8 @@ type store interface {
 	putClockBack(rule string)
 	// refuseWrites makes the calls that need a script or a DEL fail from now on.
 	refuseWrites()
+	// refuseTags takes away the right to read sorted sets, until allow is called.
+	refuseTags() (allow func())
 	setEvictionPolicy(policy string)
 }
 
@@ -69,6 +71,8 @@ func (s *fakeStore) refuseWrites() {
 		c.Fail(fake.AnyMethod, backend.Refusal("NOPERM"))
 	}
 }
+
+func (s *fakeStore) refuseTags() (allow func()) { return s.instances[0].RefuseTags() }
 
 func (s *fakeStore) client(db int) client            { return s.Client(db) }
 func (s *fakeStore) failover()                       { s.Failover() }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"levee/backend"
@@ -29,6 +30,7 @@ type Cache struct {
 
 // instanceState is shared by an instance's Caches of all types.
 type instanceState struct {
+	refusesTags atomic.Bool
 	// The store's mutex guards these.
 	era             int
 	trackingDelayed bool

@@ -50,7 +50,11 @@ func (t tagStore) do(ctx context.Context, method string, effect func(*keyspace, 
 func (t tagStore) Add(ctx context.Context, keys []backend.TaggedKey) (states []backend.TagState, err error) {
 	err = t.do(ctx, "Add", func(k *keyspace, s *tagState) {
 		for _, key := range keys {
-			s.entries[key] = tagEntry{rand.Text(), k.now}
+			if t.cache.refusesTags.Load() {
+				s.isSealed = false
+			} else {
+				s.entries[key] = tagEntry{rand.Text(), k.now}
+			}
 			states = append(states, backend.TagState{Recent: k.left(s.recent[key.Tag]), ChangedInAdoption: s.tombstones[key.Tag]})
 		}
 	})
@@ -125,6 +129,21 @@ func (t tagStore) ScanOrphans(ctx context.Context, age time.Duration, visit func
 		return err
 	}
 	return visit(orphans)
+}
+
+// RefuseTags has Redis refuse this instance's user the commands of sorted sets, until allow is called.
+func (c *Cache) RefuseTags() (allow func()) {
+	var mends []func()
+	c.refusesTags.Store(true)
+	for _, method := range []string{"NoteChanged", "Remove", "Seal", "BeginAdoption", "IsAdopting", "EndAdoption", "ScanOrphans"} {
+		mends = append(mends, c.Fail("Tags."+method, backend.Refusal("NOPERM")))
+	}
+	return func() {
+		c.refusesTags.Store(false)
+		for _, mend := range mends {
+			mend()
+		}
+	}
 }
 
 // EvictTags loses every rule's tags.

@@ -39,6 +39,8 @@ type RowChange struct {
 	ID    backend.ID
 	// Existed and Exists say whether the table had the row before, and has it now.
 	Existed, Exists bool
+	// Parent is set, in the place of the ID, for the delete of a parent row. What that did to the table is not reported.
+	Parent string
 }
 
 // OnCommit has report called with the changes of each commit, in the order of the
@@ -61,7 +63,13 @@ func (db *Database) Statements(method string) int {
 // Bind implements backend.Database. The source is also a backend.Writer and a backend.QueueWriter.
 func (db *Database) Bind(ctx context.Context, budget backend.Budget, rule config.Rule) (backend.Loader, error) {
 	var table *Table
-	err := db.query(ctx, budget, "Bind", 1, func() { table = db.tables[rule.Table] })
+	var foreignKey *foreignKey
+	err := db.query(ctx, budget, "Bind", 1, func() {
+		table = db.tables[rule.Table]
+		if table != nil {
+			foreignKey = table.foreignKey
+		}
+	})
 	switch {
 	case err != nil:
 		return nil, err
@@ -70,7 +78,7 @@ func (db *Database) Bind(ctx context.Context, budget backend.Budget, rule config
 	case !slices.EqualFunc(table.schema.Keys, rule.IDNames(), func(key backend.KeyColumn, name string) bool { return key.Name == name }):
 		return nil, &backend.RuleError{Rule: rule.Name, Setting: "key", Problem: "needs the key columns as its placeholders, in their order"}
 	}
-	return &tableSource{db: db, table: table, rule: rule}, nil
+	return &tableSource{db: db, table: table, rule: rule, foreignKey: foreignKey}, nil
 }
 
 // spend has the budget admit n statements.

@@ -20,6 +20,8 @@ type tableSource struct {
 	db    *Database
 	table *Table
 	rule  config.Rule
+	// foreignKey is the table's, as it was when the rule was bound.
+	foreignKey *foreignKey
 }
 
 func (s *tableSource) Shape() backend.Shape {
@@ -107,6 +109,7 @@ func (s *tableSource) load(name string) backend.Row {
 	return backend.Row{
 		Value: bytes.Clone(row.value), Found: row.value != nil, Valueless: exists && row.value == nil,
 		Cacheable: u == nil || !u.changed,
+		Tags:      s.foreignKey.tagsOf(row), TagScheme: s.foreignKey.scheme(),
 	}
 }
 

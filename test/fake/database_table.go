@@ -61,6 +61,8 @@ type Table struct {
 	uncommitted map[string]*uncommittedRow
 	rowErrors   map[string]error
 	warm        []backend.ID
+	// foreignKey is nil unless a parent's delete cascades to the table.
+	foreignKey *foreignKey
 }
 
 type tableRow struct {

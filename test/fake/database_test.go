@@ -72,7 +72,7 @@ func TestUncommittedChangesAreNoticedAndShowOnlyToAScan(t *testing.T) {
 
 	ids := []backend.ID{{"9"}, {"10"}, {"11"}}
 	rows, err := f.source.Load(t.Context(), f, ids)
-	f.want("[{[97] true false false <nil>} {[98] true false true <nil>} {[] false false false <nil>}] <nil>", rows, err)
+	f.want("[{[97] true false false []  <nil>} {[98] true false true []  <nil>} {[] false false false []  <nil>}] <nil>", rows, err)
 	f.want("1 1", f.spent, f.db.Statements("Load"))
 	var scanned []string
 	visit := func(parts [][]byte) { scanned = append(scanned, string(parts[0])) }
@@ -85,7 +85,7 @@ func TestUncommittedChangesAreNoticedAndShowOnlyToAScan(t *testing.T) {
 
 	tx.Commit()
 	found, err := f.source.Exists(t.Context(), f, ids)
-	f.want("[false true true] <nil> [[{shop [9] true false} {shop [11] false true}]]", found, err, commits)
+	f.want("[false true true] <nil> [[{shop [9] true false } {shop [11] false true }]]", found, err, commits)
 	span, err := f.source.Range(t.Context(), f)
 	f.want("{10 11} <nil>", span, err)
 }

@@ -14,6 +14,8 @@ type Tx struct {
 	changes []*uncommittedRow
 	ended   chan struct{}
 	noWait  bool
+	// parents has the parent rows that it has deleted.
+	parents []RowChange
 }
 
 // An uncommittedRow is a row's lock, and what its holder has made of the row.
@@ -22,6 +24,8 @@ type uncommittedRow struct {
 	table *Table
 	tableRow
 	changed, deleted bool
+	// isCascaded is set for a change that is not reported.
+	isCascaded bool
 }
 
 // Begin starts a transaction.
@@ -83,7 +87,7 @@ func (tx *Tx) lock(ctx context.Context, t *Table, id backend.ID) (*uncommittedRo
 func (tx *Tx) Commit() { tx.db.locked(tx.commit) }
 
 func (tx *Tx) commit() {
-	var changes []RowChange
+	changes := tx.parents
 	for _, u := range tx.changes {
 		name := u.table.rowName(u.id)
 		_, existed := u.table.rows[name]
@@ -95,7 +99,9 @@ func (tx *Tx) commit() {
 		default:
 			u.table.rows[name] = u.tableRow
 		}
-		changes = append(changes, RowChange{Table: u.table.name, ID: u.id, Existed: existed, Exists: !u.deleted})
+		if !u.isCascaded {
+			changes = append(changes, RowChange{Table: u.table.name, ID: u.id, Existed: existed, Exists: !u.deleted})
+		}
 	}
 	if len(changes) > 0 {
 		for _, report := range tx.db.onCommit {
@@ -118,5 +124,5 @@ func (tx *Tx) end() {
 	for _, u := range tx.changes {
 		delete(u.table.uncommitted, u.table.rowName(u.id))
 	}
-	tx.changes = nil
+	tx.changes, tx.parents = nil, nil
 }

@@ -30,7 +30,9 @@ type Feed struct {
 	delayed, muted, inTransaction bool
 	forwardOnly                   bool
 	incompleteTable               string
-	missedChanges                 []*backend.FeedError
+	// tagSchemes has the TagScheme of each table with a foreign key.
+	tagSchemes    map[string]string
+	missedChanges []*backend.FeedError
 	// missed counts the commits that were replicated and not logged.
 	missed  int
 	streams []*logStream
@@ -56,7 +58,7 @@ type logEntry struct {
 
 // NewFeed logs db's commits from now on.
 func NewFeed(db *Database) *Feed {
-	l := &Feed{Calls: newCalls([]string{"End", "Follow", "Lookup"}), db: db, server: "first", changed: make(chan struct{})}
+	l := &Feed{Calls: newCalls([]string{"End", "Follow", "Lookup"}), db: db, server: "first", tagSchemes: map[string]string{}, changed: make(chan struct{})}
 	db.OnCommit(func(rows []RowChange) { l.Report(rows...) })
 	db.onTruncate = func(table string) { l.ReportUnmapped(table, false) }
 	return l
@@ -217,7 +219,8 @@ func (l *Feed) Coverage(ctx context.Context, budget backend.Budget, rule config.
 // coverage needs the mutex.
 func (l *Feed) coverage(rule config.Rule) backend.Coverage {
 	shown := backend.Coverage{MissedChanges: l.missedChanges, HasInserts: rule.Table != l.incompleteTable && l.missedChanges == nil}
-	shown.Watched = config.Digest(l.server, fmt.Sprint(shown.Err()))
+	shown.TagScheme = l.tagSchemes[rule.Table]
+	shown.Watched = config.Digest(l.server, shown.TagScheme, fmt.Sprint(shown.Err()))
 	return shown
 }
 
@@ -352,12 +355,16 @@ func (s *logStream) changesIn(entry logEntry) (changes []backend.Change) {
 				change.Lookups = append(change.Lookups, s.log.lookups(rule, row)...)
 				continue
 			}
+			if row.Parent != "" {
+				change.Tags = append(change.Tags, row.Parent)
+				continue
+			}
 			change.IDs = append(change.IDs, row.ID)
 			if row.Exists && !row.Existed {
 				change.Present = append(change.Present, row.ID)
 			}
 		}
-		if change.Unmapped != "" || change.IDs != nil || change.Lookups != nil {
+		if change.Unmapped != "" || change.IDs != nil || change.Lookups != nil || change.Tags != nil {
 			changes = append(changes, change)
 		}
 	}

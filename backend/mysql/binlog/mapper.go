@@ -147,7 +147,7 @@ func (m *mapper) decodeRows(e *replication.RowsEvent, data []byte) error {
 	}
 	for i := range m.watches {
 		if w := &m.watches[i]; w.Table.Is(table) {
-			if change := w.mapRows(e); change.IDs != nil || change.Lookups != nil || change.Unmapped != "" {
+			if change := w.mapRows(e); change.IDs != nil || change.Lookups != nil || change.Tags != nil || change.Unmapped != "" {
 				m.changes = append(m.changes, change)
 			}
 		}

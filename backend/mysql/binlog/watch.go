@@ -33,6 +33,8 @@ type Watch struct {
 	Keys []Key
 	// Lookup, unless it is nil, finds the IDs by a query. Keys then has that query's parameters.
 	Lookup func(values backend.ID) backend.Lookup
+	// Tag, unless it is nil, gives the tag of a parent's row. Keys then has the referenced columns.
+	Tag func(values backend.ID) (tag string, isCertain bool)
 	// Reads has the places of the columns on which values depend, or is nil for all.
 	Reads []int
 	// RunsHiddenCode is set if the rule calls a stored function, or reads a view that Levee
@@ -48,6 +50,24 @@ type Cascade struct {
 	OnDelete bool
 	// OnUpdate has the places of the referenced columns; -1 stands for any.
 	OnUpdate []int
+	// These are set if the Watch's Keys show which values such a change reaches.
+	MapsDeletes, MapsUpdates bool
+}
+
+// filter returns the images of the rows that may have cascaded, and whether they can be mapped.
+func (c *Cascade) filter(kind replication.EnumRowsEventType, images []rowImage) (cascading []rowImage, isMapped bool) {
+	switch {
+	case isUpdate(kind):
+		return pairsThatDiffer(images, c.OnUpdate), c.MapsUpdates
+	case kind == replication.EnumRowsEventTypeDelete && c.OnDelete:
+		return images, c.MapsDeletes
+	}
+	return nil, true
+}
+
+// isUpdate is also true of a partial JSON update, which has a type of its own.
+func isUpdate(kind replication.EnumRowsEventType) bool {
+	return kind != replication.EnumRowsEventTypeInsert && kind != replication.EnumRowsEventTypeDelete
 }
 
 // A Key is a logged column that holds part of an ID.
@@ -63,6 +83,10 @@ func (w *Watch) unmapped(why string) backend.Change {
 	return backend.Change{Rule: w.Rule, Unmapped: why, Inserts: w.Own}
 }
 
+func (w *Watch) unmappedCascade() backend.Change {
+	return w.unmapped("a foreign key may have cascaded from " + w.Table.Name)
+}
+
 // A rowImage is a row before or after a change. A column may be missing from it.
 type rowImage struct {
 	values  []any
@@ -73,19 +97,23 @@ func (i rowImage) has(place int) bool { return !slices.Contains(i.missing, place
 
 func (w *Watch) mapRows(e *replication.RowsEvent) backend.Change {
 	kind := e.Type()
-	// A partial JSON update has a type of its own.
-	updates := kind != replication.EnumRowsEventTypeInsert && kind != replication.EnumRowsEventTypeDelete
+	updates := isUpdate(kind)
 	images := make([]rowImage, len(e.Rows))
 	for i := range images {
 		images[i] = rowImage{e.Rows[i], e.SkippedColumns[i]}
 	}
 	change := backend.Change{Rule: w.Rule}
-	switch {
-	case w.Cascade != nil:
-		if kind == replication.EnumRowsEventTypeDelete && w.Cascade.OnDelete || updates && pairsThatDiffer(images, w.Cascade.OnUpdate) != nil {
-			return w.unmapped("a foreign key may have cascaded from " + w.Table.Name)
+	if w.Cascade != nil {
+		cascading, isMapped := w.Cascade.filter(kind, images)
+		if cascading == nil {
+			return change
 		}
-		return change
+		if !isMapped {
+			return w.unmappedCascade()
+		}
+		images = cascading
+	}
+	switch {
 	case w.Columns == 0:
 		return w.unmapped("a change to " + w.Table.Name)
 	case int(e.ColumnCount) < w.Columns || (int(e.ColumnCount) > w.Columns && !w.HiddenLast):
@@ -117,12 +145,26 @@ func (w *Watch) mapRows(e *replication.RowsEvent) backend.Change {
 			}
 		}
 	}
-	if w.Lookup != nil {
-		for _, values := range change.IDs {
-			change.Lookups = append(change.Lookups, w.Lookup(values))
-		}
-		change.IDs = nil
+	return w.translate(change)
+}
+
+// translate replaces the IDs of a change, if Keys has other columns than the ID's.
+func (w *Watch) translate(change backend.Change) backend.Change {
+	if w.Lookup == nil && w.Tag == nil {
+		return change
 	}
+	for _, values := range change.IDs {
+		if w.Lookup != nil {
+			change.Lookups = append(change.Lookups, w.Lookup(values))
+			continue
+		}
+		tag, isCertain := w.Tag(values)
+		if !isCertain {
+			return w.unmappedCascade()
+		}
+		change.Tags = append(change.Tags, tag)
+	}
+	change.IDs = nil
 	return change
 }
 
