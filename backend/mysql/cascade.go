@@ -96,6 +96,9 @@ func (w *watchPlanner) parentWatch(c child, fk foreignKey, parent definition) bi
 			cascade.OnUpdate = append(cascade.OnUpdate, parent.place(name))
 		}
 	}
+	if parent.isVersioned && fk.onDelete {
+		cascade.OnUpdate = []int{-1} // a delete is logged as an update
+	}
 	watch := binlog.Watch{Rule: c.watch.Rule, Table: fk.parent, Cascade: cascade, Columns: len(parent.columns), HiddenLast: isMariaDB(w.identity)}
 	if !fk.hasSameTypes(c.definition, parent) {
 		return watch
