@@ -15,7 +15,7 @@ import (
 
 // A Catalog describes a database's tables.
 type Catalog interface {
-	// Tables lists the tables that have an index, in the order of their names.
+	// Tables lists the tables and views, in the order of their names.
 	Tables(ctx context.Context, budget backend.Budget) ([]Table, error)
 	// TableOf describes a rule's table. A *backend.RuleError means that the rule's key does not fit it.
 	TableOf(ctx context.Context, budget backend.Budget, rule config.Rule) (Table, error)

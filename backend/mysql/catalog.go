@@ -68,20 +68,23 @@ func (db *DB) Tables(ctx context.Context, budget backend.Budget) (tables []catal
 		return err
 	})
 	places := map[string]int{}
-	for _, rec := range indexes {
+	for _, rec := range columns {
 		if _, seen := places[rec["t"]]; !seen {
 			places[rec["t"]], tables = len(tables), append(tables, catalog.Table{Name: rec["t"]})
 		}
 		t := &tables[places[rec["t"]]]
+		t.Columns = append(t.Columns, catalogColumn(rec["name"], rec["type"]))
+	}
+	for _, rec := range indexes {
+		place, isListed := places[rec["t"]]
+		if !isListed {
+			continue
+		}
+		t := &tables[place]
 		if rec["place"] == "1" || t.Indexes == nil {
 			t.Indexes = append(t.Indexes, nil)
 		}
 		t.Indexes[len(t.Indexes)-1] = append(t.Indexes[len(t.Indexes)-1], rec["name"])
-	}
-	for _, rec := range columns {
-		if i, ok := places[rec["t"]]; ok {
-			tables[i].Columns = append(tables[i].Columns, catalogColumn(rec["name"], rec["type"]))
-		}
 	}
 	return tables, err
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // ForeignFormFix says what to do about values in a form that Levee cannot write.
-const ForeignFormFix = "have the application cache JSON first, and delete those keys or let them expire"
+const ForeignFormFix = "set fill: client, so that the application goes on writing the values, or have it cache JSON first"
 
 var (
 	serialisations = []struct{ start, name string }{
@@ -45,7 +45,7 @@ type SerialisationDetector struct {
 
 // AddIfFamiliar counts a string that is plain text, and reports whether it is one.
 func (f *SerialisationDetector) AddIfFamiliar(rule *config.Rule, value []byte) bool {
-	is := IsMarker(rule, value) || (Serialisation(value) == "" && isText(value))
+	is := IsMarker(rule, value) || (Serialisation(value) == "" && IsText(value))
 	if is {
 		f.familiar++
 	}
@@ -57,7 +57,7 @@ func (f *SerialisationDetector) AddIfFamiliar(rule *config.Rule, value []byte) b
 func (f *SerialisationDetector) Add(v backend.CachedValue, row backend.Row) {
 	switch name := Serialisation(v.Value); {
 	case !row.Found || f.serialisation != "":
-	case name == "" && isText(row.Value):
+	case name == "" && IsText(row.Value):
 		f.binary, f.example = f.binary+1, v.Key
 	case name != "" && name != Serialisation(row.Value):
 		f.serialisation, f.example = name, v.Key
@@ -76,6 +76,7 @@ func (f *SerialisationDetector) Problem() string {
 	return fmt.Sprintf("cached rows, such as %q, are %s, so the application could not read what Levee would serve", f.example, form)
 }
 
-func isText(value []byte) bool {
+// IsText reports whether a value is UTF-8 without the control characters that binary forms have.
+func IsText(value []byte) bool {
 	return utf8.Valid(value) && !bytes.ContainsFunc(value, func(r rune) bool { return r < '\t' })
 }

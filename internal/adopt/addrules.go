@@ -14,7 +14,7 @@ import (
 )
 
 // addToFile puts rules after those that a file has, and says so in comments.
-func addToFile(path string, rules []*draft) (report []string, err error) {
+func addToFile(path string, rules []proposal) (report []string, err error) {
 	if rules == nil {
 		return comment("No rule was added to %s.", path), nil
 	}
@@ -30,7 +30,7 @@ func addToFile(path string, rules []*draft) (report []string, err error) {
 		return nil, err
 	}
 	for _, d := range rules {
-		report = append(report, comment("Added rule %s to %s, for the keys %q. Read its comments there.", d.Rule.Name, path, d.Rule.Key)...)
+		report = append(report, comment("Added rule %s to %s, for the keys %q. Read its comments there.", d.rule().Name, path, d.rule().Key)...)
 	}
 	return report, nil
 }

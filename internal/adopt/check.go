@@ -135,6 +135,8 @@ func (c *checker) tryFeed(ctx context.Context) error {
 				c.fail("rule "+rule.Name+" is strong, but "+missed.Reason, missed.Fix)
 			case c.settings.Feed == config.FeedRequired && rule.Mode == config.ModeServe:
 				c.fail("the binlog is required, but changes to rule "+rule.Name+" may be missed: "+missed.Reason, missed.Fix)
+			case rule.FilledByClient():
+				c.warn(fmt.Sprintf("changes to rule %s may be missed, so all its values are deleted every %v: %s", rule.Name, follow.SweepInterval(&rule), missed.Reason), missed.Fix)
 			default:
 				c.warn(fmt.Sprintf("changes to rule %s may be missed, so it is swept every %v: %s", rule.Name, follow.SweepInterval(&rule), missed.Reason), missed.Fix)
 			}

@@ -69,7 +69,8 @@ func (w *drafter) isClaimed(key string) bool {
 	return slices.ContainsFunc(w.claims, func(c existingRule) bool {
 		parts, ok := c.rule.Key.Split([]byte(key), nil)
 		for i, part := range parts {
-			ok = ok && (!c.integers[i] || backend.IsInteger(part))
+			pattern := c.rule.IDs[c.rule.Key.Names()[i]].Pattern
+			ok = ok && (!c.integers[i] || backend.IsInteger(part)) && (pattern == nil || len(pattern.Find(part)) == len(part))
 		}
 		return ok && c.rule.DB == w.redisDB
 	})

@@ -32,8 +32,14 @@ type draft struct {
 	untested error
 }
 
-// lines returns the rule's settings, with comments.
+func (d *draft) rule() *config.Rule { return &d.Rule }
+
 func (d *draft) lines() []string {
+	return slices.Concat(d.headLines(), d.idLines(), d.modeLines(), d.rowLines(), d.columnLines(), d.verdictLines(), d.valueLines(), d.ttlLines(), d.absentLines())
+}
+
+// headLines says which keys and which table the rule is about.
+func (d *draft) headLines() []string {
 	r := &d.Rule
 	lines := slices.Concat(setting("name", r.Name), setting("key", r.Key.String()), setting("database", r.Database), setting("table", r.Table))
 	if r.DB != 0 {
@@ -42,7 +48,7 @@ func (d *draft) lines() []string {
 	if !r.Type.IsString() {
 		lines = append(lines, "type: "+string(r.Type))
 	}
-	return slices.Concat(lines, d.idLines(), d.modeLines(), d.rowLines(), d.columnLines(), d.verdictLines(), d.valueLines(), d.ttlLines(), d.absentLines())
+	return lines
 }
 
 func (d *draft) idLines() (lines []string) {
@@ -50,6 +56,10 @@ func (d *draft) idLines() (lines []string) {
 		switch check := d.Rule.IDs[name]; {
 		case check.Format != "":
 			lines = append(lines, mapKey(name)+": {format: "+string(check.Format)+"}  # "+uuidStorage(check.Format, d.table.Column(name)))
+		case check.Free:
+			lines = append(lines, mapKey(name)+": {free: true, pattern: "+scalar(check.Pattern.String())+"}  # no column: a change deletes the key under every value of it")
+		case check.Collated:
+			lines = append(lines, mapKey(name)+": {match: collation, pattern: "+scalar(check.Pattern.String())+"}  # the column ignores case")
 		case check.Pattern != nil:
 			lines = append(lines, mapKey(name)+": {pattern: "+scalar(check.Pattern.String())+"}  # no other key of the application's may fit")
 		}
@@ -161,8 +171,8 @@ func (d *draft) differences() (lines []string) {
 }
 
 func (d *draft) adviceLines() []string {
-	if format := foreignFormat(d.compared); format != "" {
-		return comment("The values are %s, which Levee cannot write. Have the application cache JSON first.", format)
+	if form := formOf(d.Rule.Type, d.compared); form != "" && d.MatchedColumns == 0 {
+		return comment("%s", cannotWrite(d.Rule.Type, form))
 	}
 	var lines []string
 	if d.UnmatchedFields != nil {
@@ -201,11 +211,14 @@ func (d *draft) absentLines() []string {
 			`bogus IDs will still reach the database: set a reply that the application reads as "no such row", such as "".`),
 			section("absent", []string{"reply: null"}))
 	}
-	reply := "reply: " + strconv.Quote(plain(*absent.Reply))
-	if !utf8.ValidString(*absent.Reply) || printable(*absent.Reply) != *absent.Reply {
-		reply = "reply_base64: " + strconv.Quote(base64.StdEncoding.EncodeToString([]byte(*absent.Reply)))
-	}
 	return slices.Concat(comment(`The application caches this reply for IDs with no row, so it takes nil to mean "ask MySQL". `+
 		"Levee answers as it does, which keeps those IDs from the database."),
-		section("absent", []string{reply, "ttl: " + spellDuration(absent.TTL)}))
+		section("absent", []string{replyLine(*absent.Reply), "ttl: " + spellDuration(absent.TTL)}))
+}
+
+func replyLine(reply string) string {
+	if !utf8.ValidString(reply) || printable(reply) != reply {
+		return "reply_base64: " + strconv.Quote(base64.StdEncoding.EncodeToString([]byte(reply)))
+	}
+	return "reply: " + strconv.Quote(plain(reply))
 }

@@ -29,9 +29,31 @@ type drafter struct {
 var foreignPlaceholder = regexp.MustCompile(`\*|%[dsv]|\$\{|<\w+>|^[^{]*[:#_]$`)
 
 // draftRule writes the rule for a table and a key pattern, whatever is cached.
-func (w *drafter) draftRule(ctx context.Context, table, key string) (*draft, error) {
+func (w *drafter) draftRule(ctx context.Context, table, key string) (proposal, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*stepTimeout)
 	defer cancel()
+	loaded, loadErr := w.draftLoaded(ctx, table, key)
+	if loadErr == nil && !loaded.fallsShort() {
+		return loaded, w.claim(loaded)
+	}
+	switch computed, err := w.draftComputed(ctx, table, key, loaded); {
+	case err != nil:
+		return nil, err
+	case computed != nil:
+		return computed, w.claim(computed.draft)
+	case loadErr != nil:
+		return nil, loadErr
+	}
+	return loaded, w.claim(loaded)
+}
+
+// fallsShort reports whether the application caches strings, most of which the rule does not give.
+func (d *draft) fallsShort() bool {
+	return d.Rule.Type.IsString() && d.sampled > 0 && 2*d.result.same <= len(d.compared)
+}
+
+// draftLoaded writes a rule that Levee fills.
+func (w *drafter) draftLoaded(ctx context.Context, table, key string) (*draft, error) {
 	d, err := w.survey(ctx, table, key, true)
 	if err == nil && len(d.found) == 0 && len(d.Rule.IDs) > 0 {
 		// The keys may hold the 16 bytes themselves.
@@ -65,7 +87,7 @@ func (w *drafter) draftRule(ctx context.Context, table, key string) (*draft, err
 		return nil, err
 	}
 	d.result, d.untested = w.verify(ctx, d)
-	return d, w.claim(d)
+	return d, nil
 }
 
 func (w *drafter) survey(ctx context.Context, table, key string, spellsUUIDs bool) (*draft, error) {
@@ -79,17 +101,26 @@ func (w *drafter) survey(ctx context.Context, table, key string, spellsUUIDs boo
 
 // begin returns a draft that knows its table, and nothing of the cache.
 func (w *drafter) begin(ctx context.Context, table, key string, spellsUUIDs bool) (*draft, error) {
-	rule, err := config.ParseRule("init", document(slices.Concat(
-		setting("name", "draft"), setting("key", key), setting("table", table), setting("columns", "*"), []string{fmt.Sprint("db: ", w.redisDB)})))
+	rule, err := w.bareRule(table, key)
 	if err != nil {
 		return nil, err
 	}
+	return w.bind(ctx, rule, spellsUUIDs)
+}
+
+func (w *drafter) bareRule(table, key string) (config.Rule, error) {
+	rule, err := config.ParseRule("init", document(slices.Concat(
+		setting("name", "draft"), setting("key", key), setting("table", table), setting("columns", "*"), []string{fmt.Sprint("db: ", w.redisDB)})))
 	rule.Database, rule.IDs = w.database, map[string]config.IDCheck{}
-	d := &draft{}
+	return rule, err
+}
+
+func (w *drafter) bind(ctx context.Context, rule config.Rule, spellsUUIDs bool) (d *draft, err error) {
+	d = &draft{}
 	if d.table, err = w.db.TableOf(ctx, backend.Unlimited{}, rule); err != nil {
 		return nil, err
 	}
-	for _, name := range rule.Key.Names() {
+	for _, name := range rule.IDNames() {
 		if spellsUUIDs && d.table.Column(name).IsBinaryUUID() {
 			rule.IDs[name] = config.IDCheck{Format: config.UUID}
 		}

@@ -36,6 +36,13 @@ func (c *checker) checkEdits(ctx context.Context, b boundRule, samples []sample)
 
 // watchForEdits returns the keys whose value changes for another reason than a change of its row.
 func (c *checker) watchForEdits(ctx context.Context, b boundRule, suspects []sample) (edited []sample, err error) {
+	return c.watch(ctx, b, suspects, func(before, after []backend.Snapshot) ([]sample, error) {
+		return editedBetween(ctx, b, suspects, before, after)
+	})
+}
+
+// watch reads some keys again and again, until findEdited finds any that were edited between two reads.
+func (c *checker) watch(ctx context.Context, b boundRule, suspects []sample, findEdited func(before, after []backend.Snapshot) ([]sample, error)) (edited []sample, err error) {
 	if len(suspects) == 0 {
 		return nil, nil
 	}
@@ -49,7 +56,7 @@ func (c *checker) watchForEdits(ctx context.Context, b boundRule, suspects []sam
 		var after []backend.Snapshot
 		after, err = cache.New(c.server).Snapshots(ctx, b.DB, keys)
 		if err == nil {
-			edited, err = editedBetween(ctx, b, suspects, before, after)
+			edited, err = findEdited(before, after)
 		}
 		before = after
 	}

@@ -50,14 +50,21 @@ func Init(ctx context.Context, request Request, out io.Writer) error {
 	return err
 }
 
-func rulesSection(rules []*draft) []string {
+// A proposal is a rule that init has written: a draft, or a clientDraft.
+type proposal interface {
+	rule() *config.Rule
+	// lines returns the rule's settings, with comments.
+	lines() []string
+}
+
+func rulesSection(rules []proposal) []string {
 	if rules == nil {
 		return []string{"rules: []"}
 	}
 	return section("rules", ruleItems(rules))
 }
 
-func ruleItems(rules []*draft) (lines []string) {
+func ruleItems(rules []proposal) (lines []string) {
 	for _, d := range rules {
 		settings := d.lines()
 		lines = slices.Concat(lines, indent("- ", settings[:1]), indent("  ", settings[1:]))
@@ -85,7 +92,7 @@ func (r Request) settings() (*config.Config, error) {
 	return cfg, nil
 }
 
-func (r Request) draftRules(ctx context.Context, cfg *config.Config) (rules []*draft, notes []string, err error) {
+func (r Request) draftRules(ctx context.Context, cfg *config.Config) (rules []proposal, notes []string, err error) {
 	all := cfg.AllDatabases()
 	i := slices.IndexFunc(all, func(m config.Database) bool { return m.Name == r.Database })
 	if i < 0 {
@@ -122,7 +129,7 @@ func (r Request) draftRules(ctx context.Context, cfg *config.Config) (rules []*d
 		return w.discover(ctx)
 	}
 	d, err := w.draftRule(ctx, r.Table, r.Key)
-	return []*draft{d}, nil, err
+	return []proposal{d}, nil, err
 }
 
 var (

@@ -56,6 +56,8 @@ var (
 	nextSegment = regexp.MustCompile(`^([^:#/|{}]*)([:#/|{}]*)`)
 	// looksLikeID matches addresses, hashes and tokens.
 	looksLikeID = regexp.MustCompile(`.@.|(\d+\.){3}\d|\d[A-Za-z]+\d|\d{6}|([A-Z]{2,}[a-z].*){2}`)
+	// djangoPrefix is an empty KEY_PREFIX and the cache's version.
+	djangoPrefix = regexp.MustCompile(`^:\d+:`)
 )
 
 // grow returns the shapes of keys that all start as s does.
@@ -66,7 +68,8 @@ func (s keyShape) grow() (shapes []keyShape) {
 		if rest := s.restOf(k); rest == "" {
 			ended = append(ended, k)
 		} else {
-			byStep[stepAt(rest)] = append(byStep[stepAt(rest)], k)
+			next := stepAt(rest, rest == k.key)
+			byStep[next] = append(byStep[next], k)
 		}
 	}
 	if ended != nil {
@@ -87,14 +90,17 @@ func (s keyShape) restOf(k sample) string {
 	return k.key[taken:]
 }
 
-func stepAt(rest string) step {
+func stepAt(rest string, isStart bool) step {
+	if prefix := djangoPrefix.FindString(rest); isStart && prefix != "" {
+		return step{separator: prefix}
+	}
 	match := nextSegment.FindStringSubmatch(rest)
 	switch segment, separator := match[1], match[2]; {
 	case backend.IsInteger([]byte(segment)):
 		return step{slot: numberSlot, separator: separator}
 	case backend.IsUUID([]byte(segment)):
 		return step{slot: uuidSlot, separator: separator}
-	case looksLikeID.MatchString(segment):
+	case looksLikeID.MatchString(segment), isLocale(segment), isDate.MatchString(segment):
 		return step{slot: textSlot, separator: separator}
 	default:
 		return step{literal: segment, separator: separator}
@@ -147,7 +153,7 @@ var trailingNumber = regexp.MustCompile(`^(.*?\D)(0|[1-9]\d*)$`)
 func (s keyShape) narrower() (shapes []keyShape) {
 	place := slices.IndexFunc(s.slots, func(kind slotKind) bool { return kind == textSlot })
 	for i := 0; place < 0 && i < len(s.slots) && len(s.slots) > 1; i++ {
-		if !slices.ContainsFunc(s.keys, func(k sample) bool { return k.id[i] != s.keys[0].id[i] }) {
+		if s.isConstant(i) {
 			place = i
 		}
 	}
@@ -176,6 +182,18 @@ func (s keyShape) narrower() (shapes []keyShape) {
 		}
 	}
 	return commonestFirst(shapes)
+}
+
+func (s keyShape) isConstant(place int) bool {
+	return !slices.ContainsFunc(s.keys, func(k sample) bool { return k.id[place] != s.keys[0].id[place] })
+}
+
+// textsAt returns what the keys have in a slot.
+func (s keyShape) textsAt(place int) (texts []string) {
+	for _, k := range s.keys {
+		texts = append(texts, k.id[place])
+	}
+	return texts
 }
 
 // withStem moves a slot's common prefix into the literal text, and keeps the number after it as the slot.

@@ -55,6 +55,8 @@ func TestKeysAreGroupedByWhatVariesInThem(t *testing.T) {
 		{names, "user:*:order:*", ""},
 		{slices.Concat(numbered("cache:shop_%d", 30), []string{"cache:types"}), "cache:*", "cache:shop_* cache:types"},
 		{numbered("v:2:shop:%d", 2), "v:*:shop:*", "v:2:shop:*"},
+		{numbered(":1:shop:%d", 2), ":1:shop:*", ""},
+		{[]string{"page:7:en", "page:7:pt-BR", "page:8:en"}, "page:*:*", "page:*:en page:*:pt-BR"},
 		{numbered("shop%d", 2), "*", "shop*"},
 	} {
 		shapes := shapesOf(test.keys)

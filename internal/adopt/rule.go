@@ -48,22 +48,32 @@ func (c *checker) checkRule(ctx context.Context, rule *config.Rule) {
 	c.bound = append(c.bound, b)
 	c.rules = append(c.rules, *rule)
 	c.checkCase(b)
-	c.checkProgress(b)
-	c.checkSecrets(ctx, b)
-	c.checkLoad(ctx, b)
+	checkValues := c.checkValues
+	if rule.FilledByClient() {
+		c.checkIndexedKey(ctx, b)
+		checkValues = c.checkClientValues
+	} else {
+		c.checkProgress(b)
+		c.checkSecrets(ctx, b)
+		c.checkLoad(ctx, b)
+	}
 	c.checkMemory(ctx, b)
 	if c.server == nil {
 		return
 	}
 	if report, err := preflight.Rule(ctx, c.server, *rule); c.passes(report, err, "check Redis's health, and run this again") {
-		c.checkValues(ctx, b)
+		checkValues(ctx, b)
 	}
 }
 
 func (c *checker) checkCase(b boundRule) {
+	effect := "is absent"
+	if b.FilledByClient() && b.Absent.Reply == nil {
+		effect = "is not deleted when the row changes"
+	}
 	for _, k := range b.source.Shape().Keys {
 		if k.IgnoresCase {
-			c.warn(fmt.Sprintf("column %q ignores case, and the rule does not: a key in another case than the row's is absent", k.Name),
+			c.warn(fmt.Sprintf("column %q ignores case, and the rule does not: a key in another case than the row's %s", k.Name, effect),
 				fmt.Sprintf("if the application relies on that, set ids: {%s: {match: collation}}", k.Name))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -15,9 +16,9 @@ import (
 	"levee/backend"
 	"levee/backend/redis"
 	"levee/config"
-	"levee/guard/compare"
 	"levee/guard/table"
 	"levee/internal/adopt/infer"
+	"levee/internal/adopt/opaque"
 	"levee/wire"
 )
 
@@ -162,14 +163,33 @@ func firstIDs(ctx context.Context, source backend.Source) (ids []backend.ID, err
 	return ids, err
 }
 
-// foreignFormat names the serialisation of the first value that is not JSON.
-func foreignFormat(samples []sample) string {
+// isNull reports whether a value is one that applications cache for "no such row".
+func isNull(value []byte) bool {
+	_, isKnown := opaque.KnownNull(value)
+	return isKnown || infer.IsMarker(value)
+}
+
+// formOf names the form of the first value, or element, that is neither JSON nor plain text.
+func formOf(kind config.Type, samples []sample) string {
 	for _, s := range samples {
-		if name := compare.Serialisation(s.value); name != "" && !infer.IsMarker(s.value) {
-			return name
+		parts := [][]byte{s.value}
+		if !kind.IsString() {
+			parts = slices.Collect(backend.Items(s.value))
+		}
+		for _, part := range parts {
+			if form := opaque.Form(part); form != "" && !isNull(part) {
+				return form
+			}
 		}
 	}
 	return ""
+}
+
+func cannotWrite(kind config.Type, form string) string {
+	if kind.IsString() {
+		return fmt.Sprintf("The values are %s, which Levee cannot write.", form)
+	}
+	return fmt.Sprintf("The elements are %s, which Levee cannot write, and fill: client is only for strings.", form)
 }
 
 // count writes a number with its noun.
@@ -179,6 +199,8 @@ func count(n int, noun string) string { return fmt.Sprint(n, " ", english.Plural
 func describe(what string, keys []sample) string {
 	return fmt.Sprintf("%s (%s, such as %q)", what, count(len(keys), "key"), keys[0].key)
 }
+
+func lowerFirst(sentence string) string { return strings.ToLower(sentence[:1]) + sentence[1:] }
 
 func first[T any](n int, list []T) []T { return list[:min(len(list), n)] }
 

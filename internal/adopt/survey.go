@@ -88,6 +88,8 @@ func (v survey) samples(kind config.Type) []sample {
 	return sortedByKey(first(maxSamples, v[config.Type(kind.InRedis())]))
 }
 
+func (v survey) types() []config.Type { return slices.Sorted(maps.Keys(v)) }
+
 func (v survey) someOfEachType() (keys []sample) {
 	for _, kind := range ruleTypes {
 		keys = append(keys, v.samples(kind)...)
@@ -121,7 +123,7 @@ func (v survey) typeOfRows(ctx context.Context, source backend.Source) (kind con
 // describeOthers has a line for each other type than the rule's. It separates the keys that
 // stand for a row of the table from those that are the application's own.
 func (v survey) describeOthers(ctx context.Context, source backend.Source, ruleType config.Type) (rows, own []string, err error) {
-	for _, kind := range slices.Sorted(maps.Keys(v)) {
+	for _, kind := range v.types() {
 		if string(kind) == ruleType.InRedis() {
 			continue
 		}
@@ -137,6 +139,15 @@ func (v survey) describeOthers(ctx context.Context, source backend.Source, ruleT
 		}
 	}
 	return rows, own, nil
+}
+
+// spreadByRow returns some of the keys that have a row, and some of those that have none. A key without an ID counts as having one.
+func spreadByRow(ctx context.Context, rule *config.Rule, source backend.Source, keys []sample) (with, without []sample, err error) {
+	with = keys
+	if len(rule.IDNames()) > 0 {
+		with, without, err = splitByRow(ctx, source, spread(keys, maxLookedUp))
+	}
+	return spread(with, maxSamples), spread(without, maxSamples), err
 }
 
 // splitByRow separates the keys that have a row from those that have none, and sorts both.

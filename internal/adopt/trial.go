@@ -13,8 +13,6 @@ type trial struct {
 	draft *draft
 	// values counts the sampled values that should have a row.
 	values int
-	// obstacle says why this table, or any, could not be tried.
-	obstacle string
 }
 
 // isMatch reports whether most values agree with the rows, in a way that chance would not explain.
@@ -31,31 +29,25 @@ func (d *draft) isDistinctive() bool {
 		values = append(values, string(s.value))
 	}
 	slices.Sort(values)
-	picksAnyRow := len(d.Rule.Key.Names()) == 0 && !d.Rule.HasManyRows() && (d.Rule.OrderBy != "" || d.Rule.Value.Column != "")
+	picksAnyRow := len(d.Rule.Key.Names()) == 0 && !d.Rule.HasManyRows() && (d.Rule.OrderBy != "" || d.Rule.Limit > 0 || d.Rule.Value.Column != "")
 	return len(strings.Join(slices.Compact(values), "")) >= enough && !picksAnyRow
 }
 
 func (t trial) isBetterThan(other trial) bool {
 	switch {
 	case t.draft == nil:
-		return other.draft == nil && other.obstacle == ""
+		return false
 	case other.draft == nil || t.isMatch() != other.isMatch():
 		return !other.isMatch()
 	}
 	return cmp.Or(t.draft.result.same-other.draft.result.same, t.draft.MatchedColumns-other.draft.MatchedColumns) > 0
 }
 
-// nearMiss starts the reason of a trial whose table gives some of the values.
-const nearMiss = "Table "
-
-// reason says why the trial is no match.
-func (t trial) reason() string {
+// verdict says why a trial that has a draft is no match.
+func (t trial) verdict() verdict {
 	d := t.draft
-	if d == nil {
-		return cmp.Or(t.obstacle, "No table has rows with these IDs and values.")
-	}
 	if !d.isDistinctive() {
-		return "The values say too little to tell a table by."
+		return vaguely(tooLittle)
 	}
 	why := fmt.Sprintf("gives %d of %s", d.result.same, count(t.values, "sampled value"))
 	switch {
@@ -66,9 +58,15 @@ func (t trial) reason() string {
 	case d.Withheld != nil:
 		why = fmt.Sprintf("has cached columns that look secret: %.64q", d.Withheld)
 	}
-	return fmt.Sprintf("%s%s comes near, but %s. %s", nearMiss, d.Rule.Table, why, d.flags())
+	return d.comesNear(why)
 }
 
-func (d *draft) flags() string {
-	return fmt.Sprintf("To see a rule: --table %q --key %q", d.Rule.Table, d.Rule.Key)
+func (d *draft) comesNear(why string) verdict {
+	return verdict{near, fmt.Sprintf("Table %s comes near, but %s. %s", d.Rule.Table, why, d.flags())}
+}
+
+func (d *draft) flags() string { return flags(d.Rule.Table, d.Rule.Key.String()) }
+
+func flags(table, key string) string {
+	return fmt.Sprintf("To see a rule: --table %q --key %q", table, key)
 }

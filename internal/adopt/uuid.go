@@ -14,7 +14,7 @@ import (
 // fitUUIDs gives each placeholder whose keys are UUIDs the format under which the most of them
 // have a row. It returns the source of the changed rule.
 func fitUUIDs(ctx context.Context, db catalog.Catalog, rule *config.Rule, source catalog.Source, keys []sample) (catalog.Source, error) {
-	for place, name := range rule.Key.Names() {
+	for place, name := range rule.IDNames() {
 		uuids := filter(keys, func(s sample) bool { return backend.IsUUID([]byte(s.id[place])) })
 		if len(uuids) == 0 && rule.IDs[name].Format == "" {
 			continue

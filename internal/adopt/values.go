@@ -15,8 +15,9 @@ import (
 	"levee/guard/table"
 )
 
+const redisFix = "check Redis's health and the user's rights, and run this again"
+
 func (c *checker) checkValues(ctx context.Context, b boundRule) {
-	const redisFix = "check Redis's health and the user's rights, and run this again"
 	found, sawAllKeys, err := takeSurvey(ctx, c.server, b.Rule, b.source.Shape())
 	if err != nil {
 		c.warn(err.Error(), redisFix)
@@ -76,7 +77,7 @@ func (c *checker) checkPermanentKeys(ctx context.Context, b boundRule, found sur
 
 // exclusionFix says how to narrow a rule so that it no longer matches an ID that has no row.
 func exclusionFix(ctx context.Context, b boundRule, id backend.ID) string {
-	for place, name := range b.Key.Names() {
+	for place, name := range b.IDNames() {
 		pattern := table.SuggestPattern(ctx, backend.Unlimited{}, b.source, place)
 		if fits, _ := regexp.MatchString("^(?:"+pattern+")$", id[place]); pattern != "" && !fits {
 			return fmt.Sprintf("narrow the rule; the column's first values fit ids: {%s: {pattern: %q}}", name, pattern)

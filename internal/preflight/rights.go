@@ -100,6 +100,9 @@ func (t *redisTest) testRuleRights(ctx context.Context, rule config.Rule) {
 	if rule.HasUnknownKeys() {
 		commands = append(commands, []string{"ZSCORE", own, ""}, []string{"ZRANGE", own, "0", "0"}, []string{"ZREM", own, ""})
 	}
+	if rule.FilledByClient() {
+		commands = append(commands, []string{"PEXPIRE", key, "1"}, []string{"PTTL", own})
+	}
 	commands = append(commands, typedCommands(rule.Type, key)...)
 	rights, err := t.refused(ctx, rule.DB, commands)
 	const fix = "+acl|dryrun +acl|whoami"
@@ -111,6 +114,8 @@ func (t *redisTest) testRuleRights(ctx context.Context, rule config.Rule) {
 	case rights != "":
 		t.Add(checks.Failure, "the Redis user may not run Levee's commands on this rule's keys and its own, or Redis has them disabled",
 			t.grant(ctx, fmt.Sprintf("~%s* ~%s* %s", config.ReservedPrefix, rule.Key.Prefix(), rights)))
+	case rule.FilledByClient():
+		t.Pass("the Redis user may run Levee's scripts on these keys and its own")
 	default:
 		t.Pass("the Redis user may fill these keys")
 	}

@@ -142,8 +142,8 @@ func TestInitDiscoversRulesAndExplainsTheRest(t *testing.T) {
 		for _, cache := range marketCaches {
 			wantPhrases(t, yaml, append(cache.want, fmt.Sprintf("key: %q\n    table: %s\n", cache.key, cache.table))...)
 		}
-		wantPhrases(t, unwrapped(yaml), `"login:token:*" (30 keys) No table has rows`, `"lock:stall:*" (2 keys) The values say too little`,
-			"No rule has the type stream", "in Java's serialisation", "not text: 1 key", `has no column for the fields ["distance"]. To see a rule: --table "tb_stall" --key "card:{id}"`)
+		wantPhrases(t, unwrapped(yaml), `"login:token:*" (30 keys) The keys look like logins`, `"lock:stall:*" (2 keys) The keys look like locks`,
+			"No rule has the type stream", "in Java's serialisation", "not text: 1 key", `the text of only one column. To see a rule: --table "tb_stall" --key "card:{id}"`)
 		if n := strings.Count(yaml, "mode: shadow"); n != len(marketCaches) || strings.Contains(yaml, "abcdef") || strings.Contains(yaml, "hunter2") {
 			t.Errorf("init printed %d rules, a token or a secret:\n%s", n, yaml)
 		}

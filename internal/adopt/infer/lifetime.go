@@ -40,7 +40,7 @@ func (s *inference) inferAbsence(samples []Sample) {
 		}
 	}
 	if reply := s.Rule.Absent.Reply; reply != nil && longest[*reply] > 0 {
-		s.Rule.Absent.TTL = roundUp(longest[*reply])
+		s.Rule.Absent.TTL = RoundUp(longest[*reply])
 	}
 }
 
@@ -59,16 +59,16 @@ func (s *inference) inferTTL() {
 	}
 	switch {
 	case logical > 0:
-		s.Rule.TTL, s.TTLBasis = roundUp(logical), "the longest time left in a cached envelope, rounded up"
+		s.Rule.TTL, s.TTLBasis = RoundUp(logical), "the longest time left in a cached envelope, rounded up"
 	case physical > 0:
-		s.Rule.TTL, s.TTLBasis = roundUp(physical), "the longest time left on a cached key, rounded up"
+		s.Rule.TTL, s.TTLBasis = RoundUp(physical), "the longest time left on a cached key, rounded up"
 	case len(s.values) > 0:
 		s.TTLBasis, s.MayBeCounter = "the default; the cached keys never expire", s.holdsAmount()
 	}
 }
 
-// roundUp returns the next duration that a person would have chosen.
-func roundUp(d time.Duration) time.Duration {
+// RoundUp returns the next duration that a person would have chosen.
+func RoundUp(d time.Duration) time.Duration {
 	for _, unit := range []time.Duration{time.Second, time.Minute} {
 		for _, n := range []int{1, 2, 3, 5, 10, 15, 20, 30} {
 			if round := time.Duration(n) * unit; d <= round {
