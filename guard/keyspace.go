@@ -58,7 +58,7 @@ func (k *KeySpace) cacheKey(key []byte) []byte {
 
 // UnknownField returns the first of fields that the rule's hashes do not have, or nil.
 func (k *KeySpace) UnknownField(fields [][]byte) []byte {
-	if k.config.Type != config.Hash || !k.env.Table.IsBound() {
+	if !k.config.HasFieldPerColumn() || !k.env.Table.IsBound() {
 		return nil
 	}
 	isUnknown := func(name []byte) bool {

@@ -120,9 +120,9 @@ func (p *Plan) chooseColumns() error {
 	return nil
 }
 
-// placingColumns returns the columns that give a member of a sorted set its score.
+// placingColumns returns the columns that give a member of a sorted set its score, or a row its field in a hash.
 func placingColumns(rule *config.Rule) []string {
-	return slices.DeleteFunc([]string{rule.Value.Score, rule.Value.Lon, rule.Value.Lat}, func(name string) bool { return name == "" })
+	return slices.DeleteFunc([]string{rule.Value.Field, rule.Value.Score, rule.Value.Lon, rule.Value.Lat}, func(name string) bool { return name == "" })
 }
 
 func (p *Plan) chooseClauses() error {

@@ -42,6 +42,23 @@ func (l *Layout) appendHash(dst []byte, row []driver.Value) []byte {
 	return dst
 }
 
+// addHashField leaves out a row whose field or value is NULL, or whose field an earlier row has taken.
+func (l *Layout) addHashField(b *Builder, row []driver.Value) {
+	if row[l.hashField] == nil {
+		return
+	}
+	name := l.format.appendText(nil, l.Fields[l.hashField], row[l.hashField])
+	element := l.appendElement(nil, row)
+	if element == nil || b.hashFields[string(name)] {
+		return
+	}
+	if b.hashFields == nil {
+		b.hashFields = map[string]bool{}
+	}
+	b.hashFields[string(name)] = true
+	b.Value = backend.AppendItem(backend.AppendItem(b.Value, name), element)
+}
+
 // addMember leaves out a row whose member, score or coordinate is NULL, or whose coordinates Redis cannot store.
 func (l *Layout) addMember(b *Builder, row []driver.Value) {
 	member := l.appendElement(nil, row)

@@ -34,7 +34,7 @@ type Shape struct {
 	// Many makes a string an array of rows. MaxRows is 0 for no limit.
 	Many    bool
 	MaxRows int
-	// Hidden is how many of the last columns only give a member its score, and are left out of its JSON.
+	// Hidden is how many of the last columns only give a member its score or its field in a hash, and are left out of its JSON.
 	Hidden int
 }
 
@@ -45,17 +45,23 @@ type Layout struct {
 
 	format *Format
 	shape  Shape
-	// These are the places of the fields in value.column, score, lon and lat, or -1.
-	only, score, lon, lat int
+	// These are the places of the fields in value.column, field, score, lon and lat, or -1.
+	only, hashField, score, lon, lat int
 	// These stand around the rows of an array.
 	arrayStart, arrayEnd string
+	// These stand around each row's object, and are empty unless it has a type hint.
+	rowStart, rowEnd string
 }
 
 // NewLayout returns the layout of a result.
 func (f *Format) NewLayout(columns []Column, shape Shape) (l Layout, err error) {
 	l = Layout{Fields: make([]Column, len(columns)), format: f, shape: shape, arrayStart: "[", arrayEnd: "]"}
-	if hint := f.settings.TypeHint; hint != "" {
+	switch hint := f.settings.TypeHint; {
+	case hint == "":
+	case shape.Many:
 		l.arrayStart, l.arrayEnd = string(appendTypeHint(nil, hint))+"[", "]]"
+	default:
+		l.rowStart, l.rowEnd = string(appendTypeHint(nil, hint)), "]"
 	}
 	for i, c := range columns {
 		l.Fields[i], err = f.newField(c)
@@ -81,7 +87,8 @@ func (f *Format) NewLayout(columns []Column, shape Shape) (l Layout, err error) 
 		return i
 	}
 	s := &f.settings
-	l.only, l.score, l.lon, l.lat = find(s.Column), find(s.Score), find(s.Lon), find(s.Lat)
+	l.only, l.hashField = find(s.Column), find(s.Field)
+	l.score, l.lon, l.lat = find(s.Score), find(s.Lon), find(s.Lat)
 	for name, field := range s.Fields {
 		if !field.As.IsUUID() {
 			find(name)
@@ -100,6 +107,8 @@ type Builder struct {
 	OffMap []byte
 	// skipped counts the rows that belonged to another ID, but count towards the statement's LIMIT.
 	skipped int
+	// hashFields has the names so far in a hash with a field for each row.
+	hashFields map[string]bool
 }
 
 // Skip counts a row that turns out to be another ID's.
@@ -119,11 +128,13 @@ func (l *Layout) exceeds(b *Builder) bool {
 func (l *Layout) Add(b *Builder, row []driver.Value) {
 	b.Rows++
 	switch {
-	case b.Rows > 1 && !l.shape.Many && !l.shape.Type.IsCollection():
+	case b.Rows > 1 && !l.shape.Many && !l.shape.Type.IsCollection() && l.hashField < 0:
 		b.Row = backend.Row{Err: ErrSeveralRows}
 	case l.exceeds(b):
 		b.Row = backend.Row{Err: ErrTooManyRows}
 	case b.Err != nil:
+	case l.hashField >= 0:
+		l.addHashField(b, row)
 	case l.shape.Type == config.Hash:
 		b.Value = l.appendHash(b.Value, row)
 	case l.shape.Type.IsCollection():
@@ -150,7 +161,9 @@ func (l *Layout) Add(b *Builder, row []driver.Value) {
 func (l *Layout) appendElement(dst []byte, row []driver.Value) []byte {
 	switch {
 	case l.only < 0:
-		return l.format.appendObject(slices.Grow(dst, 256), l.Fields[:len(l.Fields)-l.shape.Hidden], row)
+		dst = append(slices.Grow(dst, 256), l.rowStart...)
+		dst = l.format.appendObject(dst, l.Fields[:len(l.Fields)-l.shape.Hidden], row)
+		return append(dst, l.rowEnd...)
 	case row[l.only] == nil:
 		return nil
 	}

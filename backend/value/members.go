@@ -15,7 +15,7 @@ type Member struct {
 	Value json.RawMessage
 }
 
-// Members returns the fields of the row in a value, taking off any envelope and constants.
+// Members returns the fields of the row in a value, taking off any envelope, type hint and constants.
 func (f *Format) Members(value []byte) ([]Member, error) {
 	members, err := f.unwrap(value)
 	for _, c := range f.settings.Constants {
@@ -39,10 +39,13 @@ func (f *Format) unwrap(value []byte) ([]Member, error) {
 	if err := json.Compact(&compact, value); err != nil {
 		return nil, fmt.Errorf("the value is not JSON: %w", err)
 	}
-	members, err := splitObject("the value", compact.Bytes())
 	envelope := f.settings.Envelope
-	if err != nil || envelope.Data == "" {
-		return members, err
+	if envelope.Data == "" {
+		return f.splitRow("the value", compact.Bytes())
+	}
+	members, err := splitObject("the value", compact.Bytes())
+	if err != nil {
+		return nil, err
 	}
 	var row json.RawMessage
 	for _, m := range members {
@@ -52,7 +55,19 @@ func (f *Format) unwrap(value []byte) ([]Member, error) {
 			return nil, fmt.Errorf("field %.64q is not part of the envelope; put the row in %q", m.Name, envelope.Data)
 		}
 	}
-	return splitObject(fmt.Sprintf("the envelope's field %q", envelope.Data), row)
+	return f.splitRow(fmt.Sprintf("the envelope's field %q", envelope.Data), row)
+}
+
+// splitRow is splitObject for a row, which must have the rule's type hint.
+func (f *Format) splitRow(what string, compact []byte) ([]Member, error) {
+	if f.settings.TypeHint == "" {
+		return splitObject(what, compact)
+	}
+	hint, row := CutTypeHint(compact)
+	if hint != f.settings.TypeHint {
+		return nil, fmt.Errorf("%s must be an array of %q and the row", what, f.settings.TypeHint)
+	}
+	return splitObject("the row after the type hint", row)
 }
 
 func splitObject(what string, compact []byte) ([]Member, error) {

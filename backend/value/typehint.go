@@ -3,7 +3,7 @@ package value
 import "encoding/json"
 
 // Jackson names the class of a value that is no object by wrapping it in an array:
-// ["java.math.BigDecimal",1.50].
+// ["java.math.BigDecimal",1.50]. Under WRAPPER_ARRAY typing it wraps objects in the same way.
 
 // appendTypeHint appends all that comes before the value.
 func appendTypeHint(dst []byte, hint string) []byte {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"levee/backend/value"
 	"levee/config"
 )
 
@@ -38,6 +39,9 @@ func Fields(format config.Value, cached, row []byte) []Difference {
 	if bytes.Equal(cached, row) || (format.Column == "" && Same(cached, row)) {
 		return nil
 	}
+	if format.TypeHint != "" {
+		cached, row = cutRowHints(cached, row)
+	}
 	if format.Column != "" || json.Unmarshal(cached, &theirs) != nil || json.Unmarshal(row, &ours) != nil || theirs == nil || ours == nil {
 		return []Difference{{Whole, string(cached), string(row)}}
 	}
@@ -52,6 +56,16 @@ func Fields(format config.Value, cached, row []byte) []Difference {
 	return differences
 }
 
+// cutRowHints takes the type hint off two single rows, if they have the same.
+func cutRowHints(cached, row []byte) (theirs, ours []byte) {
+	theirHint, theirs := value.CutTypeHint(cached)
+	ourHint, ours := value.CutTypeHint(row)
+	if theirHint != ourHint || !bytes.HasPrefix(ours, []byte("{")) {
+		return cached, row
+	}
+	return theirs, ours
+}
+
 // Same reports whether two texts are JSON, and say the same.
 func Same(a, b []byte) bool {
 	x, okA := parse(a)
@@ -59,11 +73,11 @@ func Same(a, b []byte) bool {
 	return okA && okB && equal(x, y)
 }
 
-func parse(text []byte) (value any, ok bool) {
+func parse(text []byte) (parsed any, ok bool) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
-	ok = json.Valid(text) && decoder.Decode(&value) == nil
-	return value, ok
+	ok = json.Valid(text) && decoder.Decode(&parsed) == nil
+	return parsed, ok
 }
 
 func equal(a, b any) bool {

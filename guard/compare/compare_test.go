@@ -3,6 +3,7 @@ package compare_test
 import (
 	"testing"
 
+	"levee/config"
 	"levee/guard/compare"
 )
 
@@ -21,6 +22,24 @@ func TestTimesAreTheSameOnlyIfNothingButZerosDiffers(t *testing.T) {
 	} {
 		if got := compare.Same([]byte(`["`+test.a+`"]`), []byte(`["`+test.b+`"]`)); got != test.want {
 			t.Errorf("%s and %s: got %t", test.a, test.b, got)
+		}
+	}
+}
+
+func TestRowsWithATypeHintAreComparedFieldByField(t *testing.T) {
+	const row = `["a.B",{"id":1,"name":"tea"}]`
+	for cached, want := range map[string]string{
+		`[ "a.B", {"name":"tea","id":1} ]`: "",
+		`["a.B",{"id":1,"name":"rice"}]`:   "name",
+		`["a.C",{"id":1,"name":"tea"}]`:    compare.Whole,
+		`{"id":1,"name":"tea"}`:            compare.Whole,
+	} {
+		got := ""
+		for _, d := range compare.Fields(config.Value{TypeHint: "a.B"}, []byte(cached), []byte(row)) {
+			got += d.Field
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", cached, got, want)
 		}
 	}
 }

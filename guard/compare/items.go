@@ -13,12 +13,17 @@ import (
 // items is Row for a hash or a collection.
 func items(rule *config.Rule, cached, loaded []byte) []string {
 	theirs, ours := slices.Collect(backend.Items(cached)), slices.Collect(backend.Items(loaded))
+	isSameRow := func(a, b []byte) bool { return bytes.Equal(a, b) || (rule.Value.Column == "" && Same(a, b)) }
 	var isSame bool
 	switch rule.Type {
 	case config.Hash:
-		return fieldsThatDiffer(theirs, ours)
+		if rule.HasFieldPerColumn() {
+			return fieldsThatDiffer(theirs, ours)
+		}
+		// These fields' names are users' data, which is not safe to log.
+		isSame = maps.EqualFunc(hashOf(theirs), hashOf(ours), isSameRow)
 	case config.List:
-		isSame = slices.EqualFunc(theirs, ours, func(a, b []byte) bool { return bytes.Equal(a, b) || (rule.Value.Column == "" && Same(a, b)) })
+		isSame = slices.EqualFunc(theirs, ours, isSameRow)
 	default:
 		// A member is looked up by its bytes, so its spelling counts.
 		isSame = maps.Equal(scores(rule.Type, theirs), scores(rule.Type, ours))
@@ -44,21 +49,22 @@ func scores(kind config.Type, items [][]byte) map[string]float64 {
 	return all
 }
 
-func fieldsThatDiffer(theirs, ours [][]byte) (names []string) {
-	fields := func(items [][]byte) map[string]string {
-		all := map[string]string{}
-		for pair := range slices.Chunk(items, 2) {
-			all[string(pair[0])] = string(pair[len(pair)-1])
-		}
-		return all
+func hashOf(items [][]byte) map[string][]byte {
+	all := make(map[string][]byte, len(items)/2)
+	for pair := range slices.Chunk(items, 2) {
+		all[string(pair[0])] = pair[len(pair)-1]
 	}
-	a, b := fields(theirs), fields(ours)
+	return all
+}
+
+func fieldsThatDiffer(theirs, ours [][]byte) (names []string) {
+	a, b := hashOf(theirs), hashOf(ours)
 	all := maps.Clone(a)
 	maps.Copy(all, b)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		_, inA := a[name]
 		_, inB := b[name]
-		if inA != inB || !SameText(a[name], b[name]) {
+		if inA != inB || !SameText(string(a[name]), string(b[name])) {
 			names = append(names, name)
 		}
 	}

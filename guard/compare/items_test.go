@@ -34,3 +34,20 @@ func TestCollectionsDifferOnlyAsAReaderCouldTell(t *testing.T) {
 		}
 	}
 }
+
+func TestHashOfRowsDiffersWithoutNamingAField(t *testing.T) {
+	rule := &config.Rule{Type: config.Hash, Value: config.Value{Field: "login"}}
+	hash := func(field, row string) []byte {
+		return backend.AppendItem(backend.AppendItem(nil, []byte(field)), []byte(row))
+	}
+	loaded := backend.Row{Found: true, Value: hash("ada", `{"a":1,"b":2}`)}
+	for _, test := range []struct{ field, row, want string }{
+		{"ada", `{"b":2, "a":1.0}`, ""},
+		{"ada", `{"a":1,"b":3}`, Whole},
+		{"bo", `{"a":1,"b":2}`, Whole},
+	} {
+		if got := Row(rule, hash(test.field, test.row), loaded); strings.Join(got, " ") != test.want {
+			t.Errorf("%+v: got %q", test, got)
+		}
+	}
+}

@@ -44,6 +44,8 @@ func disagreements(rule *config.Rule, cached []byte, row backend.Row) (found []s
 		return []string{"there is no row, and the value is not absent.reply"}
 	case compare.IsMarker(rule, cached):
 		return []string{"there is a row, but it is cached as absent"}
+	case rule.Value.Field != "":
+		return []string{"the hash has other fields, or they have other contents"}
 	case rule.Type == config.Hash:
 		for _, name := range fields {
 			found = append(found, fmt.Sprintf("field %.64q has other contents, or is missing", name))

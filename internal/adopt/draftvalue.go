@@ -16,12 +16,12 @@ func (d *draft) valueLines() []string {
 		return nil
 	}
 	v := d.Rule.Value
-	lines := slices.Concat(setting("column", v.Column), setting("score", v.Score), setting("lon", v.Lon), setting("lat", v.Lat),
+	lines := slices.Concat(setting("field", v.Field), setting("column", v.Column), setting("score", v.Score), setting("lon", v.Lon), setting("lat", v.Lat),
 		setting("type_hint", v.TypeHint), section("constants", constantLines(v.Constants)))
 	if v.Column == "" {
 		lines = append(lines, setting("names", v.Names)...)
 	}
-	if v.Column == "" && d.Rule.Type != config.Hash {
+	if v.Column == "" && !d.Rule.HasFieldPerColumn() {
 		lines = append(lines, setting("nulls", v.Nulls)...)
 	}
 	if v.Time != config.TimeRFC3339 {

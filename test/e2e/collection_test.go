@@ -46,7 +46,8 @@ func (h shape) read(shop int) command { return cmd(h.whole, h.key(shop)) }
 // forEachShape runs a test on a table in which shop 1 has one item, named old.
 func forEachShape(t *testing.T, test func(t *testing.T, s *stack, h shape, rule string)) {
 	t.Parallel()
-	for _, h := range shapes() {
+	fieldPerRow := shape{"fields", `key: "fields:{{s}}:{shop_id}", type: hash, table: item, value: {field: name, column: sold}`, "HGETALL %s"}
+	for _, h := range append(shapes(), fieldPerRow) {
 		t.Run(h.kind, func(t *testing.T) {
 			t.Parallel()
 			test(t, newStack(t, itemTable, "INSERT INTO item VALUES (1, 1, 'old', 1, 2, 3)"), h, "name: shop, "+h.rule)

@@ -52,6 +52,15 @@ var marketCaches = map[string]marketCache{
 		[]string{"type: hash", `login: {pattern: "[^:]+"}`}, cmd("HMGET who:ada login motto id")},
 	"a list under a fixed key": {"kinds", "cache:kinds", []command{cmd(`RPUSH cache:kinds {"id":2,"label":"Shoes"} {"id":1,"label":"Food"} {"id":3,"label":"Books"}`)},
 		[]string{"type: list", "order_by: sort"}, cmd("LRANGE cache:kinds 0 -1")},
+	"a row with its class": {"kinds", "typed:kind:{id}", []command{
+		cmd(`SET typed:kind:1 ["a.Kind",{"id":1,"label":"Food"}]`), cmd(`SET typed:kind:2 ["a.Kind",{"id":2,"label":"Shoes"}]`),
+	}, []string{`type_hint: "a.Kind"`}, cmd("GET typed:kind:2")},
+	"a hash of one column": {"kinds", "labels", []command{cmd("HSET labels 2 Food 1 Shoes 3 Books")},
+		[]string{"type: hash", "field: sort", "column: label"}, cmd("HMGET labels 1 2 3")},
+	"a hash of rows": {"tb_stall", "stall:by_name:{kind_id}", []command{
+		{"HSET", "stall:by_name:1", "Green Tea", `["a.Stall",{"id":1,"sold":70}]`, "Wild Rice", `["a.Stall",{"id":2,"sold":90}]`, "Dry Figs", `["a.Stall",{"id":3,"sold":80}]`},
+		{"HSET", "stall:by_name:2", "Old Boots", `["a.Stall",{"id":4,"sold":10}]`},
+	}, []string{"type: hash", "field: stall_name", `type_hint: "a.Stall"`}, command{"HMGET", "stall:by_name:1", "Dry Figs", "Gone"}},
 	"a set": {"tb_stall", "kind_{kind_id}:names", []command{{"SADD", "kind_1:names", "Green Tea", "Wild Rice", "Dry Figs"}, {"SADD", "kind_2:names", "Old Boots"}},
 		[]string{"type: set", "column: stall_name"}, cmd("SCARD kind_1:names")},
 	"a ranking": {"tb_stall", "top:{{{kind_id}}}", []command{cmd("ZADD top:{1} 70 1 90 2 80 3"), cmd("ZADD top:{2} 10 4")},

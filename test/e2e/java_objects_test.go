@@ -43,7 +43,11 @@ func TestJavaLibrariesReadTheSameObjectsFromLevee(t *testing.T) {
 	}
 	items := newAdopter(t, javaItemTable, javaItemRows)
 	java := startJavaProgram(t, "objects", items.db.JDBC())
-	for _, library := range []string{"jackson-iso-dates", "jackson-array-dates", "jackson-own-mapper", "hutool"} {
+	for library, shapes := range map[string][]javaShape{
+		"jackson-iso-dates": shapes, "jackson-array-dates": shapes, "jackson-own-mapper": shapes, "hutool": shapes,
+		// Its lists have a class around the array and another around each row, which no rule can say.
+		"jackson-wrapper-array": shapes[:1],
+	} {
 		for _, shape := range shapes {
 			t.Run(library+" "+shape.name, func(t *testing.T) {
 				java.t = t

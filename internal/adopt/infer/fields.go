@@ -12,7 +12,7 @@ import (
 
 // inferFields turns the fits of the records' fields into settings.
 func (s *inference) inferFields() {
-	t := fitter{table: &s.table, pairs: s.pairs(), isPlain: s.Rule.Type == config.Hash}
+	t := fitter{table: &s.table, pairs: s.pairs(), isPlain: s.Rule.HasFieldPerColumn()}
 	fields := fieldsIn(t.pairs)
 	fits := s.inBestZone(t, fields, fitter.assign)
 	forms := map[int]config.Field{}
@@ -36,6 +36,7 @@ func (s *inference) inferFields() {
 		return
 	}
 	s.inferArray()
+	s.inferRowHint(t.pairs)
 	for _, column := range s.inferNulls(t, fields, fits) {
 		if _, isCached := forms[column]; !isCached {
 			columns = append(columns, column)
@@ -66,7 +67,7 @@ func (s *inference) explainUnmatched(f field) {
 	switch {
 	case withheld >= 0:
 		s.Withheld = append(s.Withheld, s.table.Withheld[withheld])
-	case s.isConstant(f) && s.Rule.Type == config.Hash:
+	case s.isConstant(f) && s.Rule.HasFieldPerColumn():
 		quoted, _ := json.Marshal(string(f.values[0]))
 		s.Rule.Value.Constants = append(s.Rule.Value.Constants, config.Constant{Name: f.name, JSON: string(quoted)})
 	case s.isConstant(f):
@@ -104,7 +105,8 @@ func NamesType(field string) bool {
 
 // isTyped reports whether the values name their class, as Jackson's do.
 func (s *inference) isTyped() bool {
-	return slices.ContainsFunc(s.Rule.Value.Constants, func(c config.Constant) bool { return c.Name == "@class" })
+	hasRowHint := s.Rule.Value.TypeHint != "" && !s.Rule.Many
+	return hasRowHint || slices.ContainsFunc(s.Rule.Value.Constants, func(c config.Constant) bool { return c.Name == "@class" })
 }
 
 func (s *inference) inferArray() {
@@ -112,6 +114,20 @@ func (s *inference) inferArray() {
 	s.Rule.Many = 2*len(arrays) > len(s.values)
 	if s.Rule.Many {
 		s.Rule.Value.TypeHint = arrays[0].hint
+	}
+}
+
+// inferRowHint finds the class that most rows have around them. Under many, type_hint is the array's.
+func (s *inference) inferRowHint(pairs []record) {
+	if s.Rule.Many {
+		return
+	}
+	votes := map[string]int{}
+	for _, p := range pairs {
+		votes[p.hint]++
+		if 2*votes[p.hint] > len(pairs) {
+			s.Rule.Value.TypeHint = p.hint
+		}
 	}
 }
 

@@ -72,7 +72,11 @@ func Rule(base config.Rule, t Table, samples []Sample) (Finding, error) {
 	}
 	s.inferAbsence(filter(samples, isAbsent))
 	s.read(slices.DeleteFunc(slices.Clone(samples), isAbsent))
-	if !s.inferColumn() {
+	if s.inferHashField() {
+		if !s.inferHashColumn() {
+			s.inferFields()
+		}
+	} else if !s.inferColumn() {
 		s.pairObjects()
 		s.inferFields()
 	}

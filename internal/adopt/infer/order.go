@@ -94,6 +94,9 @@ var namesOrder = regexp.MustCompile(`sort|order(s|num|by)?$|position|rank|seq|we
 // orders lists the likeliest first. A column that is named for sorting often follows the
 // primary key, until someone changes it.
 func (s *inference) orders() []order {
+	if s.Rule.Value.Field != "" {
+		return nil
+	}
 	switch s.Rule.Type {
 	case config.Set, config.Geo:
 		return nil

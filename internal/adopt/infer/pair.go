@@ -22,14 +22,19 @@ func (s *inference) inferColumn() bool {
 		return false
 	}
 	s.pairBy(best)
-	s.Rule.Value.Column, s.Rule.Many = s.table.Columns[best].Name, false
-	if !s.isKey(best) {
+	s.setColumn(best)
+	return true
+}
+
+// setColumn makes a column the rule's value.column.
+func (s *inference) setColumn(column int) {
+	s.Rule.Value.Column, s.Rule.Many = s.table.Columns[column].Name, false
+	if !s.isKey(column) {
 		s.MatchedColumns = 1
 	}
-	if isTime(s.table.Columns[best]) {
+	if isTime(s.table.Columns[column]) {
 		s.Rule.Value.Time = config.TimeSQL
 	}
-	return true
 }
 
 // pairBy gives each record a row that has its text in a column, and counts those that get one.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
+	"strings"
 
 	"levee/backend"
 	"levee/backend/value"
@@ -32,6 +33,8 @@ type record struct {
 	// fields is nil unless the record is an object or a hash.
 	fields      []value.Member
 	text, score string
+	// hint is the class around the object, if any. hashField is its name in a hash with a field for each row.
+	hint, hashField string
 	// row is nil unless the record has been paired with one.
 	row *tableRow
 }
@@ -99,7 +102,18 @@ func (c *parsedSample) readString(text []byte) {
 }
 
 func (c *parsedSample) add(text []byte, score string) {
-	c.records = append(c.records, record{fields: membersOf(text), text: string(text), score: score})
+	r := newRecord(text)
+	r.score = score
+	c.records = append(c.records, r)
+}
+
+func newRecord(text []byte) record {
+	hint, inner := cutClass(text)
+	r := record{fields: membersOf(inner), text: string(text)}
+	if r.fields != nil {
+		r.hint = hint
+	}
+	return r
 }
 
 // firstFields returns those of a value's first record. Every string and every key in Redis has one.
@@ -149,9 +163,12 @@ func bareValue(field []byte) string {
 }
 
 // FieldNames returns the names in a cached value's first record, and in the objects nested there.
+// It leaves out numbers, which in a hash are the IDs of rows.
 func FieldNames(kind config.Type, cachedValue []byte) (names []string) {
 	for _, field := range firstFields(kind, cachedValue) {
-		names = append(names, field.Name)
+		if strings.Trim(field.Name, "0123456789") != "" {
+			names = append(names, field.Name)
+		}
 		for _, inner := range firstFields(config.String, field.Value) {
 			names = append(names, inner.Name)
 		}

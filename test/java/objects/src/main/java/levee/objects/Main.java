@@ -1,5 +1,6 @@
 package levee.objects;
 
+import com.fasterxml.jackson.annotation.JsonTypeInfo.As;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
@@ -93,7 +94,8 @@ public final class Main {
         return switch (library) {
             case "jackson-iso-dates" -> new SpringStore(redis, SpringStore.isoDates());
             case "jackson-array-dates" -> new SpringStore(redis, SpringStore.arrayDates());
-            case "jackson-own-mapper" -> new SpringStore(redis, SpringStore.ownMapper());
+            case "jackson-own-mapper" -> new SpringStore(redis, SpringStore.ownMapper(As.PROPERTY));
+            case "jackson-wrapper-array" -> new SpringStore(redis, SpringStore.ownMapper(As.WRAPPER_ARRAY));
             case "hutool" -> new HutoolStore(redis);
             default -> throw new IllegalArgumentException("unknown library " + library);
         };

@@ -35,12 +35,12 @@ final class SpringStore implements Store {
     }
 
     /** An application's own mapper, which names only the classes that are not final. */
-    static GenericJackson2JsonRedisSerializer ownMapper() {
+    static GenericJackson2JsonRedisSerializer ownMapper(JsonTypeInfo.As typing) {
         PolymorphicTypeValidator allowed = BasicPolymorphicTypeValidator.builder()
                 .allowIfSubType("levee.objects.").allowIfSubType("java.util.").allowIfSubType("java.math.").build();
         return new GenericJackson2JsonRedisSerializer(new ObjectMapper()
                 .registerModule(new JavaTimeModule())
-                .activateDefaultTyping(allowed, ObjectMapper.DefaultTyping.NON_FINAL, JsonTypeInfo.As.PROPERTY));
+                .activateDefaultTyping(allowed, ObjectMapper.DefaultTyping.NON_FINAL, typing));
     }
 
     @Override
