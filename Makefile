@@ -3,7 +3,8 @@ CACHE   := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/levee
 SERVERS := $(CACHE)/servers
 
 REDIS_PY_VERSION := 7.4.0
-PYTHON           := $(CACHE)/redis-py-$(REDIS_PY_VERSION)
+DJANGO_VERSION   := 6.0.3
+PYTHON           := $(CACHE)/django-$(DJANGO_VERSION)-redis-py-$(REDIS_PY_VERSION)
 
 LINT_VERSION := v2.15.0
 LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/golangci-lint
@@ -53,14 +54,15 @@ test-builds: $(addsuffix /conda-meta/history,$(BUILDS))
 # go.mod asks for Levee's versions of go-redis and Prometheus, which are compiled already.
 IN_GOZERO := cd test/e2e/clients/gozero && GOFLAGS="$$GOFLAGS '-gcflags=-N -l' '-gcflags=github.com/zeromicro/...=-N -l'"
 
-# Real Redis clients in Go, Python and JavaScript, redis-cli, services that cache with mysql2
-# and go-zero, and the status page in Chromium. Needs Node 20.19 or later.
+# Real Redis clients in Go, Python and JavaScript, redis-cli, services that cache with mysql2,
+# go-zero and Django, and the status page in Chromium. It lints the Python first. Needs Node 20.19 or later.
 test-clients: $(PYTHON)/bin/python3 test/e2e/clients/node_modules/.package-lock.json
 	@scripts/install-missing redis-server mariadbd chromium
+	$(PYTHON)/bin/ruff check --no-cache test/e2e/clients/*.py
 	$(IN_GOZERO) go build -buildvcs=false -ldflags=-w -o "$(CURDIR)/bin/gozero" .
 	PATH="$(PYTHON)/bin:$$PATH" go test -race -parallel 4 -count=1 -v -tags clients -run '^TestRealClient' ./test/e2e
 
-# Real Lettuce, Jedis, Redisson, Jackson and Hutool, and examples/spring-boot. Needs Java 17 or later, and Maven.
+# Real Lettuce, Jedis, Redisson, Jackson, Hutool and @Cacheable, and examples/spring-boot. Needs Java 17 or later, and Maven.
 .PHONY: test-java example
 test-java: $(JARS)
 	@scripts/install-missing redis-server mariadbd
@@ -125,7 +127,7 @@ $(addsuffix /conda-meta/history,$(BUILDS)): $(CACHE)/%/conda-meta/history:
 	micromamba create -y -p $(CACHE)/$* -c conda-forge $(subst -server-,-server=,$*)
 
 $(PYTHON)/bin/python3:
-	micromamba create -y -p $(PYTHON) -c conda-forge redis-py=$(REDIS_PY_VERSION)
+	micromamba create -y -p $(PYTHON) -c conda-forge redis-py=$(REDIS_PY_VERSION) django=$(DJANGO_VERSION) mysqlclient=2.2.8 ruff=0.16.9
 
 $(GORELEASER):
 	micromamba create -y -p $(@D:/bin=) -c conda-forge goreleaser=$(GORELEASER_VERSION)

@@ -19,7 +19,7 @@ type javaScene struct {
 	*stack
 
 	levee *instance
-	java  *javaProgram
+	java  *program
 }
 
 func newJavaScene(t *testing.T, client string) *javaScene {

@@ -58,7 +58,7 @@ func TestJavaLibrariesReadTheSameObjectsFromLevee(t *testing.T) {
 	}
 }
 
-func wantSameJavaObjects(a *adopter, java *javaProgram, library string, shape javaShape) {
+func wantSameJavaObjects(a *adopter, java *program, library string, shape javaShape) {
 	const absent, unseenAbsent = 404, 405
 	defer java.want("disconnect", "done")
 	cache := func(redis *testserver.Redis, ids ...int) {

@@ -9,6 +9,7 @@
   <packaging>pom</packaging>
 
   <modules>
+    <module>cacheable</module>
     <module>clients</module>
     <module>objects</module>
     <module>../../examples/spring-boot</module>
@@ -34,6 +35,7 @@
         <configuration>
           <configLocation>checkstyle.xml</configLocation>
           <sourceDirectories>
+            <sourceDirectory>${project.basedir}/cacheable/src</sourceDirectory>
             <sourceDirectory>${project.basedir}/clients/src</sourceDirectory>
             <sourceDirectory>${project.basedir}/objects/src</sourceDirectory>
             <sourceDirectory>${project.basedir}/../../examples/spring-boot/src</sourceDirectory>
