@@ -31,6 +31,8 @@ func allSuites() []suite {
 		{"mix", mixSuite},
 		{"relayed", relayedSuite},
 		{"cached", cachedSuite},
+		{"clientfill", clientFillSuite},
+		{"computing", computingSuite},
 		{"drivers", driversSuite},
 		{"tls", tlsSuite},
 		{"cluster", clusterSuite},
@@ -70,7 +72,7 @@ func main() {
 	})
 	flag.IntVar(&opts.rounds, "rounds", 11, "runs of each measurement")
 	flag.IntVar(&opts.requests, "requests", 30_000, "requests in a run of 50 clients; other workloads scale it to take about as long")
-	flag.StringVar(&opts.only, "only", "", "`text` in the names of the rows to run, of the suites relayed, cached, tls and cluster")
+	flag.StringVar(&opts.only, "only", "", "`text` in the names of the rows to run, of the suites relayed, cached, clientfill, computing, tls and cluster")
 	flag.StringVar(&opts.levee, "levee", "", "`path` of the Levee binary (default: build this checkout)")
 	flag.StringVar(&opts.chart, "chart", "", "`path` at which the suite mix draws its results, as SVG")
 	flag.StringVar(&opts.profile, "profile", "", "`path` at which to save a profile of Levee over all the suites")
