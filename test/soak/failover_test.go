@@ -52,7 +52,7 @@ func (tr *traffic) moveMySQL() {
 	old, next := tr.db, tr.spareDB
 	old.Exec(tr.t, "SET GLOBAL read_only = ON")
 	next.Exec(tr.t, "DELETE FROM account")
-	for _, table := range []string{"item", "note", "account", "levee_progress"} {
+	for _, table := range []string{"item", "note", "account", "product", "levee_progress"} {
 		tr.copyTable(table, old, next)
 	}
 	time.Sleep(10 * time.Millisecond) // no failover is quicker

@@ -14,9 +14,19 @@ import (
 
 // A fault does its harm, calls wait, and undoes it.
 type fault struct {
-	name string
-	run  func(p *instanceSlot, wait func())
+	name   string
+	effect redisEffect
+	run    func(p *instanceSlot, wait func())
 }
+
+// A redisEffect is what a fault may do to Levee's count of misses, apart from delaying it.
+type redisEffect int
+
+const (
+	keepsCounts redisEffect = iota
+	refusesScripts
+	losesKeys
+)
 
 func (s *traffic) faults() []fault {
 	delay := func(proxy *testserver.Proxy, by, usual time.Duration, wait func()) {
@@ -35,25 +45,25 @@ func (s *traffic) faults() []fault {
 		process.Thaw()
 	}
 	return []fault{
-		{"slow MySQL", func(p *instanceSlot, wait func()) { delay(p.toMySQL, 60*time.Millisecond, p.latency, wait) }},
-		{"slow Redis", func(p *instanceSlot, wait func()) { delay(p.toRedis, 30*time.Millisecond, p.latency, wait) }},
-		{"cut MySQL", func(p *instanceSlot, wait func()) { cut(p.toMySQL, wait) }},
-		{"cut Redis", func(p *instanceSlot, wait func()) { cut(p.toRedis, wait) }},
-		{"frozen instance", func(p *instanceSlot, wait func()) { freeze(p.process, wait) }},
-		{"frozen MySQL", func(_ *instanceSlot, wait func()) { freeze(s.db.Server.Process, wait) }},
-		{"frozen Redis", func(_ *instanceSlot, wait func()) { freeze(s.redis.Process, wait) }},
-		{"killed instance", func(p *instanceSlot, wait func()) { s.kill(p); wait(); s.start(p) }},
-		{"Redis restart", func(_ *instanceSlot, wait func()) { s.redis.Kill(); wait(); s.must(s.redis.Restart()) }},
-		{"MySQL restart", func(*instanceSlot, func()) { s.must(s.db.Server.Restart()) }},
-		{"lost keys", func(_ *instanceSlot, wait func()) { s.tell(s.redis, "EVAL", deleteAllButTheBacklog, 0); wait() }},
-		{"eviction", func(_ *instanceSlot, wait func()) { s.fillRedis("volatile-random", wait) }},
-		{"full Redis", func(_ *instanceSlot, wait func()) { s.fillRedis("noeviction", wait) }},
-		{"silent Redis connection", func(_ *instanceSlot, wait func()) { <-s.redisName.SilenceNext("\r\nmget\r\n"); wait() }},
-		{"silent script connection", func(_ *instanceSlot, wait func()) { <-s.redisName.SilenceNext("EVALSHA"); wait() }},
-		{"silent MySQL connection", func(_ *instanceSlot, wait func()) { <-s.mysqlName.SilenceNext(""); wait() }},
-		{"stalled Redis", func(p *instanceSlot, _ func()) { s.stallRedis(p) }},
-		{"moved Redis", func(*instanceSlot, func()) { s.moveRedis() }},
-		{"moved MySQL", func(*instanceSlot, func()) { s.moveMySQL() }},
+		{"slow MySQL", keepsCounts, func(p *instanceSlot, wait func()) { delay(p.toMySQL, 60*time.Millisecond, p.latency, wait) }},
+		{"slow Redis", keepsCounts, func(p *instanceSlot, wait func()) { delay(p.toRedis, 30*time.Millisecond, p.latency, wait) }},
+		{"cut MySQL", keepsCounts, func(p *instanceSlot, wait func()) { cut(p.toMySQL, wait) }},
+		{"cut Redis", refusesScripts, func(p *instanceSlot, wait func()) { cut(p.toRedis, wait) }},
+		{"frozen instance", keepsCounts, func(p *instanceSlot, wait func()) { freeze(p.process, wait) }},
+		{"frozen MySQL", keepsCounts, func(_ *instanceSlot, wait func()) { freeze(s.db.Server.Process, wait) }},
+		{"frozen Redis", keepsCounts, func(_ *instanceSlot, wait func()) { freeze(s.redis.Process, wait) }},
+		{"killed instance", keepsCounts, func(p *instanceSlot, wait func()) { s.kill(p); wait(); s.start(p) }},
+		{"Redis restart", refusesScripts, func(_ *instanceSlot, wait func()) { s.redis.Kill(); wait(); s.must(s.redis.Restart()) }},
+		{"MySQL restart", keepsCounts, func(*instanceSlot, func()) { s.must(s.db.Server.Restart()) }},
+		{"lost keys", losesKeys, func(_ *instanceSlot, wait func()) { s.tell(s.redis, "EVAL", deleteAllButTheBacklog, 0); wait() }},
+		{"eviction", losesKeys, func(_ *instanceSlot, wait func()) { s.fillRedis("volatile-random", wait) }},
+		{"full Redis", refusesScripts, func(_ *instanceSlot, wait func()) { s.fillRedis("noeviction", wait) }},
+		{"silent Redis connection", refusesScripts, func(_ *instanceSlot, wait func()) { <-s.redisName.SilenceNext("\r\nmget\r\n"); wait() }},
+		{"silent script connection", refusesScripts, func(_ *instanceSlot, wait func()) { <-s.redisName.SilenceNext("EVALSHA"); wait() }},
+		{"silent MySQL connection", keepsCounts, func(_ *instanceSlot, wait func()) { <-s.mysqlName.SilenceNext(""); wait() }},
+		{"stalled Redis", keepsCounts, func(p *instanceSlot, _ func()) { s.stallRedis(p) }},
+		{"moved Redis", refusesScripts, func(*instanceSlot, func()) { s.moveRedis() }},
+		{"moved MySQL", keepsCounts, func(*instanceSlot, func()) { s.moveMySQL() }},
 	}
 }
 
@@ -115,7 +125,9 @@ func (s *traffic) injectFaults(random *rand.Rand) (names []string) {
 	faults := s.faults()
 	for _, i := range random.Perm(len(faults)) {
 		length := time.Duration(300+random.IntN(1000)) * time.Millisecond
+		began := time.Now()
 		faults[i].run(s.slots[random.IntN(instances)], func() { time.Sleep(length) })
+		s.fills.noteFault(faults[i].effect, began)
 		names = append(names, faults[i].name)
 		time.Sleep(time.Duration(random.IntN(600)) * time.Millisecond)
 	}

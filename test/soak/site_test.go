@@ -25,6 +25,8 @@ import (
 const (
 	instances        = 3
 	maxQPS, maxConns = 500, 12
+	// ownClients is how many of an instance's clients have Levee's Redis user.
+	ownClients = 2
 
 	configuration = `{listen: "127.0.0.1:0", admin: "127.0.0.1:0", redis: {url: "redis://%s", timeout: 900ms},
 mysql: {dsn: %q, max_qps: %d, max_conns: %d},
@@ -34,7 +36,9 @@ rules: [
   {name: hash, key: "hash:{id}", type: hash, table: item, columns: [version]},
   {name: slow, key: "slow:{id}", table: item, ttl: 100ms, query: "SELECT version, SLEEP(IF(id = 0, 5, 0.1)) AS slept FROM item WHERE id = :id"},
   {name: strong, key: "strong:{id}", table: account, value: {column: version}, consistency: strong, local: {max_bytes: 1MiB}},
-  {name: note, key: "note:{id}", table: note, value: {column: version}, write: behind}]}`
+  {name: note, key: "note:{id}", table: note, value: {column: version}, write: behind},
+  {name: view, key: "view:{id}", table: product, fill: client, fill_wait: 100ms, max_lag: %[5]v},
+  {name: page, key: "page:{id}:{locale}", table: product, fill: client, fill_wait: 100ms, max_lag: %[5]v, ids: {locale: {free: true}}}]}`
 )
 
 // A site is two servers of each kind, and a name that leads to the primary. Between each
@@ -57,8 +61,9 @@ type instanceSlot struct {
 	latency          time.Duration
 	file, admin      string
 	process          *testserver.Process
-	// Of clients, the first has a connection for each thread, and the second one that all share.
-	clients [2]atomic.Pointer[redis.Client]
+	// clients come in pairs: one with a connection for each thread, and one with a connection that all share. The
+	// second pair has another user than Levee's.
+	clients [2 * ownClients]atomic.Pointer[redis.Client]
 }
 
 func newSite(t *testing.T) *site {
@@ -78,7 +83,7 @@ func newSite(t *testing.T) *site {
 			latency: time.Duration(1+2*i) * time.Millisecond, file: filepath.Join(t.TempDir(), "levee.yaml"),
 		}
 		s.must(errors.Join(p.toRedis.SetLatency(p.latency), p.toMySQL.SetLatency(p.latency)))
-		s.must(os.WriteFile(p.file, fmt.Appendf(nil, configuration, p.toRedis.Addr, s.db.DSNVia(p.toMySQL.Addr), maxQPS, maxConns), 0o600))
+		s.must(os.WriteFile(p.file, fmt.Appendf(nil, configuration, p.toRedis.Addr, s.db.DSNVia(p.toMySQL.Addr), maxQPS, maxConns, maxLag), 0o600))
 		s.slots[i] = p
 		s.start(p)
 		t.Cleanup(func() { s.kill(p) })
@@ -88,7 +93,8 @@ func newSite(t *testing.T) *site {
 
 // newRedis returns one that loses no acknowledged write when its process is killed.
 func (s *site) newRedis() *testserver.Redis {
-	return testserver.NewRedis(s.t, "--appendonly", "yes", "--appendfsync", "no", "--repl-diskless-sync-delay", "0", "--enable-debug-command", "yes")
+	return testserver.NewRedis(s.t, "--appendonly", "yes", "--appendfsync", "no", "--repl-diskless-sync-delay", "0", "--enable-debug-command", "yes",
+		"--user", "app", "on", ">pw", "~view:*", "~page:*", "+@string", "+@transaction", "+@connection")
 }
 
 func (s *site) newDatabase(serverID int) *testserver.Database {
@@ -96,7 +102,7 @@ func (s *site) newDatabase(serverID int) *testserver.Database {
 	s.must(err)
 	s.t.Cleanup(db.Close)
 	db.Admin.SetMaxIdleConns(2 * hotRows)
-	db.Exec(s.t, "CREATE TABLE item (id BIGINT PRIMARY KEY, version INT NOT NULL); CREATE TABLE note LIKE item; CREATE TABLE account LIKE item;"+
+	db.Exec(s.t, "CREATE TABLE item (id BIGINT PRIMARY KEY, version INT NOT NULL); CREATE TABLE note LIKE item; CREATE TABLE account LIKE item; CREATE TABLE product LIKE item;"+
 		"CREATE TABLE levee_progress (name VARBINARY(100) PRIMARY KEY, value BLOB NOT NULL, changed DATETIME NOT NULL, KEY (changed))")
 	for _, privileges := range []string{"REPLICATION SLAVE, REPLICATION CLIENT ON *.*", "INSERT, UPDATE ON note", "INSERT, UPDATE, DELETE ON levee_progress"} {
 		db.Grant(s.t, privileges)
@@ -129,10 +135,14 @@ func (s *site) start(p *instanceSlot) {
 	match, err := p.process.WaitForLog(`msg=listening listen=(\S+) admin=(\S+)\s`)
 	s.must(err)
 	p.admin = match[2]
-	for i, dial := range []func(context.Context, string, string) (net.Conn, error){nil, new(sharing).dial} {
-		p.clients[i].Store(redis.NewClient(&redis.Options{
+	for i, dial := range []func(context.Context, string, string) (net.Conn, error){nil, new(sharing).dial, nil, new(sharing).dial} {
+		options := &redis.Options{
 			Addr: match[1], Dialer: dial, MaxRetries: -1, DialerRetries: 1, ReadTimeout: 3 * time.Second, PoolSize: 2 * (readers + hotRows),
-		}))
+		}
+		if i >= ownClients {
+			options.Username, options.Password = "app", "pw"
+		}
+		p.clients[i].Store(redis.NewClient(options))
 	}
 }
 

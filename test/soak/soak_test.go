@@ -1,11 +1,13 @@
 // Package soak runs three instances under traffic and seeded faults, and checks
 // the history against the promises of no stale fill and no false absence, a strong
-// rule's for being linearizable, and the database for every acknowledged write.
+// rule's for being linearizable, the values that the application computes against
+// their bounds, and the database for every acknowledged write.
 package soak
 
 import (
 	"errors"
 	"flag"
+	"fmt"
 	"io"
 	"log"
 	"math/rand/v2"
@@ -40,7 +42,8 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		})
 		reads, err := tr.history.check()
 		strongReads, strongErr := tr.strong.check()
-		err = errors.Join(err, strongErr)
+		fills, fillErr := tr.fills.check()
+		err = errors.Join(err, strongErr, fillErr)
 		notes := tr.checkNotes()
 		if err != nil || t.Failed() {
 			t.Fatalf("seed %d, after %q: %v", round, faults, err)
@@ -49,11 +52,23 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		if reads < 100 || strongReads < 100 || notes < 20 || tr.strongHits() == 0 {
 			t.Fatalf("seed %d: only %d reads, %d strong ones and %d notes were answered, with %d strong hits", round, reads, strongReads, notes, tr.strongHits())
 		}
+		tr.checkFillsWereTried(round, fills)
 		goroutines, heap := tr.checkRest()
 		t.Logf("seed %d: %d reads and %d strong ones; %d notes and %d strong hits so far; at most %d goroutines and %d MiB of heap",
 			round, reads, strongReads, notes, tr.strongHits(), goroutines, heap>>20)
 	}
 	t.Logf("%d reads and %d strong ones in %d rounds kept the promises; the longest moves took %v", total, strongTotal, round-*seed, tr.longestMove)
+}
+
+// checkFillsWereTried fails a round that has given the check of the application's values too little to judge.
+func (tr *traffic) checkFillsWereTried(round uint64, tally fillTally) {
+	dropped, provisional := tr.clientSets("dropped"), tr.clientSets("provisional")
+	report := fmt.Sprintf("seed %d: under fill: client, %d hits after a change, %d of them old; %d SETs of a replaced version, %d of them excused by a fault; %d dropped and %d provisional so far",
+		round, tally.hits, tally.oldHits, tally.lateSets, tally.excusedSets, dropped, provisional)
+	if tally.hits < 20 || dropped == 0 || provisional == 0 {
+		tr.t.Fatal("too few: ", report)
+	}
+	tr.t.Log(report)
 }
 
 // checkBudgets watches MySQL's own counters while the instances recover.

@@ -20,11 +20,13 @@ const (
 )
 
 // traffic is the application: one writer for each hot row, an inserter, readers, one
-// client of the slow rule, writers of notes, and the writers and readers of the strong rule.
+// client of the slow rule, writers of notes, the writers and readers of the strong rule, and
+// the workers and writers of the rules that it fills itself.
 type traffic struct {
 	*site
-	// These are of the last round. strong has that rule's rows, and history the others.
+	// These are of the last round. strong has that rule's rows, fills the products, and history the others.
 	history, strong *history
+	fills           *fillHistory
 	strongRows      [strongRows]strongRow
 	// versions has each hot row's last, and belongs to its writer.
 	versions [hotRows]int
@@ -34,13 +36,17 @@ type traffic struct {
 	longestMove map[string]time.Duration
 	// statements counts those that the application may have sent to MySQL.
 	statements atomic.Int64
+	// background has what the clients have left running.
+	background sync.WaitGroup
 }
 
 // run sends traffic while during runs.
 func (tr *traffic) run(seed uint64, during func()) {
 	tr.history, tr.strong = newHistory(promises()), newHistory(register())
+	tr.addProducts(seed)
 	ctx, stop := context.WithCancel(context.Background())
 	var clients sync.WaitGroup
+	defer tr.background.Wait()
 	defer clients.Wait()
 	defer stop()
 	repeat := func(stream int, pause time.Duration, step func(*rand.Rand)) {
@@ -71,11 +77,18 @@ func (tr *traffic) run(seed uint64, during func()) {
 	for n := range strongReaders {
 		repeat(strongStreams+strongRows+n, 10*time.Millisecond, func(random *rand.Rand) { tr.readStrongly(random, random.IntN(strongRows)) })
 	}
+	const productStreams = 200
+	for n := range products {
+		repeat(productStreams+n, 2500*time.Millisecond, func(*rand.Rand) { tr.changeProduct(ctx, tr.fills.firstRow+n) })
+	}
+	for n := range workers {
+		repeat(productStreams+products+n, 20*time.Millisecond, tr.work)
+	}
 	during()
 }
 
 func (tr *traffic) client(random *rand.Rand) *redis.Client {
-	return tr.slots[random.IntN(instances)].clients[random.IntN(2)].Load()
+	return tr.slots[random.IntN(instances)].clients[random.IntN(ownClients)].Load()
 }
 
 func (tr *traffic) read(random *rand.Rand, id int) {
@@ -161,10 +174,16 @@ func (tr *traffic) insert(random *rand.Rand) {
 	tr.read(random, id)
 }
 
-// write repeats attempt until it succeeds, as a careful application does.
 func (tr *traffic) write(h *history, e event, attempt func() error) {
 	since := time.Now()
 	h.add(since, event{e.row, begin, e.version})
+	tr.retry("row "+e.row, attempt)
+	h.add(since, e)
+}
+
+// retry repeats attempt until it succeeds, as a careful application does.
+func (tr *traffic) retry(what string, attempt func() error) {
+	since := time.Now()
 	try := func() error {
 		tr.failover.RLock()
 		defer tr.failover.RUnlock()
@@ -173,9 +192,8 @@ func (tr *traffic) write(h *history, e event, attempt func() error) {
 	for err := try(); err != nil; err = try() {
 		time.Sleep(20 * time.Millisecond)
 		if time.Since(since) > giveUp {
-			tr.t.Errorf("row %s could not be written for %v: %v", e.row, giveUp, err)
+			tr.t.Errorf("%s could not be written for %v: %v", what, giveUp, err)
 			return
 		}
 	}
-	h.add(since, e)
 }
