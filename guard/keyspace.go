@@ -6,7 +6,6 @@ import (
 
 	"levee/backend"
 	"levee/bloomidx"
-	"levee/config"
 	"levee/guard/index"
 )
 
