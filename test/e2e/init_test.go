@@ -55,8 +55,8 @@ var marketCaches = map[string]marketCache{
 	"a row with its class": {"kinds", "typed:kind:{id}", []command{
 		cmd(`SET typed:kind:1 ["a.Kind",{"id":1,"label":"Food"}]`), cmd(`SET typed:kind:2 ["a.Kind",{"id":2,"label":"Shoes"}]`),
 	}, []string{`type_hint: "a.Kind"`}, cmd("GET typed:kind:2")},
-	"a hash of one column": {"kinds", "labels", []command{cmd("HSET labels 2 Food 1 Shoes 3 Books")},
-		[]string{"type: hash", "field: sort", "column: label"}, cmd("HMGET labels 1 2 3")},
+	"a hash of one column": {"kinds", "all:labels", []command{cmd("HSET all:labels 2 Food 1 Shoes 3 Books")},
+		[]string{"type: hash", "field: sort", "column: label"}, cmd("HMGET all:labels 1 2 3")},
 	"a hash of rows": {"tb_stall", "stall:by_name:{kind_id}", []command{
 		{"HSET", "stall:by_name:1", "Green Tea", `["a.Stall",{"id":1,"sold":70}]`, "Wild Rice", `["a.Stall",{"id":2,"sold":90}]`, "Dry Figs", `["a.Stall",{"id":3,"sold":80}]`},
 		{"HSET", "stall:by_name:2", "Old Boots", `["a.Stall",{"id":4,"sold":10}]`},

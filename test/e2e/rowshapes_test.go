@@ -45,6 +45,7 @@ func TestHashOfManyRowsIsBuiltWhole(t *testing.T) {
 func TestSetOfARowWithATypeHintIsWrittenThrough(t *testing.T) {
 	t.Parallel()
 	s := newStack(t, itemTable, "INSERT INTO item (id, shop_id, name) VALUES (1, 1, 'tea')")
+	s.db.Grant(t, "INSERT, UPDATE ON item")
 	c := s.serve(`name: item, key: "item:{id}", table: item, columns: [id, name], write: through, value: {type_hint: a.Item, envelope: {data: data}}`).dial()
 	c.want(cmd("GET item:1"), bulk(`{"data":["a.Item",{"id":1,"name":"tea"}]}`))
 	const rice = `{"data":["a.Item",{"id":1,"name":"rice"}]}`

@@ -24,10 +24,11 @@ func (p logPosition) hasReached(end logPosition) bool {
 }
 
 // awaitLevee returns true once all that has been committed has reached Levee: its saved position has passed the end
-// of the log, and no rule that the application fills is owed a sweep. It returns false if ctx ends first.
+// of the log, and the urgent sweeps that were owed then have ended. It returns false if ctx ends first.
 func (tr *traffic) awaitLevee(ctx context.Context) bool {
 	var end logPosition
 	var endOf *testserver.Database
+	var then sweepRecord
 	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 		tr.failover.RLock()
 		db := tr.db
@@ -38,10 +39,17 @@ func (tr *traffic) awaitLevee(ctx context.Context) bool {
 			if err != nil {
 				continue
 			}
-			endOf = db
+			endOf, then = db, sweepRecord{}
 		}
 		record := tr.slots[rand.IntN(instances)].clients[0].Load().HGetAll(ctx, "levee:rules").Val()
-		if hasCheckpointAt(record, end) && isSwept(record) {
+		now, isKnown := readSweeps(record)
+		if !isKnown || !hasCheckpointAt(record, end) {
+			continue
+		}
+		if now.id != then.id {
+			then = now
+		}
+		if !slices.ContainsFunc(clientRules(), func(rule string) bool { return now.swept[rule] < then.urgent[rule] }) {
 			return true
 		}
 	}
@@ -91,20 +99,29 @@ func hasCheckpointAt(record map[string]string, end logPosition) bool {
 	return false
 }
 
-// isSwept reads the field that beat.lua describes.
-func isSwept(record map[string]string) bool {
-	var sweeps map[string]map[string]any
-	if json.Unmarshal([]byte(record["records"]), &sweeps) != nil {
-		return false
+// A sweepRecord has, for each rule that the application fills, the numbers of its last urgent request for a sweep, and of
+// the last request that a sweep has satisfied. If Redis loses the record, the numbers start again under another id.
+type sweepRecord struct {
+	id            string
+	urgent, swept map[string]float64
+}
+
+// readSweeps reads the field that beat.lua describes.
+func readSweeps(record map[string]string) (r sweepRecord, isKnown bool) {
+	var rules map[string]map[string]any
+	if json.Unmarshal([]byte(record["records"]), &rules) != nil {
+		return r, false
 	}
-	return !slices.ContainsFunc(clientRules(), func(rule string) bool {
-		var swept float64
-		for field, value := range sweeps[rule] {
+	r = sweepRecord{record["id"], map[string]float64{}, map[string]float64{}}
+	for _, rule := range clientRules() {
+		if r.urgent[rule], isKnown = rules[rule]["urgent"].(float64); !isKnown {
+			return r, false
+		}
+		for field, value := range rules[rule] {
 			if strings.HasPrefix(field, "swept:") {
-				swept, _ = value.(float64)
+				r.swept[rule], _ = value.(float64)
 			}
 		}
-		asked, isKnown := sweeps[rule]["asked"].(float64)
-		return !isKnown || swept < asked
-	})
+	}
+	return r, true
 }

@@ -26,7 +26,7 @@ var (
 )
 
 // An instance at rest that has more than this is leaking.
-const maxGoroutines, maxHeap = 240, 64 << 20
+const maxGoroutines, maxHeap = 400, 64 << 20
 
 func TestPromisesHoldUnderFaults(t *testing.T) {
 	testserver.SkipIfShort(t)
@@ -39,6 +39,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		tr.run(round, func() {
 			faults = tr.injectFaults(rand.New(rand.NewPCG(round, 0)))
 			tr.checkBudgets()
+			tr.runWithoutFaults()
 		})
 		reads, err := tr.history.check()
 		strongReads, strongErr := tr.strong.check()

@@ -39,6 +39,17 @@ func (tr *traffic) changeProduct(ctx context.Context, id int) {
 	})
 }
 
+// runWithoutFaults lets the workers go on once the sweeps have ended. During faults, one is owed most of the time, and
+// excuses any old value.
+func (tr *traffic) runWithoutFaults() {
+	ctx, cancel := context.WithTimeout(context.Background(), giveUp)
+	defer cancel()
+	if !tr.awaitLevee(ctx) {
+		tr.t.Errorf("%v after the last fault, Levee is still behind the log or owes a sweep", giveUp)
+	}
+	time.Sleep(6 * time.Second)
+}
+
 // work serves one request: GET, and after a miss SELECT and SET. It drops a request whose GET fails.
 func (tr *traffic) work(random *rand.Rand) {
 	id := tr.fills.firstRow + random.IntN(products)
