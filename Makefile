@@ -127,7 +127,7 @@ $(addsuffix /conda-meta/history,$(BUILDS)): $(CACHE)/%/conda-meta/history:
 	micromamba create -y -p $(CACHE)/$* -c conda-forge $(subst -server-,-server=,$*)
 
 $(PYTHON)/bin/python3:
-	micromamba create -y -p $(PYTHON) -c conda-forge redis-py=$(REDIS_PY_VERSION) django=$(DJANGO_VERSION) mysqlclient=2.2.8 ruff=0.16.9
+	micromamba create -y -p $(PYTHON) -c conda-forge redis-py=$(REDIS_PY_VERSION) django=$(DJANGO_VERSION) pymysql=1.2.0 ruff=0.16.9
 
 $(GORELEASER):
 	micromamba create -y -p $(@D:/bin=) -c conda-forge goreleaser=$(GORELEASER_VERSION)

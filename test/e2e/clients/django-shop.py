@@ -9,6 +9,7 @@ import threading
 from urllib.parse import urlsplit
 
 import django
+import pymysql
 from django.conf import settings
 from django.core.cache import cache
 from django.db import connections, models
@@ -28,6 +29,7 @@ def database(url):
     }
 
 
+pymysql.install_as_MySQLdb()
 settings.configure(
     DATABASES={"default": database(PRIMARY), "replica": database(REPLICA)},
     CACHES={"default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": f"redis://{REDIS}"}},
