@@ -27,6 +27,9 @@ type MissTracker interface {
 	// ScreenSets is called before the SETs run. A SET whose result is SetDropped must be neither sent nor reviewed.
 	ScreenSets(ctx context.Context, db int, sets []ClientSet) ([]SetResult, error)
 
+	// NeedScreening reports for which of the SETs ScreenSets would do anything. It changes no value and no count.
+	NeedScreening(ctx context.Context, db int, sets []ClientSet) ([]bool, error)
+
 	// CountMisses returns how many of a key's misses are unanswered, and how many of those came before a change.
 	CountMisses(ctx context.Context, db int, key string) (unanswered, overtaken int, err error)
 
@@ -59,8 +62,10 @@ type MissMode string
 const (
 	// MayWait waits if another reader is computing the value.
 	MayWait MissMode = "wait"
-	// CannotWait computes the value in any case.
+	// CannotWait computes the value, unless the key has one by now.
 	CannotWait MissMode = "now"
+	// KeepsNil computes it even then.
+	KeepsNil MissMode = "nil"
 	// MayRefresh is CannotWait that also computes a value which is due, unless another reader does.
 	MayRefresh MissMode = "refresh"
 	// OnlyLooks asks whether MayWait would wait, and changes nothing.
@@ -82,7 +87,7 @@ type ClientSet struct {
 	// Connection is as in ClientMiss. A SET is dropped if its own connection's miss is overtaken, whatever the count says.
 	Connection string
 	Condition  SetCondition
-	// MustBeSent is set if ScreenSets may not drop it.
+	// MustBeSent is set if ScreenSets may neither drop it nor delete its key.
 	MustBeSent bool
 	// Jitter is the share of its TTL to add.
 	Jitter float64

@@ -100,6 +100,9 @@ const (
 	UrgentSweep
 )
 
+// RolledOut is a SweepReport's Forced once the last instance that did not serve the rule has gone.
+const RolledOut = "the last instance without the rule has gone"
+
 // A SweepReport is what an instance reports about one rule's sweeps. The rule may be another instance's.
 type SweepReport struct {
 	Rule    string
@@ -108,6 +111,7 @@ type SweepReport struct {
 	// unless the rule is new to the record, or within its Grace.
 	Forced string
 	// Grace counts from the first report of an instance that serves the rule. It ends early with a report of one that does not.
+	// For RolledOut, it lasts until all instances have served the rule together.
 	Grace time.Duration
 	// Servers changes whenever Redis or the database restarts or is replaced, which also forces a sweep. It
 	// is empty while the servers are unknown. LastServers is what the instance last reported, if anything.

@@ -28,6 +28,8 @@ type TagStore interface {
 	// BeginAdoption seals a store of which no part is sealed, for values that were stored before it existed.
 	// Until EndAdoption, the store remembers every tag that changes.
 	BeginAdoption(ctx context.Context) error
+	// ResumeAdoption is BeginAdoption for a store that is in use already. It seals nothing.
+	ResumeAdoption(ctx context.Context) error
 	// IsAdopting also renews the store, which expires a day after its last use.
 	IsAdopting(ctx context.Context) (bool, error)
 	EndAdoption(ctx context.Context) error
@@ -36,6 +38,9 @@ type TagStore interface {
 	// What an adoption has remembered counts among them.
 	ScanOrphans(ctx context.Context, age time.Duration, visit func(orphans []TagEntry) error) error
 }
+
+// TagsPerPage is the most entries that one step of ScanOrphans looks at.
+const TagsPerPage = 1000
 
 // A TaggedKey is a key and one of its tags.
 type TaggedKey struct{ Tag, Key string }

@@ -98,6 +98,17 @@ func (p *Pattern) Split(key []byte, parts [][]byte) ([][]byte, bool) {
 	return append(parts, rest), len(rest) > 0
 }
 
+// IsAmbiguous reports whether a key of the pattern could also be split elsewhere, because a part holds a separator.
+func (p *Pattern) IsAmbiguous(key []byte) bool {
+	parts, _ := p.Split(key, nil)
+	for i := 1; i < len(parts); i++ {
+		if slices.ContainsFunc(parts, func(part []byte) bool { return bytes.Contains(part, p.literals[i]) }) {
+			return true
+		}
+	}
+	return false
+}
+
 // AppendKey appends the key that has the given parts.
 func (p *Pattern) AppendKey(dst []byte, parts [][]byte) []byte {
 	for i, part := range parts {

@@ -27,7 +27,7 @@ func (r *Rule) HasFreePlaceholder() bool {
 var anyValue = []byte("*")
 
 // SplitID appends to parts those of a key that make up its ID. It reports false if the key does not fit the
-// pattern, or a free placeholder's own.
+// rule's key. Under fill: client it must also fit each placeholder's pattern, or else it is another cache's.
 func (r *Rule) SplitID(key []byte, parts [][]byte) ([][]byte, bool) {
 	parts, ok := r.Key.Split(key, parts)
 	if !ok || !r.FilledByClient() {
@@ -35,10 +35,12 @@ func (r *Rule) SplitID(key []byte, parts [][]byte) ([][]byte, bool) {
 	}
 	id := parts[:0]
 	for i, name := range r.Key.names {
-		if check := r.IDs[name]; !check.Free {
-			id = append(id, parts[i])
-		} else if check.Pattern != nil && !check.Pattern.MatchString(string(parts[i])) {
+		check := r.IDs[name]
+		if check.Pattern != nil && !check.Pattern.MatchString(string(parts[i])) {
 			return nil, false
+		}
+		if !check.Free {
+			id = append(id, parts[i])
 		}
 	}
 	return id, true

@@ -22,7 +22,7 @@ type MissReader = clientfill.Reader
 func newClientFill(base *ruleBase, keys *KeySpace) *ClientFill {
 	retractor := load.NewRetractor(base.env, func() bool { return base.rules.Load().servesFirst(&base.config) })
 	keys.addIndex(admitter{})
-	return &ClientFill{Filler: clientfill.New(base.env, base.tags, retractor), keys: keys, retractor: retractor}
+	return &ClientFill{Filler: clientfill.New(base.env, base.tags, base.parents, retractor), keys: keys, retractor: retractor}
 }
 
 // admitter is the index's Loader. A row that exists is for the application to read.
@@ -50,18 +50,24 @@ func (c *ClientFill) resolve(reader MissReader, misses []Miss) []Answer {
 		if answers[i].Outcome == miss.Rejected {
 			continue
 		}
-		mode := backend.CannotWait
-		if m.Refreshes {
-			mode = backend.MayRefresh
-		} else if m.MayWait {
-			mode = backend.MayWait
-		}
-		admitted, places = append(admitted, backend.ClientMiss{Key: m.Key, Mode: mode}), append(places, i)
+		admitted, places = append(admitted, backend.ClientMiss{Key: m.Key, Mode: m.mode()}), append(places, i)
 	}
 	for i, answer := range c.Resolve(reader, admitted) {
 		answers[places[i]] = answer
 	}
 	return answers
+}
+
+func (m Miss) mode() backend.MissMode {
+	switch {
+	case m.IsQueued:
+		return backend.KeepsNil
+	case m.Refreshes:
+		return backend.MayRefresh
+	case m.MayWait:
+		return backend.MayWait
+	}
+	return backend.CannotWait
 }
 
 // rejectBogus gives the outcome Rejected to the keys that are known to have no row. Any other key is left to
@@ -74,7 +80,7 @@ func (c *ClientFill) rejectBogus(misses []Miss) []Answer {
 	var unconfirmed []int
 	for i, m := range misses {
 		switch {
-		case m.Refreshes:
+		case m.Refreshes, c.Table.MayNameOtherRow(m.Key):
 		case c.Table.ID(m.Key) == nil:
 			answers[i].Outcome = miss.Rejected
 		case !c.keys.mayHaveRow(m.Key):

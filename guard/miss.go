@@ -32,8 +32,9 @@ type Miss struct {
 	// Continues is set if the miss is of the same command as the one before it.
 	Continues bool
 	// These are for a rule that the application fills. MayWait is set if the read may wait for another client's
-	// SET. Refreshes is set if Redis had the key, but it may be due for a refresh.
-	MayWait, Refreshes bool
+	// SET. Refreshes is set if Redis had the key, but it may be due for a refresh. IsQueued is set for a read in a
+	// transaction, which must not get a value that a later command of it has stored.
+	MayWait, Refreshes, IsQueued bool
 }
 
 // Fills returns the fills that may still be on their way to Redis, though their misses have been answered.

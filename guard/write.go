@@ -53,7 +53,27 @@ func (w *Write) KeyWrite() backend.KeyWrite {
 
 // CanVoidInline reports whether the write needs nothing before it but the cache's void. The
 // caller may then send that itself, and call NoteVoided in the place of Void.
-func (w *Write) CanVoidInline() bool { return w.Script == nil && !w.Rule.ignoresCase }
+func (w *Write) CanVoidInline() bool { return w.Script == nil && !w.Rule.ignoresCase && !w.needsTag() }
+
+// needsTag reports whether the write may store a value that a change can find only by its tag.
+func (w *Write) needsTag() bool {
+	return w.Rule.ClientFill != nil && !w.Deletes && !w.OnlyRemoves && w.Rule.ClientFill.UsesTags()
+}
+
+// tagWritten fails no write. If it cannot tag a key, it has the rule swept.
+func tagWritten(ctx context.Context, writes []Write) {
+	keys := map[*Rule][]string{}
+	for _, w := range writes {
+		if w.needsTag() {
+			keys[w.Rule] = append(keys[w.Rule], w.Key)
+		}
+	}
+	for rule, own := range keys {
+		if err := rule.ClientFill.TagWritten(ctx, own); err != nil {
+			rule.Feed.sweeper.Request("a client has written keys that cannot be tagged: " + err.Error())
+		}
+	}
+}
 
 func (g *Guard) voidTogether(ctx context.Context, writes []Write) error {
 	respelt := respell(writes)
@@ -73,6 +93,7 @@ func (g *Guard) voidTogether(ctx context.Context, writes []Write) error {
 		}
 		return err
 	}
+	tagWritten(ctx, writes)
 	for _, w := range respelt {
 		if !w.Rule.env.Table.IsBound() {
 			return w.Rule.env.Table.WhyUnbound()

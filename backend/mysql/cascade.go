@@ -37,7 +37,7 @@ func (fk foreignKey) indexOf(column string) int {
 // parentKey returns the columns by which a rule's values are tagged for a foreign key of its own table, or nil.
 // Pages get no tags, because a row that goes moves the rows of all later pages.
 func (srv *serverSettings) parentKey(rule *config.Rule, fk foreignKey, child sqlsource.Columns) (pk sqlsource.ParentKey) {
-	if !fk.cascades() || rule.Query != "" || rule.Page != "" || rule.FilledByClient() || fk.givesID(rule.KeyColumns(), rule, child) {
+	if !fk.cascades() || rule.Query != "" || rule.Page != "" || fk.givesID(rule.KeyColumns(), rule, child) {
 		return nil
 	}
 	for _, name := range fk.columns {
@@ -111,12 +111,34 @@ func (w *watchPlanner) parentWatch(c child, fk foreignKey, parent definition) bi
 			watch.Keys = append(watch.Keys, k)
 		}
 		watch.Lookup, cascade.MapsDeletes, cascade.MapsUpdates = c.watch.Lookup, true, true
-	} else if pk := w.server.parentKey(c.rule, fk, columns); pk != nil && c.watch.Own {
+	} else if pk := w.server.parentKey(c.rule, fk, columns); pk != nil && c.watch.Own && c.allowsTags() {
 		watch.Keys, watch.Tag = sqlsource.Map(fk.referenced, parent.loggedKey), pk.Tag
-		cascade.MapsUpdates = !w.mayMoveRows(c.rule, fk, columns)
-		cascade.MapsDeletes = cascade.MapsUpdates || !fk.setsOnDelete
+		keepsRows := !w.mayMoveRows(c.rule, fk, columns)
+		cascade.MapsUpdates, cascade.MapsDeletes = keepsRows && !c.rule.FilledByClient(), keepsRows || !fk.setsOnDelete
 	}
 	return watch
+}
+
+// allowsTags is false if a value that the application computes may have several rows. Such a value is tagged only after its
+// SET, and a row that a cascade has taken until then would go unnoticed. So would a parent's new key, which therefore sweeps.
+func (c child) allowsTags() bool {
+	if !c.rule.FilledByClient() {
+		return true
+	}
+	primary, primaryInKey := 0, 0
+	for _, column := range c.columns {
+		isInKey := slices.ContainsFunc(c.keyColumns, func(name string) bool { return strings.EqualFold(name, column["Field"]) })
+		if isInKey && column["Key"] == "UNI" {
+			return true
+		}
+		if column["Key"] == "PRI" {
+			primary++
+			if isInKey {
+				primaryInKey++
+			}
+		}
+	}
+	return primary > 0 && primaryInKey == primary
 }
 
 // hasSameTypes reports whether equal values of a child and its parent are spelt alike, apart from their collation.

@@ -197,7 +197,7 @@ func (b *batch) add(l *layout, position int, row []driver.Value) {
 	}
 	parts := row[len(row)-len(b.Keys):]
 	b.session.Identity.ReadOnly = b.session.Identity.ReadOnly || IsOn(row[len(row)-len(parts)-1])
-	b.parents[position] = b.Parents.appendTags(b.parents[position], row[:len(row)-len(parts)-1])
+	b.parents[position] = b.Parents.appendTags(b.parents[position], row[:len(row)-len(parts)-1], b.Rule.FilledByClient())
 	for n := range b.Keys {
 		b.uncacheable[position] = b.uncacheable[position] || (b.Keys[n].Folds && !spells(n, parts[n]))
 	}

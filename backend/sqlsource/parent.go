@@ -60,10 +60,14 @@ func (pks ParentKeys) columns() (names []string) {
 }
 
 // appendTags adds the tags of one row's parents to those of its value. row ends with pks.columns.
-func (pks ParentKeys) appendTags(tags []string, row []driver.Value) []string {
+// isLate is set if the value is older than the row, so that a NULL may come from a cascade since.
+func (pks ParentKeys) appendTags(tags []string, row []driver.Value, isLate bool) []string {
 	for _, pk := range slices.Backward(pks) {
 		cells := row[len(row)-len(pk):]
 		row = row[:len(row)-len(pk)]
+		if isLate && slices.Contains(cells, nil) {
+			return []string{backend.UnknownParent}
+		}
 		// A row with a NULL in the foreign key has no parent.
 		if slices.Contains(cells, nil) || slices.Equal(tags, []string{backend.UnknownParent}) {
 			continue

@@ -13,10 +13,14 @@ package clientfill
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"levee/backend"
 	"levee/backend/panics"
+	"levee/guard/failure"
 	"levee/guard/miss"
 	"levee/guard/queue"
 	"levee/guard/tags"
@@ -36,19 +40,22 @@ type Retractor interface {
 // A Filler answers the misses, and judges the SETs, of one rule. It is safe for concurrent use.
 type Filler struct {
 	*worker.Env
-	tags      *tags.Index
-	retractor Retractor
-	requests  *queue.Queue[*request]
-	watches   watches
-	patience  patience
+	tags       *tags.Index
+	parents    *tags.Parents
+	retractor  Retractor
+	requests   *queue.Queue[*request]
+	watches    watches
+	patience   patience
+	dropPoints atomic.Int32
+	dropLog    rate.Sometimes
 	// Refresher is nil unless the rule has refresh_ahead.
 	Refresher *Refresher
 }
 
 // New returns a Filler that holds its misses until Run is called.
-func New(env *worker.Env, tags *tags.Index, retractor Retractor) *Filler {
-	f := &Filler{Env: env, tags: tags, retractor: retractor, requests: queue.New[*request](maxRequests)}
-	f.watches.byKey, f.patience.Env = map[string]*watch{}, env
+func New(env *worker.Env, tags *tags.Index, parents *tags.Parents, retractor Retractor) *Filler {
+	f := &Filler{Env: env, tags: tags, parents: parents, retractor: retractor, requests: queue.New[*request](maxRequests)}
+	f.watches.byKey, f.patience.Env, f.dropLog.Interval = map[string]*watch{}, env, failure.AdviceInterval
 	if env.Rule.RefreshAhead > 0 {
 		f.Refresher = newRefresher(env)
 	}
@@ -170,5 +177,13 @@ func (f *Filler) tag(ctx context.Context, keys []string, recent []*time.Duration
 	for i, left := range times {
 		*recent[i] = left
 	}
+	return err
+}
+
+// TagWritten lists keys that a command other than a SET may give a value.
+func (f *Filler) TagWritten(ctx context.Context, keys []string) error {
+	ctx, cancel := f.WithCacheTimeout(ctx)
+	defer cancel()
+	_, err := f.tags.Add(ctx, tags.ByRow(f.Rule, keys))
 	return err
 }

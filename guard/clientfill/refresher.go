@@ -33,7 +33,7 @@ func (r *Refresher) TakeDue(key []byte, now time.Time) bool {
 	retry := r.Rule.RefreshAhead / 2
 	if r.expiry.Pending(key, now) {
 		r.nextCheck.Set(key, retry)
-		r.expiry.Set(key, -retry)
+		r.expiry.Set(key, -retry) // forgets it, so that the next check reads the TTL again
 		return true
 	}
 	r.nextCheck.Set(key, min(retry, time.Second))

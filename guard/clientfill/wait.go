@@ -14,8 +14,9 @@ import (
 const (
 	// A key that readers wait for is looked at again after these delays.
 	firstPoll, lastPoll = time.Millisecond, 16 * time.Millisecond
-	// After maxVainWaits in a row, a rule's readers do not wait for restTime.
-	maxVainWaits, restTime = 5, time.Minute
+	// A wait in vain adds vainPoints, and one that gets a value takes one away. At maxPoints, a rule's readers do not
+	// wait for restTime. That takes five in a row, or over a third of all.
+	vainPoints, maxPoints, restTime = 2, 10, time.Minute
 )
 
 // A wait is one reader's time with fill_wait.
@@ -120,9 +121,8 @@ type patience struct {
 	*worker.Env
 
 	mu sync.Mutex // guards the rest
-	// vain counts the waits in vain since the last that got a value. Waits that overlap count once, since
-	// one worker's death ends many.
-	vain     int
+	// Waits in vain that overlap add to points only once, since one worker's death ends many.
+	points   int
 	lastVain time.Time
 }
 
@@ -131,13 +131,13 @@ func (f *Filler) HasStoppedWaiting() bool {
 	p := &f.patience
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.vain >= maxVainWaits && time.Since(p.lastVain) < restTime
+	return p.points == maxPoints && time.Since(p.lastVain) < restTime
 }
 
 func (p *patience) noteFilled() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.vain = 0
+	p.points = max(p.points-1, 0)
 }
 
 func (p *patience) noteVain() {
@@ -146,8 +146,9 @@ func (p *patience) noteVain() {
 	if time.Since(p.lastVain) < p.Rule.FillWait/2 {
 		return
 	}
-	p.vain, p.lastVain = p.vain+1, time.Now()
-	if p.vain == maxVainWaits {
+	before := p.points
+	p.points, p.lastVain = min(p.points+vainPoints, maxPoints), time.Now()
+	if before < maxPoints && p.points == maxPoints {
 		p.Log.Warn("waits for another reader's SET keep ending in vain, so readers get nil at once; one wait is tried each minute",
 			"fix", "if the application needs longer than fill_wait, raise that; if it has a mutex of its own, remove that or set fill_wait: 0")
 	}

@@ -1,6 +1,7 @@
 package coherence
 
 import (
+	"cmp"
 	"maps"
 
 	"levee/backend"
@@ -24,8 +25,12 @@ func (b *Beat) forcedSweeps(sets []backend.RuleSetState) map[string]string {
 		}
 		for _, set := range running {
 			for name, definition := range set {
-				if gone.Rules[name] != definition {
-					reasons[name] = "the last instance with other settings, or without the rule, has gone"
+				switch theirs := gone.Rules[name]; {
+				case theirs == definition:
+				case theirs == "" || theirs == backend.Off:
+					reasons[name] = cmp.Or(reasons[name], backend.RolledOut)
+				default:
+					reasons[name] = "the last instance with other settings has gone"
 				}
 			}
 		}

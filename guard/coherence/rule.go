@@ -8,7 +8,7 @@ import (
 
 const reasonOff = "the rule has been off"
 
-// firstStartTime covers all that a first start sets off. The last is that the instances without the rule have gone.
+// firstStartTime is how long after a rule's first start a missing position, or a rule that was off, forces no sweep.
 const firstStartTime = 3 * aliveTime
 
 // A Rule tracks the sweeps of one rule. Any instance may request a sweep, and the record numbers
@@ -51,6 +51,8 @@ type Output struct {
 	IsOwed bool
 	// Reverify means that the keys that have been compared so far must be compared again.
 	Reverify bool
+	// Adopt means that the rule keeps values which an instance without the rule has stored, so they have no tags.
+	Adopt bool
 	// Reason says why a sweep has been requested, or is empty.
 	Reason string
 	// Sweep asks for a call to BeginSweep, and Beat for a heartbeat now.
@@ -168,6 +170,7 @@ func (r *Rule) onRecord(sent sentReport, record backend.SweepRecord) {
 	if sent.Forced != "" {
 		r.forced = ""
 	}
+	r.output.Adopt = r.output.Adopt || (sent.Forced == backend.RolledOut && record.Forced == "")
 	r.recorded, r.lastServers = sent.requested, cmp.Or(sent.Servers, r.lastServers)
 	r.record, r.hasRecord, r.isReady = record, true, r.isReady || sent.CanSweep
 	r.output.Sweep = r.output.Sweep || record.IsAssigned

@@ -51,9 +51,10 @@ func (v *invalidator) deleteChildren(ctx context.Context) {
 	}
 }
 
-// planSafetySweep is called on every instance, since any may be the leader when the sweep is due.
+// planSafetySweep is called on every instance, since any may be the leader when the sweep is due. Under fill: client
+// it would delete every value, so there is none.
 func (v *invalidator) planSafetySweep(change backend.Change) {
-	if change.Tags != nil && v.safetySweepAt.IsZero() {
+	if change.Tags != nil && !v.Rule.FilledByClient() && v.safetySweepAt.IsZero() {
 		v.safetySweepAt = time.Now().Add(safetySweepDelay)
 	}
 }

@@ -102,6 +102,10 @@ func (s *Sweeper) carryOut() {
 		s.resetVerified()
 	}
 	s.isOwed.Store(output.IsOwed)
+	if output.Adopt {
+		s.tags.Readopt()
+		s.parents.Readopt()
+	}
 	if output.Sweep {
 		s.assigned.Send()
 	}

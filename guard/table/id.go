@@ -34,6 +34,17 @@ func (t *Table) ID(key string) backend.ID {
 	return ParseID(t.opts.Rule, backend.Shape{Keys: *t.keys.Load()}, key)
 }
 
+// MayNameOtherRow reports whether the application may take a key for another ID than Levee does. A text ID may hold
+// the key's separator, and most collations ignore spaces at its end. It needs KnowsKeys.
+func (t *Table) MayNameOtherRow(key string) bool {
+	rule := t.opts.Rule
+	if !HasTextID(backend.Shape{Keys: *t.keys.Load()}) {
+		return false
+	}
+	parts, _ := rule.SplitID([]byte(key), nil)
+	return rule.Key.IsAmbiguous([]byte(key)) || slices.ContainsFunc(parts, func(part []byte) bool { return bytes.HasSuffix(part, []byte(" ")) })
+}
+
 // KnowsKeys reports whether the types of the key's columns are known.
 func (t *Table) KnowsKeys() bool { return t.keys.Load() != nil }
 

@@ -23,6 +23,8 @@ import (
 //	a load, or a sweep    → List, under the row's tags
 //	a client's value      → NoteStored → listed under backend.UnknownParent
 //	a cascade             → Invalidate; and package sweep compares the keys whose parents are unknown
+//
+// computed.go has what differs under fill: client.
 type Parents struct {
 	*worker.Env
 	// scheme is nil until a stream has opened.
@@ -53,7 +55,7 @@ type scheme struct {
 const (
 	// maxStored bounds the keys that wait to be listed, and storedPerTrip those of one round trip.
 	maxStored, storedPerTrip = 100_000, 1024
-	// noChange is the shortest time for which a tag can be marked as changed. It only reads the tag's keys.
+	// noChange is the time to pass to NoteChanged in order to read a tag's keys without marking it as changed.
 	noChange = time.Millisecond
 )
 
@@ -72,6 +74,9 @@ func (p *Parents) SetScheme(name string) (needsSweep bool) {
 		if name != "" {
 			s.index = newIndex(p.Env, ":"+name)
 			s.index.isUsed.Store(true)
+			if p.Rule.FilledByClient() {
+				s.index.adoptBy(p.loadTags(name))
+			}
 		}
 		p.scheme.Store(s)
 		p.changed.Send()
@@ -149,26 +154,26 @@ func (p *Parents) tagsOf(s *scheme, row backend.Row) []string {
 
 // NoteStored is called once a client may have given key a value. It does not block.
 func (p *Parents) NoteStored(key string) {
-	if p.schemeForStoring() != nil && len(p.stored.Push(key)) > 0 {
+	if p.mayNeedListing() && len(p.stored.Push(key)) > 0 {
 		p.hasUnlisted.Store(true)
 		p.Due.Send()
 	}
 }
 
-// Invalidate is Index.Invalidate for the tags of changed parents. The values of a strong rule whose
-// parents are unknown go too. For any other rule they are left to ReviewUnknown.
+// Invalidate is Index.Invalidate for the tags of changed parents. The values whose parents are unknown go too if the rule
+// is strong, or cannot compare them. For any other rule they are left to ReviewUnknown.
 func (p *Parents) Invalidate(ctx context.Context, tags []string, remove func(keys []string) error) (isComplete bool, err error) {
 	x := p.index()
 	if x == nil {
 		return false, nil
 	}
-	if p.Rule.Consistency == config.Strong {
+	if p.Rule.Consistency == config.Strong || p.Rule.FilledByClient() {
 		tags = append(tags, backend.UnknownParent)
 	} else {
 		p.hasCascade.Store(true)
 		p.Due.Send()
 	}
-	return x.Invalidate(ctx, tags, p.RecentTime(), remove)
+	return x.Invalidate(ctx, tags, p.cascadeMemory(), remove)
 }
 
 // ReviewUnknown passes the keys whose parents are unknown to compare, which has to delete or List each.
@@ -177,6 +182,9 @@ func (p *Parents) ReviewUnknown(ctx context.Context, compare func(keys []string)
 	x := p.index()
 	if x == nil {
 		return false
+	}
+	if p.Rule.FilledByClient() {
+		return p.hasUnlisted.Swap(false)
 	}
 	recent := noChange
 	if p.hasCascade.Swap(false) {
@@ -220,6 +228,10 @@ func (p *Parents) warn(err error) {
 
 // RunListing lists the keys of NoteStored, until ctx ends.
 func (p *Parents) RunListing(ctx context.Context) {
+	if p.Rule.FilledByClient() {
+		p.runListingOfComputed(ctx)
+		return
+	}
 	for isLate := false; p.stored.Wait(ctx); {
 		keys := p.stored.Take(storedPerTrip)
 		isRecent, err := p.listUnknown(ctx, keys)
@@ -260,6 +272,10 @@ func (p *Parents) RunUpkeep(ctx context.Context) {
 	var pruning <-chan time.Time
 	for {
 		x := p.index()
+		var isDue queue.Signal
+		if x != nil {
+			isDue = x.isDue
+		}
 		if x != nil && pruning == nil {
 			pruning = time.After(pruneInterval)
 		}
@@ -271,12 +287,14 @@ func (p *Parents) RunUpkeep(ctx context.Context) {
 				p.Table.RefreshFields(ctx)
 				pause.For(ctx, pause.Retry)
 			}
+		case <-isDue:
+			pruning = time.After(0)
 		case <-pruning:
 			pruning = nil
 			if x != nil {
-				began := time.Now()
-				p.warn(x.maintain(ctx))
-				pruning = time.After(restAfter(began))
+				rest, err := x.maintain(ctx)
+				p.warn(err)
+				pruning = time.After(rest)
 			}
 		}
 	}

@@ -61,6 +61,7 @@ func Redis(ctx context.Context, server *redis.Server, rules []config.Rule) (chec
 	}
 	t.testScripts(ctx)
 	t.testEviction(ctx, rules)
+	t.testEvictionOfMisses(ctx, rules)
 	if _, err := t.ask(ctx, 0, "ACL", "GETUSER", "default"); err != nil {
 		t.Add(checks.Warning, "cannot tell which keys a user may read, so guarded reads fail while Redis is away, and so do the LEVEE commands on a whole rule: "+err.Error(),
 			"enable ACL, and "+t.grant(ctx, "+acl|getuser"))
@@ -119,6 +120,17 @@ func levelIfCannotWrite(rule config.Rule) checks.Level {
 		return checks.Warning
 	}
 	return checks.Failure
+}
+
+// testEvictionOfMisses warns of the policy that evicts Levee's short-lived keys before any value.
+func (t *redisTest) testEvictionOfMisses(ctx context.Context, rules []config.Rule) {
+	if !slices.ContainsFunc(rules, func(rule config.Rule) bool { return rule.FilledByClient() }) {
+		return
+	}
+	if policy, _ := t.server.EvictionPolicy(ctx); policy == "volatile-ttl" {
+		t.Add(checks.Warning, "the eviction policy volatile-ttl first drops the keys by which fill: client tells an old value from a new one",
+			"change maxmemory-policy to volatile-lru")
+	}
 }
 
 func (t *redisTest) testEviction(ctx context.Context, rules []config.Rule) {

@@ -227,3 +227,55 @@ func TestSweepDeletesEveryValueAtAPace(t *testing.T) {
 		}
 	})
 }
+
+func TestApplicationThatReadsAfterItsSetCachesFromTheFirstSecondsOn(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		a, _ := startClientFill(r, "max_lag: 0")
+		a.Want("GET shop:1", nothing)
+		for change := range 12 {
+			changeShop(r)
+			computations := 0
+			for range 100 {
+				if a.Do("GET shop:1") == nothing {
+					a.Do(fmt.Sprint("SET shop:1 at", change))
+					a.Do("GET shop:1")
+					computations++
+				}
+				rig.Pass(25 * time.Millisecond)
+			}
+			if computations > 10 {
+				r.T.Errorf("after change %d, %d of 100 reads were computed", change, computations)
+			}
+		}
+	})
+}
+
+func TestRuleStopsWaitingIfMostWaitsAreInVain(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		a, b := startClientFill(r, "")
+		began := time.Now()
+		for id := range 40 {
+			a.Want(fmt.Sprint("GET shop:", id), nothing)
+			b.Send(fmt.Sprint("GET shop:", id))
+			if id%4 == 3 && id < 10 {
+				rig.Pass(time.Millisecond)
+				a.Want(fmt.Sprintf("SET shop:%d v", id), ok)
+			}
+			b.Receive()
+		}
+		if took := time.Since(began); took > 4*time.Second {
+			r.T.Errorf("the reads took %v", took)
+		}
+	})
+}
+
+func TestValueThatCannotBeTaggedLastsASecond(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		a, _ := startClientFill(r, "ids: {id: {free: true}}")
+		r.Cache.FailNext("Tags.Add", errors.New("TRYAGAIN"))
+		a.Want("SET shop:a v", ok)
+		r.WantCached("shop:a", "v")
+		rig.Pass(1100 * time.Millisecond)
+		r.WantCached("shop:a", "")
+	})
+}

@@ -56,7 +56,7 @@ func (h *setHandler) Prepare(c *Call, writes []guard.Write) (others []guard.Writ
 		for string(pairs[0]) != w.Key {
 			pairs = pairs[2:]
 		}
-		set := w.Rule.ClientFill.Describe(w.Key, pairs[1], conditionOf(storing), storing.KeepsTTL)
+		set := w.Rule.ClientFill.Describe(w.Key, pairs[1], conditionOf(storing), storing.HasFixedExpiry)
 		set.Connection = b.runs.connectionID()
 		set.MustBeSent = c.Queued || storing.Done == "" || b.subscribedOnly()
 		own.rules, own.sets, pairs = append(own.rules, w.Rule), append(own.sets, set), pairs[2:]
@@ -122,16 +122,9 @@ func (h *setHandler) beforeSend() {
 	if h.commands(func(*clientSets) bool { return true }) == nil {
 		return
 	}
-	ctx, refusals, dropped := h.health.UntilDown(), map[*clientSets]error{}, map[setPlace]bool{}
-	eachRule(h.commands((*clientSets).needsServer), func(f *guard.ClientFill, sets []backend.ClientSet, places []setPlace) {
-		if err := f.Tag(ctx, sets); err != nil {
-			for _, p := range places {
-				refusals[p.of] = err
-			}
-		}
-	})
-	isScreened := func(s *clientSets) bool { return !s.inScript && refusals[s] == nil }
-	eachRule(h.commands(isScreened), func(f *guard.ClientFill, sets []backend.ClientSet, places []setPlace) {
+	ctx, dropped := h.health.UntilDown(), map[setPlace]bool{}
+	eachRule(h.commands((*clientSets).needsServer), func(f *guard.ClientFill, sets []backend.ClientSet, _ []setPlace) { f.Tag(ctx, sets) })
+	eachRule(h.toScreen(ctx), func(f *guard.ClientFill, sets []backend.ClientSet, places []setPlace) {
 		for i, isDropped := range f.Screen(ctx, sets) {
 			if isDropped {
 				dropped[places[i]] = true
@@ -141,14 +134,34 @@ func (h *setHandler) beforeSend() {
 	for i := range h.batch.Calls {
 		switch c := &h.batch.Calls[i]; {
 		case c.sets == nil:
-		case refusals[c.sets] != nil:
-			c.refuse(refusals[c.sets])
 		case c.sets.inScript:
 			c.Raw = cache.ReviewedCommand(c.Args, keysOf(c), c.sets.sets)
 		case len(dropped) > 0:
 			leaveOut(c, dropped)
 		}
 	}
+}
+
+// toScreen returns the commands that no script reviews. A screening acts with Levee's rights, so for another user
+// it needs Redis's word that the very command is allowed. Most need none, which saves that question.
+func (h *setHandler) toScreen(ctx context.Context) []*clientSets {
+	b, commands := h.batch, h.commands(func(s *clientSets) bool { return !s.inScript })
+	if h.redis.IsOwnUser(b.Login.Credentials) {
+		return commands
+	}
+	isNeeded := map[*clientSets]bool{}
+	eachRule(commands, func(f *guard.ClientFill, sets []backend.ClientSet, places []setPlace) {
+		for i, needs := range f.NeedScreening(ctx, sets) {
+			isNeeded[places[i].of] = isNeeded[places[i].of] || needs
+		}
+	})
+	var allowed []*clientSets
+	for i := range b.Calls {
+		if c := &b.Calls[i]; isNeeded[c.sets] && b.rights.require(c.Spec, c.Args) == nil {
+			allowed = append(allowed, c.sets)
+		}
+	}
+	return allowed
 }
 
 func (h *setHandler) commands(passes func(*clientSets) bool) (all []*clientSets) {

@@ -209,7 +209,7 @@ func (h *readHandler) Finish(c *Call) {
 			h.misses = append(h.misses, guard.Miss{
 				Rule: rule, Key: name, Fill: b.mayFill(c, name), AwaitsFill: b.Tracking || read.HasEffect(c.Args),
 				Offline: c.servedOffline || b.gate.MustReload(rule, key), Continues: len(g.places) > 0,
-				MayWait: !c.Queued && !b.Watching, Refreshes: refreshes,
+				MayWait: !b.Watching, Refreshes: refreshes, IsQueued: c.Queued,
 			})
 			g.places = append(g.places, i)
 		}

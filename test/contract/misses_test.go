@@ -130,6 +130,7 @@ func TestScreeningDropsOnlyWhatNeedNotBeSent(t *testing.T) {
 		queued := clientSet("v", backend.Always)
 		queued.MustBeSent = true
 		want(w, "within MULTI", screen(queued), backend.SetRelayed)
+		want(w, "the need to screen", must(w.a.NeedScreening(w.Context(), 0, list(queued, clientSet("v", backend.Always)))), list(false, true))
 		w.wantMisses(1, 1)
 		want(w, "after the change", screen(clientSet("v", backend.IfMissing)), backend.SetDropped)
 		w.wantMisses(0, 0)
@@ -156,7 +157,12 @@ func TestOneReaderRefreshesAValueThatIsDue(t *testing.T) {
 		want(w, "too early", string(w.trackMiss(backend.MissOptions{Ahead: slack}, refresh).Value), "v")
 		want(w, "the first", w.trackMiss(waitsLong, refresh), backend.MissResult{})
 		want(w, "the second", string(w.trackMiss(waitsLong, refresh).Value), "v")
-		must(w.a.ScreenSets(w.Context(), 0, list(clientSet("new", backend.IfMissing))))
+		own, anothers, queued := clientSet("new", backend.IfMissing), clientSet("new", backend.IfMissing), clientSet("new", backend.IfMissing)
+		anothers.Connection, queued.MustBeSent = "another", true
+		want(w, "the need to screen", must(w.a.NeedScreening(w.Context(), 0, list(own, anothers, queued))), list(true, false, false))
+		must(w.a.ScreenSets(w.Context(), 0, list(anothers, queued)))
+		w.wantValue("k", "v")
+		must(w.a.ScreenSets(w.Context(), 0, list(own)))
 		w.wantMissing("k")
 	})
 }
@@ -202,4 +208,27 @@ func TestApplicationsOwnUpdateDoesNotLetAnOvertakenSetPass(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestReadInATransactionIsCountedAlthoughTheKeyHasAValue(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.app.Set("k", "later", long)
+		want(w, "the miss", w.trackMiss(waitsLong, backend.ClientMiss{Mode: backend.KeepsNil}), backend.MissResult{})
+		w.wantMisses(1, 0)
+	})
+}
+
+func TestAbandonedMissesMakeValuesProvisionalInsteadOfDropped(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.miss(3)
+		w.change()
+		for _, outcome := range list(backend.SetDropped, backend.SetDropped, backend.SetDropped, backend.SetStored) {
+			w.miss(1)
+			w.answer("second", outcome)
+		}
+		w.change()
+		w.miss(1)
+		w.answer("third", backend.SetProvisional)
+		w.answer("without a newer miss", backend.SetDropped)
+	})
 }

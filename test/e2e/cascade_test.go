@@ -194,3 +194,21 @@ func TestCascadeSweepsIfRedisRefusesTheTags(t *testing.T) {
 		})
 	}
 }
+
+func TestCascadeLeavesTheApplicationsOtherValues(t *testing.T) {
+	t.Parallel()
+	for _, action := range []string{"CASCADE", "SET NULL"} {
+		s := newStack(t, "CREATE TABLE town (id INT PRIMARY KEY)", "INSERT INTO town VALUES (1), (2), (3), (4)",
+			"CREATE TABLE shop (id INT PRIMARY KEY, kind INT, town INT, KEY (kind), FOREIGN KEY (town) REFERENCES town (id) ON DELETE "+action+")",
+			"INSERT INTO shop VALUES (1, 1, 1), (2, 1, 2), (3, 1, 3)")
+		levee := s.follow(computedRule, `name: kinds, key: "kind:{kind}", table: shop, fill: client, max_lag: 0`)
+		c := levee.dial()
+		c.want(cmd("MSET shop:1 v shop:2 v kind:1 v"), ok)
+		c.want(getShop(3), null)
+		s.exec("DELETE FROM town WHERE id IN (1, 3, 4)")
+		c.wantEventually(cmd("EXISTS shop:1 kind:1"), integer(0))
+		c.want(cmd("SET shop:3 overtaken"), ok)
+		c.wantEventually(cmd("EXISTS shop:3"), integer(0))
+		c.want(getShop(2), bulk("v"))
+	}
+}

@@ -130,7 +130,12 @@ func TestCountersLocksAndErrorsAreAsInRedis(t *testing.T) {
 		c.want(cmd("INCR shop:2"), integer(1))
 		c.want(cmd("SET shop:2 5 XX GET"), bulk("1"))
 		c.want(cmd("TTL shop:3"), integer(-2))
-		for _, text := range []string{"SET shop:3 v EX 0", "SET shop:3 v NX XX", "SET shop:3 v EX 1 PX 1", "SETEX shop:3 x v", "MSET shop:3", "SET shop:3 v XX"} {
+		c.want(cmd("SET shop:5 v PXAT 4000000000000"), ok)
+		c.want(cmd("PEXPIRETIME shop:5"), integer(4000000000000))
+		if got := c.pipeline(cmd("MULTI"), getShop(6), cmd("INCR shop:6"), cmd("EXEC"))[3]; got != array(null, integer(1)) {
+			s.t.Errorf("a read before a write of its transaction gave %q", got)
+		}
+		for _, text := range []string{"SET shop:3 v EX 0", "SET shop:3 v EX 9223372036854775807", "SET shop:3 v NX XX", "SET shop:3 v EX 1 PX 1", "SETEX shop:3 x v", "MSET shop:3", "SET shop:3 v XX"} {
 			c.want(strings.Fields(text), s.redis.do(strings.Fields(strings.Replace(text, "shop:3", "{b}", 1))))
 		}
 		c.do(cmd("HELLO 3"))
@@ -172,11 +177,12 @@ func TestChangeReachesEveryValueOfAFreePlaceholder(t *testing.T) {
 		l := s.follow(pageRule)
 		c := connect(l)
 		c.want(cmd("MSET page:1:en v page:1:zh:Hant v page:2:en v"), ok)
-		c.want(cmd("SET page:1:lock token NX"), ok)
+		c.want(cmd("SET page:1:added v NX"), ok)
+		c.want(cmd("APPEND page:1:appended v"), integer(1))
 		c.want(cmd("GET page:1:slow"), null)
 		c.want(cmd("GET page:1:before"), bulk("v"))
 		s.exec("UPDATE shop SET name = 'new' WHERE id = 1")
-		c.wantEventually(cmd("EXISTS page:1:en page:1:zh:Hant page:1:before"), integer(0))
+		c.wantEventually(cmd("EXISTS page:1:en page:1:zh:Hant page:1:before page:1:added page:1:appended"), integer(0))
 		c.want(cmd("SET page:1:slow old"), ok)
 		c.want(cmd("MGET page:1:slow page:2:en"), array(null, bulk("v")))
 		l.wantNoSweep()
@@ -252,4 +258,40 @@ func TestAbsentReplyHidesNoRowFromAKeyInAnotherCase(t *testing.T) {
 	}
 	c := s.serve(rule + ", ids: {name: {match: collation}}").dial()
 	c.want(cmd("MGET member:jose member:JOSE member:José member:eve"), array(null, null, null, bulk("none")))
+}
+
+func TestAbsentReplyIsOnlyForKeysThatSurelyHaveNoRow(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, "CREATE TABLE post (slug VARCHAR(20) COLLATE utf8mb4_bin PRIMARY KEY)", "INSERT INTO post VALUES ('plain'), ('my_post')")
+	const settings = `table: post, fill: client, absent: {reply: none}`
+	c := s.serve(`name: post, key: "post:{slug}", ids: {slug: {pattern: "[^:]+"}}, `+settings,
+		`name: page, key: "page_{slug}_{lang}", ids: {lang: {free: true}}, `+settings).dial()
+	c.want(command{"MGET", "post:plain:comments", "post:plain ", "page_my_post_en", "post:bogus", "page_bogus_en"}, array(null, null, null, bulk("none"), bulk("none")))
+}
+
+func TestUserCannotTouchTheValuesOrMissesOfKeysThatRedisRefusesIt(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 10)
+	s.redis.do(cmd("ACL SETUSER narrow on >pw ~shop:1 +@string +@connection"))
+	l := s.follow(computedRule)
+	worker, narrow := l.dial(), l.dial()
+	narrow.want(cmd("AUTH narrow pw"), ok)
+	worker.want(getShop(2), null)
+	s.changeShop(l, 2)
+	for _, text := range []string{"SET shop:%d v", "MSET shop:1 v shop:%d v"} {
+		if replies := narrow.pipeline(cmd(text, 1), cmd(text, 2)); replies[0] != ok || !strings.HasPrefix(string(replies[1]), "-NOPERM") {
+			t.Errorf("%s: got %q", text, replies)
+		}
+	}
+	worker.want(cmd("SET shop:2 old"), ok)
+	worker.want(cmd("EXISTS shop:2"), integer(0))
+}
+
+func TestEvictionOfShortLivedKeysFirstEarnsAWarning(t *testing.T) {
+	t.Parallel()
+	s := newShops(t, 10)
+	s.redis.do(cmd("CONFIG SET maxmemory-policy volatile-ttl"))
+	if log := s.serve(computedRule).Log(); !strings.Contains(log, "volatile-lru") {
+		t.Errorf("the log does not give the fix:\n%s", log)
+	}
 }

@@ -28,8 +28,8 @@ type sweepRequests struct {
 	requested, urgent int
 	servers           string
 	// grace is when the Grace ends, if hasServed.
-	hasServed bool
-	grace     millis
+	hasServed, isRollingOut bool
+	grace                   millis
 }
 
 type sweeps struct {
@@ -108,12 +108,15 @@ func (r *rulesRecord) note(report backend.SweepReport, id [2]string, claim jobCl
 	case definition == backend.Off:
 		requests.grace = 0
 	case definition != "" && !requests.hasServed && report.Grace > 0:
-		requests.grace = now + toMillis(report.Grace)
+		requests.grace, requests.isRollingOut = now+toMillis(report.Grace), true
 	}
 	requests.hasServed = requests.hasServed || (id[1] != "" && id[1] != backend.Off)
-	if isKnown && now >= requests.grace {
+	if isKnown && now >= requests.grace && (!requests.isRollingOut || report.Forced != backend.RolledOut) {
 		forced = report.Forced
 	}
+	requests.isRollingOut = requests.isRollingOut && slices.ContainsFunc(slices.Collect(maps.Values(r.sets)), func(set member[backend.RuleDigests]) bool {
+		return set.state[report.Rule] == "" || set.state[report.Rule] == backend.Off
+	})
 	if before := cmp.Or(report.LastServers, requests.servers); report.Servers != "" && before != "" && before != report.Servers {
 		forced = "Redis or the database has restarted, or is another"
 	}

@@ -61,6 +61,9 @@ func (k *keyspace) readMisses(key string, recent time.Duration) misses {
 		m = misses{owing: m.owing, isLagging: m.isLagging && len(m.owing) > 0}
 	}
 	if k.side(key).token != clientToken || (m.isLagging && recent == 0) {
+		if m.digest != "" && m.agreed > m.suspects {
+			m.lapsed = max(m.lapsed, m.overtaken)
+		}
 		m.overtaken, m.suspects, m.isLagging, m.digest = len(m.stack), len(m.stack), false, ""
 		for i := range m.owing {
 			m.owing[i].isOvertaken = true
@@ -80,7 +83,9 @@ func (c *Cache) TrackMisses(ctx context.Context, db int, opts backend.MissOption
 
 func (k *keyspace) track(opts backend.MissOptions, miss backend.ClientMiss) backend.MissResult {
 	value := k.bytes(miss.Key)
-	if k.exists(miss.Key) && (value == nil || miss.Mode == backend.OnlyLooks) {
+	if miss.Mode == backend.KeepsNil {
+		value = nil
+	} else if k.exists(miss.Key) && (value == nil || miss.Mode == backend.OnlyLooks) {
 		return backend.MissResult{}
 	}
 	if value != nil && miss.Mode != backend.MayRefresh {
@@ -171,11 +176,29 @@ func (c *Cache) judgeSets(ctx context.Context, method string, db int, sets []bac
 	return results, nil
 }
 
+func (k *keyspace) needsRoom(set backend.ClientSet) bool {
+	m := k.readMisses(set.Key, 0)
+	_, isOwed := m.takeOwed(set.Connection)
+	return set.Condition == backend.IfMissing && !set.MustBeSent && m.isRefreshing && isOwed
+}
+
+// NeedScreening implements backend.MissTracker.
+func (c *Cache) NeedScreening(ctx context.Context, db int, sets []backend.ClientSet) ([]bool, error) {
+	needs, err := perItem(ctx, c, "NeedScreening", db, sets, func(k *keyspace, set backend.ClientSet) bool {
+		result, _ := k.judge(set)
+		return result.Outcome == backend.SetProvisional || (result.Outcome == backend.SetDropped && !set.MustBeSent) || k.needsRoom(set)
+	})
+	if err != nil {
+		return make([]bool, len(sets)), err
+	}
+	return needs, nil
+}
+
 // ScreenSets implements backend.MissTracker. It notes no provisional value, since it has only the digest.
 func (c *Cache) ScreenSets(ctx context.Context, db int, sets []backend.ClientSet) ([]backend.SetResult, error) {
 	return c.judgeSets(ctx, "ScreenSets", db, sets, func(k *keyspace, set backend.ClientSet) backend.SetResult {
 		isNX := set.Condition == backend.IfMissing
-		if isNX && k.readMisses(set.Key, 0).isRefreshing {
+		if k.needsRoom(set) {
 			k.delete(set.Key)
 		}
 		result, m := k.judge(set)

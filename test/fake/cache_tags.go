@@ -102,6 +102,10 @@ func (t tagStore) BeginAdoption(ctx context.Context) error {
 	return t.do(ctx, "BeginAdoption", func(_ *keyspace, s *tagState) { s.isSealed, s.isAdopting = true, s.isAdopting || !s.isSealed })
 }
 
+func (t tagStore) ResumeAdoption(ctx context.Context) error {
+	return t.do(ctx, "ResumeAdoption", func(_ *keyspace, s *tagState) { s.isAdopting = true })
+}
+
 func (t tagStore) IsAdopting(ctx context.Context) (isAdopting bool, err error) {
 	err = t.do(ctx, "IsAdopting", func(_ *keyspace, s *tagState) { isAdopting = s.isAdopting })
 	return isAdopting, err
@@ -135,7 +139,7 @@ func (t tagStore) ScanOrphans(ctx context.Context, age time.Duration, visit func
 func (c *Cache) RefuseTags() (allow func()) {
 	var mends []func()
 	c.refusesTags.Store(true)
-	for _, method := range []string{"NoteChanged", "Remove", "Seal", "BeginAdoption", "IsAdopting", "EndAdoption", "ScanOrphans"} {
+	for _, method := range []string{"NoteChanged", "Remove", "Seal", "BeginAdoption", "ResumeAdoption", "IsAdopting", "EndAdoption", "ScanOrphans"} {
 		mends = append(mends, c.Fail("Tags."+method, backend.Refusal("NOPERM")))
 	}
 	return func() {

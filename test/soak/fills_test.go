@@ -13,7 +13,7 @@ import (
 //
 //	The miss ended after the change began         recentTime after that, or after the commit and maxLag if that is later
 //	Another user's SET, in MULTI or begun by then  the SET's end
-//	Three misses of the key have been forgotten    laxTime after the SET's end
+//	Three misses of the key seem abandoned         laxTime after the SET's end
 //	Redis may have no count of the miss            when the first change after the SET reached Levee
 //	Another user's SET may have had no review      likewise
 
@@ -21,7 +21,7 @@ const (
 	maxLag     = 300 * time.Millisecond
 	recentTime = maxLag + 500*time.Millisecond
 
-	laxAfter, missMemory, laxTime = 3, 30 * time.Second, time.Second
+	laxAfter, laxTime = 3, time.Second
 	// scriptTimeout is how long Levee waits for a script that counts a miss or reviews a SET.
 	scriptTimeout = 500 * time.Millisecond
 	// lateSet is how long after its failure a SET may still run.
@@ -139,9 +139,12 @@ type fillTally struct {
 func (h *fillHistory) check() (tally fillTally, err error) {
 	for key, requests := range h.requests {
 		sets := slices.DeleteFunc(slices.Clone(requests), func(r request) bool { return !r.hasSet() })
-		isUnjudged, bounds := h.unjudged(sets), make([]time.Time, len(sets))
+		isUnjudged, laxFrom, bounds := h.unjudged(sets), h.laxFrom(requests), make([]time.Time, len(sets))
 		for i, set := range sets {
 			bounds[i] = h.bound(set, requests)
+			if set.lastRun().After(laxFrom) {
+				bounds[i] = later(bounds[i], set.lastRun().Add(laxTime))
+			}
 			if isUnjudged[i] {
 				bounds[i] = later(bounds[i], h.nextDelete(set))
 			}
@@ -191,16 +194,38 @@ func (h *fillHistory) bound(r request, all []request) time.Time {
 	if r.isOtherUser && (r.isInMulti || r.set.from.Before(bound)) {
 		bound = later(bound, r.set.to)
 	}
-	forgotten := 0
-	for _, other := range all {
-		if !other.isHit && (!other.hasSet() || other.hasSetFailed) && r.set.to.Sub(other.get.from) >= missMemory {
-			forgotten++
+	return bound
+}
+
+// laxFrom returns the first time at which laxAfter misses of a key have stayed unanswered over more SETs than that.
+func (h *fillHistory) laxFrom(all []request) time.Time {
+	type step struct {
+		at           time.Time
+		misses, sets int
+	}
+	var steps []step
+	for _, r := range all {
+		if !r.isHit {
+			steps = append(steps, step{at: r.get.from, misses: 1})
+		}
+		if r.hasSet() {
+			steps = append(steps, step{at: r.set.from, sets: 1})
+		}
+		if r.hasSet() && !r.hasSetFailed {
+			steps = append(steps, step{at: r.set.to, misses: -1})
 		}
 	}
-	if forgotten >= laxAfter {
-		bound = later(bound, r.lastRun().Add(laxTime))
+	slices.SortFunc(steps, func(a, b step) int { return a.at.Compare(b.at) })
+	var unanswered, sets int
+	for _, s := range steps {
+		unanswered, sets = unanswered+s.misses, sets+s.sets
+		if unanswered < laxAfter {
+			sets = 0
+		} else if sets > laxAfter {
+			return s.at
+		}
 	}
-	return bound
+	return h.never
 }
 
 // lastRun returns the latest time at which Redis may have run the SET.

@@ -52,14 +52,28 @@ func (c *Cache) ScreenSets(ctx context.Context, db int, sets []backend.ClientSet
 	return c.judgeSets(ctx, db, "screen a client's values", c.scripts.screenSets, sets)
 }
 
+// NeedScreening implements backend.MissTracker.
+func (c *Cache) NeedScreening(ctx context.Context, db int, sets []backend.ClientSet) ([]bool, error) {
+	replies, err := c.runOnSets(ctx, db, "screen a client's values", c.scripts.needScreening, sets)
+	needs := make([]bool, len(replies))
+	for i, reply := range replies {
+		needs[i] = readBool(reply)
+	}
+	return needs, err
+}
+
 // ReviewSets implements backend.MissTracker.
 func (c *Cache) ReviewSets(ctx context.Context, db int, sets []backend.ClientSet) ([]backend.SetResult, error) {
 	return c.judgeSets(ctx, db, "review a client's values", c.scripts.reviewSets, sets)
 }
 
 func (c *Cache) judgeSets(ctx context.Context, db int, what string, script wire.Script, sets []backend.ClientSet) ([]backend.SetResult, error) {
-	replies, err := c.runEach(ctx, db, what, script, withArgs("0"), len(sets), func(call *redis.Call, i int) { addSet(call, &sets[i]) })
+	replies, err := c.runOnSets(ctx, db, what, script, sets)
 	return readSetResults(replies), err
+}
+
+func (c *Cache) runOnSets(ctx context.Context, db int, what string, script wire.Script, sets []backend.ClientSet) ([]wire.Frame, error) {
+	return c.runEach(ctx, db, what, script, withArgs("0"), len(sets), func(call *redis.Call, i int) { addSet(call, &sets[i]) })
 }
 
 // addSet adds a SET to a call whose first argument is their number.

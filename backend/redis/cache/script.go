@@ -22,15 +22,16 @@ const keysPerCall = 128
 var lua embed.FS
 
 type scripts struct {
-	lease, due, adopt, fill                          wire.Script
-	listProvisional, takeEnded, retract              wire.Script
-	invalidate, values, remove                       wire.Script
-	takeTurn, beat                                   wire.Script
-	append, pending, take, acknowledge               wire.Script
-	leave, flush                                     wire.Script
-	describe, notifyTracking, scratch                wire.Script
-	trackMisses, countMisses, screenSets, reviewSets wire.Script
-	tagAdd, tagChange, tagFlags                      wire.Script
+	lease, due, adopt, fill               wire.Script
+	listProvisional, takeEnded, retract   wire.Script
+	invalidate, values, remove            wire.Script
+	takeTurn, beat                        wire.Script
+	append, pending, take, acknowledge    wire.Script
+	leave, flush                          wire.Script
+	describe, notifyTracking, scratch     wire.Script
+	trackMisses, countMisses              wire.Script
+	needScreening, screenSets, reviewSets wire.Script
+	tagAdd, tagChange, tagFlags           wire.Script
 }
 
 // newScripts takes the type of the values, as Redis names it.
@@ -52,7 +53,7 @@ func newScripts(kind string) scripts {
 		remove:     typed("content", "remove"),
 
 		takeTurn: join("take_turn"),
-		beat:     join("clock", "election", "roster", "lead", "beat"),
+		beat:     join("clock", "election", "roster", "lead", "beat").With("ROLLED_OUT", backend.RolledOut),
 
 		append:      join("clock", "side_keys", "backlog", "roster", "owner", "append"),
 		pending:     join("backlog", "pending"),
@@ -65,10 +66,11 @@ func newScripts(kind string) scripts {
 		notifyTracking: join("notify_tracking"),
 		scratch:        typed("content", "scratch"),
 
-		trackMisses: missScript("track_misses"),
-		countMisses: missScript("count_misses"),
-		screenSets:  missScript("client_sets", "screen_sets"),
-		reviewSets:  missScript("client_sets", "review_sets"),
+		trackMisses:   missScript("track_misses"),
+		countMisses:   missScript("count_misses"),
+		needScreening: missScript("client_sets", "need_screening"),
+		screenSets:    missScript("client_sets", "screen_sets"),
+		reviewSets:    missScript("client_sets", "review_sets"),
 
 		tagAdd:    join("clock", "tags", "tag_add"),
 		tagChange: join("tags", "tag_change"),

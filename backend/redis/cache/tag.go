@@ -25,8 +25,6 @@ const (
 	// These are as in tags.lua.
 	sealedFlag, adoptingFlag = "!sealed", "!adopting"
 	digestSize, stampSize    = 16, 16
-	// entriesPerPage bounds one step of a scan.
-	entriesPerPage = 1000
 )
 
 // A tagStore implements backend.TagStore. Its keys are the parts, and a marker for each tag that has just changed.
@@ -114,7 +112,7 @@ func (s tagStore) Remove(ctx context.Context, entries []backend.TagEntry) error 
 func (s tagStore) removeMembers(ctx context.Context, byPart map[string][]string) error {
 	var ops []*route.Op
 	for part, members := range byPart {
-		for some := range slices.Chunk(members, entriesPerPage) {
+		for some := range slices.Chunk(members, backend.TagsPerPage) {
 			ops = append(ops, &route.Op{Command: wire.AppendJoined(nil, []string{"ZREM", part}, some), Slot: slot.Of(part)})
 		}
 	}
@@ -145,6 +143,11 @@ func (s tagStore) BeginAdoption(ctx context.Context) error {
 	if err == nil && !wasSealed {
 		_, _, err = s.addFlags(ctx, sealedFlag, adoptingFlag)
 	}
+	return err
+}
+
+func (s tagStore) ResumeAdoption(ctx context.Context) error {
+	_, _, err := s.addFlags(ctx, adoptingFlag)
 	return err
 }
 
@@ -185,7 +188,7 @@ func (s tagStore) ScanOrphans(ctx context.Context, age time.Duration, visit func
 
 // orphansAfter looks at one page of a part. next is the bound for the next page, or empty after the last.
 func (s tagStore) orphansAfter(ctx context.Context, part, after string, before time.Time) (orphans []backend.TagEntry, next string, err error) {
-	page := &route.Op{Command: wire.AppendCommand(nil, "ZRANGE", part, after, "+", "BYLEX", "LIMIT", "0", strconv.Itoa(entriesPerPage)), Slot: slot.Of(part)}
+	page := &route.Op{Command: wire.AppendCommand(nil, "ZRANGE", part, after, "+", "BYLEX", "LIMIT", "0", strconv.Itoa(backend.TagsPerPage)), Slot: slot.Of(part)}
 	if err := s.runOps(ctx, s.db, page); err != nil {
 		return nil, "", err
 	}
@@ -199,7 +202,7 @@ func (s tagStore) orphansAfter(ctx context.Context, part, after string, before t
 		case added.Before(before):
 			old, checks = append(old, entry), append(checks, &route.Op{Command: wire.AppendCommand(nil, "EXISTS", entry.Key), Slot: slot.Of(entry.Key)})
 		}
-		if i == entriesPerPage-1 {
+		if i == backend.TagsPerPage-1 {
 			next = "(" + entry.ID
 		}
 	}

@@ -62,12 +62,30 @@ local function sweeper_of(record, definition)
   return left > 0 and left <= alive and record['sweeper:' .. definition]
 end
 
+local function is_served_by_all(rule)
+  for digest in pairs(live) do
+    local definition = (' ' .. rules_of(digest)):match(' ' .. rule:gsub('%p', '%%%0') .. '=(%w+)')
+    if not definition or definition == OFF then return false end
+  end
+  return true
+end
+
+-- Reports whether a forced sweep is part of the rule's first start. See Grace in backend.SweepReport.
+local function is_within_grace(rule, record, forced, grace)
+  if mine[rule] == OFF and record.grace then put(record, 'grace', 0) end
+  if mine[rule] and mine[rule] ~= OFF and not record.grace then
+    put(record, 'grace', grace > 0 and now + grace or 0)
+    put(record, 'rollout', grace > 0 or nil)
+  end
+  local is_within = now < (record.grace or 0) or (record.rollout and forced == ROLLED_OUT)
+  if record.rollout and is_served_by_all(rule) then put(record, 'rollout', nil) end
+  return is_within
+end
+
 local function note_request(rule, request, forced, servers, last_servers, grace)
   local record = records[rule] or {asked = 0, urgent = 0}
   if not records[rule] then forced, has_changed = '', true end
-  if mine[rule] == OFF and record.grace then put(record, 'grace', 0) end
-  if mine[rule] and mine[rule] ~= OFF and not record.grace then put(record, 'grace', grace > 0 and now + grace or 0) end
-  if now < (record.grace or 0) then forced = '' end
+  if is_within_grace(rule, record, forced, grace) then forced = '' end
   local before = last_servers ~= '' and last_servers or record.servers
   if servers ~= '' and before and before ~= servers then forced = 'Redis or the database has restarted, or is another' end
   if servers ~= '' then put(record, 'servers', servers) end

@@ -25,7 +25,8 @@ local function judge(set)
   local own_miss = m.owing[set.connection]
   if count == 0 and not own_miss then return set.condition == 'nx' and RELAYED or recent end
 
-  -- A SET that had no miss, such as the application's own update of its cache, may have been taken for this one.
+  -- The count can be too low: a SET without a miss, such as the application's own update of its cache, is taken for
+  -- the answer to another's. So a SET is also dropped if the miss of its own connection is overtaken.
   local result = m.overtaken == 0 and own_miss and own_miss < 0 and DROPPED or recent
   m.owing[set.connection] = nil
   if count == 0 then return result, m end
@@ -52,8 +53,10 @@ local function save(set, m)
 end
 
 -- A reader that was given nil to refresh a value may store with NX, which needs the key to be missing.
-local function make_room(set)
-  if set.condition == 'nx' and read_misses(set.misses, set.lease, 0).refreshing then redis.call('DEL', set.key) end
+local function needs_room(set)
+  if set.condition ~= 'nx' then return false end
+  local m = read_misses(set.misses, set.lease, 0)
+  return m.refreshing and m.owing[set.connection]
 end
 
 local function note_provisional(set, digest, left)

@@ -6,7 +6,7 @@
 --   suspects    what overtaken was at that change
 --   lagging     set if a miss came while a change was recent, so that its client may have read a replica
 --   digest, agreed   the last SET's value since that change, and how many SETs in a row have had it
---   lapsed      how many misses have been forgotten unanswered
+--   lapsed      how many misses seem to be abandoned: forgotten, or overtaken again after a later value was stored
 --   since       when the first miss since the last SET came
 --   owing       for some connections that have had a miss and sent no SET: its time, negative if it is overtaken
 --   refreshing  set if a reader was given nil although the key had a value
@@ -36,7 +36,10 @@ local function read_misses(name, lease, recent)
 
   -- A value from a replica may be kept only while the change is recent. After that it is as bad as an older one.
   local has_changed = text and (redis.call('GET', lease) ~= CLIENT or (m.lagging and recent == 0))
-  if has_changed then m.overtaken, m.suspects, m.lagging, m.digest = count, count, nil, nil end
+  if has_changed then
+    if m.digest and m.agreed > m.suspects then m.lapsed = math.max(m.lapsed, m.overtaken) end
+    m.overtaken, m.suspects, m.lagging, m.digest = count, count, nil, nil
+  end
   for connection, time in pairs(m.owing) do
     m.owing[connection] = not is_forgotten(math.abs(time)) and (has_changed and -math.abs(time) or time) or nil
   end

@@ -2,7 +2,7 @@
 -- Returns the result that each SET would have now. Only a SET that is dropped counts as an answer.
 
 local function screen(set)
-  make_room(set)
+  if set.must_be_sent == '0' and needs_room(set) then redis.call('DEL', set.key) end
   local result, m = judge(set)
   if result > 0 then note_provisional(set, set.digest, result) end
   if result ~= DROPPED then return result end

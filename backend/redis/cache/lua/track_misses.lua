@@ -39,7 +39,7 @@ local function must_wait(m, connection)
 end
 
 local function track(key, lease, name, marker, mode, connection, of_tag)
-  local value = redis.pcall('GET', key)
+  local value = mode ~= 'nil' and redis.pcall('GET', key)
   if type(value) == 'table' or (value and mode == 'look') then return COMPUTE end
   if value and mode ~= 'refresh' then return value end
   local recent = recent_for(marker, of_tag)
