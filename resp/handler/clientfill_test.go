@@ -127,7 +127,7 @@ func TestChangeBetweenScreeningAndSetIsCaughtByTheReview(t *testing.T) {
 		rig.Run(t, func(r *rig.Rig) {
 			a, _ := startClientFill(r, "")
 			a.Want("GET shop:1", nothing)
-			screening := r.Cache.HoldAfter("ScreenSets")
+			screening := r.Cache.HoldAfter("NeedScreening")
 			a.Send("SET shop:1 old")
 			screening.Wait()
 			changeShop(r)
@@ -271,11 +271,12 @@ func TestRuleStopsWaitingIfMostWaitsAreInVain(t *testing.T) {
 
 func TestValueThatCannotBeTaggedLastsASecond(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
-		a, _ := startClientFill(r, "ids: {id: {free: true}}")
+		r.Key = "shop:{id}:{locale}"
+		a, _ := startClientFill(r, "ids: {locale: {free: true}}")
 		r.Cache.FailNext("Tags.Add", errors.New("TRYAGAIN"))
-		a.Want("SET shop:a v", ok)
-		r.WantCached("shop:a", "v")
+		a.Want("SET shop:1:en v", ok)
+		r.WantCached("shop:1:en", "v")
 		rig.Pass(1100 * time.Millisecond)
-		r.WantCached("shop:a", "")
+		r.WantCached("shop:1:en", "")
 	})
 }

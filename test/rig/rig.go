@@ -43,6 +43,8 @@ type Rig struct {
 	Log *fake.Feed
 	// Shops has the IDs from 1 to 9, under the keys shop:ID.
 	Shops *fake.Table
+	// Key is the rule's pattern. A test may change it before Start.
+	Key string
 	// Own are Levee's credentials.
 	Own      relay.Credentials
 	Services *handler.Services
@@ -59,7 +61,7 @@ func New(t *testing.T) *Rig {
 	store := fake.NewStore()
 	r := &Rig{
 		T: t, Redis: fake.NewRedis(store), Store: store, Keys: store.Client(0), Cache: store.Instance(), DB: fake.NewDatabase(),
-		Own: relay.Credentials{AsConnected: true},
+		Key: "shop:{id}", Own: relay.Credentials{AsConnected: true},
 	}
 	t.Cleanup(r.Redis.Close)
 	r.Shops = r.DB.CreateTable("shop", fake.Schema{Fields: []string{"name"}})
@@ -91,7 +93,7 @@ func (r *Rig) SeparateUsers() {
 func (r *Rig) Rules(settings string) *config.Config {
 	r.T.Helper()
 	cfg, err := config.Parse("rig", []byte(`{mysql: {dsn: "unix(unused)/rig"},
-rules: [{name: shop, key: "shop:{id}", table: shop, columns: [id, name], `+settings+`}]}`))
+rules: [{name: shop, key: "`+r.Key+`", table: shop, columns: [id, name], `+settings+`}]}`))
 	r.must(err)
 	return cfg
 }
