@@ -302,7 +302,7 @@ func (f *framework) wantHotKeyRefreshedByOne() {
 		}
 		f.joinWorkers(frameworkShop(hotShop))
 	})
-	if ttl, _ := strconv.Atoi(f.redis.do(command{"TTL", key}).body()); ttl < 200 {
+	if ttl := f.redis.dial().number(command{"TTL", key}); ttl < 200 {
 		f.t.Errorf("after the refresh the key has %d s left", ttl)
 	}
 }

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import django
 import pymysql
+from django.apps import AppConfig
 from django.conf import settings
 from django.core.cache import cache
 from django.db import connections, models
@@ -29,8 +30,14 @@ def database(url):
     }
 
 
+class Shops(AppConfig):
+    name = "__main__"
+    label = "shops"
+
+
 pymysql.install_as_MySQLdb()
 settings.configure(
+    INSTALLED_APPS=["__main__.Shops"],
     DATABASES={"default": database(PRIMARY), "replica": database(REPLICA)},
     CACHES={"default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": f"redis://{REDIS}"}},
 )
@@ -40,16 +47,10 @@ django.setup()
 class Category(models.Model):
     label = models.CharField(max_length=50)
 
-    class Meta:
-        app_label = "shops"
-
 
 class Shop(models.Model):
     name = models.CharField(max_length=50)
     category = models.ForeignKey(Category, models.PROTECT)
-
-    class Meta:
-        app_label = "shops"
 
 
 # Both lists grow by one item for each event, which is safe among threads.
