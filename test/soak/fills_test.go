@@ -50,12 +50,12 @@ type request struct {
 
 func (r request) hasSet() bool { return !r.set.from.IsZero() }
 
-// A fillHistory is one round's changes and requests.
+// A fillHistory is the changes and requests of one run of the application.
 type fillHistory struct {
 	firstRow     int
 	start, never time.Time
 
-	mu sync.Mutex // guards the rest, until the round has ended
+	mu sync.Mutex // guards the rest, until the run has ended
 	// changes has, for each row, the change that replaced each version.
 	changes  map[int][]change
 	requests map[string][]request
@@ -127,12 +127,12 @@ func (h *fillHistory) changeOf(r request) change {
 	return change{h.never, h.never, h.never}
 }
 
-// A fillTally shows how much a round's check has had to judge.
+// A fillTally shows how much a check has had to judge.
 type fillTally struct {
 	// hits counts those that began after a change of their row had reached Levee. Of them, oldHits got an older version.
 	hits, oldHits int
-	// lateSets had a version whose change had reached Levee. Of them, excusedSets may have gone unjudged.
-	lateSets, excusedSets int
+	// lateSets had a version whose change had reached Levee. Of them, excusedSets may have gone unjudged, and laxSets may last a second.
+	lateSets, excusedSets, laxSets int
 }
 
 // check returns a broken promise, if there is one.
@@ -152,6 +152,8 @@ func (h *fillHistory) check() (tally fillTally, err error) {
 				tally.lateSets++
 				if isUnjudged[i] {
 					tally.excusedSets++
+				} else if set.lastRun().After(laxFrom) {
+					tally.laxSets++
 				}
 			}
 		}

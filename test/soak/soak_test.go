@@ -39,12 +39,14 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		tr.run(round, func() {
 			faults = tr.injectFaults(rand.New(rand.NewPCG(round, 0)))
 			tr.checkBudgets()
-			tr.runWithoutFaults()
+			tr.awaitRecovery()
 		})
 		reads, err := tr.history.check()
 		strongReads, strongErr := tr.strong.check()
 		fills, fillErr := tr.fills.check()
-		err = errors.Join(err, strongErr, fillErr)
+		tr.runApplicationAlone(round)
+		calmFills, calmErr := tr.fills.check()
+		err = errors.Join(err, strongErr, fillErr, calmErr)
 		notes := tr.checkNotes()
 		if err != nil || t.Failed() {
 			t.Fatalf("seed %d, after %q: %v", round, faults, err)
@@ -53,7 +55,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		if reads < 100 || strongReads < 100 || notes < 20 || tr.strongHits() == 0 {
 			t.Fatalf("seed %d: only %d reads, %d strong ones and %d notes were answered, with %d strong hits", round, reads, strongReads, notes, tr.strongHits())
 		}
-		tr.checkFillsWereTried(round, fills)
+		tr.checkFillsWereTried(round, fills, calmFills)
 		goroutines, heap := tr.checkRest()
 		t.Logf("seed %d: %d reads and %d strong ones; %d notes and %d strong hits so far; at most %d goroutines and %d MiB of heap",
 			round, reads, strongReads, notes, tr.strongHits(), goroutines, heap>>20)
@@ -62,11 +64,11 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 }
 
 // checkFillsWereTried fails a round that has given the check of the application's values too little to judge.
-func (tr *traffic) checkFillsWereTried(round uint64, tally fillTally) {
+func (tr *traffic) checkFillsWereTried(round uint64, underFaults, calm fillTally) {
 	dropped, provisional := tr.clientSets("dropped"), tr.clientSets("provisional")
-	report := fmt.Sprintf("seed %d: under fill: client, %d hits after a change, %d of them old; %d SETs of a replaced version, %d of them excused by a fault; %d dropped and %d provisional so far",
-		round, tally.hits, tally.oldHits, tally.lateSets, tally.excusedSets, dropped, provisional)
-	if tally.hits < 20 || dropped == 0 || provisional == 0 {
+	report := fmt.Sprintf("seed %d: fill: client had %+v under faults, and %+v without; %d SETs dropped and %d provisional so far",
+		round, underFaults, calm, dropped, provisional)
+	if underFaults.hits+calm.hits < 20 || dropped == 0 || provisional == 0 {
 		tr.t.Fatal("too few: ", report)
 	}
 	tr.t.Log(report)

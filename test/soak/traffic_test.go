@@ -43,19 +43,8 @@ type traffic struct {
 // run sends traffic while during runs.
 func (tr *traffic) run(seed uint64, during func()) {
 	tr.history, tr.strong = newHistory(promises()), newHistory(register())
-	tr.addProducts(seed)
-	ctx, stop := context.WithCancel(context.Background())
-	var clients sync.WaitGroup
-	defer tr.background.Wait()
-	defer clients.Wait()
+	ctx, repeat, stop := tr.startClients(seed)
 	defer stop()
-	repeat := func(stream int, pause time.Duration, step func(*rand.Rand)) {
-		clients.Go(func() {
-			for random := rand.New(rand.NewPCG(seed, uint64(stream))); ctx.Err() == nil; time.Sleep(time.Duration(random.Int64N(int64(pause)))) {
-				step(random)
-			}
-		})
-	}
 	for id := range hotRows {
 		tr.versions[id] = max(1, tr.versions[id])
 		tr.history.add(time.Now(), event{rowName(id), write, tr.versions[id]})
@@ -77,14 +66,29 @@ func (tr *traffic) run(seed uint64, during func()) {
 	for n := range strongReaders {
 		repeat(strongStreams+strongRows+n, 10*time.Millisecond, func(random *rand.Rand) { tr.readStrongly(random, random.IntN(strongRows)) })
 	}
-	const productStreams = 200
-	for n := range products {
-		repeat(productStreams+n, 2500*time.Millisecond, func(*rand.Rand) { tr.changeProduct(ctx, tr.fills.firstRow+n) })
-	}
-	for n := range workers {
-		repeat(productStreams+products+n, 20*time.Millisecond, tr.work)
-	}
+	tr.startApplication(ctx, repeat)
 	during()
+}
+
+// A repeater starts a client that takes a step again and again, with random pauses of up to pause.
+type repeater func(stream int, pause time.Duration, step func(*rand.Rand))
+
+// startClients returns the means to start clients, and to stop them. stop waits for all that they have begun.
+func (tr *traffic) startClients(seed uint64) (ctx context.Context, repeat repeater, stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var clients sync.WaitGroup
+	repeat = func(stream int, pause time.Duration, step func(*rand.Rand)) {
+		clients.Go(func() {
+			for random := rand.New(rand.NewPCG(seed, uint64(stream))); ctx.Err() == nil; time.Sleep(time.Duration(random.Int64N(int64(pause)))) {
+				step(random)
+			}
+		})
+	}
+	return ctx, repeat, func() {
+		cancel()
+		clients.Wait()
+		tr.background.Wait()
+	}
 }
 
 func (tr *traffic) client(random *rand.Rand) *redis.Client {

@@ -14,12 +14,22 @@ import (
 
 const products, workers = 4, 6
 
-// addProducts gives each round rows of its own, so that no value or miss of another round needs explaining.
-func (tr *traffic) addProducts(round uint64) {
-	first := int(round%1e9) * products
+// startApplication begins a history on rows of its own, so that no earlier value or miss needs explaining.
+func (tr *traffic) startApplication(ctx context.Context, repeat repeater) {
+	const firstStream = 200
+	first := 0
+	if tr.fills != nil {
+		first = tr.fills.firstRow + products
+	}
 	tr.fills = newFillHistory(first)
-	for id := first; id < first+products; id++ {
-		tr.db.Exec(tr.t, "INSERT INTO product VALUES (?, 0)", id)
+	for n := range products {
+		tr.db.Exec(tr.t, "INSERT INTO product VALUES (?, 0)", first+n)
+	}
+	for n := range products {
+		repeat(firstStream+n, 2500*time.Millisecond, func(*rand.Rand) { tr.changeProduct(ctx, first+n) })
+	}
+	for n := range workers {
+		repeat(firstStream+products+n, 20*time.Millisecond, tr.work)
 	}
 }
 
@@ -39,15 +49,23 @@ func (tr *traffic) changeProduct(ctx context.Context, id int) {
 	})
 }
 
-// runWithoutFaults lets the workers go on once the sweeps have ended. During faults, one is owed most of the time, and
-// excuses any old value.
-func (tr *traffic) runWithoutFaults() {
+// awaitRecovery lets the traffic go on until the sweeps have ended, and then finds any old value that they have left.
+func (tr *traffic) awaitRecovery() {
 	ctx, cancel := context.WithTimeout(context.Background(), giveUp)
 	defer cancel()
 	if !tr.awaitLevee(ctx) {
 		tr.t.Errorf("%v after the last fault, Levee is still behind the log or owes a sweep", giveUp)
 	}
-	time.Sleep(6 * time.Second)
+	time.Sleep(2 * time.Second)
+}
+
+// runApplicationAlone gives the check its strictest bounds. Faults excuse many an old value, since a sweep is
+// owed most of the time, and every GET that fails may be an abandoned miss.
+func (tr *traffic) runApplicationAlone(seed uint64) {
+	ctx, repeat, stop := tr.startClients(seed)
+	defer stop()
+	tr.startApplication(ctx, repeat)
+	time.Sleep(8 * time.Second)
 }
 
 // work serves one request: GET, and after a miss SELECT and SET. It drops a request whose GET fails.
