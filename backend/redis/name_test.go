@@ -145,3 +145,23 @@ func TestClientThatComesRightAfterARestartKeepsItsConnection(t *testing.T) {
 		}
 	})
 }
+
+func TestNothingWatchesTheOldServerIfTheNameMovesJustAfterLostConnections(t *testing.T) {
+	runOnNames(t, true, func(n *network) {
+		old := n.servers[0]
+		old.Kill()
+		old.Restart()
+		n.wantAfter(500*time.Millisecond, "old")
+		old.SetReplica(true)
+		n.leadsTo.Store(1)
+		n.wantAfter(2*time.Second, "new")
+		before := len(old.Received(""))
+		n.wantAfter(time.Minute, "new")
+		if later := old.Received("")[before:]; len(later) > 0 {
+			n.t.Errorf("the old server got %d more commands", len(later))
+		}
+		if len(n.servers[1].Received("COMMAND")) == 0 {
+			n.t.Error("the new server has had no handshake")
+		}
+	})
+}

@@ -48,6 +48,9 @@ func (m *Monitor) probe(ctx context.Context) {
 		if name := m.server.name; name != nil {
 			lookups.Do(func() { name.follow(ctx, m.server, m.options.Log) })
 		}
+		if m.link != nil && m.link.Context().Err() == nil && !m.link.IsUsable() {
+			m.closeLink() // it may lead to the former server
+		}
 		if m.link == nil || m.link.Context().Err() != nil {
 			m.reconnect(ctx)
 		}

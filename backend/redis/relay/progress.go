@@ -58,7 +58,7 @@ func (l *Link) keepAlive() {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.err != nil || l.owner != nil || l.head < len(l.queue) {
+	if l.err != nil || l.avoided || l.owner != nil || l.head < len(l.queue) {
 		return
 	}
 	l.queue = append(l.queue[:0], &Exchange{Count: 1, Done: func(error) {}})

@@ -73,7 +73,7 @@ func (w *watchdog) ping(ctx context.Context) {
 }
 
 func (w *watchdog) keepPinging(ctx context.Context, link *Link) {
-	for pause.For(ctx, w.interval) && w.pingOnce(ctx, link, w.health.timeout/(2*slowShare)) {
+	for pause.For(ctx, w.interval) && link.IsUsable() && w.pingOnce(ctx, link, w.health.timeout/(2*slowShare)) {
 	}
 	if w.OnHangUp != nil && link.Context().Err() != nil && ctx.Err() == nil {
 		w.OnHangUp()
