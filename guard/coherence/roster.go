@@ -25,9 +25,9 @@ func (b *Beat) forcedSweeps(sets []backend.RuleSetState) map[string]string {
 		}
 		for _, set := range running {
 			for name, definition := range set {
-				switch theirs := gone.Rules[name]; {
-				case theirs == definition:
-				case theirs == "" || theirs == backend.Off:
+				switch gone.Rules[name] {
+				case definition:
+				case "", backend.Off:
 					reasons[name] = cmp.Or(reasons[name], backend.RolledOut)
 				default:
 					reasons[name] = "the last instance with other settings has gone"

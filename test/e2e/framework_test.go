@@ -73,7 +73,7 @@ func (f *framework) adopt(direct *program, null string) {
 	}
 	direct.want("read 404", "none")
 	yaml := f.discover()
-	f.t.Logf("init wrote:\n%s", yaml[strings.Index(yaml, "rules:"):])
+	f.t.Logf("init wrote:\n%s", yaml)
 	wantPhrases(f.t, ruleFor(f.t, yaml, strings.Replace(f.key, "%d", "{id}", 1)), "table: shops_shop", "fill: client\n", "\n    absent:", null)
 	yaml = strings.Replace(yaml, "mode: shadow", frameworkEdits, 1)
 	f.check(yaml, 0, "0 failures, 0 warnings")
