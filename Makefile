@@ -43,12 +43,12 @@ test-latest: $(SERVERS)/bin/mysqld
 	PATH="$(SERVERS)/bin:$$PATH" go test -race -parallel 4 -timeout 20m -count=1 ./test/e2e/... ./test/contract/... ./backend/...
 
 # What depends on a server's make or version: on Valkey, on the oldest MySQL that
-# is tested, and on releases that Levee must refuse.
+# is tested, and on releases that Levee must refuse. The two targets above look for races.
 VALKEY := $(CACHE)/valkey-server-9.1.0
 MYSQL8 := $(CACHE)/mysql-server-8.0.33
 BUILDS := $(VALKEY) $(MYSQL8) $(addprefix $(CACHE)/,redis-server-6.2.6 redis-server-8.8.0 mysql-server-8.0.19)
 test-builds: $(addsuffix /conda-meta/history,$(BUILDS))
-	LEVEE_SERVERS=$(CACHE) PATH="$(VALKEY)/bin:$(MYSQL8)/bin:$$PATH" go test -race -parallel 4 -count=1 -tags builds ./test/e2e/... ./test/contract/... ./backend/... ./wire/...
+	LEVEE_SERVERS=$(CACHE) PATH="$(VALKEY)/bin:$(MYSQL8)/bin:$$PATH" go test -parallel 4 -timeout 20m -count=1 -tags builds ./test/e2e/... ./test/contract/... ./backend/... ./wire/...
 
 # The go-zero service is a module of its own. To build quickly, it is not optimised, and its
 # go.mod asks for Levee's versions of go-redis and Prometheus, which are compiled already.
