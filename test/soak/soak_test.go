@@ -68,7 +68,7 @@ func (tr *traffic) checkFillsWereTried(round uint64, underFaults, calm fillTally
 	dropped, provisional := tr.clientSets("dropped"), tr.clientSets("provisional")
 	report := fmt.Sprintf("seed %d: fill: client had %+v under faults, and %+v without; %d SETs dropped and %d provisional so far",
 		round, underFaults, calm, dropped, provisional)
-	if underFaults.hits+calm.hits < 20 || dropped == 0 || provisional == 0 {
+	if min(underFaults.hits, calm.hits) < 20 || dropped == 0 || provisional == 0 {
 		tr.t.Fatal("too few: ", report)
 	}
 	tr.t.Log(report)

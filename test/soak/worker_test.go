@@ -49,14 +49,14 @@ func (tr *traffic) changeProduct(ctx context.Context, id int) {
 	})
 }
 
-// awaitRecovery lets the traffic go on until the sweeps have ended, and then finds any old value that they have left.
+// awaitRecovery lets the traffic go on until the sweeps have ended, and then for long enough to read any old value that they have left.
 func (tr *traffic) awaitRecovery() {
 	ctx, cancel := context.WithTimeout(context.Background(), giveUp)
 	defer cancel()
 	if !tr.awaitLevee(ctx) {
 		tr.t.Errorf("%v after the last fault, Levee is still behind the log or owes a sweep", giveUp)
 	}
-	time.Sleep(2 * time.Second)
+	time.Sleep(6 * time.Second)
 }
 
 // runApplicationAlone gives the check its strictest bounds. Faults excuse many an old value, since a sweep is

@@ -49,9 +49,9 @@ func (l *Link) expectsReply() bool {
 	return l.err == nil && l.head < len(l.queue) && (!l.queue[l.head].MayTakeLong || l.hangUp)
 }
 
-// keepAlive sends a command on a Link that is idle and has no owner. That keeps Redis's and any firewall's
-// idle timeout from closing the Link, and finds a dead Link before a client needs it. It sends HELLO,
-// which every user may run.
+// keepAlive sends a command on an idle Link that may still be given to a client. That keeps Redis's and any
+// firewall's idle timeout from closing the Link, and finds a dead Link before a client needs it. It sends
+// HELLO, which every user may run.
 func (l *Link) keepAlive() {
 	if time.Since(l.progress.steppedAt) < keepAliveTime || l.progress.waits {
 		return
