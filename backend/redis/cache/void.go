@@ -63,7 +63,7 @@ func AppendVoid(request []byte, writes []backend.KeyWrite) (_ []byte, count int)
 func (c *Cache) Release(ctx context.Context, db int, keys []string) error {
 	var v void
 	for i, key := range keys {
-		v.deletes = append(v.deletes, sideKey{kind: leaseKey, key: key, place: i})
+		v.deletes = append(v.deletes, sideKey{kind: leaseKey, key: key, slot: slot.Of(key), place: i})
 	}
 	if _, err := c.runVoid(ctx, db, v, len(keys)); err != nil {
 		return fmt.Errorf("end leases: %w", err)
@@ -77,9 +77,9 @@ type void struct{ notes, deletes []sideKey }
 
 // A sideKey belongs to the guarded key at a place in the caller's list.
 type sideKey struct {
-	kind  sideKind
-	key   string
-	place int
+	kind        sideKind
+	key         string
+	slot, place int
 	// life is set for a note.
 	life time.Duration
 }
@@ -102,13 +102,14 @@ func commandsOf(keys []sideKey, size int) iter.Seq[[]sideKey] {
 
 func (v void) add(writes []backend.KeyWrite) void {
 	for i, w := range writes {
+		in := slot.Of(w.Key)
 		if !w.Stores {
-			v.notes = append(v.notes, sideKey{deletedKey, w.Key, i, cmp.Or(w.Recent, backend.ProvisionalTime)})
+			v.notes = append(v.notes, sideKey{deletedKey, w.Key, in, i, cmp.Or(w.Recent, backend.ProvisionalTime)})
 		}
-		v.deletes = append(v.deletes, sideKey{leaseKey, w.Key, i, 0})
+		v.deletes = append(v.deletes, sideKey{leaseKey, w.Key, in, i, 0})
 		// After a write that may do nothing, such as SET NX, the digest tells whether the fill is still there.
 		if w.Stores || w.Deletes {
-			v.deletes = append(v.deletes, sideKey{recordKey, w.Key, i, 0})
+			v.deletes = append(v.deletes, sideKey{recordKey, w.Key, in, i, 0})
 		}
 	}
 	return v
@@ -124,7 +125,7 @@ func (c *Cache) runVoid(ctx context.Context, db int, v void, n int) (failed []bo
 	var keysOfOps [][]sideKey
 	addOps := func(all []sideKey, spell func([]byte, []sideKey) []byte) {
 		for keys := range commandsOf(all, perCommand) {
-			ops = append(ops, &route.Op{Command: spell(make([]byte, 0, 64*len(keys)), keys), Slot: slot.Of(keys[0].key)})
+			ops = append(ops, &route.Op{Command: spell(make([]byte, 0, 64*len(keys)), keys), Slot: keys[0].slot})
 			keysOfOps = append(keysOfOps, keys)
 		}
 	}
@@ -157,7 +158,7 @@ func appendNote(dst []byte, keys []sideKey) []byte {
 // appendSideKeys appends their names as arguments of a command, without making strings.
 func appendSideKeys(dst []byte, keys []sideKey) []byte {
 	for _, k := range keys {
-		tag := slot.Tag(slot.Of(k.key))
+		tag := slot.Tag(k.slot)
 		dst = strconv.AppendInt(append(dst, '$'), int64(len(k.kind)+len(tag)+len("}")+len(k.key)), 10)
 		dst = append(append(append(dst, "\r\n"...), k.kind...), tag...)
 		dst = append(append(append(dst, '}'), k.key...), "\r\n"...)
