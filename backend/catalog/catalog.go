@@ -19,6 +19,8 @@ type Catalog interface {
 	Tables(ctx context.Context, budget backend.Budget) ([]Table, error)
 	// TableOf describes a rule's table. A *backend.RuleError means that the rule's key does not fit it.
 	TableOf(ctx context.Context, budget backend.Budget, rule config.Rule) (Table, error)
+	// ForeignKeys lists those from and to a table, as far as both ends are among the Tables.
+	ForeignKeys(ctx context.Context, budget backend.Budget, table string) ([]ForeignKey, error)
 	// Inspect is backend.Database.Bind, with a source that can tell more about the rule.
 	Inspect(ctx context.Context, budget backend.Budget, rule config.Rule) (Source, error)
 }
@@ -51,6 +53,12 @@ func (t *Table) ColumnNames() (names []string) {
 		names = append(names, c.Name)
 	}
 	return names
+}
+
+// A ForeignKey ties the Columns of a Table to those of its Parent.
+type ForeignKey struct {
+	Table, Parent          string
+	Columns, ParentColumns []string
 }
 
 // A Column is described only as far as it takes to tell which IDs it can hold.

@@ -89,6 +89,25 @@ func (db *DB) Tables(ctx context.Context, budget backend.Budget) (tables []catal
 	return tables, err
 }
 
+// ForeignKeys implements catalog.Catalog.
+func (db *DB) ForeignKeys(ctx context.Context, budget backend.Budget, table string) (keys []catalog.ForeignKey, err error) {
+	err = db.WithSession(ctx, budget, func(s *session) error {
+		columns, err := s.Records(ctx, `SELECT TABLE_NAME AS child, COLUMN_NAME AS name, ORDINAL_POSITION AS place,
+			REFERENCED_TABLE_NAME AS parent, REFERENCED_COLUMN_NAME AS referenced FROM information_schema.KEY_COLUMN_USAGE
+			WHERE TABLE_SCHEMA = DATABASE() AND REFERENCED_TABLE_SCHEMA = DATABASE() AND ? IN (TABLE_NAME, REFERENCED_TABLE_NAME)
+			ORDER BY CAST(TABLE_NAME AS BINARY), CONSTRAINT_NAME, ORDINAL_POSITION`, table)
+		for _, rec := range columns {
+			if rec["place"] == "1" || keys == nil {
+				keys = append(keys, catalog.ForeignKey{Table: rec["child"], Parent: rec["parent"]})
+			}
+			k := &keys[len(keys)-1]
+			k.Columns, k.ParentColumns = append(k.Columns, rec["name"]), append(k.ParentColumns, rec["referenced"])
+		}
+		return err
+	})
+	return keys, err
+}
+
 func (src *source) PlanLoad(ctx context.Context, budget backend.Budget, id backend.ID) (load catalog.LoadPlan, err error) {
 	err = src.WithPlan(ctx, budget, "explain a load from", func(s *session, p *sqlsource.Plan) error {
 		load.AddIndex = p.MissingIndex()

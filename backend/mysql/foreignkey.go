@@ -20,8 +20,8 @@ type foreignKey struct {
 
 func (fk foreignKey) cascades() bool { return fk.onDelete || fk.onUpdate }
 
-// foreignKeysIn reads SHOW CREATE TABLE, because MariaDB's information_schema hides foreign
-// keys from a user who may only SELECT.
+// foreignKeysIn reads SHOW CREATE TABLE, because MariaDB's information_schema hides the actions of
+// foreign keys from a user who may only SELECT.
 func foreignKeysIn(createTable, schema string) (all []foreignKey) {
 	tokens := slices.Collect(sqltoken.All(createTable, sqltoken.Mode{}))
 	for i, t := range tokens {

@@ -24,16 +24,18 @@ type clientDraft struct {
 	loaded *draft
 	// form names the form of the values. It is empty for JSON and plain text.
 	form string
-	// values has the samples that do not stand for "no such row". orphans counts those of them that have no row.
-	values  []sample
-	orphans int
-	trace   opaque.Trace
+	// values has the samples that do not stand for "no such row", and evidence has the same with their rows. orphans
+	// counts those that have no row.
+	values   []sample
+	evidence []opaque.Sample
+	orphans  int
+	trace    opaque.Trace
 	// For a key without an ID, listed counts the table's first rows whose text is in a value, out of firstRows.
 	listed, firstRows int
 	// null is what the sampled keys without a row share, if they do.
 	null *opaque.Null
-	// otherTables fit the values too.
-	otherTables []string
+	// otherTables fit the values too. Foreign keys lead to the unconfirmed tables, whose text was not found in them.
+	otherTables, unconfirmed []string
 }
 
 // These bound the rows whose text is looked for.
@@ -83,16 +85,15 @@ func (w *drafter) studyClient(ctx context.Context, c *clientDraft, samples []sam
 	if err != nil {
 		return err
 	}
-	c.null, c.values, c.orphans = nil, nil, 0
+	c.null, c.values, c.evidence, c.orphans = nil, nil, nil, 0
 	if null, isShared := opaque.SharedNull(evidence); isShared && c.hasID() {
 		c.null = &null
 	}
-	var traceable []opaque.Sample
 	for i, s := range samples {
 		if isNull(s.value) || (c.null != nil && string(s.value) == c.null.Reply) {
 			continue
 		}
-		c.values, traceable = append(c.values, s), append(traceable, evidence[i])
+		c.values, c.evidence = append(c.values, s), append(c.evidence, evidence[i])
 		if !evidence[i].HasRow {
 			c.orphans++
 		}
@@ -100,7 +101,7 @@ func (w *drafter) studyClient(ctx context.Context, c *clientDraft, samples []sam
 			c.listed = max(c.listed, opaque.CountRows(s.value, evidence[i].Rows))
 		}
 	}
-	c.sampled, c.form, c.trace = len(samples), formOf(config.String, c.values), opaque.Follow(traceable)
+	c.sampled, c.form, c.trace = len(samples), formOf(config.String, c.values), opaque.Follow(c.evidence)
 	return nil
 }
 
@@ -237,7 +238,7 @@ func (w *drafter) draftComputed(ctx context.Context, table, key string, loaded *
 	switch why := c.whyNoCache(); {
 	case why == "":
 		c.loaded = loaded
-		return c, nil
+		return c, w.findAlsoReads(ctx, c)
 	case isOnlyChoice:
 		return nil, fmt.Errorf("key: %s, and a change to a row would delete them; if they are a cache, write the rule yourself, with fill: client", lowerFirst(why))
 	}

@@ -46,6 +46,9 @@ func (v *discovery) adoptComputed(ctx context.Context, shape keyShape) (verdict,
 	if why := best.whyNoCache(); why != "" {
 		return verdict{settled, fmt.Sprintf("Table %s has the rows. %s, and a change to a row would delete them.", best.Rule.Table, why)}, nil
 	}
+	if err := v.findAlsoReads(ctx, best); err != nil {
+		return best.comesNear("has foreign keys that could not be read: " + explain(err)), ctx.Err()
+	}
 	if trial, _, err := v.try(ctx, best.Rule.Key.String(), best.Rule.Table, s.kind, s.samples); err == nil && best.form == "" {
 		best.loaded = trial
 	}

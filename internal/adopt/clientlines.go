@@ -3,14 +3,13 @@ package adopt
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"levee/backend"
 )
 
 func (c *clientDraft) lines() []string {
 	mode := comment("Shadow changes no reply, and deletes nothing. Change it to serve if the application can compute every one of these keys again.")
-	return slices.Concat(c.headLines(), c.fillLines(), c.idLines(), c.caseLines(), mode, []string{"mode: shadow"}, c.otherTableLines(), c.ttlLines(), c.absentLines())
+	return slices.Concat(c.headLines(), c.fillLines(), c.idLines(), c.caseLines(), mode, []string{"mode: shadow"}, c.alsoReadsLines(), c.ttlLines(), c.absentLines())
 }
 
 // fillLines says why Levee does not fill the keys, and how sure the table is.
@@ -66,13 +65,6 @@ func (c *clientDraft) caseLines() []string {
 	}
 	return comment("Column %q ignores case, but match: collation needs a unique index and a collation of no one language. "+
 		"A change does not delete a key that is in another case than its row.", c.unfoldedColumn())
-}
-
-func (c *clientDraft) otherTableLines() []string {
-	if c.otherTables == nil {
-		return comment("If the application reads other tables for these values, list them under also_reads.")
-	}
-	return comment("The values also fit %s. List the other tables that the application reads for them under also_reads.", strings.Join(c.otherTables, ", "))
 }
 
 // absentLines sets absent.reply only if it is sure to be right. A wrong one would answer "no such row" where the application has a value.

@@ -186,10 +186,7 @@ func (v *discovery) findUnindexed(ctx context.Context, s *shapeSample, tables []
 func (t *tableStart) hasIDs(column int, s *shapeSample) bool {
 	rowsByID := map[string][][]driver.Value{}
 	for _, row := range t.rows {
-		id := fmt.Sprint(row[column])
-		if text, isText := row[column].([]byte); isText {
-			id = string(text)
-		}
+		id := opaque.CellText(row[column])
 		rowsByID[id] = append(rowsByID[id], row)
 	}
 	var matched []opaque.Sample

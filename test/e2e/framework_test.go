@@ -39,9 +39,7 @@ const (
 	hotShop = frameworkShops
 	// These are the defaults, which init leaves.
 	defaultFillWait, defaultMaxLag = 500 * time.Millisecond, 2 * time.Second
-	frameworkEdits                 = `mode: serve
-    refresh_ahead: 20s
-    also_reads: [{table: shops_category, keys: "SELECT id FROM shops_shop WHERE category_id = :id"}]`
+	frameworkEdits                 = "mode: serve\n    refresh_ahead: 20s"
 )
 
 // newFramework gives each shop a category of its own, and a branch whose ID is higher by 1000.
@@ -74,7 +72,7 @@ func (f *framework) adopt(direct *program, null string) {
 	direct.want("read 404", "none")
 	yaml := f.discover()
 	f.t.Logf("init wrote:\n%s", yaml)
-	wantPhrases(f.t, ruleFor(f.t, yaml, strings.Replace(f.key, "%d", "{id}", 1)), "table: shops_shop", "fill: client\n", "\n    absent:", null)
+	wantPhrases(f.t, ruleFor(f.t, yaml, strings.Replace(f.key, "%d", "{id}", 1)), "table: shops_shop", "fill: client\n", "- {table: shops_category, keys:", "\n    absent:", null)
 	yaml = strings.Replace(yaml, "mode: shadow", frameworkEdits, 1)
 	f.check(yaml, 0, "0 failures, 0 warnings")
 	for range 2 {

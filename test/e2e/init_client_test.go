@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -283,4 +284,67 @@ func TestCheckOfARuleThatTheClientFills(t *testing.T) {
 	a.check(a.config(parts), 0, `warn  some keys look like counters, locks or logins (1 key, such as "part:1:views")`, `warn  keys of type set fit the rule`)
 	defer meanwhile(t, func() { c.do(cmd("INCR part:1:views")) })()
 	a.check(a.config(parts), 1, `FAIL  values are changed in place (1 key, such as "part:1:views")`)
+}
+
+func TestInitFindsTheOtherTablesInAClientsValues(t *testing.T) {
+	t.Parallel()
+	a := newAdopter(t, `CREATE TABLE press (land CHAR(2), number INT, imprint VARCHAR(30) NOT NULL, PRIMARY KEY (land, number));
+		CREATE TABLE shelf (id BINARY(16) PRIMARY KEY, label VARCHAR(30) NOT NULL, state VARCHAR(10) NOT NULL DEFAULT 'in print');
+		CREATE TABLE book (id INT PRIMARY KEY, title VARCHAR(50) NOT NULL, blurb VARCHAR(50) NOT NULL, state VARCHAR(10) NOT NULL DEFAULT 'in print',
+			land CHAR(2), press INT, shelf_id BINARY(16), sequel_of INT, FOREIGN KEY (land, press) REFERENCES press (land, number),
+			FOREIGN KEY (shelf_id) REFERENCES shelf (id), FOREIGN KEY (sequel_of) REFERENCES book (id));
+		CREATE TABLE review (id INT PRIMARY KEY, book_id INT NOT NULL, verdict VARCHAR(30) NOT NULL, FOREIGN KEY (book_id) REFERENCES book (id))`,
+		`INSERT INTO press VALUES ('de', 1, 'Nordlicht'), ('fr', 1, 'Minuit');
+		INSERT INTO shelf (id, label) VALUES (X'00ff112233445566778899aabbccddee', 'Top left');
+		INSERT INTO book (id, title, blurb, land, press, shelf_id, sequel_of) VALUES (1, 'Dune Road', 'Sand all over', 'de', 1, X'00ff112233445566778899aabbccddee', NULL),
+			(2, 'Cold Harbour', 'Ships in ice', 'de', 1, X'00ff112233445566778899aabbccddee', 1), (3, '龙井茶', 'Leaves of spring', 'fr', 1, NULL, NULL);
+		INSERT INTO review VALUES (1, 1, 'Too much sand'), (2, 1, 'A fine read'), (3, 2, 'Left me cold')`)
+	extras := map[string]map[int][]string{
+		"plain:book:%d":   nil,
+		"printed:book:%d": {1: {"Nordlicht"}, 2: {"Nordlicht"}, 3: {"Minuit"}},
+		"shelved:book:%d": {1: {"Top left"}, 2: {"Top left"}},
+		"rated:book:%d":   {1: {"A fine read"}, 2: {"Left me cold"}},
+		"series:book:%d":  {2: {"Dune Road"}},
+	}
+	for key, extra := range extras {
+		for id, texts := range bookTexts {
+			a.cache(fmt.Sprintf(key, id), pickled(slices.Concat(texts, extra[id])...))
+		}
+	}
+	a.cache("books:all", pickled("Dune Road", "Cold Harbour", "龙井茶", "Nordlicht", "Minuit"))
+	yaml := a.discover()
+	for key, want := range map[string]string{
+		"plain:book:{id}":   "",
+		"printed:book:{id}": "{table: press, keys: \"SELECT id FROM `book` WHERE `land` = :land AND `press` = :number\"}",
+		"shelved:book:{id}": "{table: shelf, keys: \"SELECT id FROM `book` WHERE shelf_id = :id\"}",
+		"rated:book:{id}":   "{table: review, key: {id: book_id}}",
+		"series:book:{id}":  "{table: book, keys: \"SELECT id FROM `book` WHERE `sequel_of` = :id\"}",
+		"books:all":         "press",
+	} {
+		for _, rule := range []string{ruleFor(t, yaml, key), a.init(a.redis.server.URL(), "book", key)} {
+			_, entries, _ := strings.Cut(rule, "also_reads:\n      - ")
+			if entries, _, _ = strings.Cut(entries, "\n    #"); entries != want {
+				t.Errorf("%s also reads %q, want %q:\n%s", key, entries, want, rule)
+			}
+		}
+	}
+	wantPhrases(t, unwrapped(ruleFor(t, yaml, "plain:book:{id}")), "Foreign keys lead to press, shelf, book, review, but no text")
+
+	a.mayReplicate()
+	levee := launch(t, strings.ReplaceAll(yaml, "mode: shadow", "mode: serve"), a.env...).ready()
+	eventually(t, "the binlog is followed", func() bool { return levee.metric("levee_binlog_following") == 1 })
+	levee.awaitTrust()
+	for _, change := range []struct{ sql, goes, stays string }{
+		{"UPDATE press SET imprint = 'Aube' WHERE land = 'fr'", "printed:book:3", "printed:book:1"},
+		{"UPDATE press SET imprint = 'Polar' WHERE land = 'de'", "printed:book:1", "plain:book:1"},
+		{"UPDATE shelf SET label = 'Cellar'", "shelved:book:2", "shelved:book:3"},
+		{"INSERT INTO review VALUES (4, 3, 'Well brewed')", "rated:book:3", "rated:book:2"},
+		{"UPDATE book SET title = 'Dune Lane' WHERE id = 1", "series:book:2", "series:book:3"},
+	} {
+		a.exec(change.sql)
+		eventually(t, change.goes+" is deleted", func() bool { return a.redis.do(command{"EXISTS", change.goes}) == ":0\r\n" })
+		if a.redis.do(command{"EXISTS", change.stays}) != ":1\r\n" {
+			t.Errorf("%s has deleted %s", change.sql, change.stays)
+		}
+	}
 }

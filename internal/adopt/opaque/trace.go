@@ -3,6 +3,7 @@ package opaque
 import (
 	"bytes"
 	"database/sql/driver"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -103,16 +104,21 @@ func CountRows(value []byte, rows [][]driver.Value) (n int) {
 	return n
 }
 
+// CellText returns "" for a column's value that is neither text nor an integer.
+func CellText(v driver.Value) string {
+	switch v := v.(type) {
+	case []byte:
+		return string(v)
+	case int64, uint64:
+		return fmt.Sprint(v)
+	}
+	return ""
+}
+
 // textOf returns "" for a column's value that is so short that any cached value may hold it.
 func textOf(v driver.Value) string {
 	const minLength, minDigits = 3, 5
-	var text string
-	switch v := v.(type) {
-	case []byte:
-		text = string(v)
-	case int64:
-		text = strconv.FormatInt(v, 10)
-	}
+	text := CellText(v)
 	isNumber := strings.Trim(text, "-.0123456789") == ""
 	if len(text) < minLength || (isNumber && len(text) < minDigits) {
 		return ""
