@@ -33,8 +33,9 @@ type Table struct {
 	Indexes [][]string
 	// Many is set if several rows can share the rule's key. Only TableOf sets it.
 	Many bool
-	// Quote spells a column's name for a rule's where or order_by. Only TableOf sets it.
-	Quote func(column string) string
+	// Quote spells a column's name for a rule's SQL, and SQLName is the table's own there. Only TableOf sets them.
+	Quote   func(column string) string
+	SQLName string
 }
 
 // Column ignores the case of name. It returns the zero Column if the table has no such column.

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	mysqldriver "github.com/go-sql-driver/mysql"
+
 	"levee/backend/sqlsource"
 	"levee/backend/value"
 )
@@ -19,17 +21,30 @@ type (
 )
 
 // Connect implements sqlsource.Driver.
-func (db *DB) Connect(ctx context.Context) (driver.Conn, error) {
-	conn, err := db.login.Load().connect(ctx)
+func (db *DB) Connect(ctx context.Context, login sqlsource.Login) (sqlsource.Conn, error) {
+	connector, err := mysqldriver.NewConnector(db.dsnWith(login))
+	if err != nil {
+		return nil, errBadDSN
+	}
+	conn, err := connector.Connect(ctx)
 	switch n := errorNumber(err); {
 	case err == nil:
-		return conn, nil
-	case n == erAccessDenied, n == erAccessDeniedNoPassword:
+		return conn.(sqlsource.Conn), nil
+	case classify(err).BadLogin:
 		return nil, fmt.Errorf("MySQL refused the login; check the user and password in mysql.dsn: %w", err)
 	case n == erUnknownDatabase, n == erDatabaseDenied:
 		return nil, fmt.Errorf("MySQL refused the database; check its name in mysql.dsn, and the user's grants: %w", err)
 	}
 	return nil, fmt.Errorf("connect to MySQL: %w", err)
+}
+
+// Validate implements sqlsource.Driver. The server does not count a statement that is only prepared as a query.
+func (*DB) Validate(ctx context.Context, s *session, sql string) error {
+	stmt, err := s.Prepare(ctx, sql)
+	if err != nil {
+		return err
+	}
+	return stmt.Close()
 }
 
 // statusSQL follows a select list. UNIX_TIMESTAMP() and Uptime both go by the start of the

@@ -60,6 +60,7 @@ func classify(err error) sqlsource.Failure {
 		Deadlock:    n == erDeadlock,
 		BadValue:    class == "21" || class == "22",
 		Duplicate:   n == erDuplicate,
+		BadLogin:    n == erAccessDenied || n == erAccessDeniedNoPassword,
 		TimedOut:    n == erStatementTimeout || n == erQueryTimeout,
 		ReadOnly:    n == erReadOnly,
 	}

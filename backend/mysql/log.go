@@ -143,7 +143,7 @@ func (db *DB) Follow(ctx context.Context, budget backend.Budget, rules []config.
 		return nil, err
 	}
 	opened := &stream{watchPlan: plan, db: db, release: db.Reserve()}
-	server := binlog.Server{Config: *db.login.Load().dsn, MariaDB: isMariaDB(plan.identity), ID: plan.identity.ReplicationID}
+	server := binlog.Server{Config: *db.dsnWith(db.Login()), MariaDB: isMariaDB(plan.identity), ID: plan.identity.ReplicationID}
 	opened.Stream, err = binlog.Open(ctx, server, plan.watches, opened.schemaCheck(budget), plan.start)
 	if err != nil {
 		opened.release()

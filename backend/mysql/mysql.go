@@ -22,7 +22,8 @@ import (
 // A DB is one MySQL or MariaDB server.
 type DB struct {
 	*sqlsource.DB
-	login atomic.Pointer[login]
+	sqlsource.Catalog
+	dsn *mysqldriver.Config
 	// systemZone is nil until a rule has needed the server's own zone.
 	systemZone atomic.Pointer[measuredZone]
 }
@@ -35,14 +36,15 @@ func Open(cfg config.Database, log *slog.Logger) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{}
+	db := &DB{dsn: dsn}
 	db.DB = sqlsource.NewDB(db, sqlsource.Options{
-		Product: "MySQL", DSNSetting: "mysql.dsn", MaxConns: cfg.MaxConns, Timeout: cfg.Timeout, Log: log,
+		Product: "MySQL", Section: "mysql", Login: sqlsource.Login{Password: dsn.Passwd, Trust: cfg.TLS},
+		MaxConns: cfg.MaxConns, Timeout: cfg.Timeout, Log: log,
 		Setup: setupStatement(dsn.Params, cfg.Timeout), ReadOnlyColumn: "@@read_only", ReadOnlyQuery: "SELECT " + readOnlySQL,
 	})
 	dsn.Params, dsn.MultiStatements = nil, true
 	dsn.Logger, dsn.DialFunc = driverLog{log}, sqlsource.DialSocket
-	db.login.Store(newLogin(dsn, dsn.Passwd, cfg.TLS))
+	db.Catalog = newCatalog(db.DB)
 	return db, nil
 }
 

@@ -11,7 +11,6 @@ import (
 
 	"levee/backend"
 	"levee/backend/checks"
-	"levee/backend/sqlsource"
 )
 
 // Preflight implements backend.Database.
@@ -31,7 +30,7 @@ func (db *DB) Preflight(ctx context.Context, budget backend.Budget) (report chec
 		report.Pass("connected to %s as %s", s.Identity.Version, s.Identity.User)
 		testVersion(&report, s.Identity.Version)
 		testRole(&report, role, s.Identity.ReadOnly)
-		testRoom(&report, connections.Number("connected")-1, connections.Number("allowed"), s.Options().MaxConns)
+		s.Options().TestRoom(&report, connections.Number("connected")-1, connections.Number("allowed"))
 		return nil
 	})
 	if refusesSettings(err) {
@@ -52,21 +51,6 @@ func testVersion(r *checks.Report, version string) {
 		r.Add(checks.Failure, name+" is too old", fix)
 	case checks.OlderThan(version, tested...):
 		r.Add(checks.Warning, "Levee is not tested with "+name, fix)
-	}
-}
-
-// idleConns is what an idle instance holds: one connection for the binlog, and one for the rest.
-const idleConns = 2
-
-// testRoom takes the number of connections that others have open, the server's limit, and this instance's.
-func testRoom(r *checks.Report, others, allowed, maxConns int) {
-	room := max(0, sqlsource.ShareOf(allowed)-others)
-	text := fmt.Sprintf("%d of the server's %d connections are in use, so it has room for %d more instances that are idle, or %d at mysql.max_conns",
-		others, allowed, room/idleConns, room/maxConns)
-	if room < maxConns {
-		r.Add(checks.Warning, text, "raise max_connections; Levee leaves the application the last fifth, and misses wait meanwhile")
-	} else {
-		r.Pass("%s", text)
 	}
 }
 

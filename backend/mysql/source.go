@@ -27,6 +27,7 @@ var (
 	_ backend.SchemaChecker = (*source)(nil)
 	_ backend.Writer        = (*source)(nil)
 	_ backend.QueueWriter   = (*source)(nil)
+	_ sqlsource.DirtyReader = (*dialect)(nil)
 	_ sqlwrite.Dialect      = (*dialect)(nil)
 	_ sqlwrite.QueueDialect = (*dialect)(nil)
 )

@@ -84,6 +84,8 @@ func (*dialect) Cell(cell *value.Cell) sqlsource.Statement {
 	return sqlsource.SQL("CONVERT(? USING utf8mb4)", cell.Data)
 }
 
+func (*dialect) EndCase(string) string { return " END" }
+
 // AfterWrite writes again, in UTC, each TIMESTAMP that the session's clock
 // shows twice. The first write cannot be in UTC, because defaults and triggers
 // would then put UTC into DATETIME columns.

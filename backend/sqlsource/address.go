@@ -63,7 +63,7 @@ func (db *DB) FollowAddress(ctx context.Context, budget backend.Budget) error {
 		// The other connections may be as dead as this one, and would each fail a load.
 		db.pool.reset()
 	case err == nil && a.hasMoved(found.Name):
-		log.Warn(db.opts.DSNSetting+" leads to another server, or the server has restarted", "server", found.Name)
+		log.Warn(db.opts.DSNSetting()+" leads to another server, or the server has restarted", "server", found.Name)
 		db.pool.reset()
 		a.moves.Add(1)
 	case err == nil && errors.Is(before, backend.ErrReadOnly):

@@ -157,7 +157,6 @@ func (b *batch) readApart(ctx context.Context, positions []int) error {
 		return backend.ErrBulky
 	}
 	for _, i := range positions {
-		b.results[i] = value.Builder{}
 		err := b.readUnion(ctx, []int{i})
 		if f := b.session.Classify(err); f.TimedOut || f.BadValue {
 			b.results[i].Row = backend.Row{Err: backend.ErrRow}
@@ -175,6 +174,9 @@ func (b *batch) build(ctx context.Context, sel Selection, tags int) error {
 		if err != nil {
 			return err
 		}
+		for _, i := range sel.Positions {
+			b.results[i], b.parents[i] = value.Builder{}, nil
+		}
 		return sel.each(r, func(position int, row []driver.Value) { b.add(l, position, row[:len(row)-tags]) })
 	})
 }
@@ -182,7 +184,7 @@ func (b *batch) build(ctx context.Context, sel Selection, tags int) error {
 // add puts one row into the result at a position.
 func (b *batch) add(l *layout, position int, row []driver.Value) {
 	result := &b.results[position]
-	spells := func(n int, v driver.Value) bool { return string(b.Keys[n].appendPart(nil, v)) == b.ids[position][n] }
+	spells := func(n int, v driver.Value) bool { return string(b.Keys[n].AppendPart(nil, v)) == b.ids[position][n] }
 	for n, i := range l.keyPlaces {
 		if i >= 0 && !spells(n, row[i]) {
 			l.Skip(result)

@@ -16,9 +16,11 @@ import (
 
 // Options describe a DB.
 type Options struct {
-	// Product and DSNSetting name the kind of database and the setting of its address, in messages.
-	Product, DSNSetting string
-	// Setup is the one statement that configures a new connection. It limits statements to Timeout.
+	// Product and Section name the kind of database and the place of its settings, in messages.
+	Product, Section string
+	Login            Login
+	// Setup is the one statement that configures a new connection, and limits statements to Timeout. It is
+	// empty if the Conn sees to that.
 	Setup string
 	// ReadOnlyColumn is an expression that IsOn while the server is read-only. Loads select it.
 	// ReadOnlyQuery is more thorough: the server is read-only if any column of its row IsOn.
@@ -28,6 +30,9 @@ type Options struct {
 	Timeout  time.Duration
 	Log      *slog.Logger
 }
+
+// DSNSetting names the setting of the server's address.
+func (o *Options) DSNSetting() string { return o.Section + ".dsn" }
 
 // A ServerInfo is what a server says about itself.
 type ServerInfo struct {
@@ -48,6 +53,7 @@ type DB struct {
 	opts    Options
 	pool    *pool
 	address addressFollower
+	login   atomic.Pointer[Login]
 	// lastWritable is nil until a server has said that it is writable.
 	lastWritable atomic.Pointer[writableCheck]
 }
@@ -55,6 +61,7 @@ type DB struct {
 // NewDB does not connect.
 func NewDB(driver Driver, opts Options) *DB {
 	db := &DB{driver: driver, opts: opts}
+	db.login.Store(&opts.Login)
 	db.pool = newPool(opts.Product, opts.MaxConns, db.connect)
 	return db
 }
@@ -83,12 +90,14 @@ func DialSocket(ctx context.Context, network, addr string) (net.Conn, error) {
 
 func (db *DB) connect(ctx context.Context) (*Session, error) {
 	s := &Session{Reusable: true, db: db, budget: backend.Unlimited{}}
-	conn, err := db.driver.Connect(context.WithValue(ctx, dialingSession{}, s))
+	conn, err := db.driver.Connect(context.WithValue(ctx, dialingSession{}, s), db.Login())
 	if err != nil {
 		return nil, err
 	}
-	s.conn = conn.(Conn)
-	err = s.Exec(ctx, db.opts.Setup)
+	s.conn = conn
+	if db.opts.Setup != "" {
+		err = s.Exec(ctx, db.opts.Setup)
+	}
 	if err == nil {
 		err = db.driver.Identify(ctx, s)
 	}

@@ -17,8 +17,10 @@ import (
 
 // A Driver connects to one server, and interprets its answers.
 type Driver interface {
-	// Connect logs in, on a socket that it opens by DialSocket with ctx. The result must be a Conn.
-	Connect(ctx context.Context) (driver.Conn, error)
+	// Connect logs in, on a socket that it opens by DialSocket with ctx.
+	Connect(ctx context.Context, login Login) (Conn, error)
+	// Validate has the server check a statement's names and grants, without running it.
+	Validate(ctx context.Context, s *Session, sql string) error
 	// Identify updates s.Identity with one statement. The identity is empty on a new connection.
 	Identify(ctx context.Context, s *Session) error
 	// ColumnsOf describes the current result of rows.
@@ -39,9 +41,9 @@ type Failure struct {
 	Locked, Deadlock bool
 	// BadValue means that the statement failed on what some row holds.
 	BadValue bool
-	// Duplicate means that a unique index refused a row.
-	Duplicate          bool
-	TimedOut, ReadOnly bool
+	// Duplicate means that a unique index refused a row, and BadLogin that the user or the password is wrong.
+	Duplicate, BadLogin bool
+	TimedOut, ReadOnly  bool
 }
 
 // A Dialect is all that differs between kinds of database in reading one rule's rows.
@@ -78,9 +80,6 @@ type Syntax interface {
 	// Exact returns an expression that has the full value of a column whose text loses
 	// information, or "" for any other column.
 	Exact(c value.Column) string
-	// Checksum returns an aggregate: the sum of the CRC-32 of each row's ID. If an ID has
-	// several parts, each is followed by a comma.
-	Checksum(keys Keys) string
 }
 
 // An Isolation keeps uncommitted changes from causing stale values and false absences.
@@ -91,7 +90,17 @@ type Isolation interface {
 	//	A: updates the row, deletes the key
 	//	B: misses, reads the last committed row, caches it
 	//	A: commits, and the old row lasts its whole TTL
+	//
+	// It may call read again, whose rows then replace the earlier ones.
 	ReadCommitted(ctx context.Context, s *Session, p *Plan, sel Selection, read func(Result) error) (changing []int, err error)
-	// ReadUncommitted gives read the result of a SELECT that also sees uncommitted inserts.
+}
+
+// A DirtyReader is a Dialect whose scans have to see uncommitted inserts, because its feed may report a row before
+// that is visible.
+type DirtyReader interface {
+	// ReadUncommitted gives read the result of a SELECT that also sees uncommitted changes.
 	ReadUncommitted(ctx context.Context, s *Session, sql string, read func(Result) error) error
+	// Checksum returns an aggregate: the sum of the CRC-32 of each row's ID. If an ID has
+	// several parts, each is followed by a comma.
+	Checksum(keys Keys) string
 }

@@ -44,7 +44,7 @@ func RuleError(rule *config.Rule, setting, format string, args ...any) error {
 func (s *Session) AsRuleError(rule *config.Rule, setting string, err error) error {
 	switch f := s.Classify(err); {
 	case f.Denied:
-		return RuleError(rule, setting, "check the name, and GRANT SELECT on it to the user in %s: %v", s.db.opts.DSNSetting, err)
+		return RuleError(rule, setting, "check the name, and GRANT SELECT on it to the user in %s: %v", s.db.opts.DSNSetting(), err)
 	case f.Refused:
 		return RuleError(rule, setting, "%s refuses it: %v", s.db.opts.Product, err)
 	}
@@ -54,7 +54,7 @@ func (s *Session) AsRuleError(rule *config.Rule, setting string, err error) erro
 // Suggest names the candidate nearest to a misspelt name, and lists them all.
 func (o *Options) Suggest(name, plural string, candidates []string) string {
 	if len(candidates) == 0 {
-		return "the user in " + o.DSNSetting + " sees no " + plural
+		return "the user in " + o.DSNSetting() + " sees no " + plural
 	}
 	hint, best := "", utf8.RuneCountInString(name)/3+2
 	for _, candidate := range candidates {

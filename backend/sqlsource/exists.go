@@ -31,6 +31,7 @@ func (b *batch) find(ctx context.Context, positions []int) ([]backend.ID, error)
 	})
 	hasRows := false
 	err := b.run(ctx, sel, func(r Result) error {
+		clear(stored)
 		return r.Each(func(row []driver.Value) {
 			hasRows = true
 			if i, ok := sel.Owner(row); ok {

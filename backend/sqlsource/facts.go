@@ -231,6 +231,11 @@ func (f *QueryFacts) firstKeyword(among ...string) string {
 	return ""
 }
 
+// WithNulls returns the SQL with NULL for each placeholder.
+func (f *QueryFacts) WithNulls() string {
+	return f.text(slices.Repeat(Keys{{Param: "NULL"}}, len(f.placeholders)))
+}
+
 // text returns the SQL without its trailing comments. keys has the key behind each placeholder,
 // whose parameter replaces it.
 func (f *QueryFacts) text(keys Keys) string {

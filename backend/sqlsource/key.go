@@ -81,8 +81,8 @@ func appendText(dst []byte, v driver.Value) []byte {
 	return value.AppendNumber(dst, v)
 }
 
-// appendPart appends a value of the column as a cached key spells it.
-func (k *Key) appendPart(dst []byte, v driver.Value) []byte {
+// AppendPart appends a value of the column as a cached key spells it.
+func (k *Key) AppendPart(dst []byte, v driver.Value) []byte {
 	text, _ := v.([]byte)
 	switch {
 	case k.UUID.Format != "":
@@ -242,7 +242,7 @@ func (m *Matcher) endPart() { m.buf = binary.BigEndian.AppendUint32(m.buf, uint3
 func (m *Matcher) Find(row []driver.Value) (position int, ok bool) {
 	m.buf = m.buf[:0]
 	for n, part := range row[len(row)-len(m.keys):] {
-		m.buf = m.keys[n].appendPart(m.buf, part)
+		m.buf = m.keys[n].AppendPart(m.buf, part)
 		m.endPart()
 	}
 	position, ok = m.positions[string(m.buf)]

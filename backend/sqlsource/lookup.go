@@ -94,7 +94,7 @@ func (l *Lookup) run(ctx context.Context, s *Session, values backend.ID) (ids []
 // columns is nil unless that is a base table that the user may read.
 func (p *Plan) CheckDependency(ctx context.Context, s *Session, dependency config.Dependency, columns Columns) error {
 	if len(columns) == 0 {
-		return RuleError(p.Rule, "also_reads", "%s is no base table that the user in %s may SELECT from; check its name and the grant", dependency.Table, p.opts.DSNSetting)
+		return RuleError(p.Rule, "also_reads", "%s is no base table that the user in %s may SELECT from; check its name and the grant", dependency.Table, p.opts.DSNSetting())
 	}
 	for _, name := range dependency.Key {
 		if _, found := columns.Find(name); !found {
@@ -153,7 +153,7 @@ func (r Result) eachID(rule *config.Rule, names []string, setting string, visit 
 			if row[place] == nil {
 				return
 			}
-			parts[n] = keys[n].appendPart(parts[n][:0], row[place])
+			parts[n] = keys[n].AppendPart(parts[n][:0], row[place])
 		}
 		visit(parts)
 	})

@@ -74,7 +74,7 @@ func (pks ParentKeys) appendTags(tags []string, row []driver.Value, isLate bool)
 		}
 		values := make(backend.ID, len(pk))
 		for n := range pk {
-			values[n] = string(pk[n].appendPart(nil, cells[n]))
+			values[n] = string(pk[n].AppendPart(nil, cells[n]))
 		}
 		tag, isCertain := pk.Tag(values)
 		switch {

@@ -131,7 +131,7 @@ func (p *Plan) requireColumn(setting, name string) (Column, error) {
 		return c, nil
 	}
 	return Column{}, RuleError(p.Rule, setting, "table %s has no column %s that the user in %s may read; %s",
-		p.Table.Name, name, p.opts.DSNSetting, p.opts.Suggest(name, "columns", p.Table.Columns.names()))
+		p.Table.Name, name, p.opts.DSNSetting(), p.opts.Suggest(name, "columns", p.Table.Columns.names()))
 }
 
 func (p *Plan) chooseKeys() error {

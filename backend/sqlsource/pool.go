@@ -31,14 +31,14 @@ const (
 	idleWaitsPerSecond = 3
 )
 
-// ShareOf returns how many of a server's connections may be in use for Levee to open a further one.
-func ShareOf(maxConnections int) int { return maxConnections - maxConnections/5 }
+// shareOf returns how many of a server's connections may be in use for Levee to open a further one.
+func shareOf(maxConnections int) int { return maxConnections - maxConnections/5 }
 
 // roomOn returns how many connections a pool may have to a server, and the reason for any bound.
 // A server that is only crowded gets two, so that one rule whose table is locked does not hold up the others.
 func roomOn(server ServerInfo) (room int, noRoom error) {
 	allowed := server.MaxConnections
-	if server.Connected <= ShareOf(allowed) {
+	if server.Connected <= shareOf(allowed) {
 		return math.MaxInt, nil
 	}
 	noRoom = fmt.Errorf("less than a fifth of the server's %d connections are free", allowed)

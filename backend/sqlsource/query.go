@@ -111,10 +111,11 @@ func (p *Plan) chooseColumns() error {
 		if i >= visible {
 			setting = "value"
 		}
-		if _, err := p.requireColumn(setting, name); err != nil {
+		c, err := p.requireColumn(setting, name)
+		if err != nil {
 			return err
 		}
-		selected = append(selected, p.Quote(name)+" AS "+p.Quote(name))
+		selected = append(selected, p.Quote(c.Name)+" AS "+p.Quote(name))
 	}
 	p.selected = strings.Join(selected, ", ")
 	return nil

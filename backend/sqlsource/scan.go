@@ -19,13 +19,15 @@ const (
 	SlowLimit = time.Minute
 )
 
-// A page is a span of a table's IDs. It is first read with the uncommitted inserts. Its visit
+// A page is a span of a table's IDs. A DirtyReader first reads it with the uncommitted inserts. Its visit
 // then checks the committed rows of the same span, which include those whose delete may yet be
 // rolled back.
 //
 // The ID that ends a page has each part as the column sorts it: an enum's number, and a UUID's stored text.
 type page struct {
 	*Plan
+	// dirty is nil unless the dialect is one.
+	dirty DirtyReader
 	// from is the FROM clause of the latest plan, since an index may be renamed before the visit.
 	from string
 	// The page starts after one ID and ends with the other. Either is nil at an end of the table.
@@ -49,6 +51,7 @@ func (src *Source) Scan(ctx context.Context, budget backend.Budget, after backen
 	var read *page
 	err := src.WithPlan(ctx, budget, "scan", func(s *Session, p *Plan) error {
 		read = &page{Plan: p, from: p.From, after: after}
+		read.dirty, _ = p.Dialect.(DirtyReader)
 		return read.readIDs(ctx, s)
 	})
 	if err != nil {
@@ -65,7 +68,7 @@ func (src *Source) visit(ctx context.Context, budget backend.Budget, p *page, vi
 		visit = func(parts [][]byte) { visitPage(slices.Insert(slices.Clip(parts), place, first)) }
 	}
 	sum := p.visitKept(visit)
-	if p.isGapless() {
+	if p.dirty == nil || p.isGapless() {
 		return nil
 	}
 	return src.WithPlan(ctx, budget, "scan", func(s *Session, latest *Plan) error {
@@ -101,7 +104,7 @@ func (p *page) readIDs(ctx context.Context, s *Session) error {
 	}
 	p.ends = make([]int, 0, pageSize*len(p.Keys))
 	tail := " ORDER BY " + p.Keys.at(p.scanOrder).Columns() + " LIMIT " + strconv.Itoa(pageSize)
-	err := p.ReadUncommitted(ctx, s, p.selectSlowly(list, p.span())+tail, p.reader(p.keep))
+	err := p.keepAll(ctx, s, p.selectSlowly(list, p.span())+tail)
 	if err != nil || p.rows() < pageSize {
 		return err
 	}
@@ -120,7 +123,14 @@ func (p *page) readIDs(ctx context.Context, s *Session) error {
 		return nil
 	}
 	// The page may end between "abc" and "ABC", and the next page starts after both.
-	return p.ReadUncommitted(ctx, s, p.selectSlowly(p.Keys.distinct(), and(ties...)), p.reader(p.keep))
+	return p.keepAll(ctx, s, p.selectSlowly(p.Keys.distinct(), and(ties...)))
+}
+
+func (p *page) keepAll(ctx context.Context, s *Session, sql string) error {
+	if p.dirty == nil {
+		return s.Script(ctx, []string{sql}, p.reader(p.keep))
+	}
+	return p.dirty.ReadUncommitted(ctx, s, sql, p.reader(p.keep))
 }
 
 func (p *page) selectSlowly(list string, where Statement) string {
@@ -134,7 +144,7 @@ func (p *page) reader(visit func(id [][]byte)) func(Result) error {
 		return r.Each(func(row []driver.Value) {
 			for i, v := range row {
 				if i < len(p.Keys) {
-					p.row[i] = p.Keys[i].appendPart(p.row[i][:0], v)
+					p.row[i] = p.Keys[i].AppendPart(p.row[i][:0], v)
 				} else {
 					p.row[i] = appendText(p.row[i][:0], v)
 				}
@@ -153,7 +163,7 @@ func (p *page) keep(id [][]byte) {
 
 func (p *page) rows() int { return len(p.ends) / len(p.Keys) }
 
-// visitKept visits the IDs that readIDs has kept. It returns the sum that Syntax.Checksum gives for them.
+// visitKept visits the IDs that readIDs has kept. It returns the sum that DirtyReader.Checksum gives for them.
 func (p *page) visitKept(visit func(id [][]byte)) (checksum uint64) {
 	id, start := make([][]byte, len(p.Keys)), 0
 	for ends := range slices.Chunk(p.ends, len(id)) {
@@ -174,7 +184,7 @@ func (p *page) visitKept(visit func(id [][]byte)) (checksum uint64) {
 // visitCommitted visits the committed IDs, unless their number and checksum show that they were all kept.
 func (p *page) visitCommitted(ctx context.Context, s *Session, keptSum uint64, visit func(id [][]byte)) error {
 	if p.IsUnique {
-		committed, err := s.Record(ctx, p.selectSlowly("COUNT(*) AS n, "+p.Checksum(p.Keys)+" AS checksum", p.span()))
+		committed, err := s.Record(ctx, p.selectSlowly("COUNT(*) AS n, "+p.dirty.Checksum(p.Keys)+" AS checksum", p.span()))
 		if err != nil || (committed["n"] == strconv.Itoa(p.rows()) && committed["checksum"] == strconv.FormatUint(keptSum, 10)) {
 			return err
 		}

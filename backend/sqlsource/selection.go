@@ -21,6 +21,9 @@ type Selection struct {
 	// Positions has the IDs' places in the batch, and Owner says which of them a row belongs to.
 	Positions []int
 	Owner     func(row []driver.Value) (position int, ok bool)
+	// Match is the condition for the IDs' rows of the table, if they share one. Owner then takes any row
+	// that ends with the key's columns.
+	Match Statement
 }
 
 // each visits the rows of sel's result that belong to an ID.
@@ -60,7 +63,8 @@ func (b *batch) byKey(positions []int, selectWhere func(Statement) Statement) Se
 		ids[n] = b.ids[i]
 		m.Add(b.ids[i], i)
 	}
-	return Selection{SQL: b.Inline(selectWhere(b.Keys.Match(ids))), Positions: positions, Owner: m.Find}
+	match := b.Keys.Match(ids)
+	return Selection{SQL: b.Inline(selectWhere(match)), Positions: positions, Owner: m.Find, Match: match}
 }
 
 // loadBranch returns the branch that loads one of the IDs. pages is nil for a rule without pages.

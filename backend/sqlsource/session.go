@@ -17,10 +17,10 @@ import (
 const replyGrace = 500 * time.Millisecond
 
 // A Conn is one connection. Its statements mark their parameters with ?. Given several
-// statements in one text, QueryContext returns rows that implement driver.RowsNextResultSet.
+// statements in one text, QueryContext returns rows that implement driver.RowsNextResultSet. If it answers
+// parameters with driver.ErrSkip, the Conn must be a driver.ConnPrepareContext.
 type Conn interface {
-	driver.Conn
-	driver.ConnPrepareContext
+	io.Closer
 	driver.QueryerContext
 	driver.Validator
 }
@@ -94,17 +94,17 @@ func (s *Session) Options() *Options { return &s.db.opts }
 // Exec runs a statement that has no parameters and no result.
 func (s *Session) Exec(ctx context.Context, sql string) error { return s.Query(ctx, SQL(sql)) }
 
-// Validate has the server check a statement's names and grants, by preparing it. That costs no
-// budget, because the server does not count it as a query.
+// Validate has the server check a statement's names and grants.
 func (s *Session) Validate(ctx context.Context, sql string) error {
-	stmt, err := s.conn.PrepareContext(ctx, sql)
-	if err != nil {
-		return err
-	}
-	return stmt.Close()
+	return s.db.driver.Validate(ctx, s, sql)
 }
 
-// Query runs a statement, and hands its result to the reader, if one is given. Parameters cost a
+// Prepare costs no budget. The caller must close the statement.
+func (s *Session) Prepare(ctx context.Context, sql string) (driver.Stmt, error) {
+	return s.conn.(driver.ConnPrepareContext).PrepareContext(ctx, sql)
+}
+
+// Query runs a statement, and hands its result to the reader, if one is given. Parameters may cost a
 // second round trip, so frequent statements should be written by Syntax.Inline.
 func (s *Session) Query(ctx context.Context, st Statement, reads ...func(Result) error) error {
 	return s.run(ctx, st, 1, reads)
@@ -123,14 +123,14 @@ func (s *Session) run(ctx context.Context, st Statement, statements int, reads [
 		return err
 	}
 	defer done()
-	var stmt driver.Stmt
-	var rows driver.Rows
 	began := time.Now()
-	if len(st.Args) == 0 {
-		rows, err = s.conn.QueryContext(ctx, st.SQL, nil)
-	} else if stmt, err = s.conn.PrepareContext(ctx, st.SQL); err == nil {
-		defer stmt.Close()
-		rows, err = stmt.(driver.StmtQueryContext).QueryContext(ctx, st.namedArgs())
+	rows, err := s.conn.QueryContext(ctx, st.SQL, st.namedArgs())
+	if errors.Is(err, driver.ErrSkip) {
+		var stmt driver.Stmt
+		if stmt, err = s.Prepare(ctx, st.SQL); err == nil {
+			defer stmt.Close()
+			rows, err = stmt.(driver.StmtQueryContext).QueryContext(ctx, st.namedArgs())
+		}
 	}
 	if err != nil {
 		return err

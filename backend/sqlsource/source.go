@@ -145,7 +145,7 @@ func (src *Source) replan(ctx context.Context, s *Session) error {
 	return nil
 }
 
-// CheckSchema only prepares the rule's statement, which costs no budget.
+// CheckSchema only validates the rule's statement.
 func (src *Source) CheckSchema(ctx context.Context, budget backend.Budget) error {
 	return src.db.markStatementError(src.db.WithSession(ctx, budget, func(s *Session) error {
 		err := s.Validate(ctx, src.Plan().emptyLoad().SQL)

@@ -52,9 +52,12 @@ type Column struct {
 // Columns are a table's columns, in its order.
 type Columns []Column
 
-// Find looks a column up by its name, in any case.
+// Find looks a column up by its name, in any case. If several differ only in case, it prefers the very name.
 func (cs Columns) Find(name string) (Column, bool) {
-	i := slices.IndexFunc(cs, func(c Column) bool { return strings.EqualFold(c.Name, name) })
+	i := slices.IndexFunc(cs, func(c Column) bool { return c.Name == name })
+	if i < 0 {
+		i = slices.IndexFunc(cs, func(c Column) bool { return strings.EqualFold(c.Name, name) })
+	}
 	if i < 0 {
 		return Column{}, false
 	}

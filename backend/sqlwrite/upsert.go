@@ -207,7 +207,7 @@ func (tx *Tx) choice(group []*MergedRow, i int) sqlsource.Statement {
 	cases := sqlsource.Map(group, func(r *MergedRow) sqlsource.Statement {
 		return sqlsource.Join(" THEN ", tx.Keys.Equal(r.id), tx.dialect.Cell(r.cells[i]))
 	})
-	return sqlsource.Join(" WHEN ", cases...).Between("CASE WHEN ", " END")
+	return sqlsource.Join(" WHEN ", cases...).Between("CASE WHEN ", tx.dialect.EndCase(tx.Quote(tx.fields[i].Name)))
 }
 
 func (tx *Tx) insert(ctx context.Context, rows []*MergedRow) error {

@@ -21,6 +21,8 @@ type Dialect interface {
 	Domain(t value.Type, c sqlsource.Column) Domain
 	// Cell returns the SQL for one value.
 	Cell(cell *value.Cell) sqlsource.Statement
+	// EndCase ends a CASE whose results are Cells for the quoted column.
+	EndCase(column string) string
 	// MaxStatementBytes is the longest statement that the server takes, and the setting that says so.
 	MaxStatementBytes() (limit int, setting string)
 	// Transaction returns the statements of a transaction that has so many seconds. Unless waits
@@ -102,7 +104,7 @@ func (w *Writer) CheckWritable(ctx context.Context, s *sqlsource.Session) error 
 		err := s.Validate(ctx, statement)
 		switch failure := s.Classify(err); {
 		case failure.Denied:
-			return sqlsource.RuleError(f.Rule, "write", "the user in %s needs GRANT INSERT, UPDATE ON %s: %v", s.Options().DSNSetting, f.TableSQL(), err)
+			return sqlsource.RuleError(f.Rule, "write", "the user in %s needs GRANT INSERT, UPDATE ON %s: %v", s.Options().DSNSetting(), f.TableSQL(), err)
 		case err != nil && !failure.ReadOnly: // on a read-only server reads still work, and a failover may follow
 			return err
 		}

@@ -47,6 +47,9 @@ func (f *Format) OmitsNull(field Column) bool {
 // HasUsualForm reports whether no setting under fields changes what a field says.
 func (c Column) HasUsualForm() bool { return c.Form.As == "" && c.Form.Time == "" && !c.Form.WallClock }
 
+// showsBool reports whether the field is true or false.
+func (c Column) showsBool() bool { return c.IsBool || c.Form.As == config.AsBool }
+
 // isQuotedText reports whether as turns a field into a JSON string of its plain text.
 func (c Column) isQuotedText() bool {
 	return c.Form.As.IsUUID() || (c.Form.As == config.AsString && c.Type != Binary)
@@ -70,15 +73,15 @@ func (f *Format) appendField(dst []byte, field Column, v driver.Value) []byte {
 	case v == nil:
 		return append(dst, "null"...)
 	case field.isQuotedText():
-		return appendString(dst, f.appendText(nil, field, v))
+		return AppendString(dst, f.appendText(nil, field, v))
 	case field.isTime():
 		var buf [40]byte
 		text, isJSON := f.appendTime(buf[:0], field, v)
 		if isJSON {
 			return append(dst, text...)
 		}
-		return appendString(dst, text)
-	case field.Type == Number, field.Type == Bits:
+		return AppendString(dst, text)
+	case field.Type == Number && !isWord(v), field.Type == Bits:
 		return f.appendText(dst, field, v)
 	case field.Type == Binary:
 		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), raw), '"')
@@ -88,7 +91,7 @@ func (f *Format) appendField(dst []byte, field Column, v driver.Value) []byte {
 			return out.Bytes()
 		}
 	}
-	return appendString(dst, raw)
+	return AppendString(dst, raw)
 }
 
 // appendText appends a field without quoting or escaping.
@@ -98,7 +101,7 @@ func (f *Format) appendText(dst []byte, field Column, v driver.Value) []byte {
 	case field.isTime():
 		dst, _ = f.appendTime(dst, field, v)
 		return dst
-	case as == config.AsBool:
+	case field.showsBool():
 		return strconv.AppendBool(dst, f.number(field, v) != 0)
 	case as.IsUUID() && field.Type != Binary && len(raw) == uuidSize: // text of that length is no packed UUID
 	case as == config.AsUUID:
@@ -126,7 +129,7 @@ func (f *Format) appendText(dst []byte, field Column, v driver.Value) []byte {
 // number returns a field as a float, or NaN if it is no number, as NULL and a zero date are not.
 // A time is a number of milliseconds, unless its format is epoch_s.
 func (f *Format) number(field Column, v driver.Value) float64 {
-	field.Form.As = ""
+	field.Form.As, field.IsBool = "", false
 	if field.isTime() && f.timeFormatOf(field) != config.TimeEpochS {
 		field.Form.Time = config.TimeEpochMS
 	}
@@ -144,6 +147,8 @@ func goNullOf(field Column) (inner Column, zero string) {
 	switch {
 	case field.isTime():
 		inner.Name, zero = "Time", `"0001-01-01T00:00:00Z"`
+	case field.IsBool:
+		inner.Name, zero = "Bool", "false"
 	case field.HasFraction:
 		inner.Name, zero = "Float64", "0"
 	case field.Type == Number, field.Type == Bits:

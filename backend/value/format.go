@@ -29,7 +29,7 @@ type Type int
 const (
 	// Text is UTF-8. It includes dates without a time, and times without a date.
 	Text Type = iota
-	// A Number is an int64, a float32, a float64 or its decimal digits.
+	// A Number is an int64, a float32, a float64 or its decimal digits. It may also be a word, as NaN and Infinity are.
 	Number
 	// Bits are a big-endian number of up to eight bytes.
 	Bits
@@ -37,7 +37,7 @@ const (
 	JSON
 	// A DateTime is a wall-clock time with no zone: "2024-02-29 10:00:00.120".
 	DateTime
-	// A Timestamp is a Number of seconds since 1970, or the zero DateTime.
+	// A Timestamp is a Number of seconds since 1970, or else text that is no point in time.
 	Timestamp
 )
 
@@ -49,6 +49,8 @@ type Column struct {
 	HasFraction bool
 	// IsRounded is set for a Number whose text has fewer digits than its value.
 	IsRounded bool
+	// IsBool is set for a Number that is 1 for true and 0 for false.
+	IsBool bool
 	// IsDate is set for Text that is a date without a time.
 	IsDate bool
 	// Form is set only in a Layout's Fields.
@@ -95,14 +97,14 @@ func (f *Format) FieldName(column string) string {
 func (f *Format) appendObject(dst []byte, fields []Column, row []driver.Value) []byte {
 	dst = append(dst, '{')
 	for _, c := range f.settings.Constants {
-		dst = append(append(appendString(dst, []byte(c.Name)), ':'), c.JSON...)
+		dst = append(append(AppendString(dst, []byte(c.Name)), ':'), c.JSON...)
 		dst = append(dst, ',')
 	}
 	for i, field := range fields {
 		if row[i] == nil && f.OmitsNull(field) {
 			continue
 		}
-		dst = append(appendString(dst, []byte(field.Name)), ':')
+		dst = append(AppendString(dst, []byte(field.Name)), ':')
 		dst = append(f.appendField(dst, field, row[i]), ',')
 	}
 	return append(bytes.TrimSuffix(dst, []byte(",")), '}')
@@ -125,6 +127,12 @@ func AppendNumber(dst []byte, v driver.Value) []byte {
 	return append(dst, digits...)
 }
 
+// isWord reports whether a Number or a Timestamp is text that is no number.
+func isWord(v driver.Value) bool {
+	text, _ := v.([]byte)
+	return len(text) > 0 && (text[len(text)-1] > '9' || bytes.IndexByte(text, ':') >= 0)
+}
+
 func appendFloat(dst []byte, n float64, bits int) []byte {
 	if size := math.Abs(n); size != 0 && (size < 1e-6 || size >= 1e21) {
 		return strconv.AppendFloat(dst, n, 'e', -1, bits)
@@ -132,9 +140,9 @@ func appendFloat(dst []byte, n float64, bits int) []byte {
 	return strconv.AppendFloat(dst, n, 'f', -1, bits)
 }
 
-// appendString escapes only what JSON demands. encoding/json cannot: it always
+// AppendString escapes only what JSON demands. encoding/json cannot: it always
 // escapes U+2028 and U+2029.
-func appendString(dst, text []byte) []byte {
+func AppendString(dst, text []byte) []byte {
 	if !utf8.Valid(text) {
 		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
 	}

@@ -58,10 +58,8 @@ func (f *Format) parseJSON(field Column, d Domain, value json.RawMessage) (_ Cel
 		return f.parseGoNull(field, d, value)
 	case text == "null" && !isDocument:
 		return nullIn(d)
-	case field.Form.As == config.AsBool && text != "true" && text != "false":
+	case field.showsBool() && !field.isQuotedText() && text != "true" && text != "false":
 		err = errors.New("must be true or false")
-	case field.Form.As == config.AsBool:
-		text = map[string]string{"true": "1", "false": "0"}[text]
 	case field.isTime() && !field.isQuotedText():
 		// An epoch or an array in quotes keeps its quotes, and so is refused.
 		takesNoQuotes := slices.Contains([]config.TimeFormat{config.TimeEpochMS, config.TimeEpochS, config.TimeArray}, f.timeFormatOf(field))
@@ -110,6 +108,8 @@ func (f *Format) ParseText(field Column, d Domain, text string) (cell Cell, err 
 		cell, err = f.parseTime(field, d, text)
 	case field.Form.As.IsUUID():
 		return f.parseUUID(field, d, text)
+	case field.showsBool() && (text == "true" || text == "false"):
+		cell.Data = map[string]string{"true": "1", "false": "0"}[text]
 	case field.Type == Binary:
 		cell.Kind = Bytes
 	case (field.Type == Number || field.Type == Bits) && !numeral.MatchString(text):

@@ -37,7 +37,7 @@ func (f *Format) appendTime(dst []byte, field Column, v driver.Value) (out []byt
 	if field.IsDate {
 		text = []byte(string(text) + midnight)
 	}
-	if field.Type == Timestamp && !IsZeroTime(v) {
+	if field.Type == Timestamp && !isWord(v) {
 		number := string(AppendNumber(nil, v))
 		whole, _, _ := strings.Cut(number, ".")
 		fraction := number[len(whole):]

@@ -7,7 +7,7 @@ import "encoding/json"
 
 // appendTypeHint appends all that comes before the value.
 func appendTypeHint(dst []byte, hint string) []byte {
-	return append(appendString(append(dst, '['), []byte(hint)), ',')
+	return append(AppendString(append(dst, '['), []byte(hint)), ',')
 }
 
 // CutTypeHint returns a value's hint and what that wraps, or "" and the value itself.
