@@ -2,6 +2,9 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 CACHE   := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/levee
 SERVERS := $(CACHE)/servers
 
+# PostgreSQL will not run as root, and no other user can reach root's home.
+POSTGRES := $(if $(filter 0,$(shell id -u)),/var/cache/levee,$(CACHE))/postgresql
+
 REDIS_PY_VERSION := 7.4.0
 DJANGO_VERSION   := 6.0.3
 PYTHON           := $(CACHE)/django-$(DJANGO_VERSION)-redis-py-$(REDIS_PY_VERSION)
@@ -31,16 +34,17 @@ release: $(GORELEASER)
 	RELEASE=$(RELEASE) $(GORELEASER) release --snapshot --clean
 
 test:
-	@scripts/install-missing redis-server mariadbd
+	@scripts/install-missing redis-server mariadbd postgres pgbouncer
 	go test -race -parallel 4 -timeout 20m ./...
 
 # The tests that need no server. They take seconds.
 test-short:
 	go test -short ./...
 
-# The tests that talk to servers, again on Oracle MySQL and the newest Redis.
-test-latest: $(SERVERS)/bin/mysqld
-	PATH="$(SERVERS)/bin:$$PATH" go test -race -parallel 4 -timeout 20m -count=1 ./test/e2e/... ./test/contract/... ./backend/...
+# The tests that talk to servers, again on Oracle MySQL, and the newest PostgreSQL and Redis.
+test-latest: $(SERVERS)/bin/mysqld $(POSTGRES)/bin/postgres
+	@scripts/install-missing pgbouncer
+	PATH="$(SERVERS)/bin:$(POSTGRES)/bin:$$PATH" go test -race -parallel 4 -timeout 20m -count=1 ./test/e2e/... ./test/contract/... ./backend/...
 
 # What depends on a server's make or version: on Valkey, on the oldest MySQL that
 # is tested, and on releases that Levee must refuse. The two targets above look for races.
@@ -48,7 +52,8 @@ VALKEY := $(CACHE)/valkey-server-9.1.0
 MYSQL8 := $(CACHE)/mysql-server-8.0.33
 BUILDS := $(VALKEY) $(MYSQL8) $(addprefix $(CACHE)/,redis-server-6.2.6 redis-server-8.8.0 mysql-server-8.0.19)
 test-builds: $(addsuffix /conda-meta/history,$(BUILDS))
-	LEVEE_SERVERS=$(CACHE) PATH="$(VALKEY)/bin:$(MYSQL8)/bin:$$PATH" go test -parallel 4 -timeout 20m -count=1 -tags builds ./test/e2e/... ./test/contract/... ./backend/... ./wire/...
+	@scripts/install-missing postgres
+	LEVEE_SERVERS=$(CACHE) PATH="$(VALKEY)/bin:$(MYSQL8)/bin:$$PATH" go test -parallel 4 -timeout 20m -count=1 -tags builds -skip Postgres ./test/e2e/... ./test/contract/... ./backend/... ./wire/...
 
 # The go-zero service is a module of its own. To build quickly, it is not optimised, and its
 # go.mod asks for Levee's versions of go-redis and Prometheus, which are compiled already.
@@ -57,7 +62,7 @@ IN_GOZERO := cd test/e2e/clients/gozero && GOFLAGS="$$GOFLAGS '-gcflags=-N -l' '
 # Real Redis clients in Go, Python and JavaScript, redis-cli, services that cache with mysql2,
 # go-zero and Django, and the status page in Chromium. It lints the Python first. Needs Node 20.19 or later.
 test-clients: $(PYTHON)/bin/python3 test/e2e/clients/node_modules/.package-lock.json
-	@scripts/install-missing redis-server mariadbd chromium
+	@scripts/install-missing redis-server mariadbd postgres chromium
 	$(PYTHON)/bin/ruff check --no-cache test/e2e/clients/*.py
 	$(IN_GOZERO) go build -buildvcs=false -ldflags=-w -o "$(CURDIR)/bin/gozero" .
 	PATH="$(PYTHON)/bin:$$PATH" go test -race -parallel 4 -count=1 -v -tags clients -run '^TestRealClient' ./test/e2e
@@ -65,7 +70,7 @@ test-clients: $(PYTHON)/bin/python3 test/e2e/clients/node_modules/.package-lock.
 # Real Lettuce, Jedis, Redisson, Jackson, Hutool and @Cacheable, and examples/spring-boot. Needs Java 17 or later, and Maven.
 .PHONY: test-java example
 test-java: $(JARS)
-	@scripts/install-missing redis-server mariadbd
+	@scripts/install-missing redis-server mariadbd postgres
 	go test -race -parallel 4 -count=1 -v -tags java -run '^TestJava' ./test/e2e
 
 # Runs Checkstyle on all the Java, and builds it.
@@ -75,7 +80,7 @@ $(JARS): $(shell find test/java examples/spring-boot -name target -prune -o -typ
 
 # What the test targets download or build beforehand, so that .ci/run can get it early.
 .PHONY: fetch-conda fetch-in-tree
-fetch-conda: $(SERVERS)/bin/mysqld $(addsuffix /conda-meta/history,$(BUILDS)) $(PYTHON)/bin/python3
+fetch-conda: $(SERVERS)/bin/mysqld $(POSTGRES)/bin/postgres $(addsuffix /conda-meta/history,$(BUILDS)) $(PYTHON)/bin/python3
 fetch-in-tree: test/e2e/clients/node_modules/.package-lock.json $(JARS)
 
 # The Spring Boot service behind Levee, or without it: make example ARGS=-own-cache
@@ -122,6 +127,9 @@ soak-mutants:
 
 $(SERVERS)/bin/mysqld:
 	micromamba create -y -p $(SERVERS) -c conda-forge 'mysql-server>=8.4' 'redis-server>=8'
+
+$(POSTGRES)/bin/postgres:
+	micromamba create -y -p $(POSTGRES) -c conda-forge 'postgresql>=18'
 
 $(addsuffix /conda-meta/history,$(BUILDS)): $(CACHE)/%/conda-meta/history:
 	micromamba create -y -p $(CACHE)/$* -c conda-forge $(subst -server-,-server=,$*)

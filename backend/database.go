@@ -48,7 +48,7 @@ type Server interface {
 }
 
 // ErrReadOnly means that the server is taken for a replica, whose rows may be old.
-var ErrReadOnly = errors.New("the server is read-only, so its rows may be old; waiting for mysql.dsn to lead to a primary")
+var ErrReadOnly = errors.New("the server is read-only, so its rows may be old; waiting for its dsn to lead to a primary")
 
 // Unlimited is the Budget of a caller that sends few statements, or has paid for them already.
 type Unlimited struct{}

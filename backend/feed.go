@@ -9,7 +9,7 @@ import (
 )
 
 // A Feed reports a database's changes in the order of their commits. It reads them from a log,
-// such as MySQL's binlog.
+// such as MySQL's binlog or PostgreSQL's WAL.
 type Feed interface {
 	// End returns the position after every change that is visible now.
 	End(ctx context.Context, budget Budget) (Position, error)
@@ -33,7 +33,7 @@ type Feed interface {
 
 // ErrGap means that the log no longer has a position: it was purged or reset, or
 // the server has restarted or been replaced.
-var ErrGap = errors.New("the binlog does not go on from the last known position")
+var ErrGap = errors.New("the log does not go on from the last known position")
 
 // ErrOutdated means that a stream has to be opened again, because a table or a
 // setting of the server has changed.
@@ -55,6 +55,8 @@ type Coverage struct {
 	MissedChanges []*FeedError
 	// HasInserts is set if the log is complete, and gives the ID of every new row.
 	HasInserts bool
+	// Sweeps has the changes that the log shows, but for which the whole rule is swept, and how to spare that.
+	Sweeps []*FeedError
 	// TagScheme is a digest of the foreign keys whose cascades are reported as Tags. It is empty if there are none.
 	TagScheme string
 }

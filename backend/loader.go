@@ -98,7 +98,7 @@ var ErrRow = fmt.Errorf("%w for this row", ErrStatement)
 
 // ErrSlow marks a statement that the database has ended at its time limit. The database
 // is well, and the connection is free.
-var ErrSlow = errors.New("the statement took longer than mysql.timeout")
+var ErrSlow = errors.New("the statement took longer than the database's timeout")
 
 // ErrBulky means that the IDs have to be loaded fewer at a time.
 var ErrBulky = errors.New("the values are too large or too slow to load together")

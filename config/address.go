@@ -4,11 +4,9 @@ import (
 	"errors"
 	"net"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/go-sql-driver/mysql"
 	"github.com/redis/go-redis/v9"
 )
 
@@ -56,25 +54,4 @@ func checkRedisURL(text string) error {
 		return errors.New("must not choose a database, since each client selects its own; remove the number and set db in the rules")
 	}
 	return nil
-}
-
-// parseDSN drops the driver's own errors, which quote parts of the DSN.
-func parseDSN(text string) (Secret, error) {
-	const form = "user:password@tcp(host:3306)/database"
-	if text == "" {
-		return "", nil
-	}
-	if slices.ContainsFunc([]string{"mysql://", "mariadb://", "jdbc:"}, func(scheme string) bool { return strings.HasPrefix(text, scheme) }) {
-		return "", errors.New("is a URL; write it as " + form)
-	}
-	// The driver panics on this one option.
-	_, options, _ := strings.Cut(text[strings.LastIndex(text, "/")+1:], "?")
-	if strings.Contains("&"+options, "&strict=") {
-		return "", errors.New("has the option strict, which the driver no longer supports; remove it")
-	}
-	dsn, err := mysql.ParseDSN(text)
-	if err != nil || !slices.Contains([]string{"tcp", "tcp4", "tcp6", "unix"}, dsn.Net) {
-		return "", errors.New("must look like " + form + ", with only valid driver options after a ?")
-	}
-	return Secret(text), nil
 }

@@ -45,7 +45,7 @@ func readConfig(s *section) *Config {
 		Databases:     readDatabases(s.get("databases")),
 	}
 	c.Rules = readRules(s.get("rules"), c.Databases)
-	c.MainDatabase = readMySQL(s.get("mysql").section(), slices.ContainsFunc(c.Rules, func(r Rule) bool { return r.Database == "" }))
+	c.MainDatabase = readMainDatabase(s, slices.ContainsFunc(c.Rules, func(r Rule) bool { return r.Database == "" }))
 	if c.Admin == c.Listen && !strings.HasSuffix(c.Listen, ":0") {
 		s.get("admin").failf("is the same address as listen; give each its own port")
 	}
@@ -94,33 +94,4 @@ func readRedisURL(s setting) Secret {
 		s.failf("%v", err)
 	}
 	return Secret(text)
-}
-
-func readDatabases(s setting) (databases []Database) {
-	for _, entry := range s.entries() {
-		if !isName(entry.name) {
-			s.failf("a database's name must have only letters, digits, _, - and .")
-			continue
-		}
-		d := readMySQL(entry.section(), true)
-		d.Name = entry.name
-		databases = append(databases, d)
-	}
-	return databases
-}
-
-func readMySQL(s *section, needed bool) Database {
-	d := Database{
-		Kind:     MySQL,
-		DSN:      read(s.get("dsn"), "", parseDSN),
-		TLS:      readClientTLS(s.get("tls").section()),
-		Feed:     oneOf(s.get("binlog"), FeedAuto, FeedRequired, FeedNever),
-		MaxConns: s.get("max_conns").int(16, 2),
-		MaxQPS:   s.get("max_qps").int(15_000, 10),
-		Timeout:  s.get("timeout").duration(time.Second),
-	}
-	if needed && d.DSN == "" {
-		s.get("dsn").failf("missing, and rules need a database; set it to user:password@tcp(host:3306)/database")
-	}
-	return d
 }

@@ -252,6 +252,26 @@ rules:
 	equal(t, parse(t, `redis: {url: "${URL}"}`).Redis.URL, "redis://:a%23b@cache:7000")
 }
 
+func TestPostgresTakesAnyPasswordFromAVariable(t *testing.T) {
+	t.Setenv("PASSWORD", "p@ss/w:rd #?%")
+	c, err := config.Parse("test", []byte(`postgres: {dsn: "postgres://app:${PASSWORD}@db/shop?sslmode=disable", wal: never}
+databases: {crm: {dsn: "postgresql://app@pooler/crm", wal_dsn: "postgres://app:pw@db/crm", publication: cache}, old: {dsn: "app@tcp(db)/old"}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, d := range c.AllDatabases() {
+		bare := d.WithoutPassword()
+		got = append(got, fmt.Sprint(d.Kind, " ", d.FeedSetting(), "=", d.Feed, " ", d.Label(), " ", string(bare.DSN), " ", string(bare.FeedDSN), " ", d.Publication))
+	}
+	equal(t, got, []string{
+		"PostgreSQL postgres.wal=never shop postgres://app@db/shop?sslmode=disable  levee",
+		"PostgreSQL databases.crm.wal=auto crm postgresql://app@pooler/crm postgres://app@db/crm cache",
+		"MySQL databases.old.binlog=auto old app@tcp(db:3306)/old  ",
+	})
+	equal(t, string(c.MainDatabase.DSN), "postgres://app:p%40ss%2Fw%3Ard%20%23%3F%25@db/shop?sslmode=disable")
+}
+
 func TestPrintedConfigHidesPasswords(t *testing.T) {
 	c := parse(t, minimal+`redis: {url: "redis://:hunter2@cache"}`)
 	if text := fmt.Sprintf("%v %+v %#v", c, c, c); strings.Contains(text, "hunter2") {

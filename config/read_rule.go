@@ -23,7 +23,7 @@ func readRules(s setting, databases []Database) []Rule {
 		}
 		rule := readRule(section)
 		if rule.Database != "" && !slices.ContainsFunc(databases, func(d Database) bool { return d.Name == rule.Database }) {
-			section.get("database").failf("names none of databases; add it there, or leave this out for the one under mysql")
+			section.get("database").failf("names none of databases; add it there, or leave this out for the one under mysql or postgres")
 		}
 		for _, earlier := range rules {
 			checkDistinct(section, rule, earlier)

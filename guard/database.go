@@ -181,7 +181,7 @@ func (d *database) stopFollowing() backend.Position {
 func (d *database) checkLog(ctx context.Context, rules []*Rule) error {
 	for _, r := range d.needingLog(rules) {
 		if d.log == nil {
-			return d.withoutLog(r, fmt.Errorf("it is not to be followed; remove %s.binlog: never", d.settings.Section()))
+			return d.withoutLog(r, fmt.Errorf("it is not to be followed; remove %s: never", d.settings.FeedSetting()))
 		}
 		asking, cancel := context.WithTimeout(ctx, table.BindTimeout)
 		shown, err := budget.Ask(asking, d.logAccount, budget.ForSchema, func(ctx context.Context, ticket backend.Budget) (backend.Coverage, error) {
@@ -209,9 +209,9 @@ func (d *database) withIncompleteLog(r *Rule, why error) error {
 // withoutLog returns the error for a rule that needs the log, and does not have it.
 func (d *database) withoutLog(r *Rule, why error) error {
 	if r.isStrong {
-		return &backend.RuleError{Rule: r.Name(), Setting: "consistency", Problem: "strong needs a complete binlog, but " + why.Error()}
+		return &backend.RuleError{Rule: r.Name(), Setting: "consistency", Problem: "strong needs a complete " + d.settings.LogName() + ", but " + why.Error()}
 	}
-	return fmt.Errorf("%s.binlog is required, but %w", d.settings.Section(), why)
+	return fmt.Errorf("%s is required, but %w", d.settings.FeedSetting(), why)
 }
 
 // hasFeed reports whether the log can replay the changes that were made while no instance was running.

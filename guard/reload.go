@@ -15,7 +15,7 @@ import (
 func (g *Guard) Reload(configs []config.Rule) error {
 	for _, cfg := range configs {
 		if g.databaseOf(&cfg) == nil {
-			return errors.New("Levee was started without " + config.Database{Name: cfg.Database}.Section() + ".dsn; restart it")
+			return errors.New("Levee was started without " + config.DSNSettingOf(cfg.Database) + "; restart it")
 		}
 	}
 	old, next := g.rules.Load(), g.newRuleSet(configs)
@@ -42,7 +42,7 @@ func (g *Guard) Reload(configs []config.Rule) error {
 	g.rules.Store(next)
 	for i, d := range changed {
 		if err := g.follow(d, next.rulesOf(d), old.rules, positions[i], true); err != nil {
-			d.events.Error("not following the binlog", "error", err)
+			d.events.Error("not following the "+d.settings.LogName(), "error", err)
 		}
 	}
 	g.announceRules(configs)

@@ -22,7 +22,7 @@ var (
 	ErrDatabase   = errors.New("the database did not answer; see Levee's log")
 	ErrRule       = errors.New("the database refuses this rule's SQL; run levee check, or see Levee's log")
 	ErrRow        = errors.New("the rule's SQL fails for this key; see Levee's log")
-	ErrTimeout    = errors.New("no answer from the database within mysql.timeout")
+	ErrTimeout    = errors.New("no answer from the database within its timeout")
 	ErrOverloaded = errors.New("too many misses are waiting for the database")
 	ErrReadOnly   = errors.New("the database is read-only, so its rows may be old")
 	ErrCache      = errors.New("not all of the keys could be reached in Redis; see Levee's log")

@@ -207,7 +207,7 @@ func (f *Follower) followStream() error {
 // open starts a stream at the cursor, or at the end if the log has a gap there.
 func (f *Follower) open() error {
 	if f.opts.Budget.MaxConns() < minConns {
-		return &backend.FeedError{Reason: "the binlog needs a connection of its own", Fix: fmt.Sprintf("raise %s.max_conns to %d", f.opts.Database.Section(), minConns)}
+		return &backend.FeedError{Reason: "the " + f.opts.Database.LogName() + " needs a connection of its own", Fix: fmt.Sprintf("raise %s.max_conns to %d", f.opts.Database.Section(), minConns)}
 	}
 	ctx, cancel := context.WithTimeout(f.ctx, openTimeout)
 	defer cancel()
@@ -244,7 +244,7 @@ func (f *Follower) adopt(stream backend.Stream, ticket *budget.Ticket) {
 		v.opened(at, afterGap, stream.Coverage(i))
 	}
 	if failure := f.failure.Swap(nil); afterGap || failure != nil {
-		f.opts.Log.LogAttrs(f.ctx, slog.LevelInfo, "following the binlog", at.Attrs()...)
+		f.opts.Log.LogAttrs(f.ctx, slog.LevelInfo, "following the "+f.opts.Database.LogName(), at.Attrs()...)
 	}
 	f.progress.opened(at, afterGap)
 }
@@ -278,12 +278,12 @@ func (f *Follower) noteFailure(err error) time.Duration {
 	previous := f.failure.Swap(&err)
 	if !refused {
 		if previous == nil {
-			f.opts.Log.Warn("lost the binlog; trying again", "error", err.Error())
+			f.opts.Log.Warn("lost the "+f.opts.Database.LogName()+"; trying again", "error", err.Error())
 		}
 		return pause.Retry
 	}
 	if previous == nil || (*previous).Error() != err.Error() {
-		f.opts.Log.Warn("not following the binlog", "reason", refusal.Reason, "fix", refusal.Fix)
+		f.opts.Log.Warn("not following the "+f.opts.Database.LogName(), "reason", refusal.Reason, "fix", refusal.Fix)
 	}
 	if !f.HasPosition() && f.wantedSince.Load() == 0 {
 		return refusedDelay

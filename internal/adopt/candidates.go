@@ -105,14 +105,18 @@ func mentions(text, table string) bool {
 
 // model returns the stem of a table's name without its first word: user for auth_user.
 func model(table string) string {
-	_, rest, _ := strings.Cut(table, "_")
+	_, rest, _ := strings.Cut(withoutSchema(table), "_")
 	return stem(cmp.Or(rest, table))
 }
 
 var affixes = regexp.MustCompile(`^(?i:(?:t|tb|tbl|sys)_)?(.{2,}?)(?i:_id|ies|s|y)?$`)
 
 // stem returns what a key that is named after a table or a column would contain.
-func stem(name string) string { return infer.Fold(affixes.ReplaceAllString(name, "$1")) }
+func stem(name string) string { return infer.Fold(affixes.ReplaceAllString(withoutSchema(name), "$1")) }
+
+func withoutSchema(table string) string {
+	return strings.Trim(table[strings.LastIndexByte(table, '.')+1:], `"`)
+}
 
 func keyColumns(t catalog.Table, slots []slotKind) (choices [][]string) {
 	for _, index := range t.Indexes {

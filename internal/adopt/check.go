@@ -66,7 +66,7 @@ func (c *checker) checkDatabase(ctx context.Context, settings config.Database) e
 	var hasPassed bool
 	c.step(ctx, strings.TrimSpace(string(settings.Kind)+" "+settings.Name), func(ctx context.Context) {
 		report, err := db.Preflight(ctx, backend.Unlimited{})
-		hasPassed = c.passes(report, err, fmt.Sprintf("start %s, or correct mysql.dsn", settings.Kind))
+		hasPassed = c.passes(report, err, fmt.Sprintf("start %s, or correct %s.dsn", settings.Kind, settings.Section()))
 	})
 	if !hasPassed {
 		return nil
@@ -77,7 +77,7 @@ func (c *checker) checkDatabase(ctx context.Context, settings config.Database) e
 		}
 	}
 	if len(c.rules) > 0 {
-		c.step(ctx, "Binlog", c.checkFeed)
+		c.step(ctx, settings.LogTitle(), c.checkFeed)
 	}
 	return nil
 }
@@ -96,11 +96,11 @@ func (c *checker) checkRedis(ctx context.Context, server *redis.Server) {
 
 func (c *checker) checkFeed(ctx context.Context) {
 	if c.settings.Feed == config.FeedNever && slices.ContainsFunc(c.rules, isStrong) {
-		c.fail("not followed, but a strong rule needs it", "remove mysql.binlog: never")
+		c.fail("not followed, but a strong rule needs it", "remove "+c.settings.FeedSetting()+": never")
 		return
 	}
 	if c.settings.Feed == config.FeedNever {
-		c.pass("not followed, as mysql.binlog says: the application deletes the keys of changed rows")
+		c.pass("not followed, as %s says: the application deletes the keys of changed rows", c.settings.FeedSetting())
 		return
 	}
 	err := c.tryFeed(ctx)
@@ -121,7 +121,7 @@ func (c *checker) checkFeed(ctx context.Context) {
 
 func (c *checker) tryFeed(ctx context.Context) error {
 	if c.settings.MaxConns < 3 {
-		return &backend.FeedError{Reason: "the binlog needs a connection of its own", Fix: "raise mysql.max_conns to 3"}
+		return &backend.FeedError{Reason: "the " + c.settings.LogName() + " needs a connection of its own", Fix: "raise " + c.settings.Section() + ".max_conns to 3"}
 	}
 	stream, err := c.db.Follow(ctx, backend.Unlimited{}, c.rules, nil)
 	if err != nil {
@@ -129,12 +129,15 @@ func (c *checker) tryFeed(ctx context.Context) error {
 	}
 	defer stream.Close()
 	for i, rule := range c.rules {
+		for _, swept := range stream.Coverage(i).Sweeps {
+			c.warn("rule "+rule.Name+" is swept whenever "+swept.Reason, swept.Fix)
+		}
 		for _, missed := range stream.Coverage(i).MissedChanges {
 			switch {
 			case isStrong(rule):
 				c.fail("rule "+rule.Name+" is strong, but "+missed.Reason, missed.Fix)
 			case c.settings.Feed == config.FeedRequired && rule.Mode == config.ModeServe:
-				c.fail("the binlog is required, but changes to rule "+rule.Name+" may be missed: "+missed.Reason, missed.Fix)
+				c.fail("the "+c.settings.LogName()+" is required, but changes to rule "+rule.Name+" may be missed: "+missed.Reason, missed.Fix)
 			case rule.FilledByClient():
 				c.warn(fmt.Sprintf("changes to rule %s may be missed, so all its values are deleted every %v: %s", rule.Name, follow.SweepInterval(&rule), missed.Reason), missed.Fix)
 			default:

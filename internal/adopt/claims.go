@@ -27,7 +27,7 @@ func (w *drafter) claimRules(ctx context.Context, rules []config.Rule) {
 	defer cancel()
 	for i, rule := range rules {
 		c := existingRule{&rules[i], make([]bool, len(rule.Key.Names()))}
-		if rule.Database == w.database {
+		if rule.Database == w.settings.Name {
 			if source, err := w.db.Inspect(ctx, backend.Unlimited{}, rule); err == nil {
 				c.integers = source.Shape().Integers(&rules[i])
 			}

@@ -45,7 +45,7 @@ func (w *drafter) discover(ctx context.Context) (rules []proposal, notes []strin
 		return nil, nil, err
 	}
 	if v.tables == nil {
-		return nil, nil, fmt.Errorf("%s.dsn: the user sees no table; end it with /database, and grant SELECT on that", config.Database{Name: w.database}.Section())
+		return nil, nil, fmt.Errorf("%s.dsn: the user sees no table; end it with /database, and grant SELECT on that", w.settings.Section())
 	}
 	keys, notes, err := v.listKeys(ctx)
 	if err != nil {

@@ -207,11 +207,11 @@ func (d *draft) absentLines() []string {
 	case !d.Rule.Type.IsString():
 		return nil
 	case absent.Reply == nil:
-		return slices.Concat(comment(`What does nil mean to the application? If it means "no such row", keep null. If it means "ask MySQL", `+
+		return slices.Concat(comment(`What does nil mean to the application? If it means "no such row", keep null. If it means "ask the database", `+
 			`bogus IDs will still reach the database: set a reply that the application reads as "no such row", such as "".`),
 			section("absent", []string{"reply: null"}))
 	}
-	return slices.Concat(comment(`The application caches this reply for IDs with no row, so it takes nil to mean "ask MySQL". `+
+	return slices.Concat(comment(`The application caches this reply for IDs with no row, so it takes nil to mean "ask the database". `+
 		"Levee answers as it does, which keeps those IDs from the database."),
 		section("absent", []string{replyLine(*absent.Reply), "ttl: " + spellDuration(absent.TTL)}))
 }

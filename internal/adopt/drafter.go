@@ -20,7 +20,7 @@ import (
 type drafter struct {
 	server   *redis.Server
 	db       catalog.Catalog
-	database string
+	settings config.Database
 	redisDB  int
 	claims   []existingRule
 }
@@ -111,7 +111,7 @@ func (w *drafter) begin(ctx context.Context, table, key string, spellsUUIDs bool
 func (w *drafter) bareRule(table, key string) (config.Rule, error) {
 	rule, err := config.ParseRule("init", document(slices.Concat(
 		setting("name", "draft"), setting("key", key), setting("table", table), setting("columns", "*"), []string{fmt.Sprint("db: ", w.redisDB)})))
-	rule.Database, rule.IDs = w.database, map[string]config.IDCheck{}
+	rule.Database, rule.IDs = w.settings.Name, map[string]config.IDCheck{}
 	return rule, err
 }
 

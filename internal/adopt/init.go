@@ -25,7 +25,7 @@ type Request struct {
 	DB    int    `placeholder:"N" help:"The Redis database that holds the keys (0)."`
 
 	Config   string `group:"To add to a file" placeholder:"FILE" help:"The configuration, which names the servers."`
-	Database string `group:"To add to a file" placeholder:"NAME" help:"One under its databases, in place of that under mysql."`
+	Database string `group:"To add to a file" placeholder:"NAME" help:"One under its databases, in place of that under mysql or postgres."`
 
 	Servers Servers `embed:""`
 }
@@ -83,7 +83,7 @@ func (r Request) settings() (*config.Config, error) {
 	case r.Database != "":
 		return nil, errors.New("--database names one under databases in a file; give --config too")
 	case r.Servers.DSN == "":
-		return nil, errors.New("--dsn: missing; give user:password@tcp(host:3306)/database, or a file to add to with --config")
+		return nil, errors.New("--dsn: missing; give user:password@tcp(host:3306)/database or postgres://user:password@host/database, or a file to add to with --config")
 	}
 	cfg, err := config.Parse("init", document(r.Servers.lines()))
 	if err != nil {
@@ -96,7 +96,7 @@ func (r Request) draftRules(ctx context.Context, cfg *config.Config) (rules []pr
 	all := cfg.AllDatabases()
 	i := slices.IndexFunc(all, func(m config.Database) bool { return m.Name == r.Database })
 	if i < 0 {
-		return nil, nil, fmt.Errorf("%s has no %s.dsn; add it, or name another database with --database", r.Config, config.Database{Name: r.Database}.Section())
+		return nil, nil, fmt.Errorf("%s has no %s; add it, or name another database with --database", r.Config, config.DSNSettingOf(r.Database))
 	}
 	quiet := slog.New(slog.DiscardHandler) // levee check reports what these would log
 	server, err := redis.Open(cfg.Redis, quiet)
@@ -123,7 +123,7 @@ func (r Request) draftRules(ctx context.Context, cfg *config.Config) (rules []pr
 		return nil, nil, settings.Reword(err)
 	}
 
-	w := &drafter{server: server, db: db, database: r.Database, redisDB: r.DB}
+	w := &drafter{server: server, db: db, settings: settings, redisDB: r.DB}
 	w.claimRules(ctx, cfg.Rules)
 	if r.Table == "" {
 		return w.discover(ctx)
@@ -136,7 +136,7 @@ var (
 	draftPlace  = regexp.MustCompile(`(?m)^init:\d+: `)
 	ruleSetting = regexp.MustCompile(`(?m)^(table|key|db): `)
 	// The flag of redis.sentinel.tls.ca is --sentinel-ca.
-	serverSetting = regexp.MustCompile(`\b(?:redis\.)?(redis|sentinel|mysql)\.(?:tls\.)?(ca|cert|key|master|addrs|username|password)\b`)
+	serverSetting = regexp.MustCompile(`\b(?:redis\.)?(redis|sentinel|mysql|postgres)\.(?:tls\.)?(ca|cert|key|master|addrs|username|password)\b`)
 	ownAddress    = regexp.MustCompile(`(?m)^(listen|admin): `)
 )
 
@@ -145,7 +145,7 @@ func (r Request) reword(err error) error {
 	text := ruleSetting.ReplaceAllString(draftPlace.ReplaceAllString(explain(err), ""), "--$1: ")
 	if r.Config == "" {
 		text = ownAddress.ReplaceAllString(serverSetting.ReplaceAllString(text, "--$1-$2"), "--$1: ")
-		text = strings.NewReplacer("redis.url", "--redis", "mysql.dsn", "--dsn", "redis.tls", "--redis-ca, -cert or -key").Replace(text)
+		text = strings.NewReplacer("redis.url", "--redis", "mysql.dsn", "--dsn", "postgres.dsn", "--dsn", "redis.tls", "--redis-ca, -cert or -key").Replace(text)
 	}
 	return errors.New(text)
 }

@@ -118,7 +118,7 @@ func (c *clientDraft) dependencyOn(r relation) config.Dependency {
 	for place, name := range r.own {
 		conditions = append(conditions, quote(name)+" = :"+r.other[place])
 	}
-	d.Key, d.Keys = nil, fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(selected, ", "), quote(c.Rule.Table), strings.Join(conditions, " AND "))
+	d.Key, d.Keys = nil, fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(selected, ", "), c.table.SQLName, strings.Join(conditions, " AND "))
 	return d
 }
 

@@ -110,7 +110,7 @@ func (c *checker) checkSecrets(ctx context.Context, b boundRule) {
 
 // checkLoad loads the table's first ID.
 func (c *checker) checkLoad(ctx context.Context, b boundRule) {
-	const slowFix = "check the query and its indexes, or raise mysql.timeout"
+	slowFix := "check the query and its indexes, or raise " + c.settings.Section() + ".timeout"
 	ids, err := firstIDs(ctx, b.source)
 	if err != nil {
 		c.warn(err.Error(), slowFix)

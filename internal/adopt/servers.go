@@ -8,11 +8,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"levee/config"
 )
 
 // Servers has the flags that stand for the settings before the rules. Any may be empty.
 type Servers struct {
-	DSN      string   `group:"To print a new file" placeholder:"DSN" help:"The database, as user:password@tcp(host:3306)/database."`
+	DSN      string   `group:"To print a new file" placeholder:"DSN" help:"The database, as user:password@tcp(host:3306)/database for MySQL, or postgres://user:password@host/database."`
 	Redis    string   `group:"To print a new file" placeholder:"URL" help:"The application's Redis (redis://127.0.0.1:6379)."`
 	Listen   string   `group:"To print a new file" placeholder:"ADDR" help:"Where Redis clients will connect (127.0.0.1:6380)."`
 	Admin    string   `group:"To print a new file" placeholder:"ADDR" help:"Where the admin port will listen (127.0.0.1:9380)."`
@@ -21,6 +23,7 @@ type Servers struct {
 	RedisTLS    TLSFiles `group:"TLS" embed:"" prefix:"redis-"`
 	SentinelTLS TLSFiles `group:"TLS" embed:"" prefix:"sentinel-"`
 	MySQLTLS    TLSFiles `group:"TLS" embed:"" prefix:"mysql-"`
+	PostgresTLS TLSFiles `group:"TLS" embed:"" prefix:"postgres-"`
 }
 
 // Sentinel has the flags of redis.sentinel.
@@ -43,16 +46,27 @@ type TLSFiles struct {
 func (s Servers) lines() []string {
 	redis, redisNote := hidePassword(cmp.Or(s.Redis, "redis://127.0.0.1:6379"), inURL, "REDIS_PASSWORD")
 	sentinel, sentinelNote := hidePassword(s.Sentinel.Password, alone, "SENTINEL_PASSWORD")
-	mysql, mysqlNote := hidePassword(s.DSN, inDSN, "MYSQL_PASSWORD")
+	database, databaseNote := s.databaseLines()
 	return slices.Concat(
-		[]string{"# Test this file with: levee check --config FILE"}, redisNote, sentinelNote, mysqlNote,
+		[]string{"# Test this file with: levee check --config FILE"}, redisNote, sentinelNote, databaseNote,
 		setting("listen", cmp.Or(s.Listen, "127.0.0.1:6380")),
 		setting("admin", cmp.Or(s.Admin, "127.0.0.1:9380")),
 		section("redis", rawSetting("url", redis), s.RedisTLS.lines(),
 			section("sentinel", setting("master", s.Sentinel.Master), s.Sentinel.addrLines(),
 				setting("username", s.Sentinel.Username), rawSetting("password", sentinel), s.SentinelTLS.lines())),
-		section("mysql", rawSetting("dsn", mysql), s.MySQLTLS.lines()),
+		database,
 	)
+}
+
+// databaseLines prints the other kind's TLS flags too, so that the reader refuses them.
+func (s Servers) databaseLines() (lines, note []string) {
+	var mysql, postgres string
+	if config.KindOf(s.DSN) == config.PostgreSQL {
+		postgres, note = hidePassword(s.DSN, inURL, "PGPASSWORD")
+	} else {
+		mysql, note = hidePassword(s.DSN, inDSN, "MYSQL_PASSWORD")
+	}
+	return append(section("mysql", rawSetting("dsn", mysql), s.MySQLTLS.lines()), section("postgres", rawSetting("dsn", postgres), s.PostgresTLS.lines())...), note
 }
 
 var (

@@ -32,7 +32,7 @@ func (c *checker) checkValues(ctx context.Context, b boundRule) {
 		return
 	}
 	if err := loadRows(ctx, b.source, samples); err != nil {
-		c.fail(err.Error(), "correct the rule, or raise mysql.timeout")
+		c.fail(err.Error(), "correct the rule, or raise "+c.settings.Section()+".timeout")
 		return
 	}
 	if problem := foreignForm(b.Rule, samples); problem != "" {

@@ -15,10 +15,10 @@ import (
 )
 
 type commandLine struct {
-	Serve   serveCommand     `cmd:"" help:"Relay clients to Redis, and read guarded keys through to MySQL."`
+	Serve   serveCommand     `cmd:"" help:"Relay clients to Redis, and read guarded keys through to the database."`
 	Demo    demoCommand      `cmd:"" help:"Show Levee at work on an embedded Redis and database."`
 	Init    initCommand      `cmd:"" help:"Write rules that match what an application has cached."`
-	Check   checkCommand     `cmd:"" help:"Test a configuration against Redis and MySQL."`
+	Check   checkCommand     `cmd:"" help:"Test a configuration against Redis and the database."`
 	Version kong.VersionFlag `help:"Print the version."`
 }
 
@@ -44,7 +44,7 @@ func Main(givenVersion string) int {
 
 	err := kong.Parse(&commandLine{},
 		kong.Name("levee"),
-		kong.Description("A Redis-compatible front server that reads through to MySQL."),
+		kong.Description("A Redis-compatible front server that reads through to MySQL or PostgreSQL."),
 		kong.Vars{"version": "levee " + string(v)},
 		kong.Bind(v),
 		kong.BindTo(ctx, (*context.Context)(nil)),

@@ -9,6 +9,7 @@ import (
 	"levee/backend"
 	"levee/backend/catalog"
 	"levee/backend/mysql"
+	"levee/backend/postgres"
 	"levee/config"
 )
 
@@ -24,6 +25,8 @@ func Open(settings config.Database, log *slog.Logger) (Database, error) {
 	switch settings.Kind {
 	case config.MySQL:
 		return mysql.Open(settings, log)
+	case config.PostgreSQL:
+		return postgres.Open(settings, log)
 	default:
 		return nil, fmt.Errorf("%s: this build has no support for %q", settings.Section(), settings.Kind)
 	}

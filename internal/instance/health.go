@@ -54,13 +54,13 @@ func (in *Instance) conditions() (all []admin.Condition) {
 		all = append(all, admin.Condition{Condition: c, Sentence: start + " " + c.State})
 	}
 	add("Redis is", in.monitor.Condition())
-	kinds := map[string]config.DatabaseKind{}
+	byName := map[string]config.Database{}
 	for _, settings := range in.started.AllDatabases() {
-		kinds[settings.Name] = settings.Kind
+		byName[settings.Name] = settings
 	}
 	for _, d := range in.guard.Databases() {
-		add(strings.TrimSpace(string(kinds[d.Name])+" "+d.Name)+" is", d.Server)
-		add(strings.TrimSpace("Binlog "+d.Name)+" is", d.Log)
+		add(strings.TrimSpace(string(byName[d.Name].Kind)+" "+d.Name)+" is", d.Server)
+		add(strings.TrimSpace(byName[d.Name].LogTitle()+" "+d.Name)+" is", d.Log)
 	}
 	for _, rule := range in.guard.Rules() {
 		for _, trouble := range rule.Troubles() {

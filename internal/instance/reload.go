@@ -59,7 +59,8 @@ func (in *Instance) takeCredentials(cfg *config.Config) error {
 	}
 	for _, next := range cfg.AllDatabases() {
 		isSame := func(old config.Database) bool {
-			return old.Name == next.Name && old.WithoutPassword().DSN == next.WithoutPassword().DSN
+			was, is := old.WithoutPassword(), next.WithoutPassword()
+			return was.Name == is.Name && was.DSN == is.DSN && was.FeedDSN == is.FeedDSN
 		}
 		if slices.ContainsFunc(in.started.AllDatabases(), isSame) {
 			take(func(ctx context.Context) error {
@@ -78,7 +79,7 @@ func (in *Instance) takeCredentials(cfg *config.Config) error {
 func fixedSettings(c *config.Config) string {
 	text := fmt.Sprintln(c.Listen, c.Admin, c.ShutdownDelay, c.Log.IsJSON, c.ProtectedMode, c.MaxClients, c.Redis.Account(), c.Redis.Timeout, c.Redis.Sentinel.TLS.Given())
 	for _, m := range c.AllDatabases() {
-		text += fmt.Sprintln(m.Name, string(m.WithoutPassword().DSN), m.MaxConns, m.MaxQPS, m.Timeout, m.Feed, m.TLS.Given())
+		text += fmt.Sprintln(m.Name, string(m.WithoutPassword().DSN), m.MaxConns, m.MaxQPS, m.Timeout, m.Feed, m.TLS.Given(), string(m.WithoutPassword().FeedDSN), m.Publication)
 	}
 	return text
 }

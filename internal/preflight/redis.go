@@ -150,7 +150,7 @@ func (t *redisTest) testEviction(ctx context.Context, rules []config.Rule) {
 	case backend.KeepsBacklogs(policy):
 		t.Pass("the eviction policy %s keeps queued writes", policy)
 	default:
-		t.Add(level, "the eviction policy "+policy+" can drop writes that wait for MySQL", "change maxmemory-policy from "+policy+" to noeviction or volatile-lru")
+		t.Add(level, "the eviction policy "+policy+" can drop writes that wait for the database", "change maxmemory-policy from "+policy+" to noeviction or volatile-lru")
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package e2e tests the levee binary from outside, on real Redis and MySQL.
+// Package e2e tests the levee binary from outside, on real Redis, MySQL and PostgreSQL.
 // Redis is the oracle for replies, and MySQL's general log for database load.
 package e2e
 
@@ -23,8 +23,9 @@ const patience = 30 * time.Second
 
 // Set once by TestMain.
 var (
-	binary      string
-	sharedMySQL *testserver.MySQL
+	binary         string
+	sharedMySQL    *testserver.MySQL
+	sharedPostgres *testserver.Postgres
 )
 
 func TestMain(m *testing.M) {
@@ -54,6 +55,11 @@ func run(m *testing.M) error {
 		return err
 	}
 	defer sharedMySQL.Close()
+	sharedPostgres, err = testserver.StartPostgres()
+	if err != nil {
+		return err
+	}
+	defer sharedPostgres.Close()
 	m.Run()
 	return nil
 }

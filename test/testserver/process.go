@@ -1,4 +1,4 @@
-// Package testserver starts throwaway Redis and MySQL servers on loopback, and
+// Package testserver starts throwaway Redis, MySQL and PostgreSQL servers on loopback, and
 // proxies that cut or delay the way to them. No server outlives the program
 // that started it, however that program ends.
 //

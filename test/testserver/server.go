@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 )
 
@@ -21,6 +22,8 @@ type server struct {
 	args      []string
 	ready     string // what the server prints once it listens
 	removeDir func()
+	// runAs is nil unless the server needs another user.
+	runAs *syscall.SysProcAttr
 }
 
 // newServer looks for the programs in dirs.
@@ -52,7 +55,7 @@ func (s *server) RestartWith(args ...string) error {
 		s.Kill()
 	}
 	cmd := exec.Command(s.program, slices.Concat(s.args, args)...)
-	cmd.Dir = s.Dir
+	cmd.Dir, cmd.SysProcAttr = s.Dir, s.runAs
 	process, err := StartProcess(cmd)
 	if err != nil {
 		return err

@@ -70,3 +70,5 @@ func (tx fakeTransaction) Delete(table string, id int) {
 func (tx fakeTransaction) Lock(table string, id int) {
 	tx.Tx.Lock(tx.db.Table(table), strconv.Itoa(id))
 }
+
+func (fakeHarness) ReportsBeforeVisible() bool { return true }

@@ -23,6 +23,8 @@ type harness interface {
 	Truncate()
 	// PurgeLog makes the server forget every change so far. No stream is open.
 	PurgeLog()
+	// ReportsBeforeVisible is set if the feed may report a change that readers do not see yet.
+	ReportsBeforeVisible() bool
 }
 
 const maxName, forbiddenName = 20, "forbidden"
@@ -49,6 +51,7 @@ var kinds = []struct {
 }{
 	{"fake", newFakeHarness},
 	{"mysql", newMySQLHarness},
+	{"postgres", newPostgresHarness},
 }
 
 func TestMain(m *testing.M) {
@@ -59,6 +62,10 @@ func TestMain(m *testing.M) {
 			log.Fatal(err)
 		}
 		defer mysqlServer.Close()
+		if postgresServer, err = testserver.StartPostgres(); err != nil {
+			log.Panic(err)
+		}
+		defer postgresServer.Close()
 	}
 	m.Run()
 }
