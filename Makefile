@@ -109,11 +109,11 @@ bench-drivers: $(JARS) test/e2e/clients/node_modules/.package-lock.json
 profile:
 	$(MAKE) bench ARGS="-profile levee.pgo -rounds 1 -requests 10000 -suites mix,cached,guarded,local,hash,void,filter,cold,strong"
 
-# make test runs one round of this.
+# make test runs one round of this. For one kind of database: make soak ARGS="-run /postgres"
 SOAK ?= 30m
 soak:
-	@scripts/install-missing redis-server mariadbd
-	go test -count=1 -v -timeout 0 ./test/soak -duration $(SOAK)
+	@scripts/install-missing redis-server mariadbd postgres
+	go test -count=1 -v -timeout 0 ./test/soak -duration $(SOAK) $(ARGS)
 
 # make test runs three seeds of this.
 CONVERGE ?= 30m
@@ -122,7 +122,7 @@ converge:
 	go test -count=1 -v -timeout 0 ./test/converge -duration $(CONVERGE) $(ARGS)
 
 soak-mutants:
-	@scripts/install-missing redis-server mariadbd
+	@scripts/install-missing redis-server mariadbd postgres pgbouncer
 	@scripts/soak-mutants
 
 $(SERVERS)/bin/mysqld:

@@ -128,7 +128,6 @@ func TestPostgresOutlastsRestartsAndLeavesNoSlot(t *testing.T) {
 
 	l.Freeze()
 	check(t, s.pg.Server.Restart())
-	eventually(t, "the server answers", func() bool { return s.pg.Admin.Ping() == nil })
 	s.exec("UPDATE shop SET name = 'after a restart'")
 	l.Thaw()
 	c.await(getShop(1), shopNamed(1, "after a restart"))

@@ -46,27 +46,14 @@ func (tr *traffic) moveRedis() {
 	tr.history.spare("", began)
 }
 
-// moveMySQL copies the tables once, so the old server never has a later write.
-func (tr *traffic) moveMySQL() {
+func (tr *traffic) moveDatabase() {
 	tr.failover.Lock()
-	old, next := tr.db, tr.spareDB
-	old.Exec(tr.t, "SET GLOBAL read_only = ON")
-	next.Exec(tr.t, "DELETE FROM account")
-	for _, table := range []string{"item", "note", "account", "product", "levee_progress"} {
-		tr.copyTable(table, old, next)
-	}
-	time.Sleep(10 * time.Millisecond) // no failover is quicker
-	next.Exec(tr.t, "SET GLOBAL read_only = OFF")
-	tr.db, tr.spareDB = next, old
+	isLeft := tr.db.failOver()
 	began := time.Now()
 	tr.failover.Unlock()
 
-	tr.moveName("MySQL", tr.mysqlName, next.Server.Addr, func(p *instanceSlot) bool {
-		// Only the follower's connection may be left, and only until the server notices. So may one
-		// that has fallen silent, on which background work waits for up to a minute.
-		var others int
-		tr.must(old.Admin.QueryRow("SELECT COUNT(*) FROM information_schema.processlist WHERE user = ? AND command NOT LIKE 'Binlog%' AND time < 3", old.Name).Scan(&others))
-		return others == 0 && errors.Is(p.clients[0].Load().Get(tr.t.Context(), "plain:-1").Err(), redis.Nil)
+	tr.moveName("database", tr.databaseName, tr.db.addr(), func(p *instanceSlot) bool {
+		return isLeft() && errors.Is(p.clients[0].Load().Get(tr.t.Context(), "plain:-1").Err(), redis.Nil)
 	})
 	tr.history.spare(insertedRow, began)
 }
@@ -79,26 +66,4 @@ func (tr *traffic) moveName(server string, name *testserver.Name, addr string, h
 		tr.await("every instance is on the new "+server, func() bool { return hasMoved(p) })
 	}
 	tr.longestMove[server] = max(tr.longestMove[server], time.Since(began).Round(10*time.Millisecond))
-}
-
-func (s *site) copyTable(table string, from, to *testserver.Database) {
-	rows, err := from.Admin.Query("SELECT * FROM " + table)
-	s.must(err)
-	defer rows.Close()
-	columns, err := rows.Columns()
-	s.must(err)
-	var values []any
-	for rows.Next() {
-		row := make([]any, len(columns))
-		for i := range row {
-			row[i] = new(string)
-		}
-		s.must(rows.Scan(row...))
-		values = append(values, row...)
-	}
-	s.must(rows.Err())
-	tuple := ",(?" + strings.Repeat(",?", len(columns)-1) + ")"
-	for chunk := range slices.Chunk(values, 5000*len(columns)) {
-		to.Exec(s.t, "REPLACE INTO "+table+" VALUES "+strings.Repeat(tuple, len(chunk)/len(columns))[1:], chunk...)
-	}
 }

@@ -28,6 +28,12 @@ const (
 	losesKeys
 )
 
+func freeze(process *testserver.Process, wait func()) {
+	process.Freeze()
+	wait()
+	process.Thaw()
+}
+
 func (s *traffic) faults() []fault {
 	delay := func(proxy *testserver.Proxy, by, usual time.Duration, wait func()) {
 		s.must(proxy.SetLatency(by))
@@ -39,31 +45,26 @@ func (s *traffic) faults() []fault {
 		wait()
 		s.must(proxy.Restore())
 	}
-	freeze := func(process *testserver.Process, wait func()) {
-		process.Freeze()
-		wait()
-		process.Thaw()
-	}
 	return []fault{
-		{"slow MySQL", keepsCounts, func(p *instanceSlot, wait func()) { delay(p.toMySQL, 60*time.Millisecond, p.latency, wait) }},
+		{"slow database", keepsCounts, func(p *instanceSlot, wait func()) { delay(p.toDatabase, 60*time.Millisecond, p.latency, wait) }},
 		{"slow Redis", keepsCounts, func(p *instanceSlot, wait func()) { delay(p.toRedis, 30*time.Millisecond, p.latency, wait) }},
-		{"cut MySQL", keepsCounts, func(p *instanceSlot, wait func()) { cut(p.toMySQL, wait) }},
+		{"cut database", keepsCounts, func(p *instanceSlot, wait func()) { cut(p.toDatabase, wait) }},
 		{"cut Redis", refusesScripts, func(p *instanceSlot, wait func()) { cut(p.toRedis, wait) }},
 		{"frozen instance", keepsCounts, func(p *instanceSlot, wait func()) { freeze(p.process, wait) }},
-		{"frozen MySQL", keepsCounts, func(_ *instanceSlot, wait func()) { freeze(s.db.Server.Process, wait) }},
+		{"frozen database", keepsCounts, func(_ *instanceSlot, wait func()) { s.db.freeze(wait) }},
 		{"frozen Redis", keepsCounts, func(_ *instanceSlot, wait func()) { freeze(s.redis.Process, wait) }},
 		{"killed instance", keepsCounts, func(p *instanceSlot, wait func()) { s.kill(p); wait(); s.start(p) }},
 		{"Redis restart", refusesScripts, func(_ *instanceSlot, wait func()) { s.redis.Kill(); wait(); s.must(s.redis.Restart()) }},
-		{"MySQL restart", keepsCounts, func(*instanceSlot, func()) { s.must(s.db.Server.Restart()) }},
+		{"database restart", keepsCounts, func(*instanceSlot, func()) { s.db.crash(&s.failover) }},
 		{"lost keys", losesKeys, func(_ *instanceSlot, wait func()) { s.tell(s.redis, "EVAL", deleteAllButTheBacklog, 0); wait() }},
 		{"eviction", losesKeys, func(_ *instanceSlot, wait func()) { s.fillRedis("volatile-random", wait) }},
 		{"full Redis", refusesScripts, func(_ *instanceSlot, wait func()) { s.fillRedis("noeviction", wait) }},
 		{"silent Redis connection", refusesScripts, func(_ *instanceSlot, wait func()) { <-s.redisName.SilenceNext("\r\nmget\r\n"); wait() }},
 		{"silent script connection", refusesScripts, func(_ *instanceSlot, wait func()) { <-s.redisName.SilenceNext("EVALSHA"); wait() }},
-		{"silent MySQL connection", keepsCounts, func(_ *instanceSlot, wait func()) { <-s.mysqlName.SilenceNext(""); wait() }},
+		{"silent database connection", keepsCounts, func(_ *instanceSlot, wait func()) { <-s.databaseName.SilenceNext(""); wait() }},
 		{"stalled Redis", keepsCounts, func(p *instanceSlot, _ func()) { s.stallRedis(p) }},
 		{"moved Redis", refusesScripts, func(*instanceSlot, func()) { s.moveRedis() }},
-		{"moved MySQL", keepsCounts, func(*instanceSlot, func()) { s.moveMySQL() }},
+		{"moved database", keepsCounts, func(*instanceSlot, func()) { s.moveDatabase() }},
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 // write hides one that was lost.
 const noteWriters, versionsPerNote = 2, 4
 
-// A noteWriter writes behind. It belongs to its goroutine during a round.
+// A noteWriter writes rows by SET. It belongs to its goroutine during a round.
 type noteWriter struct {
 	version int
 	// acknowledged has each note's last such version. An unanswered one may land at any time.
@@ -36,7 +36,7 @@ func (tr *traffic) writeNote(random *rand.Rand, writer int) {
 // checkNotes follows a round. It returns the number of notes that have been acknowledged.
 func (tr *traffic) checkNotes() (notes int) {
 	tr.await("the backlog has drained", func() bool { return tr.tell(tr.redis, "XLEN", "levee:behind:note") == "0" })
-	rows, err := tr.db.Admin.Query("SELECT id, version FROM note")
+	rows, err := tr.db.admin().Query("SELECT id, version FROM note")
 	tr.must(err)
 	defer rows.Close()
 	stored := map[int]int{}

@@ -29,14 +29,14 @@ const (
 	ownClients = 2
 
 	configuration = `{listen: "127.0.0.1:0", admin: "127.0.0.1:0", redis: {url: "redis://%s", timeout: 900ms},
-mysql: {dsn: %q, max_qps: %d, max_conns: %d},
+%[6]s: {dsn: %[2]q, max_qps: %[3]d, max_conns: %[4]d},
 rules: [
   {name: plain, key: "plain:{id}", table: item, value: {column: version}, index: {rebuild: 7s}},
   {name: stale, key: "stale:{id}", table: item, value: {column: version}, ttl: 200ms, stale: 1m},
   {name: hash, key: "hash:{id}", type: hash, table: item, columns: [version]},
-  {name: slow, key: "slow:{id}", table: item, ttl: 100ms, query: "SELECT version, SLEEP(IF(id = 0, 5, 0.1)) AS slept FROM item WHERE id = :id"},
+  {name: slow, key: "slow:{id}", table: item, ttl: 100ms, query: "SELECT version, %[7]s AS slept FROM item WHERE id = :id"},
   {name: strong, key: "strong:{id}", table: account, value: {column: version}, consistency: strong, local: {max_bytes: 1MiB}},
-  {name: note, key: "note:{id}", table: note, value: {column: version}, write: behind},
+  {name: note, key: "note:{id}", table: note, value: {column: version}, write: %[8]s},
   {name: view, key: "view:{id}", table: product, fill: client, fill_wait: 100ms, max_lag: %[5]v},
   {name: page, key: "page:{id}:{locale}", table: product, fill: client, fill_wait: 100ms, max_lag: %[5]v, ids: {locale: {free: true}}}]}`
 )
@@ -48,42 +48,44 @@ type site struct {
 	binary string
 	slots  [instances]*instanceSlot
 
-	redisName, mysqlName *testserver.Name
-	redis, spareRedis    *testserver.Redis
-	// failover keeps the application's writes waiting while db and spareDB change places.
-	failover    sync.RWMutex
-	db, spareDB *testserver.Database
+	redisName, databaseName *testserver.Name
+	redis, spareRedis       *testserver.Redis
+	// failover keeps the application's writes waiting while the databases change places.
+	failover sync.RWMutex
+	db       database
+	sql      dialect
 }
 
 // An instanceSlot is the place of one instance, which outlasts its processes.
 type instanceSlot struct {
-	toRedis, toMySQL *testserver.Proxy
-	latency          time.Duration
-	file, admin      string
-	process          *testserver.Process
+	toRedis, toDatabase *testserver.Proxy
+	latency             time.Duration
+	file, admin         string
+	process             *testserver.Process
 	// clients come in pairs: one with a connection for each thread, and one with a connection that all share. The
 	// second pair has another user than Levee's.
 	clients [2 * ownClients]atomic.Pointer[redis.Client]
 }
 
-func newSite(t *testing.T) *site {
+func newSite(t *testing.T, db database) *site {
 	t.Helper()
-	s := &site{t: t, binary: filepath.Join(t.TempDir(), "levee")}
+	s := &site{t: t, db: db, sql: db.dialect(), binary: filepath.Join(t.TempDir(), "levee")}
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", s.binary, "levee").CombinedOutput(); err != nil {
 		t.Fatalf("build levee: %v\n%s", err, out)
 	}
-	s.redis, s.spareRedis, s.db, s.spareDB = s.newRedis(), s.newRedis(), s.newDatabase(1), s.newDatabase(2)
-	s.redisName, s.mysqlName = testserver.NewName(t, s.redis.Addr), testserver.NewName(t, s.db.Server.Addr)
+	s.redis, s.spareRedis = s.newRedis(), s.newRedis()
+	s.redisName, s.databaseName = testserver.NewName(t, s.redis.Addr), testserver.NewName(t, db.addr())
 	for id := range hotRows {
-		s.db.Exec(t, "INSERT INTO item VALUES (?, 1)", id)
+		s.must(s.upsert("item", id, 1))
 	}
 	for i := range s.slots {
 		p := &instanceSlot{
-			toRedis: testserver.NewProxy(t, s.redisName.Addr), toMySQL: testserver.NewProxy(t, s.mysqlName.Addr),
+			toRedis: testserver.NewProxy(t, s.redisName.Addr), toDatabase: testserver.NewProxy(t, s.databaseName.Addr),
 			latency: time.Duration(1+2*i) * time.Millisecond, file: filepath.Join(t.TempDir(), "levee.yaml"),
 		}
-		s.must(errors.Join(p.toRedis.SetLatency(p.latency), p.toMySQL.SetLatency(p.latency)))
-		s.must(os.WriteFile(p.file, fmt.Appendf(nil, configuration, p.toRedis.Addr, s.db.DSNVia(p.toMySQL.Addr), maxQPS, maxConns, maxLag), 0o600))
+		s.must(errors.Join(p.toRedis.SetLatency(p.latency), p.toDatabase.SetLatency(p.latency)))
+		s.must(os.WriteFile(p.file, fmt.Appendf(nil, configuration, p.toRedis.Addr, db.dsnVia(p.toDatabase.Addr), maxQPS, maxConns, maxLag,
+			s.sql.section, s.sql.sleep, s.sql.writeMode), 0o600))
 		s.slots[i] = p
 		s.start(p)
 		t.Cleanup(func() { s.kill(p) })
@@ -97,17 +99,9 @@ func (s *site) newRedis() *testserver.Redis {
 		"--user", "app", "on", ">pw", "~view:*", "~page:*", "+@string", "+@transaction", "+@connection")
 }
 
-func (s *site) newDatabase(serverID int) *testserver.Database {
-	db, err := testserver.NewMySQL(s.t, fmt.Sprint("--server-id=", serverID)).CreateDatabase()
-	s.must(err)
-	s.t.Cleanup(db.Close)
-	db.Admin.SetMaxIdleConns(2 * hotRows)
-	db.Exec(s.t, "CREATE TABLE item (id BIGINT PRIMARY KEY, version INT NOT NULL); CREATE TABLE note LIKE item; CREATE TABLE account LIKE item; CREATE TABLE product LIKE item;"+
-		"CREATE TABLE levee_progress (name VARBINARY(100) PRIMARY KEY, value BLOB NOT NULL, changed DATETIME NOT NULL, KEY (changed))")
-	for _, privileges := range []string{"REPLICATION SLAVE, REPLICATION CLIENT ON *.*", "INSERT, UPDATE ON note", "INSERT, UPDATE, DELETE ON levee_progress"} {
-		db.Grant(s.t, privileges)
-	}
-	return db
+func (s *site) upsert(table string, id, version int) error {
+	_, err := s.db.admin().Exec(fmt.Sprintf(s.sql.upsert, table, id, version))
+	return err
 }
 
 // await fails the test unless something happens before giveUp.
@@ -122,8 +116,13 @@ func (s *site) await(what string, happened func() bool) {
 
 func (s *site) must(err error) {
 	s.t.Helper()
+	must(s.t, err)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
 	if err != nil {
-		s.t.Fatal(err)
+		t.Fatal(err)
 	}
 }
 
@@ -167,12 +166,4 @@ func (s *site) metric(p *instanceSlot, name string) int {
 	value, err := strconv.ParseFloat(string(regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(name) + ` (\S+)$`).FindSubmatch(page)[1]), 64)
 	s.must(err)
 	return int(value)
-}
-
-// questions returns MySQL's count of statements.
-func (s *site) questions() (count int) {
-	s.t.Helper()
-	var name string
-	s.must(s.db.Admin.QueryRow("SHOW GLOBAL STATUS LIKE 'Questions'").Scan(&name, &count))
-	return count
 }

@@ -8,20 +8,17 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
-	"log"
 	"math/rand/v2"
 	"testing"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
 	"github.com/redis/go-redis/v9/logging"
 
 	"levee/test/testserver"
 )
 
 var (
-	duration = flag.Duration("duration", 0, "keep starting rounds for this long; by default there is one")
+	duration = flag.Duration("duration", 0, "keep starting rounds on each kind of database for this long; by default there is one")
 	seed     = flag.Uint64("seed", 1, "the seed of the first round")
 )
 
@@ -31,8 +28,12 @@ const maxGoroutines, maxHeap = 400, 64 << 20
 func TestPromisesHoldUnderFaults(t *testing.T) {
 	testserver.SkipIfShort(t)
 	logging.Disable()
-	_ = mysql.SetLogger(log.New(io.Discard, "", 0))
-	tr := &traffic{site: newSite(t), longestMove: map[string]time.Duration{}}
+	t.Run("mysql", func(t *testing.T) { soak(t, newMySQLPair(t)) })
+	t.Run("postgres", func(t *testing.T) { soak(t, newPostgresPair(t)) })
+}
+
+func soak(t *testing.T, db database) {
+	tr := &traffic{site: newSite(t, db), longestMove: map[string]time.Duration{}}
 	total, strongTotal, round := 0, 0, *seed
 	for started := time.Now(); round == *seed || time.Since(started) < *duration; round++ {
 		var faults []string
@@ -74,21 +75,21 @@ func (tr *traffic) checkFillsWereTried(round uint64, underFaults, calm fillTally
 	tr.t.Log(report)
 }
 
-// checkBudgets watches MySQL's own counters while the instances recover.
+// checkBudgets watches the database's own counters while the instances recover.
 func (tr *traffic) checkBudgets() {
 	const window = 2 * time.Second
 	own, started := tr.statements.Load(), time.Now()
-	before := tr.questions()
+	before := tr.db.received()
 	time.Sleep(window)
-	after := tr.questions()
+	after := tr.db.received()
 	sent := after - before - int(tr.statements.Load()-own)
 	if limit := instances * maxQPS * (time.Since(started).Seconds() + 0.1); float64(sent) > limit {
-		tr.t.Errorf("MySQL got %d statements from Levee in %v", sent, time.Since(started))
+		tr.t.Errorf("the database got %d statements from Levee in %v", sent, time.Since(started))
 	}
-	// MySQL notices only at a heartbeat that a follower is gone.
-	for deadline := time.Now().Add(10 * time.Second); tr.db.Connections(tr.t) > instances*maxConns; time.Sleep(100 * time.Millisecond) {
+	// A server notices only at a heartbeat that a follower is gone.
+	for deadline := time.Now().Add(10 * time.Second); tr.db.connections() > instances*maxConns; time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			tr.t.Fatalf("MySQL has %d connections from Levee", tr.db.Connections(tr.t))
+			tr.t.Fatalf("the database has %d connections from Levee", tr.db.connections())
 		}
 	}
 }

@@ -32,22 +32,21 @@ type strongRow struct{ writes, version int }
 
 func strongName(id int) string { return fmt.Sprint("strong:", id) }
 
-// updateStrongly changes or deletes a row, and tells Levee nothing. Some changes are logged
-// as statements, which only a sweep can follow.
+// updateStrongly changes or deletes a row, and tells Levee nothing. Some changes are hard to follow.
 func (tr *traffic) updateStrongly(random *rand.Rand, id int) {
 	row := &tr.strongRows[id]
 	row.writes++
 	row.version = row.writes
-	statement := fmt.Sprintf("REPLACE INTO account VALUES (%d, %d)", id, row.version)
+	statement := fmt.Sprintf(tr.sql.upsert, "account", id, row.version)
 	switch random.IntN(40) {
 	case 0, 1, 2, 3:
 		row.version, statement = 0, fmt.Sprint("DELETE FROM account WHERE id = ", id)
 	case 4:
-		statement = "SET binlog_format = 'STATEMENT'; " + statement + "; SET binlog_format = 'ROW'"
+		statement = fmt.Sprintf(tr.sql.awkwardly, statement)
 	}
 	tr.write(tr.strong, event{strongName(id), write, row.version}, func() error {
 		tr.statements.Add(3)
-		_, err := tr.db.Admin.Exec(statement)
+		_, err := tr.db.admin().Exec(statement)
 		return err
 	})
 	tr.readStrongly(random, id)

@@ -34,7 +34,7 @@ type traffic struct {
 	notes    [noteWriters]noteWriter
 	// longestMove is, by server, the time that the instances took to follow its name.
 	longestMove map[string]time.Duration
-	// statements counts those that the application may have sent to MySQL.
+	// statements counts those that the application may have sent to the database.
 	statements atomic.Int64
 	// background has what the clients have left running.
 	background sync.WaitGroup
@@ -112,7 +112,7 @@ func (tr *traffic) ask(random *rand.Rand, prefix string, id int) (version int, a
 	case prefix == "hash:":
 		text, err = client.HGet(ctx, key, "version").Result()
 	case way == 0:
-		// Enough bogus IDs make it a flood, which the binlog confirms.
+		// Enough bogus IDs make it a flood, which the log confirms.
 		keys := []string{key}
 		for range 12 {
 			keys = append(keys, fmt.Sprint(prefix, -1-random.IntN(1000)))
@@ -140,7 +140,7 @@ func (tr *traffic) readSlowly(random *rand.Rand) {
 }
 
 // update changes a row and deletes its keys, before or after COMMIT. Half the
-// rows stay out of the binlog, which would otherwise repair a stale fill.
+// rows stay out of the log, which would otherwise repair a stale fill.
 func (tr *traffic) update(random *rand.Rand, id int) {
 	tr.versions[id]++
 	ctx, early := context.Background(), random.IntN(2) == 0
@@ -149,17 +149,17 @@ func (tr *traffic) update(random *rand.Rand, id int) {
 	}
 	tr.write(tr.history, event{rowName(id), write, tr.versions[id]}, func() error {
 		tr.statements.Add(5)
-		conn, err := tr.db.Admin.Conn(ctx)
+		conn, err := tr.db.admin().Conn(ctx)
 		if err != nil {
 			return err
 		}
 		defer conn.Close()
-		_, err = conn.ExecContext(ctx, fmt.Sprintf("SET sql_log_bin = %d; BEGIN; UPDATE item SET version = %d WHERE id = %d", id%2, tr.versions[id], id))
+		_, err = conn.ExecContext(ctx, fmt.Sprintf(tr.sql.update, id, tr.versions[id]))
 		if err == nil && early {
 			err = invalidate()
 			time.Sleep(time.Duration(random.IntN(20)) * time.Millisecond)
 		}
-		if _, end := conn.ExecContext(ctx, "COMMIT; SET sql_log_bin = 1"); err != nil || end != nil || early {
+		if _, end := conn.ExecContext(ctx, tr.sql.commit); err != nil || end != nil || early {
 			return errors.Join(err, end)
 		}
 		return invalidate()
@@ -172,8 +172,7 @@ func (tr *traffic) insert(random *rand.Rand) {
 	id := hotRows + tr.inserted*7919%10_000_019
 	tr.write(tr.history, event{rowName(id), write, 1}, func() error {
 		tr.statements.Add(1)
-		_, err := tr.db.Admin.Exec(fmt.Sprintf("INSERT IGNORE INTO item VALUES (%d, 1)", id))
-		return err
+		return tr.upsert("item", id, 1)
 	})
 	tr.read(random, id)
 }

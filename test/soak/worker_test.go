@@ -23,7 +23,7 @@ func (tr *traffic) startApplication(ctx context.Context, repeat repeater) {
 	}
 	tr.fills = newFillHistory(first)
 	for n := range products {
-		tr.db.Exec(tr.t, "INSERT INTO product VALUES (?, 0)", first+n)
+		tr.must(tr.upsert("product", first+n, 0))
 	}
 	for n := range products {
 		repeat(firstStream+n, 2500*time.Millisecond, func(*rand.Rand) { tr.changeProduct(ctx, first+n) })
@@ -38,7 +38,7 @@ func (tr *traffic) changeProduct(ctx context.Context, id int) {
 	version := tr.fills.beginChange(id)
 	tr.retry(fmt.Sprint("product ", id), func() error {
 		tr.statements.Add(1)
-		_, err := tr.db.Admin.Exec(fmt.Sprintf("UPDATE product SET version = %d WHERE id = %d", version, id))
+		_, err := tr.db.admin().Exec(fmt.Sprintf("UPDATE product SET version = %d WHERE id = %d", version, id))
 		return err
 	})
 	tr.fills.update(id, version, func(c *change) { c.committed = time.Now() })
@@ -121,7 +121,7 @@ func (tr *traffic) selectProduct(id int) (version int, err error) {
 	tr.failover.RLock()
 	defer tr.failover.RUnlock()
 	tr.statements.Add(1)
-	err = tr.db.Admin.QueryRow(fmt.Sprint("SELECT version FROM product WHERE id = ", id)).Scan(&version)
+	err = tr.db.admin().QueryRow(fmt.Sprint("SELECT version FROM product WHERE id = ", id)).Scan(&version)
 	return version, err
 }
 

@@ -1,17 +1,21 @@
 package testserver
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
 
-	_ "github.com/jackc/pgx/v5/stdlib" // the "pgx" driver
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
 )
 
 // Postgres is a running PostgreSQL, with logical replication.
@@ -27,13 +31,18 @@ type Postgres struct {
 // StartPostgres starts the first PostgreSQL on PATH, or else Debian's. The settings, such as
 // "wal_level=replica", override the defaults.
 func StartPostgres(settings ...string) (*Postgres, error) {
+	return startPostgres(settings, "initdb", "-U", "admin", "-E", "UTF8", "--locale=C", "--no-sync")
+}
+
+// startPostgres takes the command that makes the data directory.
+func startPostgres(settings []string, install ...string) (*Postgres, error) {
 	debians, _ := filepath.Glob("/usr/lib/postgresql/*/bin")
-	s, err := newUnprivilegedServer("ready to accept connections", append(searchPath(), debians...), "postgres")
+	s, err := newUnprivilegedServer("ready to accept (read-only )?connections", append(searchPath(), debians...), "postgres")
 	if err != nil {
 		return nil, err
 	}
 	p := &Postgres{server: s}
-	if err := p.start(settings); err != nil {
+	if err := p.start(settings, install); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -59,34 +68,41 @@ func newUnprivilegedServer(ready string, dirs []string, program string) (*server
 	return s, os.Chown(s.Dir, nobody, nobody)
 }
 
-func (p *Postgres) start(settings []string) error {
+func (p *Postgres) start(settings, install []string) error {
 	data := filepath.Join(p.Dir, "data")
-	initdb := exec.Command(filepath.Join(filepath.Dir(p.program), "initdb"), "-D", data, "-U", "admin", "-E", "UTF8", "--locale=C", "--no-sync")
-	initdb.Dir, initdb.SysProcAttr = p.Dir, p.runAs
-	if out, err := initdb.CombinedOutput(); err != nil {
-		return fmt.Errorf("initdb: %w\n%s", err, out)
+	program, err := filepath.EvalSymlinks(p.program)
+	if err != nil {
+		return err
+	}
+	installer := exec.Command(filepath.Join(filepath.Dir(program), install[0]), append(install[1:], "-D", data)...)
+	installer.Dir, installer.SysProcAttr = p.Dir, p.runAs
+	if out, err := installer.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", install[0], err, out)
 	}
 	// The file exists, and so keeps its owner.
-	if err := os.WriteFile(filepath.Join(data, "pg_hba.conf"), []byte("host all admin all trust\nhost all all all scram-sha-256\n"), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(data, "pg_hba.conf"), []byte("host all,replication admin all trust\nhost all all all scram-sha-256\n"), 0o600); err != nil {
 		return err
 	}
 	p.args = []string{"-D", data, "-h", "127.0.0.1", "-p", portOf(p.Addr), "-k", ""}
 	for _, setting := range slices.Concat([]string{
 		"wal_level=logical", "max_connections=300", "max_replication_slots=60", "max_wal_senders=60", "max_prepared_transactions=10",
-		"fsync=off", "shared_buffers=64MB", "dynamic_shared_memory_type=mmap", "timezone=UTC",
+		"wal_keep_size=64MB", "wal_retrieve_retry_interval=100ms", "fsync=off", "shared_buffers=64MB", "dynamic_shared_memory_type=mmap", "timezone=UTC",
 	}, settings) {
 		p.args = append(p.args, "-c", setting)
 	}
-	err := p.Restart()
-	if err == nil {
-		p.Admin, err = sql.Open("pgx", p.adminURL("postgres"))
+	if err = p.Restart(); err == nil {
+		p.Admin, err = p.openAdmin("postgres")
 	}
 	return err
 }
 
-// adminURL's sessions accept several statements at once.
-func (p *Postgres) adminURL(database string) string {
-	return fmt.Sprintf("postgres://admin@%s/%s?default_query_exec_mode=simple_protocol", p.Addr, database)
+// openAdmin's sessions accept several statements at once. Each is tested before use, since the server may have restarted.
+func (p *Postgres) openAdmin(database string) (*sql.DB, error) {
+	settings, err := pgx.ParseConfig(fmt.Sprintf("postgres://admin@%s/%s?default_query_exec_mode=simple_protocol", p.Addr, database))
+	if err != nil {
+		return nil, err
+	}
+	return stdlib.OpenDB(*settings, stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool { return true })), nil
 }
 
 // Kill ends the server as a crash would. It lets the first process end the others, which would outlive SIGKILL for a moment.
@@ -95,6 +111,24 @@ func (p *Postgres) Kill() {
 		p.Signal(syscall.SIGQUIT)
 		p.Wait()
 	}
+}
+
+// FreezeAll suspends the server with all its sessions.
+func (p *Postgres) FreezeAll() (thaw func(), err error) {
+	var list string
+	if err := p.Admin.QueryRow("SELECT string_agg(pid::text, ' ') FROM pg_stat_activity").Scan(&list); err != nil {
+		return nil, err
+	}
+	signalAll := func(sig syscall.Signal) {
+		p.Signal(sig)
+		for text := range strings.FieldsSeq(list) {
+			if pid, err := strconv.Atoi(text); err == nil {
+				_ = syscall.Kill(pid, sig) // a session may have ended
+			}
+		}
+	}
+	signalAll(syscall.SIGSTOP)
+	return func() { signalAll(syscall.SIGCONT) }, nil
 }
 
 // Restart kills the server if it is running, and starts it with the same address and files.
@@ -125,7 +159,7 @@ func (p *Postgres) CreateDatabase() (d *PostgresDatabase, err error) {
 	n := p.databases.Add(1)
 	d = &PostgresDatabase{Name: fmt.Sprintf("test%d", n), Password: fmt.Sprintf("s3cret-%d-pw", n), Server: p}
 	if _, err = p.Admin.Exec("CREATE DATABASE " + d.Name); err == nil {
-		d.Admin, err = sql.Open("pgx", p.adminURL(d.Name))
+		d.Admin, err = p.openAdmin(d.Name)
 	}
 	if err == nil {
 		_, err = d.Admin.Exec(fmt.Sprintf("CREATE ROLE %[1]s LOGIN PASSWORD '%[2]s'; ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO %[1]s;"+
@@ -143,6 +177,13 @@ func (p *Postgres) NewDatabase(t testing.TB, setup ...string) *PostgresDatabase 
 		d.Exec(t, statement)
 	}
 	return d
+}
+
+// On returns the same database on a standby.
+func (d *PostgresDatabase) On(t testing.TB, standby *Postgres) *PostgresDatabase {
+	t.Helper()
+	admin, err := standby.openAdmin(d.Name)
+	return forTest(t, &PostgresDatabase{d.Name, d.Password, admin, standby}, err)
 }
 
 // Close closes the Admin connections. The data stays.
