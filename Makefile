@@ -118,7 +118,7 @@ soak:
 # make test runs three seeds of this.
 CONVERGE ?= 30m
 converge:
-	@scripts/install-missing redis-server mariadbd
+	@scripts/install-missing redis-server mariadbd postgres
 	go test -count=1 -v -timeout 0 ./test/converge -duration $(CONVERGE) $(ARGS)
 
 soak-mutants:

@@ -28,46 +28,33 @@ func (s *site) renameSome() string {
 	return fmt.Sprintf("UPDATE shop SET name = %s WHERE id %% 10 = %d", s.newName(), s.random.IntN(10))
 }
 
-// reshape adds a column before the shops' names, or drops it again.
-func (s *site) reshape() string {
-	if _, err := s.db.Admin.Exec("SELECT extra FROM shop LIMIT 0"); err == nil {
+// reshape adds a column at a place, or drops it again.
+func (s *site) reshape(place string) string {
+	if _, err := s.db.admin.Exec("SELECT extra FROM shop LIMIT 0"); err == nil {
 		return "ALTER TABLE shop DROP extra"
 	}
-	return "ALTER TABLE shop ADD extra INT " + pick(s.random, "FIRST", "AFTER id")
+	return "ALTER TABLE shop ADD extra INT " + place
 }
 
 var largeTransaction = change{"a large transaction", longChange, func(s *site) []string {
 	return []string{fmt.Sprintf("UPDATE shop SET name = %s, owner_id = 1 + (id + %d) %% %d", s.newName(), s.random.IntN(owners), owners)}
 }}
 
-var changes = []change{
+var commonChanges = []change{
 	largeTransaction, largeTransaction, largeTransaction,
 	{"small transactions", shortChange, func(s *site) (all []string) {
 		for range 30 {
 			id := 1 + s.random.IntN(cardRule.ids)
 			all = append(all, pick(s.random, fmt.Sprintf("UPDATE shop SET name = %s WHERE id = %d", s.newName(), id),
-				fmt.Sprint("DELETE FROM shop WHERE id = ", id), fmt.Sprintf("INSERT INTO review (shop_id) VALUES (%d)", id)), "DO SLEEP(0.01)")
+				fmt.Sprint("DELETE FROM shop WHERE id = ", id), fmt.Sprintf("INSERT INTO review (shop_id) VALUES (%d)", id)), fmt.Sprintf(s.db.sleep, 0.01))
 		}
 		return all
-	}},
-	{"an XA transaction", longChange, func(s *site) []string {
-		return []string{"XA START 'x'", s.renameSome(), "XA END 'x'", "XA PREPARE 'x'", "DO SLEEP(1)", pick(s.random, "XA COMMIT 'x'", "XA COMMIT 'x'", "XA ROLLBACK 'x'")}
-	}},
-	{"DDL", shortChange, func(s *site) []string { return []string{s.reshape(), s.renameSome()} }},
-	{"DDL that is not logged", shortChange, func(s *site) []string {
-		return []string{"SET sql_log_bin = 0", s.reshape(), "SET sql_log_bin = 1", s.renameSome()}
 	}},
 	{"a delete of an owner", shortChange, func(s *site) []string {
 		return []string{fmt.Sprint("DELETE FROM accounts.owner WHERE id = ", 1+s.random.IntN(owners))}
 	}},
 	{"a delete of a tenant", shortChange, func(s *site) []string {
 		return []string{fmt.Sprint("DELETE FROM accounts.tenant WHERE id = ", 1+s.random.IntN(tenants))}
-	}},
-	{"a TRUNCATE", shortChange, func(s *site) []string {
-		return []string{"USE " + pick(s.random, s.db.Name, "accounts"), "TRUNCATE " + s.db.Name + pick(s.random, ".shop", ".shop", ".review")}
-	}},
-	{"a trigger in a MIXED session", shortChange, func(s *site) []string {
-		return []string{"SET SESSION binlog_format = 'MIXED'", fmt.Sprintf("INSERT INTO renaming VALUES (%d, %s)", 1+s.random.IntN(cardRule.ids), s.newName())}
 	}},
 }
 
@@ -103,9 +90,9 @@ var faults = []fault{
 	}},
 	{name: "Redis restarts from a snapshot", strike: func(s *site, _ *instance) { s.must(s.redis.Restart()) }},
 	{name: "the database refuses connections", strike: func(s *site, _ *instance) {
-		s.toMySQL.Cut()
+		s.toDatabase.Cut()
 		time.Sleep(briefly)
-		s.must(s.toMySQL.Restore())
+		s.must(s.toDatabase.Restore())
 	}},
-	{name: "the database crashes", endsSessions: true, strike: func(s *site, _ *instance) { s.must(s.db.Server.Restart()) }},
+	{name: "the database crashes", endsSessions: true, strike: func(s *site, _ *instance) { s.must(s.db.crash()) }},
 }

@@ -18,7 +18,7 @@ func (s *site) converge(after string) {
 		for _, r := range in.rules {
 			err := s.check(in, r)
 			for deadline := time.Now().Add(*patience); err != nil; err = s.check(in, r) {
-				if s.setup.hidesChanges() && in.reportsIncomplete(r) {
+				if s.db.hidesChanges && in.reportsIncomplete(r) {
 					s.excused++
 					break
 				}
@@ -50,19 +50,24 @@ func (s *site) check(in *instance, r rule) error {
 }
 
 func (s *site) truthOf(r rule) (map[string]string, error) {
-	rows, err := s.db.Admin.Query("SET group_concat_max_len = 100000; " + r.truth)
+	rows, err := s.db.admin.Query(r.truth)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	truth := map[string]string{}
+	members := map[int][]string{}
 	for rows.Next() {
 		var id int
 		var value string
 		if err := rows.Scan(&id, &value); err != nil {
 			return nil, err
 		}
-		truth[fmt.Sprintf(r.key, id)] = value
+		members[id] = append(members[id], value)
+	}
+	truth := map[string]string{}
+	for id, values := range members {
+		slices.Sort(values)
+		truth[fmt.Sprintf(r.key, id)] = strings.Join(values, ",")
 	}
 	return truth, rows.Err()
 }

@@ -12,6 +12,7 @@ import (
 	"math/rand/v2"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -24,7 +25,7 @@ import (
 )
 
 var (
-	duration  = flag.Duration("duration", 0, "keep starting seeds for this long; by default there are three")
+	duration  = flag.Duration("duration", 0, "keep starting seeds on each kind of database for this long; by default there are three")
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 	binary    = flag.String("levee", "", "a binary to test in the place of this source")
 	patience  = flag.Duration("patience", 40*time.Second, "how long a key may take to converge")
@@ -47,6 +48,11 @@ func TestEveryKeyConvergesOrItsLogIsReportedIncomplete(t *testing.T) {
 			t.Fatalf("build levee: %v\n%s", err, out)
 		}
 	}
+	t.Run("mysql", func(t *testing.T) { runSeeds(t, (*site).startMySQL) })
+	t.Run("postgres", func(t *testing.T) { runSeeds(t, (*site).startPostgres) })
+}
+
+func runSeeds(t *testing.T, startDatabase func(*site)) {
 	var started, compared, excused atomic.Uint64
 	var workers sync.WaitGroup
 	deadline := time.Now().Add(*duration)
@@ -55,7 +61,7 @@ func TestEveryKeyConvergesOrItsLogIsReportedIncomplete(t *testing.T) {
 			for n := started.Add(1); n <= usualSeeds || time.Now().Before(deadline); n = started.Add(1) {
 				seed := *firstSeed + n - 1
 				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-					s := newSite(t, rand.New(rand.NewPCG(seed, 0)))
+					s := newSite(t, rand.New(rand.NewPCG(seed, 0)), startDatabase)
 					for range stepsPerSeed {
 						s.step()
 					}
@@ -72,7 +78,7 @@ func TestEveryKeyConvergesOrItsLogIsReportedIncomplete(t *testing.T) {
 // step makes one change under readers and a fault, and waits for the keys to converge.
 func (s *site) step() {
 	s.converge("the start, or the restocking of the tables")
-	c, f := pick(s.random, changes...), pick(s.random, faults...)
+	c, f := pick(s.random, slices.Concat(commonChanges, s.db.ownChanges)...), pick(s.random, faults...)
 	what := fmt.Sprintf("%q under %q", c.name, f.name)
 	s.t.Log(what)
 	statements, victim := c.statements(s), pick(s.random, s.instances...)

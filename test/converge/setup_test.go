@@ -9,62 +9,26 @@ import (
 // The tables have the IDs from 1 to these. A shop's owner and an owner's tenant go by the remainder.
 const shops, owners, tenants = 3000, 30, 3
 
-// A setup is what a seed draws of the database.
-type setup struct {
-	// filter is an argument of the server's, or empty.
-	filter, rowImage, rowMetadata string
-	// flushAtCommit is 0 if a crash may undo commits.
-	flushAtCommit int
-	// cascades is how many foreign keys lead from shop to owner, and on to tenant.
-	cascades int
-	// leastGrants keeps the user from the tables that no rule reads.
-	leastGrants bool
+var foreignKeys = []string{
+	"ALTER TABLE shop ADD FOREIGN KEY (owner_id) REFERENCES accounts.owner (id) ON DELETE CASCADE ON UPDATE CASCADE",
+	"ALTER TABLE accounts.owner ADD FOREIGN KEY (tenant_id) REFERENCES accounts.tenant (id) ON DELETE CASCADE",
 }
 
-func drawSetup(random *rand.Rand) setup {
-	return setup{
-		filter:   pick(random, "", "", "", "", "", "--binlog-do-db=test1", "--binlog-ignore-db=accounts"),
-		rowImage: pick(random, "FULL", "FULL", "MINIMAL", "NOBLOB"), rowMetadata: pick(random, "MINIMAL", "FULL"),
-		flushAtCommit: pick(random, 0, 2), cascades: pick(random, 0, 1, 2, 2), leastGrants: random.IntN(3) == 0,
-	}
+// create makes and fills the tables, and then runs flush, so that they outlast a crash.
+func (s *site) create(schema []string, flush string) {
+	s.db.admin.SetMaxIdleConns(0) // no session outlasts its change
+	s.must(s.inSession(append(schema, "CREATE TABLE numbers (n INT PRIMARY KEY)", "INSERT INTO numbers VALUES ("+strings.Join(each(shops, "%d"), "), (")+")")))
+	s.restock()
+	s.must(s.inSession([]string{flush}))
 }
 
-// hidesChanges reports whether Levee has a reason to call the log incomplete.
-func (u setup) hidesChanges() bool { return u.filter != "" || (u.leastGrants && u.cascades > 0) }
-
-func (u setup) serverArgs() []string {
-	return strings.Fields(fmt.Sprintf("%s --binlog-row-image=%s --binlog-row-metadata=%s --innodb-flush-log-at-trx-commit=%d",
-		u.filter, u.rowImage, u.rowMetadata, u.flushAtCommit))
-}
-
-func (u setup) schema(user string) []string {
-	statements := []string{
-		"CREATE DATABASE accounts",
-		"CREATE TABLE accounts.tenant (id INT PRIMARY KEY)",
-		"CREATE TABLE accounts.owner (id INT PRIMARY KEY, tenant_id INT NOT NULL)",
-		"CREATE TABLE shop (id INT PRIMARY KEY, owner_id INT NOT NULL, name VARCHAR(90) NOT NULL, KEY (owner_id))",
-		"CREATE TABLE review (id INT AUTO_INCREMENT PRIMARY KEY, shop_id INT NOT NULL, KEY (shop_id))",
-		"CREATE TABLE renaming (shop_id INT, name VARCHAR(90))",
-		"CREATE TRIGGER renames AFTER INSERT ON renaming FOR EACH ROW UPDATE shop SET name = NEW.name WHERE id = NEW.shop_id",
-		"CREATE TABLE numbers (n INT PRIMARY KEY)",
-		"INSERT INTO numbers VALUES (" + strings.Join(each(shops, "%d"), "), (") + ")",
-		"GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO " + user,
-	}
-	statements = append(statements, []string{
-		"ALTER TABLE shop ADD FOREIGN KEY (owner_id) REFERENCES accounts.owner (id) ON DELETE CASCADE ON UPDATE CASCADE",
-		"ALTER TABLE accounts.owner ADD FOREIGN KEY (tenant_id) REFERENCES tenant (id) ON DELETE CASCADE",
-	}[:u.cascades]...)
-	if u.leastGrants {
-		return append(statements, fmt.Sprintf("REVOKE SELECT ON %[1]s.* FROM %[1]s", user), "GRANT SELECT ON shop TO "+user, "GRANT SELECT ON review TO "+user)
-	}
-	return append(statements, "GRANT SELECT ON accounts.* TO "+user)
-}
-
-// stock puts back the rows that are missing.
-var stock = []string{
-	fmt.Sprintf("INSERT IGNORE INTO accounts.tenant SELECT n FROM numbers WHERE n <= %d", tenants),
-	fmt.Sprintf("INSERT IGNORE INTO accounts.owner SELECT n, 1 + n %% %d FROM numbers WHERE n <= %d", tenants, owners),
-	fmt.Sprintf("INSERT IGNORE INTO shop (id, owner_id, name) SELECT n, 1 + n %% %d, REPEAT('s', 60) FROM numbers", owners),
+// restock puts back the rows that are missing.
+func (s *site) restock() {
+	s.must(s.inSession([]string{
+		fmt.Sprintf(s.db.insertMissing, "accounts.tenant", fmt.Sprint("SELECT n FROM numbers WHERE n <= ", tenants)),
+		fmt.Sprintf(s.db.insertMissing, "accounts.owner", fmt.Sprintf("SELECT n, 1 + n %% %d FROM numbers WHERE n <= %d", tenants, owners)),
+		fmt.Sprintf(s.db.insertMissing, "shop (id, owner_id, name)", fmt.Sprintf("SELECT n, 1 + n %% %d, REPEAT('s', 60) FROM numbers", owners)),
+	}))
 }
 
 // each spells the numbers from 1 to n.
@@ -81,7 +45,7 @@ type rule struct {
 	// key has a %d for each ID from 1 to ids.
 	key string
 	ids int
-	// truth selects each ID that has a value, and that value. A set's is its members in order.
+	// truth selects each ID that has a value, and that value. A set has a row for each member.
 	truth string
 	isSet bool
 }
@@ -96,7 +60,7 @@ func shopRule(key, settings string) rule {
 var (
 	ownedRule = rule{
 		name: "owned", settings: "table: shop, type: set, value: {column: id}", key: "owned:%d", ids: owners, isSet: true,
-		truth: "SELECT owner_id, GROUP_CONCAT(id ORDER BY CAST(id AS CHAR)) FROM shop GROUP BY owner_id",
+		truth: "SELECT owner_id, id FROM shop",
 	}
 	cardRule = rule{
 		name: "card", key: "card:%d", ids: 200,
@@ -112,9 +76,9 @@ var (
 )
 
 // drawRules returns those of each instance.
-func drawRules(random *rand.Rand, u setup) (byInstance [][]rule) {
+func drawRules(random *rand.Rand, hidesChanges bool) (byInstance [][]rule) {
 	settings := pick(random, "", "", "local: {max_bytes: 1MiB}", "consistency: strong")
-	if u.hidesChanges() {
+	if hidesChanges {
 		settings = ""
 	}
 	usual := []rule{shopRule("shop:%d", settings), ownedRule, cardRule}

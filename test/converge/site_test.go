@@ -24,11 +24,10 @@ import (
 type site struct {
 	t      *testing.T
 	random *rand.Rand
-	setup  setup
 
-	db               *testserver.Database
-	redis            *testserver.Redis
-	toRedis, toMySQL *testserver.Proxy
+	db                  database
+	redis               *testserver.Redis
+	toRedis, toDatabase *testserver.Proxy
 	// direct reads Redis past Levee.
 	direct    *redis.Client
 	instances []*instance
@@ -45,23 +44,15 @@ type instance struct {
 	client      *redis.Client
 }
 
-func newSite(t *testing.T, random *rand.Rand) *site {
+func newSite(t *testing.T, random *rand.Rand, startDatabase func(*site)) *site {
 	t.Helper()
-	s := &site{t: t, random: random, setup: drawSetup(random), redis: testserver.NewRedis(t)}
-	t.Logf("%+v", s.setup)
-	var err error
-	s.db, err = testserver.NewMySQL(t, s.setup.serverArgs()...).CreateDatabase()
-	s.must(err)
-	t.Cleanup(s.db.Close)
-	s.db.Admin.SetMaxIdleConns(0) // no session outlasts its change
-	s.must(s.inSession(s.setup.schema(s.db.Name)))
-	s.restock()
-	s.must(s.inSession([]string{"FLUSH ENGINE LOGS"}))
-	s.toRedis, s.toMySQL, s.direct = testserver.NewProxy(t, s.redis.Addr), testserver.NewProxy(t, s.db.Server.Addr), s.dial(s.redis.Addr)
+	s := &site{t: t, random: random, redis: testserver.NewRedis(t)}
+	startDatabase(s)
+	s.toRedis, s.toDatabase, s.direct = testserver.NewProxy(t, s.redis.Addr), testserver.NewProxy(t, s.db.addr), s.dial(s.redis.Addr)
 
-	for _, rules := range drawRules(random, s.setup) {
+	for _, rules := range drawRules(random, s.db.hidesChanges) {
 		in := &instance{rules: rules, file: filepath.Join(t.TempDir(), "levee.yaml")}
-		yaml := fmt.Sprintf("listen: 127.0.0.1:0\nadmin: 127.0.0.1:0\nredis: {url: \"redis://%s\"}\nmysql: {dsn: %q}\nrules:\n", s.toRedis.Addr, s.db.DSNVia(s.toMySQL.Addr))
+		yaml := fmt.Sprintf("listen: 127.0.0.1:0\nadmin: 127.0.0.1:0\nredis: {url: \"redis://%s\"}\n%s\nrules:\n", s.toRedis.Addr, s.db.settings(s.toDatabase.Addr))
 		for _, r := range rules {
 			yaml += "  - " + r.yaml() + "\n"
 		}
@@ -121,17 +112,22 @@ func (s *site) restartStopped() {
 	}
 }
 
-func (s *site) throttle(kilobytes int) { s.must(s.toMySQL.SetBandwidth(kilobytes)) }
+func (s *site) throttle(kilobytes int) { s.must(s.toDatabase.SetBandwidth(kilobytes)) }
 
 func (s *site) inSession(statements []string) error {
-	_, err := s.db.Admin.Exec(strings.Join(statements, "; "))
+	session, err := s.db.admin.Conn(s.t.Context())
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	for i := 0; i < len(statements) && err == nil; i++ {
+		_, err = session.ExecContext(s.t.Context(), statements[i])
+	}
 	return err
 }
 
-func (s *site) restock() { s.must(s.inSession(stock)) }
-
-// commitPrepared ends an XA transaction that has outlived a crash. Mostly there is none, and it fails.
-func (s *site) commitPrepared() { _ = s.inSession([]string{"XA COMMIT 'x'"}) }
+// commitPrepared ends a prepared transaction that has outlived a crash. Mostly there is none, and it fails.
+func (s *site) commitPrepared() { _ = s.inSession([]string{s.db.commitPrepared}) }
 
 // keepReading has a client of each instance miss the changed keys again and again, until stop is called.
 func (s *site) keepReading() (stop func()) {
