@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -47,46 +48,44 @@ type flushedEnd struct {
 // end also checks the schema of s, unless that is nil. The place up to which the WAL is flushed would not do,
 // because an asynchronous commit is visible before it gets there.
 func (b *barrier) end(ctx context.Context, db *DB, budget backend.Budget, s *stream) (end wal.Position, err error) {
-	sql := "SELECT " + serverNameSQL + ` AS server, pg_current_snapshot() AS snapshot,
-		CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_insert_lsn() || ' ' || pg_current_wal_flush_lsn() END AS lsns`
+	last, stamp := cmp.Or(b.last.Load(), &flushedEnd{}), "''"
 	if s != nil && s.reliedOn != nil {
-		sql += ", " + s.feed.digestsSQL(s.reliedOn) + " AS digests"
+		stamp = stampSQL(s.reliedOnMembers)
 	}
 	err = db.WithPrimary(ctx, budget, func(session *session) error {
-		rec, err := session.RecordIfWritable(ctx, sql)
+		rec, err := session.RecordIfWritable(ctx, endSQL(session.Identity.Version, last, stamp))
+		if err == nil && rec["stamp"] != "" {
+			err = s.checkStamp(ctx, session, rec["stamp"])
+		}
 		if err != nil {
 			return err
 		}
-		if s != nil && !s.schema.agreesWith(rec["digests"], len(s.reliedOn)) {
-			return s.outdate()
-		}
-		if last := b.last.Load(); last != nil && last.Server == rec["server"] && last.snapshot == rec["snapshot"] {
+		if last.Server == rec["server"] && last.snapshot == rec["snapshot"] {
 			end = last.Position
 			return nil
 		}
-		insertText, flushText, _ := strings.Cut(rec["lsns"], " ")
-		insert, err := pglogrepl.ParseLSN(insertText)
+		next, err := pglogrepl.ParseLSN(rec["next"])
 		if err != nil {
 			return backend.ErrReadOnly
 		}
-		end = wal.Position{Server: rec["server"], LSN: wal.EndOfRecords(insert)}
-		if flushed, _ := pglogrepl.ParseLSN(flushText); flushed < end.LSN {
-			if err := session.Exec(ctx, flushSQL(session.Identity.Version)); err != nil {
-				return err
-			}
-		}
+		end = wal.Position{Server: rec["server"], LSN: wal.EndOfRecords(next)}
 		b.last.Store(&flushedEnd{end, rec["snapshot"]})
 		return nil
 	})
 	return end, err
 }
 
-// flushSQL has the WAL flushed, since streams get nothing else. It writes an empty message there, and waits for no standby.
-func flushSQL(version string) string {
+// endSQL selects where the next record will go. If there has been a commit since last, it has the WAL flushed up to
+// there, since streams get nothing else. For that it writes an empty message, and waits for no standby.
+func endSQL(version string, last *flushedEnd, stamp string) string {
+	flush := "pg_logical_emit_message(false, 'levee', '', true)"
 	if strings.HasPrefix(version, "15.") || strings.HasPrefix(version, "16.") {
-		return "SET LOCAL synchronous_commit = local; SELECT pg_logical_emit_message(true, 'levee', '')"
+		flush = "pg_logical_emit_message(true, 'levee', '')"
 	}
-	return "SELECT pg_logical_emit_message(false, 'levee', '', true)"
+	return fmt.Sprintf(`SET LOCAL synchronous_commit = local; SELECT server, snapshot, next, %s AS stamp,
+		CASE WHEN next IS NULL OR (server, snapshot) = (%s, %s) THEN NULL WHEN pg_current_wal_flush_lsn() < next THEN %s END
+		FROM (SELECT %s AS server, pg_current_snapshot()::text AS snapshot, CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_insert_lsn() END AS next OFFSET 0) now`,
+		stamp, literal(last.Server), literal(last.snapshot), flush, serverNameSQL)
 }
 
 // visibility tells one stream when readers see a transaction. One snapshot answers for all that have ended before it.

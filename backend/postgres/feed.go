@@ -103,6 +103,8 @@ type stream struct {
 	isClosed atomic.Bool
 	// isOutdated is set once the stream has noticed DDL.
 	isOutdated atomic.Bool
+	// stamp is the last under which the tables were found unchanged, or nil.
+	stamp atomic.Pointer[string]
 }
 
 // open takes a position to start at, or nil. isSeamless is set if the last stream had the very same tables.
@@ -188,12 +190,28 @@ func (s *stream) Recheck(ctx context.Context, budget backend.Budget) (unlogged b
 				return s.outdate()
 			}
 		}
-		rec, err := session.Record(ctx, "SELECT "+s.feed.digestsSQL(slices.Collect(maps.Keys(s.schema)))+" AS digests")
-		if err == nil && !s.schema.agreesWith(rec["digests"], len(s.schema)) {
-			return s.outdate()
-		}
-		return err
+		return s.checkTables(ctx, session, slices.Collect(maps.Keys(s.schema)))
 	})
+}
+
+// checkStamp takes what stampSQL has just given, and checks the tables that are relied on if that is new.
+func (s *stream) checkStamp(ctx context.Context, session *session, stamp string) error {
+	if known := s.stamp.Load(); known != nil && *known == stamp {
+		return nil
+	}
+	err := s.checkTables(ctx, session, s.reliedOn)
+	if err == nil {
+		s.stamp.Store(&stamp)
+	}
+	return err
+}
+
+func (s *stream) checkTables(ctx context.Context, session *session, oids []string) error {
+	rec, err := session.Record(ctx, "SELECT "+s.feed.digestsSQL(oids)+" AS digests")
+	if err == nil && !s.schema.agreesWith(rec["digests"], len(oids)) {
+		return s.outdate()
+	}
+	return err
 }
 
 func (s *stream) outdate() error {

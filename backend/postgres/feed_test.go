@@ -255,7 +255,7 @@ func TestChangeIsHeldUntilItIsVisibleAndLeveeReleasesNoCommit(t *testing.T) {
 		select {
 		case event := <-r.Events():
 			if event.Changes != nil {
-				t.Fatalf("the stream has reported %+v too early", event.Changes)
+				t.Fatalf("broken promise: the stream has reported %+v before it is visible", event.Changes)
 			}
 			r.reached = event.Reached
 		case err := <-committed:
@@ -294,8 +294,11 @@ func TestDDLFailsTheNextBarrierAndChangesWhatIsWatched(t *testing.T) {
 		"CREATE TABLE part1 PARTITION OF sale FOR VALUES IN (1)",
 		"ALTER PUBLICATION levee DROP TABLE shop; ALTER PUBLICATION levee ADD TABLE shop",
 		"ALTER TABLE sale RENAME TO old_sale; ALTER TABLE other RENAME TO sale",
+		"ALTER TABLE shop RENAME town TO city",
+		"ALTER TABLE shop ENABLE ROW LEVEL SECURITY",
 		"DROP TABLE sale",
 	} {
+		r.catchUp()
 		f.exec(ddl)
 		_, endErr := f.db.End(t.Context(), unlimited)
 		_, recheckErr := r.Recheck(t.Context(), unlimited)

@@ -40,6 +40,15 @@ func (f *feed) digestsSQL(oids []string) string {
 		" (SELECT root, sum(" + f.digestSQL() + ")::text AS digest FROM tree JOIN pg_class c ON c.oid = member GROUP BY root) each_root)"
 }
 
+// stampSQL changes whenever the digest of one of the members does, and after much other DDL. It is far quicker to plan.
+func stampSQL(members []string) string {
+	isMember := " = ANY ('{" + strings.Join(members, ",") + "}')"
+	return "md5(ARRAY(SELECT xmin FROM " + strings.Join([]string{
+		"pg_class WHERE oid" + isMember, "pg_attribute WHERE attrelid" + isMember, "pg_rewrite WHERE ev_class" + isMember, "pg_inherits WHERE inhparent" + isMember,
+		"pg_enum", "pg_namespace", "pg_publication", "pg_publication_namespace", "pg_publication_rel",
+	}, " UNION ALL SELECT xmin FROM ") + ")::text)"
+}
+
 // digests has the digest of each table with its partitions, by its OID.
 type digests map[string]string
 

@@ -24,7 +24,8 @@ type watchPlan struct {
 	// tablesOf has a digest of each rule's tables, by the rule's name.
 	tablesOf map[string]string
 	// reliedOn has the OIDs of the tables behind strong rules and indexes, whose DDL must be noticed at once.
-	reliedOn []string
+	// reliedOnMembers has their partitions' too.
+	reliedOn, reliedOnMembers []string
 	// unfit has the rules that do not fit the schema, and so have no watches.
 	unfit []*config.Rule
 }
@@ -89,7 +90,11 @@ func (w *watchPlanner) addRule(ctx context.Context, rule *config.Rule) error {
 
 	coverage := backend.Coverage{MissedChanges: w.missedChanges(rule, r)}
 	var tables []string
+	isReliedOn := rule.Consistency == config.Strong || rule.Index.Enabled
 	for _, m := range r.members {
+		if isReliedOn {
+			w.reliedOnMembers = append(w.reliedOnMembers, fmt.Sprint(m.oid))
+		}
 		if fmt.Sprint(m.oid) != m.root {
 			continue
 		}
@@ -97,7 +102,7 @@ func (w *watchPlanner) addRule(ctx context.Context, rule *config.Rule) error {
 		if w.schema[m.root] == "" {
 			w.schema[m.root] = m.digest
 		}
-		if (rule.Consistency == config.Strong || rule.Index.Enabled) && !slices.Contains(w.reliedOn, m.root) {
+		if isReliedOn && !slices.Contains(w.reliedOn, m.root) {
 			w.reliedOn = append(w.reliedOn, m.root)
 		}
 		tables = append(tables, m.digest)
