@@ -98,7 +98,7 @@ lint: $(LINT) $(GORELEASER) test/e2e/clients/node_modules/.package-lock.json
 
 # For example: make bench ARGS="-suites relay -rounds 9"
 bench:
-	@scripts/install-missing redis-server mariadbd redis-benchmark nutcracker haproxy
+	@scripts/install-missing redis-server mariadbd postgres redis-benchmark nutcracker haproxy
 	@go run ./test/bench $(ARGS)
 
 # The same for real Lettuce and ioredis. Needs what test-java and test-clients do.

@@ -28,7 +28,8 @@ type suite struct {
 
 func allSuites() []suite {
 	return []suite{
-		{"mix", mixSuite},
+		{"mix", withServer(onMySQL, mixSuite)},
+		{"mix-postgres", withServer(onPostgres, mixSuite)},
 		{"relayed", relayedSuite},
 		{"cached", cachedSuite},
 		{"clientfill", clientFillSuite},
@@ -49,7 +50,8 @@ func allSuites() []suite {
 		{"cold", coldSuite},
 		{"collection", collectionSuite},
 		{"idle", idleSuite},
-		{"index", indexSuite},
+		{"index", withServer(onMySQL, indexSuite)},
+		{"index-postgres", withServer(onPostgres, indexSuite)},
 	}
 }
 

@@ -31,11 +31,11 @@ const (
 
 // A mix is the servers, as an application that is mixLatency from each sees them.
 type mix struct {
-	shops
+	db  sqlServer
 	lab *lab
 	app *sql.DB
-	// redisAddr and dsn lead through the latency.
-	redisAddr, dsn string
+	// redisAddr and dbAddr lead through the latency.
+	redisAddr, dbAddr string
 }
 
 // A cacheUser is one way to cache a table, and what all its runs have added up to.
@@ -59,17 +59,17 @@ type update struct {
 	ended   time.Time
 }
 
-func mixSuite(ctx context.Context, l *lab) (comparison, error) {
-	m, err := l.startMix(ctx)
+func mixSuite(ctx context.Context, l *lab, db sqlServer) (comparison, error) {
+	m, err := l.startMix(ctx, db)
 	if err != nil {
 		return comparison{}, err
 	}
-	blind, err := l.startLevee(ctx, m.redisAddr, fmt.Sprintf("mysql: {dsn: %q, binlog: never}\nrules:\n", m.dsn)+fmt.Sprintf(mixRule, "by_del", "consistency: eventual"))
+	blind, err := l.startLevee(ctx, m.redisAddr, db.settings(m.dbAddr, "never")+"rules:\n"+fmt.Sprintf(mixRule, "by_del", "consistency: eventual"))
 	if err != nil {
 		return comparison{}, err
 	}
-	following, err := l.startLevee(ctx, m.redisAddr, fmt.Sprintf("mysql: {dsn: %q, binlog: required}\nrules:\n", m.dsn)+
-		fmt.Sprintf(mixRule, "by_binlog", "consistency: eventual")+fmt.Sprintf(mixRule, "by_strong", "consistency: strong")+
+	following, err := l.startLevee(ctx, m.redisAddr, db.settings(m.dbAddr, "required")+"rules:\n"+
+		fmt.Sprintf(mixRule, "by_log", "consistency: eventual")+fmt.Sprintf(mixRule, "by_strong", "consistency: strong")+
 		fmt.Sprintf(mixRule, "by_local", "local: {max_bytes: 64MiB}"))
 	if err != nil {
 		return comparison{}, err
@@ -77,7 +77,7 @@ func mixSuite(ctx context.Context, l *lab) (comparison, error) {
 	users := []*cacheUser{
 		{name: "hand-written, with DEL", table: "by_hand", addr: m.redisAddr, read: m.readByHand, deletes: true},
 		{name: "Levee, with DEL", table: "by_del", addr: blind.addr, read: readThrough, deletes: true},
-		{name: "Levee, binlog", table: "by_binlog", addr: following.addr, read: readThrough},
+		{name: "Levee, " + db.logSetting, table: "by_log", addr: following.addr, read: readThrough},
 		{name: "Levee, strong", table: "by_strong", addr: following.addr, read: readThrough},
 		{name: "Levee, local", table: "by_local", addr: following.addr, read: readThrough},
 	}
@@ -92,25 +92,26 @@ func mixSuite(ctx context.Context, l *lab) (comparison, error) {
 	return c, nil
 }
 
-func (l *lab) startMix(ctx context.Context) (m *mix, err error) {
-	m = &mix{lab: l}
-	setup := []string{"GRANT UPDATE, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO $user"}
-	for _, table := range []string{"by_hand", "by_del", "by_binlog", "by_strong", "by_local"} {
-		setup = append(setup, fmt.Sprintf("CREATE TABLE %s (id INT PRIMARY KEY, version INT NOT NULL) SELECT n AS id, 0 AS version FROM (%s) numbers", table, numbers(4)))
+func (l *lab) startMix(ctx context.Context, db sqlServer) (m *mix, err error) {
+	m = &mix{lab: l, db: db}
+	for _, table := range []string{"by_hand", "by_del", "by_log", "by_strong", "by_local"} {
+		err := db.exec(ctx, "CREATE TABLE "+table+" (id INT PRIMARY KEY, version INT NOT NULL)",
+			"INSERT INTO "+table+" SELECT n, 0 FROM ("+numbers(4)+") numbers", fmt.Sprintf(db.analyse, table))
+		if err != nil {
+			return nil, err
+		}
 	}
-	if m.shops, err = l.startShops(ctx, "", setup...); err != nil {
-		return nil, err
-	}
-	m.levee.Kill()
-	if m.redisAddr, err = l.startLatency(m.redis); err != nil {
-		return nil, err
-	}
-	mysqlAddr, err := l.startLatency(m.db.Server.Addr)
+	redis, err := l.startRedis()
 	if err != nil {
 		return nil, err
 	}
-	m.dsn = m.db.DSNVia(mysqlAddr)
-	if m.app, err = sql.Open("mysql", m.dsn); err != nil {
+	if m.redisAddr, err = l.startLatency(redis); err != nil {
+		return nil, err
+	}
+	if m.dbAddr, err = l.startLatency(db.addr); err != nil {
+		return nil, err
+	}
+	if m.app, err = sql.Open(db.driver, db.dsnVia(m.dbAddr)+db.appParameters); err != nil {
 		return nil, err
 	}
 	m.app.SetMaxIdleConns(50)
@@ -139,14 +140,14 @@ func (m *mix) run(ctx context.Context, u *cacheUser, w workload) (sample, error)
 			ids[n] = mixRows + random.IntN(1e9)
 		}
 	}
-	before, err := m.questions(ctx)
+	before, err := m.db.statements(ctx)
 	got, runErr := m.lab.drive(ctx, u.addr, w, 0, func(client *redis.Client, n int) (time.Time, error) {
 		if isUpdate[n] {
 			return time.Now(), m.update(ctx, u, client, ids[n])
 		}
 		return time.Now(), u.checkedRead(ctx, client, ids[n])
 	})
-	after, countErr := m.questions(ctx)
+	after, countErr := m.db.statements(ctx)
 	u.statements, u.runsSoFar = u.statements+after-before, u.runsSoFar+1
 	return got, errors.Join(err, runErr, countErr)
 }
@@ -154,14 +155,13 @@ func (m *mix) run(ctx context.Context, u *cacheUser, w workload) (sample, error)
 func mixKey(table string, id int) string { return table + ":" + strconv.Itoa(id) }
 
 func (m *mix) update(ctx context.Context, u *cacheUser, client *redis.Client, id int) error {
-	result, err := m.app.ExecContext(ctx, fmt.Sprintf("UPDATE %s SET version = LAST_INSERT_ID(version + 1) WHERE id = %d", u.table, id))
+	version, err := m.db.increment(ctx, m.app, u.table, id)
 	if err == nil && u.deletes {
 		err = client.Del(ctx, mixKey(u.table, id)).Err()
 	}
 	if err != nil {
 		return err
 	}
-	version, err := result.LastInsertId()
 	for done := (&update{version, time.Now()}); ; {
 		known := u.latest[id].Load()
 		if (known != nil && known.version > version) || u.latest[id].CompareAndSwap(known, done) {
@@ -169,7 +169,7 @@ func (m *mix) update(ctx context.Context, u *cacheUser, client *redis.Client, id
 		}
 	}
 	u.updates.Add(1)
-	return err
+	return nil
 }
 
 func (u *cacheUser) checkedRead(ctx context.Context, client *redis.Client, id int) error {

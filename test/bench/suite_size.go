@@ -7,8 +7,6 @@ import (
 	"net"
 	"strings"
 	"time"
-
-	"levee/test/testserver"
 )
 
 const idleClients = 5000
@@ -48,23 +46,19 @@ const indexRounds = 3
 
 // indexSuite compares building an index with reading its key column. One ID in
 // ten is missing, so that every page has to be checked for uncommitted deletes.
-func indexSuite(ctx context.Context, l *lab) (comparison, error) {
+func indexSuite(ctx context.Context, l *lab, db sqlServer) (comparison, error) {
 	redis, err := l.startRedis()
-	if err != nil {
-		return comparison{}, err
-	}
-	db, err := l.startMySQL("--innodb-buffer-pool-size=1G", "--skip-log-bin")
 	if err != nil {
 		return comparison{}, err
 	}
 	var table strings.Builder
 	table.WriteString("| IDs | Index | Build | Bare scan | × bare scan | Build in Levee | Build in MySQL | Scan in MySQL |\n|--:|--:|--:|--:|--:|--:|--:|--:|\n")
-	if _, err := db.Admin.ExecContext(ctx, "CREATE TABLE big (id BIGINT PRIMARY KEY)"); err != nil {
+	if _, err := db.admin.ExecContext(ctx, "CREATE TABLE big (id BIGINT PRIMARY KEY)"); err != nil {
 		return comparison{}, err
 	}
 	for millions := 1; millions <= 10; millions++ {
-		insert := fmt.Sprintf("INSERT INTO big SELECT (n + %d) * 10 DIV 9 AS id FROM (%s) numbers ORDER BY id", (millions-1)*1_000_000, numbers(6))
-		if _, err := db.Admin.ExecContext(ctx, insert); err != nil {
+		insert := fmt.Sprintf("INSERT INTO big SELECT FLOOR((n + %d) * 10 / 9) AS id FROM (%s) numbers ORDER BY id", (millions-1)*1_000_000, numbers(6))
+		if _, err := db.admin.ExecContext(ctx, insert); err != nil {
 			return comparison{}, err
 		}
 		if millions == 1 || millions == 10 {
@@ -78,8 +72,8 @@ func indexSuite(ctx context.Context, l *lab) (comparison, error) {
 	return comparison{title: "The index", notes: func(results) string { return table.String() }}, nil
 }
 
-func (l *lab) measureIndex(ctx context.Context, redis string, db *testserver.Database) (string, error) {
-	if _, err := db.Admin.ExecContext(ctx, "ANALYZE TABLE big"); err != nil {
+func (l *lab) measureIndex(ctx context.Context, redis string, db sqlServer) (string, error) {
+	if _, err := db.admin.ExecContext(ctx, fmt.Sprintf(db.analyse, "big")); err != nil {
 		return "", err
 	}
 	var builds, scans []sample
@@ -94,7 +88,7 @@ func (l *lab) measureIndex(ctx context.Context, redis string, db *testserver.Dat
 		}
 		var instance levee
 		build, err := l.timed(workload{requests: 1e6}, func() (_ sample, err error) {
-			instance, err = l.startLevee(ctx, redis, fmt.Sprintf("mysql: {dsn: %q}\nrules: [{name: big, key: \"big:{id}\", table: big, columns: [id]}]", db.DSN()))
+			instance, err = l.startLevee(ctx, redis, db.settings(db.addr, "never")+`rules: [{name: big, key: "big:{id}", table: big, columns: [id]}]`)
 			if err != nil {
 				return sample{}, err
 			}
@@ -128,9 +122,9 @@ func awaitBuild(instance levee) (sample, error) {
 	return sample{perSecond: 1 / took.Seconds()}, err
 }
 
-func bareScan(ctx context.Context, db *testserver.Database) (time.Duration, error) {
+func bareScan(ctx context.Context, db sqlServer) (time.Duration, error) {
 	started := time.Now()
-	rows, err := db.Admin.QueryContext(ctx, "SELECT id FROM big")
+	rows, err := db.admin.QueryContext(ctx, "SELECT id FROM big")
 	if err != nil {
 		return 0, err
 	}
