@@ -49,8 +49,8 @@ type flushedEnd struct {
 // because an asynchronous commit is visible before it gets there.
 func (b *barrier) end(ctx context.Context, db *DB, budget backend.Budget, s *stream) (end wal.Position, err error) {
 	last, stamp := cmp.Or(b.last.Load(), &flushedEnd{}), "''"
-	if s != nil && s.reliedOn != nil {
-		stamp = stampSQL(s.reliedOnMembers)
+	if s != nil && s.reliedOn.roots != nil {
+		stamp = s.reliedOn.stampSQL()
 	}
 	err = db.WithPrimary(ctx, budget, func(session *session) error {
 		rec, err := session.RecordIfWritable(ctx, endSQL(session.Identity.Version, last, stamp))

@@ -61,7 +61,7 @@ func (src *source) PlanLoad(ctx context.Context, budget backend.Budget, id backe
 			return nil
 		}
 		var steps []record
-		err := s.Script(ctx, []string{"SET LOCAL enable_seqscan = off", "SET LOCAL jit = off", "EXPLAIN " + p.Inline(p.LoadOf(id))}, collect(&steps))
+		err := s.Script(ctx, []string{"SET LOCAL enable_seqscan = off", "EXPLAIN " + p.Inline(p.LoadOf(id))}, collect(&steps))
 		for _, step := range steps {
 			if match := sequentialScan.FindStringSubmatch(step["QUERY PLAN"]); match != nil {
 				load.Scanned = append(load.Scanned, strings.Trim(match[1], `"`))

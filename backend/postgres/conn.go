@@ -17,11 +17,12 @@ import (
 // preambleFor returns the settings of one transaction. None is the session's, so a pooler
 // may give each transaction another connection.
 //
-// Without row_security, a policy would make rows seem absent. With it off, it is an error.
+// Without row_security, a policy would make rows seem absent. With it off, it is an error. Compiling
+// takes longer than any statement of Levee's, but the planner would choose it for some on the catalog.
 func preambleFor(timeout time.Duration) string {
 	ms := max(1, timeout.Milliseconds())
 	return fmt.Sprintf("SET TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY; SET LOCAL row_security = off; SET LOCAL extra_float_digits = 1;"+
-		" SET LOCAL bytea_output = hex; SET LOCAL statement_timeout = %d; SET LOCAL lock_timeout = %d; ", ms, max(1, min(ms/2, 1000)))
+		" SET LOCAL jit = off; SET LOCAL bytea_output = hex; SET LOCAL statement_timeout = %d; SET LOCAL lock_timeout = %d; ", ms, max(1, min(ms/2, 1000)))
 }
 
 // A conn is an sqlsource.Conn. It sends each text as one message of the simple protocol, which the server runs as

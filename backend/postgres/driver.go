@@ -29,9 +29,10 @@ func (*DB) Validate(ctx context.Context, s *session, sql string) error {
 	return s.Exec(ctx, "EXPLAIN (COSTS OFF) "+inline(sqlsource.SQL(sql)))
 }
 
-// serverNameSQL tells databases, servers and their runs apart. A standby keeps its name when it is
-// promoted, but Levee has not used it before.
-const serverNameSQL = "concat_ws('/', current_database(), current_setting('port'), extract(epoch FROM pg_postmaster_start_time()))"
+// serverNameSQL tells databases, servers and their runs apart. Recovering from a session's crash keeps the
+// start time, but resets the statistics. A standby keeps its name when it is promoted, but Levee has not used it before.
+const serverNameSQL = "concat_ws('/', current_database(), current_setting('port')," +
+	" extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time()), extract(epoch FROM pg_postmaster_start_time()))"
 
 // Identify implements sqlsource.Driver.
 func (*DB) Identify(ctx context.Context, s *session) error {

@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -14,6 +13,7 @@ import (
 
 	"levee/backend"
 	"levee/backend/postgres/wal"
+	"levee/backend/sqlsource"
 	"levee/config"
 )
 
@@ -82,7 +82,7 @@ func (f *feed) Follow(ctx context.Context, budget backend.Budget, rules []config
 		return nil, backend.ErrGap
 	}
 	s := &stream{watchPlan: plan, feed: f, release: sync.OnceFunc(f.db.Reserve())}
-	if err := s.open(ctx, budget, from, from != nil && last.watchesTheSame(plan)); err != nil {
+	if err := s.open(ctx, budget, from, last); err != nil {
 		s.release()
 		return nil, err
 	}
@@ -101,17 +101,21 @@ type stream struct {
 	// release gives its connection back to the pool.
 	release  func()
 	isClosed atomic.Bool
-	// isOutdated is set once the stream has noticed DDL.
+	// isOutdated is set once the stream has noticed that a Coverage no longer holds.
 	isOutdated atomic.Bool
+	// earlierWriters were still open when the stream began. unsettled has the roots that they had written.
+	earlierWriters []writer
+	unsettled      map[string]bool
 	// stamp is the last under which the tables were found unchanged, or nil.
 	stamp atomic.Pointer[string]
 }
 
-// open takes a position to start at, or nil. isSeamless is set if the last stream had the very same tables.
-func (s *stream) open(ctx context.Context, budget backend.Budget, from backend.Position, isSeamless bool) (err error) {
+// open takes a position to start at and the stream before this one. Either may be nil.
+func (s *stream) open(ctx context.Context, budget backend.Budget, from backend.Position, last *stream) (err error) {
 	f := s.feed
 	start, resumes := from.(wal.Position)
 	if !resumes {
+		last = nil
 		if start, err = f.barrier.end(ctx, f.db, budget, nil); err != nil {
 			return err
 		}
@@ -122,10 +126,10 @@ func (s *stream) open(ctx context.Context, budget backend.Budget, from backend.P
 	start.LSN = max(start.LSN, s.slot.confirmed)
 	err = f.db.WithPrimary(ctx, budget, func(session *session) error {
 		// Other instances may have taken slots meanwhile.
-		if _, err := f.readSetup(ctx, session); err != nil || isSeamless {
+		if _, err := f.readSetup(ctx, session); err != nil {
 			return err
 		}
-		return s.awaitEarlierWriters(ctx, session)
+		return s.awaitEarlierWriters(ctx, session, last)
 	})
 	if err == nil {
 		visible := &visibility{db: f.db, budget: budget}
@@ -138,29 +142,32 @@ func (s *stream) open(ctx context.Context, budget backend.Budget, from backend.P
 }
 
 // awaitEarlierWriters makes sure that a change is in the stream, or else visible to the sweep and the scan that follow.
-// It might be in neither if it has committed just before the start, or was made before its table was published.
-func (s *stream) awaitEarlierWriters(ctx context.Context, session *session) error {
-	const patience = 3 * time.Second
+// It might be in neither if it has committed just before the start, or was made before its table was published. If
+// a writer takes long, the log is incomplete for its tables' rules until it has ended.
+//
+// last is nil, or the stream that this one goes on from. It has done so already for the tables that are unchanged.
+func (s *stream) awaitEarlierWriters(ctx context.Context, session *session, last *stream) error {
+	const patience = 2 * time.Second
 	locks, err := session.Records(ctx, writeLocksSQL)
 	if err != nil {
 		return err
 	}
-	var tables []string
-	for _, w := range s.watches {
-		for _, oid := range w.OIDs {
-			tables = append(tables, fmt.Sprint(oid))
+	members := slices.DeleteFunc(slices.Clone(s.members), func(m member) bool {
+		return last != nil && last.schema[m.root] == m.digest && !last.unsettled[m.root]
+	})
+	writers := writersOf(locks, sqlsource.Map(members, func(m member) string { return m.oid })...)
+	s.earlierWriters, err = awaitWriters(ctx, session, writers, patience)
+	s.unsettled = map[string]bool{}
+	for _, m := range members {
+		if !slices.ContainsFunc(writersOf(locks, m.oid), func(w writer) bool { return slices.Contains(s.earlierWriters, w) }) {
+			continue
+		}
+		s.unsettled[m.root] = true
+		for _, watch := range s.watchesOn(m) {
+			s.addMissed(watch.Rule, &backend.FeedError{Reason: "a transaction that wrote " + m.name + " before Levee watched it is still open", Fix: "let that end"})
 		}
 	}
-	left, err := awaitWriters(ctx, session, writersOf(locks, tables), patience)
-	if left != nil {
-		return errors.New("waiting for a transaction that has written a rule's table to end")
-	}
 	return err
-}
-
-// watchesTheSame is false of a nil stream.
-func (s *stream) watchesTheSame(plan watchPlan) bool {
-	return s != nil && !slices.ContainsFunc(slices.Collect(maps.Keys(plan.schema)), func(oid string) bool { return s.schema[oid] != plan.schema[oid] })
 }
 
 // hasMissedDDL reports whether a table has changed, and the stream was closed before it could say so. It is false of a nil stream.
@@ -185,6 +192,11 @@ func (s *stream) Recheck(ctx context.Context, budget backend.Budget) (unlogged b
 		if _, isRefused := errors.AsType[*backend.FeedError](err); isRefused && !errors.Is(err, errNoRoom) || err == nil && setup != s.setup {
 			return s.outdate()
 		}
+		if s.earlierWriters != nil {
+			if left, err := stillOpen(ctx, session, s.earlierWriters); err == nil && left == nil {
+				return s.outdate()
+			}
+		}
 		for _, rule := range s.unfit {
 			if s.fitsAgain(ctx, session, rule) {
 				return s.outdate()
@@ -199,7 +211,7 @@ func (s *stream) checkStamp(ctx context.Context, session *session, stamp string)
 	if known := s.stamp.Load(); known != nil && *known == stamp {
 		return nil
 	}
-	err := s.checkTables(ctx, session, s.reliedOn)
+	err := s.checkTables(ctx, session, s.reliedOn.roots)
 	if err == nil {
 		s.stamp.Store(&stamp)
 	}
@@ -214,7 +226,9 @@ func (s *stream) checkTables(ctx context.Context, session *session, oids []strin
 	return err
 }
 
+// outdate also has the rules look for their tables again, so that they load from those which the next stream watches.
 func (s *stream) outdate() error {
+	s.feed.db.RefreshPlans()
 	s.isOutdated.Store(true)
 	s.End(backend.ErrOutdated)
 	return backend.ErrOutdated

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -111,7 +112,7 @@ func (f *fixture) runAdvice(fix string) {
 	_, advice, _ := strings.Cut(fix, "run ")
 	advice, _, _ = strings.Cut(advice, ", which")
 	for statement := range strings.SplitSeq(advice, "; ") {
-		if strings.HasPrefix(statement, "ALTER") || strings.HasPrefix(statement, "CREATE") {
+		if verb, _, _ := strings.Cut(statement, " "); verb == strings.ToUpper(verb) && verb != "" {
 			f.exec(statement)
 		}
 	}
@@ -152,6 +153,9 @@ func TestCoverageNamesWhatTheLogCannotShow(t *testing.T) {
 		"materialized":         {"CREATE MATERIALIZED VIEW v AS SELECT * FROM shop; CREATE UNIQUE INDEX ON v (id)", viewRule},
 		"stored function":      {hidden, viewRule},
 		"write its SQL":        {hidden, shopRule + `, where: "twice(id) > 0"`},
+		"it calls a":           {"CREATE FUNCTION bonus(shop) RETURNS int LANGUAGE sql STABLE AS 'SELECT 1'", `key: "t:{id}", table: shop, query: "SELECT s.bonus FROM shop s WHERE id = :id"`},
+		"which tables":         {hidden + "; CREATE OPERATOR +# (FUNCTION = twice, RIGHTARG = int)", shopRule + `, where: "+# id > 0"`},
+		"rule reads":           {hidden + "; CREATE OPERATOR +# (FUNCTION = twice, RIGHTARG = int); CREATE OR REPLACE VIEW v AS SELECT id, +# id AS name FROM shop", viewRule},
 		"does not fit":         {"", viewRule},
 		"TRUNCATE of a partition": {`CREATE TABLE v (id int PRIMARY KEY, name text) PARTITION BY LIST (id); CREATE TABLE v0 PARTITION OF v DEFAULT;
 			ALTER PUBLICATION levee ADD TABLE v; ALTER PUBLICATION levee SET (publish_via_partition_root)`, viewRule},
@@ -196,7 +200,6 @@ func TestFeedMapsPartitionsCascadesJoinsAndLongValues(t *testing.T) {
 	r.after("UPDATE shop SET id = 11 WHERE id = 1", "+11", "1")
 	r.after("UPDATE town SET name = 'Bath'", "11", "20")
 	r.after("DELETE FROM town", "11", "20")
-	r.after("TRUNCATE high", "unmapped")
 	r.after("INSERT INTO tax VALUES (1)")
 
 	f.follow(nil, `key: "t:{id}", table: shop, query: "SELECT n FROM shop, taxes WHERE id = :id"`).after("INSERT INTO tax VALUES (2)", "unmapped")
@@ -278,9 +281,10 @@ func TestChangeIsHeldUntilItIsVisibleAndLeveeReleasesNoCommit(t *testing.T) {
 }
 
 func TestDDLFailsTheNextBarrierAndChangesWhatIsWatched(t *testing.T) {
-	f := newFixture(t, userTypes, shops, publishShops, `ALTER TABLE shop ADD m mood; CREATE VIEW v AS SELECT * FROM shop;
+	f := newFixture(t, userTypes, shops, publishShops, `CREATE TYPE inner_mood AS ENUM ('a'); CREATE DOMAIN moods AS inner_mood[]; CREATE TYPE pair AS (m moods);
+		CREATE FUNCTION twice(int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT 2 * $1'; ALTER TABLE shop ADD m mood, ADD p pair; CREATE VIEW v AS SELECT * FROM shop;
 		CREATE TABLE sale (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF sale DEFAULT; ALTER PUBLICATION levee ADD TABLE sale`)
-	const rule = `key: "t:{id}", table: v, value: {column: name}, also_reads: [sale], consistency: strong`
+	const rule = `key: "t:{id}", table: v, value: {column: name}, where: "twice(id) > 0", also_reads: [sale], consistency: strong`
 	r := f.follow(nil, rule)
 	for _, harmless := range []string{"VACUUM FULL shop", "ANALYZE", "CREATE INDEX ON shop (town)", "CREATE TABLE other (id int PRIMARY KEY)", "ALTER PUBLICATION levee ADD TABLE other"} {
 		r.after(harmless)
@@ -291,6 +295,11 @@ func TestDDLFailsTheNextBarrierAndChangesWhatIsWatched(t *testing.T) {
 		"ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'",
 		"CREATE OR REPLACE VIEW v AS SELECT * FROM shop WHERE id > 1",
 		"ALTER TABLE sale DETACH PARTITION part; ALTER TABLE sale ATTACH PARTITION part DEFAULT",
+		"ALTER TABLE part SET UNLOGGED; ALTER TABLE part SET LOGGED",
+		"TRUNCATE part",
+		"ALTER TYPE inner_mood RENAME VALUE 'a' TO 'b'",
+		"ALTER TYPE pair ADD ATTRIBUTE more int",
+		"CREATE OR REPLACE FUNCTION twice(int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT 3 * $1'",
 		"CREATE TABLE part1 PARTITION OF sale FOR VALUES IN (1)",
 		"ALTER PUBLICATION levee DROP TABLE shop; ALTER PUBLICATION levee ADD TABLE shop",
 		"ALTER TABLE sale RENAME TO old_sale; ALTER TABLE other RENAME TO sale",
@@ -355,17 +364,123 @@ func TestInstanceJoinsAndRewindsByAPeersSlotAndLeavesNone(t *testing.T) {
 	}
 }
 
-func TestStreamWaitsForAChangeFromBeforeItsTableWasPublished(t *testing.T) {
-	f := newFixture(t, shops, "CREATE TABLE other (id int PRIMARY KEY)")
-	f.schema.Publish(t, "other")
-	f.follow(nil, `key: "t:{id}", table: other, columns: [id]`)
-	tx := f.begin("DELETE FROM shop")
-	f.exec("ALTER PUBLICATION levee ADD TABLE shop")
-	if _, err := f.tryFollow(nil, shopRule); err == nil || !strings.Contains(err.Error(), "has written a rule's table") {
-		t.Errorf("got %v", err)
+func (r *reader) wantOutdated() {
+	r.f.Helper()
+	if _, err := r.Recheck(r.f.Context(), unlimited); !errors.Is(err, backend.ErrOutdated) {
+		r.f.Fatalf("Recheck gave %v, want ErrOutdated", err)
 	}
+	r.Close()
+}
+
+func TestOpenWriterOrLockCostsOnlyItsOwnTablesRule(t *testing.T) {
+	f := newFixture(t, shops, publishShops, "CREATE TABLE job (id int PRIMARY KEY); CREATE TABLE unread (id int PRIMARY KEY); ALTER PUBLICATION levee ADD TABLE unread")
+	rules := []config.Rule{f.rule(shopRule), f.rule(`key: "job:{id}", table: job, columns: [id]`)}
+	rules[1].Name = "job"
+	r := f.follow(nil, shopRule)
+	reopen := func(wantOfJob string) {
+		t.Helper()
+		stream, err := f.db.Follow(t.Context(), unlimited, rules, r.reached)
+		f.must(err)
+		t.Cleanup(stream.Close)
+		r = &reader{stream, f, stream.Start()}
+		f.must(r.Coverage(0).Err())
+		if got := fmt.Sprint(r.Coverage(1).Err()); !strings.Contains(got, wantOfJob) {
+			t.Fatalf("got %q, want %q", got, wantOfJob)
+		}
+	}
+	r.Close()
+	tx := f.begin("INSERT INTO job VALUES (1); LOCK unread")
+	f.exec("ALTER PUBLICATION levee ADD TABLE job")
+	reopen("before Levee watched it")
+	r.after("DELETE FROM shop WHERE id = 1", "1")
 	f.must(tx.Commit())
-	f.follow(nil, shopRule)
+	r.wantOutdated()
+	reopen("<nil>")
+
+	tx = f.begin("INSERT INTO job VALUES (2)")
+	f.exec("ALTER TABLE shop ADD flag bool")
+	r.wantOutdated()
+	reopen("<nil>")
+
+	_, err := tx.Exec("LOCK job")
+	f.must(err)
+	r.Close()
+	reopen("DDL holds its table")
+	f.must(tx.Commit())
+	r.wantOutdated()
+}
+
+func TestRuleMovesToATableThatShadowsItsOwn(t *testing.T) {
+	f := newFixture(t, shops, publishShops, "CREATE SCHEMA app; ALTER ROLE $role SET search_path = app, public")
+	src, r := f.bind(shopRule), f.follow(nil, shopRule)
+	r.catchUp()
+	f.exec("CREATE TABLE app.shop (LIKE public.shop INCLUDING ALL); INSERT INTO app.shop VALUES (1, 'shadow')")
+	if _, err := f.db.End(t.Context(), unlimited); !errors.Is(err, backend.ErrOutdated) {
+		t.Errorf("got %v, want ErrOutdated", err)
+	}
+	f.want(f.load(src, "1"), "shadow")
+}
+
+func TestAdviceOnIdentitiesSuitsAllRulesAndBreaksNoUpdate(t *testing.T) {
+	f := newFixture(t, shops, publishShops, `CREATE TABLE derived (id int PRIMARY KEY, twice int NOT NULL GENERATED ALWAYS AS (2 * id) STORED);
+		CREATE TABLE listed (id int PRIMARY KEY, town int NOT NULL); CREATE PUBLICATION theirs FOR TABLE listed (id); ALTER PUBLICATION levee ADD TABLE derived, listed;
+		CREATE TABLE odd (n int, id int GENERATED ALWAYS AS (n) STORED PRIMARY KEY);
+		INSERT INTO derived VALUES (1); INSERT INTO listed VALUES (1, 1); INSERT INTO odd VALUES (1)`)
+	var rules []config.Rule
+	for _, keys := range []string{`"a:{town}", table: shop`, `"b:{name}", table: shop`, `"c:{twice}", table: derived`, `"d:{town}", table: listed`, `"e:{id}", table: odd`} {
+		rules = append(rules, f.rule("columns: [id], many: true, key: "+keys))
+	}
+	advice := func() (fixes []string) {
+		plan, err := f.db.planWatches(t.Context(), unlimited, rules)
+		f.must(err)
+		for _, coverage := range plan.coverage {
+			for _, problem := range slices.Concat(coverage.Sweeps, coverage.MissedChanges) {
+				fixes = append(fixes, problem.Fix)
+			}
+		}
+		return slices.Compact(fixes)
+	}
+	for _, fix := range advice() {
+		f.runAdvice(fix)
+	}
+	f.exec("UPDATE shop SET town = 2; UPDATE derived SET id = 2; UPDATE listed SET town = 2; UPDATE odd SET n = 2")
+	if left := advice(); len(left) != 2 || strings.Contains(fmt.Sprint(left), "run ") {
+		t.Errorf("got %q, want two fixes without SQL", left)
+	}
+}
+
+func TestManyPartitionsAreEstimatedAndWatched(t *testing.T) {
+	f := newFixture(t, `CREATE TABLE shop (id int PRIMARY KEY, name text) PARTITION BY LIST (id);
+		DO $$ BEGIN FOR n IN 1..300 LOOP EXECUTE format('CREATE TABLE p%s PARTITION OF shop FOR VALUES IN (%1$s)', n); END LOOP; END $$;
+		INSERT INTO shop SELECT generate_series(1, 300); ANALYZE shop`, publishShops)
+	if n, err := f.bind(shopRule).Estimate(t.Context(), unlimited); n != 300 || err != nil {
+		t.Errorf("got %d, %v", n, err)
+	}
+	f.follow(nil, shopRule).after("DELETE FROM p299", "299")
+}
+
+func TestRecoveryFromASessionsCrashIsAnotherLog(t *testing.T) {
+	t.Parallel()
+	f := newFixtureOn(t, testserver.NewPostgres(t))
+	before, err := f.db.End(t.Context(), unlimited)
+	f.must(err)
+	f.must(syscall.Kill(f.schema.Number(t, "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'"), syscall.SIGKILL))
+	f.eventually("the server has another name", func() bool {
+		after, err := f.db.End(t.Context(), unlimited)
+		return err == nil && !after.SameLog(before)
+	})
+}
+
+func TestMissingRightsToTheCatalogAreNamed(t *testing.T) {
+	f := newFixture(t, shops, publishShops, "REVOKE SELECT ON pg_locks FROM PUBLIC")
+	report, err := f.db.Preflight(t.Context(), unlimited)
+	f.must(err)
+	f.runAdvice(report.Err().Error())
+	f.must(f.coverage(shopRule).Err())
+	f.exec("UPDATE pg_proc SET proacl = ARRAY['admin=X/admin'::aclitem] WHERE proname = 'pg_logical_emit_message'")
+	f.wantNoFeed(shopRule, "grant EXECUTE")
+	f.exec("REVOKE SELECT ON pg_replication_slots FROM PUBLIC")
+	f.wantNoFeed(shopRule, "grant that")
 }
 
 func TestServerWithoutLogicalDecodingSaysHowToGetIt(t *testing.T) {

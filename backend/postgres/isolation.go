@@ -28,7 +28,7 @@ func (d *dialect) ReadCommitted(ctx context.Context, s *session, p *sqlsource.Pl
 	if err := s.Script(ctx, []string{writeLocksSQL, sel.SQL, ownTablesSQL}, collect(&locks), read, collect(&tables)); err != nil {
 		return nil, err
 	}
-	writers := writersOf(locks, sqlsource.Map(tables, func(rec record) string { return rec["relation"] }))
+	writers := writersOf(locks, sqlsource.Map(tables, func(rec record) string { return rec["relation"] })...)
 	if writers == nil {
 		return nil, nil
 	}

@@ -35,15 +35,20 @@ func (f *feed) readSetup(ctx context.Context, s *session) (logSetup, error) {
 		least(current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots),
 			current_setting('max_wal_senders')::int - (SELECT count(*) FROM pg_stat_replication))
 			+ (SELECT count(*) FROM pg_replication_slots WHERE starts_with(slot_name, ?)) AS free,
+		(SELECT bool_or(has_function_privilege(oid, 'EXECUTE')) FROM pg_proc WHERE proname = 'pg_logical_emit_message' AND proargtypes[2] = 'text'::regtype) AS may_flush,
 		pubname IS NOT NULL AS published, pubinsert AND pubupdate AND pubdelete AND pubtruncate AS all_actions, pubviaroot AS via_root
 		FROM (SELECT) one LEFT JOIN pg_publication ON pubname = ?`, f.slotPrefix, f.publication)
 	setup := logSetup{rec["server"], isTrue(rec["published"]), isTrue(rec["all_actions"]), isTrue(rec["via_root"])}
 	switch {
+	case classify(err).Denied:
+		err = &backend.FeedError{Reason: "Levee may not see the server's replication: " + serverError(err).Message, Fix: "grant that to " + quoteIfNeeded(s.Identity.User)}
 	case err != nil:
 	case rec["level"] != "logical":
 		err = &backend.FeedError{Reason: "wal_level is " + rec["level"], Fix: "run ALTER SYSTEM SET wal_level = logical, and restart the server"}
 	case !isTrue(rec["may_replicate"]) && f.address.Load() == nil:
 		err = needsReplication(s.Identity.User)
+	case !isTrue(rec["may_flush"]):
+		err = &backend.FeedError{Reason: "Levee may not have the WAL flushed", Fix: "grant EXECUTE on the functions pg_logical_emit_message to " + quoteIfNeeded(s.Identity.User)}
 	case choosesLevee.MatchString(rec["standbys"]):
 		err = &backend.FeedError{Reason: "synchronous_standby_names would take Levee for a standby", Fix: "list the real standbys there by name"}
 	case rec.Number("free") <= spareSlots:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 
 	"levee/backend"
 	"levee/backend/checks"
@@ -12,7 +13,8 @@ import (
 // Preflight implements backend.Database.
 func (db *DB) Preflight(ctx context.Context, budget backend.Budget) (report checks.Report, err error) {
 	err = db.WithSession(ctx, budget, func(s *session) error {
-		rec, err := s.Record(ctx, "SELECT current_setting('server_encoding') AS encoding, current_setting('server_version_num') AS version")
+		rec, err := s.Record(ctx, "SELECT current_setting('server_encoding') AS encoding, current_setting('server_version_num') AS version,"+
+			" has_table_privilege('pg_locks', 'SELECT') AND has_function_privilege('pg_lock_status()', 'EXECUTE') AS sees_locks")
 		if err == nil {
 			err = db.Identify(ctx, s)
 		}
@@ -26,6 +28,10 @@ func (db *DB) Preflight(ctx context.Context, budget backend.Budget) (report chec
 		}
 		if rec["encoding"] != "UTF8" {
 			report.Add(checks.Failure, "the database's encoding is "+rec["encoding"]+", so one key with another character would fail the loads of others", "use a database in UTF8")
+		}
+		if !isTrue(rec["sees_locks"]) {
+			report.Add(checks.Failure, "the user may not read pg_locks, which shows the changes in progress",
+				fmt.Sprintf("run GRANT SELECT ON pg_locks TO %[1]s; GRANT EXECUTE ON FUNCTION pg_lock_status() TO %[1]s", quoteIfNeeded(server.User)))
 		}
 		if server.ReadOnly {
 			report.Add(checks.Failure, "the server is a standby: it shows none of the primary's changes in progress, so old rows can be cached", "point postgres.dsn at the primary")

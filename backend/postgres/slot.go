@@ -74,7 +74,8 @@ func (s *slot) create(ctx context.Context, peers string, start wal.Position, mus
 	if copied == "" && !mustResume {
 		created, err := pglogrepl.CreateReplicationSlot(ctx, s.conn, s.name, "pgoutput", pglogrepl.CreateReplicationSlotOptions{Temporary: true, SnapshotAction: "NOEXPORT_SNAPSHOT"})
 		if classify(err).Locked {
-			return errors.New("a new replication slot has to wait for an open transaction that has written something")
+			pid, _ := s.ask(ctx, "SELECT pid FROM pg_locks WHERE locktype = 'transactionid' AND granted ORDER BY age(transactionid) DESC LIMIT 1")
+			return fmt.Errorf("a new replication slot has to wait for every open transaction that has written something, in any database; the oldest has the pid %q", pid)
 		} else if err != nil {
 			return fmt.Errorf("create a replication slot: %w", err)
 		}

@@ -107,8 +107,7 @@ func (d *dialect) ColumnsOfTable(ctx context.Context, s *session, name sqlsource
 
 // EstimateRows adds up a table's partitions. It gives 0 for a view, and for a table without statistics.
 func (d *dialect) EstimateRows(ctx context.Context, s *session, name sqlsource.TableName) (int, error) {
-	rec, err := s.Record(ctx, `SELECT sum(greatest(reltuples, 0))::bigint AS n FROM pg_class, to_regclass(?) AS root
-		WHERE relkind <> 'p' AND (oid = root OR oid IN (SELECT relid FROM pg_partition_tree(root)))`, name.Quoted(quote))
+	rec, err := s.Record(ctx, treesSQL("to_regclass(?)")+`SELECT sum(greatest(reltuples, 0))::bigint AS n FROM tree JOIN pg_class ON oid = member WHERE relkind <> 'p'`, name.Quoted(quote))
 	return rec.Number("n"), err
 }
 

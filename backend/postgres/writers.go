@@ -23,7 +23,7 @@ const (
 )
 
 // writersOf takes the result of writeLocksSQL, and the OIDs of some tables.
-func writersOf(locks []record, tables []string) (writers []writer) {
+func writersOf(locks []record, tables ...string) (writers []writer) {
 	for _, lock := range locks {
 		if slices.Contains(tables, lock["relation"]) {
 			writers = append(writers, writer(lock["virtualtransaction"]))
@@ -33,23 +33,28 @@ func writersOf(locks []record, tables []string) (writers []writer) {
 }
 
 // awaitWriters returns those of the writers that outlast its patience.
-func awaitWriters(ctx context.Context, s *session, writers []writer, patience time.Duration) (left []writer, err error) {
+func awaitWriters(ctx context.Context, s *session, writers []writer, patience time.Duration) (_ []writer, err error) {
 	const maxPause = 100 * time.Millisecond
-	for began := time.Now(); writers != nil && time.Since(began) < patience; writers = left {
+	for began := time.Now(); writers != nil && time.Since(began) < patience; {
 		// Each pause is half the wait so far.
 		pause.For(ctx, min(time.Since(began)/2, maxPause, patience-time.Since(began)))
-		locks, err := s.Records(ctx, writeLocksSQL)
-		if err != nil {
-			return nil, err
-		}
-		left = nil
-		for _, lock := range locks {
-			if w := writer(lock["virtualtransaction"]); slices.Contains(writers, w) {
-				left = append(left, w)
-			}
+		writers, err = stillOpen(ctx, s, writers)
+	}
+	return writers, err
+}
+
+// stillOpen returns none with an error.
+func stillOpen(ctx context.Context, s *session, writers []writer) (open []writer, err error) {
+	locks, err := s.Records(ctx, writeLocksSQL)
+	if err != nil {
+		return nil, err
+	}
+	for _, lock := range locks {
+		if w := writer(lock["virtualtransaction"]); slices.Contains(writers, w) {
+			open = append(open, w)
 		}
 	}
-	return writers, nil
+	return open, nil
 }
 
 // slowWriters are the latest that a load has waited for in vain. No other load waits for them again.

@@ -26,7 +26,7 @@ const (
 type addressFollower struct {
 	// isFollowed is set once FollowAddress has been called.
 	isFollowed atomic.Bool
-	// moves counts the changes of server. The next server may differ in version, zone or schema.
+	// moves counts the changes of server, and the calls of RefreshPlans. The next server may differ in version, zone or schema.
 	moves atomic.Int64
 	// inUse is the name of the server, or nil until one has answered.
 	inUse atomic.Pointer[string]
@@ -95,6 +95,9 @@ func (db *DB) reportRoom() error {
 	}
 	return fmt.Errorf("%w: %w", backend.ErrNoRoom, noRoom)
 }
+
+// RefreshPlans has every rule read the schema again before its next statement.
+func (db *DB) RefreshPlans() { db.address.moves.Add(1) }
 
 // Incarnation implements backend.Movable.
 func (db *DB) Incarnation() string {

@@ -36,8 +36,8 @@ const (
 	claimRetry, maxClaimDelay = 10 * time.Millisecond, coherence.LeadTime / 2
 	// serverInterval is the time between checks that the server and its tables have not changed.
 	serverInterval = 3 * time.Second
-	// openTimeout bounds the opening of a stream.
-	openTimeout = 5 * time.Second
+	// Opening a stream may take openTimeout, and for each rule the few round trips of openTimePerRule.
+	openTimeout, openTimePerRule = 5 * time.Second, 200 * time.Millisecond
 	// refusedDelay is the pause before a log that could never be followed is tried again.
 	refusedDelay = time.Minute
 	// minConns is one connection each for the stream, loads and background work.
@@ -209,7 +209,7 @@ func (f *Follower) open() error {
 	if f.opts.Budget.MaxConns() < minConns {
 		return &backend.FeedError{Reason: "the " + f.opts.Database.LogName() + " needs a connection of its own", Fix: fmt.Sprintf("raise %s.max_conns to %d", f.opts.Database.Section(), minConns)}
 	}
-	ctx, cancel := context.WithTimeout(f.ctx, openTimeout)
+	ctx, cancel := context.WithTimeout(f.ctx, openTimeout+time.Duration(len(f.rules))*openTimePerRule)
 	defer cancel()
 	ticket, err := f.opts.Budget.Admit(ctx, budget.ForLoad)
 	if err != nil {

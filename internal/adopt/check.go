@@ -108,7 +108,7 @@ func (c *checker) checkFeed(ctx context.Context) {
 		c.pass("can be followed: a changed row invalidates its key")
 		return
 	}
-	problem, fix := err.Error(), "check that the server takes replication connections"
+	problem, fix := err.Error(), "see to that, and check that the server takes replication connections"
 	if refusal, ok := errors.AsType[*backend.FeedError](err); ok {
 		problem, fix = refusal.Reason, refusal.Fix
 	}
