@@ -4,16 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
-	"strconv"
 	"strings"
-	"sync/atomic"
-	"time"
 
 	"github.com/jackc/pglogrepl"
 
 	"levee/backend"
-	"levee/backend/pause"
 	"levee/backend/postgres/wal"
 )
 
@@ -24,7 +19,7 @@ func (f *feed) End(ctx context.Context, budget backend.Budget) (backend.Position
 	if s != nil && s.isClosed.Load() && !s.isOutdated.Load() {
 		s = nil
 	}
-	end, err := f.barrier.end(ctx, f.db, budget, s)
+	end, err := f.findEnd(ctx, budget, s)
 	if err != nil {
 		return nil, err
 	}
@@ -36,24 +31,23 @@ func (f *feed) End(ctx context.Context, budget backend.Budget) (backend.Position
 	return end, nil
 }
 
-// A barrier finds the LSN that follows every visible commit, and sees to it that streams get there.
-type barrier struct{ last atomic.Pointer[flushedEnd] }
-
 // A flushedEnd follows all the commits in a snapshot, and is on disk.
 type flushedEnd struct {
 	wal.Position
 	snapshot string
 }
 
-// end also checks the schema of s, unless that is nil. The place up to which the WAL is flushed would not do,
-// because an asynchronous commit is visible before it gets there.
-func (b *barrier) end(ctx context.Context, db *DB, budget backend.Budget, s *stream) (end wal.Position, err error) {
-	last, stamp := cmp.Or(b.last.Load(), &flushedEnd{}), "''"
+// findEnd returns a position that follows every visible commit, and sees to it that streams get there. The place up to which
+// the WAL is flushed would not do, because an asynchronous commit is visible before that. It also checks the schema of s, unless that is nil.
+func (f *feed) findEnd(ctx context.Context, budget backend.Budget, s *stream) (end wal.Position, err error) {
+	last, stamp := cmp.Or(f.lastEnd.Load(), &flushedEnd{}), "''"
 	if s != nil && s.reliedOn.roots != nil {
 		stamp = s.reliedOn.stampSQL()
 	}
-	err = db.WithPrimary(ctx, budget, func(session *session) error {
-		rec, err := session.RecordIfWritable(ctx, endSQL(session.Identity.Version, last, stamp))
+	err = f.db.WithPrimary(ctx, budget, func(session *session) error {
+		rec, err := f.visibility.ask(func() (record, error) {
+			return session.RecordIfWritable(ctx, endSQL(session.Identity.Version, last, stamp))
+		})
 		if err == nil && rec["stamp"] != "" {
 			err = s.checkStamp(ctx, session, rec["stamp"])
 		}
@@ -69,7 +63,7 @@ func (b *barrier) end(ctx context.Context, db *DB, budget backend.Budget, s *str
 			return backend.ErrReadOnly
 		}
 		end = wal.Position{Server: rec["server"], LSN: wal.EndOfRecords(next)}
-		b.last.Store(&flushedEnd{end, rec["snapshot"]})
+		f.lastEnd.Store(&flushedEnd{end, rec["snapshot"]})
 		return nil
 	})
 	return end, err
@@ -86,49 +80,4 @@ func endSQL(version string, last *flushedEnd, stamp string) string {
 		CASE WHEN next IS NULL OR (server, snapshot) = (%s, %s) THEN NULL WHEN pg_current_wal_flush_lsn() < next THEN %s END
 		FROM (SELECT %s AS server, pg_current_snapshot()::text AS snapshot, CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_insert_lsn() END AS next OFFSET 0) now`,
 		stamp, literal(last.Server), literal(last.snapshot), flush, serverNameSQL)
-}
-
-// visibility tells one stream when readers see a transaction. One snapshot answers for all that have ended before it.
-type visibility struct {
-	db     *DB
-	budget backend.Budget
-	// The snapshot sees the transactions before next, but for the open ones. The log has 32 bits of their IDs.
-	next    uint32
-	open    []uint32
-	takenAt time.Time
-}
-
-func (v *visibility) sees(xid uint32) bool {
-	// IDs wrap around, so an old snapshot cannot tell which are before its own.
-	return time.Since(v.takenAt) < time.Minute && int32(xid-v.next) < 0 && !slices.Contains(v.open, xid)
-}
-
-func (v *visibility) await(ctx context.Context, xid uint32) error {
-	const maxPause = 100 * time.Millisecond
-	for began := time.Now(); !v.sees(xid); {
-		pause.For(ctx, min(time.Since(began)/2, maxPause))
-		if err := v.takeSnapshot(ctx); err != nil {
-			return fmt.Errorf("ask whether a commit is visible: %w", err)
-		}
-	}
-	return nil
-}
-
-func (v *visibility) takeSnapshot(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, wal.StallTime)
-	defer cancel()
-	return v.db.WithPrimary(ctx, v.budget, func(s *session) error {
-		rec, err := s.Record(ctx, "SELECT pg_current_snapshot() AS snapshot")
-		if err != nil {
-			return err
-		}
-		// A snapshot is spelt oldest:next:open,open.
-		var ids []uint32
-		for text := range strings.FieldsFuncSeq(rec["snapshot"], func(r rune) bool { return r == ':' || r == ',' }) {
-			id, _ := strconv.ParseUint(text, 10, 64)
-			ids = append(ids, uint32(id))
-		}
-		v.next, v.open, v.takenAt = ids[1], ids[2:], time.Now()
-		return nil
-	})
 }

@@ -29,8 +29,10 @@ type feed struct {
 	// slotPrefix starts the names of this feed's slots.
 	slotPrefix string
 	// latest is the stream that was opened last, even if that has ended. It is nil before the first.
-	latest  atomic.Pointer[stream]
-	barrier barrier
+	latest atomic.Pointer[stream]
+	// lastEnd is nil until the end has been asked for.
+	lastEnd    atomic.Pointer[flushedEnd]
+	visibility visibility
 }
 
 func newFeed(db *DB, publication string) *feed {
@@ -116,7 +118,7 @@ func (s *stream) open(ctx context.Context, budget backend.Budget, from backend.P
 	start, resumes := from.(wal.Position)
 	if !resumes {
 		last = nil
-		if start, err = f.barrier.end(ctx, f.db, budget, nil); err != nil {
+		if start, err = f.findEnd(ctx, budget, nil); err != nil {
 			return err
 		}
 	}
@@ -132,8 +134,8 @@ func (s *stream) open(ctx context.Context, budget backend.Budget, from backend.P
 		return s.awaitEarlierWriters(ctx, session, last)
 	})
 	if err == nil {
-		visible := &visibility{db: f.db, budget: budget}
-		s.Stream, err = wal.Open(ctx, s.slot.conn, wal.Options{Slot: s.slot.name, Publication: f.publication, Start: start, Watches: s.watches, AwaitVisible: visible.await})
+		awaitVisible := func(ctx context.Context, xid uint32) error { return f.awaitVisible(ctx, budget, start.Server, xid) }
+		s.Stream, err = wal.Open(ctx, s.slot.conn, wal.Options{Slot: s.slot.name, Publication: f.publication, Start: start, Watches: s.watches, AwaitVisible: awaitVisible})
 	}
 	if err != nil {
 		s.slot.drop()
