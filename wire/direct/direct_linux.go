@@ -11,8 +11,8 @@ import (
 // A Conn is a socket that one goroutine reads and one writes at a time.
 type Conn struct {
 	net.Conn
-	raw              syscall.RawConn
-	read, peek, send transfer
+	raw        syscall.RawConn
+	read, send transfer
 }
 
 // A transfer holds a system call's argument and results, so that its callback
@@ -31,11 +31,6 @@ func Wrap(conn net.Conn) *Conn {
 	c.read.attempt = func(fd uintptr) bool {
 		c.read.call(syscall.SYS_READ, fd)
 		return c.read.errno != syscall.EAGAIN
-	}
-	c.peek.data = make([]byte, 1)
-	c.peek.attempt = func(fd uintptr) bool {
-		c.peek.call(syscall.SYS_READ, fd)
-		return true
 	}
 	c.send.attempt = func(fd uintptr) bool {
 		c.send.call(syscall.SYS_WRITE, fd)
@@ -65,11 +60,6 @@ func (c *Conn) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	return c.read.n, nil
-}
-
-// IsQuiet reports whether the peer has neither sent anything nor left. If not, a byte may be lost.
-func (c *Conn) IsQuiet() bool {
-	return c.raw.Read(c.peek.attempt) == nil && c.peek.errno == syscall.EAGAIN
 }
 
 // TryWrite returns how many bytes the kernel took at once. A failure counts as
