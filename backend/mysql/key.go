@@ -16,12 +16,8 @@ import (
 	"levee/config"
 )
 
-const (
-	// maxIndexedBytes is the longest value that InnoDB indexes whole.
-	maxIndexedBytes = 3072
-	// uuidLength is that of a UUID's text, with dashes.
-	uuidLength = 36
-)
+// maxIndexedBytes is the longest value that InnoDB indexes whole.
+const maxIndexedBytes = 3072
 
 var errKeyType = errors.New("use a column of an integer type, CHAR, VARCHAR, ENUM, UUID, DATE, BINARY or VARBINARY")
 
@@ -45,7 +41,7 @@ func (*serverSettings) NewKey(c sqlsource.Column, check config.IDCheck) (sqlsour
 	case catalog.Enum:
 		k.MaxBytes, k.Param, k.Ordinal = 255*utf8.UTFMax, textParam(c), "CAST("+name+" + 0 AS SIGNED)"
 	case catalog.UUID:
-		k.MaxBytes, k.IsValid = uuidLength, func(text string) bool { return backend.IsUUID([]byte(text)) }
+		k.MaxBytes, k.IsValid = sqlsource.UUIDLength, func(text string) bool { return backend.IsUUID([]byte(text)) }
 	case catalog.Date:
 		k.MaxBytes, k.IsValid = len(time.DateOnly), isCalendarDate
 	case catalog.Bytes:
@@ -111,14 +107,14 @@ func applyUUIDFormat(k *sqlsource.Key, c sqlsource.Column, format config.IDForma
 		if format == config.SwappedUUID {
 			packed = fmt.Sprintf("CONCAT(SUBSTR(%[1]s, 5, 4), SUBSTR(%[1]s, 3, 2), SUBSTR(%[1]s, 1, 2), SUBSTR(%[1]s, 9))", packed)
 		}
-		k.Kind, k.MaxBytes, k.UUID.IsPacked = backend.Text, uuidLength, true
+		k.Kind, k.MaxBytes, k.UUID.IsPacked = backend.Text, sqlsource.UUIDLength, true
 		k.Bytes = "LOWER(INSERT(INSERT(INSERT(INSERT(HEX(" + packed + "), 9, 0, '-'), 14, 0, '-'), 19, 0, '-'), 24, 0, '-'))"
 	case format == config.SwappedUUID:
 		return fmt.Errorf("format: uuid_swapped needs BINARY(16), and %s is %s", c.Name, c.SQLType)
 	case k.Kind != backend.Text:
 		return fmt.Errorf("format: uuid needs BINARY(16) or text, and %s is %s", c.Name, c.SQLType)
 	case k.Collated:
-		k.UUID.IsShort, k.UUID.MindsCase = parseType(c.SQLType).size < uuidLength, !strings.HasSuffix(c.Collation, "_ci")
+		k.UUID.IsShort, k.UUID.MindsCase = parseType(c.SQLType).size < sqlsource.UUIDLength, !strings.HasSuffix(c.Collation, "_ci")
 	}
 	return nil
 }

@@ -47,8 +47,8 @@ func needsIdentity(m member) string {
 	return "first give " + m.name + " a primary key that is not deferrable and has no generated column, and its default replica identity: without those, publishing it would make its UPDATEs fail"
 }
 
-// missingPublication advises one of the tables that are safe to publish. It names a partitioned table in the place
-// of its partitions only if that is safe for them all.
+// missingPublication says how to create the publication, from only those tables that are safe to publish.
+// It names a partitioned table in the place of its partitions only if they are all safe.
 func missingPublication(name string, members []member) error {
 	var tables, notes []string
 	isSafeAsOne := map[string]bool{} // by root

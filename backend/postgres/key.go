@@ -15,12 +15,8 @@ import (
 	"levee/config"
 )
 
-const (
-	// maxKeyBytes is more than a B-tree takes without compression.
-	maxKeyBytes = 8192
-	// uuidLength is that of a UUID's text, with dashes.
-	uuidLength = 36
-)
+// maxKeyBytes is more than a B-tree takes without compression.
+const maxKeyBytes = 8192
 
 var errKeyType = errors.New("use a column of an integer type, text, varchar, char, citext, an enum, uuid, date or bytea")
 
@@ -43,7 +39,7 @@ func (d *dialect) NewKey(c sqlsource.Column, check config.IDCheck) (sqlsource.Ke
 		// This is NULL for a label that the type lacks, and knows a new label at once.
 		k.IsValid, k.Param = isText, "(SELECT label FROM unnest(enum_range(NULL::"+t.enum+")) AS label WHERE label::text = ?)"
 	case catalog.UUID:
-		k.MaxBytes, k.IsValid = uuidLength, func(text string) bool { return backend.IsUUID([]byte(text)) }
+		k.MaxBytes, k.IsValid = sqlsource.UUIDLength, func(text string) bool { return backend.IsUUID([]byte(text)) }
 	case catalog.Date:
 		k.MaxBytes, k.IsValid = len(time.DateOnly), isCalendarDate
 	case catalog.Bytes:
@@ -83,12 +79,12 @@ func applyUUIDFormat(k *sqlsource.Key, c sqlsource.Column, format config.IDForma
 	k.IsUUID, k.UUID.Format, k.IsValid = true, format, nil
 	switch family := families[t.base]; {
 	case family == catalog.Bytes:
-		k.Kind, k.MaxBytes, k.UUID.IsPacked = backend.Text, uuidLength, true
+		k.Kind, k.MaxBytes, k.UUID.IsPacked = backend.Text, sqlsource.UUIDLength, true
 	case format == config.SwappedUUID:
 		return fmt.Errorf("format: uuid_swapped needs bytea, and %s is %s", c.Name, c.SQLType)
 	case family == catalog.Text:
 		// Text of no stated length may have either form.
-		k.UUID.IsShort, k.UUID.MindsCase, k.IgnoresCase = t.size < uuidLength, t.base != "citext", false
+		k.UUID.IsShort, k.UUID.MindsCase, k.IgnoresCase = t.size < sqlsource.UUIDLength, t.base != "citext", false
 	case family != catalog.UUID:
 		return fmt.Errorf("format: uuid needs uuid, bytea or text, and %s is %s", c.Name, c.SQLType)
 	}

@@ -27,7 +27,8 @@ var errNoRoom = &backend.FeedError{
 // choosesLevee matches a synchronous_standby_names under which commits could wait for Levee.
 var choosesLevee = regexp.MustCompile(`(?i)\*|(^|[\s,("])` + applicationName + `($|[\s,)"])`)
 
-// readSetup fails with a *backend.FeedError if the log cannot be followed, or must not be. It returns the setup with errNoRoom.
+// readSetup fails with a *backend.FeedError if the log cannot be followed, or must not be.
+// With errNoRoom, the setup that it returns is still complete.
 func (f *feed) readSetup(ctx context.Context, s *session) (logSetup, error) {
 	rec, err := s.Record(ctx, `SELECT `+serverNameSQL+` AS server, current_setting('wal_level') AS level, current_setting('synchronous_standby_names') AS standbys,
 		(SELECT rolreplication OR rolsuper OR EXISTS (SELECT FROM pg_roles r WHERE rolname = 'rds_replication' AND pg_has_role(r.oid, 'MEMBER'))

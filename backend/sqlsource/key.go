@@ -13,6 +13,9 @@ import (
 	"levee/config"
 )
 
+// UUIDLength is that of a UUID's text, with dashes.
+const UUIDLength = 36
+
 // A Key is a key column, and the SQL by which its values are compared and read.
 type Key struct {
 	backend.KeyColumn

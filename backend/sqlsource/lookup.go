@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"levee/backend"
+	"levee/backend/catalog"
 	"levee/backend/value"
 	"levee/config"
 )
@@ -131,7 +132,7 @@ func (p *Plan) tryWarm(ctx context.Context, s *Session) error {
 // eachID visits the ID in each row. It takes the parts by name if the result has all the names, and
 // otherwise in order. setting is where the statement comes from.
 func (r Result) eachID(rule *config.Rule, names []string, setting string, visit func(parts [][]byte)) error {
-	places := Map(names, func(name string) int { return indexFold(namesOf(r.Columns), name) })
+	places := Map(names, func(name string) int { return catalog.IndexFold(namesOf(r.Columns), name) })
 	if slices.Contains(places, -1) {
 		if len(r.Columns) != len(names) {
 			return RuleError(rule, setting, "must select the key's columns: %s", strings.Join(names, ", "))

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"levee/backend"
+	"levee/backend/catalog"
 	"levee/backend/value"
 	"levee/config"
 )
@@ -291,7 +292,7 @@ func (p *Plan) LoadOf(id backend.ID) Statement {
 func (p *Plan) mayBeLarge() bool {
 	hasManyRows := p.Rule.HasManyRows() && (p.Rule.Limit == 0 || p.Rule.Limit > maxLoad)
 	return hasManyRows || slices.ContainsFunc(p.Table.Columns, func(c Column) bool {
-		return c.IsLong && (p.query != nil || indexFold(namesOf(p.Selected), c.Name) >= 0)
+		return c.IsLong && (p.query != nil || catalog.IndexFold(namesOf(p.Selected), c.Name) >= 0)
 	})
 }
 

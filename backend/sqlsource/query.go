@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"levee/backend"
+	"levee/backend/catalog"
 	"levee/config"
 )
 
@@ -98,7 +99,7 @@ func (p *Plan) chooseColumns() error {
 	}
 	visible := len(names)
 	for _, name := range placingColumns(rule) {
-		if names[0] != "*" && indexFold(names, name) < 0 {
+		if names[0] != "*" && catalog.IndexFold(names, name) < 0 {
 			names, p.hidden = append(slices.Clip(names), name), p.hidden+1
 		}
 	}

@@ -3,6 +3,8 @@ package sqlsource
 import (
 	"slices"
 	"strings"
+
+	"levee/backend/catalog"
 )
 
 // A TableName names a table or a view.
@@ -67,12 +69,7 @@ func (cs Columns) Find(name string) (Column, bool) {
 func (cs Columns) names() []string { return Map(cs, func(c Column) string { return c.Name }) }
 
 func (cs Columns) hasAll(names []string) bool {
-	return !slices.ContainsFunc(names, func(name string) bool { return indexFold(cs.names(), name) < 0 })
-}
-
-// indexFold is slices.Index without regard to case.
-func indexFold(names []string, name string) int {
-	return slices.IndexFunc(names, func(other string) bool { return strings.EqualFold(name, other) })
+	return !slices.ContainsFunc(names, func(name string) bool { return catalog.IndexFold(cs.names(), name) < 0 })
 }
 
 // An Index is one index of a table.

@@ -89,7 +89,7 @@ func (w *drafter) valuesShow(ctx context.Context, c *clientDraft, r relation) bo
 // idIn returns the text of some of a row's columns. It returns nil if one is NULL, or was not read.
 func idIn(row []driver.Value, columns, wanted []string) (id backend.ID) {
 	for _, name := range wanted {
-		place := indexFold(columns, name)
+		place := catalog.IndexFold(columns, name)
 		if place < 0 || row[place] == nil {
 			return nil
 		}
@@ -98,17 +98,13 @@ func idIn(row []driver.Value, columns, wanted []string) (id backend.ID) {
 	return id
 }
 
-func indexFold(names []string, name string) int {
-	return slices.IndexFunc(names, func(n string) bool { return strings.EqualFold(n, name) })
-}
-
 // dependencyOn takes a key's ID from the changed row if that has it all, and otherwise looks it up.
 func (c *clientDraft) dependencyOn(r relation) config.Dependency {
 	d, quote := config.Dependency{Table: r.table}, c.table.Quote
 	var selected, conditions []string
 	for _, name := range c.Rule.KeyColumns() {
 		selected = append(selected, quote(name))
-		if place := indexFold(r.own, name); place >= 0 {
+		if place := catalog.IndexFold(r.own, name); place >= 0 {
 			d.Key = append(d.Key, r.other[place])
 		}
 	}

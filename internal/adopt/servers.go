@@ -58,7 +58,8 @@ func (s Servers) lines() []string {
 	)
 }
 
-// databaseLines prints the other kind's TLS flags too, so that the reader refuses them.
+// databaseLines keeps TLS flags that were given for the other kind of database, so that the config reader
+// reports the mistake.
 func (s Servers) databaseLines() (lines, note []string) {
 	var mysql, postgres string
 	if config.KindOf(s.DSN) == config.PostgreSQL {
